@@ -1,0 +1,1 @@
+"""Turn lowered IR into what a device runs."""
