@@ -1,0 +1,42 @@
+"""C's fmod, by long division in which each digit is nearly as wide as a float."""
+
+from __future__ import annotations
+
+import math
+
+from warpfold.ir import build
+from warpfold.ir.build import fma, select
+from warpfold.ir.core import Value
+from warpfold.lower.elementary.floats import (
+    absolute,
+    at_least,
+    copysign,
+    from_bits,
+    layout_of,
+    leading_power_of_two,
+    normalised_bits,
+)
+
+
+def fmod(x: Value, y: Value) -> Value:
+    """Exact. The loop runs once unless the quotient is too large for a float to hold exactly."""
+    layout = layout_of(x)
+    size, divisor = absolute(x), absolute(y)
+    # The divisor's significand, scaled so that 2 over it is a quotient that a float holds.
+    fraction = normalised_bits(divisor) & layout.fraction_mask
+    shrunk = from_bits(fraction | layout.bits(2.0 ** (1 - layout.fraction_bits)))
+
+    def subtract_digit(state: list[Value]) -> list[Value]:
+        (rest,) = state
+        multiple = at_least(shrunk * leading_power_of_two(rest), divisor)
+        digit = build.apply("math.trunc", rest / multiple)
+        reduced = fma(-digit, multiple, rest)
+        # The division may have rounded up to the next integer.
+        reduced = select(reduced < 0, reduced + multiple, reduced)
+        return [select(rest >= divisor, reduced, rest)]
+
+    start = select((size < math.inf) & (divisor > 0), size, math.nan)
+    (rest,) = build.while_loop(
+        [start], lambda state: build.any_lane(state[0] >= divisor), subtract_digit
+    )
+    return copysign(rest, x)
