@@ -30,7 +30,7 @@ FUNCTIONS = {
     "sin": ("math.sin", 2),
     "cos": ("math.cos", 2),
     "tan": ("math.tan", 2.5),
-    "arcsin": ("math.asin", 2),
+    "arcsin": ("math.asin", 2.5),
     "arccos": ("math.acos", 2),
     "arctan": ("math.atan", 2),
     "arctan2": ("math.atan2", 2.5),

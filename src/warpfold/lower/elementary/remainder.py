@@ -22,7 +22,8 @@ def fmod(x: Value, y: Value) -> Value:
     """Exact. The loop runs once unless the quotient is too large for a float to hold exactly."""
     layout = layout_of(x)
     size, divisor = absolute(x), absolute(y)
-    # The divisor's significand, scaled so that 2 over it is a quotient that a float holds.
+    # Times the rest's leading power of two, this goes into the rest fewer times than a float
+    # can count, and is a multiple of the divisor unless it is smaller.
     fraction = normalised_bits(divisor) & layout.fraction_mask
     shrunk = from_bits(fraction | layout.bits(2.0 ** (1 - layout.fraction_bits)))
 
