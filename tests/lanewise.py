@@ -43,7 +43,7 @@ def lanewise_kernel(body, dtypes, shape):
 def compile_lanewise(body, dtypes, shape=(8,), processor=None):
     """`body` as a function of 1-D arrays. `dtypes` are those of the inputs, then the result."""
     code = cpu.to_object(lanewise_kernel(body, dtypes, shape), processor or host())
-    run = load(code, len(dtypes))
+    run = load(code, "lanewise", len(dtypes))
 
     def call(*arrays):
         size = len(arrays[0])
@@ -53,7 +53,8 @@ def compile_lanewise(body, dtypes, shape=(8,), processor=None):
             for array, dtype in zip(arrays, dtypes[:-1], strict=True)
         ]
         result = np.empty(items * math.prod(shape), dtypes[-1])
-        run(0, items, bytes(8 * len(dtypes)), *padded, result)
+        parameters = np.array([items, 1, items, *[0] * len(dtypes)], np.int64)
+        run(None, parameters.tobytes(), *padded, result)
         return result[:size]
 
     return call

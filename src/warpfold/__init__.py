@@ -1,0 +1,75 @@
+"""warpfold compiles NumPy reductions into fused kernels that read their data once."""
+
+from warpfold.api.fuse import fuse
+from warpfold.api.linalg import norm
+from warpfold.api.numpy_named import (
+    absmax,
+    all,
+    any,
+    argmax,
+    argmin,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+    prod,
+    ptp,
+    std,
+    sum,
+    var,
+)
+from warpfold.api.reduce import reduce
+from warpfold.graph.errors import TraceError
+from warpfold.reducers.custom import Reducer
+from warpfold.runtime.options import options
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Reducer",
+    "TraceError",
+    "absmax",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "count_nonzero",
+    "fuse",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "norm",
+    "options",
+    "prod",
+    "ptp",
+    "reduce",
+    "std",
+    "sum",
+    "var",
+]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation, Value
-from warpfold.ir.dialects.vector import MultiReductionOp, kinds_for
+from warpfold.ir.dialects.vector import BitCastOp, MultiReductionOp, kinds_for
+from warpfold.ir.types import i1, integer
 
 #: Combines two states, each a list of fields. The first holds the earlier lanes.
 Combine = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
@@ -53,6 +54,10 @@ def _reduce(name: str, source: Value, dims: Sequence[int]) -> Value:
     if not dims:
         return source
     shape = source.shape
+    if name == "arith.ori" and source.element == i1 and len(shape) == 1:
+        # Read as one integer, a mask is tested by a single instruction.
+        bits = build.emit(BitCastOp(source, integer(shape[0]))).result
+        return build.compare("ne", build.extract(bits, 0), 0)
     if tuple(dims) == (len(shape) - 1,) and len(shape) <= 2 and shape[-1].bit_count() == 1:
         rows = source if len(shape) == 2 else build.stack([source])
         (result,) = reduce_rows([rows], lambda p, q: [build.apply(name, p[0], q[0])], ordered=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
@@ -20,54 +21,74 @@ from warpfold.targets.llvm import FunctionWriter
 _DATA_OFFSET = object.__basicsize__
 
 
-def to_llvm(kernel: FuncOp, processor: Processor) -> str:
-    """LLVM assembly for a kernel that takes an item number, memrefs and then indices."""
-    verify(kernel)
+def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
+    """LLVM assembly for kernels that take an item number, then memrefs, then indices."""
     halves = functools.partial(expand_half_casts, native_f16=processor.converts_f16)
-    rewrite(kernel, [expand_elementary, expand_multi_reduction, halves])
+    declarations: set[str] = set()
+    functions = []
+    for kernel in kernels:
+        verify(kernel)
+        rewrite(kernel, [expand_elementary, expand_multi_reduction, halves])
+        functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel)]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
-    return (
-        f"{FunctionWriter(kernel).text()}\n{_entry(kernel)}\nattributes #0 = {{ {attributes} }}\n"
-    )
+    return "\n".join([*functions, *sorted(declarations), f"attributes #0 = {{ {attributes} }}\n"])
 
 
 def _entry(kernel: FuncOp) -> str:
-    """`run(first, stop, parameters, *ndarrays)` calls the kernel on items first to stop.
+    """The C entry point, `bool run_NAME(int64 *next, int64 *parameters, PyObject *array...)`.
 
-    `parameters` holds the byte offset of each memref in its array, then the kernel's indices.
+    Threads claim items by advancing the shared `next`; a null one stands for a private counter.
+    `parameters` holds the item count, the items to claim at a time and the items to do before
+    returning, then the byte offset of each memref in its array, then the kernel's indices.
+    The result says whether items may be left.
     """
     arguments = kernel.body.arguments[1:]
     arrays = sum(isinstance(argument.type, MemRefType) for argument in arguments)
-    lines, passed = [], ["i64 %item"]
-    for n in range(len(arguments)):
+    names = ["count", "grain", "budget", *(f"number{n}" for n in range(len(arguments)))]
+    lines = []
+    for at, name in enumerate(names):
         lines += [
-            f"%slot{n} = getelementptr i64, ptr %parameters, i64 {n}",
-            f"%number{n} = load i64, ptr %slot{n}",
+            f"%slot{at} = getelementptr i64, ptr %parameters, i64 {at}",
+            f"%{name} = load i64, ptr %slot{at}",
         ]
-        if n < arrays:
-            lines += [
-                f"%field{n} = getelementptr i8, ptr %array{n}, i64 {_DATA_OFFSET}",
-                f"%data{n} = load ptr, ptr %field{n}",
-                f"%memref{n} = getelementptr i8, ptr %data{n}, i64 %number{n}",
-            ]
-        passed.append(f"ptr %memref{n}" if n < arrays else f"i64 %number{n}")
+    for n in range(arrays):
+        lines += [
+            f"%field{n} = getelementptr i8, ptr %array{n}, i64 {_DATA_OFFSET}",
+            f"%data{n} = load ptr, ptr %field{n}",
+            f"%memref{n} = getelementptr i8, ptr %data{n}, i64 %number{n}",
+        ]
+    passed = [f"ptr %memref{n}" if n < arrays else f"i64 %number{n}" for n in range(len(arguments))]
     signature = "".join(f", ptr %array{n}" for n in range(arrays))
     unpack = "\n  ".join(lines)
-    return f"""define void @run(i64 %first, i64 %stop, ptr %parameters{signature}) #0 {{
+    return f"""define zeroext i1 @run_{kernel.sym_name}(ptr %shared, ptr %parameters{signature}) #0 {{
 entry:
+  %private = alloca i64
+  store i64 0, ptr %private
+  %alone = icmp eq ptr %shared, null
+  %next = select i1 %alone, ptr %private, ptr %shared
   {unpack}
-  br label %head
-head:
-  %item = phi i64 [%first, %entry], [%next, %body]
-  %more = icmp slt i64 %item, %stop
-  br i1 %more, label %body, label %done
-body:
-  call void @{kernel.sym_name}({", ".join(passed)}) noinline
-  %next = add i64 %item, 1
-  br label %head
-done:
-  ret void
+  br label %claim
+claim:
+  %done = phi i64 [0, %entry], [%done_after, %claimed]
+  %first = atomicrmw add ptr %next, i64 %grain monotonic
+  %any = icmp slt i64 %first, %count
+  br i1 %any, label %work, label %leave
+work:
+  %item = phi i64 [%first, %claim], [%following, %work]
+  call void @{kernel.sym_name}({", ".join(["i64 %item", *passed])}) noinline
+  %following = add i64 %item, 1
+  %taken = sub i64 %following, %first
+  %in_grain = icmp slt i64 %taken, %grain
+  %in_count = icmp slt i64 %following, %count
+  %more = and i1 %in_grain, %in_count
+  br i1 %more, label %work, label %claimed
+claimed:
+  %done_after = add i64 %done, %grain
+  %in_budget = icmp slt i64 %done_after, %budget
+  br i1 %in_budget, label %claim, label %leave
+leave:
+  ret i1 %any
 }}
 """
 
@@ -95,4 +116,4 @@ def optimised(assembly: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 
 def to_object(kernel: FuncOp, processor: Processor) -> bytes:
     machine = target_machine(processor)
-    return bytes(machine.emit_object(optimised(to_llvm(kernel, processor), machine)))
+    return bytes(machine.emit_object(optimised(to_llvm([kernel], processor), machine)))

@@ -63,11 +63,12 @@ def _row_count(value: Value) -> int:
 
 
 class FunctionWriter:
-    def __init__(self, function: func.FuncOp) -> None:
+    def __init__(self, function: func.FuncOp, declarations: set[str]) -> None:
+        """`declarations` gathers the intrinsics that the function calls."""
         self._rows: dict[Value, list[str]] = {}
         self._lines: list[str] = []
         self._allocas: list[str] = []
-        self._declarations: set[str] = set()
+        self._declarations = declarations
         self._counter = itertools.count()
         self._label = "entry"
         self._function = function
@@ -80,7 +81,7 @@ class FunctionWriter:
         signature = ", ".join(self._typed(x).replace("ptr", "ptr noalias") for x in arguments)
         header = f"define internal void @{self._function.sym_name}({signature}) #0 {{\nentry:"
         body = [*self._allocas, *self._lines, "  ret void"]
-        return "\n".join([*sorted(self._declarations), header, *body, "}", ""])
+        return "\n".join([header, *body, "}", ""])
 
     def _name(self, values: Sequence[Value]) -> None:
         for value in values:

@@ -1,0 +1,1 @@
+"""What `warpfold` exports: the layer that turns calls into traces and runs them."""

@@ -1,0 +1,110 @@
+"""Norms and inner products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from warpfold.api.entry import entry
+from warpfold.api.reduction import Axes, Selection
+from warpfold.graph.dtypes import FLOAT64, float_or_default
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.functions import as_traced
+from warpfold.graph.traced import Traced, implements
+
+
+@entry(np.linalg.norm)
+def norm(
+    x: Any,
+    ord: float | str | None = None,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    out: Any = None,
+) -> Any:
+    """A vector or matrix norm. Takes the arguments of `numpy.linalg.norm`.
+
+    With no `ord` it is the Euclidean norm over any axes. Matrix norms that need singular values
+    are refused.
+    """
+    selection = Selection([x], axis, keepdims, where, out=out)
+    rank = len(selection.axes)
+    if ord is None or (rank == 2 and ord in ("fro", "f")):
+        return selection.delivered(selection.real("norm"))
+    if rank == 1:
+        return selection.delivered(
+            vector_norm(x, axis=axis, keepdims=keepdims, ord=ord, where=where)
+        )
+    if rank != 2:
+        raise ValueError(f"a norm of order {ord!r} is over one axis or two, not {rank}")
+    if ord in (2, -2, "nuc"):
+        raise cannot_compile(
+            f"the matrix norm of order {ord!r}", "Use np.linalg.norm on the array."
+        )
+    if ord not in (1, -1, np.inf, -np.inf):
+        raise ValueError(f"invalid norm order {ord!r} for matrices")
+    rows, columns = normalize_axis_tuple((0, 1) if axis is None else axis, x.ndim)
+    summed = rows if ord in (1, -1) else columns
+    sums = _magnitudes(x).sum(summed, keepdims=True, where=where)
+    is_max = ord in (1, np.inf)
+    return selection.delivered(
+        sums.max(axis, keepdims=keepdims, initial=0)
+        if is_max
+        else sums.min(axis, keepdims=keepdims)
+    )
+
+
+def _magnitudes(x: Traced) -> Any:
+    return abs(x.astype(float_or_default(x.dtype)))
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(
+    x: Traced, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2, where: Any = True
+) -> Any:
+    if isinstance(ord, str):
+        raise ValueError(f"invalid norm order {ord!r} for vectors")
+    if ord == 2:
+        return Selection([x], axis, keepdims, where).real("norm")
+    size = _magnitudes(x)
+    if ord in (np.inf, -np.inf):
+        selection = Selection([size], axis, keepdims, where)
+        may_be_empty = selection.is_empty or selection.is_masked
+        if ord > 0:
+            return selection.extreme("max", 0 if may_be_empty else None)
+        return selection.extreme("min")
+    if ord in (0, 1):
+        terms = size if ord else (size != 0).astype(size.dtype)
+        return terms.sum(axis, keepdims=keepdims, where=where)
+    total = (size.astype(FLOAT64) ** ord).sum(axis, keepdims=keepdims, where=where)
+    return (total ** (1 / ord)).astype(size.dtype)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(
+    x1: Any, x2: Any, *, axis: int = -1, keepdims: bool = False, dtype: Any = None, out: Any = None
+) -> Traced:
+    a, b = as_traced(x1, x2)
+    if not (a.ndim and b.ndim):
+        raise ValueError("vecdot needs operands of at least one dimension")
+    factors: list[Any] = [np.moveaxis(x, axis, -1) for x in (a, b)]  # type: ignore[type-var]
+    lengths = [factor.shape[-1] for factor in factors]
+    if lengths[0] != lengths[1]:
+        raise ValueError(f"an inner product needs vectors of one length, not {lengths}")
+    selection = Selection(factors, -1, out=out[0] if out else None)
+    result: Any = selection.dot(dtype)
+    return selection.delivered(np.expand_dims(result, axis) if keepdims else result)
+
+
+@implements(np.matmul, np.dot)
+def matmul(a: Any, b: Any) -> Traced:
+    a, b = as_traced(a, b)
+    if 1 not in (a.ndim, b.ndim):
+        raise cannot_compile(
+            "a product of matrices, which is work for BLAS",
+            "Multiply them outside the fused function. A product with a vector can stay inside.",
+        )
+    return vecdot(a, b if b.ndim <= 1 else b.mT)

@@ -1,0 +1,170 @@
+"""`wf.reduce`, and `ufunc.reduce` inside `fuse`."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.api import numpy_named
+from warpfold.api.entry import Inputs, entry
+from warpfold.api.reduction import Axes, Selection
+from warpfold.graph.dtypes import BOOL
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.functions import as_traced
+from warpfold.graph.traced import Traced, implements
+from warpfold.reducers.custom import Reducer, custom_algebra
+
+#: The method of `Selection` behind each statistic that needs only its name.
+_METHODS: dict[str, Callable[[Selection, str], Traced]] = {
+    **dict.fromkeys(("sum", "prod"), Selection.accumulate),
+    "mean": lambda selection, _: selection.mean(),
+    **dict.fromkeys(("min", "max"), Selection.extreme),
+    "ptp": lambda selection, _: selection.extreme("max") - selection.extreme("min"),
+    **dict.fromkeys(("argmin", "argmax"), Selection.position),
+    **dict.fromkeys(("any", "all"), Selection.truth),
+    **dict.fromkeys(("count", "count_nonzero"), Selection.plain),
+    **dict.fromkeys(("norm", "logsumexp"), Selection.real),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), Selection.bitwise),
+}
+_STATISTICS = (*_METHODS, "var", "std", "absmax")
+
+
+def reduce(
+    x: Any,
+    statistics: str | Sequence[str] | Reducer,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+    ddof: float = 0,
+) -> Any:
+    """Several statistics, or a `Reducer`, from one read of the data.
+
+    Args:
+        x: An array. For a `Reducer`, also a tuple of arrays that broadcast together.
+        statistics: A name gives an array, and a list of names a named tuple of arrays. The names:
+            sum, prod, mean, var, std, min, max, ptp, argmin, argmax, any, all, count,
+            count_nonzero, absmax, norm, logsumexp, bitwise_and, bitwise_or, bitwise_xor.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        where: A mask of the elements to take.
+        skipna: Whether to leave out NaN.
+        ddof: What var and std subtract from the count.
+
+    Where no element of a slice is left, argmin and argmax give -1, and min and max give NaN
+    (or, for integers, raise ValueError).
+    """
+    if isinstance(statistics, Reducer) and isinstance(x, tuple):
+        if not x:
+            raise ValueError("a reducer needs at least one array")
+        x = Inputs(x)
+    return _reduce(x, statistics, axis, keepdims, where, skipna, ddof)
+
+
+@entry()
+def _reduce(
+    x: Any, statistics: Any, axis: Axes, keepdims: bool, where: Any, skipna: bool, ddof: float
+) -> Any:
+    selection = Selection(x if isinstance(x, Inputs) else [x], axis, keepdims, where, skipna=skipna)
+    if isinstance(statistics, Reducer):
+        dtypes = [source.dtype for source in selection.inputs]
+        algebra, parameters, pack = custom_algebra(
+            statistics, selection.trace, dtypes, is_masked=selection.is_masked
+        )
+        return pack(selection.results("Reducer", algebra, [*selection.inputs, *parameters]))
+
+    def statistic(name: Any) -> Traced:
+        if name not in _STATISTICS:
+            raise ValueError(f"unknown statistic {name!r}: use {', '.join(sorted(_STATISTICS))}")
+        if name in ("var", "std"):
+            return selection.spread(name, ddof=ddof)
+        if name == "absmax":
+            return Selection([abs(x)], axis, keepdims, where, skipna=skipna).extreme("max")
+        return _METHODS[name](selection, name)
+
+    if isinstance(statistics, str):
+        return statistic(statistics)
+    if not isinstance(statistics, Sequence):
+        raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
+    results = [statistic(name) for name in statistics]
+    if not results or len(set(statistics)) < len(results):
+        raise ValueError(f"statistics must be one or more different names, not {statistics!r}")
+    return _statistics(tuple(statistics), results)
+
+
+@functools.lru_cache(maxsize=256)
+def _statistics_type(names: tuple[str, ...]) -> Any:
+    kind: Any = collections.namedtuple("Statistics", names)  # type: ignore[misc]
+    kind.__reduce__ = lambda self: (_statistics, (names, tuple(self)))
+    return kind
+
+
+def _statistics(names: tuple[str, ...], values: Sequence[Any]) -> Any:
+    """Pickles name this function."""
+    return _statistics_type(names)._make(values)
+
+
+def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, dtype, **keywords: function(
+        a if dtype is None else a.astype(dtype), **keywords
+    )
+
+
+def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, dtype, **keywords: function(a.astype(BOOL), **keywords)
+
+
+def _hypot(
+    a: Traced, dtype: Any, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Traced:
+    selection = Selection([a], axis, keepdims, where, out=out)
+    return selection.delivered(selection.real("norm", dtype, initial))
+
+
+_UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: numpy_named.sum,
+    np.multiply: numpy_named.prod,
+    np.minimum: _extreme(numpy_named.min),
+    np.maximum: _extreme(numpy_named.max),
+    np.fmin: _extreme(numpy_named.nanmin),
+    np.fmax: _extreme(numpy_named.nanmax),
+    np.bitwise_and: numpy_named.bitwise_and,
+    np.bitwise_or: numpy_named.bitwise_or,
+    np.bitwise_xor: numpy_named.bitwise_xor,
+    np.logical_and: _logical(numpy_named.bitwise_and),
+    np.logical_or: _logical(numpy_named.bitwise_or),
+    np.logical_xor: _logical(numpy_named.bitwise_xor),
+    np.logaddexp: numpy_named.logsumexp,
+    np.hypot: _hypot,
+}
+
+
+@implements("reduce")
+def _ufunc_reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Axes = 0,
+    dtype: Any = None,
+    out: tuple[Any] | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    if ufunc not in _UFUNC_REDUCTIONS:
+        raise cannot_compile(f"np.{ufunc.__name__}.reduce", "Write it as a wf.Reducer.")
+    target = out[0] if out else None
+    array, *_ = as_traced(array, *(x for x in (target, where) if isinstance(x, Traced)))
+    return _UFUNC_REDUCTIONS[ufunc](
+        array, dtype=dtype, axis=axis, out=target, keepdims=keepdims, initial=initial, where=where
+    )
+
+
+@implements("outer")
+def _ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, **keywords: Any) -> Any:
+    a, b = as_traced(a, b)
+    return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **keywords)

@@ -1,0 +1,1 @@
+"""Builds the kernel IR for a plan's kernels."""

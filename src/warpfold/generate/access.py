@@ -1,0 +1,119 @@
+"""Loads and stores of vectors at any stride. None touches a byte outside the array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from warpfold.generate import casts
+from warpfold.ir import build
+from warpfold.ir.core import Value
+from warpfold.ir.dialects import memref, vector
+from warpfold.ir.types import MemRefType, VectorType, i8, i64
+from warpfold.plan.kernel import Operand
+
+#: An index that may be known at compile time.
+Index = Value | int
+
+# Up to this many bytes between lanes, loading whole vectors and shuffling beats a load per lane.
+_SHUFFLED_PITCH = 16
+
+
+def memref_type(operand: Operand) -> MemRefType:
+    return MemRefType((None,), i8 if operand.is_irregular else casts.stored_type(operand.dtype))
+
+
+def advanced(offset: Value, steps: Index, stride: Index) -> Value:
+    """offset + steps * stride, with nothing emitted for a zero."""
+    if 0 in (steps, stride):
+        return offset
+    return offset + (steps if stride == 1 else stride if steps == 1 else steps * stride)
+
+
+class Accessor:
+    """One operand of a kernel."""
+
+    def __init__(
+        self, operand: Operand, base: Value | None, strides: Sequence[Index], ahead: Value
+    ) -> None:
+        self.operand = operand
+        self.strides = strides
+        self.ahead = ahead
+        self._base = base
+
+    @property
+    def base(self) -> Value:
+        assert self._base is not None
+        return self._base
+
+    def load_scalar(self, offset: Value) -> Value:
+        return build.extract(self.load(offset, 0, 1), 0)
+
+    def load(self, offset: Value, stride: Index, lanes: int) -> Value:
+        if self._base is None:
+            return self._coordinates(offset, stride, lanes)
+        if stride == 0 and lanes > 1:
+            return build.broadcast(self.load_scalar(offset), (lanes,))
+        return self._decoded(self._raw(offset, stride, lanes))
+
+    def can_load_interleaved(self, stride: Index, inner_stride: Index, inner_count: int) -> bool:
+        """Whether `inner_count` vectors, each of this stride, fill the gaps in one another."""
+        is_plain = self._base is not None and not self.operand.is_irregular
+        return is_plain and inner_stride == 1 and stride == inner_count > 1
+
+    def load_interleaved(self, offset: Value, stride: int, lanes: int, phase: int) -> Value:
+        """One of those vectors. All are cut from the same load, which LLVM then does once."""
+        dense = self._dense(offset, stride * lanes)
+        return self._decoded(build.shuffle(dense, range(phase, stride * lanes, stride)))
+
+    def store(self, value: Value, offset: Value, stride: Index) -> None:
+        value = casts.to_stored(value)
+        if stride == 1:
+            build.emit(vector.StoreOp(value, self.base, offset))
+            return
+        for lane, element in enumerate(build.unstack(value)):
+            build.emit(memref.StoreOp(element, self.base, advanced(offset, lane, stride)))
+
+    def prefetch(self, offset: Value) -> None:
+        build.emit(memref.PrefetchOp(self.base, offset))
+
+    def _coordinates(self, offset: Value, stride: Index, lanes: int) -> Value:
+        first, step = (
+            build.broadcast(build.cast("index_cast", build.as_index(x), i64), (lanes,))
+            for x in (offset, stride)
+        )
+        return first + step * build.constant(tuple(range(lanes)), VectorType((lanes,), i64))
+
+    def _dense(self, offset: Value, count: int) -> Value:
+        return build.emit(vector.LoadOp(count, self.base, offset)).result
+
+    def _raw(self, offset: Value, stride: Index, lanes: int) -> Value:
+        itemsize = self.operand.dtype.itemsize
+        if self.operand.is_irregular:
+            element = casts.stored_type(self.operand.dtype)
+            pieces = (self._dense(advanced(offset, n, stride), itemsize) for n in range(lanes))
+            typed = (build.emit(vector.BitCastOp(piece, element)).result for piece in pieces)
+            return build.stack([build.extract(piece, 0) for piece in typed])
+        if lanes == 1 or stride == 1:
+            return self._dense(offset, lanes)
+        if isinstance(stride, int) and abs(stride) * itemsize <= _SHUFFLED_PITCH:
+            return self._shuffled(offset, stride, lanes)
+        addresses = (advanced(offset, lane, stride) for lane in range(lanes))
+        return build.stack([build.emit(memref.LoadOp(self.base, at)).result for at in addresses])
+
+    def _shuffled(self, offset: Value, stride: int, lanes: int) -> Value:
+        """Whole vectors that cover the lanes. The last steps back so as to end on the last lane."""
+        reach = (lanes - 1) * abs(stride) + 1
+        lowest = min((lanes - 1) * stride, 0)
+        starts = [min(start, reach - lanes) for start in range(0, reach, lanes)]
+        covered = [lowest + start + lane for start in starts for lane in range(lanes)]
+        pieces = [self._dense(advanced(offset, lowest + start, 1), lanes) for start in starts]
+        wanted = [covered.index(lane * stride) for lane in range(lanes)]
+        return build.shuffle(build.concatenate(pieces), wanted)
+
+    def _decoded(self, raw: Value) -> Value:
+        if self.operand.is_swapped:
+            size = self.operand.dtype.itemsize
+            data = build.emit(vector.BitCastOp(raw, i8)).result
+            swapped = build.shuffle(data, [at ^ (size - 1) for at in range(data.shape[0])])
+            raw = build.emit(vector.BitCastOp(swapped, raw.element)).result
+        return casts.from_stored(raw, self.operand.dtype)

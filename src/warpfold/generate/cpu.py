@@ -1,0 +1,162 @@
+"""The loops of a CPU kernel: over stages, blocks and tiles. `plan.kernel` describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from warpfold.generate import casts
+from warpfold.generate.access import Index
+from warpfold.generate.frame import Cursor, Frame
+from warpfold.generate.scope import Level, Scope
+from warpfold.generate.sweep import Extent, apply_binary, sweep
+from warpfold.graph.nodes import Node
+from warpfold.ir import build
+from warpfold.ir.core import Value
+from warpfold.ir.dialects import func, memref, vector
+from warpfold.ir.types import MemRefType, i64
+from warpfold.plan.kernel import Kernel, Stage, sweeps
+from warpfold.reducers.algebra import Fold
+
+
+def generate(kernel: Kernel, name: str) -> func.FuncOp:
+    frame = Frame(kernel, name)
+    with build.at_end_of(frame.function.body):
+        item = _Item(frame)
+        for number, stage in enumerate(kernel.stages):
+            item.run_stage(number, stage)
+        item.store_results()
+        build.emit(func.ReturnOp())
+    return frame.function
+
+
+def _smaller(a: Index, b: Index) -> Value:
+    return build.apply("arith.minsi", build.as_index(a), b)
+
+
+def _as_int64(number: Index) -> Value:
+    return build.cast("index_cast", build.as_index(number), i64)
+
+
+class _Item:
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._kernel = frame, frame.kernel
+        self._cursor, self._strip_length = self._locate()
+        self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, frame.levels())
+        self._states = [
+            [self._allocate(field) for field in stage.block] for stage in self._kernel.stages
+        ]
+
+    def _allocate(self, field: Node) -> Value:
+        type_ = MemRefType((self._kernel.capacity,), casts.stored_type(field.dtype))
+        buffer = build.emit(memref.AllocaOp(type_)).result
+        buffer.hint = "states"
+        return buffer
+
+    def _locate(self) -> tuple[Cursor, Value]:
+        """Where the item starts, and how long its strip is."""
+        frame, kernel = self._frame, self._kernel
+        strip, strip_count = frame.sizes["strip"], frame.sizes["strip_count"]
+        cursor, rest, length = frame.origin, frame.item, strip
+        for axis in reversed(range(kernel.kept_count)):
+            count = strip_count if axis == kernel.lane_axis else frame.extents[axis]
+            position, rest = (rest % count, rest // count) if axis else (rest, rest)
+            if axis == kernel.lane_axis:
+                is_last = build.compare("eq", position + 1, strip_count)
+                position *= strip
+                length = build.select(is_last, frame.extents[axis] - position, strip)
+            cursor = cursor.moved(axis, position)
+        return cursor, length
+
+    def _uniform_leaf(self, source: Node) -> Value:
+        if source.op == "load":
+            number = source.attribute
+            return self._frame.accessors[number].load_scalar(self._cursor.offsets[number])
+        assert source.op == "block_step" and self._kernel.index_operand is not None
+        return _as_int64(self._frame.accessors[self._kernel.index_operand].strides[-1])
+
+    @contextmanager
+    def _each_block(self) -> Iterator[tuple[Cursor, Extent, Value]]:
+        """Yields the block's start, its size, and whether it is the first."""
+        frame, cursor = self._frame, self._cursor
+        sizes = {
+            frame.row_axis: frame.sizes["block_rows"],
+            frame.span_axis: frame.sizes["block_span"],
+        }
+        lengths: list[Index] = []
+        progress = build.as_index(0)
+        with ExitStack() as loops:
+            for axis in range(self._kernel.kept_count, len(frame.extents)):
+                extent, size = frame.extents[axis], sizes.get(axis, 1)
+                if isinstance(extent, int):
+                    lengths.append(extent)
+                    continue
+                # An empty axis has one empty block, whose state is the identity.
+                stop = build.apply("arith.maxsi", extent, 1)
+                start = loops.enter_context(build.for_range(0, stop, size, "block"))
+                lengths.append(_smaller(size, extent - start))
+                cursor, progress = cursor.moved(axis, start), progress | start
+            yield cursor, Extent(*lengths[-2:]), build.compare("eq", progress, 0)
+
+    @contextmanager
+    def _each_tile(self, cursor: Cursor) -> Iterator[tuple[Cursor, Value]]:
+        """Yields where the tile starts, and where its states are kept."""
+        lanes, length = self._kernel.lanes, self._strip_length
+        apart = self._frame.sizes["stream_tiles"] * lanes
+        with (
+            build.for_range(0, apart, lanes, "turn") as turn,
+            build.for_range(turn, length, apart, "tile") as slot,
+        ):
+            # The last tile steps back over its neighbour, so that no lane is ever out of range.
+            yield cursor.moved(self._kernel.lane_axis, _smaller(slot, length - lanes)), slot
+
+    def _tile_scope(self, parent: Scope, cursor: Cursor, slot: Value) -> Scope:
+        def leaf(source: Node) -> Value:
+            if source.op == "state":
+                stage, field = source.attribute
+                return self._load_state(stage, field, slot)
+            if source.op == "first":
+                return scope.nested(Level.ELEMENT, scope.shape, leaf).values(source.args)[0]
+            number = source.attribute if source.op == "load" else self._kernel.index_operand
+            assert number is not None
+            return cursor.load_lanes(number)
+
+        scope = parent.nested(Level.TILE, (self._kernel.lanes,), leaf)
+        return scope
+
+    def _load_state(self, stage: int, field: int, slot: Value) -> Value:
+        load = vector.LoadOp(self._kernel.lanes, self._states[stage][field], slot)
+        dtype = self._kernel.stages[stage].block[field].dtype
+        return casts.from_stored(build.emit(load).result, dtype)
+
+    def run_stage(self, number: int, stage: Stage) -> None:
+        with self._each_block() as (block, extent, is_first):
+            block_scope = self._uniform.nested(
+                Level.BLOCK, (), lambda _: _as_int64(extent.rows) * _as_int64(extent.span)
+            )
+            with self._each_tile(block) as (cursor, slot):
+                tile = self._tile_scope(block_scope, cursor, slot)
+                for at, group in enumerate(sweeps(stage)):
+                    folds = [Fold.of(source) for source in group]
+                    stores = () if at else stage.stores
+                    states = sweep(folds, stores, self._uniform, tile, cursor, extent)
+                    for fold, state in zip(folds, states, strict=True):
+                        tile.bind(fold.fields(), state)
+                if stage.block:
+                    self._merge(number, tile.values(stage.block), slot, is_first)
+
+    def _merge(self, number: int, state: Sequence[Value], slot: Value, is_first: Value) -> None:
+        def with_earlier_blocks() -> list[Value]:
+            earlier = [self._load_state(number, field, slot) for field in range(len(state))]
+            return apply_binary(self._uniform, self._kernel.stages[number].combine, earlier, state)
+
+        merged = build.if_else(is_first, lambda: state, with_earlier_blocks)
+        for value, buffer in zip(merged, self._states[number], strict=True):
+            build.emit(vector.StoreOp(casts.to_stored(value), buffer, slot))
+
+    def store_results(self) -> None:
+        if self._kernel.stores:
+            with self._each_tile(self._cursor) as (cursor, slot):
+                tile = self._tile_scope(self._uniform, cursor, slot)
+                for number, value in self._kernel.stores:
+                    cursor.store_lanes(number, *tile.values([value]))

@@ -1,0 +1,124 @@
+"""A kernel's arguments, and its operands as seen from a place in the loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from warpfold.generate.access import Accessor, Index, advanced, memref_type
+from warpfold.generate.scope import Level, is_leaf
+from warpfold.graph.nodes import Node, walk
+from warpfold.ir import build
+from warpfold.ir.core import Value
+from warpfold.ir.dialects.func import FuncOp
+from warpfold.ir.types import index
+from warpfold.plan.kernel import Kernel, Sizes, expressions
+
+_LEAF_LEVELS = {
+    "constant": Level.ITEM,
+    "block_step": Level.ITEM,
+    "block_size": Level.BLOCK,
+    **dict.fromkeys(("state", "field", "first", "block_start"), Level.TILE),
+}
+
+
+class Frame:
+    """Declares the function and names its arguments, in the order that `plan.launch` gives them."""
+
+    def __init__(self, kernel: Kernel, name: str) -> None:
+        self.kernel = kernel
+        self.span_axis = len(kernel.extents) - 1
+        self.row_axis = self.span_axis - 1
+        memrefs = [memref_type(operand) for operand in kernel.operands if operand.is_stored]
+        count = len(Sizes._fields) + kernel.extents.count(None)
+        count += sum(2 + operand.strides.count(None) for operand in kernel.operands)
+        self.function = FuncOp(name, [index, *memrefs, *[index] * count])
+        arguments = iter(self.function.body.arguments)
+
+        def take(hint: str) -> Value:
+            argument = next(arguments)
+            argument.hint = hint
+            return argument
+
+        def given(fixed: Sequence[int | None], hint: str) -> list[Index]:
+            return [take(hint) if number is None else number for number in fixed]
+
+        self.item = take("item")
+        bases = [take("array") if operand.is_stored else None for operand in kernel.operands]
+        self.sizes = {name: take(name) for name in Sizes._fields}
+        self.extents = given(kernel.extents, "extent")
+        origins, self.accessors = [], []
+        for operand, base in zip(kernel.operands, bases, strict=True):
+            origins.append(take("origin"))
+            ahead = take("ahead")
+            self.accessors.append(Accessor(operand, base, given(operand.strides, "stride"), ahead))
+        self.origin = Cursor(self, origins)
+
+    def levels(self) -> dict[Node, Level]:
+        kernel = self.kernel
+        levels: dict[Node, Level] = {}
+        for source in walk(expressions(kernel.stages, kernel.stores)):
+            if source.op == "load":
+                strides = kernel.operands[source.attribute].strides
+                level = Level.ITEM if strides[kernel.lane_axis] == 0 else Level.TILE
+                is_steady = all(stride == 0 for stride in strides[kernel.kept_count :])
+                levels[source] = level if is_steady else Level.ELEMENT
+            elif is_leaf(source):
+                levels[source] = _LEAF_LEVELS.get(source.op, Level.ELEMENT)
+            else:
+                levels[source] = max(levels[arg] for arg in source.args)
+        return levels
+
+
+class Cursor(NamedTuple):
+    """The offset of every operand at one place in the loops."""
+
+    frame: Frame
+    offsets: Sequence[Value]
+
+    def moved(self, axis: int, steps: Index) -> Cursor:
+        pairs = zip(self.offsets, self.frame.accessors, strict=True)
+        return Cursor(self.frame, [advanced(at, steps, x.strides[axis]) for at, x in pairs])
+
+    def load_lanes(self, number: int) -> Value:
+        """One element for each lane of the tile."""
+        kernel, accessor = self.frame.kernel, self.frame.accessors[number]
+        return accessor.load(self.offsets[number], accessor.strides[kernel.lane_axis], kernel.lanes)
+
+    def load_tile(self, number: int, along: Index) -> Value:
+        """The tile that starts `along` the span."""
+        kernel, accessor = self.frame.kernel, self.frame.accessors[number]
+        lanes, width = kernel.lanes, kernel.span_lanes
+        lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
+        span = self.frame.extents[-1]
+        is_unrolled = isinstance(span, int) and isinstance(along, int)
+        if is_unrolled and accessor.can_load_interleaved(lane_stride, span_stride, span):
+            return accessor.load_interleaved(self.offsets[number], span, lanes, along)
+        offset = advanced(self.offsets[number], along, span_stride)
+        if width == 1:
+            return accessor.load(offset, lane_stride, lanes)
+        if lane_stride == 0:
+            return build.broadcast(accessor.load(offset, span_stride, width), (lanes, width))
+        if accessor.can_load_interleaved(span_stride, lane_stride, lanes):
+            rows = [accessor.load_interleaved(offset, lanes, width, n) for n in range(lanes)]
+        else:
+            starts = (advanced(offset, lane, lane_stride) for lane in range(lanes))
+            rows = [accessor.load(start, span_stride, width) for start in starts]
+        return build.stack(rows)
+
+    def store_lanes(self, number: int, value: Value) -> None:
+        accessor = self.frame.accessors[number]
+        accessor.store(value, self.offsets[number], accessor.strides[self.frame.kernel.lane_axis])
+
+    def store_tile(self, number: int, along: Index, value: Value) -> None:
+        accessor = self.frame.accessors[number]
+        lane_stride, span_stride = (
+            accessor.strides[self.frame.kernel.lane_axis],
+            accessor.strides[-1],
+        )
+        offset = advanced(self.offsets[number], along, span_stride)
+        if len(value.shape) == 1:
+            accessor.store(value, offset, lane_stride)
+            return
+        for lane, row in enumerate(build.unstack(value)):
+            accessor.store(row, advanced(offset, lane, lane_stride), span_stride)

@@ -1,0 +1,80 @@
+"""Evaluates expressions, each in the outermost loop where its inputs are known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
+
+from warpfold.generate.casts import element_type
+from warpfold.generate.elementwise import emit_elementwise
+from warpfold.graph.nodes import Node, constant_value, postorder
+from warpfold.ir import build
+from warpfold.ir.core import Value
+
+
+class Level(IntEnum):
+    """How often a value changes."""
+
+    ITEM = 0
+    BLOCK = 1
+    TILE = 2
+    ELEMENT = 3
+
+
+def is_leaf(source: Node) -> bool:
+    """Whether the node's value comes from the kernel's loops and not from its arguments."""
+    return not source.args or source.op in ("field", "first")
+
+
+class Scope:
+    """The values known in the loop body that is being built. All have one shape."""
+
+    def __init__(
+        self,
+        parent: Scope | None,
+        level: Level,
+        shape: tuple[int, ...],
+        leaf: Callable[[Node], Value],
+        levels: Mapping[Node, Level],
+    ) -> None:
+        self.shape = shape
+        self._parent, self._level, self._leaf, self._levels = parent, level, leaf, levels
+        self._block = build.insertion_block()
+        self._values: dict[Node, Value] = {}
+
+    def nested(self, level: Level, shape: tuple[int, ...], leaf: Callable[[Node], Value]) -> Scope:
+        """A scope at the current insertion point."""
+        return Scope(self, level, shape, leaf, self._levels)
+
+    def bind(self, nodes: Sequence[Node], values: Sequence[Value]) -> None:
+        self._values.update(zip(nodes, values, strict=True))
+
+    def values(self, roots: Sequence[Node]) -> list[Value]:
+        with build.at_end_of(self._block):
+            for source in postorder(roots, self._missing_arguments):
+                if source not in self._values:
+                    self._values[source] = self._evaluate(source)
+        return [self._values[root] for root in roots]
+
+    def _is_outer(self, source: Node) -> bool:
+        return self._parent is not None and self._levels[source] <= self._parent._level
+
+    def _missing_arguments(self, source: Node) -> Sequence[Node]:
+        is_given = source in self._values or is_leaf(source) or self._is_outer(source)
+        return () if is_given else source.args
+
+    def _evaluate(self, source: Node) -> Value:
+        if source.op == "constant":
+            scalar = build.constant(constant_value(source), element_type(source.dtype))
+            return build.broadcast(scalar, self.shape)
+        if self._parent is not None and self._is_outer(source):
+            return self._spread(*self._parent.values([source]))
+        if is_leaf(source):
+            return self._leaf(source)
+        return emit_elementwise(source, [self._values[arg] for arg in source.args])
+
+    def _spread(self, outer: Value) -> Value:
+        """A scalar to every lane, or a tile's lanes each along its own row."""
+        if not outer.shape or outer.shape == self.shape:
+            return build.broadcast(outer, self.shape)
+        return build.stack([build.broadcast(x, self.shape[1:]) for x in build.unstack(outer)])

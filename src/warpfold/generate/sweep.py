@@ -1,0 +1,160 @@
+"""One loop over a block: runs some folds in every lane of a tile, then joins the span's lanes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from warpfold.generate.access import Index
+from warpfold.generate.casts import element_type
+from warpfold.generate.frame import Cursor
+from warpfold.generate.scope import Level, Scope
+from warpfold.graph.nodes import Node
+from warpfold.ir import build
+from warpfold.ir.core import Value
+from warpfold.ir.types import VectorType, i1, i32
+from warpfold.lower.lanes import reduce_rows
+from warpfold.plan.kernel import Store
+from warpfold.reducers.algebra import Fold
+
+# An addition takes three or four cycles, so this many chains for each fold keep a core busy.
+_CHAINS = 4
+
+
+class Extent(NamedTuple):
+    """The size of the block at hand."""
+
+    rows: Index
+    span: Index
+
+
+def apply_binary(
+    uniform: Scope, roots: Sequence[Node], left: Sequence[Value], right: Sequence[Value]
+) -> list[Value]:
+    """Evaluate expressions over `left` and `right` leaves, in the shape of these values."""
+
+    def leaf(source: Node) -> Value:
+        value: Value = (left if source.op == "left" else right)[source.attribute]
+        return value
+
+    return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)
+
+
+def sweep(
+    folds: Sequence[Fold],
+    stores: Sequence[Store],
+    uniform: Scope,
+    tile: Scope,
+    cursor: Cursor,
+    extent: Extent,
+) -> list[list[Value]]:
+    """The state of each fold over the block, as vectors along the tile's lanes."""
+    frame, kernel = cursor.frame, cursor.frame.kernel
+    width = kernel.span_lanes
+    shape = (kernel.lanes, width) if width > 1 else (kernel.lanes,)
+    accumulators = [_Accumulator(fold, uniform, shape, kernel.vector_bytes) for fold in folds]
+
+    def regrouped(flat: Sequence[Value]) -> list[list[Value]]:
+        values = iter(flat)
+        return [list(itertools.islice(values, len(fold.identity))) for fold in folds]
+
+    def step(row: Cursor, along: Index, repeated: Value | None, flat: list[Value]) -> list[Value]:
+        """Take in one tile, but for its first `repeated` elements of each row."""
+
+        def leaf(source: Node) -> Value:
+            if source.op == "load":
+                return row.load_tile(source.attribute, along)
+            if source.op == "position":
+                return _counting_from(along, shape, source)
+            if repeated is None:
+                return build.constant(1, VectorType(shape, i1))
+            return _counting_from(0 - repeated, shape, None) >= 0
+
+        scope = tile.nested(Level.ELEMENT, shape, leaf)
+        terms = [scope.values(fold.term) for fold in folds]
+        for number, value in stores:
+            row.store_tile(number, along, *scope.values([value]))
+        triples = zip(accumulators, regrouped(flat), terms, strict=True)
+        return [value for x, state, term in triples for value in x.step(state, term)]
+
+    def sweep_row(row: Cursor, flat: list[Value]) -> list[Value]:
+        span = extent.span
+        if isinstance(span, int):
+            for along in range(span):
+                flat = step(row, along, None, flat)
+            return flat
+        whole = span & -width
+        flat = build.for_loop(0, whole, width, flat, lambda at, x: step(row, at, None, x))
+        if width == 1:
+            return flat
+        # The ragged end is a whole tile that steps back over elements already seen.
+        last = span - width
+        return build.if_else(
+            whole < span, lambda: step(row, last, whole - last, flat), lambda: flat
+        )
+
+    flat = [value for accumulator in accumulators for value in accumulator.start()]
+    if extent.rows == 1:
+        flat = sweep_row(cursor, flat)
+    else:
+        flat = build.for_loop(
+            0, extent.rows, 1, flat, lambda at, x: sweep_row(cursor.moved(frame.row_axis, at), x)
+        )
+    return [x.joined(state) for x, state in zip(accumulators, regrouped(flat), strict=True)]
+
+
+def _counting_from(first: Index, shape: tuple[int, ...], model: Node | None) -> Value:
+    """`first` plus each lane's place along the span."""
+    element = element_type(model.dtype) if model else i32
+    start = build.cast("index_cast", build.as_index(first), element)
+    if len(shape) == 1:
+        return build.broadcast(start, shape)
+    places = build.constant(tuple(range(shape[1])), VectorType(shape[1:], element))
+    return build.broadcast(build.broadcast(start, shape[1:]) + places, shape)
+
+
+class _Accumulator:
+    """Runs one fold on tiles of a given shape."""
+
+    def __init__(
+        self, fold: Fold, uniform: Scope, tile: tuple[int, ...], vector_bytes: int
+    ) -> None:
+        self._fold, self._uniform = fold, uniform
+        self._shape = tile[:1]
+        if len(tile) == 2 and fold.commutative:
+            # A wide state takes a tile in slices, which costs the same and spares registers.
+            register = vector_bytes // max(field.dtype.itemsize for field in fold.identity)
+            chains = 1 << ((_CHAINS - 1) // tile[0]).bit_length()
+            self._shape = (tile[0], min(tile[1], register * chains))
+
+    def start(self) -> list[Value]:
+        return [build.broadcast(x, self._shape) for x in self._uniform.values(self._fold.identity)]
+
+    def _combine(self, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
+        return apply_binary(self._uniform, self._fold.combine, left, right)
+
+    def step(self, state: list[Value], term: list[Value]) -> list[Value]:
+        tile = term[0].shape
+        if len(tile) > len(self._shape):
+            return self._combine(state, reduce_rows(term, self._combine, ordered=True))
+        width = self._shape[-1]
+        for start in range(0, tile[-1], width):
+            piece = [_columns(x, range(start, start + width)) for x in term]
+            state = apply_binary(self._uniform, self._fold.step, state, piece)
+        return state
+
+    def joined(self, state: list[Value]) -> list[Value]:
+        if len(self._shape) == 1:
+            return state
+        if self._fold.kind is None:
+            return reduce_rows(state, self._combine, ordered=False)
+        (identity,) = self._uniform.values(self._fold.identity)
+        start = build.broadcast(identity, self._shape[:1])
+        return [build.multi_reduction(self._fold.kind, state[0], start, [1])]
+
+
+def _columns(tile: Value, columns: range) -> Value:
+    if len(columns) == tile.shape[-1]:
+        return tile
+    return build.stack([build.shuffle(row, columns) for row in build.unstack(tile)])

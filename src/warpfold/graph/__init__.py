@@ -1,0 +1,1 @@
+"""What to compute: NumPy code, traced into a graph of nodes."""

@@ -1,0 +1,44 @@
+"""The dtypes that kernels handle."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+Array = np.ndarray[Any, DType]
+Shape = tuple[int, ...]
+
+BOOL, INTP, INT32, INT64 = map(np.dtype, ("bool", "intp", "int32", "int64"))
+FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
+
+
+@functools.lru_cache(maxsize=128)
+def supported(dtype: DType) -> DType:
+    """The native-order form of a dtype, or a TypeError if kernels cannot handle it."""
+    if dtype.kind in "biu" or (is_float(dtype) and dtype.itemsize <= 8):
+        return np.dtype(dtype.type)
+    raise TypeError(
+        f"dtype {dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
+        "float32 and float64"
+    )
+
+
+def is_float(dtype: DType) -> bool:
+    # bfloat16 is known by name, because ml_dtypes is slow to import.
+    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+
+
+def signed(itemsize: int) -> DType:
+    return np.dtype(f"i{itemsize}")
+
+
+def unsigned(itemsize: int) -> DType:
+    return np.dtype(f"u{itemsize}")
+
+
+def float_or_default(dtype: DType) -> DType:
+    """The dtype of a mean: a float stays as it is and anything else becomes float64."""
+    return dtype if is_float(dtype) else FLOAT64

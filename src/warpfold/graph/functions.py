@@ -1,0 +1,228 @@
+"""Traces the NumPy functions that choose, round, rearrange and join elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from warpfold.graph import views
+from warpfold.graph.dtypes import BOOL, FLOAT32, DType, is_float, supported
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.nodes import node
+from warpfold.graph.trace import as_array
+from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of, traced
+from warpfold.graph.ufuncs import call, deliver, elementwise
+from warpfold.graph.views import View
+
+_UNSET: Any = object()
+
+
+def as_traced(*values: Any) -> list[Traced]:
+    """All the values as traced arrays. At least one of them is traced already."""
+    trace = trace_of(*values)
+    assert trace is not None
+    return [traced(trace, value) for value in values]
+
+
+@implements(np.result_type)
+def result_type(*values: Any) -> DType:
+    return np.result_type(*(x.dtype if isinstance(x, Traced) else x for x in values))
+
+
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: np.size(views.stand_in(a.shape), axis))
+implements(np.real)(lambda val: val)
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.astype)(Traced.astype)
+implements(np.copy)(lambda a, order="K": Traced(a.trace, a.node))
+implements(np.fix)(lambda x: call(np.trunc, x))
+implements(np.isposinf)(lambda x: x == np.inf)
+implements(np.isneginf)(lambda x: x == -np.inf)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET) -> Traced:
+    if y is _UNSET:
+        raise cannot_compile(
+            "np.where with one argument, whose shape depends on the data",
+            "Use np.where(condition, x, y), or where= in a reduction.",
+        )
+    trace = trace_of(condition, x, y)
+    assert trace is not None
+    typed = (v if is_weak(v) or isinstance(v, Traced) else as_array(v) for v in (x, y))
+    dtype = supported(result_type(*typed))
+    args = (node_of(trace, condition, BOOL), node_of(trace, x, dtype), node_of(trace, y, dtype))
+    return Traced(trace, elementwise("where", args, dtype))
+
+
+@implements(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Traced:
+    low, high = (a_min if min is None else min), (a_max if max is None else max)
+    result, *_ = as_traced(a, *(x for x in (low, high, out) if isinstance(x, Traced)))
+    if result.dtype.kind in "iu":
+        limits = np.iinfo(result.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
+        if bound is not None:
+            result = call(ufunc, result, bound)
+    return deliver(result.trace, result.node, out)
+
+
+@implements(np.round, np.around)
+def round_(a: Traced, decimals: int = 0, out: Any = None) -> Traced:
+    result, scale = a, 10.0 ** abs(decimals)
+    if decimals < 0:
+        result = (call(np.rint, a / scale) * scale).astype(a.dtype)
+    elif a.dtype.kind not in "iu":
+        result = call(np.rint, a * scale) / scale if decimals else call(np.rint, a)
+    return deliver(a.trace, result.node, out)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Traced, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Traced:
+    result = x
+    if is_float(x.dtype):
+        largest = np.nextafter(np.array(np.inf, x.dtype), np.array(0, x.dtype))
+        for found, value in (
+            (x != x, nan),
+            (x == np.inf, largest if posinf is None else posinf),
+            (x == -np.inf, -largest if neginf is None else neginf),
+        ):
+            result = where(found, Traced(x.trace, node_of(x.trace, value, x.dtype)), result)
+    return deliver(x.trace, result.node, None if copy else x)
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Traced:
+    if not is_weak(b):
+        b = as_traced(b, *([a] if isinstance(a, Traced) else []))[0] * 1.0
+    close: Traced = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | ((a != a) & (b != b)) if equal_nan else close
+
+
+@implements(np.sinc)
+def sinc(x: Traced) -> Traced:
+    angle = np.pi * x
+    return where(angle == 0, 1.0, call(np.sin, angle) / angle)
+
+
+@implements(np.full_like)
+def full_like(a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    value = node_of(a.trace, fill_value, a.dtype if dtype is None else supported(np.dtype(dtype)))
+    shape = a.shape if shape is None else np.broadcast_shapes(shape)
+    return Traced(a.trace, views.broadcast_to(value, shape))
+
+
+implements(np.zeros_like, np.empty_like)(lambda a, *args, **kw: full_like(a, 0, *args, **kw))
+implements(np.ones_like)(lambda a, *args, **kw: full_like(a, 1, *args, **kw))
+implements(np.transpose)(lambda a, axes=None: a.transpose(axes))
+implements(np.matrix_transpose)(lambda x: x.mT)
+implements(np.reshape)(lambda a, shape, order="C": a.reshape(shape, order=order))
+implements(np.ravel)(lambda a, order="C": a.reshape(-1, order=order))
+implements(np.flipud)(lambda m: m[::-1])
+implements(np.fliplr)(lambda m: m[:, ::-1])
+
+
+def _like_numpy_reshape(function: Any) -> None:
+    """Implement a function that only adds or drops axes of length 1."""
+
+    @implements(function)
+    def reshape(a: Traced, *args: Any, **keywords: Any) -> Traced:
+        return a.reshape(function(views.stand_in(a.shape), *args, **keywords).shape)
+
+
+def _like_numpy_transpose(function: Any) -> None:
+    """Implement a function that only reorders axes."""
+
+    @implements(function)
+    def transpose(a: Traced, *args: Any, **keywords: Any) -> Traced:
+        # Each axis is as long as its number, so the shape that comes back is the order.
+        return a.transpose(function(views.stand_in(tuple(range(a.ndim))), *args, **keywords).shape)
+
+
+for _function in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _like_numpy_reshape(_function)
+for _function in (np.swapaxes, np.moveaxis, np.rollaxis):
+    _like_numpy_transpose(_function)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Traced, shape: Any) -> Traced:
+    return array.viewed(
+        View("broadcast", np.broadcast_to(views.stand_in(array.shape), shape).shape)
+    )
+
+
+@implements(np.flip)
+def flip(m: Traced, axis: Any = None) -> Traced:
+    flipped = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if at in flipped else 1) for at in range(m.ndim))]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Traced:
+    pieces = as_traced(*arrays)
+    if axis is None:
+        pieces, axis = [piece.reshape(-1) for piece in pieces], 0
+    axis = normalize_axis_index(axis, pieces[0].ndim)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in pieces}) > 1:
+        shapes = " ".join(str(piece.shape) for piece in pieces)
+        raise ValueError(f"cannot join arrays of shapes {shapes} along axis {axis}")
+    dtype = supported(result_type(*pieces) if dtype is None else np.dtype(dtype))
+    whole = tuple(map(range, pieces[0].shape))
+    ends = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
+    places = tuple(
+        (*whole[:axis], range(*bounds), *whole[axis + 1 :]) for bounds in itertools.pairwise(ends)
+    )
+    shape = (*pieces[0].shape[:axis], ends[-1], *pieces[0].shape[axis + 1 :])
+    args = tuple(piece.astype(dtype).node for piece in pieces)
+    return Traced(pieces[0].trace, node("assemble", args, dtype, shape, places))
+
+
+@implements(np.stack)
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Traced:
+    pieces: list[Any] = as_traced(*arrays)
+    return concatenate([np.expand_dims(piece, axis) for piece in pieces], axis, dtype=dtype)
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = _UNSET, append: Any = _UNSET) -> Traced:
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    pieces = as_traced(*(x for x in (prepend, a, append) if x is not _UNSET))
+    result = pieces[prepend is not _UNSET]
+    if not result.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = normalize_axis_index(axis, result.ndim)
+    if n and len(pieces) > 1:
+        edge = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
+        result = concatenate([x if x.ndim else broadcast_to(x, edge) for x in pieces], axis)
+    before = (slice(None),) * axis
+    for _ in range(n):
+        later, earlier = result[(*before, slice(1, None))], result[(*before, slice(-1))]
+        result = later != earlier if result.dtype == BOOL else later - earlier
+    return result
+
+
+def fma(a: Any, b: Any, c: Any) -> Traced:
+    """a * b + c with one rounding. NumPy has no such function; reducers need it."""
+    first = next(x for x in (a, b, c) if isinstance(x, Traced))
+    assert is_float(first.dtype) and first.itemsize >= FLOAT32.itemsize
+    args = tuple(node_of(first.trace, x, first.dtype) for x in (a, b, c))
+    return Traced(first.trace, elementwise("fma", args, first.dtype))

@@ -1,0 +1,117 @@
+"""A trace gathers the arrays and scalars that one call hands to its kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph.dtypes import Array, DType, supported
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.nodes import Node, constant, node
+
+_PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
+_SCALARS = (bool, int, float, complex, np.generic)
+_FLOAT16_MAX = 65504
+# Copying this much takes a few microseconds.
+_SNAPSHOT_BYTES = 1 << 16
+
+
+def as_array(value: Any) -> Array:
+    """An ndarray for the value, without a copy. Refuses types whose meaning would be lost."""
+    if type(value) is np.ndarray:
+        return value
+    _refuse_foreign(value)
+    return np.asarray(value)
+
+
+def _refuse_foreign(value: Any) -> None:
+    if isinstance(value, list | tuple):
+        if not all(issubclass(kind, _SCALARS) for kind in set(map(type, value))):
+            for item in value:
+                _refuse_foreign(item)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask") and hasattr(value, "filled"):
+        raise TypeError(
+            "masked arrays are not supported, and the mask will not be dropped: "
+            "pass x.data with where=~np.ma.getmaskarray(x)"
+        )
+    elif type(value) not in _PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
+        kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+        way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
+        raise TypeError(
+            f"{kind} is not supported: warpfold takes NumPy arrays. "
+            f"If its plain values are all you need, pass {way_out}"
+        )
+
+
+def _typed_scalar(value: Any, dtype: DType) -> Array:
+    if abs(value) <= _FLOAT16_MAX:
+        return np.array(value, dtype)
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype)
+
+
+class Trace:
+    """Turns concrete values into input nodes. Kernels read them when the trace is over."""
+
+    can_check = True
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        #: A bool scalar and the message of the ValueError to raise if it comes out true.
+        self.checks: list[tuple[Node, str]] = []
+        self.is_open = True
+        self._known: dict[int, tuple[Any, Node]] = {}
+        self._locked: list[Array] = []
+
+    def scalar(self, value: Any, dtype: DType) -> Node:
+        """A Python scalar, as a run-time argument of the given dtype."""
+        return self._input(_typed_scalar(value, dtype))
+
+    def argument(self, value: Any) -> Node:
+        """An array that was passed in. The traced function cannot write to it."""
+        known = self._known.get(id(value))
+        if known is None:
+            known = self._known[id(value)] = (value, self._input(as_array(value)))
+        return known[1]
+
+    def captured(self, value: Any) -> Node:
+        """An array that the traced function holds itself, and so could change before we read it."""
+        if id(value) in self._known:
+            return self._known[id(value)][1]
+        array = as_array(value)
+        if array.nbytes <= _SNAPSHOT_BYTES or not isinstance(value, np.ndarray):
+            return self._input(array.copy())
+        if value.flags.writeable:
+            value.flags.writeable = False
+            self._locked.append(value)
+        return self.argument(value)
+
+    def close(self) -> None:
+        self.is_open = False
+        # A view can be unlocked only after the array that it looks into.
+        for array in sorted(self._locked, key=lambda array: isinstance(array.base, np.ndarray)):
+            array.flags.writeable = True
+
+    def _input(self, array: Array) -> Node:
+        layout = (len(self.arrays), array.strides, not array.dtype.isnative)
+        self.arrays.append(array)
+        return node("input", (), supported(array.dtype), array.shape, layout)
+
+
+class ConstantTrace(Trace):
+    """A trace of scalar code, whose numbers become constants of the kernel."""
+
+    can_check = False
+
+    def scalar(self, value: Any, dtype: DType) -> Node:
+        return constant(_typed_scalar(value, dtype), dtype)
+
+    def captured(self, value: Any) -> Node:
+        array = as_array(value)
+        if array.ndim:
+            raise cannot_compile(
+                "an array inside a reducer's function",
+                "Pass the array to wf.reduce beside the others, and take its elements in `lift`.",
+            )
+        return self.scalar(array.item(), supported(array.dtype))

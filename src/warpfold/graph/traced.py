@@ -1,0 +1,338 @@
+"""The stand-in for an ndarray that a fused function computes with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from warpfold.graph import views, writes
+from warpfold.graph.dtypes import BOOL, DType, Shape, supported
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.nodes import Node, cast, node
+from warpfold.graph.trace import Trace
+from warpfold.graph.views import View
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: The tracing form of each NumPy function, of each ufunc method by its name, and so of each
+#: ndarray method too.
+_IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+_METHODS = (
+    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes ravel copy"
+)
+_OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
+
+
+def implements(*keys: Any) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        _IMPLEMENTATIONS.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def _operator(ufunc: np.ufunc) -> Callable[..., Traced]:
+    return lambda *operands: _IMPLEMENTATIONS["__call__"](ufunc, *operands)
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
+    """The plain, reflected and in-place forms of a binary operator."""
+
+    def in_place(self: Traced, other: Any) -> Traced:
+        # A reduction to a scalar is immutable in NumPy, so `+=` only rebinds the name.
+        out = (self,) if self.shape or self.is_argument else None
+        result: Traced = _IMPLEMENTATIONS["__call__"](ufunc, self, other, out=out)
+        return result
+
+    plain = _operator(ufunc)
+    return plain, lambda self, other: plain(other, self), in_place
+
+
+class Traced:
+    """A handle on a node. A write rebinds the handle, and views follow the array they look into."""
+
+    __slots__ = ("_base", "_base_node", "_node", "_view", "is_argument", "trace")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, trace: Trace, source: Node, *, is_argument: bool = False) -> None:
+        self.trace = trace
+        self.is_argument = is_argument
+        self._node: Node | None = source
+        self._base: Traced | None = None
+        self._base_node: Node
+        self._view: View
+
+    @property
+    def node(self) -> Node:
+        base = self._base
+        if base is not None and base.node is not self._base_node:
+            self._base_node = base.node
+            self._node = self._view.of(base.node) if self._surely_aliases(base) else None
+        if self._node is None:
+            raise cannot_compile(
+                "a read after a write to a reshape that NumPy might have copied",
+                "Call .copy() on the reshaped array, or write before reshaping.",
+            )
+        return self._node
+
+    def _surely_aliases(self, base: Traced) -> bool:
+        return self._view.op != "reshape" or writes.reshape_surely_aliases(base.node, self._view)
+
+    def viewed(self, view: View) -> Traced:
+        source = self.node
+        result = Traced(self.trace, view.of(source), is_argument=self.is_argument)
+        result._base, result._base_node, result._view = self, source, view
+        return result
+
+    def store(self, value: Node) -> None:
+        """Overwrite every element, here and in the arrays that this one is a view of."""
+        if self.is_argument:
+            raise cannot_compile(
+                "a write to an argument",
+                "Inputs are never written. Use `x = x - m` for `x -= m`, or start from x.copy().",
+            )
+        value = views.broadcast_to(cast(value, self.dtype), self.shape)
+        base = self._base
+        if base is not None:
+            if self._view.op == "broadcast":
+                raise ValueError("assignment destination is read-only")
+            if self._surely_aliases(base):
+                base.store(writes.written_through(self.trace, base.node, self._view, value))
+                self._base_node = base.node
+            else:
+                base._forget()
+                self._base = None
+        self._node = value
+
+    def _forget(self) -> None:
+        if self._base is not None:
+            self._base._forget()
+        self._node = self._base = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def real(self) -> Traced:
+        return self
+
+    @property
+    def T(self) -> Traced:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Traced:
+        result: Traced = self.swapaxes(-1, -2)
+        return result
+
+    def conj(self) -> Traced:
+        return self
+
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Traced:
+        dtype = supported(np.dtype(dtype))
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
+        if dtype == self.dtype and not copy:
+            return self
+        return Traced(self.trace, cast(self.node, dtype))
+
+    def view(self, dtype: Any) -> Traced:
+        """The same bits as another dtype. The result cannot be written to."""
+        dtype = np.dtype(dtype)
+        if dtype.itemsize != self.itemsize or BOOL in (dtype, self.dtype) or not dtype.isnative:
+            raise cannot_compile(f"a view of {self.dtype} as {dtype}", "Take it before the call.")
+        bits = node("bitcast", (self.node,), supported(dtype), self.shape)
+        return Traced(self.trace, bits, is_argument=True)
+
+    def transpose(self, *axes: Any) -> Traced:
+        views.stand_in(self.shape).transpose(*axes)
+        if len(axes) == 1:
+            axes = () if axes[0] is None else np.atleast_1d(axes[0]).tolist()
+        order = [axis % self.ndim for axis in axes] or range(self.ndim)[::-1]
+        return self.viewed(views.transposed(self.shape, order))
+
+    def reshape(self, *shape: Any, order: str = "C") -> Traced:
+        view = views.reshaped(self.shape, shape[0] if len(shape) == 1 else shape)
+        if order == "F":
+            return self.T.reshape(view.shape[::-1]).T
+        if order != "C":
+            raise cannot_compile(f"a reshape in order {order!r}", "Use order 'C' or 'F'.")
+        return self.viewed(view)
+
+    def flatten(self, order: str = "C") -> Traced:
+        return Traced(self.trace, self.reshape(-1, order=order).node)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getitem__(self, key: Any) -> Traced:
+        slices, shape = views.basic_index(self.shape, key)
+        result = self.viewed(views.sliced(slices)).viewed(View("reshape", shape))
+        return result if shape else Traced(self.trace, result.node)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        given = node_of(self.trace, value, self.dtype)
+        if getattr(key, "dtype", None) == BOOL and math.prod(given.shape) == 1:
+            mask = node_of(self.trace, key, BOOL)
+            if mask.shape != self.shape[: len(mask.shape)]:
+                raise IndexError(f"boolean index of shape {mask.shape} does not match {self.shape}")
+            mask = View("reshape", (*mask.shape, *[1] * (self.ndim - len(mask.shape)))).of(mask)
+            choices = (mask, View("reshape", ()).of(given), self.node)
+            self.store(node("where", choices, self.dtype, self.shape))
+            return
+        slices, shape = views.basic_index(self.shape, key)
+        given = writes.spread_over(given, shape, slices)
+        if not self._is_own_view(value, slices, shape):
+            self.store(writes.with_slices_set(self.trace, self.node, slices, given))
+
+    def _is_own_view(self, value: Any, slices: views.Slices, shape: Shape) -> bool:
+        """`d[1:] += 1` ends by storing the view, which has been written through, to itself."""
+        middle = value._base if isinstance(value, Traced) and value.shape == shape else None
+        if middle is None or value._view.op != "reshape":
+            return False
+        return middle._base is self and middle._view == views.sliced(slices)
+
+    def __len__(self) -> int:
+        return len(views.stand_in(self.shape))
+
+    def __iter__(self) -> Iterator[Traced]:
+        return (self[position] for position in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Traced({self.dtype}{list(self.shape)})"
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(np.ndarray, name) and not name.startswith("_"):
+            raise cannot_compile(f"ndarray.{name}", _OUTSIDE)
+        raise AttributeError(f"an array has no attribute {name!r}")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if method == "__call__" and ufunc in _IMPLEMENTATIONS:
+            return _IMPLEMENTATIONS[ufunc](*inputs, **keywords)
+        if method not in _IMPLEMENTATIONS:
+            raise cannot_compile(f"np.{ufunc.__name__}.{method}", _OUTSIDE)
+        return _IMPLEMENTATIONS[method](ufunc, *inputs, **keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function not in _IMPLEMENTATIONS:
+            module = function.__module__.replace("numpy", "np")
+            raise cannot_compile(f"{module}.{function.__name__}", _OUTSIDE)
+        return _IMPLEMENTATIONS[function](*args, **keywords)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise cannot_compile(
+            "np.asarray or np.array of a traced value, which has no data yet",
+            "Leave the conversion out, or use x.astype(dtype), x.copy() or np.stack.",
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise cannot_compile(
+            "`if`, `while`, `and`, `or`, min() or max() on a value that depends on the data",
+            "Use np.where, &, |, np.minimum or np.maximum, or decide outside the fused function.",
+        )
+
+    def _as_number(self) -> NoReturn:
+        raise cannot_compile(
+            "a conversion to a Python number, such as float(x), int(x) or math.sqrt(x)",
+            "Use x.astype(...) and NumPy's functions, or convert the fused function's result.",
+        )
+
+    __float__ = __int__ = __index__ = __complex__ = _as_number
+
+    def __round__(self, decimals: int = 0) -> Any:
+        return self.round(decimals)
+
+    def __matmul__(self, other: Any) -> Any:
+        return _IMPLEMENTATIONS[np.matmul](self, other)
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    return lambda *args, **keywords: _IMPLEMENTATIONS[function](*args, **keywords)
+
+
+for _name in _METHODS.split():
+    setattr(Traced, _name, _method(getattr(np, _name)))
+
+
+def trace_of(*values: Any) -> Trace | None:
+    """The trace that the traced values among these belong to, if there are any."""
+    found = None
+    for value in values:
+        if type(value) is Traced:
+            found = found or value.trace
+            _require_member(found, value)
+    return found
+
+
+def _require_member(trace: Trace, value: Traced) -> None:
+    if value.trace is not trace or not trace.is_open:
+        raise cannot_compile(
+            "a traced value from another call",
+            "Return it from its fused function, or pass it as an argument.",
+        )
+
+
+def is_weak(value: Any) -> bool:
+    """Whether this is a Python scalar, which takes its dtype from the arrays beside it."""
+    return type(value) in (int, float, bool)
+
+
+def node_of(trace: Trace, value: Any, dtype: DType | None = None) -> Node:
+    """The node for anything array-like, cast to `dtype` if one is given."""
+    if type(value) is Traced:
+        _require_member(trace, value)
+        source = value.node
+    elif dtype is not None and is_weak(value):
+        return trace.scalar(value, dtype)
+    else:
+        source = trace.captured(value)
+    return source if dtype is None else cast(source, dtype)
+
+
+def traced(trace: Trace, value: Any) -> Traced:
+    return value if type(value) is Traced else Traced(trace, node_of(trace, value))

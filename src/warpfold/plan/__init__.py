@@ -1,0 +1,1 @@
+"""How to compute a graph: which passes run, and the loops and kernel of each."""

@@ -1,0 +1,98 @@
+"""All that a CPU kernel is generated from, and so the key that it is cached under.
+
+A kernel does one *item* of a pass: a strip of positions along the lane axis, at one position of
+every other kept axis. It walks the reduced axes in blocks. For each block, and each tile of
+`lanes` positions in the strip, it folds the block and merges that into the tile's state.
+
+Its expressions have two more leaves than an algebra's: `load`, whose attribute is an operand's
+number, and `state`, whose attribute is (stage, field).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from warpfold.graph.dtypes import DType
+from warpfold.graph.nodes import Node, walk
+from warpfold.reducers.algebra import Nodes
+
+#: An operand's number, and what to write to it.
+Store = tuple[int, Node]
+
+
+class Operand(NamedTuple):
+    dtype: DType
+    #: Along each axis, in elements; None where it is a run-time argument.
+    strides: tuple[int | None, ...]
+    #: False for coordinates, whose value is their offset.
+    is_stored: bool
+    is_swapped: bool
+    #: Whether strides are in bytes, because they are no multiple of the item size.
+    is_irregular: bool
+    is_prefetched: bool
+
+
+class Stage(NamedTuple):
+    """One walk over the reduced axes. It may use the states of earlier stages."""
+
+    block: Nodes
+    combine: Nodes
+    #: Full-size results, written element by element.
+    stores: tuple[Store, ...]
+
+
+class Kernel(NamedTuple):
+    #: The kept axes, then the reduced ones, outermost first; None for a run-time extent.
+    #: A block has part of the last axis, its span, in each of some rows of the axis before.
+    extents: tuple[int | None, ...]
+    kept_count: int
+    lane_axis: int
+    #: A tile has `lanes` positions of the lane axis by `span_lanes` of the span.
+    lanes: int
+    span_lanes: int
+    vector_bytes: int
+    #: The longest strip, for whose states the kernel has room.
+    capacity: int
+    operands: tuple[Operand, ...]
+    #: The coordinates that give argmin and argmax their index.
+    index_operand: int | None
+    stages: tuple[Stage, ...]
+    #: Results with one element for each kept position.
+    stores: tuple[Store, ...]
+
+
+class Sizes(NamedTuple):
+    """The run-time arguments that every kernel takes first.
+
+    Then come the run-time extents, and for each operand the index of its first element, how far
+    ahead it is prefetched, and its run-time strides.
+    """
+
+    strip: int
+    strip_count: int
+    #: Tiles this far apart are visited in turn, which gives memory several streams to serve.
+    stream_tiles: int
+    block_rows: int
+    block_span: int
+
+
+def sweeps(stage: Stage) -> list[list[Node]]:
+    """A stage's folds, grouped so that each needs only the results of earlier groups."""
+    depth: dict[Node, int] = {}
+    groups: list[list[Node]] = [[]] if stage.stores else []
+    for source in walk(stage.block):
+        depth[source] = max((depth[arg] for arg in source.args), default=0)
+        if source.op == "fold":
+            if depth[source] == len(groups):
+                groups.append([])
+            groups[depth[source]].append(source)
+            depth[source] += 1
+    return groups
+
+
+def expressions(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> list[Node]:
+    """The root of every expression in a kernel."""
+    roots = [value for _, value in stores]
+    for stage in stages:
+        roots += [*stage.block, *stage.combine, *(value for _, value in stage.stores)]
+    return roots

@@ -1,0 +1,118 @@
+"""Separates a tiled pass into the kernel that it needs and the numbers to call it with."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpfold.plan.jobs import COORDINATES, Buffer
+from warpfold.plan.kernel import Kernel, Operand
+from warpfold.plan.nest import Nest
+from warpfold.plan.split import Rest
+from warpfold.plan.tiling import SHORT, Tiling, work_of
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    #: The array behind each of the kernel's memrefs, and where in it the memref starts, in bytes.
+    buffers: tuple[Buffer, ...]
+    starts: tuple[int, ...]
+    arguments: tuple[int, ...]
+    item_count: int
+    #: How long the launch takes, in the time of reading that many bytes.
+    effort: int
+    nest: Nest
+    tiling: Tiling
+
+
+def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
+    axes = tiling.kept + tiling.reduced
+    last = len(axes) - 1
+    vector_axes = {tiling.lane_axis, last} if tiling.span_lanes > 1 else {tiling.lane_axis}
+    if tiling.lane.shortest:
+        vector_axes.remove(tiling.lane_axis)
+    extents: list[int | None] = [
+        1 if axis.extent == 1 and not axis.shortest and at >= len(tiling.kept) else None
+        for at, axis in enumerate(axes)
+    ]
+    if tiling.is_span_unrolled:
+        extents[last] = axes[last].extent
+        vector_axes.add(last)
+
+    def operand(number: int, buffer: Buffer) -> Operand:
+        strides = [axis.strides[number] for axis in axes]
+        is_stored = buffer is not COORDINATES
+        is_irregular = is_stored and any(stride % buffer.dtype.itemsize for stride in strides)
+        unit = buffer.dtype.itemsize if is_stored and not is_irregular else 1
+        fixed = tuple(
+            stride // unit
+            if not stride or (at in vector_axes and abs(stride) <= SHORT * unit and is_stored)
+            else None
+            for at, stride in enumerate(strides)
+        )
+        prefetched = number in nest.streamed and bool(_ahead(nest, tiling, number))
+        return Operand(buffer.dtype, fixed, is_stored, buffer.is_swapped, is_irregular, prefetched)
+
+    return Kernel(
+        extents=tuple(extents),
+        kept_count=len(tiling.kept),
+        lane_axis=tiling.lane_axis,
+        lanes=tiling.lanes,
+        span_lanes=tiling.span_lanes,
+        vector_bytes=vector_bytes,
+        capacity=tiling.capacity,
+        operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
+        index_operand=nest.index_operand,
+        stages=nest.stages,
+        stores=nest.stores,
+    )
+
+
+def _ahead(nest: Nest, tiling: Tiling, number: int) -> int:
+    """How far ahead of a block its operand is prefetched, in bytes."""
+    return 0
+
+
+def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
+    axes = tiling.kept + tiling.reduced
+    arguments = list(tiling.sizes)
+    arguments += [x.extent for x, fixed in zip(axes, kernel.extents, strict=True) if fixed is None]
+    buffers, starts = [], []
+    for number, operand in enumerate(kernel.operands):
+        first = nest.offsets[number]
+        unit = operand.dtype.itemsize if operand.is_stored and not operand.is_irregular else 1
+        if operand.is_stored:
+            # A memref's indices are not negative, so it starts at the lowest address.
+            behind = -sum(min(axis.strides[number], 0) * (axis.extent - 1) for axis in axes)
+            buffers.append(nest.buffers[number])
+            starts.append(first - behind)
+            first = behind
+        pairs = zip(axes, operand.strides, strict=True)
+        strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
+        arguments += [n // unit for n in (first, _ahead(nest, tiling, number), *strides)]
+    # A core does about one instruction on a vector of elements in the time of reading 2 bytes.
+    each = max(nest.element_bytes, work_of(nest.stages, nest.stores).cost // 4)
+    effort = nest.m * max(nest.k, 1) * each
+    return Launch(
+        kernel,
+        tuple(buffers),
+        tuple(starts),
+        tuple(arguments),
+        tiling.item_count,
+        effort,
+        nest,
+        tiling,
+    )
+
+
+def launch_rest(main: Launch, rest: Rest) -> Launch:
+    """The kernel of a split pass, run on what its equal chunks left over."""
+    tiling, sizes = main.tiling, main.tiling.sizes
+    # Where the lanes were chunks, each now does the same work and stores the same state.
+    one_chunk = main.nest.unit_axis(tiling.lanes if tiling.lane.shortest else 1)
+    kept = tuple(one_chunk if axis.shortest else axis for axis in tiling.kept)
+    reduced = tuple(x._replace(extent=rest.extent) if x.shortest else x for x in tiling.reduced)
+    if tiling.lane.shortest:
+        sizes = sizes._replace(strip_count=1)
+    nest = replace(main.nest, kept=kept, reduced=reduced, offsets=rest.offsets)
+    return launch(main.kernel, nest, tiling._replace(kept=kept, reduced=reduced, sizes=sizes))

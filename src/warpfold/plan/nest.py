@@ -1,0 +1,98 @@
+"""A pass as loops: M kept positions by K reduced ones, with a stride for each operand."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from warpfold.plan.jobs import COORDINATES, Buffer
+from warpfold.plan.kernel import Stage, Store
+
+
+class Axis(NamedTuple):
+    extent: int
+    #: In bytes, for each operand.
+    strides: tuple[int, ...]
+    #: Set if the kernel will also run with another extent here, which is at least this.
+    shortest: int | None = None
+
+
+@dataclass(frozen=True)
+class Nest:
+    #: Outermost first.
+    kept: tuple[Axis, ...]
+    reduced: tuple[Axis, ...]
+    buffers: tuple[Buffer, ...]
+    offsets: tuple[int, ...]
+    commutative: bool = True
+    index_operand: int | None = None
+    stages: tuple[Stage, ...] = ()
+    stores: tuple[Store, ...] = ()
+
+    @property
+    def m(self) -> int:
+        return math.prod(axis.extent for axis in self.kept)
+
+    @property
+    def k(self) -> int:
+        return math.prod(axis.extent for axis in self.reduced)
+
+    @functools.cached_property
+    def footprints(self) -> list[int]:
+        """How many bytes of each operand the pass touches."""
+        axes = self.kept + self.reduced
+        return [
+            (buffer is not COORDINATES)
+            * buffer.dtype.itemsize
+            * math.prod(axis.extent for axis in axes if axis.strides[number] or not axis.extent)
+            for number, buffer in enumerate(self.buffers)
+        ]
+
+    @functools.cached_property
+    def streamed(self) -> list[int]:
+        """The operands large enough to decide how the loops should run."""
+        largest = max(self.footprints)
+        return [number for number, size in enumerate(self.footprints) if 8 * size > largest]
+
+    @functools.cached_property
+    def itemsize(self) -> int:
+        """That of the narrowest streamed operand."""
+        return min((self.buffers[number].dtype.itemsize for number in self.streamed), default=8)
+
+    @functools.cached_property
+    def element_bytes(self) -> int:
+        """What one element costs to read or write."""
+        return sum(self.buffers[number].dtype.itemsize for number in self.streamed) or 8
+
+    def pitch(self, axis: Axis) -> float:
+        """How far a step along the axis moves in memory, averaged over the operands by size."""
+        pairs = zip(axis.strides, self.footprints, strict=True)
+        return sum(abs(stride) * size for stride, size in pairs) / max(sum(self.footprints), 1)
+
+    def unit_axis(self, extent: int = 1) -> Axis:
+        return Axis(extent, (0,) * len(self.buffers))
+
+    def simplified(self) -> Nest:
+        """The same pass with its axes in memory order, where that is allowed, and merged."""
+
+        def in_memory_order(axes: Sequence[Axis]) -> list[Axis]:
+            return sorted(axes, key=self.pitch, reverse=True)
+
+        reduced = in_memory_order(self.reduced) if self.commutative else self.reduced
+        return replace(
+            self,
+            kept=_merged(in_memory_order(self.kept)),
+            reduced=_merged(reduced) if self.k else (self.unit_axis(0),),
+        )
+
+
+def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    merged: list[Axis] = []
+    for axis in axes:
+        if merged and merged[-1].strides == tuple(axis.extent * n for n in axis.strides):
+            axis = Axis(merged.pop().extent * axis.extent, axis.strides)
+        merged.append(axis)
+    return tuple(merged)

@@ -1,0 +1,125 @@
+"""Splits K into chunks when the kept axes alone give too few items for many cores.
+
+The chunks become one more kept axis of a pass that stops before `finish` and stores its states.
+A second pass merges them in order. Both are ordinary passes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpfold.graph.nodes import node, walk
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.kernel import Stage, Store, expressions
+from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.tiling import STREAMS, Tiling, work_of
+from warpfold.reducers.algebra import leaf
+
+# Enough to balance 64 cores. Fixed, so that results do not depend on how many there are.
+_ITEMS = 256
+# A chunk this large takes about as long as waking a thread.
+_CHUNK_BYTES = 1 << 18
+# States may take this share of the data's size. Writing and merging them costs more than reading.
+_WORKSPACE_SHARE = 1 / 200
+
+
+class Rest(NamedTuple):
+    """The elements that equal chunks leave over. The chunks' kernel folds them as one more."""
+
+    extent: int
+    offsets: tuple[int, ...]
+
+
+class Split(NamedTuple):
+    chunks: Nest
+    rest: Rest | None
+    merge: Nest
+
+
+def split(nest: Nest, tiling: Tiling) -> Split | None:
+    count = _chunk_count(nest, tiling)
+    if count < STREAMS:
+        return None
+    # Whole outer axes are taken while they fit, then one is cut.
+    inner, outer = list(nest.reduced), []
+    while len(inner) > 1 and inner[0].extent <= count:
+        count //= inner[0].extent
+        outer.append(inner.pop(0))
+    cut = inner.pop(0)
+    shortest = tiling.span_lanes if cut is tiling.reduced[-1] else 1
+    count, length, left_over = _cut(cut.extent, count, shortest)
+    slots = (*(axis.extent for axis in outer), count + bool(left_over))
+
+    (stage,) = nest.stages
+    shape = (*slots, *(axis.extent for axis in nest.kept))
+    states = tuple(Buffer.dense(field.dtype, shape) for field in stage.block)
+    numbered = list(enumerate(stage.block, len(nest.buffers)))
+    base = replace(nest, buffers=nest.buffers + states, offsets=nest.offsets + (0,) * len(states))
+
+    def extended(axis: Axis, state_axis: int | None = None) -> Axis:
+        strides = (0 if state_axis is None else state.strides[state_axis] for state in states)
+        return axis._replace(strides=(*axis.strides, *strides))
+
+    kept = tuple(extended(axis, at) for at, axis in enumerate(nest.kept, len(slots)))
+    chunk = extended(Axis(count, tuple(length * n for n in cut.strides), 1), len(outer))
+    chunks = replace(
+        base,
+        kept=(*(extended(axis, at) for at, axis in enumerate(outer)), chunk, *kept),
+        reduced=tuple(map(extended, (Axis(length, cut.strides, shortest), *inner))),
+        stores=tuple(
+            (number, node("state", (), field.dtype, (), (0, at)))
+            for at, (number, field) in enumerate(numbered)
+        ),
+    )
+    stored = tuple(node("first", (leaf("load", x.dtype, n),), x.dtype) for n, x in numbered)
+    merge = replace(
+        base,
+        kept=kept,
+        reduced=(extended(nest.unit_axis(math.prod(slots)), len(outer)),),
+        index_operand=None,
+        stages=(Stage(stored, stage.combine, ()),),
+    )
+    ends = tuple(at + count * n for at, n in zip(base.offsets, chunk.strides, strict=True))
+    rest = Rest(left_over, ends) if left_over else None
+    return Split(_without_idle_operands(chunks), rest, _without_idle_operands(merge))
+
+
+def _chunk_count(nest: Nest, tiling: Tiling) -> int:
+    if len(nest.stages) != 1 or nest.stages[0].stores or tiling.item_count >= _ITEMS // 8:
+        return 1
+    row_bytes = nest.k * nest.element_bytes
+    # With no kept axis, a tile's lanes are chunks too.
+    wanted = _ITEMS // tiling.item_count * (STREAMS if nest.m == 1 else 1)
+    worthwhile = nest.m * row_bytes // _CHUNK_BYTES
+    affordable = int(row_bytes * _WORKSPACE_SHARE / work_of(nest.stages, nest.stores).state_bytes)
+    return min(wanted, worthwhile, affordable)
+
+
+def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:
+    """The number of equal chunks, their length, and what is left: nothing, or `shortest` or more."""
+    count = min(count, extent // (2 * shortest))
+    count = count // STREAMS * STREAMS or count or 1
+    length = (extent - shortest if extent % count else extent) // count
+    return count, length, extent - count * length
+
+
+def _without_idle_operands(nest: Nest) -> Nest:
+    """Zero the strides of operands that the pass no longer touches, so that they sway nothing."""
+    used = _operands_used(nest.stages, nest.stores) | {nest.index_operand}
+
+    def cleared(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        return tuple(
+            axis._replace(strides=tuple(n * (at in used) for at, n in enumerate(axis.strides)))
+            for axis in axes
+        )
+
+    return replace(nest, kept=cleared(nest.kept), reduced=cleared(nest.reduced))
+
+
+@functools.lru_cache(maxsize=256)
+def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int | None]:
+    loaded = {x.attribute for x in walk(expressions(stages, stores)) if x.op == "load"}
+    return loaded | {number for number, _ in stores}

@@ -1,0 +1,1 @@
+"""The reducer algebra, and the built-in statistics written in it."""

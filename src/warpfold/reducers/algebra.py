@@ -1,0 +1,102 @@
+"""A reducer after tracing: graphs of scalar nodes that the planner can fuse and kernels can run.
+
+Their leaves, beside constants:
+
+- `argument`: one of the reduce node's arguments. The first is the mask.
+- `left`, `right`: a field of the earlier or the later state. Results read `left`.
+- `live`: false in lanes that only pad a vector.
+- `block_size`: how many elements the block has, selected or not.
+- `position`: an element's place in its block. `block_start` and `block_step` map it to the index
+  in the reduced axes.
+
+A `fold` node runs one accumulator over a block, and a `field` node picks from its state. A `first`
+node is its argument at the block's first element.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from warpfold.graph.dtypes import BOOL, DType, Shape
+from warpfold.graph.nodes import Node, node, substitute
+
+Nodes = tuple[Node, ...]
+
+#: No block is longer, so a position or a count fits 16 bits, and a sum of 16-bit numbers 32.
+MAX_BLOCK = 1 << 14
+
+
+class Algebra(NamedTuple):
+    #: The state of one block of elements, a node for each field.
+    block: Nodes
+    combine: Nodes
+    results: Nodes
+    commutative: bool
+
+
+class Reduction(NamedTuple):
+    """The attribute of a `reduce` node."""
+
+    name: str
+    algebra: Algebra
+    #: Which of the algebra's results the node is.
+    result: int
+    #: The shape that the arguments broadcast to, and which of its axes are reduced.
+    domain: Shape
+    axes: tuple[int, ...]
+
+
+class Fold(NamedTuple):
+    """One accumulator in each lane, and how the lanes come together."""
+
+    identity: Nodes
+    #: What each element brings. The identity, or something as harmless, where none is selected.
+    term: Nodes
+    #: The accumulator, as `left`, after it has taken in a term, as `right`.
+    step: Nodes
+    combine: Nodes
+    #: The `vector.multi_reduction` kind that does what `combine` does, if there is one.
+    kind: str | None
+    commutative: bool
+
+    def fields(self) -> Nodes:
+        args = (*self.identity, *self.step, *self.combine, *self.term)
+        whole = node("fold", args, BOOL, (), (len(self.identity), self.kind, self.commutative))
+        return tuple(node("field", (whole,), x.dtype, (), n) for n, x in enumerate(self.identity))
+
+    @classmethod
+    def of(cls, source: Node) -> Fold:
+        count, kind, commutative = source.attribute
+        identity, step, combine = (source.args[n * count : (n + 1) * count] for n in range(3))
+        return cls(identity, source.args[3 * count :], step, combine, kind, commutative)
+
+
+def leaf(op: str, dtype: DType, number: int | None = None) -> Node:
+    return node(op, (), dtype, (), number)
+
+
+def leaves(op: str, models: Sequence[Node]) -> Nodes:
+    """Numbered leaves with the dtypes of `models`."""
+    return tuple(leaf(op, model.dtype, number) for number, model in enumerate(models))
+
+
+def product(parts: Sequence[tuple[Algebra, Nodes]]) -> Algebra:
+    """Several algebras, each with its arguments, as one with all their results.
+
+    Fields that are equal on every block are the same quantity, so they are kept once.
+    """
+    numbers: dict[Node, int] = {}
+    combine: dict[Node, Node] = {}
+    results: list[Node] = []
+    for algebra, arguments in parts:
+        bound = dict(zip(leaves("argument", arguments), arguments, strict=True))
+        block = substitute(algebra.block, bound)
+        for side in ("left", "right"):
+            for own, field in zip(leaves(side, block), block, strict=True):
+                bound[own] = leaf(side, field.dtype, numbers.setdefault(field, len(numbers)))
+        combine = dict(zip(block, substitute(algebra.combine, bound), strict=True)) | combine
+        results += substitute(algebra.results, bound)
+    commutative = all(algebra.commutative for algebra, _ in parts)
+    fields = tuple(numbers)
+    return Algebra(fields, tuple(combine[field] for field in fields), tuple(results), commutative)

@@ -1,0 +1,133 @@
+"""What a reducer may ask of a block of elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph.dtypes import BOOL, FLOAT64, INT64, DType, signed
+from warpfold.graph.functions import where
+from warpfold.graph.nodes import Node, constant, node
+from warpfold.graph.traced import Traced
+from warpfold.reducers.algebra import Fold, leaf, leaves
+
+State = tuple[Traced, ...]
+Combine = Callable[[State, State], Sequence[Traced]]
+
+_KINDS = {
+    np.add: "add",
+    np.multiply: "mul",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
+    np.minimum: "min",
+    np.maximum: "max",
+}
+
+
+class Block:
+    """Consecutive elements, few enough to stay in cache, of which a mask may select some.
+
+    Each fold is a loop over the block. Folds that do not need each other's results share one.
+    """
+
+    def __init__(self, mask: Traced, *, is_masked: bool) -> None:
+        self.trace = mask.trace
+        self.is_masked = is_masked
+        live = self._leaf("live", BOOL)
+        self.selected = mask & live if is_masked else live
+
+    def _leaf(self, op: str, dtype: DType) -> Traced:
+        return Traced(self.trace, leaf(op, dtype))
+
+    def _traced(self, nodes: Sequence[Node]) -> State:
+        return tuple(Traced(self.trace, source) for source in nodes)
+
+    def constant(self, value: Any, dtype: DType = FLOAT64) -> Traced:
+        return Traced(self.trace, constant(value, dtype))
+
+    def only_selected(self, x: Traced, otherwise: Any) -> Traced:
+        return where(self.selected, x, self.constant(otherwise, x.dtype))
+
+    def fold(
+        self,
+        identity: Sequence[Traced],
+        term: Sequence[Traced],
+        combine: Combine,
+        *,
+        step: Combine | None = None,
+        kind: str | None = None,
+        commutative: bool = True,
+    ) -> State:
+        """Accumulate `term` with `step` in each lane, then join the lanes with `combine`.
+
+        `term` must be harmless for elements that are not selected.
+        """
+        start, terms = (tuple(x.node for x in state) for state in (identity, term))
+        left = self._traced(leaves("left", start))
+        stepped = (step or combine)(left, self._traced(leaves("right", terms)))
+        combined = combine(left, self._traced(leaves("right", start)))
+        steps, combines = (tuple(x.node for x in state) for state in (stepped, combined))
+        return self._traced(Fold(start, terms, steps, combines, kind, commutative).fields())
+
+    def reduce(self, ufunc: np.ufunc, x: Traced) -> Traced:
+        """`ufunc.reduce` of the selected elements. min and max are for integers only."""
+        kind, identity = _KINDS[ufunc], ufunc.identity
+        if identity is None:
+            limits = np.iinfo(x.dtype)
+            kind, identity = f"{kind}{'si' if limits.min else 'ui'}", limits.max
+            identity = limits.min if ufunc is np.maximum else identity
+        identity = np.array(identity).astype(x.dtype)
+        (result,) = self.fold(
+            [self.constant(identity, x.dtype)],
+            [self.only_selected(x, identity)],
+            lambda p, q: [ufunc(p[0], q[0])],
+            kind=kind,
+        )
+        return result
+
+    def count(self, x: Traced) -> Traced:
+        """How many of `x` are selected, as float64."""
+        if not self.is_masked:
+            return self._leaf("block_size", INT64).astype(FLOAT64)
+        one = self.constant(1, lane_integer(x))
+        return self.reduce(np.add, one).astype(np.int32).astype(FLOAT64)
+
+    def first(self, x: Traced) -> Traced:
+        """The block's first element, selected or not."""
+        return Traced(self.trace, node("first", (x.node,), x.dtype))
+
+    def position(self, x: Traced) -> Traced:
+        return self._leaf("position", lane_integer(x))
+
+    def index(self, position: Traced) -> Traced:
+        """The flat index, within the reduced axes, of a position in the block."""
+        start, step = self._leaf("block_start", INT64), self._leaf("block_step", INT64)
+        return start + position.astype(INT64) * step
+
+
+class SingleElement(Block):
+    """A block of one element, through which a block fold serves as `lift`."""
+
+    def __init__(self, selected: Traced) -> None:
+        super().__init__(selected, is_masked=True)
+        self.selected = selected
+
+    def fold(
+        self,
+        identity: Sequence[Traced],
+        term: Sequence[Traced],
+        combine: Combine,
+        *,
+        step: Combine | None = None,
+        kind: str | None = None,
+        commutative: bool = True,
+    ) -> State:
+        return tuple((step or combine)(tuple(identity), tuple(term)))
+
+
+def lane_integer(x: Traced) -> DType:
+    """An integer that can count a block, as wide as `x` so that their lanes line up."""
+    return signed(max(x.itemsize, 2))

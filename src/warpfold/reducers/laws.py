@@ -1,0 +1,109 @@
+"""A seeded search for counterexamples to a monoid's laws, run in NumPy."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph.dtypes import Array, is_float
+from warpfold.graph.trace import as_array
+
+Fields = Sequence[Any]
+
+_TRIALS = 512
+
+
+def default_samples(lift: Callable[..., Any] | None, identity: Fields) -> list[list[Array]]:
+    """Sets of samples to try in turn: floats, then integers for reducers that refuse floats."""
+    if lift is None:
+        arity = len(identity)
+    elif isinstance(lift, np.ufunc):
+        arity = lift.nin
+    else:
+        parameters = inspect.signature(lift).parameters.values()
+        arity = sum(parameter.default is parameter.empty for parameter in parameters)
+    if lift is None and all(isinstance(field, bool | np.bool_) for field in identity):
+        return [[np.array([False, True])] * arity]
+    # Quarters make sums and products exact, and are few enough to tie.
+    return [[np.arange(-16, 17) / 4] * arity, [np.arange(-16, 17)] * arity]
+
+
+def check(
+    identity: Fields,
+    lift: Callable[..., Fields],
+    combine: Callable[[Fields, Fields], Fields],
+    *,
+    commutative: bool,
+    samples: Sequence[Sequence[Any]],
+) -> None:
+    """Check the laws on the first set of samples whose dtypes the functions accept."""
+    random = np.random.default_rng(0)
+
+    def full(state: Fields) -> list[Array]:
+        pairs = zip(state, identity, strict=True)
+        return [np.full(_TRIALS, x, np.result_type(x, neutral)) for x, neutral in pairs]
+
+    def join(p: Fields, q: Fields) -> list[Array]:
+        return full(combine(full(p), full(q)))
+
+    def draw(pools: Sequence[Any]) -> list[Array]:
+        """States of one element in the first half of the trials, and of two in the second."""
+        p, q = (
+            full(lift(*(random.choice(as_array(pool).ravel(), _TRIALS) for pool in pools)))
+            for _ in range(2)
+        )
+        is_single = np.arange(_TRIALS) < _TRIALS // 2
+        return [np.where(is_single, *pair) for pair in zip(p, join(p, q), strict=True)]
+
+    with np.errstate(all="ignore"):
+        for pools in samples:
+            try:
+                a, b, c = (draw(pools) for _ in range(3))
+                break
+            except TypeError:
+                if pools is samples[-1]:
+                    raise
+        empty = [np.full_like(field, neutral) for field, neutral in zip(a, identity, strict=True)]
+        _require(
+            "combine is not associative",
+            {"a": a, "b": b, "c": c},
+            {"combine(combine(a, b), c)": join(join(a, b), c)},
+            {"combine(a, combine(b, c))": join(a, join(b, c))},
+        )
+        for text, state in (("identity, a", join(empty, a)), ("a, identity", join(a, empty))):
+            _require("identity is not neutral", {"a": a}, {f"combine({text})": state}, {"a": a})
+        if commutative:
+            _require(
+                "combine is not commutative",
+                {"a": a, "b": b},
+                {"combine(a, b)": join(a, b)},
+                {"combine(b, a)": join(b, a)},
+            )
+
+
+def _agree(left: Array, right: Array) -> Array:
+    if not is_float(left.dtype):
+        return np.asarray(left == right)
+    # Half the digits: far above rounding, and far below a broken law.
+    tolerance = float(np.spacing(left.dtype.type(1))) ** 0.5
+    left, right = left.astype(float), right.astype(float)
+    floor = tolerance * np.median(np.abs(np.nan_to_num(left, posinf=0, neginf=0)))
+    return np.isclose(left, right, rtol=tolerance, atol=floor, equal_nan=True)
+
+
+def _require(
+    law: str, given: dict[str, Fields], left: dict[str, Fields], right: dict[str, Fields]
+) -> None:
+    (left_state,), (right_state,) = left.values(), right.values()
+    holds = np.all([_agree(*pair) for pair in zip(left_state, right_state, strict=True)], axis=0)
+    if holds.all():
+        return
+
+    def show(states: dict[str, Fields]) -> str:
+        values = {name: tuple(x[holds.argmin()].item() for x in s) for name, s in states.items()}
+        return ", ".join(f"{name} = {v if len(v) > 1 else v[0]}" for name, v in values.items())
+
+    raise ValueError(f"{law}. Counterexample: for {show(given)}, {show(left)} but {show(right)}")

@@ -1,0 +1,65 @@
+"""From a planned kernel to machine code or source text.
+
+The code generator is imported only on a cache miss, which keeps a start from the disk cache quick.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from warpfold.plan.kernel import Kernel
+from warpfold.runtime import loader
+from warpfold.targets.host import host
+
+_KERNEL_NAME = "fused"
+_SOURCE_TARGETS = ("mlir", "llvm")
+
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM halfway through another thread's compilation.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def entry_point(kernel: Kernel) -> Any:
+    with _compiling:
+        return _loaded(kernel)
+
+
+@functools.lru_cache(maxsize=1024)
+def _loaded(kernel: Kernel) -> Any:
+    from warpfold.runtime import disk_cache
+
+    key = disk_cache.key(kernel, host())
+    code = disk_cache.read(key)
+    if code is None:
+        from warpfold.generate.cpu import generate
+        from warpfold.targets.cpu import to_object
+
+        code = to_object(generate(kernel, _KERNEL_NAME), host())
+        disk_cache.write(key, code)
+    return loader.load(code, _KERNEL_NAME, sum(x.is_stored for x in kernel.operands))
+
+
+def source(kernels: Sequence[Kernel], target: str) -> str:
+    from warpfold.generate.cpu import generate
+    from warpfold.ir.dialects.func import ModuleOp
+    from warpfold.ir.printer import to_text
+    from warpfold.targets.cpu import to_llvm
+
+    if target not in _SOURCE_TARGETS:
+        raise ValueError(f"target is {target!r}, but the targets are: {', '.join(_SOURCE_TARGETS)}")
+    distinct = dict.fromkeys(kernels)
+    functions = [generate(kernel, f"{_KERNEL_NAME}_{n}") for n, kernel in enumerate(distinct)]
+    if target == "llvm":
+        return to_llvm(functions, host())
+    module = ModuleOp()
+    module.body.operations += functions
+    return to_text(module)

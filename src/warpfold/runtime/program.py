@@ -1,0 +1,90 @@
+"""A plan, compiled and ready to run on any arrays of the shapes and strides it was made for."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.graph.dtypes import Array
+from warpfold.graph.nodes import Node
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.launch import Launch
+from warpfold.plan.planner import Plan, make_plan
+from warpfold.runtime import options, threads
+from warpfold.runtime.compiler import entry_point
+from warpfold.targets.host import host
+
+# Efforts are in bytes read. A thread takes about as long to wake as this takes to read.
+_EFFORT_PER_THREAD = 1 << 19
+# Claiming work costs a contended cache line, which this much work makes negligible.
+_EFFORT_PER_CLAIM = 1 << 17
+# Some tens of milliseconds, between which Python can notice Ctrl-C.
+_EFFORT_PER_CALL = 1 << 28
+_MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
+
+
+class _Call(NamedTuple):
+    entry: Any
+    parameters: bytes
+    #: Picks the kernel's arrays from the program's.
+    pick: Callable[[list[Array]], Sequence[Array]]
+    #: How many threads would pay off; 0 if the call is too short to need interrupting either.
+    threads: int
+
+
+class Program:
+    def __init__(self, plan: Plan) -> None:
+        used = [*plan.outputs, *(buffer for x in plan.launches for buffer in x.buffers)]
+        allocated = list(dict.fromkeys(buffer for buffer in used if buffer.slot is None))
+        self._allocations = [(x.shape, x.dtype, None, 0, x.strides) for x in allocated]
+        self._output_count = len(plan.outputs)
+        places = {buffer: place for place, buffer in enumerate(allocated)}
+
+        def place(buffer: Buffer) -> int:
+            return places[buffer] if buffer.slot is None else len(allocated) + buffer.slot
+
+        self._calls = [_call(x, [place(buffer) for buffer in x.buffers]) for x in plan.launches]
+
+    def __call__(self, inputs: list[Array]) -> list[Array]:
+        options.check_device()
+        arrays = [np.ndarray(*allocation) for allocation in self._allocations] + inputs
+        for entry, parameters, pick, useful_threads in self._calls:
+            if useful_threads:
+                count = min(useful_threads, options.thread_count())
+                threads.run_shared(entry, (parameters, *pick(arrays)), count)
+            else:
+                entry(None, parameters, *pick(arrays))
+        return arrays[: self._output_count]
+
+
+def _call(launch: Launch, places: list[int]) -> _Call:
+    if len(places) > _MAX_ARRAYS:
+        raise ValueError(
+            f"one pass would use {len(places)} arrays and scalars, and the limit is {_MAX_ARRAYS}: "
+            "split the function in two"
+        )
+    items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
+    threads = min(launch.effort // _EFFORT_PER_THREAD, items)
+    if threads < 2 and launch.effort < _EFFORT_PER_CALL:
+        threads, grain, budget = 0, items, items
+    else:
+        grain, budget = max(_EFFORT_PER_CLAIM // each, 1), _EFFORT_PER_CALL // each
+    numbers = (items, grain, budget, *launch.starts, *launch.arguments)
+    only = slice(places[0], places[0] + 1)
+    pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(only)
+    parameters = struct.pack(f"{len(numbers)}q", *numbers)
+    return _Call(entry_point(launch.kernel), parameters, pick, threads)
+
+
+def plan_for(outputs: Sequence[Node]) -> Plan:
+    return make_plan(outputs, host().vector_bytes)
+
+
+@functools.lru_cache(maxsize=512)
+def program_for(outputs: tuple[Node, ...]) -> Program:
+    return Program(plan_for(outputs))
