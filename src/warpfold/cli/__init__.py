@@ -1,0 +1,1 @@
+"""The `warpfold` command. The rest of the package never imports this."""

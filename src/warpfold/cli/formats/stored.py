@@ -1,0 +1,45 @@
+"""What every format provides: arrays that are read a piece at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from warpfold.graph.dtypes import Array, Shape
+
+#: The indices of one piece along each axis, from the outermost axis in the file to the innermost.
+Box = tuple[range, ...]
+
+
+class BadFile(Exception):
+    """A file, or one array in it, cannot be read. The message is the cause."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    name: str
+    shape: Shape
+    dtype: str
+    #: Gives one piece, or is None if the dtype is not supported. Each piece is contiguous in the
+    #: file and follows the one before it, so a format may be a stream.
+    read: Callable[[Box], Array] | None
+    #: If true, the file holds the transpose, and boxes and pieces are those of the transpose.
+    is_fortran: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class BadMember:
+    """A part of an archive that cannot be read, though the other parts may be."""
+
+    name: str
+    cause: str
+
+
+Entry = StoredArray | BadMember
+
+
+def box_shape(box: Box) -> Shape:
+    return tuple(len(indices) for indices in box)

@@ -1,0 +1,51 @@
+"""Reports as strict JSON. Its keys and spellings are a compatibility promise."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.cli.figures import Figures
+from warpfold.cli.report import ArrayReport, FileReport
+from warpfold.graph.dtypes import Array
+
+
+def json_text(reports: Sequence[FileReport]) -> str:
+    files = [
+        {"path": x.path, "errors": x.errors, "arrays": [_array(array) for array in x.arrays]}
+        for x in reports
+    ]
+    return json.dumps({"files": files}, allow_nan=False)
+
+
+def _array(array: ArrayReport) -> dict[str, Any]:
+    return {
+        "name": array.name,
+        "shape": array.shape,
+        "dtype": array.dtype,
+        "stats": None if array.figures is None else _stats(array.figures),
+        "skipped": array.skipped,
+    }
+
+
+def _stats(figures: Figures) -> dict[str, Any]:
+    is_empty = figures.values == 0
+    return {
+        "min": _spelled(figures.min, is_empty),
+        "max": _spelled(figures.max, is_empty),
+        "mean": _spelled(figures.mean, is_empty),
+        "std": _spelled(figures.std, is_empty),
+        "nan_count": figures.nan_count.tolist(),
+        "inf_count": figures.inf_count.tolist(),
+    }
+
+
+def _spelled(figure: Array, is_empty: Array) -> Any:
+    """JSON has no number for these. Python's float() and JavaScript's Number() read the strings."""
+    spelled = figure.astype(object)
+    spelled[np.isnan(figure)] = "NaN"
+    spelled[figure == np.inf] = "Infinity"
+    spelled[figure == -np.inf] = "-Infinity"
+    spelled[is_empty] = None
+    return spelled.tolist()
