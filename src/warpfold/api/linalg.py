@@ -89,20 +89,29 @@ def vecdot(
 ) -> Traced:
     a, b = as_traced(x1, x2)
     if not (a.ndim and b.ndim):
-        raise ValueError("vecdot needs operands of at least one dimension")
+        raise ValueError("an inner product needs operands of at least one dimension")
     factors: list[Any] = [np.moveaxis(x, axis, -1) for x in (a, b)]  # type: ignore[type-var]
     lengths = [factor.shape[-1] for factor in factors]
     if lengths[0] != lengths[1]:
         raise ValueError(f"an inner product needs vectors of one length, not {lengths}")
     selection = Selection(factors, -1, out=out[0] if out else None)
     result: Any = selection.dot(dtype)
-    return selection.delivered(np.expand_dims(result, axis) if keepdims else result)
+    if keepdims:
+        result = np.expand_dims(result, axis)
+    return selection.delivered(result)
 
 
-@implements(np.matmul, np.dot)
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Traced:
+    a, b = as_traced(a, b)
+    product: Traced = matmul(a, b) if a.ndim and b.ndim else a * b
+    return product
+
+
+@implements(np.matmul)
 def matmul(a: Any, b: Any) -> Traced:
     a, b = as_traced(a, b)
-    if 1 not in (a.ndim, b.ndim):
+    if a.ndim > 1 and b.ndim > 1:
         raise cannot_compile(
             "a product of matrices, which is work for BLAS",
             "Multiply them outside the fused function. A product with a vector can stay inside.",

@@ -15,6 +15,7 @@ from warpfold.api.reduction import Axes, Selection
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
+from warpfold.graph.functions import where as choose
 from warpfold.graph.traced import Traced, implements
 from warpfold.reducers.custom import Reducer, custom_algebra
 
@@ -99,7 +100,8 @@ def _reduce(
 
 @functools.lru_cache(maxsize=256)
 def _statistics_type(names: tuple[str, ...]) -> Any:
-    kind: Any = collections.namedtuple("Statistics", names)  # type: ignore[misc]
+    make_type: Callable[..., Any] = collections.namedtuple
+    kind = make_type("Statistics", names)
     kind.__reduce__ = lambda self: (_statistics, (names, tuple(self)))
     return kind
 
@@ -119,11 +121,23 @@ def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, dtype, **keywords: function(a.astype(BOOL), **keywords)
 
 
+def _loop_dtype(ufunc: np.ufunc, a: Traced, dtype: Any) -> Any:
+    """Unlike a mean, a ufunc of floats takes integers in the narrowest float that holds them."""
+    return ufunc.resolve_dtypes((a.dtype, a.dtype, None))[-1] if dtype is None else dtype
+
+
+def _logaddexp(a: Traced, dtype: Any, **keywords: Any) -> Any:
+    return numpy_named.logsumexp(a, dtype=_loop_dtype(np.logaddexp, a, dtype), **keywords)
+
+
 def _hypot(
     a: Traced, dtype: Any, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Traced:
     selection = Selection([a], axis, keepdims, where, out=out)
-    return selection.delivered(selection.real("norm", dtype, initial))
+    norm = selection.real("norm", _loop_dtype(np.hypot, a, dtype), initial)
+    # Here infinity wins over NaN, which it does not in a norm.
+    is_infinite = numpy_named.any(np.isinf(a), axis, keepdims=keepdims, where=where)
+    return selection.delivered(choose(is_infinite, np.inf, norm))
 
 
 _UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
@@ -139,7 +153,7 @@ _UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.logical_and: _logical(numpy_named.bitwise_and),
     np.logical_or: _logical(numpy_named.bitwise_or),
     np.logical_xor: _logical(numpy_named.bitwise_xor),
-    np.logaddexp: numpy_named.logsumexp,
+    np.logaddexp: _logaddexp,
     np.hypot: _hypot,
 }
 

@@ -22,7 +22,7 @@ from warpfold.graph.dtypes import (
 )
 from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.traced import Traced, node_of
-from warpfold.graph.ufuncs import deliver, elementwise
+from warpfold.graph.ufuncs import deliver, elementwise, mask_of
 from warpfold.reducers.algebra import Algebra, Reduction
 from warpfold.reducers.builtin import builtin_algebra
 from warpfold.reducers.sums import is_narrow
@@ -69,9 +69,7 @@ class Selection:
                 self.mask = both if self.is_masked else is_number
 
     def _mask(self, where: Any) -> Node:
-        mask = node_of(self.trace, where)
-        if mask.dtype != BOOL:
-            raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
+        mask = mask_of(self.trace, where)
         views.broadcast_to(mask, self.domain)
         return mask
 
@@ -141,9 +139,9 @@ class Selection:
     def accumulate(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         """sum or prod."""
         x = self.x
-        default = (
-            x.dtype if is_float(x.dtype) else np.dtype("uint" if x.dtype.kind == "u" else "int")
-        )
+        default = x.dtype
+        if not is_float(default) and self.out is None:
+            default = np.dtype("uint" if default.kind == "u" else "int")
         result = self._result_dtype(dtype, default)
         if result == BOOL:
             name = "any" if name == "sum" else "all"

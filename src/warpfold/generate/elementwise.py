@@ -12,7 +12,7 @@ from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.core import Value
-from warpfold.ir.types import i1, i8, i16, i32, integer, shaped
+from warpfold.ir.types import bf16, i1, i8, i16, i32, integer, shaped
 from warpfold.lower import elementary
 
 Rule = Callable[..., Value]
@@ -68,6 +68,19 @@ def _ignoring_nan(name: str, a: Value, b: Value) -> Value:
     return build.select(build.is_nan(a), b, either)
 
 
+def _rad2deg(x: Value) -> Value:
+    """NumPy rounds pi to the loop's precision before it divides by it."""
+    return x * (build.like(x, 180.0) / math.pi)
+
+
+def _spacing(x: Value) -> Value:
+    if x.element != bf16:
+        return elementary.spacing(x)
+    # The bits after a float's are its neighbour away from zero, and those after infinity's a NaN.
+    neighbour = build.bitcast(build.bitcast(x, i16) + 1, bf16)
+    return casts.resize_float(casts.widened(neighbour) - casts.widened(x), bf16)
+
+
 def _ldexp(x: Value, exponent: Value) -> Value:
     exponent = build.apply("arith.maxsi", build.apply("arith.minsi", exponent, 9999), -9999)
     return elementary.ldexp(x, casts.resize_integer(exponent, i32, is_signed=True))
@@ -100,7 +113,7 @@ _FLOAT_RULES: dict[str, Rule] = {
     "sign": _float_sign,
     "heaviside": _heaviside,
     "deg2rad": lambda x: x * (math.pi / 180),
-    "rad2deg": lambda x: x * (180 / math.pi),
+    "rad2deg": _rad2deg,
     "isnan": build.is_nan,
     "isinf": _is_infinite,
     "isfinite": lambda x: _magnitude(x) < math.inf,
@@ -115,7 +128,7 @@ _FLOAT_RULES: dict[str, Rule] = {
 }
 
 #: What is done on the bits of any float, half floats included, without widening.
-_BIT_RULES: dict[str, Rule] = {"nextafter": elementary.nextafter, "spacing": elementary.spacing}
+_BIT_RULES: dict[str, Rule] = {"nextafter": elementary.nextafter, "spacing": _spacing}
 _HALF_RULES: dict[str, Rule] = {
     "absolute": lambda x: build.bitcast(build.bitcast(x, i16) & 0x7FFF, x.element),
     "negative": lambda x: build.bitcast(build.bitcast(x, i16) ^ 0x8000, x.element),

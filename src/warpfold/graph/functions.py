@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,12 @@ def result_type(*values: Any) -> DType:
     return np.result_type(*(x.dtype if isinstance(x, Traced) else x for x in values))
 
 
+def _common_dtype(*values: Any) -> DType:
+    """Of array-like values, among which Python scalars are weak."""
+    typed = (x if is_weak(x) or isinstance(x, Traced) else as_array(x) for x in values)
+    return supported(result_type(*typed))
+
+
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: np.size(views.stand_in(a.shape), axis))
@@ -47,6 +55,8 @@ implements(np.isneginf)(lambda x: x == -np.inf)
 
 @implements(np.where)
 def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET) -> Traced:
+    if (x is _UNSET) != (y is _UNSET):
+        raise ValueError("either both or neither of x and y should be given")
     if y is _UNSET:
         raise cannot_compile(
             "np.where with one argument, whose shape depends on the data",
@@ -54,8 +64,7 @@ def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET) -> Traced:
         )
     trace = trace_of(condition, x, y)
     assert trace is not None
-    typed = (v if is_weak(v) or isinstance(v, Traced) else as_array(v) for v in (x, y))
-    dtype = supported(result_type(*typed))
+    dtype = _common_dtype(x, y)
     args = (node_of(trace, condition, BOOL), node_of(trace, x, dtype), node_of(trace, y, dtype))
     return Traced(trace, elementwise("where", args, dtype))
 
@@ -76,6 +85,8 @@ def clip(
         limits = np.iinfo(result.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
+    if low is not None and high is not None:
+        result = result.astype(_common_dtype(result, low, high), copy=False)
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         if bound is not None:
             result = call(ufunc, result, bound)
@@ -84,7 +95,8 @@ def clip(
 
 @implements(np.round, np.around)
 def round_(a: Traced, decimals: int = 0, out: Any = None) -> Traced:
-    result, scale = a, 10.0 ** abs(decimals)
+    # NumPy multiplies the scale up, a rounding at a time, until it is infinite.
+    result, scale = a, math.prod([10.0] * min(abs(operator.index(decimals)), 309))
     if decimals < 0:
         result = (call(np.rint, a / scale) * scale).astype(a.dtype)
     elif a.dtype.kind not in "iu":
@@ -111,7 +123,8 @@ def nan_to_num(
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Traced:
     if not is_weak(b):
-        b = as_traced(b, *([a] if isinstance(a, Traced) else []))[0] * 1.0
+        b = as_traced(b, *(x for x in (a, rtol, atol) if isinstance(x, Traced)))[0]
+    b = b * 1.0
     close: Traced = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | ((a != a) & (b != b)) if equal_nan else close
 
@@ -129,14 +142,16 @@ def full_like(a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = Non
     return Traced(a.trace, views.broadcast_to(value, shape))
 
 
-implements(np.zeros_like, np.empty_like)(lambda a, *args, **kw: full_like(a, 0, *args, **kw))
-implements(np.ones_like)(lambda a, *args, **kw: full_like(a, 1, *args, **kw))
+def _filled_with(value: int) -> Callable[..., Traced]:
+    return lambda a, dtype=None, *, shape=None: full_like(a, value, dtype, shape=shape)
+
+
+implements(np.zeros_like, np.empty_like)(_filled_with(0))
+implements(np.ones_like)(_filled_with(1))
 implements(np.transpose)(lambda a, axes=None: a.transpose(axes))
 implements(np.matrix_transpose)(lambda x: x.mT)
 implements(np.reshape)(lambda a, shape, order="C": a.reshape(shape, order=order))
-implements(np.ravel)(lambda a, order="C": a.reshape(-1, order=order))
-implements(np.flipud)(lambda m: m[::-1])
-implements(np.fliplr)(lambda m: m[:, ::-1])
+implements(np.ravel)(lambda a, order="C": a.ravel(order))
 
 
 def _like_numpy_reshape(function: Any) -> None:
@@ -156,10 +171,22 @@ def _like_numpy_transpose(function: Any) -> None:
         return a.transpose(function(views.stand_in(tuple(range(a.ndim))), *args, **keywords).shape)
 
 
-for _function in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
+def _like_numpy_atleast(function: Any) -> None:
+    """Implement a function that gives each of its arguments some number of axes."""
+
+    @implements(function)
+    def atleast(*arrays: Any) -> Any:
+        results = [x.reshape(function(views.stand_in(x.shape)).shape) for x in as_traced(*arrays)]
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+_function: Any
+for _function in (np.squeeze, np.expand_dims):
     _like_numpy_reshape(_function)
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis):
     _like_numpy_transpose(_function)
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _like_numpy_atleast(_function)
 
 
 @implements(np.broadcast_to)
@@ -173,6 +200,10 @@ def broadcast_to(array: Traced, shape: Any) -> Traced:
 def flip(m: Traced, axis: Any = None) -> Traced:
     flipped = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if at in flipped else 1) for at in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
 
 
 @implements(np.concatenate)
@@ -191,7 +222,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
         (*whole[:axis], range(*bounds), *whole[axis + 1 :]) for bounds in itertools.pairwise(ends)
     )
     shape = (*pieces[0].shape[:axis], ends[-1], *pieces[0].shape[axis + 1 :])
-    args = tuple(piece.astype(dtype).node for piece in pieces)
+    args = tuple(piece.astype(dtype, casting="same_kind").node for piece in pieces)
     return Traced(pieces[0].trace, node("assemble", args, dtype, shape, places))
 
 

@@ -35,6 +35,8 @@ def _refuse_foreign(value: Any) -> None:
             "masked arrays are not supported, and the mask will not be dropped: "
             "pass x.data with where=~np.ma.getmaskarray(x)"
         )
+    elif isinstance(getattr(value, "trace", None), Trace):
+        np.asarray(value)  # A traced value has its own error.
     elif type(value) not in _PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
         way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
@@ -42,6 +44,12 @@ def _refuse_foreign(value: Any) -> None:
             f"{kind} is not supported: warpfold takes NumPy arrays. "
             f"If its plain values are all you need, pass {way_out}"
         )
+
+
+def _can_be_unlocked(array: Array) -> bool:
+    """NumPy may refuse to make an array writeable again if the memory is not its own."""
+    owner = array if array.base is None else array.base
+    return isinstance(owner, np.ndarray) and owner.flags.owndata and owner.flags.writeable
 
 
 def _typed_scalar(value: Any, dtype: DType) -> Array:
@@ -61,6 +69,8 @@ class Trace:
         #: A bool scalar and the message of the ValueError to raise if it comes out true.
         self.checks: list[tuple[Node, str]] = []
         self.is_open = True
+        #: What an array holds after each write, and what it held before, whose layout it keeps.
+        self.writes: list[tuple[Node, Node]] = []
         self._known: dict[int, tuple[Any, Node]] = {}
         self._locked: list[Array] = []
 
@@ -82,7 +92,7 @@ class Trace:
         array = as_array(value)
         if array.nbytes <= _SNAPSHOT_BYTES or not isinstance(value, np.ndarray):
             return self._input(array.copy())
-        if value.flags.writeable:
+        if value.flags.writeable and _can_be_unlocked(value):
             value.flags.writeable = False
             self._locked.append(value)
         return self.argument(value)

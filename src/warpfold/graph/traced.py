@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.graph import views, writes
 from warpfold.graph.dtypes import BOOL, DType, Shape, supported
-from warpfold.graph.errors import cannot_compile
+from warpfold.graph.errors import cannot_compile, refuse_keywords
 from warpfold.graph.nodes import Node, cast, node
 from warpfold.graph.trace import Trace
 from warpfold.graph.views import View
@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: ndarray method too.
 _IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 _METHODS = (
-    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes ravel copy"
+    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes copy"
 )
 _OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 
@@ -43,7 +43,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
 
     def in_place(self: Traced, other: Any) -> Traced:
         # A reduction to a scalar is immutable in NumPy, so `+=` only rebinds the name.
-        out = (self,) if self.shape or self.is_argument else None
+        is_array = self.shape or self.is_argument or (self._base is not None and self._base.shape)
+        out = (self,) if is_array else None
         result: Traced = _IMPLEMENTATIONS["__call__"](ufunc, self, other, out=out)
         return result
 
@@ -79,7 +80,8 @@ class Traced:
         return self._node
 
     def _surely_aliases(self, base: Traced) -> bool:
-        return self._view.op != "reshape" or writes.reshape_surely_aliases(base.node, self._view)
+        view = self._view
+        return view.op != "reshape" or writes.reshape_surely_aliases(self.trace, base.node, view)
 
     def viewed(self, view: View) -> Traced:
         source = self.node
@@ -96,15 +98,16 @@ class Traced:
             )
         value = views.broadcast_to(cast(value, self.dtype), self.shape)
         base = self._base
-        if base is not None:
-            if self._view.op == "broadcast":
-                raise ValueError("assignment destination is read-only")
-            if self._surely_aliases(base):
-                base.store(writes.written_through(self.trace, base.node, self._view, value))
-                self._base_node = base.node
-            else:
-                base._forget()
-                self._base = None
+        if base is None:
+            self.trace.writes.append((value, self.node))
+        elif self._view.op == "broadcast":
+            raise ValueError("assignment destination is read-only")
+        elif self._surely_aliases(base):
+            base.store(writes.written_through(self.trace, base.node, self._view, value))
+            self._base_node = base.node
+        else:
+            base._forget()
+            self._base = None
         self._node = value
 
     def _forget(self) -> None:
@@ -163,12 +166,10 @@ class Traced:
         return Traced(self.trace, cast(self.node, dtype))
 
     def view(self, dtype: Any) -> Traced:
-        """The same bits as another dtype. The result cannot be written to."""
         dtype = np.dtype(dtype)
         if dtype.itemsize != self.itemsize or BOOL in (dtype, self.dtype) or not dtype.isnative:
             raise cannot_compile(f"a view of {self.dtype} as {dtype}", "Take it before the call.")
-        bits = node("bitcast", (self.node,), supported(dtype), self.shape)
-        return Traced(self.trace, bits, is_argument=True)
+        return self.viewed(views.Bitcast("bitcast", self.shape, supported(dtype)))
 
     def transpose(self, *axes: Any) -> Traced:
         views.stand_in(self.shape).transpose(*axes)
@@ -185,6 +186,10 @@ class Traced:
             raise cannot_compile(f"a reshape in order {order!r}", "Use order 'C' or 'F'.")
         return self.viewed(view)
 
+    def ravel(self, order: str = "C") -> Traced:
+        shape = self.reshape(-1, order=order).shape
+        return (self.T if order == "F" else self).viewed(views.Ravel("reshape", shape))
+
     def flatten(self, order: str = "C") -> Traced:
         return Traced(self.trace, self.reshape(-1, order=order).node)
 
@@ -194,7 +199,8 @@ class Traced:
     def __getitem__(self, key: Any) -> Traced:
         slices, shape = views.basic_index(self.shape, key)
         result = self.viewed(views.sliced(slices)).viewed(View("reshape", shape))
-        return result if shape else Traced(self.trace, result.node)
+        is_view = shape or key is ... or (isinstance(key, tuple) and ... in key)
+        return result if is_view else Traced(self.trace, result.node)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         given = node_of(self.trace, value, self.dtype)
@@ -227,6 +233,15 @@ class Traced:
     def __repr__(self) -> str:
         return f"Traced({self.dtype}{list(self.shape)})"
 
+    def __format__(self, specification: str) -> str:
+        return self._as_number() if specification else repr(self)
+
+    def __copy__(self) -> Traced:
+        return Traced(self.trace, self.node)
+
+    def __deepcopy__(self, memo: Any) -> Traced:
+        return self.__copy__()
+
     def __getattr__(self, name: str) -> Any:
         if hasattr(np.ndarray, name) and not name.startswith("_"):
             raise cannot_compile(f"ndarray.{name}", _OUTSIDE)
@@ -234,16 +249,24 @@ class Traced:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and ufunc in _IMPLEMENTATIONS:
-            return _IMPLEMENTATIONS[ufunc](*inputs, **keywords)
+            return self.__array_function__(ufunc, (), inputs, keywords)
         if method not in _IMPLEMENTATIONS:
             raise cannot_compile(f"np.{ufunc.__name__}.{method}", _OUTSIDE)
-        return _IMPLEMENTATIONS[method](ufunc, *inputs, **keywords)
+        try:
+            return _IMPLEMENTATIONS[method](ufunc, *inputs, **keywords)
+        except TypeError:
+            refuse_keywords(f"np.{ufunc.__name__}", _IMPLEMENTATIONS[method], keywords)
+            raise
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function not in _IMPLEMENTATIONS:
             module = function.__module__.replace("numpy", "np")
             raise cannot_compile(f"{module}.{function.__name__}", _OUTSIDE)
-        return _IMPLEMENTATIONS[function](*args, **keywords)
+        try:
+            return _IMPLEMENTATIONS[function](*args, **keywords)
+        except TypeError:
+            refuse_keywords(f"np.{function.__name__}", _IMPLEMENTATIONS[function], keywords)
+            raise
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise cannot_compile(
@@ -271,13 +294,22 @@ class Traced:
     def __matmul__(self, other: Any) -> Any:
         return _IMPLEMENTATIONS[np.matmul](self, other)
 
+    def __rmatmul__(self, other: Any) -> Any:
+        return _IMPLEMENTATIONS[np.matmul](other, self)
+
+    def __pow__(self, exponent: Any) -> Any:
+        # NumPy's operator squares an array itself, which gives a bool array another dtype.
+        if type(exponent) is int and exponent == 2 and self.dtype == BOOL and self.shape:
+            return _IMPLEMENTATIONS["__call__"](np.square, self)
+        return _IMPLEMENTATIONS["__call__"](np.power, self, exponent)
+
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __rpow__, __ipow__ = _operators(np.power)[1:]
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
@@ -292,7 +324,14 @@ class Traced:
 
 
 def _method(function: Any) -> Callable[..., Any]:
-    return lambda *args, **keywords: _IMPLEMENTATIONS[function](*args, **keywords)
+    def method(*args: Any, **keywords: Any) -> Any:
+        try:
+            return _IMPLEMENTATIONS[function](*args, **keywords)
+        except TypeError:
+            refuse_keywords(f"np.{function.__name__}", _IMPLEMENTATIONS[function], keywords)
+            raise
+
+    return method
 
 
 for _name in _METHODS.split():

@@ -42,11 +42,11 @@ def _loop_dtypes(
     if getattr(np, name, None) is not ufunc or ufunc.signature:
         raise cannot_compile(f"the ufunc {name}", "Write it with NumPy's elementwise functions.")
     if name in _LOGICAL:
-        return (BOOL,) * ufunc.nargs
+        return tuple([BOOL] * ufunc.nargs)
     # NumPy mixes up the Python type and the dtype of the same name when it compares them.
     inputs = [kind[0] if isinstance(kind, tuple) else kind for kind in given]
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    loop = ufunc.resolve_dtypes(
+    loop: tuple[DType, ...] = ufunc.resolve_dtypes(
         (*inputs, *[None] * ufunc.nout), signature=signature, casting=casting
     )
     return tuple(map(supported, loop))
@@ -100,9 +100,17 @@ def deliver(
         raise TypeError(f"cannot cast the result from {result.dtype} to {out.dtype} ({casting})")
     result = cast(result, out.dtype)
     if where is not True:
-        result = elementwise("where", (node_of(trace, where, BOOL), result, out.node), out.dtype)
+        result = elementwise("where", (mask_of(trace, where), result, out.node), out.dtype)
     out.store(result)
     return out
+
+
+def mask_of(trace: Trace, where: Any) -> Node:
+    """A `where=` argument. NumPy converts a list or a scalar to bool, but never an array."""
+    mask = node_of(trace, where, None if isinstance(where, Traced | np.ndarray) else BOOL)
+    if mask.dtype != BOOL:
+        raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
+    return mask
 
 
 def elementwise(op: str, args: tuple[Node, ...], dtype: DType) -> Node:

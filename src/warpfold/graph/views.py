@@ -30,6 +30,21 @@ class View(NamedTuple):
         return node(self.op, (source,), source.dtype, self.shape, self.attribute)
 
 
+class Ravel(View):
+    """A reshape that NumPy copies unless the array is contiguous."""
+
+    __slots__ = ()
+
+
+class Bitcast(View):
+    """The same bits as the dtype in `attribute`."""
+
+    __slots__ = ()
+
+    def of(self, source: Node) -> Node:
+        return node("bitcast", (source,), self.attribute, self.shape)
+
+
 def sliced(slices: Slices) -> View:
     return View("slice", tuple(map(len, slices)), slices)
 
@@ -85,9 +100,11 @@ def basic_index(shape: Shape, key: Any) -> tuple[Slices, Shape]:
 
 
 def _basic_item(item: Any) -> Any:
-    if item is None or item is ... or isinstance(item, slice | float):
-        return item
+    if item is None or item is ... or isinstance(item, slice | float | np.floating | str):
+        return item  # NumPy refuses the ones that are no index.
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return operator.index(item)
+    if isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "iu":
         return operator.index(item)
     if isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
         raise cannot_compile(

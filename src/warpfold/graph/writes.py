@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Sequence
+
 import numpy as np
 
 from warpfold.graph import views
@@ -17,6 +20,8 @@ def written_through(trace: Trace, base: Node, view: View, value: Node) -> Node:
         return views.transposed(value.shape, np.argsort(view.attribute).tolist()).of(value)
     if view.op == "reshape":
         return View("reshape", base.shape).of(value)
+    if view.op == "bitcast":
+        return node("bitcast", (value,), base.dtype, base.shape)
     return with_slices_set(trace, base, view.attribute, value)
 
 
@@ -67,9 +72,10 @@ def _is_taken(trace: Trace, extent: int, taken: range) -> Node:
     return inside
 
 
-def reshape_surely_aliases(source: Node, view: View) -> bool:
+def reshape_surely_aliases(trace: Trace, source: Node, view: View) -> bool:
     """Whether NumPy's reshape would be a view. Where it might copy, a write has no one meaning."""
-    if views.squeezed(source.shape) == views.squeezed(view.shape):
+    is_ravel = isinstance(view, views.Ravel)
+    if views.squeezed(source.shape) == views.squeezed(view.shape) and not is_ravel:
         return True
 
     def is_flat(item: Node) -> bool:
@@ -80,7 +86,19 @@ def reshape_surely_aliases(source: Node, view: View) -> bool:
             return views.is_c_contiguous(item.shape, item.attribute[1], item.dtype.itemsize)
         return item.op != "transpose" or is_flat(item)
 
-    viewed = postorder([source], lambda item: item.args if item.op == "reshape" else ())
-    if any(item.op in ("slice", "broadcast") and not is_flat(item) for item in viewed):
+    def may_have_gaps(item: Node) -> bool:
+        return item.op in ("slice", "broadcast") and (is_ravel or not is_flat(item))
+
+    def looked_into(item: Node) -> Sequence[Node]:
+        return item.args if item.op in ("reshape", "transpose", "bitcast") else ()
+
+    earlier = collections.defaultdict(list)
+    for after, before in trace.writes:
+        earlier[after].append(before)
+
+    def laid_out_like(item: Node) -> Sequence[Node]:
+        return () if is_flat(item) else (*item.args, *earlier[item])
+
+    if any(map(may_have_gaps, postorder([source], looked_into))):
         return False
-    return all(map(keeps_c_order, postorder([source], lambda x: () if is_flat(x) else x.args)))
+    return all(map(keeps_c_order, postorder([source], laid_out_like)))

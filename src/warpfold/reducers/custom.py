@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph.dtypes import DType, supported
+from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import result_type, where
-from warpfold.graph.nodes import Node, constant
+from warpfold.graph.nodes import VIEWS, Node, constant, walk
 from warpfold.graph.trace import ConstantTrace, Trace
 from warpfold.graph.traced import Traced, node_of, traced
 from warpfold.reducers import laws
 from warpfold.reducers.algebra import Algebra, leaf
 from warpfold.reducers.base import BlockReducer, to_algebra
 from warpfold.reducers.block import Block, State
+
+_NUMBERS = (Traced, int, float, np.generic, np.ndarray)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +31,7 @@ class Reducer:
         identity: The state of no elements: a number, or a tuple of numbers.
         combine: Joins two states, the first holding the earlier elements. It must be associative.
         lift: Turns one element of each input into a state. By default they are the state.
-        finish: Turns the last state into the result. By default it is the result.
+        finish: Turns the last state into a result, or a tuple of them. By default it is the result.
         commutative: Whether `combine` may be given its operands in any order, which is faster.
 
     Each field of the state has the dtype `np.result_type(identity, lifted value)`.
@@ -65,6 +69,13 @@ class Reducer:
         )
 
 
+def _numbers(fields: tuple[Any, ...], source: str) -> tuple[Any, ...]:
+    for field in fields:
+        if not isinstance(field, _NUMBERS):
+            raise TypeError(f"{source} gives {field!r}, which is not a number")
+    return fields
+
+
 class _Operations:
     """A reducer's functions, with every state a tuple of the right length."""
 
@@ -79,7 +90,7 @@ class _Operations:
         return getattr(self._reducer.identity, "_make", tuple)(state)
 
     def _fields(self, state: Any, source: str) -> tuple[Any, ...]:
-        fields = tuple(state) if isinstance(state, tuple | list) else (state,)
+        fields = _numbers(tuple(state) if isinstance(state, tuple | list) else (state,), source)
         if len(fields) != len(self.identity):
             raise ValueError(
                 f"the reducer's identity has {len(self.identity)} field(s), "
@@ -147,7 +158,7 @@ def custom_algebra(
     def finish(state: State) -> State:
         nonlocal finished
         finished = operations.finish(state)
-        results = finished if isinstance(finished, tuple) else (finished,)
+        results = _numbers(finished if isinstance(finished, tuple) else (finished,), "finish")
         return tuple(traced(trace, result) for result in results)
 
     def pack(results: Sequence[Any]) -> Any:
@@ -155,7 +166,19 @@ def custom_algebra(
         return getattr(finished, "_make", tuple)(results) if is_tuple else results[0]
 
     whole = BlockReducer(fold, combine, finish, reducer.commutative)
-    return to_algebra(whole, trace, elements, (), is_masked=is_masked), trace.parameters, pack
+    algebra = to_algebra(whole, trace, elements, (), is_masked=is_masked)
+    _require_elementwise(algebra)
+    return algebra, trace.parameters, pack
+
+
+@functools.lru_cache(maxsize=256)
+def _require_elementwise(algebra: Algebra) -> None:
+    for source in walk((*algebra.block, *algebra.combine, *algebra.results)):
+        if source.shape or source.op in VIEWS or source.op == "reduce":
+            raise cannot_compile(
+                "a reduction or an array inside a reducer's function",
+                "Work on single numbers with elementwise functions, and keep several in a tuple.",
+            )
 
 
 def _dtypes(state: State) -> list[DType]:

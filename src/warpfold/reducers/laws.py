@@ -14,21 +14,27 @@ from warpfold.graph.trace import as_array
 Fields = Sequence[Any]
 
 _TRIALS = 512
+# Quarters make sums and products exact, and are few enough to tie.
+_NUMBERS = (np.arange(-16, 17) / 4, np.arange(-16, 17))
 
 
 def default_samples(lift: Callable[..., Any] | None, identity: Fields) -> list[list[Array]]:
     """Sets of samples to try in turn: floats, then integers for reducers that refuse floats."""
     if lift is None:
-        arity = len(identity)
-    elif isinstance(lift, np.ufunc):
+        return [[_in_domain_of(field, numbers) for field in identity] for numbers in _NUMBERS]
+    if isinstance(lift, np.ufunc):
         arity = lift.nin
     else:
         parameters = inspect.signature(lift).parameters.values()
         arity = sum(parameter.default is parameter.empty for parameter in parameters)
-    if lift is None and all(isinstance(field, bool | np.bool_) for field in identity):
-        return [[np.array([False, True])] * arity]
-    # Quarters make sums and products exact, and are few enough to tie.
-    return [[np.arange(-16, 17) / 4] * arity, [np.arange(-16, 17)] * arity]
+    return [[numbers] * arity for numbers in _NUMBERS]
+
+
+def _in_domain_of(field: Any, numbers: Array) -> Array:
+    """A bool or a NumPy integer in the identity says which values the field is meant for."""
+    if isinstance(field, bool | np.bool_):
+        return np.array([False, True])
+    return np.arange(-16, 17).astype(field.dtype) if isinstance(field, np.integer) else numbers
 
 
 def check(
@@ -84,21 +90,28 @@ def check(
             )
 
 
-def _agree(left: Array, right: Array) -> Array:
+def _finite_size(x: Array) -> Array:
+    return np.asarray(np.abs(np.nan_to_num(x.astype(float), posinf=0, neginf=0)))
+
+
+def _agree(left: Array, right: Array, *operands: Array) -> Array:
     if not is_float(left.dtype):
         return np.asarray(left == right)
+    epsilon = float(np.spacing(left.dtype.type(1)))
     # Half the digits: far above rounding, and far below a broken law.
-    tolerance = float(np.spacing(left.dtype.type(1))) ** 0.5
+    tolerance = epsilon**0.5
+    # Operands that cancel leave their own rounding errors in a small result.
+    floor = tolerance * np.median(_finite_size(left)) + epsilon * sum(map(_finite_size, operands))
     left, right = left.astype(float), right.astype(float)
-    floor = tolerance * np.median(np.abs(np.nan_to_num(left, posinf=0, neginf=0)))
-    return np.isclose(left, right, rtol=tolerance, atol=floor, equal_nan=True)
+    return np.asarray(np.isclose(left, right, rtol=tolerance, atol=floor, equal_nan=True))
 
 
 def _require(
     law: str, given: dict[str, Fields], left: dict[str, Fields], right: dict[str, Fields]
 ) -> None:
     (left_state,), (right_state,) = left.values(), right.values()
-    holds = np.all([_agree(*pair) for pair in zip(left_state, right_state, strict=True)], axis=0)
+    fields = zip(left_state, right_state, *given.values(), strict=True)
+    holds = np.all([_agree(*field) for field in fields], axis=0)
     if holds.all():
         return
 
