@@ -1,0 +1,130 @@
+"""What cannot be compiled, or would lose its meaning, raises an error that says what to do."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+
+import warpfold as wf
+
+#: The function, then words from the operation's name and from the way out.
+UNCOMPILABLE = [
+    (lambda x: np.median(x), "np.median", "apply it to the result"),
+    (lambda x: np.fft.fft(x), "np.fft.fft", "apply it to the result"),
+    (lambda x: x.sort(), "ndarray.sort", "apply it to the result"),
+    (lambda x: x.sum().item(), "ndarray.item", "apply it to the result"),
+    (lambda x: np.add.at(x, 0, 1), "np.add.at", "apply it to the result"),
+    (lambda x: np.subtract.reduce(x), "np.subtract.reduce", "wf.Reducer"),
+    (lambda x: np.frompyfunc(abs, 1, 1)(x), "ufunc abs", "elementwise"),
+    (lambda x: 1 if x.sum() > 0 else 2, "`if`", "np.where"),
+    (lambda x: max(x.sum(), 0), "max()", "np.maximum"),
+    (lambda x: math.sqrt(x.sum()), "Python number", "NumPy's functions"),
+    (lambda x: x[: x.argmax()], "Python number", "astype"),
+    (lambda x: f"{x.sum():.2f}", "Python number", "result"),
+    (lambda x: x[x > 0], "boolean indexing", "where="),
+    (lambda x: x[[0, 1]], "indexing with an array", "before the call"),
+    (lambda x: x[x.argmax()], "indexing with an array", "before the call"),
+    (lambda x: np.where(x), "np.where with one argument", "np.where(condition, x, y)"),
+    (lambda x: np.asarray(x), "np.asarray", "x.astype"),
+    (lambda x: np.array([x.min(), x.max()]), "np.array", "np.stack"),
+    (lambda x: wf.sum([x.min(), x.max()]), "np.array", "np.stack"),
+    (lambda x: x + [x[0], x[1]], "np.array", "np.stack"),  # noqa: RUF005
+    (lambda x: operator.isub(x, 1), "write to an argument", "x.copy()"),
+    (lambda x: operator.setitem(x.T[1:], 0, 1), "write to an argument", "x.copy()"),
+    (lambda x: np.exp(x, out=x), "write to an argument", "x.copy()"),
+    (lambda x: operator.iadd(np.zeros((2, 2)), x), "ordinary array", "np.zeros_like"),
+    (lambda x: x.sum(0, out=np.zeros(2)), "ordinary array", "np.zeros_like"),
+    (lambda x: np.add(x, 1, where=x > 0), "where= without out=", "np.where"),
+    (lambda x: x.view("u1"), "view of float64 as uint8", "before the call"),
+    (lambda x: x.ravel("K"), "order 'K'", "'C' or 'F'"),
+    (lambda x: x @ x, "product of matrices", "outside"),
+    (lambda x: np.linalg.norm(x, 2), "matrix norm", "np.linalg.norm"),
+    (lambda x: np.concatenate([x], out=x * 1), "np.concatenate with out=", "Leave"),
+    (lambda x: np.add(x, x, signature="dd->d"), "np.add with signature=", "Leave"),
+    (lambda x: x.dot(x[0], out=x[0] * 1), "np.dot with out=", "Leave"),
+]
+
+
+@pytest.mark.parametrize(("function", "operation", "remedy"), UNCOMPILABLE)
+def test_the_error_names_the_operation_the_line_and_a_way_out(function, operation, remedy):
+    x = np.ones((2, 2))
+    with pytest.raises(wf.TraceError) as caught:
+        wf.fuse(function)(x)
+    first, place, source, last = str(caught.value).splitlines()
+    assert first.startswith("cannot compile")
+    assert operation in first
+    assert place.endswith(f"{__file__}:{function.__code__.co_firstlineno}")
+    assert "lambda x:" in source
+    assert remedy in last
+    assert (x == 1).all()
+
+
+def test_a_traced_value_cannot_outlive_its_call():
+    kept = []
+    wf.fuse(kept.append)(np.ones(3))
+    for use in (lambda: kept[0] + 1, lambda: wf.sum(kept[0])):
+        with pytest.raises(wf.TraceError, match="from another call"):
+            use()
+    with pytest.raises(wf.TraceError, match="from another call"):
+        wf.fuse(lambda x: kept[0])(np.ones(3))
+
+
+class Tensor:
+    requires_grad = True
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones(3)
+
+
+ROUTES = {
+    "direct": wf.sum,
+    "in a list": lambda value: wf.sum([value, value]),
+    "mask": lambda value: wf.sum(np.ones(3), where=value),
+    "reducer input": lambda value: wf.reduce((value,), wf.Reducer(identity=0, combine=np.add)),
+    "argument": wf.fuse(lambda value: value.sum()),
+    "nested argument": lambda value: wf.fuse(lambda d: d["x"].sum())({"x": value}),
+    "closure": lambda value: wf.fuse(lambda x: (x + value).sum())(np.ones(3)),
+    "closure in where": lambda value: wf.fuse(lambda x: np.where(x, value, 0))(np.ones(3)),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.ma.array([True] * 3, mask=[0, 1, 0]), "masked arrays"), (Tensor(), r"detach\(\)")],
+    ids=["masked", "tensor"],
+)
+def test_no_mask_or_gradient_is_dropped(route, value, message):
+    with pytest.raises(TypeError, match=message):
+        ROUTES[route](value)
+
+
+def test_a_masked_out_is_refused():
+    with pytest.raises(TypeError, match="masked arrays"):
+        wf.sum(np.ones((2, 3)), 0, out=np.ma.zeros(3))
+
+
+@pytest.mark.parametrize("dtype", ["c8", "O", "U1", "m8[s]", "M8[s]", "i4, f4"])
+def test_unsupported_dtypes(dtype):
+    for call in (
+        lambda: wf.sum(np.zeros(3, dtype)),
+        lambda: wf.sum(np.zeros(3), dtype=dtype),
+        lambda: wf.fuse(lambda x: x.astype(dtype))(np.zeros(3)),
+    ):
+        with pytest.raises(TypeError, match="is not supported"):
+            call()
+
+
+def test_a_complex_scalar():
+    with pytest.raises(TypeError, match="complex128 is not supported"):
+        wf.fuse(lambda x: x * 1j)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("args", "keywords", "message"),
+    [((), {}, "missing"), ((1,), {"axes": 0}, "axes"), ((1, 0), {"axis": 0}, "multiple values")],
+)
+def test_bad_arguments_name_the_function(args, keywords, message):
+    with pytest.raises(TypeError, match=rf"^nansum\(\).*{message}"):
+        wf.nansum(*args, **keywords)

@@ -1,0 +1,24 @@
+"""Keeps the tests repeatable, and apart from the user's settings and kernel cache."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("exact")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARPFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        patch.delenv("WARPFOLD_DEVICE", raising=False)
+        patch.delenv("WARPFOLD_NUM_THREADS", raising=False)
+        yield
