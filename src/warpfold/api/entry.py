@@ -1,48 +1,44 @@
-"""Makes a function of traced arrays callable on NumPy arrays too."""
+"""Makes a function of traced arrays callable on NumPy arrays too, and quick to call again."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.api.staging import Staged, holds_traced, map_leaves, stage
+from warpfold.api.staging import Staged, stage, traced_leaves
 from warpfold.graph import views
-from warpfold.graph.dtypes import supported
-from warpfold.graph.nodes import constant
+from warpfold.graph.dtypes import Array, supported
+from warpfold.graph.nodes import Node, constant
 from warpfold.graph.trace import Trace, as_array
-from warpfold.graph.traced import Traced, implements, trace_of, traced
+from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
 from warpfold.runtime.program import Program
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Keywords = dict[str, Any]
 
-# Floats stay out of keys, since 0.0 == -0.0.
-_KEY_TYPES = frozenset((int, bool, str, type(None)))
+# Floats stay out of keys, since 0.0 == -0.0, and arrays, since they change.
+_KEY_TYPES = frozenset((int, bool, str, type(None), type))
 _REMEMBERED_CALLS = 256
 
 
-def _key(value: Any) -> Hashable:
-    """Equal only for arguments that mean the same. Raises TypeError if it cannot promise that."""
-    kind = type(value)
-    if kind in _KEY_TYPES or kind is type or isinstance(value, np.dtype):
-        return kind, value
-    if kind is tuple or kind is list:
-        return kind, *map(_key, value)
-    raise TypeError
+class Inputs(tuple[Any, ...]):
+    """Several arrays in the place of the first argument."""
 
 
 def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
     """The decorated function gets its first argument traced, and `out` traced or None.
 
-    Inside `fuse` it also stands in for the given NumPy functions.
+    Inside `fuse` it also stands in for the given NumPy functions. A small call must cost little
+    more than one look-up, so what a call recorded is remembered and not traced again.
     """
 
     def decorate(function: Function) -> Function:
         first_name, *names = function.__code__.co_varnames[: function.__code__.co_argcount]
-        # A small call must cost little more than one look-up, so it is not traced again.
-        remembered: dict[Hashable, tuple[Staged, Program]] = {}
+        programs: dict[Any, tuple[Staged, Program]] = {}
+        recordings: dict[Any, tuple[Node, list[Array], list[tuple[Node, str]]]] = {}
 
         @functools.wraps(function)
         def call(*args: Any, **keywords: Any) -> Any:
@@ -51,30 +47,42 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
                     return function(**keywords)  # Python names the missing argument.
                 args = (keywords.pop(first_name),)
             first, key = args[0], None
+            rest = _key((*args[1:], *keywords.values())) if keywords or len(args) > 1 else ()
             if type(first) is Traced:
-                return function(*args, **keywords)
-            if type(first) is np.ndarray:
-                try:
-                    rest = _key((*args[1:], *keywords.items())) if keywords or args[1:] else None
-                    key = (first.shape, first.strides, first.dtype, len(args), rest)
-                except TypeError:
-                    pass
-            if known := remembered.get(key):
-                staged, program = known
-                return staged.run(program, [first, *staged.arrays])
+                if rest is None:
+                    return function(*args, **keywords)
+                return in_trace(first, args, keywords, rest)
+            if type(first) is np.ndarray and rest is not None:
+                key = (first.shape, first.strides, first.dtype, rest, *keywords)
+                if known := programs.get(key):
+                    return known[0].run(known[1], [first, *known[0].arrays])
             if len(args) > 1 + len(names) or keywords.keys() & names[: len(args) - 1]:
                 return function(*args, **keywords)  # Python names the surplus argument.
-            keywords.update(zip(names, args[1:], strict=False))
-            if holds_traced((first, keywords)):
-                return _join_trace(function, first, keywords)
-            out = keywords.get("out")
+            return on_arrays(first, keywords | dict(zip(names, args[1:], strict=False)), key)
+
+        def in_trace(first: Traced, args: Sequence[Any], keywords: Keywords, rest: Any) -> Any:
+            trace = first.trace
+            slot, checked = len(trace.arrays), len(trace.checks)
+            key = (node_of(trace, first), slot, rest, *keywords)
+            if known := recordings.get(key):
+                trace.arrays += known[1]
+                trace.checks += known[2]
+                return Traced(trace, known[0])
+            result = function(*args, **keywords)
+            if type(result) is Traced and type(trace) is Trace:
+                recorded = (result.node, trace.arrays[slot:], trace.checks[checked:])
+                _remember(recordings, key, recorded)
+            return result
+
+        def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
+            if joined := trace_of(*traced_leaves((first, keywords))):
+                return function(_each_input(lambda x: traced(joined, x), first), **keywords)
             staged = stage(lambda trace: _record(function, trace, first, keywords))
             program = staged.program()
             if key is not None:
-                if len(remembered) >= _REMEMBERED_CALLS:
-                    remembered.clear()
-                remembered[key] = staged._replace(arrays=staged.arrays[1:]), program
+                _remember(programs, key, (staged._replace(arrays=staged.arrays[1:]), program))
             result = staged.run(program, staged.arrays)
+            out = keywords.get("out")
             if out is None:
                 return result
             # Only now is `out` written, so it may overlap an input and no error half-writes it.
@@ -88,25 +96,32 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-class Inputs(tuple[Any, ...]):
-    """Several arrays in the place of the first argument."""
+def _key(values: Sequence[Any]) -> tuple[Any, ...] | None:
+    """Equal only for arguments that mean the same; None where that cannot be promised."""
+    key: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            value = _key(value)
+            if value is None:
+                return None
+        elif kind not in _KEY_TYPES and not isinstance(value, np.dtype):
+            return None
+        key += kind, value
+    return tuple(key)
+
+
+def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memory) >= _REMEMBERED_CALLS:
+        memory.clear()
+    memory[key] = value
 
 
 def _each_input(convert: Callable[[Any], Traced], first: Any) -> Any:
     return Inputs(map(convert, first)) if isinstance(first, Inputs) else convert(first)
 
 
-def _join_trace(function: Callable[..., Any], first: Any, keywords: dict[str, Any]) -> Any:
-    leaves: list[Any] = []
-    map_leaves(lambda leaf: leaves.append(leaf) or leaf, (first, keywords))
-    trace = trace_of(*leaves)
-    assert trace is not None
-    return function(_each_input(lambda x: traced(trace, x), first), **keywords)
-
-
-def _record(
-    function: Callable[..., Any], trace: Trace, first: Any, keywords: dict[str, Any]
-) -> Any:
+def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Keywords) -> Any:
     def argument(value: Any) -> Traced:
         return Traced(trace, trace.argument(value), is_argument=True)
 

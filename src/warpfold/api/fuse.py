@@ -26,7 +26,7 @@ class Fused(Generic[Parameters, Result]):
         self._function = function
 
     def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        if holds_traced(args) or (keywords and holds_traced(keywords)):
+        if holds_traced((*args, *keywords.values())):
             return self._function(*args, **keywords)
         staged = stage_call(self._function, args, keywords)
         return cast(Result, staged.run(staged.program(), staged.arrays))

@@ -1,8 +1,14 @@
-"""Traces a function on concrete arguments, and runs what it recorded."""
+"""Traces a function on concrete arguments, and runs what it recorded.
+
+All this happens on every call, so the common shapes of arguments and results take short cuts.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import copy
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,41 +20,53 @@ from warpfold.graph.traced import Traced, node_of
 from warpfold.runtime.program import Program, program_for
 
 _PLAIN = frozenset((int, float, bool, str, type(None)))
+_LEAVES = _PLAIN | {np.ndarray, Traced, object}
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
-#: Marks the place of a kernel's result in what a function returned.
-_RESULT = object()
+#: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
+_RESULT, _ALL_RESULTS = object(), object()
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Apply a function to everything inside nested tuples, lists and dicts."""
+    """Apply a function to everything inside nested tuples, lists, dicts and dataclasses.
+
+    A container in which nothing changes is not copied.
+    """
+    if type(tree) in _LEAVES:
+        return function(tree)
     if isinstance(tree, tuple | list):
         items = [map_leaves(function, item) for item in tree]
-        unchanged = all(map(lambda new, old: new is old, items, tree))
+        unchanged = all(map(operator.is_, items, tree))
         return tree if unchanged else getattr(tree, "_make", type(tree))(items)
     if isinstance(tree, dict):
-        mapped = {key: map_leaves(function, item) for key, item in tree.items()}
-        return tree if all(mapped[key] is item for key, item in tree.items()) else mapped
-    return function(tree)
+        parts, set_part = tree, operator.setitem
+    elif dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        parts = {field.name: getattr(tree, field.name, None) for field in dataclasses.fields(tree)}
+        set_part = object.__setattr__  # type: ignore[assignment]
+    else:
+        return function(tree)
+    rebuilt = tree
+    for name, part in parts.items():
+        if (mapped := map_leaves(function, part)) is not part:
+            rebuilt = copy.copy(tree) if rebuilt is tree else rebuilt
+            set_part(rebuilt, name, mapped)
+    return rebuilt
 
 
-def holds_traced(tree: Any) -> bool:
-    if isinstance(tree, dict):
-        tree = tuple(tree.values())
-    return any(map(holds_traced, tree)) if isinstance(tree, tuple | list) else type(tree) is Traced
+def traced_leaves(tree: Any) -> list[Traced]:
+    found = []
+
+    def note(leaf: Any) -> Any:
+        if type(leaf) is Traced:
+            found.append(leaf)
+        return leaf
+
+    map_leaves(note, tree)
+    return found
 
 
-def traced_arguments(trace: Trace, arguments: Any) -> Any:
-    """Arrays become traced arguments. Anything else reaches the function as it is."""
-
-    def convert(value: Any) -> Any:
-        if type(value) is not np.ndarray:
-            if type(value) in _PLAIN or isinstance(value, np.generic | type):
-                return value
-            if not any(hasattr(type(value), protocol) for protocol in _ARRAY_PROTOCOLS):
-                return value
-        return Traced(trace, trace.argument(value), is_argument=True)
-
-    return map_leaves(convert, arguments)
+def holds_traced(values: Sequence[Any]) -> bool:
+    kinds = set(map(type, values))
+    return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values))
 
 
 class Staged(NamedTuple):
@@ -65,13 +83,19 @@ class Staged(NamedTuple):
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         values = program(arrays)
-        for message, failed in zip(self.errors[::-1], reversed(values), strict=False):
-            if failed:
-                raise ValueError(message)
+        if self.errors:
+            flags = values[-len(self.errors) :]
+            del values[-len(self.errors) :]
+            for message, failed in zip(self.errors, flags, strict=True):
+                if failed:
+                    raise ValueError(message)
         if self.structure is _RESULT:
             return values[0] if values[0].ndim else values[0][()]
-        results: Iterator[Any] = (value if value.ndim else value[()] for value in values)
-        return map_leaves(lambda leaf: next(results) if leaf is _RESULT else leaf, self.structure)
+        results = [value if value.ndim else value[()] for value in values]
+        if self.structure is _ALL_RESULTS:
+            return tuple(results)
+        pending = iter(results)
+        return map_leaves(lambda leaf: next(pending) if leaf is _RESULT else leaf, self.structure)
 
 
 def stage(record: Callable[[Trace], Any]) -> Staged:
@@ -85,18 +109,38 @@ def stage(record: Callable[[Trace], Any]) -> Staged:
         return _RESULT
 
     try:
-        structure = map_leaves(collect, record(trace))
+        returned = record(trace)
+        if type(returned) is tuple and set(map(type, returned)) == {Traced}:
+            outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
+        else:
+            structure = map_leaves(collect, returned)
     finally:
         trace.close()
-    outputs += [flag for flag, _ in trace.checks]
-    return Staged(trace.arrays, tuple(outputs), [text for _, text in trace.checks], structure)
+    errors = []
+    for flag, message in trace.checks:
+        outputs.append(flag)
+        errors.append(message)
+    return Staged(trace.arrays, tuple(outputs), errors, structure)
 
 
 def stage_call(
     function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Staged:
+    """Arrays become traced arguments. Anything else reaches the function as it is."""
+
     def record(trace: Trace) -> Any:
-        named = traced_arguments(trace, keywords) if keywords else keywords
-        return function(*traced_arguments(trace, args), **named)
+        def convert(value: Any) -> Any:
+            if type(value) is np.ndarray or _is_other_array(value):
+                return Traced(trace, trace.argument(value), is_argument=True)
+            return value
+
+        named = map_leaves(convert, keywords) if keywords else keywords
+        return function(*[map_leaves(convert, value) for value in args], **named)
 
     return stage(record)
+
+
+def _is_other_array(value: Any) -> bool:
+    if type(value) in _PLAIN or isinstance(value, np.generic | type):
+        return False
+    return any(hasattr(type(value), protocol) for protocol in _ARRAY_PROTOCOLS)

@@ -16,6 +16,7 @@ Index = Value | int
 
 # Up to this many bytes between lanes, loading whole vectors and shuffling beats a load per lane.
 _SHUFFLED_PITCH = 16
+_CACHE_LINE = 64
 
 
 def memref_type(operand: Operand) -> MemRefType:
@@ -72,6 +73,13 @@ class Accessor:
             return
         for lane, element in enumerate(build.unstack(value)):
             build.emit(memref.StoreOp(element, self.base, advanced(offset, lane, stride)))
+
+    def lines(self, lanes: int, stride: Index) -> range:
+        """Enough lanes of a vector to touch each of its cache lines."""
+        if not isinstance(stride, int):
+            return range(lanes)
+        pitch = abs(stride) * (1 if self.operand.is_irregular else self.operand.dtype.itemsize)
+        return range(0, lanes, max(_CACHE_LINE // pitch, 1) if pitch else lanes)
 
     def prefetch(self, offset: Value) -> None:
         build.emit(memref.PrefetchOp(self.base, offset))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index
+from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor, Frame
 from warpfold.generate.scope import Level, Scope
 from warpfold.generate.sweep import Extent, apply_binary, sweep
@@ -14,8 +15,8 @@ from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.core import Value
 from warpfold.ir.dialects import func, memref, vector
-from warpfold.ir.types import MemRefType, i64
-from warpfold.plan.kernel import Kernel, Stage, sweeps
+from warpfold.ir.types import MemRefType, VectorType, i64
+from warpfold.plan.kernel import Kernel, state_leaves, sweeps
 from warpfold.reducers.algebra import Fold
 
 
@@ -23,9 +24,10 @@ def generate(kernel: Kernel, name: str) -> func.FuncOp:
     frame = Frame(kernel, name)
     with build.at_end_of(frame.function.body):
         item = _Item(frame)
-        for number, stage in enumerate(kernel.stages):
-            item.run_stage(number, stage)
-        item.store_results()
+        if None in kernel.extents[kernel.kept_count :]:
+            item.run_block_by_block()
+        else:
+            item.run_single_block()
         build.emit(func.ReturnOp())
     return frame.function
 
@@ -43,9 +45,7 @@ class _Item:
         self._frame, self._kernel = frame, frame.kernel
         self._cursor, self._strip_length = self._locate()
         self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, frame.levels())
-        self._states = [
-            [self._allocate(field) for field in stage.block] for stage in self._kernel.stages
-        ]
+        self._states: list[list[Value]] = []
 
     def _allocate(self, field: Node) -> Value:
         type_ = MemRefType((self._kernel.capacity,), casts.stored_type(field.dtype))
@@ -70,7 +70,7 @@ class _Item:
 
     def _uniform_leaf(self, source: Node) -> Value:
         if source.op == "load":
-            number = source.attribute
+            number: int = source.attribute
             return self._frame.accessors[number].load_scalar(self._cursor.offsets[number])
         assert source.op == "block_step" and self._kernel.index_operand is not None
         return _as_int64(self._frame.accessors[self._kernel.index_operand].strides[-1])
@@ -116,6 +116,8 @@ class _Item:
                 stage, field = source.attribute
                 return self._load_state(stage, field, slot)
             if source.op == "first":
+                if self._frame.extents[-1] == 0:
+                    return build.constant(0, VectorType(scope.shape, element_type(source.dtype)))
                 return scope.nested(Level.ELEMENT, scope.shape, leaf).values(source.args)[0]
             number = source.attribute if source.op == "load" else self._kernel.index_operand
             assert number is not None
@@ -129,21 +131,45 @@ class _Item:
         dtype = self._kernel.stages[stage].block[field].dtype
         return casts.from_stored(build.emit(load).result, dtype)
 
-    def run_stage(self, number: int, stage: Stage) -> None:
-        with self._each_block() as (block, extent, is_first):
-            block_scope = self._uniform.nested(
-                Level.BLOCK, (), lambda _: _as_int64(extent.rows) * _as_int64(extent.span)
-            )
-            with self._each_tile(block) as (cursor, slot):
-                tile = self._tile_scope(block_scope, cursor, slot)
-                for at, group in enumerate(sweeps(stage)):
-                    folds = [Fold.of(source) for source in group]
-                    stores = () if at else stage.stores
-                    states = sweep(folds, stores, self._uniform, tile, cursor, extent)
-                    for fold, state in zip(folds, states, strict=True):
-                        tile.bind(fold.fields(), state)
-                if stage.block:
-                    self._merge(number, tile.values(stage.block), slot, is_first)
+    def _block_scope(self, extent: Extent) -> Scope:
+        return self._uniform.nested(
+            Level.BLOCK, (), lambda _: _as_int64(extent.rows) * _as_int64(extent.span)
+        )
+
+    def _fold_block(self, number: int, tile: Scope, cursor: Cursor, extent: Extent) -> list[Value]:
+        """One stage's state for one block and tile."""
+        stage = self._kernel.stages[number]
+        for at, group in enumerate(sweeps(stage)):
+            folds = [Fold.of(source) for source in group]
+            stores = () if at else stage.stores
+            prefetch = not at and number == self._kernel.prefetching_stage
+            states = sweep(folds, stores, self._uniform, tile, cursor, extent, prefetch)
+            for fold, state in zip(folds, states, strict=True):
+                tile.bind(fold.fields(), state)
+        return tile.values(stage.block)
+
+    def run_single_block(self) -> None:
+        """With nothing to merge, a tile goes through every stage in registers."""
+        extent = Extent(*self._frame.extents[-2:])
+        block = self._block_scope(extent)
+        with self._each_tile(self._cursor) as (cursor, slot):
+            tile = self._tile_scope(block, cursor, slot)
+            for number, stage in enumerate(self._kernel.stages):
+                state = self._fold_block(number, tile, cursor, extent)
+                tile.bind(state_leaves(number, stage.block), state)
+            self._store_results(tile, cursor)
+
+    def run_block_by_block(self) -> None:
+        for number, stage in enumerate(self._kernel.stages):
+            self._states.append([self._allocate(field) for field in stage.block])
+            with self._each_block() as (start, extent, is_first):
+                block = self._block_scope(extent)
+                with self._each_tile(start) as (cursor, slot):
+                    tile = self._tile_scope(block, cursor, slot)
+                    if state := self._fold_block(number, tile, cursor, extent):
+                        self._merge(number, state, slot, is_first)
+        with self._each_tile(self._cursor) as (cursor, slot):
+            self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
     def _merge(self, number: int, state: Sequence[Value], slot: Value, is_first: Value) -> None:
         def with_earlier_blocks() -> list[Value]:
@@ -154,9 +180,6 @@ class _Item:
         for value, buffer in zip(merged, self._states[number], strict=True):
             build.emit(vector.StoreOp(casts.to_stored(value), buffer, slot))
 
-    def store_results(self) -> None:
-        if self._kernel.stores:
-            with self._each_tile(self._cursor) as (cursor, slot):
-                tile = self._tile_scope(self._uniform, cursor, slot)
-                for number, value in self._kernel.stores:
-                    cursor.store_lanes(number, *tile.values([value]))
+    def _store_results(self, tile: Scope, cursor: Cursor) -> None:
+        for number, value in self._kernel.stores:
+            cursor.store_lanes(number, *tile.values([value]))

@@ -91,8 +91,12 @@ class Cursor(NamedTuple):
         lanes, width = kernel.lanes, kernel.span_lanes
         lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
         span = self.frame.extents[-1]
-        is_unrolled = isinstance(span, int) and isinstance(along, int)
-        if is_unrolled and accessor.can_load_interleaved(lane_stride, span_stride, span):
+        if (
+            width == 1
+            and isinstance(span, int)
+            and isinstance(along, int)
+            and accessor.can_load_interleaved(lane_stride, span_stride, span)
+        ):
             return accessor.load_interleaved(self.offsets[number], span, lanes, along)
         offset = advanced(self.offsets[number], along, span_stride)
         if width == 1:
@@ -105,6 +109,19 @@ class Cursor(NamedTuple):
             starts = (advanced(offset, lane, lane_stride) for lane in range(lanes))
             rows = [accessor.load(start, span_stride, width) for start in starts]
         return build.stack(rows)
+
+    def prefetch_tile(self, along: Index) -> None:
+        """Ask for the cache lines of the tile that lies each operand's `ahead` further on."""
+        kernel = self.frame.kernel
+        for offset, accessor in zip(self.offsets, self.frame.accessors, strict=True):
+            if not accessor.operand.is_prefetched:
+                continue
+            start = advanced(offset, along, accessor.strides[-1]) + accessor.ahead
+            rows = accessor.lines(kernel.lanes, accessor.strides[kernel.lane_axis])
+            for lane in rows:
+                row = advanced(start, lane, accessor.strides[kernel.lane_axis])
+                for step in accessor.lines(kernel.span_lanes, accessor.strides[-1]):
+                    accessor.prefetch(advanced(row, step, accessor.strides[-1]))
 
     def store_lanes(self, number: int, value: Value) -> None:
         accessor = self.frame.accessors[number]

@@ -10,6 +10,7 @@ from warpfold.generate.access import Index
 from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
 from warpfold.generate.scope import Level, Scope
+from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.core import Value
@@ -18,7 +19,7 @@ from warpfold.lower.lanes import reduce_rows
 from warpfold.plan.kernel import Store
 from warpfold.reducers.algebra import Fold
 
-# An addition takes three or four cycles, so this many chains for each fold keep a core busy.
+# A float addition takes three or four cycles, so this many chains for each fold keep a core busy.
 _CHAINS = 4
 
 
@@ -48,6 +49,7 @@ def sweep(
     tile: Scope,
     cursor: Cursor,
     extent: Extent,
+    prefetch: bool,
 ) -> list[list[Value]]:
     """The state of each fold over the block, as vectors along the tile's lanes."""
     frame, kernel = cursor.frame, cursor.frame.kernel
@@ -59,7 +61,7 @@ def sweep(
         values = iter(flat)
         return [list(itertools.islice(values, len(fold.identity))) for fold in folds]
 
-    def step(row: Cursor, along: Index, repeated: Value | None, flat: list[Value]) -> list[Value]:
+    def step(row: Cursor, along: Index, repeated: Index | None, flat: list[Value]) -> list[Value]:
         """Take in one tile, but for its first `repeated` elements of each row."""
 
         def leaf(source: Node) -> Value:
@@ -71,6 +73,8 @@ def sweep(
                 return build.constant(1, VectorType(shape, i1))
             return _counting_from(0 - repeated, shape, None) >= 0
 
+        if prefetch and repeated is None:
+            row.prefetch_tile(along)
         scope = tile.nested(Level.ELEMENT, shape, leaf)
         terms = [scope.values(fold.term) for fold in folds]
         for number, value in stores:
@@ -81,8 +85,9 @@ def sweep(
     def sweep_row(row: Cursor, flat: list[Value]) -> list[Value]:
         span = extent.span
         if isinstance(span, int):
-            for along in range(span):
-                flat = step(row, along, None, flat)
+            for start in range(0, span, width):
+                along = min(start, span - width)
+                flat = step(row, along, start - along or None, flat)
             return flat
         whole = span & -width
         flat = build.for_loop(0, whole, width, flat, lambda at, x: step(row, at, None, x))
@@ -125,7 +130,8 @@ class _Accumulator:
         if len(tile) == 2 and fold.commutative:
             # A wide state takes a tile in slices, which costs the same and spares registers.
             register = vector_bytes // max(field.dtype.itemsize for field in fold.identity)
-            chains = 1 << ((_CHAINS - 1) // tile[0]).bit_length()
+            is_slow = any(is_float(field.dtype) for field in fold.identity)
+            chains = 1 << ((_CHAINS - 1) // tile[0]).bit_length() if is_slow else 1
             self._shape = (tile[0], min(tile[1], register * chains))
 
     def start(self) -> list[Value]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpfold.graph.dtypes import DType
-from warpfold.graph.nodes import Node, walk
+from warpfold.graph.nodes import Node, node, walk
 from warpfold.reducers.algebra import Nodes
 
 #: An operand's number, and what to write to it.
@@ -56,6 +56,8 @@ class Kernel(NamedTuple):
     operands: tuple[Operand, ...]
     #: The coordinates that give argmin and argmax their index.
     index_operand: int | None
+    #: The stage whose first sweep asks for operands ahead of time.
+    prefetching_stage: int
     stages: tuple[Stage, ...]
     #: Results with one element for each kept position.
     stores: tuple[Store, ...]
@@ -74,6 +76,10 @@ class Sizes(NamedTuple):
     stream_tiles: int
     block_rows: int
     block_span: int
+
+
+def state_leaves(stage: int, fields: Nodes) -> Nodes:
+    return tuple(node("state", (), x.dtype, (), (stage, at)) for at, x in enumerate(fields))
 
 
 def sweeps(stage: Stage) -> list[list[Node]]:

@@ -9,7 +9,8 @@ from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.kernel import Kernel, Operand
 from warpfold.plan.nest import Nest
 from warpfold.plan.split import Rest
-from warpfold.plan.tiling import SHORT, Tiling, work_of
+from warpfold.plan.tiling import SHORT, Tiling
+from warpfold.plan.work import work_of
 
 
 class Launch(NamedTuple):
@@ -50,7 +51,7 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
             else None
             for at, stride in enumerate(strides)
         )
-        prefetched = number in nest.streamed and bool(_ahead(nest, tiling, number))
+        prefetched = bool(_ahead(nest, tiling, number))
         return Operand(buffer.dtype, fixed, is_stored, buffer.is_swapped, is_irregular, prefetched)
 
     return Kernel(
@@ -63,14 +64,18 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         capacity=tiling.capacity,
         operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
         index_operand=nest.index_operand,
+        prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
         stages=nest.stages,
         stores=nest.stores,
     )
 
 
 def _ahead(nest: Nest, tiling: Tiling, number: int) -> int:
-    """How far ahead of a block its operand is prefetched, in bytes."""
-    return 0
+    """How far ahead an operand is prefetched, in bytes; 0 for not at all."""
+    if tiling.prefetch is None or number not in nest.streamed:
+        return 0
+    axis, steps = tiling.prefetch
+    return steps * axis.strides[number]
 
 
 def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
@@ -111,7 +116,7 @@ def launch_rest(main: Launch, rest: Rest) -> Launch:
     # Where the lanes were chunks, each now does the same work and stores the same state.
     one_chunk = main.nest.unit_axis(tiling.lanes if tiling.lane.shortest else 1)
     kept = tuple(one_chunk if axis.shortest else axis for axis in tiling.kept)
-    reduced = tuple(x._replace(extent=rest.extent) if x.shortest else x for x in tiling.reduced)
+    reduced = tuple(x._replace(extent=rest.extents.get(x, x.extent)) for x in tiling.reduced)
     if tiling.lane.shortest:
         sizes = sizes._replace(strip_count=1)
     nest = replace(main.nest, kept=kept, reduced=reduced, offsets=rest.offsets)

@@ -16,7 +16,7 @@ class Axis(NamedTuple):
     extent: int
     #: In bytes, for each operand.
     strides: tuple[int, ...]
-    #: Set if the kernel will also run with another extent here, which is at least this.
+    #: Set where one kernel must serve other extents and strides too: the least such extent.
     shortest: int | None = None
 
 
@@ -68,9 +68,8 @@ class Nest:
         return sum(self.buffers[number].dtype.itemsize for number in self.streamed) or 8
 
     def pitch(self, axis: Axis) -> float:
-        """How far a step along the axis moves in memory, averaged over the operands by size."""
-        pairs = zip(axis.strides, self.footprints, strict=True)
-        return sum(abs(stride) * size for stride, size in pairs) / max(sum(self.footprints), 1)
+        """How far a step along the axis moves in memory, averaged over the streamed operands."""
+        return sum(abs(axis.strides[n]) for n in self.streamed) / max(len(self.streamed), 1)
 
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))

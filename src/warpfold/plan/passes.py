@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from warpfold.graph.nodes import Node, node, substitute, walk
+from warpfold.graph.nodes import Node, substitute, walk
 from warpfold.plan.jobs import COORDINATES, Access, Job, can_loop_together
-from warpfold.plan.kernel import Stage, Store
+from warpfold.plan.kernel import Stage, Store, state_leaves
 from warpfold.plan.layout import Layout, common_factors
 from warpfold.plan.nest import Axis, Nest
 from warpfold.reducers.algebra import Algebra, Nodes, leaf, leaves, product
@@ -153,10 +153,7 @@ class Pass:
 def _fused(parts: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra:
     """The product of a stage's reducers, with one result each, in terms of the stage's state."""
     whole = product([(x._replace(results=(x.results[n],)), args) for x, n, args in parts])
-    states = {
-        own: node("state", (), own.dtype, (), (stage, own.attribute))
-        for own in leaves("left", whole.block)
-    }
+    states = dict(zip(leaves("left", whole.block), state_leaves(stage, whole.block), strict=True))
     return whole._replace(results=substitute(whole.results, states))
 
 

@@ -11,7 +11,7 @@ from warpfold.plan.launch import Launch, launch, launch_rest, specialise
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, group_into_passes
 from warpfold.plan.split import split
-from warpfold.plan.tiling import Tiling, tile
+from warpfold.plan.tiling import Machine, tile
 
 
 class PlannedPass(NamedTuple):
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
         return [launch for planned in self.passes for launch in planned.launches]
 
 
-def make_plan(outputs: Sequence[Node], vector_bytes: int) -> Plan:
+def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
     jobs, buffers = cut_into_jobs(outputs)
     passes = group_into_passes(jobs)
     needed_elsewhere = {
@@ -41,19 +41,18 @@ def make_plan(outputs: Sequence[Node], vector_bytes: int) -> Plan:
         if other not in x.stage_of
     }
     nests = [(group, group.nest(needed_elsewhere)) for group in passes]
-    planned = [PlannedPass(x, nest, _launches(nest, vector_bytes)) for x, nest in nests if nest.m]
+    planned = [PlannedPass(x, nest, _launches(nest, machine)) for x, nest in nests if nest.m]
     return Plan(planned, buffers)
 
 
-def _launches(nest: Nest, vector_bytes: int) -> list[Launch]:
-    def whole(nest: Nest, tiling: Tiling | None = None) -> Launch:
-        tiling = tiling or tile(nest, vector_bytes)
-        return launch(specialise(nest, tiling, vector_bytes), nest, tiling)
+def _launches(nest: Nest, machine: Machine) -> list[Launch]:
+    def whole(nest: Nest) -> Launch:
+        tiling = tile(nest, machine)
+        return launch(specialise(nest, tiling, machine.vector_bytes), nest, tiling)
 
-    tiling = tile(nest, vector_bytes)
-    parts = split(nest, tiling)
+    parts = split(nest, tile(nest, machine._replace(cores=1)))
     if parts is None:
-        return [whole(nest, tiling)]
+        return [whole(nest)]
     main = whole(parts.chunks)
     rest = [launch_rest(main, parts.rest)] if parts.rest else []
     return [main, *rest, whole(parts.merge)]

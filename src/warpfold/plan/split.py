@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 from warpfold.graph.nodes import node, walk
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import Stage, Store, expressions
+from warpfold.plan.kernel import Stage, Store, expressions, state_leaves
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.tiling import STREAMS, Tiling, work_of
+from warpfold.plan.tiling import STREAMS, Tiling
+from warpfold.plan.work import work_of
 from warpfold.reducers.algebra import leaf
 
-# Enough to balance 64 cores. Fixed, so that results do not depend on how many there are.
-_ITEMS = 256
+# How many items to make, and how many need no splitting. They are fixed, so that results do not
+# depend on the number of cores.
+_ITEMS, _ENOUGH_ITEMS = 256, 32
 # A chunk this large takes about as long as waking a thread.
 _CHUNK_BYTES = 1 << 18
 # States may take this share of the data's size. Writing and merging them costs more than reading.
@@ -29,7 +31,8 @@ _WORKSPACE_SHARE = 1 / 200
 class Rest(NamedTuple):
     """The elements that equal chunks leave over. The chunks' kernel folds them as one more."""
 
-    extent: int
+    #: Of the reduced axes that differ from the chunks'.
+    extents: dict[Axis, int]
     offsets: tuple[int, ...]
 
 
@@ -40,6 +43,7 @@ class Split(NamedTuple):
 
 
 def split(nest: Nest, tiling: Tiling) -> Split | None:
+    """`tiling` is the one for a single core, so that the chunks are the same on any machine."""
     count = _chunk_count(nest, tiling)
     if count < STREAMS:
         return None
@@ -50,7 +54,12 @@ def split(nest: Nest, tiling: Tiling) -> Split | None:
         outer.append(inner.pop(0))
     cut = inner.pop(0)
     shortest = tiling.span_lanes if cut is tiling.reduced[-1] else 1
-    count, length, left_over = _cut(cut.extent, count, shortest)
+    # Narrow rows are one stream of memory, so a chunk is made of several stretches.
+    may_interleave = nest.commutative and nest.index_operand is None and not inner
+    is_long = cut.extent >= 2 * STREAMS * count * shortest
+    stretches = STREAMS if tiling.is_one_stream and may_interleave and is_long else 1
+    count, length, left_over = _cut(cut.extent, count * stretches, shortest)
+    count //= stretches
     slots = (*(axis.extent for axis in outer), count + bool(left_over))
 
     (stage,) = nest.stages
@@ -64,15 +73,14 @@ def split(nest: Nest, tiling: Tiling) -> Split | None:
         return axis._replace(strides=(*axis.strides, *strides))
 
     kept = tuple(extended(axis, at) for at, axis in enumerate(nest.kept, len(slots)))
-    chunk = extended(Axis(count, tuple(length * n for n in cut.strides), 1), len(outer))
+    stretch = extended(Axis(stretches, tuple(length * n for n in cut.strides), 1))
+    piece = extended(Axis(length, cut.strides, shortest))
+    chunk = extended(Axis(count, tuple(stretches * length * n for n in cut.strides), 1), len(outer))
     chunks = replace(
         base,
         kept=(*(extended(axis, at) for at, axis in enumerate(outer)), chunk, *kept),
-        reduced=tuple(map(extended, (Axis(length, cut.strides, shortest), *inner))),
-        stores=tuple(
-            (number, node("state", (), field.dtype, (), (0, at)))
-            for at, (number, field) in enumerate(numbered)
-        ),
+        reduced=(stretch, piece) if stretches > 1 else (piece, *map(extended, inner)),
+        stores=tuple(enumerate(state_leaves(0, stage.block), len(nest.buffers))),
     )
     stored = tuple(node("first", (leaf("load", x.dtype, n),), x.dtype) for n, x in numbered)
     merge = replace(
@@ -83,12 +91,14 @@ def split(nest: Nest, tiling: Tiling) -> Split | None:
         stages=(Stage(stored, stage.combine, ()),),
     )
     ends = tuple(at + count * n for at, n in zip(base.offsets, chunk.strides, strict=True))
-    rest = Rest(left_over, ends) if left_over else None
-    return Split(_without_idle_operands(chunks), rest, _without_idle_operands(merge))
+    chunks = _without_idle_operands(chunks)
+    extents = (1, left_over) if stretches > 1 else (left_over,)
+    rest = Rest(dict(zip(chunks.reduced, extents, strict=False)), ends) if left_over else None
+    return Split(chunks, rest, _without_idle_operands(merge))
 
 
 def _chunk_count(nest: Nest, tiling: Tiling) -> int:
-    if len(nest.stages) != 1 or nest.stages[0].stores or tiling.item_count >= _ITEMS // 8:
+    if len(nest.stages) != 1 or nest.stages[0].stores or tiling.item_count >= _ENOUGH_ITEMS:
         return 1
     row_bytes = nest.k * nest.element_bytes
     # With no kept axis, a tile's lanes are chunks too.
@@ -99,7 +109,7 @@ def _chunk_count(nest: Nest, tiling: Tiling) -> int:
 
 
 def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:
-    """The number of equal chunks, their length, and what is left: nothing, or `shortest` or more."""
+    """The number of equal chunks, their length, and what is left: 0, or `shortest` or more."""
     count = min(count, extent // (2 * shortest))
     count = count // STREAMS * STREAMS or count or 1
     length = (extent - shortest if extent % count else extent) // count

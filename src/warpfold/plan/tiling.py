@@ -1,70 +1,59 @@
 """Chooses a pass's vector axes, blocks and strips for a CPU.
 
-The choice rests on shapes, strides and the processor, never on addresses or the thread count, so
-the order of additions is the same on every run.
+Tiles and blocks, which fix the order of additions, rest on shapes, strides and the vector width
+alone. Only strips, which divide the kept positions, take the number of cores into account.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import NamedTuple
 
-from warpfold.graph.nodes import walk
-from warpfold.plan.kernel import Sizes, Stage, Store, expressions, sweeps
+from warpfold.plan.kernel import Sizes
 from warpfold.plan.nest import Axis, Nest
-from warpfold.reducers.algebra import MAX_BLOCK, Fold
+from warpfold.plan.work import work_of
+from warpfold.reducers.algebra import MAX_BLOCK
 
 #: One core reads four sequential streams about 1.4 times as fast as one.
 STREAMS = 4
 #: Axes up to this long, and strides up to this many elements, may specialise a kernel.
 SHORT = 16
-# Eight rows are as many streams as the hardware prefetcher follows; sixteen run 1.5 times slower.
-_FAR_ROWS = 8
-# A block that is swept twice should stay in the first-level cache.
+# Sixteen streams run 1.5 times slower than eight, which is also what a cache set holds.
+_MOST_STREAMS = 8
+# A span or a row of lanes shorter than this wastes too much of a vector.
+_FILLS_VECTOR = 8
+_REGISTERS, _CACHE_LINE = 16, 64
+# In instructions for each element. Light work gains a quarter from taking a whole cache line of
+# each row at a step. Heavy work is not limited by memory, and narrower tiles compile sooner.
+_LIGHT_COST, _HEAVY_COST = 40, 150
+
+# Rows from this long are better read as streams of their own, and from this long they are.
+_LONG_ROW_BYTES, _STREAM_BYTES = 384, 1 << 16
+# Kept rows narrower than this are read as one stream, however many of them a block takes.
+_NARROW_ROW_BYTES = 1 << 11
+# Rows whose pitch is a multiple of this fall into few sets of the cache. Of other rows a block
+# takes 32 if its state is this large, and so dear to merge: that is a fifth faster.
+_ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 32
+# A block that is read twice should stay in the first-level cache, beside the next one.
 _BLOCK_BYTES = 1 << 13
+# How much of one stream to read before turning to the next, and so how far ahead to prefetch.
+# Turns eight times longer are 1.5 times slower.
+_TURN_BYTES = 1 << 10
+# Down wide columns: half as far ahead is up to twice as slow, and further gains nothing.
+_COLUMN_PREFETCH_BYTES = 256
+# The side of a square block, for operands that run along different axes.
+_CROSSED_SIDE = 64
+
 # Room for a strip's states. Strips 4,096 columns wide run a tenth faster than 1,024.
 _STATE_BYTES = 1 << 17
 # An item this large pays for working out where it starts, and gives each stream whole pages.
 _ITEM_BYTES = 1 << 18
-# Accumulators may fill this many of the 16 vector registers.
-_ACCUMULATOR_REGISTERS = 10
-# Past this many instructions for each element, memory is no longer the limit, and narrower
-# tiles compile sooner.
-_HEAVY_COST = 150
-_SLOW_OPS = dict.fromkeys(("exp", "exp2", "log", "log2", "log10", "expm1", "log1p"), 25)
-_SLOW_OPS |= dict.fromkeys(
-    "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh cbrt power "
-    "hypot logaddexp logaddexp2 remainder fmod floor_divide gcd lcm".split(),
-    100,
-)
+_ITEMS_PER_CORE = 4
 
 
-class Work(NamedTuple):
-    """What a pass's expressions ask of a core."""
-
-    #: Roughly, instructions for each element.
-    cost: int
-    sweep_count: int
-    #: For each lane, in the sweep that has most.
-    accumulator_bytes: int
-    state_bytes: int
-
-
-@functools.lru_cache(maxsize=256)
-def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
-    groups = [group for stage in stages for group in sweeps(stage)]
-    folds = [[Fold.of(source) for source in group] for group in groups]
-    roots = [x for group in folds for fold in group for x in (*fold.term, *fold.step)]
-    roots += [value for stage in stages for _, value in stage.stores]
-    roots = roots or expressions(stages, stores)
-    each = [sum(x.dtype.itemsize for fold in group for x in fold.identity) for group in folds]
-    return Work(
-        cost=sum(_SLOW_OPS.get(x.op, 1) for x in walk(roots) if x.args),
-        sweep_count=len(groups),
-        accumulator_bytes=max([*each, 1]),
-        state_bytes=sum(x.dtype.itemsize for stage in stages for x in stage.block),
-    )
+class Machine(NamedTuple):
+    vector_bytes: int
+    cores: int
 
 
 class Tiling(NamedTuple):
@@ -77,6 +66,10 @@ class Tiling(NamedTuple):
     is_span_unrolled: bool
     capacity: int
     sizes: Sizes
+    #: The axis along which to prefetch, and how many steps ahead.
+    prefetch: tuple[Axis, int] | None
+    #: Whether an item reads its memory as a single stream.
+    is_one_stream: bool
 
     @property
     def lane(self) -> Axis:
@@ -88,122 +81,210 @@ class Tiling(NamedTuple):
         return math.prod(others) * self.sizes.strip_count
 
 
+def tile(nest: Nest, machine: Machine) -> Tiling:
+    return _Tiler(nest, machine).tiling()
+
+
+class _Tiler:
+    """Makes the choices in order: axes, tile, block, strip."""
+
+    def __init__(self, nest: Nest, machine: Machine) -> None:
+        self._nest, self._machine = nest, machine
+        self._work = work_of(nest.stages, nest.stores)
+        self._row_bytes = max(nest.k, 1) * nest.element_bytes
+        self._kept = nest.kept or (nest.unit_axis(),)
+        *self._outer, self._row, self._span = self._block_axes()
+        self._lane_axis = self._choose_lane_axis()
+        self._lane = self._kept[self._lane_axis]
+        self._lanes, self._span_lanes = self._tile_shape()
+        self._block_rows, self._block_span = self._block_shape()
+        self._next_tile = (self._lane, self._lanes)
+        if (
+            self._has_long_rows()
+            and self._span_lanes > 1
+            and not any(x.shortest for x in nest.kept)
+        ):
+            self._spread_lanes()
+
+    def tiling(self) -> Tiling:
+        lanes, span = self._lanes, self._span
+        capacity = _floor_power_of_two(_STATE_BYTES / max(self._work.state_bytes, 8))
+        capacity = max(capacity // lanes, 1) * lanes
+        longest, streams = self._strip()
+        longest = min(longest, capacity, self._fair_strip())
+        count, strip = _balanced(self._lane.extent, lanes, longest)
+        stream_tiles = -(-strip // (lanes * streams)) if streams > 1 else 1
+        return Tiling(
+            kept=self._kept,
+            reduced=(*self._outer, self._row, span),
+            lane_axis=self._lane_axis,
+            lanes=lanes,
+            span_lanes=self._span_lanes,
+            is_span_unrolled=span.extent <= min(SHORT, self._block_span) and not span.shortest,
+            # The last strip also takes the positions that would not fill a tile.
+            capacity=capacity + lanes,
+            sizes=Sizes(strip, count, stream_tiles, self._block_rows, self._block_span),
+            prefetch=self._prefetch(),
+            is_one_stream=self._has_narrow_rows(),
+        )
+
+    def _is_inside(self, inner: Axis, outer: Axis) -> bool:
+        return inner.extent > 1 and self._nest.pitch(inner) < self._nest.pitch(outer)
+
+    def _crosses_span(self, axis: Axis) -> bool:
+        """Whether some operand runs along this axis and others along the span, as in a * b.T."""
+        pairs = [(axis.strides[n], self._span.strides[n]) for n in self._nest.streamed]
+        return {abs(own) < abs(span) for own, span in pairs if own and span} == {False, True}
+
+    def _has_columns(self) -> bool:
+        """Whether some reduced axis steps over the lane axis in memory."""
+        return any(self._is_inside(self._lane, axis) for axis in self._nest.reduced)
+
+    def _has_long_rows(self) -> bool:
+        is_long = self._span.extent * self._nest.element_bytes >= _LONG_ROW_BYTES
+        return is_long and not self._has_columns() and not self._crosses_span(self._lane)
+
+    def _has_narrow_rows(self) -> bool:
+        is_narrow = self._nest.pitch(self._span) < _NARROW_ROW_BYTES
+        return is_narrow and self._is_inside(self._lane, self._span)
+
+    def _block_axes(self) -> tuple[Axis, ...]:
+        """The reduced axes, ending in the two that blocks are cut from."""
+        nest = self._nest
+        *outer, row, span = (nest.unit_axis(),) * max(2 - len(nest.reduced), 0) + nest.reduced
+        is_lopsided = span.extent < _FILLS_VECTOR and row.extent > SHORT * span.extent
+        can_use_kept = nest.m >= SHORT and self._is_inside(self._kept[-1], row)
+        is_swapped = nest.commutative and is_lopsided and not can_use_kept
+        return (*outer, span, row) if is_swapped else (*outer, row, span)
+
+    def _choose_lane_axis(self) -> int:
+        """The innermost kept axis, unless it is too short to be worth its vectors."""
+        kept, span = self._kept, self._span
+        if self._is_inside(kept[-1], span) and span.extent >= SHORT:
+            return len(kept) - 1
+        wanted = STREAMS if span.extent >= _FILLS_VECTOR else _FILLS_VECTOR
+        long_enough = [at for at, axis in enumerate(kept) if axis.extent >= wanted]
+        return max(long_enough, default=max(range(len(kept)), key=lambda at: kept[at].extent))
+
+    def _tile_shape(self) -> tuple[int, int]:
+        """Lanes along the kept axis, and along the span."""
+        nest, work, lane, span = self._nest, self._work, self._lane, self._span
+        vector_bytes = self._machine.vector_bytes
+        # Bytes that are widened would fill too many registers at a whole vector a time.
+        vector = vector_bytes // max(nest.itemsize, 2 if work.accumulator_bytes >= 4 else 1)
+        vectors = STREAMS >> min(work.cost // _HEAVY_COST, 2)
+        is_interleaved = self._is_inside(lane, span)
+        is_wide = is_interleaved and lane.extent >= _FILLS_VECTOR
+        if is_wide or span.extent < _FILLS_VECTOR or not work.sweep_count:
+            if nest.pitch(lane) > nest.element_bytes:
+                vectors = 1  # Lanes are shuffled or gathered, which takes registers.
+            elif span.extent <= SHORT:
+                vectors = min(vectors, 2)  # The span is unrolled instead.
+            fitting = _REGISTERS * vector_bytes / work.accumulator_bytes
+            # Accumulators leave a third of the registers free, unless that would split a line.
+            line = _CACHE_LINE // nest.itemsize
+            lanes = _floor_power_of_two(max(fitting * 2 / 3, min(fitting, line), vector))
+            lanes = min(lanes, vectors * vector)
+            return min(lanes, _floor_power_of_two(lane.extent)), 1
+        lanes = lane.extent if is_interleaved else min(lane.extent, vectors)
+        if self._has_long_rows():
+            arrays = len({nest.buffers[number] for number in nest.streamed})
+            lanes = min(lanes, _floor_power_of_two(_MOST_STREAMS / max(arrays, 1)))
+        width = vector * max(vectors // lanes, 1)
+        # An ordered fold joins neighbours in a tree at every step, whose top fills no vector.
+        is_light = self._has_long_rows() and work.cost < _LIGHT_COST and width == vector
+        width *= 2 if is_light or not nest.commutative else 1
+        return lanes, min(width, _floor_power_of_two(span.shortest or span.extent))
+
+    def _block_shape(self) -> tuple[int, int]:
+        """Rows in a block, and how much of the span."""
+        nest, row, span, width = self._nest, self._row, self._span, self._span_lanes
+        if not self._work.sweep_count:
+            return 1, 1
+        may_cut_rows = nest.commutative and nest.index_operand is None
+        is_row_inside = may_cut_rows and self._is_inside(row, span)
+        elements = MAX_BLOCK
+        if self._work.sweep_count > len(nest.stages) or is_row_inside:
+            elements = min(_BLOCK_BYTES // (self._lanes * nest.element_bytes), elements)
+
+        def in_tiles(length: float) -> int:
+            return max(int(length) // width, 1) * width
+
+        if row.shortest and span.shortest:  # The rows are the stretches of a chunk.
+            return row.extent, in_tiles(max(_TURN_BYTES / nest.pitch(span), _MOST_STREAMS // 2))
+        if may_cut_rows and self._crosses_span(row):
+            return _CROSSED_SIDE, in_tiles(_CROSSED_SIDE)
+        if is_row_inside and row.extent < _FILLS_VECTOR:
+            return row.extent, in_tiles(self._reach(span, elements // row.extent))
+        is_crossed = self._crosses_span(self._lane)
+        length = in_tiles(_CROSSED_SIDE if is_crossed else self._reach(span, elements))
+        # A position counts along one axis, and an ordered fold finishes a row before the next.
+        if nest.index_operand is not None or span.extent > length:
+            return 1, length
+        room = length if self._is_inside(self._lane, span) else elements
+        return max(self._reach(row, room // max(span.extent, 1)), 1), length
+
+    def _reach(self, axis: Axis, most: int) -> int:
+        """How far along an axis a block may go, if later tiles come back for what lies between."""
+        if self._lane.extent <= self._lanes or not self._is_inside(self._lane, axis):
+            return most
+        pitch = self._nest.pitch(axis)
+        is_dear = self._work.state_bytes >= _DEAR_STATE_BYTES and self._span_lanes == 1
+        far = _DEAR_ROWS if is_dear and pitch % _ALIASING_PITCH else _MOST_STREAMS
+        return min(most, max(int(_BLOCK_BYTES // pitch), far))
+
+    def _spread_lanes(self) -> None:
+        """Take a tile's rows from far apart, so that the next tiles go on with the same streams.
+
+        The lane axis becomes two. Where that would not pay, the second has length 1, which
+        keeps the kernel the same.
+        """
+        lane, lanes = self._lane, self._lanes
+        along, spread = lane._replace(extent=1), lane._replace(shortest=lanes)
+        if lane.extent >= SHORT * lanes and self._row_bytes < _STREAM_BYTES:
+            apart = lane.extent // lanes
+            # Lanes run on into their neighbours' rows, in place of a ragged end.
+            along = lane._replace(extent=lane.extent - (lanes - 1) * apart)
+            spread = Axis(lanes, tuple(apart * stride for stride in lane.strides), lanes)
+            self._next_tile = (along, 1)
+        at = self._lane_axis
+        self._kept, self._lane = (*self._kept[:at], spread, along, *self._kept[at + 1 :]), spread
+
+    def _strip(self) -> tuple[int, int]:
+        """How many lane positions an item should have, and in how many streams to visit them."""
+        positions = _ITEM_BYTES // self._row_bytes
+        is_walked_twice = len(self._nest.stages) > 1
+        if self._crosses_span(self._lane):
+            return STREAMS * _CROSSED_SIDE, 1
+        if self._has_columns():
+            return (STREAMS * positions if is_walked_twice else self._lane.extent), 1
+        if self._span.extent > self._block_span or self._row.extent > self._block_rows:
+            return self._lanes, 1
+        return positions // (STREAMS if is_walked_twice else 1), STREAMS
+
+    def _fair_strip(self) -> int:
+        """Leaves work for every core, and keeps in cache what inner kept axes come back to."""
+        pitch = max(int(self._nest.pitch(self._lane)), 1)
+        if self._lane_axis < len(self._kept) - 1:
+            return _ITEM_BYTES // pitch
+        shares = _ITEMS_PER_CORE * self._machine.cores if self._machine.cores > 1 else 1
+        return max(self._nest.m // shares, _TURN_BYTES // pitch)
+
+    def _prefetch(self) -> tuple[Axis, int] | None:
+        """Where the hardware's own prefetcher falls behind. Along plain rows it does not."""
+        nest, span = self._nest, self._span
+        if not self._work.sweep_count or span.extent <= SHORT:
+            return None
+        if self._has_narrow_rows():
+            return span, max(int(_TURN_BYTES // nest.pitch(span)), _MOST_STREAMS // 2)
+        if self._is_inside(self._lane, span):
+            return self._lane, _COLUMN_PREFETCH_BYTES // nest.itemsize
+        # Memory would sit idle while a row is walked again from the cache.
+        return self._next_tile if len(nest.stages) > 1 and self._span_lanes > 1 else None
+
+
 def _floor_power_of_two(number: float) -> int:
     return 1 << (max(int(number), 1).bit_length() - 1)
-
-
-def tile(nest: Nest, vector_bytes: int) -> Tiling:
-    work = work_of(nest.stages, nest.stores)
-    kept = nest.kept or (nest.unit_axis(),)
-    reduced = _block_axes(nest)
-    row, span = reduced[-2:]
-    lane_axis = _lane_axis(nest, kept, span, vector_bytes)
-    lane = kept[lane_axis]
-    lanes, span_lanes = _tile_shape(nest, work, lane, span, vector_bytes)
-    block_rows, block_span = _block_shape(nest, work, lane, row, span, lanes, span_lanes)
-    capacity = _floor_power_of_two(_STATE_BYTES / max(work.state_bytes, 8))
-    capacity = max(capacity // lanes, 1) * lanes
-    strip, streams = _strip(nest, lane, row, span, lanes, block_span)
-    strip = min(strip, capacity, _widest_strip(nest, kept, lane_axis))
-    strip_count, strip = _balanced(lane.extent, lanes, strip)
-    stream_tiles = -(-strip // (lanes * streams)) if streams > 1 else 1
-    is_short = 0 < span.extent <= min(STREAMS, block_span) and not span.shortest
-    is_span_unrolled = is_short and span_lanes == 1
-    sizes = Sizes(strip, strip_count, stream_tiles, block_rows, block_span)
-    # The last strip also takes the positions that would not fill a tile.
-    return Tiling(
-        kept, reduced, lane_axis, lanes, span_lanes, is_span_unrolled, capacity + lanes, sizes
-    )
-
-
-def _block_axes(nest: Nest) -> tuple[Axis, ...]:
-    """The reduced axes, ending in the two that blocks are cut from."""
-    *outer, row, span = (nest.unit_axis(),) * max(2 - len(nest.reduced), 0) + nest.reduced
-    if nest.commutative and span.extent < 2 * STREAMS and row.extent > SHORT * span.extent:
-        row, span = span, row
-    return (*outer, row, span)
-
-
-def _lane_axis(nest: Nest, kept: tuple[Axis, ...], span: Axis, vector_bytes: int) -> int:
-    """The innermost kept axis, unless it is too short to be worth its vectors."""
-    inner = kept[-1]
-    is_interleaved = nest.pitch(inner) < nest.pitch(span) and span.extent >= SHORT
-    if is_interleaved:
-        return len(kept) - 1
-    wanted = STREAMS if span.extent > STREAMS else vector_bytes // 4
-    long_enough = [at for at, axis in enumerate(kept) if axis.extent >= wanted]
-    return max(long_enough, default=max(range(len(kept)), key=lambda at: kept[at].extent))
-
-
-def _tile_shape(
-    nest: Nest, work: Work, lane: Axis, span: Axis, vector_bytes: int
-) -> tuple[int, int]:
-    vector = vector_bytes // max(nest.itemsize, 2 if work.accumulator_bytes >= 4 else 1)
-    copies = 1 if work.cost > 2 * _HEAVY_COST else 2 if work.cost > _HEAVY_COST else STREAMS
-    is_inner = nest.pitch(lane) < nest.pitch(span)
-    is_wide = lane.extent >= 2 * STREAMS and is_inner
-    if not work.sweep_count or span.extent <= STREAMS or is_wide:
-        fitting = _ACCUMULATOR_REGISTERS * vector_bytes / work.accumulator_bytes
-        if nest.pitch(lane) > 2 * nest.element_bytes or not work.sweep_count:
-            copies = min(copies, 2)
-        lanes = min(max(_floor_power_of_two(fitting), vector), copies * vector)
-        return min(lanes, _floor_power_of_two(lane.extent)), 1
-    lanes = lane.extent if is_inner else min(lane.extent, copies)
-    # Neighbours are joined in a tree at every step, whose last levels fill no vector.
-    width = vector * (1 if nest.commutative else 2) * max(copies // lanes, 1)
-    return lanes, min(_floor_power_of_two(width), _floor_power_of_two(span.shortest or span.extent))
-
-
-def _block_shape(
-    nest: Nest, work: Work, lane: Axis, row: Axis, span: Axis, lanes: int, span_lanes: int
-) -> tuple[int, int]:
-    if not work.sweep_count:
-        return 1, 1
-    is_reread = any(len(sweeps(stage)) > 1 for stage in nest.stages) or nest.pitch(
-        row
-    ) < nest.pitch(span)
-    elements = _BLOCK_BYTES // (lanes * nest.element_bytes) if is_reread else MAX_BLOCK
-
-    def visits(axis: Axis, most: int) -> int:
-        """How much of an axis a block may take, if tiles then come back for what lies between."""
-        pitch = nest.pitch(axis)
-        if lane.extent <= lanes or pitch <= nest.pitch(lane):
-            return most
-        return min(most, max(int(2 * _BLOCK_BYTES // pitch), _FAR_ROWS))
-
-    block_span = max(visits(span, elements) // span_lanes, 1) * span_lanes
-    if nest.index_operand is not None:
-        return 1, block_span
-    if nest.commutative and nest.pitch(row) < nest.pitch(span):
-        return row.extent, max(block_span // (row.extent * span_lanes), 1) * span_lanes
-    room = elements if span_lanes > 1 or nest.pitch(span) < nest.pitch(lane) else block_span
-    if span.extent > block_span:
-        return 1, block_span
-    return max(visits(row, room // max(span.extent, 1)), 1), block_span
-
-
-def _strip(
-    nest: Nest, lane: Axis, row: Axis, span: Axis, lanes: int, block_span: int
-) -> tuple[int, int]:
-    """How many lane positions an item should have, and in how many streams to visit them."""
-    row_bytes = max(nest.k, 1) * nest.element_bytes
-    is_walked_twice = len(nest.stages) > 1
-    if any(nest.pitch(axis) > nest.pitch(lane) for axis in nest.reduced):
-        return (4 * _ITEM_BYTES // row_bytes if is_walked_twice else lane.extent), 1
-    if span.extent > block_span or row.extent > 1:
-        return lanes, 1
-    return _ITEM_BYTES // (4 if is_walked_twice else 1) // row_bytes, STREAMS
-
-
-def _widest_strip(nest: Nest, kept: tuple[Axis, ...], lane_axis: int) -> int:
-    """Leaves work for many cores, and keeps in cache what inner kept axes come back to."""
-    lane = kept[lane_axis]
-    pitch = max(int(nest.pitch(lane)), 1)
-    if lane_axis < len(kept) - 1:
-        return _ITEM_BYTES // pitch
-    total = nest.m * nest.k * nest.element_bytes
-    items = min(total // _ITEM_BYTES, 16) * lane.extent // max(nest.m, 1)
-    return max(lane.extent // max(items, 1), 8192 // pitch)
 
 
 def _balanced(extent: int, lanes: int, longest: int) -> tuple[int, int]:

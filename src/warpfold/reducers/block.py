@@ -16,7 +16,7 @@ from warpfold.reducers.algebra import Fold, leaf, leaves
 State = tuple[Traced, ...]
 Combine = Callable[[State, State], Sequence[Traced]]
 
-_KINDS = {
+_KINDS: dict[np.ufunc, str] = {
     np.add: "add",
     np.multiply: "mul",
     np.bitwise_and: "and",

@@ -1,6 +1,6 @@
 """Variance, standard deviation and the Euclidean norm.
 
-A block's squared deviations are summed around its own mean, and blocks merge by the update of
+A block's squared deviations are summed around a value close to its data, and blocks merge by the update of
 Chan, Golub and LeVeque. So no common offset and no outlier causes cancellation.
 """
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpfold.graph.dtypes import FLOAT64, INT32, INT64, DType, is_float
+from warpfold.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
 from warpfold.graph.functions import fma, where
 from warpfold.graph.traced import Traced
 from warpfold.graph.ufuncs import call
@@ -26,10 +26,10 @@ _SMALLEST_UNIT, _LARGEST_UNIT = 2.0**-960, 2.0**1022
 
 
 class Squares(NamedTuple):
-    """A sum of squares, `total * unit**2`, of `count` terms."""
+    """A sum of squares, `total * unit**2`, and how many they are."""
 
     total: Traced
-    count: Traced
+    terms: Traced
     unit: Traced | float = 1.0
 
 
@@ -40,9 +40,15 @@ def _at_least_one(count: Traced) -> Traced:
 def _narrow_floats() -> BlockReducer:
     def fold(block: Block, x: Traced) -> State:
         count, total = block.count(x), sums.narrow_total(block, x)
-        mean = total * (1 / _at_least_one(count))
-        deviation = block.only_selected(x.astype(FLOAT64) - mean, 0)
-        return count, total, sums.total_of_products(block, deviation, deviation)
+        share = 1 / _at_least_one(count)
+        # Around any one element, cancellation is bounded by the block's length, which float64 can
+        # afford, and one sweep is enough. Under a mask no element is sure to be there.
+        x = x.astype(FLOAT32)
+        centre = (total * share).astype(FLOAT32) if block.is_masked else block.first(x)
+        deviation = where(block.selected, x, centre).astype(FLOAT64) - centre
+        offset = fma(-count, centre, total)
+        squares = sums.total_of_products(block, deviation, deviation)
+        return count, total, fma(-offset, offset * share, squares)
 
     def combine(p: State, q: State) -> State:
         count = p[0] + q[0]
@@ -120,7 +126,8 @@ def _float64() -> BlockReducer:
         scale, share = _per(unit), 1 / _at_least_one(count)
         high, low = high * (scale * sums.HEADROOM), low * scale
         # With one correction the mean is the nearest float, which no element can be nearer than.
-        estimate = (high + low) * share
+        total = high + low
+        high, low, estimate = total, low - (total - high), total * share
         mean = fma(fma(-estimate, count, high) + low, share, estimate)
         rest = fma(-mean, count, high) + low
         squares, error = _compensated_squares(block, fma(x, scale, -mean))

@@ -27,7 +27,7 @@ def load(object_code: bytes, kernel_name: str, array_count: int) -> Any:
     # The process supplies fma and rounding on processors that have no instruction for them.
     builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
     library = builder.export_symbol(symbol).link(_linker(), f"library{next(_library_numbers)}")
-    arguments = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * array_count]
+    arguments: list[Any] = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * array_count]
     function: Any = ctypes.CFUNCTYPE(ctypes.c_bool, *arguments)(library[symbol])
     function.library = library  # The code is unloaded when nothing holds its library.
     return function

@@ -45,8 +45,8 @@ def _require_device(name: str, source: str) -> None:
 
 def check_device() -> None:
     """A device that was asked for and does not exist is an error, never a move to the CPU."""
-    if _device.get() is None:
-        _require_device(os.environ.get("WARPFOLD_DEVICE") or "cpu", "WARPFOLD_DEVICE")
+    if _device.get() is None and (name := os.environ.get("WARPFOLD_DEVICE")):
+        _require_device(name, "WARPFOLD_DEVICE")
 
 
 def thread_count() -> int:
@@ -56,4 +56,8 @@ def thread_count() -> int:
         if not text.strip().isdecimal() or int(text) < 1:
             raise ValueError(f"WARPFOLD_NUM_THREADS must be a positive integer, not {text!r}")
         return int(text)
+    return core_count()
+
+
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

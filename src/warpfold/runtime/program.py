@@ -6,6 +6,7 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +16,20 @@ from warpfold.graph.nodes import Node
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.launch import Launch
 from warpfold.plan.planner import Plan, make_plan
+from warpfold.plan.tiling import Machine
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import entry_point
 from warpfold.targets.host import host
 
 # Efforts are in bytes read. A thread takes about as long to wake as this takes to read.
 _EFFORT_PER_THREAD = 1 << 19
-# Claiming work costs a contended cache line, which this much work makes negligible.
-_EFFORT_PER_CLAIM = 1 << 17
+# Long claims keep a thread's streams going, and many let the threads finish together.
+_EFFORT_PER_CLAIM, _CLAIMS_PER_CORE = 1 << 20, 16
 # Some tens of milliseconds, between which Python can notice Ctrl-C.
 _EFFORT_PER_CALL = 1 << 28
 _MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
+
+_allocate: Callable[..., Array] = np.ndarray
 
 
 class _Call(NamedTuple):
@@ -41,7 +45,10 @@ class Program:
     def __init__(self, plan: Plan) -> None:
         used = [*plan.outputs, *(buffer for x in plan.launches for buffer in x.buffers)]
         allocated = list(dict.fromkeys(buffer for buffer in used if buffer.slot is None))
-        self._allocations = [(x.shape, x.dtype, None, 0, x.strides) for x in allocated]
+        self._allocations = [
+            (x.shape, x.dtype, None, 0, x.strides) if len(x.shape) > 1 else (x.shape, x.dtype)
+            for x in allocated
+        ]
         self._output_count = len(plan.outputs)
         places = {buffer: place for place, buffer in enumerate(allocated)}
 
@@ -52,7 +59,7 @@ class Program:
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
         options.check_device()
-        arrays = [np.ndarray(*allocation) for allocation in self._allocations] + inputs
+        arrays = [*starmap(_allocate, self._allocations), *inputs]
         for entry, parameters, pick, useful_threads in self._calls:
             if useful_threads:
                 count = min(useful_threads, options.thread_count())
@@ -73,7 +80,8 @@ def _call(launch: Launch, places: list[int]) -> _Call:
     if threads < 2 and launch.effort < _EFFORT_PER_CALL:
         threads, grain, budget = 0, items, items
     else:
-        grain, budget = max(_EFFORT_PER_CLAIM // each, 1), _EFFORT_PER_CALL // each
+        claim = min(launch.effort // (_CLAIMS_PER_CORE * options.core_count()), _EFFORT_PER_CLAIM)
+        grain, budget = max(claim // each, 1), _EFFORT_PER_CALL // each
     numbers = (items, grain, budget, *launch.starts, *launch.arguments)
     only = slice(places[0], places[0] + 1)
     pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(only)
@@ -82,7 +90,7 @@ def _call(launch: Launch, places: list[int]) -> _Call:
 
 
 def plan_for(outputs: Sequence[Node]) -> Plan:
-    return make_plan(outputs, host().vector_bytes)
+    return make_plan(outputs, Machine(host().vector_bytes, options.core_count()))
 
 
 @functools.lru_cache(maxsize=512)

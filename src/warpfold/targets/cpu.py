@@ -61,7 +61,8 @@ def _entry(kernel: FuncOp) -> str:
     passed = [f"ptr %memref{n}" if n < arrays else f"i64 %number{n}" for n in range(len(arguments))]
     signature = "".join(f", ptr %array{n}" for n in range(arrays))
     unpack = "\n  ".join(lines)
-    return f"""define zeroext i1 @run_{kernel.sym_name}(ptr %shared, ptr %parameters{signature}) #0 {{
+    return f"""\
+define zeroext i1 @run_{kernel.sym_name}(ptr %shared, ptr %parameters{signature}) #0 {{
 entry:
   %private = alloca i64
   store i64 0, ptr %private

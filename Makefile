@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/installed
+	$(VENV)/bin/python examples/demo.py
+
+test: $(VENV)/installed
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# Both run even if the first misses a target.
+bench: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python benchmarks/latency.py; latency=$$?; \
+	$(BENCH_VENV)/bin/python benchmarks/throughput.py && exit $$latency
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The peers are large, so they have an environment of their own.
+$(BENCH_VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[bench]'
+	touch $@

@@ -1,0 +1,50 @@
+"""What a pass's expressions ask of a core."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from warpfold.graph.nodes import Node, postorder
+from warpfold.plan.kernel import Stage, Store, expressions, sweeps
+from warpfold.reducers.algebra import Fold
+
+# Rough instruction counts of the ops that take many.
+_COSTS = {
+    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh"), 25),
+    **dict.fromkeys(("arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "hypot"), 50),
+    **dict.fromkeys(("arcsinh", "arccosh", "arctanh", "cbrt", "logaddexp", "logaddexp2"), 70),
+    **dict.fromkeys(("sin", "cos", "tan", "power", "remainder", "fmod", "floor_divide"), 150),
+    **dict.fromkeys(("gcd", "lcm"), 150),
+}
+
+
+class Work(NamedTuple):
+    #: Roughly, instructions for each element.
+    cost: int
+    sweep_count: int
+    #: For each lane, in the sweep that has most.
+    accumulator_bytes: int
+    state_bytes: int
+
+
+@functools.lru_cache(maxsize=256)
+def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
+    groups = [[Fold.of(source) for source in group] for stage in stages for group in sweeps(stage)]
+    cost = 0
+    for group in groups:
+        cost += _cost([x for fold in group for x in (*fold.term, *fold.step)])
+    cost += _cost([value for stage in stages for _, value in stage.stores])
+    each = [sum(x.dtype.itemsize for fold in group for x in fold.identity) for group in groups]
+    return Work(
+        cost=cost or _cost(expressions(stages, stores)),
+        sweep_count=len(groups),
+        accumulator_bytes=max([*each, 1]),
+        state_bytes=sum(x.dtype.itemsize for stage in stages for x in stage.block),
+    )
+
+
+def _cost(roots: list[Node]) -> int:
+    """A fold's result is ready when a later sweep starts, so what lies behind it is free."""
+    reached = postorder(roots, lambda source: () if source.op == "field" else source.args)
+    return sum(_COSTS.get(source.op, 1) for source in reached if source.args)

@@ -1,0 +1,50 @@
+"""Kernels are planned and compiled for the vector width of the processor at hand."""
+
+import numpy as np
+import pytest
+
+from warpfold.api.staging import stage_call
+from warpfold.generate.cpu import generate
+from warpfold.plan.planner import make_plan
+from warpfold.plan.tiling import Machine
+from warpfold.runtime.program import Program
+from warpfold.targets import cpu
+from warpfold.targets.host import Processor
+
+X86 = "x86_64-unknown-linux-gnu"
+
+
+def statistics(x, axis):
+    return x.sum(axis), x.var(axis), x.max(axis), x.argmin(axis)
+
+
+@pytest.mark.parametrize(
+    ("processor", "instruction"),
+    [
+        (Processor(X86, "x86-64", "+sse2"), "\taddpd\t%xmm"),
+        (Processor(X86, "haswell", "+avx2,+fma,+f16c"), "\tvaddpd\t%ymm"),
+        (Processor(X86, "skylake-avx512", "+avx512bw,+f16c"), "\tvaddpd\t%zmm"),
+        (Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), "\tfadd\tv"),
+    ],
+    ids=["sse2", "avx2", "avx512", "neon"],
+)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_machine_code_uses_the_widest_vectors(processor, instruction, axis):
+    staged = stage_call(statistics, (np.empty((200, 300), np.float16), axis), {})
+    (launch,) = make_plan(staged.outputs, Machine(processor.vector_bytes, 2)).launches
+    machine = cpu.target_machine(processor)
+    module = cpu.optimised(cpu.to_llvm([generate(launch.kernel, "k")], processor), machine)
+    assert instruction in machine.emit_assembly(module)
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((131, 301), 0), ((131, 301), 1), ((700_001, 3), 0), ((999, 3), 1)]
+)
+def test_plans_for_other_widths_give_the_same_answers(vector_bytes, dtype, shape, axis):
+    x = np.random.default_rng(0).integers(0, 250, shape).astype(dtype)
+    staged = stage_call(statistics, (x, axis), {})
+    results = Program(make_plan(staged.outputs, Machine(vector_bytes, 64)))(staged.arrays)
+    for actual, expected in zip(results, statistics(x.astype(np.float64), axis), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-7)
