@@ -1,7 +1,7 @@
 """Variance, standard deviation and the Euclidean norm.
 
-A block's squared deviations are summed around a value close to its data, and blocks merge by the update of
-Chan, Golub and LeVeque. So no common offset and no outlier causes cancellation.
+A block's squared deviations are summed around a value close to its data, and blocks merge by the
+update of Chan, Golub and LeVeque. So no common offset and no outlier causes cancellation.
 """
 
 from __future__ import annotations
