@@ -22,7 +22,8 @@ SHORT = 16
 _MOST_STREAMS = 8
 # A span or a row of lanes shorter than this wastes too much of a vector.
 _FILLS_VECTOR = 8
-_REGISTERS, _CACHE_LINE = 16, 64
+# Accumulators may take this many of the 16 vector registers.
+_ACCUMULATOR_REGISTERS = 10
 # In instructions for each element. Light work gains a quarter from taking a whole cache line of
 # each row at a step. Heavy work is not limited by memory, and narrower tiles compile sooner.
 _LIGHT_COST, _HEAVY_COST = 40, 150
@@ -180,11 +181,8 @@ class _Tiler:
                 vectors = 1  # Lanes are shuffled or gathered, which takes registers.
             elif span.extent <= SHORT:
                 vectors = min(vectors, 2)  # The span is unrolled instead.
-            fitting = _REGISTERS * vector_bytes / work.accumulator_bytes
-            # Accumulators leave a third of the registers free, unless that would split a line.
-            line = _CACHE_LINE // nest.itemsize
-            lanes = _floor_power_of_two(max(fitting * 2 / 3, min(fitting, line), vector))
-            lanes = min(lanes, vectors * vector)
+            fitting = _ACCUMULATOR_REGISTERS * vector_bytes / work.accumulator_bytes
+            lanes = min(max(_floor_power_of_two(fitting), vector), vectors * vector)
             return min(lanes, _floor_power_of_two(lane.extent)), 1
         lanes = lane.extent if is_interleaved else min(lane.extent, vectors)
         if self._has_long_rows():
