@@ -42,6 +42,10 @@ _BLOCK_BYTES = 1 << 13
 _TURN_BYTES = 1 << 10
 # Down wide columns: half as far ahead is up to twice as slow, and further gains nothing.
 _COLUMN_PREFETCH_BYTES = 256
+# Along rows this gains a tenth when there are several arrays or several statistics.
+_ROW_PREFETCH_BYTES = 512
+# Streams a large power of two apart contend for cache sets and memory banks, and lose a tenth.
+_STAGGER_ROWS = 7
 # The side of a square block, for operands that run along different axes.
 _CROSSED_SIDE = 64
 
@@ -241,6 +245,8 @@ class _Tiler:
         along, spread = lane._replace(extent=1), lane._replace(shortest=lanes)
         if lane.extent >= SHORT * lanes and self._row_bytes < _STREAM_BYTES:
             apart = lane.extent // lanes
+            if apart % _ALIASING_PITCH == 0:
+                apart -= _STAGGER_ROWS
             # Lanes run on into their neighbours' rows, in place of a ragged end.
             along = lane._replace(extent=lane.extent - (lanes - 1) * apart)
             spread = Axis(lanes, tuple(apart * stride for stride in lane.strides), lanes)
@@ -269,7 +275,7 @@ class _Tiler:
         return max(self._nest.m // shares, _TURN_BYTES // pitch)
 
     def _prefetch(self) -> tuple[Axis, int] | None:
-        """Where the hardware's own prefetcher falls behind. Along plain rows it does not."""
+        """What to ask for ahead of time, where the hardware's own prefetcher falls behind."""
         nest, span = self._nest, self._span
         if not self._work.sweep_count or span.extent <= SHORT:
             return None
@@ -277,8 +283,11 @@ class _Tiler:
             return span, max(int(_TURN_BYTES // nest.pitch(span)), _MOST_STREAMS // 2)
         if self._is_inside(self._lane, span):
             return self._lane, _COLUMN_PREFETCH_BYTES // nest.itemsize
-        # Memory would sit idle while a row is walked again from the cache.
-        return self._next_tile if len(nest.stages) > 1 and self._span_lanes > 1 else None
+        if self._span_lanes == 1:
+            return None
+        if len(nest.stages) > 1:
+            return self._next_tile  # Memory would sit idle while a row is walked again.
+        return (span, _ROW_PREFETCH_BYTES // nest.itemsize) if self._has_long_rows() else None
 
 
 def _floor_power_of_two(number: float) -> int:
