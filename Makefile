@@ -15,8 +15,10 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-# Both run even if the first misses a target.
+# An editable install has no bytecode, which an ordinary one has and start-up times depend on.
+# Both benchmarks run even if the first misses a target.
 bench: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python -m compileall -q src
 	$(BENCH_VENV)/bin/python benchmarks/latency.py; latency=$$?; \
 	$(BENCH_VENV)/bin/python benchmarks/throughput.py && exit $$latency
 

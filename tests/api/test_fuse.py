@@ -1,8 +1,10 @@
 """What goes into a fused function and what comes out."""
 
 import collections
+import dataclasses
 import inspect
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -64,17 +66,27 @@ def test_an_array_built_inside_is_read_as_it_was_when_used():
     assert_fuses(function, X)
 
 
-def test_a_large_array_cannot_change_between_its_use_and_the_kernel():
-    large = np.ones(100_000)
+def test_a_view_of_an_array_built_inside_is_read_as_it_was_when_used():
+    def function(x):
+        weights, totals = np.zeros(x.shape[1]), []
+        for value in (1, 2):
+            weights[:] = value
+            totals.append((x * weights[None, :]).sum())
+        return totals
+
+    assert wf.fuse(function)(np.ones((2, 10_000))) == [20_000, 40_000]
+
+
+def test_an_array_too_large_to_copy_may_not_change_after_its_use():
+    large = np.ones(1_000_000)
 
     def function(x):
-        product = x * large
-        large[0] = 2
+        product = x * large[None]
+        large[:] = 2
         return product
 
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(wf.TraceError, match="a change to an array"):
         wf.fuse(function)(np.ones(1))
-    assert large.flags.writeable
 
 
 def test_arrays_that_were_closed_over_stay_writeable():
@@ -181,3 +193,56 @@ def test_source():
     assert "fadd" in total.source(x, target="llvm")
     with pytest.raises(ValueError, match="mlir, llvm"):
         total.source(x, target="cobol")
+
+
+@dataclasses.dataclass
+class Readings:
+    kelvin: np.ndarray
+
+    @wf.fuse
+    def mean(self):
+        return self.kelvin.mean(0)
+
+
+def test_a_method_traces_the_arrays_of_its_dataclass():
+    readings = Readings(np.full((400_000, 2), 287.25, "f4"))
+    assert readings.mean().tolist() == [287.25, 287.25]
+    assert readings.mean.explain().startswith("1 pass")
+    assert pickle.loads(pickle.dumps(readings.mean))().tolist() == [287.25, 287.25]
+
+
+def test_results_in_an_unknown_container_are_refused():
+    with pytest.raises(wf.TraceError, match="inside a SimpleNamespace"):
+        wf.fuse(lambda x: types.SimpleNamespace(mean=x.mean()))(X)
+
+
+def test_an_empty_reduction_reads_initial_from_the_right_element():
+    assert_fuses(lambda x, y: x.sum(1, initial=y[2]), np.empty((2, 0)), np.array([1.0, 2, 3]))
+
+
+def test_duck_typing_may_ask_for_methods_that_cannot_be_compiled():
+    assert_fuses(lambda x: x.sum() * hasattr(x, "tolist"), X)
+
+
+def test_long_chains_of_views():
+    def function(x, square):
+        for _ in range(600):
+            x = x[1:]
+        for _ in range(16):
+            square = (square[1:] + square[:-1]).T
+        return x.sum(), square.max()
+
+    assert_fuses(function, np.arange(700), np.arange(400).reshape(20, 20) % 7)
+
+
+def test_comparing_and_choosing_functions():
+    def function(x, y):
+        chosen = np.select([x > 3, x > 1], [x, 2.5], -1)
+        same = np.array_equal(x, y), np.array_equal(x, x + 0), np.allclose(x, y, atol=9)
+        return chosen, np.outer(x, y), np.vdot(x, y), same
+
+    x = np.arange(6.0)
+    chosen, outer, dot, same = wf.fuse(function)(x, x[::-1])
+    assert_same(chosen, np.array([-1, -1, 2.5, 2.5, 4, 5]))
+    assert_same(outer, np.outer(x, x[::-1]))
+    assert (dot, *same) == (20, False, True, True)

@@ -96,3 +96,17 @@ def test_errors_are_numpy_s(function):
     for version in (function, wf.fuse(function)):
         with pytest.raises(ValueError):
             version(np.ones((3, 4)))
+
+
+@pytest.mark.parametrize("scale", [2.0**600, 2.0**-600])
+def test_no_power_overflows_inside_a_norm(scale):
+    assert ulps(wf.norm(np.array([3.0, 4, 5]) * scale, 3), Fraction(6 * scale)) <= 8
+    assert ulps(wf.norm(np.array([3.0, 4]) * scale, -2), Fraction(scale) * 12 / 5) <= 8
+    assert ulps(wf.std(np.array([-scale, scale]), mean=0.0), Fraction(scale)) <= 8
+
+
+def test_inner_products_share_a_pass_with_other_reductions():
+    def function(x, w):
+        return np.vecdot(x, x, axis=0), w @ x, np.linalg.norm(x, axis=0)
+
+    assert wf.fuse(function).explain(np.ones((40, 50)), np.ones(40)).startswith("1 pass")

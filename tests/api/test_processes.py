@@ -20,6 +20,28 @@ def test_a_forked_child_can_reduce_and_compile():
     assert run_python(code, WARPFOLD_NUM_THREADS="4") == "0 4000000.0"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")
+def test_a_fork_while_another_thread_traces_and_plans():
+    code = """
+        import itertools, os, signal, sys, threading, numpy as np, warpfold as wf
+        sys.setswitchinterval(1e-4)
+        total, x = wf.fuse(lambda x: (x + 1).sum()), np.ones(5000)
+        def plan_for_ever():
+            for length in itertools.cycle(range(200, 4000)):
+                total(x[:length])
+        total(x)
+        threading.Thread(target=plan_for_ever, daemon=True).start()
+        for _ in range(100):
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(int(total(x[:4999]) != 9998))
+            assert os.waitpid(child, 0)[1] == 0
+        print("done", flush=True)
+        os._exit(0)
+    """
+    assert run_python(code) == "done"
+
+
 def test_threads_that_make_the_first_call_at_once(tmp_path):
     code = """
         import sys, threading, numpy as np, warpfold as wf

@@ -185,3 +185,18 @@ def test_pickling():
 def test_bad_reducers(fields, error, message):
     with pytest.raises(error, match=message):
         wf.reduce(np.arange(5), wf.Reducer(**{"identity": 0, "combine": operator.add} | fields))
+
+
+@pytest.mark.parametrize("commutative", [False, True])
+@pytest.mark.parametrize("length", [100, 16_385])
+def test_two_empty_states_are_never_combined(commutative, length):
+    running_mean = wf.Reducer(
+        identity=(0.0, 0.0),
+        lift=lambda x: (1.0, x),
+        combine=lambda p, q: (p[0] + q[0], p[1] + (q[1] - p[1]) * q[0] / (p[0] + q[0])),
+        finish=lambda state: state[1],
+        commutative=commutative,
+    )
+    x = np.full(length, 3.0)
+    assert wf.reduce(x, running_mean) == 3
+    assert wf.reduce(x, running_mean, where=np.arange(length) == 77) == 3

@@ -128,3 +128,21 @@ def test_a_complex_scalar():
 def test_bad_arguments_name_the_function(args, keywords, message):
     with pytest.raises(TypeError, match=rf"^nansum\(\).*{message}"):
         wf.nansum(*args, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: wf.var(x, ddof=None), "ddof must be a number"),
+        (lambda x: wf.sum(x, where=None), "where must be"),
+        (lambda x: wf.std(x, 0, out=np.zeros(3, int)), "std gives floats"),
+        (lambda x: wf.nanmean(x, dtype=int), "nanmean gives floats"),
+        (lambda x: wf.logsumexp(x, dtype=int), "logsumexp gives floats"),
+        (lambda x: wf.fuse(lambda y: y.view("u4"))(x.astype(">f4")), "a view of float32"),
+        (wf.fuse(lambda x: np.zeros_like(x, np.int32, "C")), "np.zeros_like with these arg"),
+        (lambda x: wf.fuse(np.add).source(x, target=x), "your own target"),
+    ],
+)
+def test_a_bad_argument_is_named(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(np.ones((2, 3)))

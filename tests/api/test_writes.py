@@ -117,3 +117,23 @@ def test_errors_are_numpy_s(steps, error):
     for version in (program(steps), wf.fuse(program(steps))):
         with pytest.raises(error):
             version(abs(X))
+
+
+def test_a_view_of_a_scalar_is_a_copy():
+    def function(x):
+        total = x.sum()
+        boxed = total.reshape(1)
+        boxed += 1
+        return total, boxed
+
+    assert_fuses(function, np.arange(4))
+
+
+def test_a_fortran_order_copy_is_not_written_through_a_reshape():
+    def function(x):
+        d = x.copy(order="F")
+        d.reshape(-1)[0] = 99
+        return d
+
+    with pytest.raises(wf.TraceError, match="might have copied"):
+        wf.fuse(function)(np.ones((2, 3)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from warpfold.api.staging import holds_traced, stage_call
+from warpfold.plan.planner import Plan
 from warpfold.runtime import compiler
 from warpfold.runtime.program import plan_for
 
@@ -19,38 +20,46 @@ class Fused(Generic[Parameters, Result]):
 
     __qualname__: str
 
-    def __init__(self, function: Callable[Parameters, Result]) -> None:
+    def __init__(self, function: Callable[Parameters, Result], *bound: Any) -> None:
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
-        self._function = function
+        self._function: Callable[..., Result] = function
+        #: A method's instance, which is traced like any other argument.
+        self._bound = bound
 
     def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        if holds_traced((*args, *keywords.values())):
-            return self._function(*args, **keywords)
-        staged = stage_call(self._function, args, keywords)
+        given = self._bound + args
+        if holds_traced((*given, *keywords.values())):
+            return self._function(*given, **keywords)
+        staged = stage_call(self._function, given, keywords)
         return cast(Result, staged.run(staged.program(), staged.arrays))
+
+    def _plan(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Plan:
+        return plan_for(stage_call(self._function, self._bound + args, keywords).outputs)
 
     def explain(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> str:
         """The plan for these arguments, for people: passes, loop order and bytes read."""
         from warpfold.plan.explain import explain
 
-        return explain(plan_for(stage_call(self._function, args, keywords).outputs))
+        return explain(self._plan(args, keywords))
 
     def source(self, *args: Any, target: str = "mlir", **keywords: Any) -> str:
         """The kernels for these arguments, as "mlir" or "llvm" text."""
-        plan = plan_for(stage_call(self._function, args, keywords).outputs)
-        return compiler.source([launch.kernel for launch in plan.launches], target)
+        if not isinstance(target, str):
+            raise TypeError('target is "mlir" or "llvm": pass your own target argument by position')
+        with compiler.compiling:
+            return compiler.source([x.kernel for x in self._plan(args, keywords).launches], target)
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
-        if instance is None:
-            return self
-        return Fused(self._function.__get__(instance, owner))
+        return self if instance is None or self._bound else Fused(self._function, instance)
 
     def __reduce__(self) -> Any:
         """A decorated function is pickled by name, as it would be without the decorator."""
         import pkgutil
 
+        if self._bound:
+            return getattr, (*self._bound, self._function.__name__)
         try:
             if pkgutil.resolve_name(f"{self.__module__}:{self.__qualname__}") is self:
                 return self.__qualname__

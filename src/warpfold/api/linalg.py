@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.api.entry import entry
 from warpfold.api.reduction import Axes, Selection
 from warpfold.graph.dtypes import FLOAT64, float_or_default
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
+from warpfold.graph.functions import where as choose
 from warpfold.graph.traced import Traced, implements
 
 
@@ -79,8 +80,14 @@ def vector_norm(
     if ord in (0, 1):
         terms = size if ord else (size != 0).astype(size.dtype)
         return terms.sum(axis, keepdims=keepdims, where=where)
-    total = (size.astype(FLOAT64) ** ord).sum(axis, keepdims=keepdims, where=where)
-    return (total ** (1 / ord)).astype(size.dtype)
+    # In units of the magnitude that dominates, no power overflows.
+    wide = size.astype(FLOAT64)
+    unit = Selection([wide], axis, True, where).extreme(
+        *(("max", 0) if ord > 0 else ("min", np.inf))
+    )
+    unit = choose((unit > 0) & (unit < np.inf), unit, 1)
+    total = ((wide / unit) ** ord).sum(axis, keepdims=keepdims, where=where)
+    return (total ** (1 / ord) * unit.reshape(total.shape)).astype(size.dtype)
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -90,11 +97,15 @@ def vecdot(
     a, b = as_traced(x1, x2)
     if not (a.ndim and b.ndim):
         raise ValueError("an inner product needs operands of at least one dimension")
-    factors: list[Any] = [np.moveaxis(x, axis, -1) for x in (a, b)]  # type: ignore[type-var]
-    lengths = [factor.shape[-1] for factor in factors]
+    factors: list[Any] = [a, b]
+    if a.ndim != b.ndim and axis != -1:
+        # Each operand counts the axis by its own rank, and the others broadcast.
+        factors = [np.moveaxis(x, axis, -1) for x in factors]
+    along = axis if a.ndim == b.ndim else -1
+    lengths = [x.shape[normalize_axis_index(along, x.ndim)] for x in factors]
     if lengths[0] != lengths[1]:
         raise ValueError(f"an inner product needs vectors of one length, not {lengths}")
-    selection = Selection(factors, -1, out=out[0] if out else None)
+    selection = Selection(factors, along, out=out[0] if out else None)
     result: Any = selection.dot(dtype)
     if keepdims:
         result = np.expand_dims(result, axis)
@@ -116,4 +127,18 @@ def matmul(a: Any, b: Any) -> Traced:
             "a product of matrices, which is work for BLAS",
             "Multiply them outside the fused function. A product with a vector can stay inside.",
         )
-    return vecdot(a, b if b.ndim <= 1 else b.mT)
+    if b.ndim <= 1 or not a.ndim:
+        return vecdot(a, b)
+    return vecdot(a.reshape(*[1] * (b.ndim - 2), len(a), 1), b, axis=-2)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Traced:
+    return vecdot(*(x.reshape(-1) for x in as_traced(a, b)))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Traced:
+    a, b = as_traced(a, b)
+    product: Traced = a.reshape(a.size, 1) * b.reshape(-1)
+    return product

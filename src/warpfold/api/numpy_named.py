@@ -135,10 +135,11 @@ def _spread(name: str, summary: str) -> _Spread:
         result = selection.spread(statistic, dtype, ddof)
         if mean is not None:
             mask = Traced(a.trace, selection.mask)
-            squares = sum(np.square(a.astype(FLOAT64) - mean), axis, keepdims=keepdims, where=mask)
+            deviations = Selection([a.astype(FLOAT64) - mean], axis, keepdims, mask)
             freedom = selection.plain("count") - ddof
-            variance = squares / choose(freedom > 0, freedom, np.nan if selection.skips_nan else 0)
-            result = (np.sqrt(variance) if statistic == "std" else variance).astype(result.dtype)
+            freedom = choose(freedom > 0, freedom, np.nan if selection.skips_nan else 0)
+            root = deviations.real("norm") / np.sqrt(freedom)
+            result = (root if statistic == "std" else root * root).astype(result.dtype)
         return selection.delivered(result)
 
     return spread
@@ -224,7 +225,7 @@ def _truth(name: str, summary: str) -> _Truth:
 @_named("ptp", "The maximum less the minimum")
 def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Any:
     selection = Selection([a], axis, keepdims, out=out)
-    return selection.delivered(selection.extreme("max") - selection.extreme("min"))
+    return selection.delivered(selection.ptp())
 
 
 @_named("count_nonzero", "How many elements are not zero")

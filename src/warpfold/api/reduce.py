@@ -24,7 +24,7 @@ _METHODS: dict[str, Callable[[Selection, str], Traced]] = {
     **dict.fromkeys(("sum", "prod"), Selection.accumulate),
     "mean": lambda selection, _: selection.mean(),
     **dict.fromkeys(("min", "max"), Selection.extreme),
-    "ptp": lambda selection, _: selection.extreme("max") - selection.extreme("min"),
+    "ptp": lambda selection, _: selection.ptp(),
     **dict.fromkeys(("argmin", "argmax"), Selection.position),
     **dict.fromkeys(("any", "all"), Selection.truth),
     **dict.fromkeys(("count", "count_nonzero"), Selection.plain),

@@ -69,6 +69,8 @@ class Selection:
                 self.mask = both if self.is_masked else is_number
 
     def _mask(self, where: Any) -> Node:
+        if where is None:
+            raise TypeError("where must be an array of bool, or True for every element")
         mask = mask_of(self.trace, where)
         views.broadcast_to(mask, self.domain)
         return mask
@@ -121,6 +123,8 @@ class Selection:
         return self.results(name, algebra, (*elements, *parameters))[0]
 
     def _scalar(self, name: str, value: Any, dtype: DType) -> Node:
+        if value is None or isinstance(value, str):
+            raise TypeError(f"{name} must be a number, not {value!r}")
         scalar = node_of(self.trace, value, dtype)
         if scalar.shape:
             raise ValueError(f"{name} must be a scalar, not an array of shape {scalar.shape}")
@@ -130,6 +134,11 @@ class Selection:
         if dtype is not None:
             return supported(np.dtype(dtype))
         return default if self.out is None else np.result_type(default, self.out.dtype)
+
+    def _require_float(self, name: str, dtype: Any) -> None:
+        for wanted in (dtype, None if self.out is None else self.out.dtype):
+            if wanted is not None and not is_float(np.dtype(wanted)):
+                raise TypeError(f"{name} gives floats, which cannot be cast to {np.dtype(wanted)}")
 
     def _in_precision_of(self, result: DType) -> Node:
         """A float64 result deserves the float64 reducer, whatever the input."""
@@ -162,11 +171,15 @@ class Selection:
     def mean(self, dtype: Any = None) -> Traced:
         result = self._result_dtype(dtype, float_or_default(self.x.dtype))
         if not is_float(result):
+            if self.skips_nan:
+                self._require_float("nanmean", dtype)
             return (self.accumulate("sum", result) / self.plain("count")).astype(result)
         return self._builtin("mean", result, self._in_precision_of(result))
 
     def spread(self, name: str, dtype: Any = None, ddof: Any = 0) -> Traced:
         """var or std."""
+        if name == "std" or self.skips_nan:
+            self._require_float(name, dtype)
         result = self._result_dtype(dtype, float_or_default(self.x.dtype))
         # With no freedom left, NumPy's var divides by 0 and its nanvar gives NaN.
         parameters = (self._scalar("ddof", ddof, FLOAT64), _NAN if self.skips_nan else _ZERO)
@@ -186,6 +199,9 @@ class Selection:
                 name = "absmax"
         return self._builtin(name, self.x.dtype, self.x, initial=initial)
 
+    def ptp(self) -> Traced:
+        return self.extreme("max") - self.extreme("min")
+
     def position(self, name: str) -> Traced:
         """argmin or argmax, or -1 where nothing is selected."""
         if self.is_empty:
@@ -200,10 +216,9 @@ class Selection:
             raise TypeError(f"{name} takes integers or bool, not {result}")
         return self._builtin(name, result, cast(self.x, result), initial=initial)
 
-    def truth(self, name: str, initial: Any = None) -> Traced:
+    def truth(self, name: str) -> Traced:
         """any or all."""
-        x = self.x if initial is None else cast(self.x, BOOL)
-        return self._builtin(name, BOOL, x, initial=initial)
+        return self._builtin(name, BOOL, self.x)
 
     def plain(self, name: str) -> Traced:
         """count or count_nonzero."""
@@ -211,6 +226,7 @@ class Selection:
 
     def real(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         """norm or logsumexp."""
+        self._require_float(name, dtype)
         result = self._result_dtype(dtype, float_or_default(self.x.dtype))
         return self._builtin(name, result, self._in_precision_of(result), initial=initial)
 

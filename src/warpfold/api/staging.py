@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.graph.dtypes import Array
+from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import Node
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, node_of
@@ -104,6 +105,11 @@ def stage(record: Callable[[Trace], Any]) -> Staged:
 
     def collect(leaf: Any) -> Any:
         if type(leaf) is not Traced:
+            if traced_leaves(getattr(leaf, "__dict__", None)):
+                raise cannot_compile(
+                    f"results inside a {type(leaf).__name__}",
+                    "Return them in a tuple, a list, a dict or a dataclass.",
+                )
             return leaf
         outputs.append(node_of(trace, leaf))
         return _RESULT
@@ -114,8 +120,9 @@ def stage(record: Callable[[Trace], Any]) -> Staged:
             outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
         else:
             structure = map_leaves(collect, returned)
+        trace.require_unchanged()
     finally:
-        trace.close()
+        trace.is_open = False
     errors = []
     for flag, message in trace.checks:
         outputs.append(flag)

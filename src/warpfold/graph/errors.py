@@ -6,7 +6,7 @@ import inspect
 import linecache
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 
@@ -28,12 +28,19 @@ def cannot_compile(operation: str, remedy: str) -> TraceError:
     return TraceError(f"cannot compile {operation}{place}\n{remedy}")
 
 
-def refuse_keywords(name: str, implementation: Callable[..., Any], keywords: Iterable[str]) -> None:
-    """Explain a TypeError, if its cause is a keyword of NumPy's that the traced form lacks."""
-    parameters = inspect.signature(implementation).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return
-    for keyword in keywords:
-        if keyword not in parameters:
+def call_as_numpy(
+    name: str, implementation: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    """Call the traced form of a NumPy function, which may lack some of NumPy's arguments."""
+    try:
+        return implementation(*args, **keywords)
+    except TypeError:
+        try:
+            inspect.signature(implementation).bind(*args, **keywords)
+        except TypeError as mismatch:
+            parameters = inspect.signature(implementation).parameters
+            unknown = [f"{keyword}=" for keyword in keywords if keyword not in parameters]
+            what = unknown[0] if unknown else f"these arguments ({mismatch})"
             remedy = "Leave that argument out, or make this call outside the fused function."
-            raise cannot_compile(f"{name} with {keyword}=", remedy) from None
+            raise cannot_compile(f"np.{name} with {what}", remedy) from None
+        raise

@@ -47,7 +47,7 @@ implements(np.size)(lambda a, axis=None: np.size(views.stand_in(a.shape), axis))
 implements(np.real)(lambda val: val)
 implements(np.iscomplexobj)(lambda x: False)
 implements(np.astype)(Traced.astype)
-implements(np.copy)(lambda a, order="K": Traced(a.trace, a.node))
+implements(np.copy)(lambda a, order="K": a.astype(a.dtype, order))
 implements(np.fix)(lambda x: call(np.trunc, x))
 implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
@@ -129,6 +129,26 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | ((a != a) & (b != b)) if equal_nan else close
 
 
+implements(np.allclose)(lambda *args, **keywords: isclose(*args, **keywords).all())
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    a, b = as_traced(a1, a2)
+    return a.shape == b.shape and ((a == b) | (equal_nan & (a != a) & (b != b))).all()
+
+
+@implements(np.select)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Traced:
+    trace = trace_of(*condlist, *choicelist, default)
+    assert trace is not None
+    typed = (x if is_weak(x) else traced(trace, x) for x in (*choicelist, default))
+    result = Traced(trace, node_of(trace, default, supported(result_type(*typed))))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = where(condition, choice, result)
+    return result
+
+
 @implements(np.sinc)
 def sinc(x: Traced) -> Traced:
     angle = np.pi * x
@@ -150,7 +170,9 @@ implements(np.zeros_like, np.empty_like)(_filled_with(0))
 implements(np.ones_like)(_filled_with(1))
 implements(np.transpose)(lambda a, axes=None: a.transpose(axes))
 implements(np.matrix_transpose)(lambda x: x.mT)
-implements(np.reshape)(lambda a, shape, order="C": a.reshape(shape, order=order))
+implements(np.reshape)(
+    lambda a, shape, order="C", *, copy=None: a.reshape(shape, order=order, copy=copy)
+)
 implements(np.ravel)(lambda a, order="C": a.ravel(order))
 
 

@@ -17,7 +17,6 @@ own (see `reducers.algebra` and `plan.kernel`).
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -25,6 +24,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from warpfold.graph.dtypes import DType, Shape
+from warpfold.locks import fork_safe_lock
 
 T = TypeVar("T", bound=Hashable)
 
@@ -44,7 +44,7 @@ class Node:
 
 
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
-_interning = threading.RLock()
+_interning = fork_safe_lock()
 
 
 def node(

@@ -13,8 +13,9 @@ from warpfold.graph.nodes import Node, constant, node
 _PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
 _FLOAT16_MAX = 65504
-# Copying this much takes a few microseconds.
-_SNAPSHOT_BYTES = 1 << 16
+# A trace may copy this many bytes, and this share of its arguments' size on top.
+_SNAPSHOT_BYTES, _SNAPSHOT_SHARE = 1 << 20, 1 / 32
+_SAMPLES = 1024
 
 
 def as_array(value: Any) -> Array:
@@ -46,10 +47,8 @@ def _refuse_foreign(value: Any) -> None:
         )
 
 
-def _can_be_unlocked(array: Array) -> bool:
-    """NumPy may refuse to make an array writeable again if the memory is not its own."""
-    owner = array if array.base is None else array.base
-    return isinstance(owner, np.ndarray) and owner.flags.owndata and owner.flags.writeable
+def _sample(array: Array) -> bytes:
+    return array.flat[:: array.size // _SAMPLES | 1].tobytes()
 
 
 def _typed_scalar(value: Any, dtype: DType) -> Array:
@@ -72,7 +71,8 @@ class Trace:
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []
         self._known: dict[int, tuple[Any, Node]] = {}
-        self._locked: list[Array] = []
+        self._snapshot_bytes = 0
+        self._watched: list[tuple[Array, bytes]] = []
 
     def scalar(self, value: Any, dtype: DType) -> Node:
         """A Python scalar, as a run-time argument of the given dtype."""
@@ -86,22 +86,27 @@ class Trace:
         return known[1]
 
     def captured(self, value: Any) -> Node:
-        """An array that the traced function holds itself, and so could change before we read it."""
-        if id(value) in self._known:
-            return self._known[id(value)][1]
+        """An array that the traced function holds itself, and so could change before we read it.
+
+        It is copied if that is cheap. Otherwise a sample of it is watched.
+        """
         array = as_array(value)
-        if array.nbytes <= _SNAPSHOT_BYTES or not isinstance(value, np.ndarray):
-            return self._input(array.copy())
-        if value.flags.writeable and _can_be_unlocked(value):
-            value.flags.writeable = False
-            self._locked.append(value)
+        if id(value) not in self._known:
+            passed_bytes = sum(getattr(known, "nbytes", 0) for known, _ in self._known.values())
+            spare = _SNAPSHOT_BYTES + passed_bytes * _SNAPSHOT_SHARE - self._snapshot_bytes
+            if array.nbytes <= max(spare, _SAMPLES) or not isinstance(value, np.ndarray):
+                self._snapshot_bytes += array.nbytes
+                return self._input(array.copy("K"))
+        self._watched.append((array, _sample(array)))
         return self.argument(value)
 
-    def close(self) -> None:
-        self.is_open = False
-        # A view can be unlocked only after the array that it looks into.
-        for array in sorted(self._locked, key=lambda array: isinstance(array.base, np.ndarray)):
-            array.flags.writeable = True
+    def require_unchanged(self) -> None:
+        for array, sample in self._watched:
+            if _sample(array) != sample:
+                raise cannot_compile(
+                    f"a change to an array of shape {array.shape} after the function used it",
+                    "Kernels read it when the function has returned. Make a new array instead.",
+                )
 
     def _input(self, array: Array) -> Node:
         layout = (len(self.arrays), array.strides, not array.dtype.isnative)

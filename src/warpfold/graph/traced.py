@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.graph import views, writes
 from warpfold.graph.dtypes import BOOL, DType, Shape, supported
-from warpfold.graph.errors import cannot_compile, refuse_keywords
+from warpfold.graph.errors import call_as_numpy, cannot_compile
 from warpfold.graph.nodes import Node, cast, node
 from warpfold.graph.trace import Trace
 from warpfold.graph.views import View
@@ -42,9 +42,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
     """The plain, reflected and in-place forms of a binary operator."""
 
     def in_place(self: Traced, other: Any) -> Traced:
-        # A reduction to a scalar is immutable in NumPy, so `+=` only rebinds the name.
-        is_array = self.shape or self.is_argument or (self._base is not None and self._base.shape)
-        out = (self,) if is_array else None
+        out = None if self._is_scalar() else (self,)
         result: Traced = _IMPLEMENTATIONS["__call__"](ufunc, self, other, out=out)
         return result
 
@@ -68,10 +66,8 @@ class Traced:
 
     @property
     def node(self) -> Node:
-        base = self._base
-        if base is not None and base.node is not self._base_node:
-            self._base_node = base.node
-            self._node = self._view.of(base.node) if self._surely_aliases(base) else None
+        if self._base is not None:
+            self._follow_bases()
         if self._node is None:
             raise cannot_compile(
                 "a read after a write to a reshape that NumPy might have copied",
@@ -79,13 +75,33 @@ class Traced:
             )
         return self._node
 
-    def _surely_aliases(self, base: Traced) -> bool:
+    def _follow_bases(self) -> None:
+        """Catch up with writes to the arrays that this one looks into, outermost first."""
+        chain = [self]
+        while chain[-1]._base is not None:
+            chain.append(chain[-1]._base)
+        source = chain.pop()._node
+        for view in reversed(chain):
+            if source is None:
+                view._node = None
+            elif source is not view._base_node:
+                view._base_node = source
+                view._node = view._view.of(source) if view._surely_aliases(source) else None
+            source = view._node
+
+    def _surely_aliases(self, base: Node) -> bool:
         view = self._view
-        return view.op != "reshape" or writes.reshape_surely_aliases(self.trace, base.node, view)
+        return view.op != "reshape" or writes.reshape_surely_aliases(self.trace, base, view)
+
+    def _is_scalar(self) -> bool:
+        """NumPy's scalars are immutable: `+=` only rebinds the name, and a view is a copy."""
+        return not (self.shape or self.is_argument or (self._base is not None and self._base.shape))
 
     def viewed(self, view: View) -> Traced:
         source = self.node
         result = Traced(self.trace, view.of(source), is_argument=self.is_argument)
+        if self._is_scalar():
+            return result
         result._base, result._base_node, result._view = self, source, view
         return result
 
@@ -102,7 +118,7 @@ class Traced:
             self.trace.writes.append((value, self.node))
         elif self._view.op == "broadcast":
             raise ValueError("assignment destination is read-only")
-        elif self._surely_aliases(base):
+        elif self._surely_aliases(base.node):
             base.store(writes.written_through(self.trace, base.node, self._view, value))
             self._base_node = base.node
         else:
@@ -156,18 +172,25 @@ class Traced:
         return self
 
     def astype(
-        self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
     ) -> Traced:
         dtype = supported(np.dtype(dtype))
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
         if dtype == self.dtype and not copy:
             return self
-        return Traced(self.trace, cast(self.node, dtype))
+        # The transposes keep a Fortran-order copy from being taken for one that reshapes in place.
+        return Traced(self.trace, cast((self.T.T if order == "F" else self).node, dtype))
 
     def view(self, dtype: Any) -> Traced:
         dtype = np.dtype(dtype)
-        if dtype.itemsize != self.itemsize or BOOL in (dtype, self.dtype) or not dtype.isnative:
+        is_swapped = not dtype.isnative or views.is_byte_swapped(self.node)
+        if dtype.itemsize != self.itemsize or BOOL in (dtype, self.dtype) or is_swapped:
             raise cannot_compile(f"a view of {self.dtype} as {dtype}", "Take it before the call.")
         return self.viewed(views.Bitcast("bitcast", self.shape, supported(dtype)))
 
@@ -178,7 +201,9 @@ class Traced:
         order = [axis % self.ndim for axis in axes] or range(self.ndim)[::-1]
         return self.viewed(views.transposed(self.shape, order))
 
-    def reshape(self, *shape: Any, order: str = "C") -> Traced:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Traced:
+        if copy:
+            return self.reshape(*shape, order=order).__copy__()
         view = views.reshaped(self.shape, shape[0] if len(shape) == 1 else shape)
         if order == "F":
             return self.T.reshape(view.shape[::-1]).T
@@ -243,30 +268,27 @@ class Traced:
         return self.__copy__()
 
     def __getattr__(self, name: str) -> Any:
-        if hasattr(np.ndarray, name) and not name.startswith("_"):
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+
+        def refuse(*args: Any, **keywords: Any) -> NoReturn:
             raise cannot_compile(f"ndarray.{name}", _OUTSIDE)
-        raise AttributeError(f"an array has no attribute {name!r}")
+
+        # A method fails only when called, so that `hasattr` works as on an array.
+        return refuse if callable(getattr(np.ndarray, name)) else refuse()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and ufunc in _IMPLEMENTATIONS:
             return self.__array_function__(ufunc, (), inputs, keywords)
         if method not in _IMPLEMENTATIONS:
             raise cannot_compile(f"np.{ufunc.__name__}.{method}", _OUTSIDE)
-        try:
-            return _IMPLEMENTATIONS[method](ufunc, *inputs, **keywords)
-        except TypeError:
-            refuse_keywords(f"np.{ufunc.__name__}", _IMPLEMENTATIONS[method], keywords)
-            raise
+        return call_as_numpy(ufunc.__name__, _IMPLEMENTATIONS[method], (ufunc, *inputs), keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function not in _IMPLEMENTATIONS:
             module = function.__module__.replace("numpy", "np")
             raise cannot_compile(f"{module}.{function.__name__}", _OUTSIDE)
-        try:
-            return _IMPLEMENTATIONS[function](*args, **keywords)
-        except TypeError:
-            refuse_keywords(f"np.{function.__name__}", _IMPLEMENTATIONS[function], keywords)
-            raise
+        return call_as_numpy(function.__name__, _IMPLEMENTATIONS[function], args, keywords)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise cannot_compile(
@@ -324,14 +346,8 @@ class Traced:
 
 
 def _method(function: Any) -> Callable[..., Any]:
-    def method(*args: Any, **keywords: Any) -> Any:
-        try:
-            return _IMPLEMENTATIONS[function](*args, **keywords)
-        except TypeError:
-            refuse_keywords(f"np.{function.__name__}", _IMPLEMENTATIONS[function], keywords)
-            raise
-
-    return method
+    name = function.__name__
+    return lambda *args, **keywords: call_as_numpy(name, _IMPLEMENTATIONS[function], args, keywords)
 
 
 for _name in _METHODS.split():

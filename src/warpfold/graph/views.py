@@ -11,7 +11,7 @@ import numpy as np
 
 from warpfold.graph.dtypes import Shape
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.nodes import Node, node
+from warpfold.graph.nodes import VIEWS, Node, node
 
 #: The positions taken from each axis.
 Slices = tuple[range, ...]
@@ -109,12 +109,20 @@ def _basic_item(item: Any) -> Any:
     if isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
         raise cannot_compile(
             "boolean indexing such as x[x > 0], whose shape depends on the data",
-            "Give the reduction the mask instead, as in np.sum(x, where=x > 0), or use np.where.",
+            "Give the reduction the mask instead, as in np.sum(x, where=x > 0), or use np.where, "
+            "as in d = np.where(d > 0, d * 2, d).",
         )
     raise cannot_compile(
         "indexing with an array or a list",
         "Use integers and slices, or index the array before the call.",
     )
+
+
+def is_byte_swapped(source: Node) -> bool:
+    """Whether this is an input in the other byte order, or a view of one."""
+    while source.op in VIEWS:
+        (source,) = source.args
+    return source.op == "input" and bool(source.attribute[2])
 
 
 def is_c_contiguous(shape: Shape, strides: Sequence[int], itemsize: int) -> bool:

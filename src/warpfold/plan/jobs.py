@@ -235,7 +235,11 @@ def _broadcast(source: Node, shape: Shape, path: _Path) -> tuple[Node, _Path]:
 
 
 def _prepended(view: View, source: Node, path: _Path) -> _Path:
-    """Slices of slices become one, or n rounds of np.diff would read 2**n arrays."""
+    """Slices move ahead of transposes and join, or n rounds of np.diff would read 2**n arrays."""
+    if view.op == "transpose" and path and path[0][0].op == "slice":
+        by_source_axis = dict(zip(view.attribute, path[0][0].attribute, strict=True))
+        first = views.sliced(tuple(taken for _, taken in sorted(by_source_axis.items())))
+        return ((first, None), (views.transposed(first.shape, view.attribute), None), *path[1:])
     if view.op == "slice" and path and path[0][0].op == "slice":
         pairs = zip(view.attribute, path[0][0].attribute, strict=True)
         slices = tuple(_composed(*pair) for pair in pairs)
@@ -249,9 +253,9 @@ def _composed(first: range, then: range) -> range:
 
 
 def _memory_order(shape: Shape, reads: Sequence[Node]) -> list[int]:
-    """The axes as the largest input lays them out, so that a result is written in step with it."""
+    """The axes as the widest full-size input lays them out, to write a result in step with it."""
     order = list(range(len(shape)))
-    layouts = [read.attribute.layout for read in reads]
+    layouts = [read.attribute.layout for read in sorted(reads, key=lambda x: -x.dtype.itemsize)]
     pitches = [[abs(factors[-1][1]) for factors in layout.axes] for layout in layouts]
     for pitch in filter(all, pitches):
         places = [axis for axis in order if shape[axis] != 1]

@@ -36,7 +36,7 @@ class Layout(NamedTuple):
         return Layout(self.offset, tuple(filter(None, self.axes)))
 
     def viewed(self, view: View) -> Layout:
-        if 0 in view.shape:
+        if 0 in view.shape and view.op != "broadcast":
             return Layout.strided(view.shape, ())
         if view.op == "transpose":
             return Layout(self.offset, tuple(self.axes[axis] for axis in view.attribute))

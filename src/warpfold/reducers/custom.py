@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.dtypes import DType, supported
+from warpfold.graph.dtypes import BOOL, DType, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import result_type, where
 from warpfold.graph.nodes import VIEWS, Node, constant, walk
@@ -133,7 +133,13 @@ def custom_algebra(
     operations, trace = _Operations(reducer), _ParameterTrace(outer, 1 + len(elements))
     finished: Any = None
 
+    # The state ends in whether it has any element. Padding and masks leave many that have none,
+    # and a combine such as a running mean's would divide by zero on two of those.
     def combine(p: State, q: State) -> State:
+        pairs = zip(combine_fields(p[:-1], q[:-1]), p, strict=False)
+        return *(where(q[-1], new, old) for new, old in pairs), p[-1] | q[-1]
+
+    def combine_fields(p: State, q: State) -> State:
         # Copies, so that `p += q` in the user's function changes nothing of ours.
         fields = operations.combine([x.copy() for x in p], [x.copy() for x in q])
         for field, old in zip(fields, p, strict=True):
@@ -142,9 +148,8 @@ def custom_algebra(
                     f"combine gives {result_type(field)} for a state of {old.dtype}: "
                     "write the identity in the dtype that the state needs, such as 0.0"
                 )
-        return tuple(
-            Traced(trace, node_of(trace, *x)) for x in zip(fields, _dtypes(p), strict=True)
-        )
+        pairs = zip(fields, p, strict=True)
+        return tuple(Traced(trace, node_of(trace, field, old.dtype)) for field, old in pairs)
 
     def fold(block: Block, *inputs: Traced) -> State:
         identity, term = [], []
@@ -153,11 +158,13 @@ def custom_algebra(
             identity.append(Traced(trace, constant(neutral, dtype)))
             value = Traced(trace, node_of(trace, lifted, dtype))
             term.append(where(block.selected, value, identity[-1]))
+        identity.append(block.constant(False, BOOL))
+        term.append(block.selected)
         return block.fold(identity, term, combine, commutative=reducer.commutative)
 
     def finish(state: State) -> State:
         nonlocal finished
-        finished = operations.finish(state)
+        finished = operations.finish(state[:-1])
         results = _numbers(finished if isinstance(finished, tuple) else (finished,), "finish")
         return tuple(traced(trace, result) for result in results)
 
@@ -179,7 +186,3 @@ def _require_elementwise(algebra: Algebra) -> None:
                 "a reduction or an array inside a reducer's function",
                 "Work on single numbers with elementwise functions, and keep several in a tuple.",
             )
-
-
-def _dtypes(state: State) -> list[DType]:
-    return [field.dtype for field in state]

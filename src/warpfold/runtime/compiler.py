@@ -6,11 +6,10 @@ The code generator is imported only on a cache miss, which keeps a start from th
 from __future__ import annotations
 
 import functools
-import os
-import threading
 from collections.abc import Sequence
 from typing import Any
 
+from warpfold.locks import fork_safe_lock
 from warpfold.plan.kernel import Kernel
 from warpfold.runtime import loader
 from warpfold.targets.host import host
@@ -18,23 +17,12 @@ from warpfold.targets.host import host
 _KERNEL_NAME = "fused"
 _SOURCE_TARGETS = ("mlir", "llvm")
 
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM halfway through another thread's compilation.
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
-
-
-def entry_point(kernel: Kernel) -> Any:
-    with _compiling:
-        return _loaded(kernel)
+#: Held from planning to loading, so that each kernel is compiled once and no fork cuts in.
+compiling = fork_safe_lock()
 
 
 @functools.lru_cache(maxsize=1024)
-def _loaded(kernel: Kernel) -> Any:
+def entry_point(kernel: Kernel) -> Any:
     from warpfold.runtime import disk_cache
 
     key = disk_cache.key(kernel, host())

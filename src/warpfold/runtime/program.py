@@ -18,7 +18,7 @@ from warpfold.plan.launch import Launch
 from warpfold.plan.planner import Plan, make_plan
 from warpfold.plan.tiling import Machine
 from warpfold.runtime import options, threads
-from warpfold.runtime.compiler import entry_point
+from warpfold.runtime.compiler import compiling, entry_point
 from warpfold.targets.host import host
 
 # Efforts are in bytes read. A thread takes about as long to wake as this takes to read.
@@ -90,9 +90,11 @@ def _call(launch: Launch, places: list[int]) -> _Call:
 
 
 def plan_for(outputs: Sequence[Node]) -> Plan:
-    return make_plan(outputs, Machine(host().vector_bytes, options.core_count()))
+    with compiling:
+        return make_plan(outputs, Machine(host().vector_bytes, options.core_count()))
 
 
 @functools.lru_cache(maxsize=512)
 def program_for(outputs: tuple[Node, ...]) -> Program:
-    return Program(plan_for(outputs))
+    with compiling:
+        return Program(plan_for(outputs))
