@@ -16,11 +16,12 @@ lint: $(VENV)/installed
 	$(VENV)/bin/mypy
 
 # An editable install has no bytecode, which an ordinary one has and start-up times depend on.
-# Both benchmarks run even if the first misses a target.
+# Every benchmark runs even if an earlier one misses a target.
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m compileall -q src
-	$(BENCH_VENV)/bin/python benchmarks/latency.py; latency=$$?; \
-	$(BENCH_VENV)/bin/python benchmarks/throughput.py && exit $$latency
+	status=0; for name in latency reducers throughput; do \
+		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
+	done; exit $$status
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -69,7 +69,7 @@ def test_large_passes_have_work_for_many_cores_and_little_workspace(shape, dtype
     for axis in range(x.ndim):
         planned = plan(lambda x, axis=axis: (x.var(axis), x.argmax(axis)), x)
         assert planned.launches[0].item_count >= 4
-        assert temporary_bytes(planned) < x.nbytes / 50
+        assert temporary_bytes(planned) < x.nbytes / 40
 
 
 @pytest.mark.parametrize("axis", [0, 1, None])

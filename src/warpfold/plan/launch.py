@@ -95,8 +95,8 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
         pairs = zip(axes, operand.strides, strict=True)
         strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
         arguments += [n // unit for n in (first, _ahead(nest, tiling, number), *strides)]
-    # A core does about one instruction on a vector of elements in the time of reading 2 bytes.
-    each = max(nest.element_bytes, work_of(nest.stages, nest.stores).cost // 4)
+    # Two instructions for each element take about as long as reading one more byte of it.
+    each = max(nest.element_bytes, work_of(nest.stages, nest.stores).cost // 2)
     effort = nest.m * max(nest.k, 1) * each
     return Launch(
         kernel,

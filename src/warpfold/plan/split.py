@@ -22,10 +22,11 @@ from warpfold.reducers.algebra import leaf
 # How many items to make, and how many need no splitting. They are fixed, so that results do not
 # depend on the number of cores.
 _ITEMS, _ENOUGH_ITEMS = 256, 32
-# A chunk this large takes about as long as waking a thread.
+# A chunk this large pays for storing and merging its states.
 _CHUNK_BYTES = 1 << 18
 # States may take this share of the data's size. Writing and merging them costs more than reading.
-_WORKSPACE_SHARE = 1 / 200
+# The larger share is for a few chunks, where there would otherwise be none.
+_WORKSPACE_SHARE, _MOST_WORKSPACE = 1 / 200, 1 / 50
 
 
 class Rest(NamedTuple):
@@ -104,8 +105,9 @@ def _chunk_count(nest: Nest, tiling: Tiling) -> int:
     # With no kept axis, a tile's lanes are chunks too.
     wanted = _ITEMS // tiling.item_count * (STREAMS if nest.m == 1 else 1)
     worthwhile = nest.m * row_bytes // _CHUNK_BYTES
-    affordable = int(row_bytes * _WORKSPACE_SHARE / work_of(nest.stages, nest.stores).state_bytes)
-    return min(wanted, worthwhile, affordable)
+    share = work_of(nest.stages, nest.stores).state_bytes / max(row_bytes, 1)
+    affordable = max(_WORKSPACE_SHARE / share, min(_MOST_WORKSPACE / share, 2 * STREAMS))
+    return min(wanted, worthwhile, int(affordable))
 
 
 def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:

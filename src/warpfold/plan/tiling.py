@@ -97,6 +97,8 @@ class _Tiler:
         self._nest, self._machine = nest, machine
         self._work = work_of(nest.stages, nest.stores)
         self._row_bytes = max(nest.k, 1) * nest.element_bytes
+        arrays = len({nest.buffers[number] for number in nest.streamed})
+        self._streams_each = _floor_power_of_two(_MOST_STREAMS / max(arrays, 1))
         self._kept = nest.kept or (nest.unit_axis(),)
         *self._outer, self._row, self._span = self._block_axes()
         self._lane_axis = self._choose_lane_axis()
@@ -190,8 +192,7 @@ class _Tiler:
             return min(lanes, _floor_power_of_two(lane.extent)), 1
         lanes = lane.extent if is_interleaved else min(lane.extent, vectors)
         if self._has_long_rows():
-            arrays = len({nest.buffers[number] for number in nest.streamed})
-            lanes = min(lanes, _floor_power_of_two(_MOST_STREAMS / max(arrays, 1)))
+            lanes = min(lanes, self._streams_each)
         width = vector * max(vectors // lanes, 1)
         # An ordered fold joins neighbours in a tree at every step, whose top fills no vector.
         is_light = self._has_long_rows() and work.cost < _LIGHT_COST and width == vector
@@ -232,7 +233,9 @@ class _Tiler:
             return most
         pitch = self._nest.pitch(axis)
         is_dear = self._work.state_bytes >= _DEAR_STATE_BYTES and self._span_lanes == 1
-        far = _DEAR_ROWS if is_dear and pitch % _ALIASING_PITCH else _MOST_STREAMS
+        far = _MOST_STREAMS if is_dear else max(self._streams_each, STREAMS)
+        if is_dear and pitch % _ALIASING_PITCH:
+            far = _DEAR_ROWS
         return min(most, max(int(_BLOCK_BYTES // pitch), far))
 
     def _spread_lanes(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.dtypes import BOOL, DType, supported
+from warpfold.graph.dtypes import DType, signed, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import result_type, where
 from warpfold.graph.nodes import VIEWS, Node, constant, walk
@@ -137,7 +137,8 @@ def custom_algebra(
     # and a combine such as a running mean's would divide by zero on two of those.
     def combine(p: State, q: State) -> State:
         pairs = zip(combine_fields(p[:-1], q[:-1]), p, strict=False)
-        return *(where(q[-1], new, old) for new, old in pairs), p[-1] | q[-1]
+        has_elements = q[-1] < Traced(trace, constant(0, q[-1].dtype))
+        return *(where(has_elements, new, old) for new, old in pairs), p[-1] | q[-1]
 
     def combine_fields(p: State, q: State) -> State:
         # Copies, so that `p += q` in the user's function changes nothing of ours.
@@ -158,8 +159,10 @@ def custom_algebra(
             identity.append(Traced(trace, constant(neutral, dtype)))
             value = Traced(trace, node_of(trace, lifted, dtype))
             term.append(where(block.selected, value, identity[-1]))
-        identity.append(block.constant(False, BOOL))
-        term.append(block.selected)
+        # A mask as wide as the fields shuffles and blends in step with them, and a bool does not.
+        flag = signed(max(field.itemsize for field in identity))
+        identity.append(block.constant(0, flag))
+        term.append(block.only_selected(block.constant(-1, flag), 0))
         return block.fold(identity, term, combine, commutative=reducer.commutative)
 
     def finish(state: State) -> State:

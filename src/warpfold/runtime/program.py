@@ -21,8 +21,8 @@ from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point
 from warpfold.targets.host import host
 
-# Efforts are in bytes read. A thread takes about as long to wake as this takes to read.
-_EFFORT_PER_THREAD = 1 << 19
+# Efforts are in bytes read. With less than this for each, waking threads costs what it gains.
+_EFFORT_PER_THREAD = 1 << 21
 # Long claims keep a thread's streams going, and many let the threads finish together.
 _EFFORT_PER_CLAIM, _CLAIMS_PER_CORE = 1 << 20, 16
 # Some tens of milliseconds, between which Python can notice Ctrl-C.
