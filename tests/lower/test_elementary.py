@@ -292,5 +292,5 @@ def test_expansions_are_valid_and_call_no_library(name, dtype):
     verify(kernel)
     haswell = Processor("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c")
     machine = cpu.target_machine(haswell)
-    assembly = machine.emit_assembly(cpu.optimised(cpu.to_llvm(kernel, haswell), machine))
+    assembly = machine.emit_assembly(cpu.optimised(cpu.to_llvm([kernel], haswell), machine))
     assert set(re.findall(r"callq?\s+(\S+)", assembly)) <= {"lanewise"}

@@ -55,26 +55,31 @@ def moments(x, y, axes):
     return x.var(axes), y.mean(), np.sum(x, axes, np.float64, where=y > 30)
 
 
+def heavy(x, y, axes):
+    # Costly work gets narrower tiles and no unrolling.
+    return (x % 7 + x // 3).sum(axes, dtype=np.int64), (x % 5).max(axes)
+
+
 def chained(x, y, axes):
     above = x - x.min(axes, keepdims=True)
     return above * (y > 50), np.count_nonzero(above > y, axes)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("WARPFOLD_TEST_LAYOUTS", 100))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WARPFOLD_TEST_LAYOUTS", 120))))
 def test_random_layout(seed):
     random = np.random.default_rng(seed)
     shape, dtype = random_shape(random), random.choice(["u1", "i2", "f4", "f4", "f8"])
     axes = tuple(sorted(random.permutation(len(shape))[: random.integers(len(shape)) + 1].tolist()))
     x = random_array(random, shape, dtype)
     y = random_array(random, tuple(n if random.random() < 0.7 else 1 for n in shape), dtype)
-    if seed % 5 == 0:
+    if seed % 6 == 0:
         np.testing.assert_array_equal(wf.reduce(x, HASH, axes), hash_rows(as_rows(x, axes)))
-    elif seed % 5 == 1:
+    elif seed % 6 == 1:
         # A single peak, anywhere, shows a wrong index where ties would hide it.
         x[np.unravel_index(random.integers(math.prod(shape)), shape)] = 101
         np.testing.assert_array_equal(wf.argmax(x, axes), as_rows(x, axes).argmax(-1))
     else:
-        function = (sums, moments, chained)[seed % 5 - 2]
+        function = (sums, moments, heavy, chained)[seed % 6 - 2]
         expected = function(x.astype(np.float64), y.astype(np.float64), axes)
         tolerance = 1e-7 * (function is moments)
         for pair in zip(wf.fuse(function)(x, y, axes), expected, strict=True):

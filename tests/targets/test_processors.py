@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import warpfold as wf
 from warpfold.api.staging import stage_call
 from warpfold.generate.cpu import generate
 from warpfold.plan.planner import make_plan
@@ -48,3 +49,14 @@ def test_plans_for_other_widths_give_the_same_answers(vector_bytes, dtype, shape
     results = Program(make_plan(staged.outputs, Machine(vector_bytes, 64)))(staged.arrays)
     for actual, expected in zip(results, statistics(x.astype(np.float64), axis), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(3001, 1001), (300, 5001), (40_001, 50)], ids=str)
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_the_number_of_cores_changes_no_bit(shape, axis):
+    # A plain float32 sum shows any change in the order of additions.
+    plain_sum = wf.Reducer(identity=0.0, combine=np.add, commutative=True)
+    x = np.random.default_rng(0).random(shape, np.float32)
+    staged = stage_call(wf.reduce, (x, plain_sum, axis), {})
+    few, many = (Program(make_plan(staged.outputs, Machine(32, n)))(staged.arrays) for n in (1, 96))
+    np.testing.assert_array_equal(few, many)

@@ -25,8 +25,11 @@ _FILLS_VECTOR = 8
 # Accumulators may take this many of the 16 vector registers.
 _ACCUMULATOR_REGISTERS = 10
 # In instructions for each element. Light work gains a quarter from taking a whole cache line of
-# each row at a step. Heavy work is not limited by memory, and narrower tiles compile sooner.
-_LIGHT_COST, _HEAVY_COST = 40, 150
+# each row at a step.
+_LIGHT_COST = 40
+# How many vector instructions a loop body may have, which LLVM compiles in about 50 ms. Work that
+# reaches this is not limited by memory, so fewer copies of it cost little.
+_LOOP_INSTRUCTIONS = 300
 
 # Rows from this long are better read as streams of their own, and from this long they are.
 _LONG_ROW_BYTES, _STREAM_BYTES = 384, 1 << 16
@@ -127,13 +130,21 @@ class _Tiler:
             lane_axis=self._lane_axis,
             lanes=lanes,
             span_lanes=self._span_lanes,
-            is_span_unrolled=span.extent <= min(SHORT, self._block_span) and not span.shortest,
+            is_span_unrolled=self._unrolls_span(),
             # The last strip also takes the positions that would not fill a tile.
             capacity=capacity + lanes,
             sizes=Sizes(strip, count, stream_tiles, self._block_rows, self._block_span),
             prefetch=self._prefetch(),
             is_one_stream=self._has_narrow_rows(),
         )
+
+    def _unrolls_span(self) -> bool:
+        span = self._span
+        if span.shortest or span.extent > min(SHORT, self._block_span):
+            return False
+        # A loop would have a copy for its body, and one for a ragged end.
+        copies = -(-span.extent // self._span_lanes)
+        return copies <= 2 or copies * self._work.cost <= 2 * _LOOP_INSTRUCTIONS
 
     def _is_inside(self, inner: Axis, outer: Axis) -> bool:
         return inner.extent > 1 and self._nest.pitch(inner) < self._nest.pitch(outer)
@@ -177,11 +188,15 @@ class _Tiler:
         """Lanes along the kept axis, and along the span."""
         nest, work, lane, span = self._nest, self._work, self._lane, self._span
         vector_bytes = self._machine.vector_bytes
-        # Bytes that are widened would fill too many registers at a whole vector a time.
-        vector = vector_bytes // max(nest.itemsize, 2 if work.accumulator_bytes >= 4 else 1)
-        vectors = STREAMS >> min(work.cost // _HEAVY_COST, 2)
+        is_light = work.cost < _LIGHT_COST
+        # Narrow elements that are widened would fill too many registers at a whole vector a time.
+        widened = 4 if not is_light else 2 if work.accumulator_bytes >= 4 else 1
+        vector = vector_bytes // max(nest.itemsize, widened)
+        vectors = min(_floor_power_of_two(_LOOP_INSTRUCTIONS / max(work.cost, 1)), STREAMS)
         is_interleaved = self._is_inside(lane, span)
-        is_wide = is_interleaved and lane.extent >= _FILLS_VECTOR
+        # Up to seven channels are taken apart by shuffles, each with its own copy of the work.
+        channels = _FILLS_VECTOR - 1 if 2 * work.cost < _LIGHT_COST else STREAMS
+        is_wide = is_interleaved and lane.extent > channels
         if is_wide or span.extent < _FILLS_VECTOR or not work.sweep_count:
             if nest.pitch(lane) > nest.element_bytes:
                 vectors = 1  # Lanes are shuffled or gathered, which takes registers.
@@ -190,13 +205,13 @@ class _Tiler:
             fitting = _ACCUMULATOR_REGISTERS * vector_bytes / work.accumulator_bytes
             lanes = min(max(_floor_power_of_two(fitting), vector), vectors * vector)
             return min(lanes, _floor_power_of_two(lane.extent)), 1
-        lanes = lane.extent if is_interleaved else min(lane.extent, vectors)
+        lanes = lane.extent if is_interleaved and is_light else min(lane.extent, vectors)
         if self._has_long_rows():
             lanes = min(lanes, self._streams_each)
         width = vector * max(vectors // lanes, 1)
         # An ordered fold joins neighbours in a tree at every step, whose top fills no vector.
-        is_light = self._has_long_rows() and work.cost < _LIGHT_COST and width == vector
-        width *= 2 if is_light or not nest.commutative else 1
+        takes_lines = is_light and self._has_long_rows() and width == vector
+        width *= 2 if takes_lines or not nest.commutative else 1
         return lanes, min(width, _floor_power_of_two(span.shortest or span.extent))
 
     def _block_shape(self) -> tuple[int, int]:
