@@ -33,7 +33,9 @@ def main():
             calls = [lambda form=form, axis=axis: wf.reduce(x, form, axis) for form in forms]
             for call in calls[1:]:
                 np.testing.assert_allclose(call(), calls[0](), rtol=1e-7)
-            builtin, free, in_order = best_times(calls)
+            builtin, free, in_order = map(
+                min, zip(*(best_times(calls) for _ in range(2)), strict=True)
+            )
             ratios = free / builtin, in_order / free
             print(
                 f"| {name}, axis {axis} | {builtin * 1e3:.1f} | {ratios[0]:.2f} | {ratios[1]:.2f} |"

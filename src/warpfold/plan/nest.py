@@ -69,7 +69,7 @@ class Nest:
 
     def pitch(self, axis: Axis) -> float:
         """How far a step along the axis moves in memory, averaged over the streamed operands."""
-        return sum(abs(axis.strides[n]) for n in self.streamed) / max(len(self.streamed), 1)
+        return sum([abs(axis.strides[n]) for n in self.streamed]) / (len(self.streamed) or 1)
 
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))

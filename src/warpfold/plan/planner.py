@@ -50,7 +50,7 @@ def _launches(nest: Nest, machine: Machine) -> list[Launch]:
         tiling = tile(nest, machine)
         return launch(specialise(nest, tiling, machine.vector_bytes), nest, tiling)
 
-    parts = split(nest, tile(nest, machine._replace(cores=1)))
+    parts = split(nest, machine.vector_bytes)
     if parts is None:
         return [whole(nest)]
     main = whole(parts.chunks)

@@ -15,7 +15,7 @@ from warpfold.graph.nodes import node, walk
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.kernel import Stage, Store, expressions, state_leaves
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.tiling import STREAMS, Tiling
+from warpfold.plan.tiling import STREAMS, Machine, tile
 from warpfold.plan.work import work_of
 from warpfold.reducers.algebra import leaf
 
@@ -43,11 +43,16 @@ class Split(NamedTuple):
     merge: Nest
 
 
-def split(nest: Nest, tiling: Tiling) -> Split | None:
-    """`tiling` is the one for a single core, so that the chunks are the same on any machine."""
-    count = _chunk_count(nest, tiling)
-    if count < STREAMS:
+def split(nest: Nest, vector_bytes: int) -> Split | None:
+    if len(nest.stages) != 1 or nest.stages[0].stores or _affordable_chunks(nest) < STREAMS:
         return None
+    # Tiled as for a single core, so that the chunks are the same however many there are.
+    tiling = tile(nest, Machine(vector_bytes, cores=1))
+    if tiling.item_count >= _ENOUGH_ITEMS:
+        return None
+    # With no kept axis, a tile's lanes are chunks too.
+    wanted = _ITEMS // tiling.item_count * (STREAMS if nest.m == 1 else 1)
+    count = min(wanted, _affordable_chunks(nest))
     # Whole outer axes are taken while they fit, then one is cut.
     inner, outer = list(nest.reduced), []
     while len(inner) > 1 and inner[0].extent <= count:
@@ -98,16 +103,12 @@ def split(nest: Nest, tiling: Tiling) -> Split | None:
     return Split(chunks, rest, _without_idle_operands(merge))
 
 
-def _chunk_count(nest: Nest, tiling: Tiling) -> int:
-    if len(nest.stages) != 1 or nest.stages[0].stores or tiling.item_count >= _ENOUGH_ITEMS:
-        return 1
+def _affordable_chunks(nest: Nest) -> int:
     row_bytes = nest.k * nest.element_bytes
-    # With no kept axis, a tile's lanes are chunks too.
-    wanted = _ITEMS // tiling.item_count * (STREAMS if nest.m == 1 else 1)
     worthwhile = nest.m * row_bytes // _CHUNK_BYTES
     share = work_of(nest.stages, nest.stores).state_bytes / max(row_bytes, 1)
     affordable = max(_WORKSPACE_SHARE / share, min(_MOST_WORKSPACE / share, 2 * STREAMS))
-    return min(wanted, worthwhile, int(affordable))
+    return min(worthwhile, int(affordable))
 
 
 def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:

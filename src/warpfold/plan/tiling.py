@@ -36,17 +36,16 @@ _LONG_ROW_BYTES, _STREAM_BYTES = 384, 1 << 16
 # Kept rows narrower than this are read as one stream, however many of them a block takes.
 _NARROW_ROW_BYTES = 1 << 11
 # Rows whose pitch is a multiple of this fall into few sets of the cache. Of other rows a block
-# takes 32 if its state is this large, and so dear to merge: that is a fifth faster.
-_ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 32
+# takes 16 if its state is this large, and so dear to merge: that is a fifth faster.
+_ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 16
 # A block that is read twice should stay in the first-level cache, beside the next one.
 _BLOCK_BYTES = 1 << 13
 # How much of one stream to read before turning to the next, and so how far ahead to prefetch.
 # Turns eight times longer are 1.5 times slower.
 _TURN_BYTES = 1 << 10
-# Down wide columns: half as far ahead is up to twice as slow, and further gains nothing.
-_COLUMN_PREFETCH_BYTES = 256
-# Along rows this gains a tenth when there are several arrays or several statistics.
-_ROW_PREFETCH_BYTES = 512
+# Down wide columns, 64 bytes ahead is up to twice as slow. Along rows, prefetching gains a tenth
+# when there are several arrays or several statistics.
+_PREFETCH_BYTES = 512
 # Streams a large power of two apart contend for cache sets and memory banks, and lose a tenth.
 _STAGGER_ROWS = 7
 # The side of a square block, for operands that run along different axes.
@@ -300,12 +299,12 @@ class _Tiler:
         if self._has_narrow_rows():
             return span, max(int(_TURN_BYTES // nest.pitch(span)), _MOST_STREAMS // 2)
         if self._is_inside(self._lane, span):
-            return self._lane, _COLUMN_PREFETCH_BYTES // nest.itemsize
+            return self._lane, _PREFETCH_BYTES // nest.itemsize
         if self._span_lanes == 1:
             return None
         if len(nest.stages) > 1:
             return self._next_tile  # Memory would sit idle while a row is walked again.
-        return (span, _ROW_PREFETCH_BYTES // nest.itemsize) if self._has_long_rows() else None
+        return (span, _PREFETCH_BYTES // nest.itemsize) if self._has_long_rows() else None
 
 
 def _floor_power_of_two(number: float) -> int:

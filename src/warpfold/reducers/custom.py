@@ -163,11 +163,13 @@ def custom_algebra(
         flag = signed(max(field.itemsize for field in identity))
         identity.append(block.constant(0, flag))
         term.append(block.only_selected(block.constant(-1, flag), 0))
-        return block.fold(identity, term, combine, commutative=reducer.commutative)
+        state = block.fold(identity, term, combine, commutative=reducer.commutative)
+        # Without a mask, only lanes can be empty: blocks that merge never are.
+        return state if is_masked else state[:-1]
 
     def finish(state: State) -> State:
         nonlocal finished
-        finished = operations.finish(state[:-1])
+        finished = operations.finish(state[: len(operations.identity)])
         results = _numbers(finished if isinstance(finished, tuple) else (finished,), "finish")
         return tuple(traced(trace, result) for result in results)
 
@@ -175,7 +177,9 @@ def custom_algebra(
         is_tuple = isinstance(finished, tuple)
         return getattr(finished, "_make", tuple)(results) if is_tuple else results[0]
 
-    whole = BlockReducer(fold, combine, finish, reducer.commutative)
+    whole = BlockReducer(
+        fold, combine if is_masked else combine_fields, finish, reducer.commutative
+    )
     algebra = to_algebra(whole, trace, elements, (), is_masked=is_masked)
     _require_elementwise(algebra)
     return algebra, trace.parameters, pack

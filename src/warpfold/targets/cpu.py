@@ -11,9 +11,10 @@ from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import MemRefType
 from warpfold.ir.verifier import verify
 from warpfold.lower.elementary import expand_elementary
+from warpfold.lower.extrema import expand_extrema
 from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.lanes import expand_multi_reduction
-from warpfold.lower.rewrite import rewrite
+from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.targets.host import Processor
 from warpfold.targets.llvm import FunctionWriter
 
@@ -24,11 +25,14 @@ _DATA_OFFSET = object.__basicsize__
 def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     """LLVM assembly for kernels that take an item number, then memrefs, then indices."""
     halves = functools.partial(expand_half_casts, native_f16=processor.converts_f16)
+    patterns: list[Pattern] = [expand_elementary, expand_multi_reduction, halves]
+    if processor.is_x86:
+        patterns.append(expand_extrema)
     declarations: set[str] = set()
     functions = []
     for kernel in kernels:
         verify(kernel)
-        rewrite(kernel, [expand_elementary, expand_multi_reduction, halves])
+        rewrite(kernel, patterns)
         functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel)]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
