@@ -86,7 +86,7 @@ def main():
     ]
     print("| Cost | Measured | Target |\n|---|---|---|")
     for title, measured, target in rows:
-        print(f"| {title} | {measured:.2f} | {target} |")
+        print(f"| {title} | {measured:.3g} | {target} |")
     print()
     sys.exit(
         0 if all(measured <= target for _, measured, target in rows) else "a target was missed"
