@@ -31,3 +31,11 @@ def test_no_kernel_reads_outside_its_array(dtype, shape, step):
         x = fenced(shape, dtype, at_end=at_end)[:, ::step]
         for axis in (0, 1, None):
             np.testing.assert_allclose(wf.var(x, axis), x.var(axis, np.float64), rtol=1e-7)
+
+
+def test_an_empty_array_is_never_read():
+    full = fenced((4,), np.float32, at_end=True)
+    empty = np.ndarray((0,), np.float32, full, offset=full.nbytes)
+    assert empty.ctypes.data == full.ctypes.data + full.nbytes
+    assert np.isnan(wf.var(empty))
+    assert np.isnan(wf.var(empty.reshape(3, 0), axis=1)).all()

@@ -91,9 +91,7 @@ class _Item:
                 if isinstance(extent, int):
                     lengths.append(extent)
                     continue
-                # An empty axis has one empty block, whose state is the identity.
-                stop = build.apply("arith.maxsi", extent, 1)
-                start = loops.enter_context(build.for_range(0, stop, size, "block"))
+                start = loops.enter_context(build.for_range(0, extent, size, "block"))
                 lengths.append(_smaller(size, extent - start))
                 cursor, progress = cursor.moved(axis, start), progress | start
             yield cursor, Extent(*lengths[-2:]), build.compare("eq", progress, 0)
@@ -116,7 +114,7 @@ class _Item:
                 stage, field = source.attribute
                 return self._load_state(stage, field, slot)
             if source.op == "first":
-                if self._frame.extents[-1] == 0:
+                if self._frame.extents[-1] == 0:  # An empty reduction is one block of no span.
                     return build.constant(0, VectorType(scope.shape, element_type(source.dtype)))
                 return scope.nested(Level.ELEMENT, scope.shape, leaf).values(source.args)[0]
             number = source.attribute if source.op == "load" else self._kernel.index_operand

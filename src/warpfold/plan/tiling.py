@@ -169,7 +169,7 @@ class _Tiler:
         """The reduced axes, ending in the two that blocks are cut from."""
         nest = self._nest
         *outer, row, span = (nest.unit_axis(),) * max(2 - len(nest.reduced), 0) + nest.reduced
-        is_lopsided = span.extent < _FILLS_VECTOR and row.extent > SHORT * span.extent
+        is_lopsided = 0 < span.extent < _FILLS_VECTOR and row.extent > SHORT * span.extent
         can_use_kept = nest.m >= SHORT and self._is_inside(self._kept[-1], row)
         is_swapped = nest.commutative and is_lopsided and not can_use_kept
         return (*outer, span, row) if is_swapped else (*outer, row, span)
