@@ -48,8 +48,9 @@ class Fused(Generic[Parameters, Result]):
         """The kernels for these arguments, as "mlir" or "llvm" text."""
         if not isinstance(target, str):
             raise TypeError('target is "mlir" or "llvm": pass your own target argument by position')
+        launches = self._plan(args, keywords).launches
         with compiler.compiling:
-            return compiler.source([x.kernel for x in self._plan(args, keywords).launches], target)
+            return compiler.source([launch.kernel for launch in launches], target)
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
         return self if instance is None or self._bound else Fused(self._function, instance)

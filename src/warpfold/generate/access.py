@@ -78,7 +78,7 @@ class Accessor:
         """Enough lanes of a vector to touch each of its cache lines."""
         if not isinstance(stride, int):
             return range(lanes)
-        pitch = abs(stride) * (1 if self.operand.is_irregular else self.operand.dtype.itemsize)
+        pitch = abs(stride) * self.operand.unit
         return range(0, lanes, max(_CACHE_LINE // pitch, 1) if pitch else lanes)
 
     def prefetch(self, offset: Value) -> None:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index
-from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor, Frame
 from warpfold.generate.scope import Level, Scope
 from warpfold.generate.sweep import Extent, apply_binary, sweep
@@ -115,7 +114,8 @@ class _Item:
                 return self._load_state(stage, field, slot)
             if source.op == "first":
                 if self._frame.extents[-1] == 0:  # An empty reduction is one block of no span.
-                    return build.constant(0, VectorType(scope.shape, element_type(source.dtype)))
+                    element = casts.element_type(source.dtype)
+                    return build.constant(0, VectorType(scope.shape, element))
                 return scope.nested(Level.ELEMENT, scope.shape, leaf).values(source.args)[0]
             number = source.attribute if source.op == "load" else self._kernel.index_operand
             assert number is not None

@@ -31,6 +31,11 @@ class Operand(NamedTuple):
     is_irregular: bool
     is_prefetched: bool
 
+    @property
+    def unit(self) -> int:
+        """The bytes in one step of an index."""
+        return self.dtype.itemsize if self.is_stored and not self.is_irregular else 1
+
 
 class Stage(NamedTuple):
     """One walk over the reduced axes. It may use the states of earlier stages."""

@@ -44,15 +44,15 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         strides = [axis.strides[number] for axis in axes]
         is_stored = buffer is not COORDINATES
         is_irregular = is_stored and any(stride % buffer.dtype.itemsize for stride in strides)
-        unit = buffer.dtype.itemsize if is_stored and not is_irregular else 1
+        prefetched = bool(_ahead(nest, tiling, number))
+        plain = Operand(buffer.dtype, (), is_stored, buffer.is_swapped, is_irregular, prefetched)
         fixed = tuple(
-            stride // unit
-            if not stride or (at in vector_axes and abs(stride) <= SHORT * unit and is_stored)
+            stride // plain.unit
+            if not stride or (at in vector_axes and abs(stride) <= SHORT * plain.unit and is_stored)
             else None
             for at, stride in enumerate(strides)
         )
-        prefetched = bool(_ahead(nest, tiling, number))
-        return Operand(buffer.dtype, fixed, is_stored, buffer.is_swapped, is_irregular, prefetched)
+        return plain._replace(strides=fixed)
 
     return Kernel(
         extents=tuple(extents),
@@ -85,7 +85,6 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
     buffers, starts = [], []
     for number, operand in enumerate(kernel.operands):
         first = nest.offsets[number]
-        unit = operand.dtype.itemsize if operand.is_stored and not operand.is_irregular else 1
         if operand.is_stored:
             # A memref's indices are not negative, so it starts at the lowest address.
             behind = -sum(min(axis.strides[number], 0) * (axis.extent - 1) for axis in axes)
@@ -94,7 +93,7 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
             first = behind
         pairs = zip(axes, operand.strides, strict=True)
         strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
-        arguments += [n // unit for n in (first, _ahead(nest, tiling, number), *strides)]
+        arguments += [n // operand.unit for n in (first, _ahead(nest, tiling, number), *strides)]
     # Two instructions for each element take about as long as reading one more byte of it.
     each = max(nest.element_bytes, work_of(nest.stages, nest.stores).cost // 2)
     effort = nest.m * max(nest.k, 1) * each

@@ -31,8 +31,10 @@ _LIGHT_COST = 40
 # reaches this is not limited by memory, so fewer copies of it cost little.
 _LOOP_INSTRUCTIONS = 300
 
-# Rows from this long are better read as streams of their own, and from this long they are.
-_LONG_ROW_BYTES, _STREAM_BYTES = 384, 1 << 16
+# From this length, a tile's rows are read faster from far apart than side by side.
+_LONG_ROW_BYTES = 384
+# A row this long is a stream by itself, wherever its neighbours in the tile lie.
+_STREAM_BYTES = 1 << 16
 # Kept rows narrower than this are read as one stream, however many of them a block takes.
 _NARROW_ROW_BYTES = 1 << 11
 # Rows whose pitch is a multiple of this fall into few sets of the cache. Of other rows a block
