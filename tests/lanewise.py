@@ -30,7 +30,7 @@ def lanewise_kernel(body, dtypes, shape):
         starts = [item * math.prod(shape) + at for at in range(0, math.prod(shape), lanes)]
         inputs = []
         for source in sources:
-            rows = [build.emit(vector.LoadOp(lanes, source, at)).result for at in starts]
+            rows = [build.emit(vector.LoadOp((lanes,), source, at)).result for at in starts]
             inputs.append(build.stack(rows) if len(shape) == 2 else rows[0])
         result = body(*inputs)
         rows = build.unstack(result) if len(shape) == 2 else [result]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from warpfold.generate import casts
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.dialects import memref, vector
 from warpfold.ir.types import MemRefType, VectorType, i8, i64
+from warpfold.ir.value import Value
 from warpfold.plan.kernel import Operand
 
 #: An index that may be known at compile time.
@@ -92,7 +92,7 @@ class Accessor:
         return first + step * build.constant(tuple(range(lanes)), VectorType((lanes,), i64))
 
     def _dense(self, offset: Value, count: int) -> Value:
-        return build.emit(vector.LoadOp(count, self.base, offset)).result
+        return build.emit(vector.LoadOp((count,), self.base, offset)).result
 
     def _raw(self, offset: Value, stride: Index, lanes: int) -> Value:
         itemsize = self.operand.dtype.itemsize

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.ir import build, types
-from warpfold.ir.core import Value
 from warpfold.ir.types import ScalarType, f32, f64, i8, i32, i64
+from warpfold.ir.value import Value
 
 _FLOATS = {"float16": types.f16, "bfloat16": types.bf16, "float32": f32, "float64": f64}
 

@@ -12,9 +12,9 @@ from warpfold.generate.scope import Level, Scope
 from warpfold.generate.sweep import Extent, apply_binary, sweep
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.dialects import func, memref, vector
 from warpfold.ir.types import MemRefType, VectorType, i64
+from warpfold.ir.value import Value
 from warpfold.plan.kernel import Kernel, state_leaves, sweeps
 from warpfold.reducers.algebra import Fold
 
@@ -125,7 +125,7 @@ class _Item:
         return scope
 
     def _load_state(self, stage: int, field: int, slot: Value) -> Value:
-        load = vector.LoadOp(self._kernel.lanes, self._states[stage][field], slot)
+        load = vector.LoadOp((self._kernel.lanes,), self._states[stage][field], slot)
         dtype = self._kernel.stages[stage].block[field].dtype
         return casts.from_stored(build.emit(load).result, dtype)
 

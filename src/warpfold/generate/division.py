@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from warpfold.generate import casts
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.types import f32, f64, i32
+from warpfold.ir.value import Value
 
 
 def truncating(a: Value, b: Value, *, is_signed: bool) -> tuple[Value, Value]:

@@ -11,8 +11,8 @@ from warpfold.generate import casts, division
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.types import bf16, i1, i8, i16, i32, integer, shaped
+from warpfold.ir.value import Value
 from warpfold.lower import elementary
 
 Rule = Callable[..., Value]

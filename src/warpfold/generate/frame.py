@@ -9,9 +9,9 @@ from warpfold.generate.access import Accessor, Index, advanced, memref_type
 from warpfold.generate.scope import Level, is_leaf
 from warpfold.graph.nodes import Node, walk
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import index
+from warpfold.ir.value import Value
 from warpfold.plan.kernel import Kernel, Sizes, expressions
 
 _LEAF_LEVELS = {

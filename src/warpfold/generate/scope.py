@@ -9,7 +9,7 @@ from warpfold.generate.casts import element_type
 from warpfold.generate.elementwise import emit_elementwise
 from warpfold.graph.nodes import Node, constant_value, postorder
 from warpfold.ir import build
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 
 
 class Level(IntEnum):

@@ -13,8 +13,8 @@ from warpfold.generate.scope import Level, Scope
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
-from warpfold.ir.core import Value
 from warpfold.ir.types import VectorType, i1, i32
+from warpfold.ir.value import Value
 from warpfold.lower.lanes import reduce_rows
 from warpfold.plan.kernel import Store
 from warpfold.reducers.algebra import Fold

@@ -8,14 +8,17 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 import warpfold.ir.dialects.math  # noqa: F401  (defines its ops)
-from warpfold.ir.core import Block, Operation, Value, types_of
+from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects import arith, scf, vector
-from warpfold.ir.types import ScalarType, VectorType, i1, index, shaped
+from warpfold.ir.location import Location
+from warpfold.ir.types import ScalarType, VectorType, i1, index, with_element
+from warpfold.ir.value import Value, types_of
 
 Op = TypeVar("Op", bound=Operation)
 Number = Value | float
 
 _insertion_block: ContextVar[Block] = ContextVar("insertion_block")
+_location: ContextVar[Location | None] = ContextVar("location", default=None)
 
 _OPERATORS = {  # The op for integers, and the op for floats.
     "+": ("addi", "addf"),
@@ -33,12 +36,23 @@ _OPERATORS = {  # The op for integers, and the op for floats.
 
 
 @contextmanager
-def at_end_of(block: Block) -> Iterator[None]:
-    token = _insertion_block.set(block)
+def at_end_of(place: Block | Region) -> Iterator[None]:
+    """Where `emit` adds ops: to a block, or to the last block of a region."""
+    token = _insertion_block.set(place.blocks[-1] if isinstance(place, Region) else place)
     try:
         yield
     finally:
         _insertion_block.reset(token)
+
+
+@contextmanager
+def located(location: Location | None) -> Iterator[None]:
+    """The location that `emit` gives to ops that have none."""
+    token = _location.set(location)
+    try:
+        yield
+    finally:
+        _location.reset(token)
 
 
 def insertion_block() -> Block:
@@ -46,6 +60,8 @@ def insertion_block() -> Block:
 
 
 def emit(operation: Op) -> Op:
+    """Add an op at the insertion point, and return it."""
+    operation.location = operation.location or _location.get()
     _insertion_block.get().operations.append(operation)
     return operation
 
@@ -58,7 +74,7 @@ def like(model: Value, number: Number) -> Value:
     """A Python number as a constant of `model`'s type; a value as it is."""
     if isinstance(number, Value):
         return number
-    return constant(number, shaped(model.shape, model.element))
+    return constant(number, with_element(model.type, model.element))
 
 
 def as_index(number: Value | int) -> Value:
@@ -93,7 +109,8 @@ def compare(predicate: str, left: Number, right: Number) -> Value:
         predicate = "une" if predicate == "ne" else f"o{predicate}"
     elif predicate in ("lt", "le", "gt", "ge"):
         predicate = f"s{predicate}"
-    return emit(arith.CompareOp(predicate, lhs, rhs)).result
+    compare_op = arith.CmpFOp if lhs.element.is_float else arith.CmpIOp
+    return emit(compare_op(predicate, lhs, rhs)).result
 
 
 def is_nan(x: Value) -> Value:
@@ -121,8 +138,8 @@ def broadcast(source: Value, shape: tuple[int, ...]) -> Value:
     return source if source.shape == shape else emit(vector.BroadcastOp(source, shape)).result
 
 
-def extract(source: Value, position: int) -> Value:
-    return emit(vector.ExtractOp(source, position)).result
+def extract(source: Value, *position: Value | int) -> Value:
+    return emit(vector.ExtractOp(source, *position)).result
 
 
 def unstack(source: Value) -> list[Value]:
@@ -199,10 +216,18 @@ def while_loop(
 ) -> list[Value]:
     loop = scf.WhileOp(initial)
     with at_end_of(loop.before):
-        emit(scf.ConditionOp([condition(loop.before.arguments), *loop.before.arguments]))
+        emit(scf.ConditionOp(condition(loop.before.arguments), loop.before.arguments))
     with at_end_of(loop.after):
         emit(scf.YieldOp(body(loop.after.arguments)))
     return emit(loop).results
+
+
+@contextmanager
+def only_if(condition: Value) -> Iterator[None]:
+    """A branch with no results and no else."""
+    with at_end_of(emit(scf.IfOp(condition, (), Block())).then_body):
+        yield
+        emit(scf.YieldOp())
 
 
 def if_else(

@@ -1,122 +1,44 @@
-"""The structure of the IR: values, operations, blocks and regions."""
+"""The structure of the IR: operations, blocks and regions."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from warpfold.ir.types import MemRefType, ScalarType, Type
+from warpfold.ir.attributes import Attribute
+from warpfold.ir.fields import Body, Field, OperandField, ResultField
+from warpfold.ir.location import Location, VerificationError
+from warpfold.ir.types import Type, type_list
+from warpfold.ir.value import Value, types_of
 
 if TYPE_CHECKING:
+    from warpfold.ir.parser import Parser
     from warpfold.ir.printer import Printer
 
-T = TypeVar("T")
+#: The class of each op, by its name in MLIR.
+OPERATIONS: dict[str, type[Operation]] = {}
 
-
-class VerificationError(Exception):
-    """An operation breaks one of its rules."""
-
-
-class Value:
-    """An SSA value. Operators emit `arith` ops at the builder's insertion point.
-
-    Integers are signless, so `<`, `>>`, `//` and `%` mean the signed op. A Python number takes
-    the type of the other operand. `==` stays identity: compare with `build.compare("eq", ...)`.
-    """
-
-    __slots__ = ("hint", "owner", "type")
-
-    def __init__(self, type_: Type, owner: Operation | Block, hint: str | None = None) -> None:
-        self.type = type_
-        self.owner = owner
-        self.hint = hint
-
-    @property
-    def element(self) -> ScalarType:
-        return self.type.element
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        assert not isinstance(self.type, MemRefType)
-        return self.type.shape
-
-    def __bool__(self) -> bool:
-        raise TypeError("an IR value has no truth value until the kernel runs")
-
-    def __add__(self, other: Value | float) -> Value:
-        return _operator("+", self, other)
-
-    def __radd__(self, other: float) -> Value:
-        return _operator("+", other, self)
-
-    def __sub__(self, other: Value | float) -> Value:
-        return _operator("-", self, other)
-
-    def __rsub__(self, other: float) -> Value:
-        return _operator("-", other, self)
-
-    def __mul__(self, other: Value | float) -> Value:
-        return _operator("*", self, other)
-
-    def __rmul__(self, other: float) -> Value:
-        return _operator("*", other, self)
-
-    def __truediv__(self, other: Value | float) -> Value:
-        return _operator("/", self, other)
-
-    def __rtruediv__(self, other: float) -> Value:
-        return _operator("/", other, self)
-
-    def __floordiv__(self, other: Value | int) -> Value:
-        return _operator("//", self, other)
-
-    def __mod__(self, other: Value | int) -> Value:
-        return _operator("%", self, other)
-
-    def __and__(self, other: Value | int) -> Value:
-        return _operator("&", self, other)
-
-    def __or__(self, other: Value | int) -> Value:
-        return _operator("|", self, other)
-
-    def __xor__(self, other: Value | int) -> Value:
-        return _operator("^", self, other)
-
-    def __lshift__(self, other: Value | int) -> Value:
-        return _operator("<<", self, other)
-
-    def __rshift__(self, other: Value | int) -> Value:
-        return _operator(">>", self, other)
-
-    def __lt__(self, other: Value | float) -> Value:
-        return _operator("lt", self, other)
-
-    def __le__(self, other: Value | float) -> Value:
-        return _operator("le", self, other)
-
-    def __gt__(self, other: Value | float) -> Value:
-        return _operator("gt", self, other)
-
-    def __ge__(self, other: Value | float) -> Value:
-        return _operator("ge", self, other)
-
-    def __neg__(self) -> Value:
-        return _operator("neg", self, 0)
-
-    def __invert__(self) -> Value:
-        return _operator("^", self, -1)
-
-
-def _operator(symbol: str, left: Value | float, right: Value | float) -> Value:
-    from warpfold.ir.build import operator  # The builder is made of the classes defined here.
-
-    return operator(symbol, left, right)
+_FIELD_LISTS: dict[type[Field], str] = {
+    OperandField: "operand_fields",
+    ResultField: "result_fields",
+    Body: "region_fields",
+}
 
 
 class Block:
     def __init__(self, argument_types: Sequence[Type] = ()) -> None:
         self.arguments = [Value(type_, self) for type_ in argument_types]
         self.operations: list[Operation] = []
+
+    @property
+    def terminator(self) -> Operation | None:
+        last = self.operations[-1] if self.operations else None
+        return last if last and last.is_terminator else None
+
+    @property
+    def successors(self) -> list[Block]:
+        return self.operations[-1].successors if self.operations else []
 
 
 class Region:
@@ -127,94 +49,149 @@ class Region:
     def entry(self) -> Block:
         return self.blocks[0]
 
+    @property
+    def arguments(self) -> list[Value]:
+        return self.entry.arguments
+
+    @property
+    def exits(self) -> list[Operation]:
+        """The terminators that leave the region."""
+        ends = (block.terminator for block in self.blocks)
+        return [end for end in ends if end and not end.successors]
+
+    def walk(self) -> Iterator[Operation]:
+        for block in self.blocks:
+            for operation in block.operations:
+                yield from operation.walk()
+
 
 class Operation:
-    """The base of every op. A subclass names its parts, verifies them and spells them."""
+    """The base of every op. A subclass declares its parts, its syntax and its rules.
+
+    Declarations (see `fields` and `attributes`) give the named accessors, the generic form and
+    the first checks. Operands, results or regions that a subclass declares replace its parent's.
+    """
 
     name: str
+    #: The custom syntax, as a template that is both printed and parsed: see `form`.
+    form: ClassVar[str | None] = None
+    #: Attributes that a `custom(...)` piece of the form spells, so that `attr-dict` does not.
+    spelled_by_hand: ClassVar[tuple[str, ...]] = ()
     is_terminator = False
+    successor_counts = range(1)
     #: Whether the op's regions may not use values from outside it.
     is_isolated = False
+    #: Whether the ops directly inside are symbols that others may name.
+    is_symbol_table = False
+
+    operand_fields: ClassVar[list[OperandField]] = []
+    result_fields: ClassVar[list[ResultField]] = []
+    region_fields: ClassVar[list[Body]] = []
+    attribute_fields: ClassVar[dict[str, Attribute[Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        for kind, listed in _FIELD_LISTS.items():
+            if fields := [part for part in vars(cls).values() if isinstance(part, kind)]:
+                setattr(cls, listed, fields)
+            for position, field in enumerate(fields):
+                field.position = position
+        ancestry = (vars(ancestor).values() for ancestor in reversed(cls.__mro__))
+        parts = itertools.chain.from_iterable(ancestry)
+        cls.attribute_fields = {x.key: x for x in parts if isinstance(x, Attribute)}
+        if "name" in vars(cls):
+            OPERATIONS[cls.name] = cls
 
     def __init__(
         self,
-        operands: Sequence[Value] = (),
-        result_types: Sequence[Type] = (),
+        operands: Sequence[Value | Sequence[Value] | None] = (),
+        result_types: Sequence[Type] | None = None,
         regions: Sequence[Region] = (),
+        *,
+        loc: Location | None = None,
         **attributes: Any,
     ) -> None:
-        self.operands = list(operands)
-        self.results = [Value(type_, self) for type_ in result_types]
-        self.regions = list(regions)
-        self.attributes = attributes
+        """`operands` has an entry for each declared operand. Result types left out are inferred."""
+        self._clear(loc)
+        for field, given in zip(self.operand_fields, operands, strict=True):
+            values = field.gather(self, given)
+            self.operands += values
+            self.segments.append(len(values))
+        self.regions += regions
+        for name, value in attributes.items():
+            setattr(self, name, value)
+        self.set_results(self.infer_types() if result_types is None else result_types)
+
+    @classmethod
+    def blank(cls, name: str, location: Location | None) -> Operation:
+        """An op with no parts yet, for the parser or a copy to fill."""
+        operation = cls.__new__(cls)
+        operation._clear(location)
+        operation.name = name
+        operation.segments = [0] * len(cls.operand_fields)
+        operation.regions = [Region() for _ in cls.region_fields]
+        return operation
+
+    def _clear(self, location: Location | None) -> None:
+        self.location = location
+        self.operands: list[Value] = []
+        #: How many of the operands belong to each declared operand.
+        self.segments: list[int] = []
+        self.results: list[Value] = []
+        self.regions: list[Region] = []
+        self.successors: list[Block] = []
+        #: By MLIR's names. Declared ones are plain Python values; the rest are as they were parsed.
+        self.attributes: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        from warpfold.ir.printer import Printer
+
+        return Printer().operation(self)
+
+    def set_results(self, types: Sequence[Type]) -> None:
+        self.results = [Value(type_, self) for type_ in types]
 
     @property
     def result(self) -> Value:
         (only,) = self.results
         return only
 
-    def verify(self) -> None:
-        """Raise VerificationError if the op breaks a rule of its own."""
+    def infer_types(self) -> Sequence[Type]:
+        """The result types, from the attributes and the types that the custom form spells."""
+        return ()
 
-    def syntax(self, printer: Printer) -> str:
-        """What follows the op's name in MLIR's custom form."""
-        raise NotImplementedError
+    def verify(self) -> None:
+        """Raise VerificationError if the op breaks a rule that its declarations do not cover."""
+
+    @property
+    def reference(self) -> tuple[str, ...] | None:
+        """The symbol that the op names, if it names one."""
+        return None
+
+    def verify_target(self, target: Operation) -> None:
+        """Check the op against the definition of its `reference`."""
 
     def require(self, condition: bool, rule: str) -> None:
         if not condition:
-            raise VerificationError(f"'{self.name}' op {rule}")
+            raise VerificationError(f"'{self.name}' op {rule}", self.location)
+
+    def require_inferred_types(self) -> None:
+        inferred = list(self.infer_types())
+        if types_of(self.results) != inferred:
+            self.require(False, f"must have a result of type {type_list(inferred)}")
+
+    def syntax(self, printer: Printer) -> str | None:
+        """What follows the op's name in the custom form, or None if it only has the generic one."""
+        return printer.form(self) if self.form is not None else None
+
+    def parse(self, parser: Parser) -> None:
+        """Fill a blank op from what follows its name in the custom form."""
+        parser.form(self)
+
+    def modernise(self) -> None:
+        """Replace the older spellings that were just parsed with today's."""
 
     def walk(self) -> Iterator[Operation]:
         """This op and all that it holds, outermost first."""
         yield self
         for region in self.regions:
-            for block in region.blocks:
-                for operation in block.operations:
-                    yield from operation.walk()
-
-
-class Operand:
-    """Names the operand at a fixed position."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-    def __get__(self, operation: Operation, owner: type) -> Value:
-        return operation.operands[self.position]
-
-
-class Operands:
-    """Names all the operands from a position on."""
-
-    def __init__(self, start: int) -> None:
-        self.start = start
-
-    def __get__(self, operation: Operation, owner: type) -> list[Value]:
-        return operation.operands[self.start :]
-
-
-class Body:
-    """Names the single block of a region."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-    def __get__(self, operation: Operation, owner: type) -> Block:
-        return operation.regions[self.position].entry
-
-
-class Attribute(Generic[T]):
-    """Names an attribute."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.key = name
-
-    def __get__(self, operation: Operation, owner: type) -> T:
-        return cast(T, operation.attributes[self.key])
-
-    def __set__(self, operation: Operation, value: T) -> None:
-        operation.attributes[self.key] = value
-
-
-def types_of(values: Sequence[Value]) -> list[Type]:
-    return [value.type for value in values]
+            yield from region.walk()

@@ -2,27 +2,103 @@
 
 from __future__ import annotations
 
-from warpfold.ir.core import Block, Operation, Value
+from collections import defaultdict
+
+from warpfold.ir import flow, symbols
+from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.type_rules import type_problem
+from warpfold.ir.value import Value
 
 
 def verify(operation: Operation) -> None:
     """Raise VerificationError at the first broken rule."""
-    _verify_operation(operation, set())
+    _verify_operation(operation, set(), None)
+    if operation.is_symbol_table:
+        for user, target in symbols.resolve(operation).items():
+            user.verify_target(target)
 
 
-def _verify_operation(operation: Operation, visible: set[Value]) -> None:
-    defined = all(operand in visible for operand in operation.operands)
-    operation.require(defined, "uses a value that does not dominate it")
+def _verify_operation(
+    operation: Operation, visible: set[Value], outside: set[Value] | None
+) -> None:
+    """`outside` holds the values around the nearest isolated op."""
+    for operand in operation.operands:
+        if operand not in visible:
+            operation.require(
+                operand not in (outside or ()), "uses a value from outside its region"
+            )
+            operation.require(False, "uses a value that does not dominate it")
+    _verify_declared_parts(operation)
+    for field, region in zip(operation.region_fields, operation.regions, strict=True):
+        field.check(operation, region)
+        if operation.is_isolated:
+            _verify_region(operation, region, set(), visible)
+        else:
+            _verify_region(operation, region, visible, outside)
     operation.verify()
-    for region in operation.regions:
-        for block in region.blocks:
-            _verify_block(block, set() if operation.is_isolated else visible)
 
 
-def _verify_block(block: Block, outer: set[Value]) -> None:
-    visible = outer | set(block.arguments)
-    for operation in block.operations:
-        misplaced = operation.is_terminator and operation is not block.operations[-1]
-        operation.require(not misplaced, "must be the last op of its block")
-        _verify_operation(operation, visible)
-        visible.update(operation.results)
+def _verify_declared_parts(operation: Operation) -> None:
+    for field in (*operation.operand_fields, *operation.result_fields):
+        field.check(operation, field.values(operation))
+    for attribute in operation.attribute_fields.values():
+        attribute.check(operation)
+    _verify_types(operation, operation.results)
+    regions, successors = len(operation.region_fields), operation.successor_counts
+    operation.require(not operation.results or bool(operation.result_fields), "has no results")
+    operation.require(len(operation.regions) == regions, f"takes {regions} regions")
+    operation.require(len(operation.successors) in successors, "has the wrong number of successors")
+
+
+def _verify_types(operation: Operation, values: list[Value]) -> None:
+    for value in values:
+        if problem := type_problem(value.type):
+            operation.require(False, f"has an invalid type: {problem}")
+
+
+def _verify_region(
+    owner: Operation, region: Region, visible: set[Value], outside: set[Value] | None
+) -> None:
+    """Walks the dominator tree, with each block's values visible to the blocks under it."""
+    if not region.blocks:
+        return
+    targets = set(region.blocks[1:])
+    for block in region.blocks:
+        _verify_types(owner, block.arguments)
+        if not targets.issuperset(block.successors):
+            block.operations[-1].require(
+                False, "must branch within its region, and not to the entry"
+            )
+    dominators = flow.immediate_dominators(region)
+    dominated = defaultdict(list)
+    for block, dominator in dominators.items():
+        dominated[dominator].append(block)
+
+    def verify_block(block: Block) -> None:
+        visible.update(block.arguments)
+        for operation in block.operations:
+            misplaced = operation.is_terminator and operation is not block.operations[-1]
+            operation.require(not misplaced, "must be the last op of its block")
+            _verify_operation(operation, visible, outside)
+            visible.update(operation.results)
+
+    pending = [(region.entry, True)]
+    while pending:
+        block, is_entering = pending.pop()
+        if is_entering:
+            verify_block(block)
+            pending += [(block, False), *((inner, True) for inner in dominated[block])]
+        else:
+            visible.difference_update(_defined_in(block))
+
+    # A block that nothing reaches may use any value of the region.
+    if unreachable := [block for block in region.blocks[1:] if block not in dominators]:
+        everything = [value for block in region.blocks for value in _defined_in(block)]
+        visible.update(everything)
+        for block in unreachable:
+            verify_block(block)
+        visible.difference_update(everything)
+
+
+def _defined_in(block: Block) -> list[Value]:
+    return [*block.arguments, *(x for operation in block.operations for x in operation.results)]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.core import Operation, Value
+from warpfold.ir.core import Operation
 from warpfold.ir.types import integer
+from warpfold.ir.value import Value
 
 
 def expand_extrema(operation: Operation) -> Value | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.core import Operation, Value
+from warpfold.ir.core import Operation
 from warpfold.ir.types import bf16, f16, f32, f64, i16, i32
+from warpfold.ir.value import Value
 
 _F32_MAGNITUDE = 0x7FFFFFFF
 _F32_INFINITY = 0x7F800000

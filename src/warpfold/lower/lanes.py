@@ -6,9 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from warpfold.ir import build
-from warpfold.ir.core import Operation, Value
-from warpfold.ir.dialects.vector import BitCastOp, MultiReductionOp, kinds_for
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects.kinds import kinds_for
+from warpfold.ir.dialects.vector import BitCastOp, MultiReductionOp
 from warpfold.ir.types import i1, integer
+from warpfold.ir.value import Value
 
 #: Combines two states, each a list of fields. The first holds the earlier lanes.
 Combine = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from warpfold.ir import build
-from warpfold.ir.core import Block, Operation, Value
+from warpfold.ir.core import Block, Operation
+from warpfold.ir.flow import reverse_postorder
+from warpfold.ir.value import Value
 
-#: Emits a replacement for an op and returns its result, or returns None to keep the op.
-Pattern = Callable[[Operation], Value | None]
+#: Emits a replacement for an op and returns its result or results, or returns None to keep the op.
+Pattern = Callable[[Operation], Value | Sequence[Value] | None]
 
 
 def rewrite(root: Operation, patterns: Sequence[Pattern]) -> None:
@@ -17,12 +19,13 @@ def rewrite(root: Operation, patterns: Sequence[Pattern]) -> None:
 
     def expand(operation: Operation) -> Block | None:
         expansion = Block()
-        with build.at_end_of(expansion):
+        with build.at_end_of(expansion), build.located(operation.location):
             for pattern in patterns:
-                result = pattern(operation)
-                if result is not None:
+                if (given := pattern(operation)) is not None:
                     visit(expansion)
-                    replaced[operation.result] = replaced.get(result, result)
+                    results = [given] if isinstance(given, Value) else given
+                    for old, new in zip(operation.results, results, strict=True):
+                        replaced[old] = replaced.get(new, new)
                     return expansion
         return None
 
@@ -38,7 +41,9 @@ def rewrite(root: Operation, patterns: Sequence[Pattern]) -> None:
 
     def visit_regions(operation: Operation) -> None:
         for region in operation.regions:
-            for block in region.blocks:
+            # Definitions first: a block may use what a later one defines.
+            reached = reverse_postorder(region.entry, set(region.blocks)) if region.blocks else []
+            for block in dict.fromkeys([*reached, *region.blocks]):
                 visit(block)
 
     visit_regions(root)

@@ -38,7 +38,7 @@ def entry_point(kernel: Kernel) -> Any:
 
 def source(kernels: Sequence[Kernel], target: str) -> str:
     from warpfold.generate.cpu import generate
-    from warpfold.ir.dialects.func import ModuleOp
+    from warpfold.ir.dialects.builtin import ModuleOp
     from warpfold.ir.printer import to_text
     from warpfold.targets.cpu import to_llvm
 
@@ -49,5 +49,5 @@ def source(kernels: Sequence[Kernel], target: str) -> str:
     if target == "llvm":
         return to_llvm(functions, host())
     module = ModuleOp()
-    module.body.operations += functions
+    module.body.entry.operations += functions
     return to_text(module)

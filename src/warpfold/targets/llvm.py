@@ -12,9 +12,12 @@ import struct
 from collections.abc import Sequence
 from functools import singledispatchmethod
 
-from warpfold.ir.core import Block, Operation, Value
+from warpfold.ir.core import Operation, Region
 from warpfold.ir.dialects import arith, func, memref, scf, vector
-from warpfold.ir.types import MemRefType, ScalarType, Type, f32, i1
+from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.literals import float_bits, signed_value
+from warpfold.ir.types import MemRefType, ScalarType, Type, VectorType, f32, i1
+from warpfold.ir.value import Value
 
 _INSTRUCTIONS = {
     "addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor",
@@ -42,6 +45,7 @@ def row_type(type_: Type) -> str:
     """The LLVM type of each row of a value."""
     if isinstance(type_, MemRefType):
         return "ptr"
+    assert isinstance(type_, ScalarType | VectorType)
     element = _scalar_type(type_.element)
     return f"<{type_.shape[-1]} x {element}>" if type_.shape else element
 
@@ -50,9 +54,9 @@ def _literal(number: float, element: ScalarType) -> str:
     if element == i1:
         return "true" if number else "false"
     if not element.is_float:
-        return str(arith.signed_value(int(number), element))
+        return str(signed_value(int(number), element))
     if element.bits == 16:
-        return str(arith.signed_value(arith.float_bits(number, element), element))
+        return str(signed_value(float_bits(number, element), element))
     if element == f32:
         (number,) = struct.unpack("f", struct.pack("f", number))
     return f"0x{struct.pack('>d', number).hex()}"
@@ -103,9 +107,9 @@ class FunctionWriter:
         number = next(self._counter)
         return [f"{stem}{number}" for stem in stems]
 
-    def _block(self, block: Block) -> list[Value]:
-        """Write a block, and return the operands of its terminator."""
-        *operations, terminator = block.operations
+    def _block(self, region: Region) -> list[Value]:
+        """Write a region's one block, and return the operands of its terminator."""
+        *operations, terminator = region.entry.operations
         for operation in operations:
             self._write(operation)
         return terminator.operands
@@ -121,7 +125,7 @@ class FunctionWriter:
                 lines.append(f"  {name} = phi {row_type(value.type)} {sources}")
         return lines
 
-    def _address(self, operation: memref.AccessOp) -> str:
+    def _address(self, operation: AccessOp) -> str:
         base = operation.base
         (offset,) = operation.indices
         element = _scalar_type(base.element)
@@ -225,7 +229,7 @@ class FunctionWriter:
 
     @_write.register
     def _extract(self, operation: vector.ExtractOp) -> None:
-        source, result, position = operation.source, operation.result, operation.position
+        source, result, (position,) = operation.source, operation.result, operation.static_position
         if result.shape:
             count = _row_count(result)
             self._rows[result] = self._rows[source][position * count : (position + 1) * count]
@@ -235,7 +239,7 @@ class FunctionWriter:
 
     @_write.register
     def _insert(self, operation: vector.InsertOp) -> None:
-        source, dest, position = operation.source, operation.dest, operation.position
+        source, dest, (position,) = operation.source, operation.dest, operation.static_position
         rows = list(self._rows[dest])
         if source.shape:
             count = _row_count(source)
@@ -269,19 +273,19 @@ class FunctionWriter:
     def _alloca(self, operation: memref.AllocaOp) -> None:
         result = operation.result
         self._name([result])
-        (size,) = result.type.shape
+        (size,) = result.type_as(MemRefType).shape
         type_ = f"[{size} x {_scalar_type(result.element)}]"
         self._allocas.append(f"  {self._rows[result][0]} = alloca {type_}, align 64")
 
     @_write.register(memref.LoadOp)
     @_write.register(vector.LoadOp)
-    def _load(self, operation: memref.AccessOp) -> None:
+    def _load(self, operation: AccessOp) -> None:
         type_, address = row_type(operation.result.type), self._address(operation)
         self._rows[operation.result] = [self._assign(f"load {type_}, ptr {address}, align 1")]
 
     @_write.register(memref.StoreOp)
     @_write.register(vector.StoreOp)
-    def _store(self, operation: memref.AccessOp) -> None:
+    def _store(self, operation: AccessOp) -> None:
         address = self._address(operation)
         self._lines.append(f"  store {self._typed(operation.operands[0])}, ptr {address}, align 1")
 

@@ -1,55 +1,68 @@
-"""The `arith` dialect. Every op is strict: none carries fast-math flags."""
+"""The `arith` dialect. Every op is strict: fast-math and overflow flags change nothing."""
 
 from __future__ import annotations
 
-import math
-import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from warpfold.ir.core import Attribute, Operand, Operation, Value
+from warpfold.ir.attributes import Flag, Keyword, OfClass, Permissions
+from warpfold.ir.core import OPERATIONS, Operation
+from warpfold.ir.fields import NUMBER, Operand, Operands, Result
+from warpfold.ir.literals import Literal
+from warpfold.ir.location import Location
 from warpfold.ir.types import (
-    MemRefType,
+    Number,
     ScalarType,
+    Type,
     VectorType,
-    bf16,
-    f16,
-    f32,
     i1,
     index,
     lane_count,
-    shaped,
+    with_element,
 )
+from warpfold.ir.value import Value
 
 if TYPE_CHECKING:
+    from warpfold.ir.parser import Parser
     from warpfold.ir.printer import Printer
 
-
-def float_bits(number: float, element: ScalarType) -> int:
-    """The bit pattern of a number in a float type. A bf16 must be exactly representable."""
-    if element == bf16:
-        return float_bits(number, f32) >> 16
-    code = {f16: "<e", f32: "<f"}.get(element, "<d")
-    return int.from_bytes(struct.pack(code, number), "little")
+__all__ = ["CastOp", "CmpFOp", "CmpIOp", "ConstantOp", "ElementwiseOp", "SelectOp"]
 
 
-def signed_value(number: int, element: ScalarType) -> int:
-    """The number that these bits mean in two's complement."""
-    half = 1 << (element.bits - 1)
-    return (number + half) % (2 * half) - half
+def fastmath_flags() -> Permissions:
+    return Permissions("fastmath", "reassoc nnan ninf nsz arcp contract afn fast")
+
+
+class _Number(OfClass[Literal]):
+    def decode(self, generic: object) -> object:
+        return Literal(int(generic), i1) if isinstance(generic, bool) else generic
 
 
 class ConstantOp(Operation):
     """A scalar, a vector with one number in every lane, or a tuple of the lanes in C order."""
 
     name = "arith.constant"
-    value = Attribute[float | tuple[float, ...]]()
+    form = "attr-dict $literal"
+    res = Result(*NUMBER)
+    literal = _Number(Literal, "a number or dense<...>", key="value")
 
-    def __init__(self, value: float | tuple[float, ...], type_: ScalarType | VectorType) -> None:
-        super().__init__((), [type_], value=value)
+    def __init__(
+        self, value: float | tuple[float, ...], type_: Number, *, loc: Location | None = None
+    ) -> None:
+        super().__init__(literal=Literal(value, type_), loc=loc)
+
+    @property
+    def value(self) -> float | tuple[float, ...]:
+        return self.literal.value
+
+    def infer_types(self) -> Sequence[Type]:
+        self.attribute_fields["value"].check(self)
+        return [self.literal.type]
 
     def verify(self) -> None:
-        type_ = self.result.type
+        type_ = self.literal.type
+        self.require(type_ == self.res.type, "needs a value of its result type")
+        self.require(type_.element.is_signless or type_ != type_.element, "needs a signless type")
         numbers = self.value if isinstance(self.value, tuple) else (self.value,)
         if isinstance(self.value, tuple):
             fits = isinstance(type_, VectorType) and lane_count(type_) == len(numbers)
@@ -57,61 +70,61 @@ class ConstantOp(Operation):
         if not type_.element.is_float:
             self.require(all(isinstance(n, int) for n in numbers), "needs an integer value")
 
-    def syntax(self, printer: Printer) -> str:
-        type_ = self.result.type
-        if isinstance(self.value, tuple):
-            texts = [self._literal(number) for number in self.value]
-            for extent in reversed(self.result.shape):
-                starts = range(0, len(texts), extent)
-                texts = [f"[{', '.join(texts[at : at + extent])}]" for at in starts]
-            return f"dense<{texts[0]}> : {type_}"
-        text = self._literal(self.value)
-        if isinstance(type_, VectorType):
-            return f"dense<{text}> : {type_}"
-        return text if type_ == i1 else f"{text} : {type_}"
 
-    def _literal(self, number: float) -> str:
-        element = self.result.element
-        if element == i1:
-            return "true" if number else "false"
-        if not element.is_float:
-            return str(signed_value(int(number), element))
-        if not math.isfinite(number):
-            return f"0x{float_bits(number, element):X}"
-        digits, e, exponent = repr(float(number)).partition("e")
-        return f"{digits if '.' in digits else digits + '.0'}{e}{exponent}"
+class _FlaggedOp(Operation):
+    fastmath = fastmath_flags()
+    overflow = Permissions("overflow", "nsw nuw", key="overflowFlags")
+    exact = Flag(key="isExact")
+
+    _MAY_OVERFLOW = ("addi", "subi", "muli", "shli", "trunci")
+    _MAY_BE_EXACT = ("divsi", "divui", "shrsi", "shrui")
+
+    def verify_flags(self, *, on_floats: bool) -> None:
+        if self.attributes:
+            stem = self.name.partition(".")[2]
+            self.require(self.fastmath == "none" or on_floats, "takes no fastmath flags")
+            self.require(self.overflow == "none" or stem in self._MAY_OVERFLOW, "cannot overflow")
+            self.require(not self.exact or stem in self._MAY_BE_EXACT, "cannot be exact")
 
 
-class ElementwiseOp(Operation):
-    """A lane-by-lane op whose operands and result share one type."""
+class ElementwiseOp(_FlaggedOp):
+    """A lane-by-lane op whose operands and result share one type, such as "math.sqrt"."""
+
+    form = "$inputs $exact {overflow$overflow} {fastmath$fastmath} attr-dict : type($res)"
+    inputs = Operands()
+    res = Result(*NUMBER)
 
     #: For each op name, its operand count and whether it works on floats.
     signatures: ClassVar[dict[str, tuple[int, bool]]] = {}
 
-    def __init__(self, name: str, *operands: Value) -> None:
-        super().__init__(operands, [operands[0].type])
+    def __init__(self, name: str, first: Value, *rest: Value, loc: Location | None = None) -> None:
         self.name = name
+        super().__init__([(first, *rest)], loc=loc)
 
     @classmethod
     def define(cls, dialect: str, names: str, *, arity: int, on_floats: bool) -> None:
-        cls.signatures.update({f"{dialect}.{name}": (arity, on_floats) for name in names.split()})
+        for name in names.split():
+            cls.signatures[f"{dialect}.{name}"] = arity, on_floats
+            OPERATIONS[f"{dialect}.{name}"] = cls
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.operands[0].type]
 
     def verify(self) -> None:
         self.require(self.name in self.signatures, "is not a known elementwise op")
         arity, on_floats = self.signatures[self.name]
-        type_ = self.result.type
+        type_, element = self.res.type, self.res.element
         self.require(len(self.operands) == arity, f"takes {arity} operands")
         self.require(all(x.type == type_ for x in self.operands), "needs operands of one type")
-        suits = not isinstance(type_, MemRefType) and type_.element.is_float == on_floats
-        self.require(suits, f"needs {'float' if on_floats else 'integer'} operands")
-
-    def syntax(self, printer: Printer) -> str:
-        return f"{printer.names(self.operands)} : {self.result.type}"
+        suits = element.is_float == on_floats and element.is_signless
+        self.require(suits, f"needs {'float' if on_floats else 'signless integer'} operands")
+        self.verify_flags(on_floats=on_floats)
 
 
 ElementwiseOp.define(
     "arith",
-    "addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui minsi maxsi minui maxui",
+    "addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui "
+    "andi ori xori shli shrsi shrui minsi maxsi minui maxui",
     arity=2,
     on_floats=False,
 )
@@ -120,47 +133,78 @@ ElementwiseOp.define(
 )
 ElementwiseOp.define("arith", "negf", arity=1, on_floats=True)
 
-INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-FLOAT_PREDICATES = (
-    *("oeq", "one", "olt", "ole", "ogt", "oge", "ord"),
-    *("ueq", "une", "ult", "ule", "ugt", "uge", "uno"),
-)
 
+class CompareOp(_FlaggedOp):
+    form = "$predicate, $lhs, $rhs {fastmath$fastmath} attr-dict : type($lhs)"
+    lhs, rhs = Operand(*NUMBER), Operand(*NUMBER)
+    res = Result()
+    predicate = Keyword[str](())
 
-class CompareOp(Operation):
-    """`arith.cmpi` or `arith.cmpf`, by the operands' type."""
+    def __init__(
+        self, predicate: str, lhs: Value, rhs: Value, *, loc: Location | None = None
+    ) -> None:
+        super().__init__((lhs, rhs), predicate=predicate, loc=loc)
 
-    lhs, rhs = Operand(0), Operand(1)
-    predicate = Attribute[str]()
-
-    def __init__(self, predicate: str, lhs: Value, rhs: Value) -> None:
-        super().__init__((lhs, rhs), [shaped(lhs.shape, i1)], predicate=predicate)
-        self.name = "arith.cmpf" if lhs.element.is_float else "arith.cmpi"
+    def infer_types(self) -> Sequence[Type]:
+        return [with_element(self.lhs.type, i1)]
 
     def verify(self) -> None:
-        known = FLOAT_PREDICATES if self.lhs.element.is_float else INTEGER_PREDICATES
-        self.require(self.predicate in known, f"has no predicate '{self.predicate}'")
+        on_floats, element = isinstance(self, CmpFOp), self.lhs.element
+        suits = element.is_float == on_floats and element.is_signless
+        self.require(suits, f"needs {'float' if on_floats else 'signless integer'} operands")
         self.require(self.lhs.type == self.rhs.type, "needs operands of one type")
+        self.require_inferred_types()
+        self.verify_flags(on_floats=on_floats)
 
-    def syntax(self, printer: Printer) -> str:
-        return f"{self.predicate}, {printer.names(self.operands)} : {self.lhs.type}"
+
+class CmpIOp(CompareOp):
+    name = "arith.cmpi"
+    predicate = Keyword[str](("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"))
+
+
+class CmpFOp(CompareOp):
+    name = "arith.cmpf"
+    predicate = Keyword[str](
+        (
+            *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+            *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+        )
+    )
 
 
 class SelectOp(Operation):
     name = "arith.select"
-    condition, true_value, false_value = Operand(0), Operand(1), Operand(2)
+    form = "$condition, $true_value, $false_value attr-dict : custom(types)"
+    condition, true_value, false_value = Operand(*NUMBER), Operand(), Operand()
+    res = Result()
 
-    def __init__(self, condition: Value, true_value: Value, false_value: Value) -> None:
-        super().__init__((condition, true_value, false_value), [true_value.type])
+    def __init__(
+        self,
+        condition: Value,
+        true_value: Value,
+        false_value: Value,
+        *,
+        loc: Location | None = None,
+    ) -> None:
+        super().__init__((condition, true_value, false_value), loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.true_value.type]
 
     def verify(self) -> None:
-        self.require(self.true_value.type == self.false_value.type, "needs choices of one type")
-        suits = self.condition.type in (i1, shaped(self.result.shape, i1))
+        alike = self.true_value.type == self.false_value.type == self.res.type
+        self.require(alike, "needs choices and a result of one type")
+        suits = self.condition.type in (i1, with_element(self.res.type, i1))
         self.require(suits, "needs an i1 condition, scalar or of the result's shape")
 
-    def syntax(self, printer: Printer) -> str:
-        mask = f"{self.condition.type}, " if self.condition.shape else ""
-        return f"{printer.names(self.operands)} : {mask}{self.result.type}"
+    def spell_types(self, printer: Printer) -> str:
+        return f"{'' if self.condition.type == i1 else f'{self.condition.type}, '}{self.res.type}"
+
+    def parse_types(self, parser: Parser) -> None:
+        start, type_ = parser.position, parser.type()
+        is_mask = parser.accept(",")
+        parser.declare(self.condition, type_ if is_mask else i1, start)
+        self.set_results([parser.type() if is_mask else type_])
 
 
 def _is_sized_integer(element: ScalarType) -> bool:
@@ -179,6 +223,10 @@ def _integer_to_float(source: ScalarType, target: ScalarType) -> bool:
     return _is_sized_integer(source) and target.is_float
 
 
+def _to_or_from_index(source: ScalarType, target: ScalarType) -> bool:
+    return index in (source, target) and (_is_sized_integer(source) or _is_sized_integer(target))
+
+
 _CASTS: dict[str, Callable[[ScalarType, ScalarType], bool]] = {
     "arith.extsi": _widens_integer,
     "arith.extui": _widens_integer,
@@ -192,26 +240,32 @@ _CASTS: dict[str, Callable[[ScalarType, ScalarType], bool]] = {
     "arith.bitcast": lambda source, target: (
         source.bits == target.bits and index not in (source, target)
     ),
-    "arith.index_cast": lambda source, target: (
-        (source == index and _is_sized_integer(target))
-        or (target == index and _is_sized_integer(source))
-    ),
+    "arith.index_cast": _to_or_from_index,
+    "arith.index_castui": _to_or_from_index,
 }
 
 
-class CastOp(Operation):
-    """A lane-by-lane change of element type."""
+class CastOp(_FlaggedOp):
+    """A lane-by-lane change of element type, such as "arith.extf"."""
 
-    source = Operand(0)
+    form = "$source {overflow$overflow} {fastmath$fastmath} attr-dict : type($source) to type($res)"
+    source = Operand(*NUMBER)
+    res = Result(*NUMBER)
 
-    def __init__(self, name: str, source: Value, element: ScalarType) -> None:
-        super().__init__([source], [shaped(source.shape, element)])
+    def __init__(
+        self, name: str, source: Value, element: ScalarType, *, loc: Location | None = None
+    ) -> None:
         self.name = name
+        super().__init__([source], (), loc=loc)
+        self.set_results([with_element(source.type, element)])
 
     def verify(self) -> None:
-        source, target = self.source.element, self.result.element
+        source, target = self.source.element, self.res.element
         legal = self.name in _CASTS and _CASTS[self.name](source, target)
-        self.require(legal, f"cannot cast {source} to {target}")
+        is_signless = source.is_signless and target.is_signless
+        self.require(legal and is_signless, f"cannot cast {source} to {target}")
+        self.require(self.res.type == with_element(self.source.type, target), "must keep the shape")
+        self.verify_flags(on_floats=self.name in ("arith.extf", "arith.truncf"))
 
-    def syntax(self, printer: Printer) -> str:
-        return f"{printer.name(self.source)} : {self.source.type} to {self.result.type}"
+
+OPERATIONS.update(dict.fromkeys(_CASTS, CastOp))

@@ -5,112 +5,192 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from warpfold.ir.core import Block, Body, Operand, Operands, Operation, Region, Value, types_of
-from warpfold.ir.types import Type, i1, index
+from warpfold.ir.attributes import Flag
+from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.dialects.func import ExitOp, require_exits
+from warpfold.ir.fields import Body, Operand, Operands, Results
+from warpfold.ir.form import signature
+from warpfold.ir.location import Location
+from warpfold.ir.printer import words
+from warpfold.ir.types import ScalarType, Type, i1, index, type_list
+from warpfold.ir.value import Value, types_of
 
 if TYPE_CHECKING:
+    from warpfold.ir.parser import Name, Parser
     from warpfold.ir.printer import Printer
 
+__all__ = ["ConditionOp", "ForOp", "IfOp", "WhileOp", "YieldOp"]
 
-class YieldOp(Operation):
+
+class YieldOp(ExitOp):
     name = "scf.yield"
-    is_terminator = True
-
-    def syntax(self, printer: Printer) -> str:
-        return printer.typed_names(self.operands)
 
 
 class ConditionOp(Operation):
     name = "scf.condition"
+    form = "($condition) attr-dict {$arguments : type($arguments)}"
     is_terminator = True
-    condition, arguments = Operand(0), Operands(1)
+    condition, arguments = Operand(i1), Operands()
 
-    def verify(self) -> None:
-        self.require(self.condition.type == i1, "needs an i1 condition")
-
-    def syntax(self, printer: Printer) -> str:
-        return f"({printer.name(self.condition)}) {printer.typed_names(self.arguments)}"
-
-
-def _require_yield(owner: Operation, block: Block) -> None:
-    last = block.operations[-1] if block.operations else None
-    matches = isinstance(last, YieldOp) and types_of(last.operands) == types_of(owner.results)
-    owner.require(matches, "must yield values of its result types")
+    def __init__(
+        self, condition: Value, arguments: Sequence[Value], *, loc: Location | None = None
+    ) -> None:
+        super().__init__((condition, arguments), loc=loc)
 
 
-def _type_list(values: Sequence[Value]) -> str:
-    return f"({', '.join(str(value.type) for value in values)})"
+def _spell_results(operation: Operation) -> str:
+    return f"-> ({type_list(types_of(operation.results))})" if operation.results else ""
 
 
-def _bindings(printer: Printer, names: Sequence[Value], values: Sequence[Value]) -> str:
-    pairs = zip(names, values, strict=True)
-    return f"({', '.join(f'{printer.name(x)} = {printer.name(y)}' for x, y in pairs)})"
+def _parse_bindings(parser: Parser) -> tuple[list[Name], list[Value]]:
+    pairs = parser.bracketed("()", parser.binding)
+    return [name for name, _ in pairs], [value for _, value in pairs]
+
+
+def _require_arguments(owner: Operation, region: Region, types: Sequence[Type]) -> None:
+    matches = types_of(region.arguments) == list(types)
+    owner.require(matches, f"needs block arguments of types ({type_list(types)})")
 
 
 class ForOp(Operation):
     name = "scf.for"
-    lower, upper, step, initial = Operand(0), Operand(1), Operand(2), Operands(3)
-    body = Body(0)
+    lower, upper, step = Operand(ScalarType), Operand(ScalarType), Operand(ScalarType)
+    initial = Operands()
+    res = Results()
+    body = Body(YieldOp)
+    is_unsigned = Flag(key="unsignedCmp")
 
-    def __init__(self, lower: Value, upper: Value, step: Value, initial: Sequence[Value]) -> None:
-        body = Block([index, *types_of(initial)])
-        super().__init__((lower, upper, step, *initial), types_of(initial), [Region(body)])
+    def __init__(
+        self,
+        lower: Value,
+        upper: Value,
+        step: Value,
+        initial: Sequence[Value] = (),
+        *,
+        loc: Location | None = None,
+    ) -> None:
+        super().__init__((lower, upper, step, initial), loc=loc)
+        self.regions = [Region(Block(types_of([lower, *initial])))]
+
+    def infer_types(self) -> Sequence[Type]:
+        return types_of(self.initial)
 
     def verify(self) -> None:
-        self.require(types_of(self.operands[:3]) == [index] * 3, "needs bounds of type index")
-        _require_yield(self, self.body)
+        counter = self.lower.element
+        suits = types_of(self.operands[:3]) == [counter] * 3 and not counter.is_float
+        self.require(suits and counter.is_signless, "needs bounds and a step of one integer type")
+        self.require_inferred_types()
+        _require_arguments(self, self.body, [counter, *types_of(self.initial)])
+        require_exits(self.body, types_of(self.results))
 
     def syntax(self, printer: Printer) -> str:
         counter, *carried = self.body.arguments
-        lower, upper, step = (printer.name(x) for x in self.operands[:3])
-        text = f"{printer.name(counter)} = {lower} to {upper} step {step}"
-        if carried:
-            text += f" iter_args{_bindings(printer, carried, self.initial)}"
-            text += f" -> {_type_list(carried)}"
-        return f"{text} {printer.block(self.body)}"
+        lower, upper, step = map(printer.name, self.operands[:3])
+        return words(
+            "unsigned" if self.is_unsigned else "",
+            f"{printer.name(counter)} = {lower} to {upper} step {step}",
+            f"iter_args{printer.bindings(carried, self.initial)}" if carried else "",
+            _spell_results(self),
+            "" if counter.type == index else f": {counter.type}",
+            printer.region(self.body),
+            printer.dictionary(self, "unsignedCmp"),
+        )
+
+    def parse(self, parser: Parser) -> None:
+        self.is_unsigned = parser.accept("unsigned")
+        counter, lower = parser.binding()
+        parser.expect("to")
+        upper = parser.operand()
+        parser.expect("step")
+        step, start = parser.operand(), parser.position
+        names, initial = _parse_bindings(parser) if parser.accept("iter_args") else ([], [])
+        self.set_results(parser.result_types() if parser.accept("->") else [])
+        types = [parser.type() if parser.accept(":") else index, *types_of(self.results)]
+        parser.declare_all([lower, upper, step, *initial], [types[0]] * 2 + types, start)
+        self.lower, self.upper, self.step, self.initial = lower, upper, step, initial
+        self.regions = [parser.region(list(zip([counter, *names], types, strict=True)), YieldOp)]
+        parser.dictionary_of(self)
 
 
 class IfOp(Operation):
     name = "scf.if"
-    condition = Operand(0)
-    then_body, else_body = Body(0), Body(1)
+    condition = Operand(i1)
+    res = Results()
+    then_body, else_body = Body(YieldOp), Body(YieldOp, optional=True)
 
     def __init__(
-        self, condition: Value, result_types: Sequence[Type], then_body: Block, else_body: Block
+        self,
+        condition: Value,
+        result_types: Sequence[Type],
+        then_body: Block,
+        else_body: Block | None = None,
+        *,
+        loc: Location | None = None,
     ) -> None:
-        super().__init__([condition], result_types, [Region(then_body), Region(else_body)])
+        regions = [Region(then_body), Region(else_body) if else_body else Region()]
+        super().__init__([condition], result_types, regions, loc=loc)
 
     def verify(self) -> None:
-        self.require(self.condition.type == i1, "needs an i1 condition")
-        _require_yield(self, self.then_body)
-        _require_yield(self, self.else_body)
+        self.require(
+            bool(self.else_body.blocks) or not self.results, "needs an else for its results"
+        )
+        for region in self.regions:
+            if region.blocks:
+                _require_arguments(self, region, ())
+                require_exits(region, types_of(self.results))
 
     def syntax(self, printer: Printer) -> str:
-        results = f" -> {_type_list(self.results)}" if self.results else ""
-        branches = f"{printer.block(self.then_body)} else {printer.block(self.else_body)}"
-        return f"{printer.name(self.condition)}{results} {branches}"
+        return words(
+            printer.name(self.condition),
+            _spell_results(self),
+            printer.region(self.then_body),
+            f"else {printer.region(self.else_body)}" if self.else_body.blocks else "",
+            printer.dictionary(self),
+        )
+
+    def parse(self, parser: Parser) -> None:
+        self.condition = parser.operand_of(i1)
+        self.set_results(parser.result_types() if parser.accept("->") else [])
+        self.regions[0] = parser.region((), YieldOp)
+        if parser.accept("else"):
+            self.regions[1] = parser.region((), YieldOp)
+        parser.dictionary_of(self)
 
 
 class WhileOp(Operation):
-    """A loop whose two regions carry values of the same types."""
+    """`before` decides whether to go on, and passes values to `after` or else to the results."""
 
     name = "scf.while"
-    before, after = Body(0), Body(1)
+    initial = Operands()
+    res = Results()
+    before, after = Body(ConditionOp), Body(YieldOp)
 
-    def __init__(self, initial: Sequence[Value]) -> None:
-        types = types_of(initial)
-        super().__init__(initial, types, [Region(Block(types)), Region(Block(types))])
+    def __init__(self, initial: Sequence[Value], *, loc: Location | None = None) -> None:
+        super().__init__([initial], loc=loc)
+        self.regions = [Region(Block(types_of(initial))) for _ in self.region_fields]
+
+    def infer_types(self) -> Sequence[Type]:
+        return types_of(self.initial)
 
     def verify(self) -> None:
-        last = self.before.operations[-1] if self.before.operations else None
-        passes = isinstance(last, ConditionOp) and types_of(last.arguments) == types_of(
-            self.results
-        )
-        self.require(passes, "must pass values of its result types to scf.condition")
-        _require_yield(self, self.after)
+        _require_arguments(self, self.before, types_of(self.initial))
+        require_exits(self.before, [i1, *types_of(self.results)])
+        _require_arguments(self, self.after, types_of(self.results))
+        require_exits(self.after, types_of(self.initial))
 
     def syntax(self, printer: Printer) -> str:
-        types = _type_list(self.results)
-        bindings = _bindings(printer, self.before.arguments, self.operands)
-        regions = f"{printer.block(self.before)} do {printer.block(self.after, labelled=True)}"
-        return f"{bindings} : {types} -> {types} {regions}"
+        return words(
+            printer.bindings(self.before.arguments, self.initial) if self.initial else "",
+            f": {signature(self)} {printer.region(self.before)}",
+            f"do {printer.region(self.after, labelled=True)}",
+            printer.dictionary(self, keyword="attributes"),
+        )
+
+    def parse(self, parser: Parser) -> None:
+        names, self.initial = _parse_bindings(parser) if parser.sees("(") else ([], [])
+        parser.expect(":")
+        parser.signature(self)
+        self.regions[0] = parser.region(list(zip(names, types_of(self.initial), strict=True)))
+        parser.expect("do")
+        self.regions[1] = parser.region()
+        parser.dictionary_of(self, keyword="attributes")

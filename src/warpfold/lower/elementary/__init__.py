@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from warpfold.ir.core import Operation, Value
+from warpfold.ir.core import Operation
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import (
     exponential,
     hyperbolic,

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from warpfold.ir import build
-from warpfold.ir.core import Value
-from warpfold.ir.dialects.arith import float_bits
+from warpfold.ir.literals import float_bits
 from warpfold.ir.types import ScalarType, f32, f64, integer
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import constants
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 from warpfold.lower.elementary.exponential import LN2, expm1_limit, itself_when_tiny, scaled_expm1
 from warpfold.lower.elementary.floats import absolute, at_most, copysign, either, layout_of, sqrt
 from warpfold.lower.elementary.logarithm import log1p

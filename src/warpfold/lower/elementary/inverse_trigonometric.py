@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import coefficients, constants
 from warpfold.lower.elementary.floats import (
     absolute,

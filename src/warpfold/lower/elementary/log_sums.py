@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 from warpfold.lower.elementary.exponential import LN2, exp, exp2
 from warpfold.lower.elementary.floats import equal, layout_of, two_sum
 from warpfold.lower.elementary.logarithm import log1p

@@ -6,8 +6,8 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
 from warpfold.ir.types import f32
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import coefficients, constants
 from warpfold.lower.elementary.exponential import LN2
 from warpfold.lower.elementary.floats import (

@@ -6,8 +6,8 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
 from warpfold.ir.types import f32, f64
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import coefficients
 from warpfold.lower.elementary.exponential import LN2, exp_of_sum
 from warpfold.lower.elementary.floats import (

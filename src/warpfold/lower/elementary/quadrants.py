@@ -6,8 +6,8 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
 from warpfold.ir.types import VectorType, f32, f64
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import constants
 from warpfold.lower.elementary.floats import layout_of, to_bits, two_product, two_sum
 

@@ -6,7 +6,7 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 from warpfold.lower.elementary.floats import (
     absolute,
     at_least,

@@ -6,9 +6,9 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.build import select
-from warpfold.ir.core import Value
-from warpfold.ir.dialects.arith import float_bits
+from warpfold.ir.literals import float_bits
 from warpfold.ir.types import f16, f32, f64, i32, i64
+from warpfold.ir.value import Value
 from warpfold.lower.elementary.floats import (
     absolute,
     from_bits,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
 from warpfold.ir.types import f32
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import coefficients
 from warpfold.lower.elementary.floats import (
     absolute,

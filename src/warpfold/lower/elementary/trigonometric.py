@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpfold.ir.build import fma, select
-from warpfold.ir.core import Value
+from warpfold.ir.value import Value
 from warpfold.lower.elementary import coefficients
 from warpfold.lower.elementary.floats import absolute, from_bits, polynomial, times_sign
 from warpfold.lower.elementary.quadrants import reduce_angle

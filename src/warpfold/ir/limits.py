@@ -1,0 +1,18 @@
+"""The stated limits on a program. What passes one is refused before any work is spent on it."""
+
+TEXT_BYTES = 16 << 20
+#: Of regions, types and attributes. Reading and running recurse, within Python's own limit.
+NESTING = 64
+#: Aliases used by other aliases, which could otherwise expand exponentially.
+NESTED_ALIAS_USES = 10_000
+RANK = 16
+INTEGER_BITS = 64
+#: In one vector or one warp matrix. The simulator holds a copy for each thread of a workgroup.
+VECTOR_ELEMENTS = 1 << 16
+ALLOCATION_BYTES = 1 << 30
+#: Above what any GPU gives one workgroup (227 KiB on an H100).
+SHARED_BYTES = 256 << 10
+#: For one thread, as in CUDA.
+PRIVATE_BYTES = 512 << 10
+WORKGROUP_SIZE = 1024
+SUBGROUP_SIZES = (4, 8, 16, 32, 64)
