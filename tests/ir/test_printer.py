@@ -1,11 +1,9 @@
 import math
-import os
-import shutil
-import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
+from mlir_tools import mlir_opt, needs_mlir
 
 import warpfold as wf
 from warpfold.ir import build
@@ -44,9 +42,7 @@ def integer_work(x, axis):
     return np.gcd(x, 6).sum(axis), (x**x // 3 >> 1).var(axis), (x > 2).any(axis)
 
 
-@pytest.mark.skipif(
-    not shutil.which("mlir-opt-22") and not os.environ.get("CI"), reason="needs mlir-opt-22"
-)
+@needs_mlir
 @pytest.mark.parametrize("axis", [0, 1, None])
 @pytest.mark.parametrize(
     ("function", "x"),
@@ -59,6 +55,4 @@ def integer_work(x, axis):
 )
 def test_mlir_itself_accepts_generated_kernels(function, x, axis):
     text = wf.fuse(function).source(x, axis, target="mlir")
-    checked = subprocess.run(["mlir-opt-22"], input=text, capture_output=True, text=True)
-    assert checked.stderr == ""
-    assert checked.stdout.count("func.func") == text.count("func.func") > 0
+    assert mlir_opt(text).count("func.func") == text.count("func.func") > 0
