@@ -1,0 +1,103 @@
+"""Emits the combination of two states, by a collective's kind or by its region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from warpfold.ir import build
+from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.dialects import func
+from warpfold.ir.dialects.gpu.collectives import CollectiveOp
+from warpfold.ir.dialects.kinds import kinds_for
+from warpfold.ir.value import Value, types_of
+from warpfold.lower.sites import Site
+
+#: The values that one thread brings to a collective.
+State = Sequence[Value]
+
+
+def select_state(condition: Value, if_true: State, if_false: State) -> State:
+    return [build.select(condition, a, b) for a, b in zip(if_true, if_false, strict=True)]
+
+
+class Combiner:
+    is_commutative = False
+
+    def combine(self, earlier: State, later: State) -> State:
+        raise NotImplementedError
+
+    def combine_if(self, condition: Value, earlier: State, later: State, otherwise: State) -> State:
+        """Where the condition fails, `earlier` and `later` may hold anything."""
+        return build.if_else(condition, lambda: self.combine(earlier, later), lambda: otherwise)
+
+
+def combiner_of(operation: CollectiveOp, site: Site) -> Combiner:
+    """The op must be about to go: a region of several blocks is moved out of it."""
+    if operation.op is not None:
+        return _ByKind(operation.op)
+    (body,) = operation.regions
+    return _Inlined(body.entry) if len(body.blocks) == 1 else _Outlined(operation, site)
+
+
+class _ByKind(Combiner):
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        # Between zeros of opposite sign, these two may choose by position.
+        self.is_commutative = kind not in ("minnumf", "maxnumf")
+
+    def combine(self, earlier: State, later: State) -> State:
+        pairs = zip(earlier, later, strict=True)
+        return [build.apply(kinds_for(a.element)[self._kind], a, b) for a, b in pairs]
+
+    def combine_if(self, condition: Value, earlier: State, later: State, otherwise: State) -> State:
+        # No kind can fail, whatever it is given, so there is no need to branch.
+        return select_state(condition, self.combine(earlier, later), otherwise)
+
+
+class _Inlined(Combiner):
+    def __init__(self, block: Block) -> None:
+        self._block = block
+
+    def combine(self, earlier: State, later: State) -> State:
+        values = dict(zip(self._block.arguments, [*earlier, *later], strict=True))
+        *operations, end = self._block.operations
+        for operation in operations:
+            build.emit(_copy(operation, values))
+        return [values[value] for value in end.operands]
+
+
+class _Outlined(Combiner):
+    """Calls a private function, as the `scf` regions around the op can hold only one block."""
+
+    def __init__(self, operation: CollectiveOp, site: Site) -> None:
+        state = types_of(operation.results)
+        name = site.fresh_symbol("combine")
+        self._function = func.FuncOp(name, state * 2, state, loc=operation.location)
+        self._function.sym_visibility = "private"
+        self._function.regions = operation.regions
+        for block in self._function.body.blocks:
+            if not block.successors:
+                end = block.operations.pop()
+                block.operations.append(func.ReturnOp(end.operands, loc=end.location))
+        site.define(self._function)
+
+    def combine(self, earlier: State, later: State) -> State:
+        return build.emit(func.CallOp(self._function, [*earlier, *later])).results
+
+
+def _copy(operation: Operation, values: dict[Value, Value]) -> Operation:
+    """Copy an op that has no branches in it. `values` maps the originals to their copies."""
+    copy = type(operation).blank(operation.name, operation.location)
+    copy.operands = [values[operand] for operand in operation.operands]
+    copy.segments, copy.attributes = list(operation.segments), dict(operation.attributes)
+    copy.regions = [Region(*(_copy_block(x, values) for x in y.blocks)) for y in operation.regions]
+    copy.set_results(types_of(operation.results))
+    values.update(zip(operation.results, copy.results, strict=True))
+    return copy
+
+
+def _copy_block(block: Block, values: dict[Value, Value]) -> Block:
+    copy = Block(types_of(block.arguments))
+    values.update(zip(block.arguments, copy.arguments, strict=True))
+    copy.operations = [_copy(operation, values) for operation in block.operations]
+    return copy

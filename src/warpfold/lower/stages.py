@@ -1,0 +1,42 @@
+"""The named stages that a module can be lowered to."""
+
+from __future__ import annotations
+
+from warpfold.ir import limits
+from warpfold.ir.core import Operation
+from warpfold.ir.verifier import verify
+from warpfold.lower import vectors
+from warpfold.lower.collectives import expand_collectives
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.rewrite import rewrite
+
+__all__ = ["STAGES", "LoweringError", "lower"]
+
+STAGES = {
+    "mlir": "pure MLIR: only warpfold's own wf. ops are expanded",
+    "shuffles": "reductions and scans over threads as shuffles, shared memory and barriers",
+    "inner-parallel": "vector reductions and scans as elementwise ops on 1-D vectors",
+    "inner-reduction": "vector reductions as one 1-D vector.reduction for each output",
+    "lowered": "shuffles, inner-parallel and lanes together",
+}
+
+
+def lower(module: Operation, stage: str, *, warp_size: int) -> None:
+    """Rewrite a verified module in place. After a LoweringError, it may be partly rewritten.
+
+    A kernel whose new code depends on `warp_size` starts by asserting it.
+    """
+    if stage not in STAGES:
+        raise LoweringError(f"there is no stage '{stage}'; choose one of {', '.join(STAGES)}")
+    if warp_size not in limits.SUBGROUP_SIZES:
+        sizes = ", ".join(map(str, limits.SUBGROUP_SIZES))
+        raise LoweringError(f"a subgroup cannot have {warp_size} lanes; choose one of {sizes}")
+    if stage == "mlir" and any(x.name.startswith("wf.") for x in module.walk()):
+        expand_collectives(module, warp_size, keep=lambda x: not x.name.startswith("wf."))
+    if stage in ("shuffles", "lowered"):
+        expand_collectives(module, warp_size)
+    if stage in ("inner-parallel", "lowered"):
+        rewrite(module, [vectors.expand_mask, vectors.expand_inner_parallel, vectors.expand_scan])
+    if stage == "inner-reduction":
+        rewrite(module, [vectors.expand_mask, vectors.expand_inner_reduction, vectors.expand_scan])
+    verify(module)

@@ -1,0 +1,69 @@
+"""Emits the questions that a thread asks about its place, and its reads from other lanes.
+
+Thread numbers are i32, as shuffles want them, and as the narrowest targets have them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warpfold.ir import build, limits
+from warpfold.ir.dialects import gpu
+from warpfold.ir.dialects.gpu.threads import DIMENSIONS
+from warpfold.ir.types import i32, index
+from warpfold.ir.value import Value
+
+
+def as_i32(number: Value | int) -> Value:
+    if isinstance(number, int):
+        return build.constant(number, i32)
+    return build.cast("index_cast", number, i32) if number.type == index else number
+
+
+def lane_id() -> Value:
+    """As an index."""
+    return build.emit(gpu.SubgroupIdOp("gpu.lane_id")).result
+
+
+def subgroup_id() -> Value:
+    """As an index."""
+    return build.emit(gpu.SubgroupIdOp("gpu.subgroup_id")).result
+
+
+def shuffle(mode: str, value: Value, offset: Value | int, width: Value | int) -> gpu.ShuffleOp:
+    return build.emit(gpu.ShuffleOp(mode, value, as_i32(offset), as_i32(width)))
+
+
+@dataclass(frozen=True)
+class Team:
+    """The first `count` threads of a workgroup."""
+
+    count: Value | int
+    #: The most that `count` can be.
+    limit: int
+    warp_size: int
+
+    @classmethod
+    def workgroup(cls, size: int | None, warp_size: int) -> Team:
+        if size is not None:
+            return cls(size, size, warp_size)
+        x, y, z = (build.emit(gpu.GridIdOp("gpu.block_dim", axis)).result for axis in DIMENSIONS)
+        return cls(as_i32(x * y * z), limits.WORKGROUP_SIZE, warp_size)
+
+    @property
+    def is_one_subgroup(self) -> bool:
+        return self.limit <= self.warp_size
+
+    def per_subgroup(self) -> Team:
+        """The team with a thread for each subgroup of this one."""
+        width = self.warp_size
+        return Team((self.count + (width - 1)) // width, -(-self.limit // width), width)
+
+    def lanes_here(self) -> Value | int:
+        """How many of the team are in the subgroup of a thread that is one of them."""
+        if self.is_one_subgroup:
+            return self.count
+        if isinstance(self.count, int) and self.count % self.warp_size == 0:
+            return self.warp_size
+        remaining = self.count - as_i32(subgroup_id()) * self.warp_size
+        return build.apply("arith.minsi", remaining, self.warp_size)
