@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from warpfold.ir import literals
-from warpfold.ir.fields import Field
+from warpfold.ir.fields import Accessor, Field
 from warpfold.ir.literals import UNIT, DenseArray, Literal, Spelled, SymbolPath
 from warpfold.ir.types import ScalarType, i64
 
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+VISIBILITIES = ("public", "private", "nested")
+
 _REQUIRED: Any = object()
 
 
-class Attribute(Field, Generic[T]):
+class Attribute(Field, Accessor[T]):
     """An attribute of one Python class, which is the same in both spellings.
 
     One with a `default` is optional: it reads as that when absent, and `del` removes it.
@@ -42,7 +44,7 @@ class Attribute(Field, Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self.name, self.key = name, self.key or name
 
-    def __get__(self, operation: Operation, owner: type) -> T:
+    def read(self, operation: Operation) -> T:
         return cast(T, operation.attributes.get(self.key, self.default))
 
     def __set__(self, operation: Operation, value: T) -> None:
@@ -58,7 +60,8 @@ class Attribute(Field, Generic[T]):
 
     def check(self, operation: Operation) -> None:
         if self.key not in operation.attributes:
-            operation.require(self.default is not _REQUIRED, f"needs the attribute '{self.key}'")
+            if self.default is _REQUIRED:
+                operation.require(False, f"needs the attribute '{self.key}'")
         elif not self.accepts(value := operation.attributes[self.key]):
             shown = value if isinstance(value, str) else literals.spell(value)
             rule = f"attribute '{self.key}' must be {self.description}, not {shown:.60}"
@@ -180,8 +183,9 @@ class Keyword(Attribute[T]):
         if isinstance(generic, Literal) and not self._wrapper:
             return dict(enumerate(self._cases)).get(cast(int, generic.value), generic)
         if isinstance(generic, Spelled) and self._wrapper:
+            # Older versions quoted what is between the angle brackets.
             pattern = re.escape(self._wrapper).replace(r"\{\}", r"\s*(\w+)\s*")
-            if found := re.fullmatch(pattern, generic.text):
+            if found := re.fullmatch(pattern, generic.text.replace('"', "")):
                 return found[1]
         return generic
 
@@ -215,6 +219,16 @@ class AngledKeyword(Keyword[T]):
         return word
 
 
+class Visibility(Keyword[str]):
+    """A keyword that the generic form holds as a string."""
+
+    def __init__(self) -> None:
+        super().__init__(VISIBILITIES, default="public")
+
+    def encode(self, value: Any) -> Any:
+        return value
+
+
 class Permissions(Attribute[str]):
     """Flags such as `fastmath<nnan,ninf>`. They are kept, and never acted on."""
 
@@ -244,7 +258,10 @@ class Permissions(Attribute[str]):
 class SymbolName(Text[T]):
     """The name that an op defines."""
 
-    opening = "@"
+    description, opening = "a name that is not empty", "@"
+
+    def accepts(self, value: Any) -> bool:
+        return super().accepts(value) and value != ""
 
     def spell(self, value: Any) -> str:
         return str(SymbolPath((value,)))

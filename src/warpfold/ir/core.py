@@ -83,6 +83,8 @@ class Operation:
     is_isolated = False
     #: Whether the ops directly inside are symbols that others may name.
     is_symbol_table = False
+    #: The name of the only op that may hold this one, if there is such a rule.
+    parent_name: ClassVar[str | None] = None
 
     operand_fields: ClassVar[list[OperandField]] = []
     result_fields: ClassVar[list[ResultField]] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, overload
 
 from warpfold.ir.types import (
     MatrixType,
@@ -17,6 +17,8 @@ from warpfold.ir.value import Value
 
 if TYPE_CHECKING:
     from warpfold.ir.core import Operation, Region
+
+T = TypeVar("T")
 
 NUMBER = (ScalarType, VectorType)
 ANY_MEMREF = (MemRefType, UnrankedMemRefType)
@@ -38,6 +40,20 @@ class Field:
         self.name = name
 
 
+class Accessor(Generic[T]):
+    """Gives its part on an op, and itself on the op's class."""
+
+    def read(self, operation: Operation) -> T:
+        raise NotImplementedError
+
+    @overload
+    def __get__(self, operation: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, operation: Operation, owner: type) -> T: ...
+    def __get__(self, operation: Operation | None, owner: type) -> Self | T:
+        return self if operation is None else self.read(operation)
+
+
 class ValueField(Field):
     role: str
     #: How many values the field may hold.
@@ -46,6 +62,7 @@ class ValueField(Field):
     def __init__(self, *allowed: Type | type) -> None:
         """Each value has one of the `allowed` types or kinds of type, if any are given."""
         self._allowed = allowed
+        self._kinds = {x for x in allowed if isinstance(x, type)}
 
     def values(self, operation: Operation) -> list[Value]:
         raise NotImplementedError
@@ -54,7 +71,7 @@ class ValueField(Field):
         if len(values) not in self.counts:
             operation.require(False, f"has {len(values)} values for {self.role} '{self.name}'")
         for value in values if self._allowed else ():
-            if type(value.type) not in self._allowed and value.type not in self._allowed:
+            if type(value.type) not in self._kinds and value.type not in self._allowed:
                 wanted = " or ".join(_KINDS.get(x) or f"of type {x}" for x in self._allowed)
                 rule = f"{self.role} '{self.name}' must be {wanted}, not {value.type}"
                 operation.require(False, rule)
@@ -95,22 +112,22 @@ class OperandField(ValueField):
         self.assign(operation, self.gather(operation, given))
 
 
-class Operand(OperandField):
-    def __get__(self, operation: Operation, owner: type) -> Value:
-        return self.values(operation)[0]
+class Operand(OperandField, Accessor[Value]):
+    def read(self, operation: Operation) -> Value:
+        return operation.operands[sum(operation.segments[: self.position])]
 
 
-class OptionalOperand(OperandField):
+class OptionalOperand(OperandField, Accessor[Value | None]):
     counts = _OPTIONAL
 
-    def __get__(self, operation: Operation, owner: type) -> Value | None:
+    def read(self, operation: Operation) -> Value | None:
         return next(iter(self.values(operation)), None)
 
 
-class Operands(OperandField):
+class Operands(OperandField, Accessor[list[Value]]):
     counts = _ANY_NUMBER
 
-    def __get__(self, operation: Operation, owner: type) -> list[Value]:
+    def read(self, operation: Operation) -> list[Value]:
         return self.values(operation)
 
 
@@ -123,27 +140,30 @@ class ResultField(ValueField):
         is_last = self.position == len(operation.result_fields) - 1
         return operation.results[self.position : None if is_last else self.position + 1]
 
+    def __set__(self, operation: Operation, given: NoReturn) -> None:
+        raise AttributeError(f"the result '{self.name}' of '{operation.name}' cannot be replaced")
 
-class Result(ResultField):
-    def __get__(self, operation: Operation, owner: type) -> Value:
+
+class Result(ResultField, Accessor[Value]):
+    def read(self, operation: Operation) -> Value:
         return operation.results[self.position]
 
 
-class OptionalResult(ResultField):
+class OptionalResult(ResultField, Accessor[Value | None]):
     counts = _OPTIONAL
 
-    def __get__(self, operation: Operation, owner: type) -> Value | None:
+    def read(self, operation: Operation) -> Value | None:
         return next(iter(self.values(operation)), None)
 
 
-class Results(ResultField):
+class Results(ResultField, Accessor[list[Value]]):
     counts = _ANY_NUMBER
 
-    def __get__(self, operation: Operation, owner: type) -> list[Value]:
+    def read(self, operation: Operation) -> list[Value]:
         return self.values(operation)
 
 
-class Body(Field):
+class Body(Field, Accessor["Region"]):
     """A region, left through ops of the class `exit`. With none, its block has no terminator."""
 
     def __init__(
@@ -152,8 +172,11 @@ class Body(Field):
         self.exit = exit
         self._branches, self._optional = branches, optional
 
-    def __get__(self, operation: Operation, owner: type) -> Region:
+    def read(self, operation: Operation) -> Region:
         return operation.regions[self.position]
+
+    def __set__(self, operation: Operation, region: Region) -> None:
+        operation.regions[self.position] = region
 
     def check(self, operation: Operation, region: Region) -> None:
         count = len(region.blocks)
@@ -164,6 +187,7 @@ class Body(Field):
             if self.exit is None:
                 operation.require(end is None, f"takes no terminator in region '{self.name}'")
             elif not (end and (end.successors or isinstance(end, self.exit))):
-                (block.operations or [operation])[-1].require(
-                    False, f"ends a block of '{operation.name}', which must end in {self.exit.name}"
-                )
+                rule = f"must end in {self.exit.name}"
+                operation.require(bool(block.operations), f"has an empty block, which {rule}")
+                last = block.operations[-1]
+                last.require(False, f"ends a block of '{operation.name}', which {rule}")

@@ -47,7 +47,8 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
     while is_changing:
         is_changing = False
         for block in order[1:]:
-            common, *others = (source for source in sources[block] if source in dominators)
+            # Latest first, so that many branches from one chain climb it once, not once each.
+            common, *others = (source for source in sources[block][::-1] if source in dominators)
             for other in others:
                 common = meet(common, other)
             is_changing |= dominators.get(block) is not common

@@ -13,7 +13,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -180,6 +179,7 @@ class _Custom(Element):
 class Form(Element):
     def __init__(self, elements: Sequence[Element]) -> None:
         self._elements = elements
+        self.has_signature = any(isinstance(element, _Signature) for element in elements)
 
     def spell(self, operation: Operation, printer: Printer) -> str:
         text = ""
@@ -220,7 +220,7 @@ def _compile(owner: type[Operation], template: str) -> Form:
     spelled = set(owner.spelled_by_hand)
 
     def field(reference: str) -> Any:
-        found = inspect.getattr_static(owner, reference.strip("$ "))
+        found = getattr(owner, reference.strip("$ "))
         if isinstance(found, Attribute):
             spelled.add(found.key)
         return found

@@ -1,10 +1,10 @@
 """The stated limits on a program. What passes one is refused before any work is spent on it."""
 
 TEXT_BYTES = 16 << 20
+#: What all the uses of aliases would take if written out. It can grow exponentially.
+ALIASED_BYTES = 4 << 20
 #: Of regions, types and attributes. Reading and running recurse, within Python's own limit.
 NESTING = 64
-#: Aliases used by other aliases, which could otherwise expand exponentially.
-NESTED_ALIAS_USES = 10_000
 RANK = 16
 INTEGER_BITS = 64
 #: In one vector or one warp matrix. The simulator holds a copy for each thread of a workgroup.

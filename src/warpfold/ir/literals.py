@@ -83,6 +83,14 @@ def float_from_bits(bits: int, element: ScalarType) -> float:
     return float(struct.unpack(_struct_code(element), bits.to_bytes(element.bytes, "little"))[0])
 
 
+def number_from_bits(bits: int, element: ScalarType) -> float:
+    if element.is_float:
+        return float_from_bits(bits, element)
+    if element.is_unsigned or element == i1:
+        return bits % (1 << element.bits)
+    return signed_value(bits, element)
+
+
 def _struct_code(element: ScalarType) -> str:
     return {f16: "<e", f32: "<f"}.get(element, "<d")
 

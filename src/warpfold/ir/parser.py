@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,10 @@ from warpfold.ir.core import OPERATIONS, Block, Operation, Region
 from warpfold.ir.dialects import load_dialects
 from warpfold.ir.dialects.builtin import ModuleOp
 from warpfold.ir.form import form_of
-from warpfold.ir.literals import DenseArray, spell_string
+from warpfold.ir.literals import DenseArray, Literal, spell_string
 from warpfold.ir.location import Location, ParseError
 from warpfold.ir.type_parser import TypeParser
-from warpfold.ir.types import FunctionType, ScalarType, Type
+from warpfold.ir.types import FunctionType, ScalarType, Type, VectorType
 from warpfold.ir.value import Value
 from warpfold.ir.verifier import verify
 
@@ -23,9 +24,10 @@ _SUFFIX = r"(?:[0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)"
 _VALUE = re.compile(f"%{_SUFFIX}")
 _RESULT_NUMBER = re.compile(r"#([0-9]{1,9})")
 _LABEL = re.compile(rf"\^{_SUFFIX}")
-_OPERAND_FOLLOWS = re.compile(r",\s*%")
 #: Dialects whose ops may go without their prefix.
 _IMPLIED_DIALECTS = ("", "builtin.", "func.")
+#: Today's name and the older one for how many operands each declared operand has.
+_SEGMENT_KEYS = ("operandSegmentSizes", "operand_segment_sizes")
 #: The type of a value that is used before its definition, until the text gives it.
 _UNKNOWN = ScalarType("a type not yet known", 1)
 
@@ -76,6 +78,8 @@ class Parser(TypeParser):
         is_generic = self.sees('"')
         operation = self._blank_operation()
         self._generic(operation) if is_generic else operation.parse(self)
+        for key in _SEGMENT_KEYS:
+            operation.attributes.pop(key, None)
         operation.modernise()
         self.skip_location()
         if names and (named := sum(count for _, count in names)) != len(operation.results):
@@ -99,14 +103,18 @@ class Parser(TypeParser):
         start, name = self.position, self.name_or_string("an operation")
         known = [prefix + name for prefix in _IMPLIED_DIALECTS if prefix + name in OPERATIONS]
         if not known:
-            self.fail(f"the op '{spell_string(name)[1:-1]:.60}' is unknown or not supported", start)
+            shown = spell_string(name[:60])[1:-1]
+            alike = difflib.get_close_matches(shown, OPERATIONS, n=1, cutoff=0.9)
+            advice = f"; did you mean '{alike[0]}'?" if alike else ""
+            self.fail(f"the op '{shown}' is unknown or not supported{advice}", start)
         return OPERATIONS[known[0]].blank(known[0], self.location(start))
 
     def form(self, operation: Operation) -> None:
         if operation.form is None:
             self.fail(f"'{operation.name}' has only the generic form")
-        form_of(operation).parse(operation, self)
-        if not operation.results:
+        form = form_of(operation)
+        form.parse(operation, self)
+        if not operation.results and not form.has_signature:
             operation.set_results(operation.infer_types())
 
     def _generic(self, operation: Operation) -> None:
@@ -147,7 +155,8 @@ class Parser(TypeParser):
         text, start = self.name()
         number = int(found[1]) if (found := self.match(_RESULT_NUMBER)) else 0
         if text not in self._values:
-            return self._awaited.setdefault((text, number), (Value(_UNKNOWN, Block()), start))[0]
+            awaited = Value(_UNKNOWN, Block(), text[1:])
+            return self._awaited.setdefault((text, number), (awaited, start))[0]
         if number >= len(self._values[text]):
             self.fail(f"{text} has no result #{number}", start)
         return self._values[text][number]
@@ -165,7 +174,7 @@ class Parser(TypeParser):
     def operands(self) -> list[Value]:
         """Any number of operands. A comma that leads to something else is left."""
         values = [self.operand()] if self.sees("%") else []
-        while values and _OPERAND_FOLLOWS.match(self.text, self.position):
+        while values and self.sees_both(",", "%"):
             self.expect(",")
             values.append(self.operand())
         return values
@@ -173,7 +182,7 @@ class Parser(TypeParser):
     def declare(self, value: Value, type_: Type, position: int) -> None:
         """The text gives a type for an operand."""
         if value.type is not _UNKNOWN and value.type != type_:
-            self.fail(f"%{value.hint or ''} has type {value.type}, not {type_}", position)
+            self.fail(f"%{value.hint} has type {value.type}, not {type_}", position)
         value.type = type_
 
     def declare_all(self, values: Sequence[Value], types: Sequence[Type], position: int) -> None:
@@ -215,7 +224,7 @@ class Parser(TypeParser):
                 used, position = awaited
                 if used.type is not _UNKNOWN:
                     self.declare(values[at], used.type, position)
-                used.type, used.owner, used.hint = values[at].type, values[at].owner, name.text[1:]
+                used.type, used.owner = values[at].type, values[at].owner
                 values[at] = used
         self._values[name.text] = [values[at] for at in places]
         self._scopes[-1].names.append(name.text)
@@ -244,6 +253,7 @@ class Parser(TypeParser):
         implied_end: type[Operation] | None = None,
     ) -> Region:
         """A region in braces. `arguments` are those that the op's own syntax has named."""
+        start = self.position
         self.expect("{")
         region, scope = Region(), _Scope()
         self._scopes.append(scope)
@@ -252,6 +262,8 @@ class Parser(TypeParser):
                 region.blocks.append(self._block(Block(), arguments))
             while self.sees("^"):
                 region.blocks.append(self._labelled_block(scope))
+        if self.is_done:
+            self.fail("this '{' is never closed", start)
         for label, position in scope.awaited.items():
             self.fail(f"the block {label} is not defined", position)
         if implied_end and not region.blocks[-1].terminator:
@@ -281,7 +293,11 @@ class Parser(TypeParser):
 def _segments(operation: Operation) -> list[int]:
     """How a generic op's operands divide among those that its class declares."""
     fields, total = operation.operand_fields, len(operation.operands)
-    given: Any = operation.attributes.pop("operandSegmentSizes", None)
+    given = next(filter(None, map(operation.attributes.get, _SEGMENT_KEYS)), None)
+    if isinstance(given, Literal) and isinstance(given.type, VectorType):
+        is_splat = not isinstance(given.value, tuple)
+        numbers: Any = (given.value,) * len(fields) if is_splat else given.value
+        given = DenseArray(numbers, given.type.element)
     if isinstance(given, DenseArray) and not given.element.is_float:
         sizes = [int(size) for size in given.values]
     else:

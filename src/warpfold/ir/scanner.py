@@ -21,7 +21,8 @@ _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _NEXT_TOKEN = re.compile(r"[%@^#!]?[\w$.]{1,30}|.")
-_GROUP_PART = re.compile(rf"{_STRING.pattern}|->|>=|[<>()\[\]{{}}]")
+# A string may be unclosed here, or else each quote inside it would start another search.
+_GROUP_PART = re.compile(rf"{_STRING.pattern}?|->|>=|[<>()\[\]{{}}]")
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 # Longer than any 64-bit number, and far shorter than what Python refuses to convert.
 _DIGITS = 100
@@ -34,7 +35,8 @@ class Scanner:
         self.text, self._file = text, file
         self._lines = text.split("\n")
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
-        self._depth = 0
+        #: How many brackets are open, and the most there have been.
+        self.depth = self.deepest = 0
         self.move_to(0)
 
     def move_to(self, position: int) -> None:
@@ -64,11 +66,15 @@ class Scanner:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        if self._depth == limits.NESTING:
-            self.fail(f"nesting is deeper than the limit of {limits.NESTING}")
-        self._depth += 1
+        self.depth += 1
+        self.reach(self.depth)
         yield
-        self._depth -= 1
+        self.depth -= 1
+
+    def reach(self, depth: int) -> None:
+        if depth > limits.NESTING:
+            self.fail(f"nesting is deeper than the limit of {limits.NESTING}")
+        self.deepest = max(self.deepest, depth)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self.text, self.position)
@@ -85,6 +91,11 @@ class Scanner:
             return False
         word = _WORD.match(self.text, self.position)
         return not word or word[0] == text
+
+    def sees_both(self, first: str, second: str) -> bool:
+        """Whether these two pieces of punctuation come next."""
+        blank = _BLANK.match(self.text, self.position + len(first)) if self.sees(first) else None
+        return bool(blank and self.text.startswith(second, blank.end()))
 
     def sees_word(self) -> bool:
         return bool(_WORD.match(self.text, self.position))

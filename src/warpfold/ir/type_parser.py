@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, cast
 
 from warpfold.ir import limits, literals, types
 from warpfold.ir.literals import BARE_NAME, UNIT, DenseArray, Literal, Spelled, SymbolPath
@@ -24,8 +23,6 @@ from warpfold.ir.types import (
     VectorType,
 )
 
-T = TypeVar("T")
-
 _SCALARS = {str(x): x for x in (types.index, types.f16, types.bf16, types.f32, types.f64)}
 _INTEGER_TYPE = re.compile(r"([su]?i)0*([0-9]{1,9})")
 _EXTENT = re.compile(r"([0-9]+|\?)\s*x")
@@ -41,40 +38,41 @@ _SPACE = re.compile(r"#gpu\.address_space<(global|workgroup|private)>")
 _Token = tuple[str, int]
 
 
+class _Alias(NamedTuple):
+    value: Any
+    #: What the value would take if it were written out, so that the limits can apply to each use.
+    length: int
+    depth: int
+
+
 class TypeParser(Scanner):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
-        #: Where each alias's value starts. A use reads it again, so every limit applies to it.
-        self._aliases: dict[str, int] = {}
-        self._alias_depth = self._nested_alias_uses = 0
+        self._aliases: dict[str, _Alias] = {}
+        self._aliased_bytes = 0
 
     def alias_definition(self) -> None:
         start, name = self.position, self.token(_ALIAS, "an alias")
         if name in self._aliases:
             self.fail(f"the alias {name} is defined twice", start)
         self.expect("=")
-        value_start = self.position
-        self._alias_depth += 1
-        self.type() if name[0] == "!" else self.attribute()
-        self._alias_depth -= 1
-        self._aliases[name] = value_start
+        self.deepest, before = 0, self.position + self._aliased_bytes
+        value = self.type() if name[0] == "!" else self.attribute()
+        length = self.previous_end + self._aliased_bytes - before
+        self._aliases[name] = _Alias(value, length, self.deepest)
 
-    def _through_alias(self, read: Callable[[], T]) -> T | None:
-        found = self.match(_ALIAS)
+    def _aliased(self) -> Any:
+        """What the alias that comes next stands for, or None if none comes."""
+        found = _ALIAS.match(self.text, self.position)
         if not found:
             return None
-        if found[0] not in self._aliases:
-            self.fail(f"the alias {found[0]} is not defined", found.start())
-        self._nested_alias_uses += self._alias_depth > 0
-        if self._nested_alias_uses > limits.NESTED_ALIAS_USES:
-            self.fail(f"aliases use others more than the limit of {limits.NESTED_ALIAS_USES} times")
-        self._alias_depth += 1
-        with self.nested():
-            self.move_to(self._aliases[found[0]])
-            value = read()
-        self._alias_depth -= 1
+        alias = self._aliases.get(found[0]) or self.fail(f"the alias {found[0]} is not defined")
+        self.reach(self.depth + alias.depth)
+        self._aliased_bytes += alias.length
+        if self._aliased_bytes > limits.ALIASED_BYTES:
+            self.fail(f"aliases expand to more than the limit of {limits.ALIASED_BYTES >> 20} MiB")
         self.move_to(found.end())
-        return value
+        return alias.value
 
     def skip_location(self) -> None:
         """Errors point into the text that was read, so `loc(...)` has nothing to add."""
@@ -86,8 +84,9 @@ class TypeParser(Scanner):
 
     def type(self) -> Type:
         start = self.position
-        aliased = self._through_alias(self.type) if self.sees("!") else None
-        type_ = aliased or self._plain_type()
+        if self.sees("!") and (aliased := self._aliased()):
+            return cast(Type, aliased)
+        type_ = self._plain_type()
         if problem := type_problem(type_):
             self.fail(problem, start)
         return type_
@@ -206,8 +205,8 @@ class TypeParser(Scanner):
         return self.type()
 
     def _dialect_attribute(self) -> Any:
-        if _ALIAS.match(self.text, self.position):
-            return self._through_alias(self.attribute)
+        if (aliased := self._aliased()) is not None:
+            return aliased
         name = self.token(_PREFIXED, "an attribute value")
         return Spelled(name + (self.group() if self.sees("<") else ""))
 
@@ -216,6 +215,8 @@ class TypeParser(Scanner):
 
         def entry() -> None:
             start, key = self.position, self.name_or_string("an attribute's name")
+            if not key:
+                self.fail("an attribute's name cannot be empty", start)
             if key in entries:
                 self.fail(f"the attribute {literals.spell_name(key)} is given twice", start)
             entries[key] = self.attribute() if self.accept("=") else UNIT
@@ -255,7 +256,9 @@ class TypeParser(Scanner):
 
     def _array(self) -> DenseArray:
         self.expect("<")
-        element = self.type_of_kind("a scalar type", ScalarType)
+        start, element = self.position, self.type_of_kind("a scalar type", ScalarType)
+        if element == types.index or (element.bits % 8 and element != types.i1):
+            self.fail(f"an array cannot hold {element}", start)
         tokens = self.separated(self._number_token) if self.accept(":") else []
         self.expect(">")
         return DenseArray(tuple(self._number(token, element) for token in tokens), element)
@@ -269,7 +272,8 @@ class TypeParser(Scanner):
         start = self.position
         self.expect("<")
         data = self.string() if self.sees('"') else None
-        shape, tokens = ((0,), []) if self.sees(">") else self._nested_numbers()
+        is_listed = data is None and not self.sees(">")
+        shape, tokens = self._nested_numbers() if is_listed else ((0,), [])
         self.expect(">")
         type_ = read_type()
         if data is not None:
@@ -295,13 +299,12 @@ class TypeParser(Scanner):
         if not re.fullmatch(r"0x(?:[0-9A-Fa-f]{2})*+", text):
             self.fail("expected a string of hex digits after 0x", start)
         data, element, count = bytes.fromhex(text[2:]), type_.element, types.lane_count(type_)
-        if element == types.i1 and len(data) == math.ceil(count / 8):
+        if element == types.i1 and len(data) == (count + 7) // 8:
             return tuple(data[at // 8] >> at % 8 & 1 for at in range(count))
-        width = math.ceil(element.bits / 8)
+        width = (element.bits + 7) // 8
         if len(data) not in (width, width * count):
             self.fail(f"the string has {len(data)} bytes, which do not fill {type_}", start)
         starts = range(0, len(data), width)
         patterns = [int.from_bytes(data[at : at + width], "little") for at in starts]
-        read = literals.float_from_bits if element.is_float else literals.signed_value
-        numbers = tuple(read(bits, element) for bits in patterns)
+        numbers = tuple(literals.number_from_bits(bits, element) for bits in patterns)
         return numbers[0] if len(numbers) == 1 else numbers

@@ -10,6 +10,7 @@ from warpfold.ir.types import (
     MatrixType,
     MemRefType,
     ScalarType,
+    TensorType,
     TokenType,
     Type,
     UnrankedMemRefType,
@@ -18,6 +19,13 @@ from warpfold.ir.types import (
 
 MATRIX_ROLES = ("AOp", "BOp", "COp")
 MATRIX_ELEMENTS = (types.f16, types.f32, types.f64, types.si8, types.ui8, types.i32)
+
+
+def value_problem(type_: Type) -> str | None:
+    """Why no value can have this type, if none can."""
+    if isinstance(type_, (TensorType, FunctionType)):
+        return f"values of type {type_} are not supported"
+    return type_problem(type_)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -34,8 +42,8 @@ def type_problem(type_: Type) -> str | None:
         return f"a type has {len(type_.shape)} dimensions, and the limit is {limits.RANK}"
     if isinstance(type_, MemRefType):
         return _memref_problem(type_)
-    if isinstance(type_, types.TensorType):
-        return None
+    if isinstance(type_, TensorType):
+        return _memref_problem(MemRefType(type_.shape, type_.element))
     if any(extent < 1 for extent in type_.shape):
         return f"{type_} needs positive extents"
     if lane_count(type_) > limits.VECTOR_ELEMENTS:
@@ -50,7 +58,7 @@ def _memref_problem(type_: MemRefType) -> str | None:
     if any(extent and extent < 0 for extent in type_.shape):
         return f"{type_} has a negative extent"
     if any(x and abs(x) >> 63 for x in (*type_.shape, *layout.strides, layout.offset)):
-        return f"{type_} has an extent, stride or offset that does not fit in 64 bits"
+        return "a type has an extent, stride or offset that does not fit in 64 bits"
     return type_problem(type_.item)
 
 

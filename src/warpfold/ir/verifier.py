@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from warpfold.ir import flow, symbols
 from warpfold.ir.core import Block, Operation, Region
-from warpfold.ir.type_rules import type_problem
+from warpfold.ir.type_rules import value_problem
 from warpfold.ir.value import Value
 
 
@@ -24,10 +24,10 @@ def _verify_operation(
     """`outside` holds the values around the nearest isolated op."""
     for operand in operation.operands:
         if operand not in visible:
-            operation.require(
-                operand not in (outside or ()), "uses a value from outside its region"
-            )
-            operation.require(False, "uses a value that does not dominate it")
+            name = f"%{operand.hint}" if operand.hint else "a value"
+            is_outside = operand in (outside or ())
+            operation.require(not is_outside, f"uses {name} from outside its region")
+            operation.require(False, f"uses {name}, whose definition does not dominate it")
     _verify_declared_parts(operation)
     for field, region in zip(operation.region_fields, operation.regions, strict=True):
         field.check(operation, region)
@@ -44,15 +44,26 @@ def _verify_declared_parts(operation: Operation) -> None:
     for attribute in operation.attribute_fields.values():
         attribute.check(operation)
     _verify_types(operation, operation.results)
-    regions, successors = len(operation.region_fields), operation.successor_counts
-    operation.require(not operation.results or bool(operation.result_fields), "has no results")
-    operation.require(len(operation.regions) == regions, f"takes {regions} regions")
-    operation.require(len(operation.successors) in successors, "has the wrong number of successors")
+    if operation.results and not operation.result_fields:
+        operation.require(False, "has no results")
+    if len(operation.regions) != len(operation.region_fields):
+        operation.require(False, f"takes {len(operation.region_fields)} regions")
+    if len(operation.successors) not in operation.successor_counts:
+        operation.require(False, "has the wrong number of successors")
+
+
+def _verify_place(operation: Operation, block: Block, parent: Operation) -> None:
+    if operation.is_terminator:
+        operation.require(operation is block.operations[-1], "must be the last op of its block")
+    if operation.parent_name not in (None, parent.name):
+        operation.require(False, f"must be directly inside a {operation.parent_name}")
+    if "sym_name" in operation.attributes and "sym_name" in operation.attribute_fields:
+        operation.require(parent.is_symbol_table, "is a symbol, so it must be directly in a module")
 
 
 def _verify_types(operation: Operation, values: list[Value]) -> None:
     for value in values:
-        if problem := type_problem(value.type):
+        if problem := value_problem(value.type):
             operation.require(False, f"has an invalid type: {problem}")
 
 
@@ -69,7 +80,7 @@ def _verify_region(
             block.operations[-1].require(
                 False, "must branch within its region, and not to the entry"
             )
-    dominators = flow.immediate_dominators(region)
+    dominators = flow.immediate_dominators(region) if targets else {}
     dominated = defaultdict(list)
     for block, dominator in dominators.items():
         dominated[dominator].append(block)
@@ -77,9 +88,8 @@ def _verify_region(
     def verify_block(block: Block) -> None:
         visible.update(block.arguments)
         for operation in block.operations:
-            misplaced = operation.is_terminator and operation is not block.operations[-1]
-            operation.require(not misplaced, "must be the last op of its block")
             _verify_operation(operation, visible, outside)
+            _verify_place(operation, block, owner)
             visible.update(operation.results)
 
     pending = [(region.entry, True)]

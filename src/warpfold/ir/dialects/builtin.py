@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from warpfold.ir.attributes import Flag, SymbolName
+from warpfold.ir.attributes import Flag, SymbolName, Visibility
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.fields import Body
 from warpfold.ir.location import Location
@@ -22,6 +22,7 @@ class SymbolTableOp(Operation):
 
     is_isolated = is_symbol_table = True
     body = Body(None)
+    sym_visibility = Visibility()
 
     def verify(self) -> None:
         self.require(not self.body.arguments, "takes no block arguments")
@@ -48,6 +49,9 @@ class ModuleOp(SymbolTableOp):
 
     def verify(self) -> None:
         super().verify()
+        for key in self.attributes:
+            is_allowed = "." in key or key in self.attribute_fields
+            self.require(is_allowed, f"needs a dialect's prefix on the attribute '{key}'")
         own = (x for x in self.body.entry.operations if not x.is_symbol_table)
         for operation in () if self.is_gpu_container else (y for x in own for y in x.walk()):
             is_launch = operation.name == "gpu.launch_func"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from warpfold.ir.attributes import Keyword, OfClass, Symbol, SymbolName
+from warpfold.ir.attributes import VISIBILITIES, OfClass, Symbol, SymbolName, Visibility
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.fields import Body, Operands, Results
 from warpfold.ir.form import signature
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["CallOp", "FuncOp", "ReturnOp"]
 
-VISIBILITIES = ("public", "private", "nested")
-
 
 class ExitOp(Operation):
     """A terminator that hands values to the op around it."""
@@ -37,24 +35,12 @@ class ExitOp(Operation):
 
 def require_exits(region: Region, types: Sequence[Type]) -> None:
     for end in region.exits:
-        given = types_of(end.operands)
-        end.require(
-            given == list(types), f"must give ({type_list(types)}), not ({type_list(given)})"
-        )
+        if (given := types_of(end.operands)) != list(types):
+            end.require(False, f"must give ({type_list(types)}), not ({type_list(given)})")
 
 
 class ReturnOp(ExitOp):
     name = "func.return"
-
-
-class Visibility(Keyword[str]):
-    """A keyword that the generic form holds as a string."""
-
-    def __init__(self) -> None:
-        super().__init__(VISIBILITIES, default="public")
-
-    def encode(self, value: Any) -> Any:
-        return value
 
 
 class FunctionOp(Operation):
@@ -66,7 +52,14 @@ class FunctionOp(Operation):
     function_type = OfClass[FunctionType](FunctionType, "a function type")
 
     def verify(self) -> None:
-        require_exits(self.body, self.function_type.results)
+        type_ = self.function_type
+        require_exits(self.body, type_.results)
+        for key, types in (("arg_attrs", type_.inputs), ("res_attrs", type_.results)):
+            given = self.attributes.get(key, [{}] * len(types))
+            fits = isinstance(given, list) and list(map(type, given)) == [dict] * len(types)
+            self.require(fits, f"needs {len(types)} dictionaries in '{key}'")
+            are_prefixed = all("." in name for entry in given for name in entry)
+            self.require(are_prefixed, "needs a dialect's prefix on attributes in its signature")
 
     def spell_signature(self, printer: Printer) -> str:
         inputs, results = self.function_type.inputs, self.function_type.results

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from warpfold.ir.attributes import Flag, Integer, Keyword
 from warpfold.ir.core import Operation, Region
@@ -12,6 +13,9 @@ from warpfold.ir.fields import NUMBER, Body, Operand, Result
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, Type, VectorType, i1, i32, index, type_list
 from warpfold.ir.value import Value, types_of
+
+if TYPE_CHECKING:
+    from warpfold.ir.parser import Parser
 
 KIND_WRAPPER = "#gpu<all_reduce_op {}>"
 SHUFFLE_MODES = ("xor", "up", "down", "idx")
@@ -171,6 +175,17 @@ class ShuffleOp(Operation):
 
     def infer_types(self) -> Sequence[Type]:
         return [self.value.type, i1]
+
+    def parse(self, parser: Parser) -> None:
+        if not parser.sees("%"):
+            super().parse(parser)
+            return
+        # The mode once came after the operands.
+        start, self.operands, self.segments = parser.position, parser.operands(), [1, 1, 1]
+        self.mode = parser.word("a mode")
+        parser.expect(":")
+        parser.declare_all(self.operands, [parser.type(), i32, i32], start)
+        self.set_results(self.infer_types())
 
     def verify(self) -> None:
         require_exchangeable(self, self.value)

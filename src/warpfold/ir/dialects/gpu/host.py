@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from warpfold.ir.attributes import Flag
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.memref.buffers import AllocationOp, require_alike
 from warpfold.ir.fields import Operand, Operands, OptionalResult, Result
+from warpfold.ir.location import Location
 from warpfold.ir.printer import words
 from warpfold.ir.types import MemRefType, UnrankedMemRefType, index, token
+from warpfold.ir.value import Value
 
 if TYPE_CHECKING:
     from warpfold.ir.parser import Parser
@@ -36,6 +39,15 @@ class WaitOp(AsyncOp):
     name = "gpu.wait"
     form = "custom(async) attr-dict"
 
+    def __init__(
+        self,
+        dependencies: Sequence[Value] = (),
+        *,
+        is_async: bool = False,
+        loc: Location | None = None,
+    ) -> None:
+        super().__init__([dependencies], [token] if is_async else [], loc=loc)
+
 
 class AllocOp(AsyncOp, AllocationOp):
     name = "gpu.alloc"
@@ -43,6 +55,10 @@ class AllocOp(AsyncOp, AllocationOp):
     dependencies, sizes, symbols = Operands(token), Operands(index), Operands(index)
     memref, async_token = Result(MemRefType), OptionalResult(token)
     host_shared = Flag(key="hostShared")
+
+    def __init__(self, type_: MemRefType, *sizes: Value, loc: Location | None = None) -> None:
+        # The constructor of `AllocationOp` knows nothing of dependencies.
+        Operation.__init__(self, ((), sizes, ()), [type_], loc=loc)
 
     def parse(self, parser: Parser) -> None:
         super().parse(parser)
@@ -55,11 +71,17 @@ class DeallocOp(AsyncOp):
     form = "custom(async) $memref attr-dict : type($memref)"
     dependencies, memref = Operands(token), Operand(MemRefType)
 
+    def __init__(self, memref: Value, *, loc: Location | None = None) -> None:
+        super().__init__(((), memref), loc=loc)
+
 
 class MemcpyOp(AsyncOp):
     name = "gpu.memcpy"
     form = "custom(async) $target, $source : type($target), type($source) attr-dict"
     dependencies, target, source = Operands(token), Operand(MemRefType), Operand(MemRefType)
+
+    def __init__(self, target: Value, source: Value, *, loc: Location | None = None) -> None:
+        super().__init__(((), target, source), loc=loc)
 
     def verify(self) -> None:
         require_alike(self, self.target.type, self.source.type)
@@ -70,6 +92,9 @@ class MemsetOp(AsyncOp):
     form = "custom(async) $target, $value : type($target), type($value) attr-dict"
     dependencies, target, value = Operands(token), Operand(MemRefType), Operand()
 
+    def __init__(self, target: Value, value: Value, *, loc: Location | None = None) -> None:
+        super().__init__(((), target, value), loc=loc)
+
     def verify(self) -> None:
         item = self.target.type_as(MemRefType).item
         self.require(self.value.type == item, "needs a value of the element type")
@@ -79,6 +104,9 @@ class HostRegisterOp(Operation):
     name = "gpu.host_register"
     form = "$value attr-dict : type($value)"
     value = Operand(UnrankedMemRefType)
+
+    def __init__(self, value: Value, *, loc: Location | None = None) -> None:
+        super().__init__([value], loc=loc)
 
 
 class HostUnregisterOp(HostRegisterOp):

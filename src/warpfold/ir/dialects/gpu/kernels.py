@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from warpfold.ir import limits, literals
-from warpfold.ir.attributes import Attribute, Flag, Integer, Integers, Symbol, SymbolName
+from warpfold.ir.attributes import Flag, Integer, Integers, OfClass, Symbol, SymbolName
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.builtin import SymbolTableOp
 from warpfold.ir.dialects.func import ExitOp, FunctionOp
@@ -36,16 +37,23 @@ if TYPE_CHECKING:
 #: The entry block of `gpu.launch` takes these ids, each along x, y and z.
 LAUNCH_IDS = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim")
 
+_TARGET = re.compile(r"#\w+\.target")
+
 
 class ModuleOp(SymbolTableOp):
     name = "gpu.module"
     form = "$sym_name {$targets} custom(body)"
     spelled_by_hand = ("targets",)
     sym_name = SymbolName[str]()
-    targets = Attribute[Any](default=None, opening="[")
+    targets = OfClass[list[Any] | None](list, "a list", default=None, opening="[")
 
     def __init__(self, sym_name: str, *, loc: Location | None = None) -> None:
         super().__init__(regions=[Region(Block())], sym_name=sym_name, loc=loc)
+
+    def verify(self) -> None:
+        super().verify()
+        are_targets = all(_TARGET.match(str(target)) for target in self.targets or ())
+        self.require(are_targets and self.targets != [], "needs targets such as #nvvm.target")
 
 
 class ReturnOp(ExitOp):
@@ -56,6 +64,9 @@ class TerminatorOp(Operation):
     name = "gpu.terminator"
     form = "attr-dict"
     is_terminator = True
+
+    def __init__(self, *, loc: Location | None = None) -> None:
+        super().__init__(loc=loc)
 
 
 class KernelBodyOp(Operation):
@@ -120,10 +131,12 @@ class KernelBodyOp(Operation):
 
 class FuncOp(FunctionOp, KernelBodyOp):
     name = "gpu.func"
+    parent_name = ModuleOp.name
     body = Body(ReturnOp, branches=True)
     is_kernel = Flag(key="gpu.kernel")
     #: A promise about every launch, which lowerings rely on.
     known_block_size = Integers[tuple[int, ...] | None](i32, default=None)
+    known_grid_size = Integers[tuple[int, ...] | None](i32, default=None)
 
     def __init__(
         self,
@@ -148,9 +161,10 @@ class FuncOp(FunctionOp, KernelBodyOp):
         self.require(
             not (self.is_kernel and self.function_type.results), "is a kernel with results"
         )
-        size = self.known_block_size
-        is_size = size is None or (len(size) == 3 and min(size) > 0)
-        self.require(is_size, "needs three positive numbers in known_block_size")
+        for key in ("known_block_size", "known_grid_size"):
+            size = self.attributes.get(key)
+            is_size = size is None or (len(size) == 3 and min(size) > 0)
+            self.require(is_size, f"needs three positive numbers in {key}")
 
     def syntax(self, printer: Printer) -> str:
         spelled = ("sym_name", "function_type", "gpu.kernel", "workgroup_attributions")
@@ -179,6 +193,13 @@ class GridOp(AsyncOp):
         """The grid's along x, y and z, then a workgroup's."""
         return self.operands[len(self.dependencies) :][:6]
 
+    def _size_operands(self, grid: Sequence[Value], block: Sequence[Value]) -> list[Value | None]:
+        """The sizes of the grid, a workgroup, a cluster and dynamic shared memory."""
+        for role, sizes in (("grid", grid), ("block", block)):
+            if not isinstance(sizes, Sequence) or len(sizes) != 3:
+                raise TypeError(f"'{self.name}' needs three Values for '{role}', not {sizes!r}")
+        return [*grid, *block, None, None, None, None]
+
     def verify(self) -> None:
         self.require(not any(self.segments[7:10]), "with clusters is not supported")
 
@@ -196,7 +217,7 @@ class LaunchOp(GridOp, KernelBodyOp):
         self, grid: Sequence[Value], block: Sequence[Value], *, loc: Location | None = None
     ) -> None:
         body = Region(Block([index] * self.input_count))
-        super().__init__(((), *grid, *block, *[None] * 4), regions=[body], loc=loc)
+        super().__init__(((), *self._size_operands(grid, block)), regions=[body], loc=loc)
 
     @property
     def input_count(self) -> int:
@@ -276,7 +297,8 @@ class LaunchFuncOp(GridOp):
         loc: Location | None = None,
     ) -> None:
         """`kernel` names a `gpu.module`, then a `gpu.func` in it."""
-        super().__init__(((), *grid, *block, *[None] * 4, arguments, None), kernel=kernel, loc=loc)
+        sizes = self._size_operands(grid, block)
+        super().__init__(((), *sizes, arguments, None), kernel=kernel, loc=loc)
 
     @property
     def reference(self) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ class _IdOp(Operation):
 
 
 class GridIdOp(_IdOp):
-    """ "gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim" or "gpu.global_id"."""
+    """By `name`: gpu.thread_id, gpu.block_id, gpu.block_dim, gpu.grid_dim or gpu.global_id."""
 
     form = "$dimension {upper_bound $upper_bound} attr-dict"
     dimension = Keyword[str](DIMENSIONS, "#gpu<dim {}>")
@@ -45,7 +45,7 @@ class GridIdOp(_IdOp):
 
 
 class SubgroupIdOp(_IdOp):
-    """ "gpu.lane_id", "gpu.subgroup_id", "gpu.num_subgroups" or "gpu.subgroup_size".
+    """By `name`: gpu.lane_id, gpu.subgroup_id, gpu.num_subgroups or gpu.subgroup_size.
 
     A workgroup's threads are numbered x + dimX * (y + dimY * z), and fill subgroups in that order.
     """

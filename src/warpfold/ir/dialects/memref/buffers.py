@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from warpfold.ir import limits
-from warpfold.ir.attributes import Attribute, Flag, OfClass, Symbol, SymbolName
+from warpfold.ir.attributes import Attribute, Flag, OfClass, Symbol, SymbolName, Visibility
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects.func import Visibility
 from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, Result
 from warpfold.ir.literals import UNIT, Literal, spell_string
 from warpfold.ir.location import Location

@@ -139,6 +139,8 @@ class MaskOp(Operation):
     body = Body(YieldOp)
 
     def __init__(self, mask: Value, masked: Operation, *, loc: Location | None = None) -> None:
+        if not isinstance(masked, Operation):
+            raise TypeError(f"'{self.name}' needs an Operation for 'masked', not {masked!r}")
         super().__init__([mask], types_of(masked.results), [Region(Block())], loc=loc)
         masked.location = masked.location or loc
         self.body.entry.operations += [masked, YieldOp(masked.results, loc=loc)]
