@@ -15,4 +15,11 @@ SHARED_BYTES = 256 << 10
 #: For one thread, as in CUDA.
 PRIVATE_BYTES = 512 << 10
 WORKGROUP_SIZE = 1024
+#: In one launch on the simulator, which numbers them with 32 bits.
+GRID_THREADS = 1 << 30
 SUBGROUP_SIZES = (4, 8, 16, 32, 64)
+
+
+def require_warp_size(warp_size: int) -> None:
+    if warp_size not in SUBGROUP_SIZES:
+        raise ValueError(f"the warp size must be one of {SUBGROUP_SIZES}, not {warp_size!r}")

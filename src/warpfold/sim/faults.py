@@ -1,0 +1,49 @@
+"""What the simulator reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from warpfold.ir.location import LocatedError, Location
+
+Kind = Literal["race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "other"]
+Triple = tuple[int, int, int]
+
+
+class Thread(NamedTuple):
+    """A thread's id in its workgroup, and the workgroup's in the grid, each as (x, y, z)."""
+
+    thread: Triple
+    block: Triple
+
+    def __str__(self) -> str:
+        return f"thread {self.thread} of block {self.block}"
+
+
+class SimulationError(LocatedError):
+    """A kernel did something whose outcome a GPU does not define.
+
+    Attributes:
+        kind: "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle" or "other".
+        location: The line at fault.
+        threads: The thread at fault, then the other one if there are two. Empty on the host.
+        related: The line of a race's earlier access, or of the shuffle whose result was used.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        location: Location | None = None,
+        kind: Kind = "other",
+        threads: Sequence[Thread] = (),
+        related: Location | None = None,
+    ) -> None:
+        super().__init__(message, location)
+        self.kind, self.threads, self.related = kind, tuple(threads), related
+
+    def __str__(self) -> str:
+        if not self.related:
+            return super().__str__()
+        note = "the earlier access is here" if self.kind == "race" else "the shuffle is here"
+        return f"{super().__str__()}\n{self.related.annotate(note)}"

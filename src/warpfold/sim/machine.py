@@ -1,0 +1,172 @@
+"""Runs regions on a batch of threads in lockstep, with a mask of those that are active."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TextIO, TypeVar
+
+import numpy as np
+
+from warpfold.ir import flow, limits, symbols
+from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.value import Value
+from warpfold.sim.branches import Graph
+from warpfold.sim.faults import Kind, SimulationError
+from warpfold.sim.lanes import Array, Lanes, with_taints
+from warpfold.sim.memory import Memory
+from warpfold.sim.races import Detector
+from warpfold.sim.threads import Batch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: (machine, op, *operands) -> the result, or all of them.
+_RULES: dict[type, Callable[..., Lanes | Sequence[Lanes] | None]] = {}
+
+#: Regions and calls being run. Each takes up to seven of Python's 1,000 frames.
+DEPTH_LIMIT = 120
+
+
+def rule(*classes: type) -> Callable[[Function], Function]:
+    """Gives the meaning of some ops, as a function of the machine, the op and its operands."""
+
+    def register(function: Function) -> Function:
+        _RULES.update(dict.fromkeys(classes, function))
+        return function
+
+    return register
+
+
+def computing(*classes: type, is_elementwise: bool = False) -> Callable[[Function], Function]:
+    """A rule that maps the op and its operands' arrays to one array, or a tuple of them."""
+
+    def register(function: Function) -> Function:
+        @rule(*classes)
+        def compute(machine: Machine, operation: Operation, *operands: Lanes) -> list[Lanes]:
+            results = function(operation, *(operand.data for operand in operands))
+            results = results if isinstance(results, tuple) else (results,)
+            return [with_taints(x, operands, is_elementwise=is_elementwise) for x in results]
+
+        return function
+
+    return register
+
+
+def moved(move: Callable[..., Array], *sources: Lanes) -> Lanes:
+    """The result of a function that only rearranges elements, so that taints go where they do."""
+    data = move(*(source.data for source in sources))
+    if all(source.taint is None for source in sources):
+        return Lanes(data)
+    return Lanes(data, move(*(source.taint_or_zeros() for source in sources)))
+
+
+class Program:
+    """What lasts from one launch to the next."""
+
+    def __init__(self, module: Operation, warp_size: int, output: TextIO) -> None:
+        self.warp_size, self.output = warp_size, output
+        self.memory = Memory()
+        self.targets = symbols.resolve(module)
+        self.globals: dict[Operation, Lanes] = {}
+        #: Ops are known by number in taints and in the history of accesses. None is 0.
+        self.operations = [module, *module.walk()]
+        self.sites = {operation: site for site, operation in enumerate(self.operations)}
+        self.used = {operand for operation in self.operations for operand in operation.operands}
+        self.depth = 0
+        self.schedule = functools.cache(self._schedule)
+
+    @staticmethod
+    def _schedule(region: Region) -> flow.Schedule:
+        return flow.schedule(region.entry, set(region.blocks), limits.NESTING)
+
+
+class Machine:
+    def __init__(self, program: Program, batch: Batch, detector: Detector | None = None) -> None:
+        """Without a detector, this is the host."""
+        self.program, self.batch, self.detector = program, batch, detector
+        self.values: dict[Value, Lanes] = {}
+        #: What the batch holds once: each shared buffer, by the op that names it.
+        self.shared: dict[Operation | None, Lanes] = {}
+        self.mask = batch.present
+        self.operation = program.operations[0]
+
+    def fault(
+        self, kind: Kind, message: str, *places: int, related: Operation | None = None
+    ) -> NoReturn:
+        """Report the current op. In the message, `{0}` and `{1}` stand for the threads."""
+        threads = [self.batch.thread(place) for place in places] if self.detector else []
+        for number, name in enumerate(threads or ["the host"]):
+            message = message.replace(f"{{{number}}}", str(name))
+        location = related.location if related else None
+        raise SimulationError(message, self.operation.location, kind, threads, location)
+
+    def get(self, values: Sequence[Value]) -> list[Lanes]:
+        return [self.values[value] for value in values]
+
+    def first_active(self, condition: Array, mask: Array | None = None) -> int | None:
+        """The first thread of the mask for which any element of the condition holds."""
+        if not condition.any():
+            return None
+        found = condition.reshape(len(condition), -1).any(axis=1)
+        found = found & (self.mask if mask is None else mask)
+        return int(found.argmax()) if found.any() else None
+
+    def in_kernel(self) -> Detector:
+        if not self.detector:
+            self.fault("other", f"'{self.operation.name}' runs only in a kernel")
+        return self.detector
+
+    def on_host(self) -> None:
+        if self.detector:
+            self.fault("other", f"'{self.operation.name}' runs only on the host")
+
+    def sound(self, value: Lanes, mask: Array | None = None) -> Array:
+        """The data of a value that is about to have an effect."""
+        if value.taint is None:
+            return value.data
+        if (place := self.first_active(value.taint != 0, mask)) is not None:
+            site = value.taint[place % len(value.taint)].max()
+            message = "invalid shuffle result: {0} uses a value read from a lane that gave none"
+            self.fault("invalid-shuffle", message, place, related=self.program.operations[site])
+        return value.data
+
+    def narrowed(self, mask: Array, condition: Array) -> Array | None:
+        """The threads of `mask` where the condition holds: None, or `mask` itself if all."""
+        if len(condition) == 1:
+            return mask if condition[0] else None
+        both = mask & condition
+        count = np.count_nonzero(both)
+        return None if not count else mask if count == np.count_nonzero(mask) else both
+
+    def run(self, region: Region, arguments: Sequence[Lanes], mask: Array) -> list[Lanes]:
+        """Run a region for the threads of `mask`, and return what its terminators give."""
+        if self.program.depth == DEPTH_LIMIT:
+            self.fault("other", f"calls and regions nest deeper than the limit of {DEPTH_LIMIT}")
+        outer = self.mask, self.operation
+        self.program.depth += 1
+        if len(region.blocks) == 1:
+            self.mask = mask
+            self.values.update(zip(region.arguments, arguments, strict=True))
+            results = self.run_block(region.entry)
+        else:
+            results = Graph(self, region).run(arguments, mask)
+        self.program.depth -= 1
+        self.mask, self.operation = outer
+        return results
+
+    def run_block(self, block: Block) -> list[Lanes]:
+        """Run all but the terminator, and return its operands."""
+        for operation in block.operations:
+            self.operation, operands = operation, self.get(operation.operands)
+            if not operation.is_terminator:
+                results = self.evaluate(operation, operands)
+                self.values.update(zip(operation.results, results, strict=True))
+        return operands
+
+    def evaluate(self, operation: Operation, operands: Sequence[Lanes]) -> Sequence[Lanes]:
+        """An op's results. A branch's is the number of the successor that each thread takes."""
+        meaning = _RULES.get(type(operation))
+        if not meaning:
+            self.fault("other", f"'{operation.name}' cannot run here")
+        results = meaning(self, operation, *operands)
+        return [results] if isinstance(results, Lanes) else results or ()

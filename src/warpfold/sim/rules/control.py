@@ -1,0 +1,100 @@
+"""`scf`, `cf` and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from warpfold.ir.dialects import cf, func, scf
+from warpfold.ir.literals import SymbolPath
+from warpfold.sim import numbers
+from warpfold.sim.branches import StallWatch
+from warpfold.sim.lanes import Array, Lanes, choose_each
+from warpfold.sim.machine import Machine, rule
+
+#: What a function that is only declared does, by its name: (machine, call, *arguments) -> results.
+RUNTIME_FUNCTIONS: dict[str, Callable[..., Sequence[Lanes] | None]] = {}
+
+
+def _updated(
+    machine: Machine, active: Array, new: Sequence[Lanes], old: Sequence[Lanes]
+) -> list[Lanes]:
+    return list(new) if active is machine.mask else choose_each(active, new, old)
+
+
+@rule(scf.IfOp)
+def _if(machine: Machine, operation: scf.IfOp, condition: Lanes) -> list[Lanes]:
+    holds = machine.sound(condition)
+    outcomes = []
+    for region, taken in zip(operation.regions, (holds, ~holds), strict=True):
+        if region.blocks and (active := machine.narrowed(machine.mask, taken)) is not None:
+            outcomes.append(machine.run(region, (), active))
+    return choose_each(holds, *outcomes) if len(outcomes) == 2 else next(iter(outcomes), [])
+
+
+@rule(scf.ForOp)
+def _for(machine: Machine, operation: scf.ForOp, *operands: Lanes) -> list[Lanes]:
+    counter, upper, step = map(machine.sound, operands[:3])
+    element, sign = operation.lower.element, "u" if operation.is_unsigned else "s"
+    is_stuck = numbers.compare(f"{sign}le", element, step, np.zeros_like(step))
+    if (place := machine.first_active(is_stuck)) is not None:
+        machine.fault("other", "{0} starts a loop whose step is not positive", place)
+    carried = list(operands[3:])
+    active = machine.narrowed(machine.mask, numbers.compare(f"{sign}lt", element, counter, upper))
+    while active is not None:
+        yielded = machine.run(operation.body, [Lanes(counter), *carried], active)
+        carried = _updated(machine, active, yielded, carried)
+        # By the distance left, so that a counter near the top of its type does not wrap.
+        left = numbers.apply("arith.subi", element, upper, counter)
+        active = machine.narrowed(active, numbers.compare("ult", element, step, left))
+        counter = numbers.apply("arith.addi", element, counter, step)
+    return carried
+
+
+@rule(scf.WhileOp)
+def _while(machine: Machine, operation: scf.WhileOp, *initial: Lanes) -> list[Lanes]:
+    outer, watch = machine.mask, StallWatch(machine)
+    active, carried = outer, list(initial)
+    results: list[Lanes] = []
+    while True:
+        watch.turn(active, carried)
+        condition, *passed = machine.run(operation.before, carried, active)
+        results = _updated(machine, active, passed, results)
+        staying = machine.narrowed(active, machine.sound(condition, active))
+        if staying is None:
+            return results
+        active, carried = staying, machine.run(operation.after, passed, staying)
+
+
+@rule(cf.BranchOp)
+def _branch(machine: Machine, operation: cf.BranchOp, *arguments: Lanes) -> Lanes:
+    return Lanes(np.zeros(1, int))
+
+
+@rule(cf.CondBranchOp)
+def _conditional_branch(
+    machine: Machine, operation: cf.CondBranchOp, condition: Lanes, *arguments: Lanes
+) -> Lanes:
+    return Lanes(np.where(machine.sound(condition), 0, 1))
+
+
+@rule(cf.AssertOp)
+def _assert(machine: Machine, operation: cf.AssertOp, condition: Lanes) -> None:
+    if (place := machine.first_active(~machine.sound(condition))) is not None:
+        machine.fault("other", f"assertion failed in {{0}}: {operation.message}", place)
+
+
+@rule(func.CallOp)
+def _call(machine: Machine, operation: func.CallOp, *arguments: Lanes) -> Sequence[Lanes] | None:
+    callee = machine.program.targets[operation]
+    assert isinstance(callee, func.FuncOp)
+    if callee.body.blocks:
+        frame, machine.values = machine.values, {}
+        results = machine.run(callee.body, arguments, machine.mask)
+        machine.values = frame
+        return results
+    if callee.sym_name not in RUNTIME_FUNCTIONS:
+        name = SymbolPath((callee.sym_name,))
+        machine.fault("other", f"{name} has no body, and is not a function that warpfold provides")
+    return RUNTIME_FUNCTIONS[callee.sym_name](machine, operation, *arguments)
