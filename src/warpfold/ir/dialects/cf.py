@@ -77,6 +77,11 @@ class CondBranchOp(JumpOp):
     def passed(self) -> list[list[Value]]:
         return [self.true_arguments, self.false_arguments]
 
+    def verify(self) -> None:
+        super().verify()
+        fits = not self.weights or (len(self.weights) == 2 and any(self.weights))
+        self.require(fits, "needs one weight for each block, and not both zero")
+
     def parse_edges(self, parser: Parser) -> None:
         if_true, self.true_arguments = parser.successor()
         parser.expect(",")
