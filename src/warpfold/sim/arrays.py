@@ -44,7 +44,7 @@ def passed(host: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> It
             assert isinstance(type_, MemRefType)
             rank, offset = len(type_.shape), array.ctypes.data - start
             values[at] = Lanes(
-                columns_of([number, offset, *array.shape[:rank], *array.strides[:rank]])
+                columns_of([number, offset, *array.shape[:rank], *array.strides[:rank], offset])
             )
             require_type(host, type_, values[at])
     yield [values[at] for at in range(len(types))]

@@ -1,7 +1,7 @@
 """Buffers, and the descriptors that memref values hold.
 
-A descriptor is a row of int64: the buffer's number, the offset of the first item, the extents and
-the strides. Offsets and strides count bytes.
+A descriptor is a row of int64: the buffer's number, the offset of the first item, the extents,
+the strides and the base. Offsets and strides count bytes.
 """
 
 from __future__ import annotations
@@ -26,14 +26,18 @@ class Descriptor(NamedTuple):
     offset: Array
     sizes: Array
     strides: Array
+    #: The offset that the program knows as 0: where the allocation, view or array starts.
+    base: Array
 
     @classmethod
     def of(cls, data: Array) -> Descriptor:
         rank = data.shape[1] // 2 - 1
-        return cls(data[:, 0], data[:, 1], data[:, 2 : 2 + rank], data[:, 2 + rank :])
+        return cls(
+            data[:, 0], data[:, 1], data[:, 2 : 2 + rank], data[:, 2 + rank : -1], data[:, -1]
+        )
 
     def packed(self) -> Array:
-        columns = [self.buffer, self.offset, *self.sizes.T, *self.strides.T]
+        columns = [self.buffer, self.offset, *self.sizes.T, *self.strides.T, self.base]
         return columns_of(columns)
 
 

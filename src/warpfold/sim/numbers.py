@@ -9,6 +9,7 @@ import numpy as np
 
 from warpfold.ir.dialects.kinds import kinds_for
 from warpfold.ir.types import ScalarType
+from warpfold.sim import floats
 from warpfold.sim.lanes import Array, as_signed, as_unsigned, dtype_of, wrap
 
 Function = Callable[..., Any]
@@ -108,8 +109,11 @@ def apply(name: str, element: ScalarType, *operands: Array) -> Array:
     result: Array
     if stem in _FLOAT:
         result = _FLOAT[stem](*operands)
+    elif stem == "fma":
+        result = floats.fused_multiply_add(element, *operands)
     elif stem in _ELEMENTARY:
-        result = _to_float(_ELEMENTARY[stem](*(x.astype(np.float64) for x in operands)), element)
+        wide = (x.astype(np.float64) for x in operands)
+        result = floats.nearest(_ELEMENTARY[stem](*wide), element)
     elif stem in _SIGNED:
         result = wrap(_SIGNED[stem](*(as_signed(x, element) for x in operands)), element)
     elif stem in _UNSIGNED:
@@ -145,10 +149,6 @@ def compare(predicate: str, element: ScalarType, a: Array, b: Array) -> Array:
     return result
 
 
-def _to_float(x: Array, target: ScalarType) -> Array:
-    return x.astype(dtype_of(target))
-
-
 def convert(name: str, source: ScalarType, target: ScalarType, x: Array) -> Array:
     """An `arith` cast by its MLIR name. A float out of an integer's range gives some integer."""
     if name == "arith.bitcast":
@@ -158,4 +158,4 @@ def convert(name: str, source: ScalarType, target: ScalarType, x: Array) -> Arra
         x = (as_unsigned if is_unsigned else as_signed)(x, source)
     elif not target.is_float:
         x = x.astype(np.float64).astype(np.uint64 if name == "arith.fptoui" else np.int64)
-    return _to_float(x, target) if target.is_float else wrap(x, target)
+    return floats.nearest(x, target) if target.is_float else wrap(x, target)

@@ -9,4 +9,5 @@ from warpfold.sim.rules import (  # noqa: F401
     matrices,
     memrefs,
     vectors,
+    views,
 )

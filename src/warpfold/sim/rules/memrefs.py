@@ -33,18 +33,22 @@ def tokens(operation: Operation) -> list[Lanes]:
     return [Lanes(np.zeros(1, bool))] * is_async
 
 
-def _sizes(machine: Machine, type_: MemRefType, dynamic: Sequence[Lanes]) -> Array:
-    given = map(machine.sound, dynamic)
-    sizes = columns_of([next(given) if extent is None else extent for extent in type_.shape])
+def require_extents(machine: Machine, sizes: Array) -> Array:
     if (place := machine.first_active(sizes < 0)) is not None:
         machine.fault("other", "{0} asks for a memref with a negative extent", place)
     return sizes
 
 
+def extents(machine: Machine, type_: MemRefType, dynamic: Sequence[Lanes]) -> Array:
+    given = map(machine.sound, dynamic)
+    sizes = columns_of([next(given) if extent is None else extent for extent in type_.shape])
+    return require_extents(machine, sizes)
+
+
 def allocate(
     machine: Machine, type_: MemRefType, scope: Scope, dynamic: Sequence[Lanes] = ()
 ) -> Lanes:
-    sizes, batch = _sizes(machine, type_, dynamic), machine.batch
+    sizes, batch = extents(machine, type_, dynamic), machine.batch
     largest = take(sizes, np.flatnonzero(machine.mask)).max(axis=0).tolist()
     size = math.prod(largest) * type_.item_bytes
     if size > _LIMITS[scope]:
@@ -53,7 +57,8 @@ def allocate(
     copies = {"global": 1, "shared": len(batch.groups), "private": batch.count}[scope]
     number = machine.program.memory.allocate(size, type_.element.bytes, scope, copies)
     strides = contiguous_strides(sizes, type_.item_bytes)
-    return Lanes(Descriptor(np.array([number]), np.zeros(1, int), sizes, strides).packed())
+    start = np.zeros(1, int)
+    return Lanes(Descriptor(np.array([number]), start, sizes, strides, start).packed())
 
 
 def ranked_type(value: Value, lanes: Lanes) -> MemRefType:
@@ -140,16 +145,6 @@ def _nothing(machine: Machine, operation: Operation, *_: Lanes) -> list[Lanes]:
     return tokens(operation)
 
 
-@rule(memref.DimOp)
-def _dim(machine: Machine, operation: memref.DimOp, source: Lanes, dimension: Lanes) -> Lanes:
-    sizes, axis = Descriptor.of(source.data).sizes, machine.sound(dimension)
-    rank = sizes.shape[1]
-    if (place := machine.first_active((axis < 0) | (axis >= rank))) is not None:
-        message = f"out of bounds: {{0}} asks for a dimension that a memref of rank {rank} lacks"
-        machine.fault("out-of-bounds", message, place)
-    return Lanes(np.take_along_axis(sizes, axis[:, None] % rank, axis=1)[:, 0])
-
-
 def require_type(machine: Machine, type_: MemRefType, value: Lanes) -> None:
     """The extents that a type promises are the ones that the memref has."""
     sizes = Descriptor.of(value.data).sizes
@@ -158,22 +153,3 @@ def require_type(machine: Machine, type_: MemRefType, value: Lanes) -> None:
     if len(type_.shape) != sizes.shape[1] or any(place is not None for place in wrong):
         shape = tuple(sizes[machine.mask.argmax() % len(sizes)].tolist())
         machine.fault("other", f"a memref of shape {shape} is not a {type_}")
-
-
-@rule(memref.CastOp)
-def _cast(machine: Machine, operation: memref.CastOp, source: Lanes) -> Lanes:
-    if isinstance(operation.dest.type, MemRefType):
-        require_type(machine, operation.dest.type, source)
-    return source
-
-
-@rule(memref.ViewOp)
-def _view(
-    machine: Machine, operation: memref.ViewOp, source: Lanes, shift: Lanes, *dynamic: Lanes
-) -> Lanes:
-    type_, base = operation.res.type_as(MemRefType), Descriptor.of(source.data)
-    sizes = _sizes(machine, type_, dynamic)
-    strides = contiguous_strides(sizes, type_.item_bytes)
-    return Lanes(
-        Descriptor(base.buffer, base.offset + machine.sound(shift), sizes, strides).packed()
-    )

@@ -16,22 +16,43 @@ from warpfold.ir.dialects.memref.buffers import (
     GetGlobalOp,
     GlobalOp,
 )
-from warpfold.ir.dialects.memref.views import CastOp, DimOp, ViewOp
+from warpfold.ir.dialects.memref.reshapes import CollapseShapeOp, ExpandShapeOp
+from warpfold.ir.dialects.memref.strides import (
+    ExtractStridedMetadataOp,
+    ReinterpretCastOp,
+    SubViewOp,
+)
+from warpfold.ir.dialects.memref.views import (
+    AssumeAlignmentOp,
+    CastOp,
+    DimOp,
+    MemorySpaceCastOp,
+    RankOp,
+    ViewOp,
+)
 
 __all__ = [
     "AllocOp",
     "AllocaOp",
+    "AssumeAlignmentOp",
     "AtomicRMWOp",
     "AtomicYieldOp",
     "CastOp",
+    "CollapseShapeOp",
     "CopyOp",
     "DeallocOp",
     "DimOp",
+    "ExpandShapeOp",
+    "ExtractStridedMetadataOp",
     "GenericAtomicRMWOp",
     "GetGlobalOp",
     "GlobalOp",
     "LoadOp",
+    "MemorySpaceCastOp",
     "PrefetchOp",
+    "RankOp",
+    "ReinterpretCastOp",
     "StoreOp",
+    "SubViewOp",
     "ViewOp",
 ]

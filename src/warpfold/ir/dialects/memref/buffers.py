@@ -34,6 +34,13 @@ def require_alike(operation: Operation, a: Type, b: Type) -> None:
         operation.require(may_be_equal(a.shape, b.shape), "needs memrefs of one shape")
 
 
+def require_same_items(operation: Operation, a: Type, b: Type) -> None:
+    """Two memrefs that may look at one buffer."""
+    assert isinstance(a, ANY_MEMREF) and isinstance(b, ANY_MEMREF)
+    is_same = (a.item, a.space) == (b.item, b.space)
+    operation.require(is_same, "must keep the element type and the memory space")
+
+
 def may_be_equal(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
     return len(a) == len(b) and all(x == y or None in (x, y) for x, y in zip(a, b, strict=True))
 

@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from warpfold.ir.attributes import Integer
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.memref.buffers import may_be_equal, require_alike
 from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, Result
 from warpfold.ir.location import Location
-from warpfold.ir.types import MemRefType, Type, UnrankedMemRefType, i8, index
+from warpfold.ir.types import MemRefType, Type, UnrankedMemRefType, i8, i32, index
 from warpfold.ir.value import Value
+
+
+class RankOp(Operation):
+    name = "memref.rank"
+    form = "$source attr-dict : type($source)"
+    source = Operand(*ANY_MEMREF)
+    res = Result(index)
+
+    def __init__(self, source: Value, *, loc: Location | None = None) -> None:
+        super().__init__([source], loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [index]
 
 
 class DimOp(Operation):
@@ -30,10 +45,7 @@ class DimOp(Operation):
         )
 
 
-class CastOp(Operation):
-    """Forget, or assert, a memref's rank, extents or strides."""
-
-    name = "memref.cast"
+class _RetypeOp(Operation):
     form = "$source attr-dict : type($source) to type($dest)"
     source = Operand(*ANY_MEMREF)
     dest = Result(*ANY_MEMREF)
@@ -42,6 +54,12 @@ class CastOp(Operation):
         self, source: Value, type_: MemRefType | UnrankedMemRefType, *, loc: Location | None = None
     ) -> None:
         super().__init__([source], [type_], loc=loc)
+
+
+class CastOp(_RetypeOp):
+    """Forget, or assert, a memref's rank, extents or strides."""
+
+    name = "memref.cast"
 
     def verify(self) -> None:
         a, b = self.source.type, self.dest.type
@@ -59,6 +77,38 @@ def _layout_numbers(type_: MemRefType) -> list[int | None]:
     """The offset and strides. The stride of an extent of 1 could be anything."""
     pairs = zip(type_.shape, type_.strided.strides, strict=True)
     return [type_.strided.offset, *(None if extent == 1 else stride for extent, stride in pairs)]
+
+
+class MemorySpaceCastOp(_RetypeOp):
+    """Another name for the same memory, which stays where it is."""
+
+    name = "memref.memory_space_cast"
+
+    def verify(self) -> None:
+        a, b = self.source.type, self.dest.type
+        assert isinstance(a, ANY_MEMREF) and isinstance(b, ANY_MEMREF)
+        self.require(replace(a, space=b.space) == b, "may change only the memory space")
+
+
+class AssumeAlignmentOp(Operation):
+    """A promise about the buffer's address. It is kept, and never acted on."""
+
+    name = "memref.assume_alignment"
+    form = "$source, $alignment attr-dict : type($source)"
+    source = Operand(MemRefType)
+    res = Result()
+    alignment = Integer[int](i32)
+
+    def __init__(self, source: Value, alignment: int, *, loc: Location | None = None) -> None:
+        super().__init__([source], alignment=alignment, loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.source.type]
+
+    def verify(self) -> None:
+        is_power = self.alignment > 0 and self.alignment.bit_count() == 1
+        self.require(is_power, "needs an alignment that is a power of two")
+        self.require_inferred_types()
 
 
 class ViewOp(Operation):
