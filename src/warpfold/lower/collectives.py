@@ -47,6 +47,11 @@ def _require_expandable(operation: CollectiveOp, sites: Sites, warp_size: int) -
         return LoweringError(f"'{operation.name}' {reason}", operation.location)
 
     if isinstance(operation, WORKGROUP_COLLECTIVES) and not operation.uniform:
+        if not sites[operation].kernels:
+            raise refuse(
+                "needs barriers, but no kernel calls its function, so it is not known which "
+                "threads reach it; mark it `uniform` if all of a workgroup do"
+            )
         raise refuse(
             "needs barriers, but some threads of the workgroup may not reach it; move it out of "
             "the control flow that varies by thread, or mark it `uniform` if all or none do"

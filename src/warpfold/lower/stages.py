@@ -8,6 +8,7 @@ from warpfold.ir.verifier import verify
 from warpfold.lower import vectors
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.matrices import expand_matrices
 from warpfold.lower.rewrite import rewrite
 
 __all__ = ["STAGES", "LoweringError", "lower"]
@@ -17,6 +18,7 @@ STAGES = {
     "shuffles": "reductions and scans over threads as shuffles, shared memory and barriers",
     "inner-parallel": "vector reductions and scans as elementwise ops on 1-D vectors",
     "inner-reduction": "vector reductions as one 1-D vector.reduction for each output",
+    "lanes": "warp matrix ops as plain lane code",
     "lowered": "shuffles, inner-parallel and lanes together",
 }
 
@@ -27,10 +29,8 @@ def lower(module: Operation, stage: str, *, warp_size: int) -> None:
     A kernel whose new code depends on `warp_size` starts by asserting it.
     """
     if stage not in STAGES:
-        raise LoweringError(f"there is no stage '{stage}'; choose one of {', '.join(STAGES)}")
-    if warp_size not in limits.SUBGROUP_SIZES:
-        sizes = ", ".join(map(str, limits.SUBGROUP_SIZES))
-        raise LoweringError(f"a subgroup cannot have {warp_size} lanes; choose one of {sizes}")
+        raise ValueError(f"the stage must be one of {', '.join(STAGES)}, not {stage!r}")
+    limits.require_warp_size(warp_size)
     if stage == "mlir" and any(x.name.startswith("wf.") for x in module.walk()):
         expand_collectives(module, warp_size, keep=lambda x: not x.name.startswith("wf."))
     if stage in ("shuffles", "lowered"):
@@ -39,4 +39,6 @@ def lower(module: Operation, stage: str, *, warp_size: int) -> None:
         rewrite(module, [vectors.expand_mask, vectors.expand_inner_parallel, vectors.expand_scan])
     if stage == "inner-reduction":
         rewrite(module, [vectors.expand_mask, vectors.expand_inner_reduction, vectors.expand_scan])
+    if stage in ("lanes", "lowered"):
+        expand_matrices(module, warp_size)
     verify(module)
