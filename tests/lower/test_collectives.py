@@ -207,14 +207,12 @@ def test_every_kind(width, size, type_, kinds):
     assert_same_bits(run(text, (size, 1, 1), x, len(operations), width)[1], expected)
 
 
-@pytest.mark.parametrize("kind", ["minnumf", "maxnumf", "minimumf", "maximumf"])
-def test_all_lanes_agree_on_the_sign_of_a_zero(kind):
-    x = np.random.default_rng(1).choice(np.float32([0.0, -0.0]), 64)
-    text = program(
-        stores([f"gpu.subgroup_reduce {kind} %x : (f32) -> f32"], "f32"), "f32", block=(64, 1, 1)
-    )
-    signs = np.signbit(run(text, (64, 1, 1), x, 1, 4)[1]).reshape(-1, 4)
-    assert (signs == signs[:, :1]).all()
+@pytest.mark.parametrize(("kind", "selects"), [("minnumf", 4), ("maxnumf", 4), ("maximumf", 0)])
+def test_kinds_that_may_break_a_tie_by_position_get_their_operands_in_order(kind, selects):
+    """Or on some targets, the lanes would disagree on the sign of a zero."""
+    body = stores([f"gpu.subgroup_reduce {kind} %x : (f32) -> f32"], "f32")
+    module = lowered(program(body, "f32", block=(8, 1, 1)), "shuffles", 4)
+    assert len(named(module, "arith.select")) == selects
 
 
 def clustered(width):
