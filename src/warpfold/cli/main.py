@@ -5,10 +5,14 @@ from typing import Annotated
 import typer
 
 from warpfold import __version__
+from warpfold.cli import mlir
 from warpfold.cli.stats import stats
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(stats)
+app.command()(mlir.run)
+app.command()(mlir.check)
+app.command(cls=mlir.EmitCommand)(mlir.emit)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -24,4 +28,4 @@ def main(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Fused, accurate reductions over arrays."""
+    """Fused, accurate reductions over arrays, and a simulator for GPU kernels in MLIR."""

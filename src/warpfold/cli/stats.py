@@ -1,6 +1,5 @@
 """`warpfold stats`: its arguments, what it prints where, and its exit status."""
 
-import contextlib
 import itertools
 import shutil
 import sys
@@ -13,10 +12,9 @@ import typer
 from warpfold.cli.json_report import json_text
 from warpfold.cli.progress import progress_bar
 from warpfold.cli.report import report_file
+from warpfold.cli.streams import BAD_USAGE, FAILURE, complain, give_up, writing_output
 from warpfold.cli.table import table_lines
-from warpfold.cli.text import printable
 
-_FAILURE, _BAD_USAGE = 1, 2
 _SECONDS_WITHOUT_BAR = 0.5
 
 
@@ -50,12 +48,12 @@ def stats(
             _print(itertools.chain(separator, table_lines(report, width)))
             separator = [""]
         for error in report.errors:
-            _complain(f"{path}: {error}")
+            complain(f"{path}: {error}")
             has_failed = True
     if as_json:
         _print([json_text(reports)])
     if has_failed:
-        raise typer.Exit(_FAILURE)
+        raise typer.Exit(FAILURE)
 
 
 def _parse_axes(values: list[str]) -> tuple[int, ...]:
@@ -63,22 +61,9 @@ def _parse_axes(values: list[str]) -> tuple[int, ...]:
     try:
         return tuple(int(item) for item in text.split(","))
     except ValueError:
-        _complain(f"--axis takes integers separated by commas, such as 0,-1, not '{text}'")
-        raise typer.Exit(_BAD_USAGE) from None
+        give_up(f"--axis takes integers separated by commas, such as 0,-1, not '{text}'", BAD_USAGE)
 
 
 def _print(lines: Iterable[str]) -> None:
-    try:
+    with writing_output():
         sys.stdout.writelines(f"{line}\n" for line in lines)
-        sys.stdout.flush()
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError):
-            _complain(f"cannot write the output: {error.strerror}")
-        # Left open, it would be flushed again on exit, and Python would report that failure.
-        with contextlib.suppress(OSError):
-            sys.stdout.close()
-        raise typer.Exit(_FAILURE) from None
-
-
-def _complain(message: str) -> None:
-    print(f"warpfold: {printable(message)}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Makes text from files safe to show."""
 
+import re
 import sys
 
 
@@ -8,3 +9,8 @@ def printable(text: str) -> str:
     visible = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     encoding = sys.stdout.encoding
     return visible.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, but newlines and tabs are kept."""
+    return re.sub(r"[^\n\t]+", lambda found: printable(found[0]), text)

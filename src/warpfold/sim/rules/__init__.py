@@ -8,6 +8,7 @@ from warpfold.sim.rules import (  # noqa: F401
     kernels,
     matrices,
     memrefs,
+    printing,
     vectors,
     views,
 )
