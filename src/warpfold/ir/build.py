@@ -55,6 +55,10 @@ def located(location: Location | None) -> Iterator[None]:
         _location.reset(token)
 
 
+def location() -> Location | None:
+    return _location.get()
+
+
 def insertion_block() -> Block:
     return _insertion_block.get()
 

@@ -62,7 +62,7 @@ class Site:
                 owner.location,
             )
         if isinstance(owner, KernelBodyOp):
-            return owner.add_shared_buffer(type_)
+            return owner.add_buffer(type_)
         definition = memref.GlobalOp(self.fresh_symbol("shared"), type_, loc=owner.location)
         self.define(definition)
         return definition

@@ -20,7 +20,8 @@ from warpfold.reducers.algebra import Algebra, leaf
 from warpfold.reducers.base import BlockReducer, to_algebra
 from warpfold.reducers.block import Block, State
 
-_NUMBERS = (Traced, int, float, np.generic, np.ndarray)
+#: The mixin stands for a kernel's variables.
+_NUMBERS = (Traced, np.lib.mixins.NDArrayOperatorsMixin, int, float, np.generic, np.ndarray)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ class Reducer:
         rounding, and commutative if declared so. Elements are drawn from `samples`, one array
         for each input, or else are small numbers of either sign.
         """
-        operations = _Operations(self)
+        operations = Operations(self)
         laws.check(
             operations.identity,
             operations.lift,
@@ -76,7 +77,15 @@ def _numbers(fields: tuple[Any, ...], source: str) -> tuple[Any, ...]:
     return fields
 
 
-class _Operations:
+def require_state_holds(combined: DType, state: DType) -> None:
+    if not np.can_cast(combined, state, "same_kind"):
+        raise TypeError(
+            f"combine gives {combined} for a state of {state}: "
+            "write the identity in the dtype that the state needs, such as 0.0"
+        )
+
+
+class Operations:
     """A reducer's functions, with every state a tuple of the right length."""
 
     def __init__(self, reducer: Reducer) -> None:
@@ -130,7 +139,7 @@ def custom_algebra(
     reducer: Reducer, outer: Trace, elements: Sequence[DType], *, is_masked: bool
 ) -> tuple[Algebra, list[Node], Callable[[Sequence[Any]], Any]]:
     """The algebra, its parameters, and a function that packs its results as `finish` does."""
-    operations, trace = _Operations(reducer), _ParameterTrace(outer, 1 + len(elements))
+    operations, trace = Operations(reducer), _ParameterTrace(outer, 1 + len(elements))
     finished: Any = None
 
     # The state ends in whether it has any element. Padding and masks leave many that have none,
@@ -144,11 +153,7 @@ def custom_algebra(
         # Copies, so that `p += q` in the user's function changes nothing of ours.
         fields = operations.combine([x.copy() for x in p], [x.copy() for x in q])
         for field, old in zip(fields, p, strict=True):
-            if not np.can_cast(result_type(field, old), old.dtype, "same_kind"):
-                raise TypeError(
-                    f"combine gives {result_type(field)} for a state of {old.dtype}: "
-                    "write the identity in the dtype that the state needs, such as 0.0"
-                )
+            require_state_holds(result_type(field, old), old.dtype)
         pairs = zip(fields, p, strict=True)
         return tuple(Traced(trace, node_of(trace, field, old.dtype)) for field, old in pairs)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_DEVICES = ("cpu",)
+_DEVICES = ("cpu", "sim")
 
 _device: ContextVar[str | None] = ContextVar("device", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -19,14 +19,14 @@ def options(*, device: str | None = None, threads: int | None = None) -> Iterato
     """Settings for the calls in a `with` block, local to this thread or task.
 
     Args:
-        device: Where kernels run. "cpu" is the only device.
+        device: Where work runs: "cpu" for reductions, or "sim" for a `@gpu.kernel`.
         threads: How many threads a call may use. Results do not depend on it.
 
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
     WARPFOLD_NUM_THREADS. By default every core that the process may run on is used.
     """
     if device is not None:
-        _require_device(device, "device")
+        _require_known(device, "device")
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     device_token = _device.set(device or _device.get())
@@ -38,15 +38,17 @@ def options(*, device: str | None = None, threads: int | None = None) -> Iterato
         _device.reset(device_token)
 
 
-def _require_device(name: str, source: str) -> None:
+def _require_known(name: str, source: str) -> None:
     if name not in _DEVICES:
         raise ValueError(f"{source} is {name!r}, but the devices are: {', '.join(_DEVICES)}")
 
 
-def check_device() -> None:
-    """A device that was asked for and does not exist is an error, never a move to the CPU."""
-    if _device.get() is None and (name := os.environ.get("WARPFOLD_DEVICE")):
-        _require_device(name, "WARPFOLD_DEVICE")
+def require_device(able: str, work: str, given: str | None = None) -> None:
+    """A device that was asked for and cannot do the work is an error, never a move to another."""
+    name = given or _device.get() or os.environ.get("WARPFOLD_DEVICE") or able
+    if name != able:
+        _require_known(name, "device" if given else "WARPFOLD_DEVICE")
+        raise ValueError(f"the device {name!r} cannot run {work}; {able!r} can")
 
 
 def thread_count() -> int:

@@ -13,10 +13,15 @@ from numpy.lib.stride_tricks import as_strided
 
 from warpfold.ir.types import MemRefType, ScalarType, Type, VectorType
 from warpfold.sim import access
-from warpfold.sim.lanes import Array, Lanes, dtype_of, wrap
+from warpfold.sim.lanes import Array, Lanes, as_unsigned, dtype_of, wrap
 from warpfold.sim.machine import Machine
 from warpfold.sim.memory import Buffer, columns_of
 from warpfold.sim.rules.memrefs import require_type
+
+
+def is_copied(array: Array) -> bool:
+    """Whether a kernel works on a copy in C order, which is stored back afterwards."""
+    return not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides)
 
 
 @contextmanager
@@ -33,7 +38,7 @@ def passed(host: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> It
             continue
         _require_array(type_, given, at)
         arrays[at] = given
-        if not given.dtype.isnative or any(stride % given.itemsize for stride in given.strides):
+        if is_copied(given):
             native = given.astype(given.dtype.newbyteorder("="), order="C")
             native.flags.writeable = given.flags.writeable
             arrays[at] = copies.setdefault(id(given), (given, native))[1]
@@ -100,4 +105,6 @@ def _add_buffer(host: Machine, arrays: Sequence[Array]) -> tuple[int, int]:
 def returned(host: Machine, type_: Type, value: Lanes) -> Any:
     if isinstance(type_, MemRefType):
         value = access.read(host, access.whole(host, type_, value))
+    if isinstance(type_, ScalarType | VectorType) and type_.element.is_unsigned:
+        return as_unsigned(value.data, type_.element)[0]
     return value.data[0]

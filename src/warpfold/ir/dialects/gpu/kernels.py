@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from warpfold.ir import limits, literals
+from warpfold.ir import limits
 from warpfold.ir.attributes import Flag, Integer, Integers, OfClass, Symbol, SymbolName
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.builtin import SymbolTableOp
@@ -87,11 +87,17 @@ class KernelBodyOp(Operation):
     def private_buffers(self) -> list[Value]:
         return self.body.arguments[self.input_count + self.workgroup_attributions :]
 
-    def add_shared_buffer(self, type_: MemRefType) -> Value:
-        buffer = Value(type_, self.body.entry)
-        self.body.arguments.insert(self.input_count + self.workgroup_attributions, buffer)
-        self.workgroup_attributions += 1
+    def add_buffer(self, type_: MemRefType, hint: str | None = None) -> Value:
+        """A shared or a private buffer, by the type's memory space."""
+        buffer, arguments = Value(type_, self.body.entry, hint), self.body.arguments
+        at = self.input_count + self.workgroup_attributions if type_.is_shared else len(arguments)
+        arguments.insert(at, buffer)
+        self.workgroup_attributions += type_.is_shared
         return buffer
+
+    def remove_buffer(self, buffer: Value) -> None:
+        self.workgroup_attributions -= buffer in self.shared_buffers
+        self.body.arguments.remove(buffer)
 
     def verify_arguments(self, inputs: Sequence[Type]) -> None:
         given = types_of(self.body.arguments)
@@ -155,6 +161,13 @@ class FuncOp(FunctionOp, KernelBodyOp):
     def input_count(self) -> int:
         return len(self.function_type.inputs)
 
+    def add_input(self, type_: Type, hint: str | None = None) -> Value:
+        value = Value(type_, self.body.entry, hint)
+        self.body.arguments.insert(self.input_count, value)
+        inputs, results = self.function_type.inputs, self.function_type.results
+        self.function_type = FunctionType((*inputs, type_), results)
+        return value
+
     def verify(self) -> None:
         super().verify()
         self.verify_arguments(self.function_type.inputs)
@@ -212,6 +225,9 @@ class LaunchOp(GridOp, KernelBodyOp):
     cluster_x, cluster_y, cluster_z = OptionalOperand(), OptionalOperand(), OptionalOperand()
     dynamic_shared_memory_size = OptionalOperand(i32)
     body = Body(TerminatorOp, branches=True)
+    #: What MLIR would call the module and the kernel that it makes of the body.
+    module = Symbol[tuple[str, ...] | None](default=None)
+    function = Symbol[tuple[str, ...] | None](default=None)
 
     def __init__(
         self, grid: Sequence[Value], block: Sequence[Value], *, loc: Location | None = None
@@ -227,7 +243,10 @@ class LaunchOp(GridOp, KernelBodyOp):
         super().verify()
         self.verify_arguments([index] * self.input_count)
 
-    def syntax(self, printer: Printer) -> str:
+    def syntax(self, printer: Printer) -> str | None:
+        if self.dependencies and self.async_token is None:
+            return None  # MLIR cannot read the custom form of this.
+
         def level(keyword: str, at: int) -> str:
             ids, names = self.body.arguments[at : at + 3], self.body.arguments[at + 6 : at + 9]
             return (
@@ -265,7 +284,7 @@ class LaunchOp(GridOp, KernelBodyOp):
             self.dynamic_shared_memory_size = parser.operand_of(i32)
         for key in filter(parser.accept, ("module", "function")):
             parser.expect("(")
-            self.attributes[key] = literals.SymbolPath((parser.symbol_name(),))
+            self.attributes[key] = (parser.symbol_name(),)
             parser.expect(")")
         inputs = [(name, index) for name in (*ids, *(name for name, _ in bound))]
         self.regions = [parser.region([*inputs, *self.parse_buffers(parser)])]

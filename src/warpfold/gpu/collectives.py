@@ -1,0 +1,169 @@
+"""What the threads of a subgroup or a workgroup do together.
+
+`op` says how values combine. It is a kind ("add", "mul", "min", "max", "and", "or", "xor" or any
+of MLIR's 13), a tuple of kinds for a tuple of values, a function of two values, or a `wf.Reducer`.
+Lower threads are always on the left.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from warpfold.gpu import ids
+from warpfold.gpu.combining import as_fields, as_given, combination
+from warpfold.gpu.context import current
+from warpfold.gpu.variables import Kind, Variable, converted, require_integer, strong, truth
+from warpfold.graph.dtypes import BOOL, INT32
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import gpu, wf
+from warpfold.ir.value import Value
+
+
+def barrier() -> None:
+    """Wait for the whole workgroup, whose writes so far are then visible to all of it."""
+    current()
+    build.emit(gpu.BarrierOp())
+
+
+def _as_i32(number: Any) -> Value:
+    return converted(require_integer(number), Kind(INT32)).value
+
+
+def _lanes_present() -> Any:
+    threads, width = current().threads, current().warp_size
+    if threads % width == 0 or threads < width:
+        return min(threads, width)
+    return (threads - ids.subgroup_id() * width).clip(None, width)
+
+
+def shuffle(value: Any, mode: str, offset: Any, width: Any = None) -> tuple[Any, Variable]:
+    """Another lane's value, and whether that lane is among the first `width`.
+
+    By `mode`, lane k reads from lane k ^ offset ("xor"), k - offset ("up"), k + offset ("down") or
+    offset ("idx"). `width` is by default the lanes that the subgroup has. Where the flag is false,
+    the value must not be used.
+    """
+    current()
+    lanes = _as_i32(offset), _as_i32(_lanes_present() if width is None else width)
+    fields = [strong(field) for field in as_fields(value)]
+    ops = [build.emit(gpu.ShuffleOp(mode, field.value, *lanes)) for field in fields]
+    results = [Variable(op.res, field.dtype) for op, field in zip(ops, fields, strict=True)]
+    return as_given(results, value), Variable(ops[0].valid, BOOL)
+
+
+def all_reduce(value: Any, op: Any = "add", *, uniform: bool = True) -> Any:
+    """The combination of the whole workgroup's values, in every thread. Also a barrier.
+
+    With `uniform=False`, only some threads need take part. Only the simulator can do that.
+    """
+    current()
+    parts = combination(value, op)
+    first, *others = parts.values
+    operation: Operation
+    if others or first.shape:
+        operation = wf.AllReduceOp(parts.values, parts.kind, parts.body, uniform=uniform)
+    else:
+        operation = gpu.AllReduceOp(first, parts.kind, parts.body, uniform=uniform)
+    return parts.result(build.emit(operation).results)
+
+
+def subgroup_reduce(
+    value: Any,
+    op: Any = "add",
+    *,
+    cluster_size: int | None = None,
+    cluster_stride: int = 1,
+    uniform: bool = False,
+) -> Any:
+    """The combination of the values of the subgroup's active lanes, in each of them.
+
+    With a cluster, a lane combines with those that differ from it only in the bits
+    `(cluster_size - 1) * cluster_stride`. `uniform` promises that all lanes are active.
+    """
+    current()
+    parts = combination(value, op)
+    size = None if cluster_size is None else operator.index(cluster_size)
+    options: dict[str, Any] = {
+        "cluster_size": size,
+        "cluster_stride": operator.index(cluster_stride),
+    }
+    operation: Operation
+    if parts.kind and len(parts.values) == 1:
+        operation = gpu.SubgroupReduceOp(parts.values[0], parts.kind, uniform=uniform, **options)
+    else:
+        operation = wf.SubgroupReduceOp(
+            parts.values, parts.kind, parts.body, uniform=uniform, **options
+        )
+    return parts.result(build.emit(operation).results)
+
+
+def _scan(scan: type[wf.ScanOp], value: Any, op: Any, *, exclusive: bool, uniform: bool) -> Any:
+    current()
+    parts = combination(value, op)
+    first = parts.first() if exclusive else ()
+    operation = scan(parts.values, parts.kind, parts.body, first=first, uniform=uniform)
+    return parts.result(build.emit(operation).results)
+
+
+def subgroup_scan(
+    value: Any, op: Any = "add", *, exclusive: bool = False, uniform: bool = False
+) -> Any:
+    """The combination of the active lanes' values up to this one's, or before it."""
+    return _scan(wf.SubgroupScanOp, value, op, exclusive=exclusive, uniform=uniform)
+
+
+def workgroup_scan(value: Any, op: Any = "add", *, exclusive: bool = False) -> Any:
+    """`subgroup_scan` over the whole workgroup, all of which must take part. Also a barrier."""
+    return _scan(wf.WorkgroupScanOp, value, op, exclusive=exclusive, uniform=True)
+
+
+def warp_sum(value: Any) -> Any:
+    """The sum over the subgroup's active lanes."""
+    return subgroup_reduce(value, "add")
+
+
+def warp_prod(value: Any) -> Any:
+    """The product over the subgroup's active lanes."""
+    return subgroup_reduce(value, "mul")
+
+
+def warp_max(value: Any) -> Any:
+    """The largest value of the subgroup's active lanes. NaN propagates."""
+    return subgroup_reduce(value, "max")
+
+
+def warp_min(value: Any) -> Any:
+    """The smallest value of the subgroup's active lanes. NaN propagates."""
+    return subgroup_reduce(value, "min")
+
+
+def warp_all(value: Any) -> Any:
+    """Whether the value is true in all of the subgroup's active lanes."""
+    return subgroup_reduce(truth(value), "and")
+
+
+def warp_any(value: Any) -> Any:
+    """Whether the value is true in any of the subgroup's active lanes."""
+    return subgroup_reduce(truth(value), "or")
+
+
+def warp_inclusive_sum(value: Any) -> Any:
+    """The sum over the active lanes up to this one."""
+    return subgroup_scan(value, "add")
+
+
+def warp_inclusive_prod(value: Any) -> Any:
+    """The product over the active lanes up to this one."""
+    return subgroup_scan(value, "mul")
+
+
+def warp_exclusive_sum(value: Any) -> Any:
+    """The sum over the active lanes before this one, which is 0 in the first."""
+    return subgroup_scan(value, "add", exclusive=True)
+
+
+def warp_exclusive_prod(value: Any) -> Any:
+    """The product over the active lanes before this one, which is 1 in the first."""
+    return subgroup_scan(value, "mul", exclusive=True)

@@ -1,0 +1,115 @@
+"""Calls. A user's function is inlined, so it may branch and loop as the kernel does."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from inspect import Parameter
+from types import FunctionType, MethodType
+from typing import Any
+
+from warpfold.gpu.context import CompileError, current
+from warpfold.gpu.frontend import sources
+from warpfold.gpu.frontend.builtins import is_run_time, print_in_kernel, replacement
+from warpfold.gpu.frontend.sources import Definition, FunctionNode
+from warpfold.gpu.frontend.statements import Statements, assigned_names
+from warpfold.ir import build
+
+#: Their functions are called as they are.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "warpfold", "ml_dtypes"}
+#: Each takes a few dozen of Python's 1,000 frames.
+_DEPTH_LIMIT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    definition: Definition
+    signature: inspect.Signature
+    #: Looks up a name that the function does not assign.
+    outer: Callable[[str], Any]
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        compilation, node, caller = current(), self.definition.node, build.location()
+        if compilation.depth == _DEPTH_LIMIT:
+            raise TypeError(
+                f"calls nest deeper than the limit of {_DEPTH_LIMIT}. They are inlined, so a "
+                "recursion must end on constants"
+            )
+        bound = self.signature.bind(*args, **keywords)
+        bound.apply_defaults()
+        body = node.body
+        if not isinstance(body, list):
+            body = [ast.copy_location(ast.Return(body), body)]
+        frame = _Frame(self.definition, self.outer, {*bound.arguments, *assigned_names(body)})
+        frame.paths.state.names.update(bound.arguments)
+        compilation.depth += 1
+        try:
+            with frame.at(node):
+                frame.run(body)
+                return frame.paths.result()
+        except CompileError as error:
+            if caller and compilation.depth > 1:
+                error.add_note(caller.annotate("called from here"))
+            raise
+        finally:
+            compilation.depth -= 1
+
+
+class _Frame(Statements):
+    def closure(self, node: FunctionNode) -> Function:
+        """A function that is defined inside the kernel."""
+        given = node.args
+        positional = [*given.posonlyargs, *given.args]
+        defaults = dict(zip(given.kwonlyargs, given.kw_defaults, strict=True))
+        defaults.update(zip(positional[::-1], given.defaults[::-1], strict=False))
+        values = {x: self.value(default) for x, default in defaults.items() if default}
+        groups: list[tuple[Sequence[ast.arg | None], Any]] = [
+            (given.posonlyargs, Parameter.POSITIONAL_ONLY),
+            (given.args, Parameter.POSITIONAL_OR_KEYWORD),
+            ([given.vararg], Parameter.VAR_POSITIONAL),
+            (given.kwonlyargs, Parameter.KEYWORD_ONLY),
+            ([given.kwarg], Parameter.VAR_KEYWORD),
+        ]
+        parameters = [
+            Parameter(x.arg, kind, default=values.get(x, Parameter.empty))
+            for arguments, kind in groups
+            for x in arguments
+            if x
+        ]
+        definition = self.definition._replace(node=node)
+        return Function(definition, inspect.Signature(parameters), self.look_up)
+
+
+def _from_python(function: FunctionType, definition: Definition) -> Function:
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+    def outer(name: str) -> Any:
+        if name in cells:
+            return cells[name].cell_contents
+        for namespace in (function.__globals__, vars(builtins)):
+            if name in namespace:
+                return namespace[name]
+        raise NameError(f"'{name}' is not defined")
+
+    return Function(definition, inspect.signature(function, follow_wrapped=False), outer)
+
+
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if isinstance(function, MethodType):
+        return call(function.__func__, function.__self__, *args, **keywords)
+    if isinstance(function, functools.partial):
+        return call(function.func, *function.args, *args, **function.keywords | keywords)
+    if isinstance(function, FunctionType):
+        package = function.__globals__.get("__name__", "").partition(".")[0]
+        if package not in _LIBRARIES and (definition := sources.definition(function)):
+            function = _from_python(function, definition)
+    elif function is print:
+        function = print_in_kernel
+    elif is_run_time(args):
+        function = replacement(function)
+    return function(*args, **keywords)

@@ -1,0 +1,164 @@
+"""`@gpu.kernel`: from a function and its arguments to a module, and from there to a device."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.generate import casts
+from warpfold.gpu.combining import rebuilt
+from warpfold.gpu.context import Compilation, CompileError, compiling
+from warpfold.gpu.frontend import sources
+from warpfold.gpu.frontend.functions import call
+from warpfold.gpu.memory import Array, Memory
+from warpfold.gpu.variables import Variable, is_number, kind_of
+from warpfold.graph.dtypes import supported
+from warpfold.graph.trace import as_array
+from warpfold.ir import build, limits
+from warpfold.ir.dialects import builtin, gpu
+from warpfold.ir.location import VerificationError
+from warpfold.ir.printer import to_text
+from warpfold.ir.types import MemRefType, Strided
+from warpfold.ir.value import Value
+from warpfold.ir.verifier import verify
+from warpfold.lower.stages import lower
+from warpfold.runtime.options import require_device
+from warpfold.sim import arrays, run
+from warpfold.sim.faults import Triple
+
+Size = int | Sequence[int]
+
+_LAUNCH_KEYWORDS = ("grid", "block", "device", "warp_size", "target")
+
+
+def _triple(name: str, size: Size, least: int) -> Triple:
+    try:
+        given = size if isinstance(size, Sequence) else (size,)
+        extents = [operator.index(extent) for extent in given]
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a tuple of them, not {size!r}") from None
+    if not 1 <= len(extents) <= 3 or min(extents) < least:
+        raise ValueError(f"{name} must be one to three sizes of at least {least}, not {size!r}")
+    x, y, z = (*extents, 1, 1)[:3]
+    return x, y, z
+
+
+def _array_type(array: np.ndarray[Any, Any]) -> tuple[MemRefType, int | None]:
+    """The type, which has no lengths, and the elements from one row to the next."""
+    shape, element = (None,) * array.ndim, casts.stored_type(supported(array.dtype))
+    if array.flags.c_contiguous or arrays.is_copied(array):
+        return MemRefType(shape, element), array.shape[-1] if array.ndim > 1 else None
+    *outer, inner = (stride // array.itemsize for stride in array.strides)
+    layout = Strided((*shape[1:], 1 if inner == 1 else None), None)
+    return MemRefType(shape, element, layout), outer[-1] if outer else None
+
+
+class _Inputs:
+    """Turns the arrays and numbers of a launch into arguments of the kernel."""
+
+    def __init__(self, function: gpu.FuncOp) -> None:
+        self._function = function
+        self.given: list[Any] = []
+
+    def _argument(self, type_: Any, name: str, given: Any) -> Value:
+        self.given.append(given)
+        return self._function.add_input(type_, name)
+
+    def stand_in(self, name: str, given: Any, *, is_constant: bool) -> Any:
+        if isinstance(given, tuple):
+            parts = [self.stand_in(name, part, is_constant=is_constant) for part in given]
+            return rebuilt(given, parts)
+        if isinstance(given, list):
+            raise TypeError(f"argument {name!r} is a list: pass a NumPy array, or a tuple")
+        if hasattr(given, "__array__") and not isinstance(given, np.generic | type):
+            array = as_array(given)
+            type_, pitch = _array_type(array)
+            return Array(Memory(self._argument(type_, name, array), supported(array.dtype), pitch))
+        if is_constant or not is_number(given):
+            return given
+        kind = kind_of(given)
+        value = self._argument(kind.type, name, np.array(given, kind.dtype))
+        return Variable.of_kind(value, kind)
+
+
+class Kernel:
+    """A function that every thread of a grid runs. Make one with `@gpu.kernel`."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        if not inspect.isfunction(function):
+            raise TypeError(f"@gpu.kernel takes a Python function, not {function!r}")
+        self._function, self._signature = function, inspect.signature(function)
+        self._location = sources.require_definition(function).location
+        for name in filter(self._signature.parameters.__contains__, _LAUNCH_KEYWORDS):
+            raise CompileError(f"a launch takes '{name}', so a kernel cannot", self._location)
+        functools.update_wrapper(self, function)
+
+    def __call__(
+        self,
+        *args: Any,
+        grid: Size = 1,
+        block: Size,
+        device: str | None = None,
+        warp_size: int = 32,
+        **keywords: Any,
+    ) -> None:
+        """Run `grid` workgroups of `block` threads. Each is a number, or (x, y) or (x, y, z)."""
+        require_device("sim", "a @gpu.kernel", device)
+        groups, threads = _triple("grid", grid, 0), _triple("block", block, 1)
+        module, function, given = self._compile(args, keywords, threads, warp_size)
+        run.launch(module, function, groups, threads, given, warp_size=warp_size)
+
+    def source(
+        self,
+        *args: Any,
+        block: Size,
+        target: str = "mlir",
+        warp_size: int = 32,
+        grid: Size = 1,
+        **keywords: Any,
+    ) -> str:
+        """The kernel for these arguments as MLIR, at the stage that `target` names."""
+        module, *_ = self._compile(args, keywords, _triple("block", block, 1), warp_size)
+        lower(module, target, warp_size=warp_size)
+        return to_text(module)
+
+    def _compile(
+        self, args: Sequence[Any], keywords: dict[str, Any], block: Triple, warp_size: int
+    ) -> tuple[builtin.ModuleOp, gpu.FuncOp, list[Any]]:
+        """Compiled anew for each launch, so that globals and closures are never stale."""
+        limits.require_warp_size(warp_size)
+        if math.prod(block) > limits.WORKGROUP_SIZE:
+            raise ValueError(f"a block of {block} is more than {limits.WORKGROUP_SIZE:,} threads")
+        bound, name = self._signature.bind(*args, **keywords), self._function.__name__
+        function = gpu.FuncOp(name, [], known_block_size=block, loc=self._location)
+        inputs, compilation = _Inputs(function), Compilation(function, block, warp_size, call)
+        for key, given in bound.arguments.items():
+            is_constant = self._signature.parameters[key].kind == inspect.Parameter.KEYWORD_ONLY
+            bound.arguments[key] = inputs.stand_in(key, given, is_constant=is_constant)
+        with compiling(compilation), build.at_end_of(function.body), build.located(self._location):
+            if call(self._function, *bound.args, **bound.kwargs) is not None:
+                raise CompileError("a kernel returns nothing: store to an array", self._location)
+            build.emit(gpu.ReturnOp())
+        module, kernels = builtin.ModuleOp(is_gpu_container=True), gpu.ModuleOp("kernels")
+        kernels.body.entry.operations.append(function)
+        module.body.entry.operations.append(kernels)
+        try:
+            verify(module)
+        except VerificationError as error:
+            raise CompileError(error.message, error.location) from None
+        return module, function, inputs.given
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Make a function a GPU kernel, to launch as `function(*arguments, grid=..., block=...)`.
+
+    NumPy arrays are read and written in place. Numbers are passed when the kernel runs, except
+    those of keyword-only parameters, which are constants, as is anything else.
+    """
+    return Kernel(function)

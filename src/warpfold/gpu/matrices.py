@@ -1,0 +1,156 @@
+"""Warp matrices. A whole, full subgroup holds each one, and calls each function together."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpfold.gpu.memory import Array, require_array, static_shape
+from warpfold.gpu.variables import Kind, converted, is_number
+from warpfold.graph.dtypes import DType, is_float
+from warpfold.ir import build, types
+from warpfold.ir.dialects import gpu, vector
+from warpfold.ir.types import MatrixType
+from warpfold.ir.value import Value
+
+_ELEMENTS = {
+    "float16": types.f16,
+    "float32": types.f32,
+    "float64": types.f64,
+    "int8": types.si8,
+    "uint8": types.ui8,
+    "int32": types.i32,
+}
+
+
+def _operators(on_floats: str, on_integers: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
+    def plain(a: Any, b: Any) -> Matrix:
+        dtype = (a if isinstance(a, Matrix) else b).dtype
+        return mma_elementwise(on_floats if is_float(dtype) else on_integers, a, b)
+
+    return plain, lambda self, other: plain(other, self)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    value: Value
+    dtype: DType
+
+    __array_ufunc__ = None
+
+    def __repr__(self) -> str:
+        return f"a {self.shape} {self.role} matrix of {self.dtype}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def role(self) -> str:
+        return self.value.type_as(MatrixType).role[0]
+
+    def astype(self, dtype: Any) -> Matrix:
+        """With wider floats."""
+        if np.dtype(dtype) == self.dtype:
+            return self
+        wider = _matrix_type(self.shape, dtype, self.role)
+        extended = build.emit(gpu.SubgroupMmaElementwiseOp("extf", [self.value], wider))
+        return Matrix(extended.res, np.dtype(dtype))
+
+    def __neg__(self) -> Matrix:
+        return mma_elementwise("negatef" if is_float(self.dtype) else "negates", self)
+
+    __add__, __radd__ = _operators("addf", "addi")
+    __sub__, __rsub__ = _operators("subf", "subi")
+    __mul__, __rmul__ = _operators("mulf", "muli")
+    __truediv__, __rtruediv__ = _operators("divf", "divf")
+
+
+def _matrix_type(shape: tuple[int, ...], dtype: Any, role: str) -> MatrixType:
+    name = np.dtype(dtype).name
+    if name not in _ELEMENTS:
+        raise TypeError(f"a warp matrix holds {', '.join(_ELEMENTS)}, not {name}")
+    if role not in ("A", "B", "C"):
+        raise ValueError(f"role is 'A', 'B' or 'C', as in A @ B + C, not {role!r}")
+    return MatrixType(static_shape(shape), _ELEMENTS[name], f"{role}Op")
+
+
+def _value_of(matrix: Any) -> Value:
+    if not isinstance(matrix, Matrix):
+        raise TypeError(f"expected a warp matrix, not {matrix!r:.60}")
+    return matrix.value
+
+
+def _lead_dimension(array: Array, given: int | None) -> int:
+    if given is not None:
+        return operator.index(given)
+    if array.memory.pitch is None:
+        raise TypeError(f"lead_dimension must be given for {array!r} with no fixed row length")
+    return array.memory.pitch
+
+
+def mma_load(
+    array: Array,
+    index: Any,
+    shape: tuple[int, int],
+    role: str,
+    *,
+    transpose: bool = False,
+    lead_dimension: int | None = None,
+) -> Matrix:
+    """The matrix whose first element is `array[index]`, to play `role` in A @ B + C.
+
+    Its rows, or with `transpose` its columns, are the array's rows, or lie `lead_dimension`
+    elements apart.
+    """
+    base, *indices = require_array(array).address(index)
+    type_, pitch = _matrix_type(shape, array.dtype, role), _lead_dimension(array, lead_dimension)
+    load = gpu.SubgroupMmaLoadMatrixOp(type_, base, indices, pitch, transpose=transpose)
+    return Matrix(build.emit(load).res, array.dtype)
+
+
+def mma_store(
+    matrix: Matrix,
+    array: Array,
+    index: Any,
+    *,
+    transpose: bool = False,
+    lead_dimension: int | None = None,
+) -> None:
+    """Store a matrix of role "C", as `mma_load` would find it."""
+    base, *indices = require_array(array).address(index)
+    value, pitch = _value_of(matrix), _lead_dimension(array, lead_dimension)
+    build.emit(gpu.SubgroupMmaStoreMatrixOp(value, base, indices, pitch, transpose=transpose))
+
+
+def mma_constant(value: Any, shape: tuple[int, ...], role: str, dtype: Any) -> Matrix:
+    """A matrix with one number, the same in every lane, in all its elements."""
+    type_ = _matrix_type(shape, dtype, role)
+    scalar = converted(value, Kind(np.dtype(dtype))).value
+    if not type_.element.is_signless:
+        # Only a vector's bits can be given a sign.
+        signed = build.emit(vector.BitCastOp(build.broadcast(scalar, (1,)), type_.element))
+        scalar = build.extract(signed.res, 0)
+    return Matrix(build.emit(gpu.SubgroupMmaConstantMatrixOp(scalar, type_)).res, np.dtype(dtype))
+
+
+def mma_compute(a: Matrix, b: Matrix, c: Matrix) -> Matrix:
+    """`a @ b + c`."""
+    return Matrix(build.emit(gpu.SubgroupMmaComputeOp(*map(_value_of, (a, b, c)))).res, c.dtype)
+
+
+def mma_elementwise(op: str, *operands: Any) -> Matrix:
+    """One of MLIR's kinds, such as "maxf", on matrices and numbers. `+ - * /` work directly."""
+    model = next((x for x in operands if isinstance(x, Matrix)), None)
+    if model is None:
+        raise TypeError("mma_elementwise needs a warp matrix among its operands")
+    filled = (
+        mma_constant(x, model.shape, model.role, model.dtype) if is_number(x) else x
+        for x in operands
+    )
+    operation = gpu.SubgroupMmaElementwiseOp(op, [_value_of(matrix) for matrix in filled])
+    return Matrix(build.emit(operation).res, model.dtype)

@@ -1,0 +1,123 @@
+"""Vectors in a `@gpu.kernel`: small arrays of a fixed shape that one thread holds.
+
+Operators, NumPy's elementwise functions, `v[i]`, `reshape` and `transpose` work on them. A `kind`
+is "add", "mul", "min", "max", "and", "or", "xor" or any of MLIR's 13.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from warpfold.gpu.combining import for_kind, identity_of
+from warpfold.gpu.memory import Array, require_array, static_shape
+from warpfold.gpu.variables import Kind, Variable, common_kind, converted, kind_of, strong
+from warpfold.graph.dtypes import BOOL
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import vector
+from warpfold.ir.types import VectorType
+
+__all__ = [
+    "broadcast",
+    "from_elements",
+    "insert",
+    "load",
+    "multi_reduction",
+    "reduction",
+    "scan",
+    "store",
+]
+
+
+def load(array: Array, index: Any, shape: int | Sequence[int]) -> Variable:
+    """The block that starts at `array[index]` and spans the array's last dimensions."""
+    address = require_array(array).address(index)
+    return array.loaded(build.emit(vector.LoadOp(static_shape(shape), *address)).res)
+
+
+def store(value: Variable, array: Array, index: Any) -> None:
+    """Store a vector where `load` would find it."""
+    stored = require_array(array).stored(value, kind_of(value).shape)
+    build.emit(vector.StoreOp(stored, *array.address(index)))
+
+
+def broadcast(value: Any, shape: int | Sequence[int]) -> Variable:
+    """A number or a vector, repeated to this shape."""
+    return converted(value, Kind(kind_of(value).dtype, static_shape(shape)))
+
+
+def from_elements(elements: Sequence[Any]) -> Variable:
+    """A 1-D vector of these numbers."""
+    kind = Kind(common_kind([kind_of(element) for element in elements]).dtype)
+    values = [converted(element, kind).value for element in elements]
+    type_ = VectorType((len(values),), kind.type.element)
+    return Variable(build.emit(vector.FromElementsOp(values, type_)).res, kind.dtype)
+
+
+def insert(value: Any, dest: Variable, index: Any) -> Variable:
+    """A copy of `dest` with `value` at `dest[index]`."""
+    position = strong(dest).position(index)
+    part = converted(value, Kind(dest.dtype, dest.shape[len(position) :]))
+    return Variable(build.emit(vector.InsertOp(part.value, dest.value, *position)).res, dest.dtype)
+
+
+def _masked(reduce: Operation, source: Variable, mask: Any) -> Variable:
+    if mask is not None:
+        reduce = vector.MaskOp(converted(mask, Kind(BOOL, source.shape)).value, reduce)
+    return Variable(build.emit(reduce).result, source.dtype)
+
+
+def _start(given: Any, kind: str, source: Variable, dims: Sequence[int]) -> Variable:
+    """The given number or vector, or the identity, in the shape that is left without `dims`."""
+    kept = Kind(source.dtype, tuple(n for dim, n in enumerate(source.shape) if dim not in dims))
+    return identity_of(kind, kept) if given is None else converted(given, kept)
+
+
+def multi_reduction(
+    source: Variable,
+    kind: str = "add",
+    dims: int | Sequence[int] | None = None,
+    *,
+    acc: Any = None,
+    mask: Any = None,
+) -> Variable:
+    """Combine the elements along `dims`, by default all, in index order and after `acc`.
+
+    Elements where `mask` is false are left out. With no dimension left, the result is a number.
+    """
+    source, kind = for_kind(source, kind)
+    axes = normalize_axis_tuple(range(source.ndim) if dims is None else dims, source.ndim)
+    start = _start(acc, kind, source, axes).value
+    return _masked(vector.MultiReductionOp(kind, source.value, start, sorted(axes)), source, mask)
+
+
+def reduction(
+    source: Variable, kind: str = "add", *, acc: Any = None, mask: Any = None
+) -> Variable:
+    """`multi_reduction` of a 1-D vector."""
+    source, kind = for_kind(source, kind)
+    start = None if acc is None else converted(acc, Kind(source.dtype)).value
+    return _masked(vector.ReductionOp(kind, source.value, start), source, mask)
+
+
+def scan(
+    source: Variable,
+    kind: str = "add",
+    dim: int = -1,
+    *,
+    exclusive: bool = False,
+    first: Any = None,
+) -> Variable:
+    """The running combination along `dim`. An exclusive one starts at `first` or the identity."""
+    if first is not None and not exclusive:
+        raise TypeError("only an exclusive scan takes `first`")
+    source, kind = for_kind(source, kind)
+    dim = normalize_axis_index(dim, source.ndim)
+    start = _start(first, kind, source, [dim]).value
+    if not start.shape:
+        start = build.emit(vector.BroadcastOp(start, ())).res
+    operation = vector.ScanOp(kind, source.value, start, dim, inclusive=not exclusive)
+    return Variable(build.emit(operation).dest, source.dtype)
