@@ -40,30 +40,31 @@ class Attribute(Field, Accessor[T]):
     def __init__(self, *, key: str = "", default: Any = _REQUIRED, opening: str = "") -> None:
         """`key` is MLIR's name for it, where that is not the accessor's."""
         self.key, self.default, self.opening = key, default, opening or self.opening
+        self.is_required = default is _REQUIRED
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name, self.key = name, self.key or name
 
     def read(self, operation: Operation) -> T:
-        return cast(T, operation.attributes.get(self.key, self.default))
+        value: T = operation.attributes.get(self.key, self.default)
+        return value
 
     def __set__(self, operation: Operation, value: T) -> None:
-        if value is None or (value == self.default and type(value) is type(self.default)):
+        if value is None or (type(value) is type(self.default) and value == self.default):
             self.__delete__(operation)
         else:
             operation.attributes[self.key] = value
 
     def __delete__(self, operation: Operation) -> None:
-        if self.default is _REQUIRED:
+        if self.is_required:
             raise TypeError(f"'{operation.name}' cannot do without its attribute '{self.name}'")
         operation.attributes.pop(self.key, None)
 
     def check(self, operation: Operation) -> None:
         if self.key not in operation.attributes:
-            if self.default is _REQUIRED:
-                operation.require(False, f"needs the attribute '{self.key}'")
+            operation.require(not self.is_required, f"needs the attribute '{self.key}'")
         elif not self.accepts(value := operation.attributes[self.key]):
-            shown = value if isinstance(value, str) else literals.spell(value)
+            shown = literals.spell_name(value) if isinstance(value, str) else literals.spell(value)
             rule = f"attribute '{self.key}' must be {self.description}, not {shown:.60}"
             operation.require(False, rule)
 
@@ -142,6 +143,18 @@ class Integer(Attribute[T]):
 
     def parse(self, parser: Parser) -> int:
         return parser.integer()
+
+
+class Alignment(Integer[int | None]):
+    """An optional number of bytes. It is kept, and never acted on."""
+
+    description = "a power of two"
+
+    def __init__(self) -> None:
+        super().__init__(default=None)
+
+    def accepts(self, value: Any) -> bool:
+        return super().accepts(value) and value > 0 and value.bit_count() == 1
 
 
 class Integers(Integer[T]):

@@ -147,7 +147,8 @@ class Operation:
     def __str__(self) -> str:
         from warpfold.ir.printer import Printer
 
-        return Printer().operation(self)
+        # Only the outermost module is sure to be read without its prefix.
+        return Printer().operation(self).removeprefix("builtin.")
 
     def set_results(self, types: Sequence[Type]) -> None:
         self.results = [Value(type_, self) for type_ in types]
@@ -156,6 +157,11 @@ class Operation:
     def result(self) -> Value:
         (only,) = self.results
         return only
+
+    @property
+    def bodies(self) -> list[Body]:
+        """The declaration of each region."""
+        return self.region_fields
 
     def infer_types(self) -> Sequence[Type]:
         """The result types, from the attributes and the types that the custom form spells."""

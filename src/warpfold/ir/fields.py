@@ -83,15 +83,13 @@ _OPTIONAL, _ANY_NUMBER = range(2), range(1 << 31)
 class OperandField(ValueField):
     role = "operand"
 
-    def _span(self, operation: Operation) -> slice:
-        start = sum(operation.segments[: self.position])
-        return slice(start, start + operation.segments[self.position])
-
     def values(self, operation: Operation) -> list[Value]:
-        return operation.operands[self._span(operation)]
+        start = sum(operation.segments[: self.position])
+        return operation.operands[start : start + operation.segments[self.position]]
 
     def assign(self, operation: Operation, values: Sequence[Value]) -> None:
-        operation.operands[self._span(operation)] = values
+        start = sum(operation.segments[: self.position])
+        operation.operands[start : start + operation.segments[self.position]] = values
         operation.segments[self.position] = len(values)
 
     def gather(self, operation: Operation, given: Any) -> list[Value]:

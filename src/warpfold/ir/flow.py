@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from warpfold.ir.core import Block, Region
 
@@ -33,28 +34,65 @@ def predecessors(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
 
 
 def immediate_dominators(region: Region) -> dict[Block, Block]:
-    """For each reachable block but the entry, the last block on every path to it."""
-    order = reverse_postorder(region.entry, set(region.blocks))
-    rank, sources = {block: at for at, block in enumerate(order)}, predecessors(order)
-    dominators = {region.entry: region.entry}
+    """For each reachable block but the entry, the last block on every path to it.
 
-    def meet(a: Block, b: Block) -> Block:
-        while a is not b:
-            a, b = (dominators[a], b) if rank[a] > rank[b] else (a, dominators[b])
-        return a
+    This is Lengauer and Tarjan's method. The simpler iterative one takes minutes on some regions
+    of a few thousand blocks.
+    """
+    parents = _search_tree(region)
+    order = [region.entry, *parents]
+    sources = predecessors(order)
+    # The earliest place in `order` with a path to the block through later blocks only.
+    semidominator = {block: at for at, block in enumerate(order)}
+    forest = _Forest(semidominator.__getitem__)
+    undecided: dict[Block, list[Block]] = defaultdict(list)
+    dominators: dict[Block, Block] = {}
+    for block, parent in reversed(parents.items()):
+        semidominator[block] = min(semidominator[forest.least_above(x)] for x in sources[block])
+        undecided[order[semidominator[block]]].append(block)
+        forest.link(block, parent)
+        for below in undecided.pop(parent, ()):
+            least = forest.least_above(below)
+            dominators[below] = least if semidominator[least] < semidominator[below] else parent
+    for block in parents:
+        if dominators[block] is not order[semidominator[block]]:
+            dominators[block] = dominators[dominators[block]]
+    return {block: dominators[block] for block in parents}
 
-    is_changing = True
-    while is_changing:
-        is_changing = False
-        for block in order[1:]:
-            # Latest first, so that many branches from one chain climb it once, not once each.
-            common, *others = (source for source in sources[block][::-1] if source in dominators)
-            for other in others:
-                common = meet(common, other)
-            is_changing |= dominators.get(block) is not common
-            dominators[block] = common
-    del dominators[region.entry]
-    return dominators
+
+def _search_tree(region: Region) -> dict[Block, Block]:
+    """The block from which a depth-first search finds each other one, in the order found."""
+    unseen, parents = set(region.blocks[1:]), {}
+    edges = [(region.entry, block) for block in region.entry.successors[::-1]]
+    while edges:
+        parent, block = edges.pop()
+        if block in unseen:
+            unseen.remove(block)
+            parents[block] = parent
+            edges += [(block, following) for following in block.successors[::-1]]
+    return parents
+
+
+class _Forest:
+    """Finds the least block by `key` on the way up to a root, and shortens that way as it goes."""
+
+    def __init__(self, key: Callable[[Block], int]) -> None:
+        self._key = key
+        self._above: dict[Block, Block] = {}
+        #: Of the blocks from this one up to, and without, the one in `_above`.
+        self._least: dict[Block, Block] = {}
+
+    def link(self, block: Block, parent: Block) -> None:
+        self._above[block], self._least[block] = parent, block
+
+    def least_above(self, block: Block) -> Block:
+        way = [block]
+        while self._above.get(way[-1]) in self._above:
+            way.append(self._above[way[-1]])
+        for upper, lower in itertools.pairwise(reversed(way)):
+            self._least[lower] = min(self._least[lower], self._least[upper], key=self._key)
+            self._above[lower] = self._above[upper]
+        return self._least.get(block, block)
 
 
 def schedule(start: Block, among: set[Block], depth_limit: int) -> Schedule:

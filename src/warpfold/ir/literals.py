@@ -11,9 +11,11 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from warpfold.ir.types import ScalarType, TensorType, VectorType, bf16, f16, f32, i1
+from warpfold.ir.types import ScalarType, TensorType, VectorType, bf16, f16, f32, f64, i1
 
 BARE_NAME = r"[A-Za-z_][A-Za-z0-9_$.]*"
+
+_FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ UNIT = Spelled("unit")
 
 def float_bits(number: float, element: ScalarType) -> int:
     """The bit pattern of a number in a float type. A bf16 must be exactly representable."""
+    if math.isnan(number) and element != f64:
+        return _nan_bits(float_bits(number, f64), f64, element)
     if element == bf16:
         return float_bits(number, f32) >> 16
     return int.from_bytes(struct.pack(_struct_code(element), number), "little")
@@ -80,7 +84,19 @@ def float_bits(number: float, element: ScalarType) -> int:
 def float_from_bits(bits: int, element: ScalarType) -> float:
     if element == bf16:
         return float_from_bits(bits << 16, f32)
-    return float(struct.unpack(_struct_code(element), bits.to_bytes(element.bytes, "little"))[0])
+    number = float(struct.unpack(_struct_code(element), bits.to_bytes(element.bytes, "little"))[0])
+    if math.isnan(number) and element != f64:
+        return float_from_bits(_nan_bits(bits, element, f64), f64)
+    return number
+
+
+def _nan_bits(bits: int, source: ScalarType, target: ScalarType) -> int:
+    """A NaN in another type, with the sign and payload that `struct` would lose."""
+    before, after = _FRACTION_BITS[source], _FRACTION_BITS[target]
+    payload = bits % (1 << before) << after >> before
+    sign = bits >> source.bits - 1 << target.bits - 1
+    exponent = (1 << target.bits - 1) - (1 << after)
+    return sign | exponent | (payload or 1 << after - 1)
 
 
 def number_from_bits(bits: int, element: ScalarType) -> float:

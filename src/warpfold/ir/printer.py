@@ -77,8 +77,8 @@ class Printer:
         syntax = operation.syntax(self)
         if syntax is None:
             return results + self._generic(operation)
-        name = operation.name.removeprefix("builtin.")
-        return f"{results}{name}{'' if syntax.startswith('(') else ' '}{syntax.lstrip()}".rstrip()
+        gap = "" if syntax.startswith("(") else " "
+        return f"{results}{operation.name}{gap}{syntax.lstrip()}".rstrip()
 
     def _generic(self, operation: Operation) -> str:
         attributes = _encoded(operation)

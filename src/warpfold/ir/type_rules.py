@@ -21,6 +21,7 @@ MATRIX_ROLES = ("AOp", "BOp", "COp")
 MATRIX_ELEMENTS = (types.f16, types.f32, types.f64, types.si8, types.ui8, types.i32)
 
 
+@functools.lru_cache(maxsize=1024)
 def value_problem(type_: Type) -> str | None:
     """Why no value can have this type, if none can."""
     if isinstance(type_, (TensorType, FunctionType)):

@@ -30,6 +30,13 @@ class ScalarType:
     def __str__(self) -> str:
         return self.name
 
+    # The generated ones build tuples, and types are compared and hashed for every op.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ScalarType) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def element(self) -> ScalarType:
         return self

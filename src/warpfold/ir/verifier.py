@@ -29,7 +29,8 @@ def _verify_operation(
             operation.require(not is_outside, f"uses {name} from outside its region")
             operation.require(False, f"uses {name}, whose definition does not dominate it")
     _verify_declared_parts(operation)
-    for field, region in zip(operation.region_fields, operation.regions, strict=True):
+    for field in operation.bodies:
+        region = field.read(operation)
         field.check(operation, region)
         if operation.is_isolated:
             _verify_region(operation, region, set(), visible)
@@ -39,15 +40,18 @@ def _verify_operation(
 
 
 def _verify_declared_parts(operation: Operation) -> None:
-    for field in (*operation.operand_fields, *operation.result_fields):
-        field.check(operation, field.values(operation))
-    for attribute in operation.attribute_fields.values():
-        attribute.check(operation)
+    for operand in operation.operand_fields:
+        operand.check(operation, operand.values(operation))
+    for result in operation.result_fields:
+        result.check(operation, result.values(operation))
+    for key, attribute in operation.attribute_fields.items():
+        if attribute.is_required or key in operation.attributes:
+            attribute.check(operation)
     _verify_types(operation, operation.results)
     if operation.results and not operation.result_fields:
         operation.require(False, "has no results")
-    if len(operation.regions) != len(operation.region_fields):
-        operation.require(False, f"takes {len(operation.region_fields)} regions")
+    if len(operation.regions) != len(operation.bodies):
+        operation.require(False, f"takes {len(operation.bodies)} regions")
     if len(operation.successors) not in operation.successor_counts:
         operation.require(False, "has the wrong number of successors")
 
@@ -55,7 +59,7 @@ def _verify_declared_parts(operation: Operation) -> None:
 def _verify_place(operation: Operation, block: Block, parent: Operation) -> None:
     if operation.is_terminator:
         operation.require(operation is block.operations[-1], "must be the last op of its block")
-    if operation.parent_name not in (None, parent.name):
+    if operation.parent_name and operation.parent_name != parent.name:
         operation.require(False, f"must be directly inside a {operation.parent_name}")
     if "sym_name" in operation.attributes and "sym_name" in operation.attribute_fields:
         operation.require(parent.is_symbol_table, "is a symbol, so it must be directly in a module")
@@ -97,7 +101,7 @@ def _verify_region(
         block, is_entering = pending.pop()
         if is_entering:
             verify_block(block)
-            pending += [(block, False), *((inner, True) for inner in dominated[block])]
+            pending += [(block, False), *((inner, True) for inner in dominated[block][::-1])]
         else:
             visible.difference_update(_defined_in(block))
 

@@ -171,3 +171,12 @@ func.func @broken(%c: !C) {
   %0 = gpu.subgroup_mma_elementwise extf %c : (!C) -> !C8
   return
 }
+
+// -----
+
+!A = !gpu.mma_matrix<16x16xf16, "AOp">
+func.func @broken(%n: index, %m: memref<256xvector<f16>>) {
+  // error: needs a memref of f16, or of 1-D vectors of it
+  %0 = gpu.subgroup_mma_load_matrix %m[%n] {leadDimension = 16 : index} : memref<256xvector<f16>> -> !A
+  return
+}

@@ -359,7 +359,7 @@ func.func private @twice()
 
 func.func @broken() {
   // error: is a symbol, so it must be directly in a module
-  func.func private @inner()
+  builtin.module @inner {}
   return
 }
 

@@ -56,7 +56,9 @@ class MatrixAccessOp(AccessOp):
 
     def verify_matrix(self, matrix: MatrixType) -> None:
         memref, element = self.memref_type, stored_element(matrix)
-        holds = memref.element == element and len(memref.item.shape) <= 1
+        holds = memref.element == element and (
+            memref.item == element or len(memref.item.shape) == 1
+        )
         self.require(holds, f"needs a memref of {element}, or of 1-D vectors of it")
         self.require(memref.strided.strides[-1:] in ((), (1,)), "needs a last stride of 1")
         is_reachable = memref.is_shared or memref.space in (None, "1", "#gpu.address_space<global>")

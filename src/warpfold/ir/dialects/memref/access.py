@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from warpfold.ir.attributes import Boolean, Integer, Keyword
+from warpfold.ir.attributes import Alignment, Boolean, Integer, Keyword
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.func import ExitOp, require_exits
 from warpfold.ir.fields import Body, Operand, Operands, Result
@@ -56,6 +56,7 @@ class _ReadOp(AccessOp):
 class LoadOp(_ReadOp):
     name = "memref.load"
     form = "$base[$indices] attr-dict : type($base)"
+    alignment, nontemporal = Alignment(), Boolean(default=False)
 
     def __init__(self, base: Value, *indices: Value, loc: Location | None = None) -> None:
         super().__init__((base, indices), loc=loc)
@@ -65,6 +66,7 @@ class StoreOp(AccessOp):
     name = "memref.store"
     form = "$value, $base[$indices] attr-dict : type($base)"
     value, base, indices = Operand(), Operand(MemRefType), Operands(index)
+    alignment, nontemporal = Alignment(), Boolean(default=False)
 
     def __init__(
         self, value: Value, base: Value, *indices: Value, loc: Location | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from warpfold.ir.attributes import AngledKeyword, Text
+from warpfold.ir.attributes import Alignment, AngledKeyword, Boolean, Text
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.fields import NUMBER, Operand, Operands, OptionalOperand, Result
@@ -16,15 +16,17 @@ PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( 
 class VectorAccessOp(AccessOp):
     """Addresses a block that starts at the indices and spans the last dimensions."""
 
+    alignment, nontemporal = Alignment(), Boolean(default=False)
+
     def verify_block(self, block: Value) -> None:
         type_ = self.memref_type
+        is_dense = type_.strided.strides[-1:] in ((), (1,)) or block.shape in ((), (1,))
+        self.require(is_dense, "needs a memref whose last stride is 1")
         if isinstance(type_.item, VectorType):
             self.require(block.type == type_.item, "needs a vector of the memref's element type")
             return
         self.require(block.element == type_.item, "needs a vector of the element type")
         self.require(len(block.shape) <= len(type_.shape), "has more dimensions than its memref")
-        is_dense = type_.strided.strides[-1:] in ((), (1,)) or block.shape in ((), (1,))
-        self.require(is_dense, "needs a memref whose last stride is 1")
 
 
 class LoadOp(VectorAccessOp):
@@ -65,7 +67,7 @@ class PrintOp(Operation):
     text = Text[str | None](key="stringLiteral", default=None)
     punctuation = AngledKeyword[str](PUNCTUATION, "#vector.punctuation<{}>", default="newline")
 
-    def __init__(self, source: Value, *, loc: Location | None = None) -> None:
+    def __init__(self, source: Value | None, *, loc: Location | None = None) -> None:
         super().__init__([source], loc=loc)
 
     def verify(self) -> None:
