@@ -9,12 +9,41 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/fuse.md", "docs/reductions.md"])
-def test_examples_run(page):
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/fuse.md", "docs/reductions.md", "docs/kernels.md", "docs/ir.md"]
+)
+def test_examples_run(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
-    exec("\n".join(blocks), {"__name__": "example"})
+    script = tmp_path / "example.py"
+    script.write_text("\n".join(blocks), encoding="utf-8")
+    runpy.run_path(str(script))
+
+
+KERNEL_EXAMPLES = {
+    "matrix_row_sums": "equal to NumPy: True\n",
+    "softmax": "within 1e-6 of float64: True\n",
+    "vector_reduction": "equal to NumPy: True\ntotal: 134209536\n",
+    "workgroup_sum": (
+        "by kind:   [ 32896  98432 163968 205204]\n"
+        "by region: [ 32896  98432 163968 205204]\n"
+        "total:     500500\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", KERNEL_EXAMPLES)
+def test_kernel_example(name, capsys):
+    runpy.run_path(str(ROOT / f"examples/kernels/{name}.py"), run_name="__main__")
+    assert capsys.readouterr().out == KERNEL_EXAMPLES[name]
+
+
+def test_the_racy_example_gets_the_report_that_the_docs_show(capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    runpy.run_path("examples/kernels/race.py", run_name="__main__")
+    page = (ROOT / "docs/simulator.md").read_text(encoding="utf-8")
+    assert f"```text\n{capsys.readouterr().out}```" in page
 
 
 def test_demo_shows_time_and_error(capsys):

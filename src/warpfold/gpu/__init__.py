@@ -33,10 +33,13 @@ from warpfold.gpu.ids import (
 from warpfold.gpu.launch import kernel
 from warpfold.gpu.matrices import mma_compute, mma_constant, mma_elementwise, mma_load, mma_store
 from warpfold.gpu.memory import atomic, atomic_cas, private, shared
+from warpfold.gpu.modules import lower, run
+from warpfold.lower.errors import LoweringError
 from warpfold.sim.faults import SimulationError
 
 __all__ = [
     "CompileError",
+    "LoweringError",
     "SimulationError",
     "all_reduce",
     "atomic",
@@ -48,6 +51,7 @@ __all__ = [
     "grid_dim",
     "kernel",
     "lane_id",
+    "lower",
     "mma_compute",
     "mma_constant",
     "mma_elementwise",
@@ -55,6 +59,7 @@ __all__ = [
     "mma_store",
     "num_subgroups",
     "private",
+    "run",
     "shared",
     "shuffle",
     "subgroup_id",

@@ -23,7 +23,6 @@ from warpfold.ir.value import Value
 
 def barrier() -> None:
     """Wait for the whole workgroup, whose writes so far are then visible to all of it."""
-    current()
     build.emit(gpu.BarrierOp())
 
 
@@ -45,7 +44,6 @@ def shuffle(value: Any, mode: str, offset: Any, width: Any = None) -> tuple[Any,
     offset ("idx"). `width` is by default the lanes that the subgroup has. Where the flag is false,
     the value must not be used.
     """
-    current()
     lanes = _as_i32(offset), _as_i32(_lanes_present() if width is None else width)
     fields = [strong(field) for field in as_fields(value)]
     ops = [build.emit(gpu.ShuffleOp(mode, field.value, *lanes)) for field in fields]
@@ -58,7 +56,6 @@ def all_reduce(value: Any, op: Any = "add", *, uniform: bool = True) -> Any:
 
     With `uniform=False`, only some threads need take part. Only the simulator can do that.
     """
-    current()
     parts = combination(value, op)
     first, *others = parts.values
     operation: Operation
@@ -82,7 +79,6 @@ def subgroup_reduce(
     With a cluster, a lane combines with those that differ from it only in the bits
     `(cluster_size - 1) * cluster_stride`. `uniform` promises that all lanes are active.
     """
-    current()
     parts = combination(value, op)
     size = None if cluster_size is None else operator.index(cluster_size)
     options: dict[str, Any] = {
@@ -100,7 +96,6 @@ def subgroup_reduce(
 
 
 def _scan(scan: type[wf.ScanOp], value: Any, op: Any, *, exclusive: bool, uniform: bool) -> Any:
-    current()
     parts = combination(value, op)
     first = parts.first() if exclusive else ()
     operation = scan(parts.values, parts.kind, parts.body, first=first, uniform=uniform)

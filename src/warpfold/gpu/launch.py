@@ -95,8 +95,10 @@ class Kernel:
             raise TypeError(f"@gpu.kernel takes a Python function, not {function!r}")
         self._function, self._signature = function, inspect.signature(function)
         self._location = sources.require_definition(function).location
-        for name in filter(self._signature.parameters.__contains__, _LAUNCH_KEYWORDS):
-            raise CompileError(f"a launch takes '{name}', so a kernel cannot", self._location)
+        parameters = self._signature.parameters.values()
+        self._constants = {x.name for x in parameters if x.kind == x.KEYWORD_ONLY}
+        for name in self._constants.intersection(_LAUNCH_KEYWORDS):
+            raise CompileError(f"the keyword '{name}' belongs to the launch", self._location)
         functools.update_wrapper(self, function)
 
     def __call__(
@@ -139,11 +141,9 @@ class Kernel:
         function = gpu.FuncOp(name, [], known_block_size=block, loc=self._location)
         inputs, compilation = _Inputs(function), Compilation(function, block, warp_size, call)
         for key, given in bound.arguments.items():
-            is_constant = self._signature.parameters[key].kind == inspect.Parameter.KEYWORD_ONLY
-            bound.arguments[key] = inputs.stand_in(key, given, is_constant=is_constant)
+            bound.arguments[key] = inputs.stand_in(key, given, is_constant=key in self._constants)
         with compiling(compilation), build.at_end_of(function.body), build.located(self._location):
-            if call(self._function, *bound.args, **bound.kwargs) is not None:
-                raise CompileError("a kernel returns nothing: store to an array", self._location)
+            call(self._function, *bound.args, **bound.kwargs)
             build.emit(gpu.ReturnOp())
         module, kernels = builtin.ModuleOp(is_gpu_container=True), gpu.ModuleOp("kernels")
         kernels.body.entry.operations.append(function)

@@ -38,8 +38,6 @@ class Array:
     memory: Memory
     leading: tuple[Any, ...] = ()
 
-    __array_ufunc__ = None
-
     def __repr__(self) -> str:
         return f"a {self.ndim}-D array of {self.dtype}"
 
@@ -108,7 +106,8 @@ class Array:
     def _refuse_whole(self, *args: Any, **keywords: Any) -> NoReturn:
         raise TypeError("a kernel works on an array's elements, as x[i], not on the whole array")
 
-    __iter__ = __bool__ = __array__ = __add__ = __sub__ = __mul__ = __truediv__ = _refuse_whole
+    __iter__ = __bool__ = __array__ = __array_ufunc__ = _refuse_whole
+    __add__ = __sub__ = __mul__ = __truediv__ = _refuse_whole
 
 
 def require_array(array: Any) -> Array:
@@ -126,9 +125,9 @@ def static_shape(shape: Any) -> tuple[int, ...]:
 
 def _local_array(shape: int | Sequence[int], dtype: Any, space: str) -> Array:
     extents, dtype = static_shape(shape), supported(np.dtype(dtype))
-    value = current().function.add_buffer(
-        MemRefType(extents, casts.stored_type(dtype), space=space)
-    )
+    function = current().function
+    value = function.add_buffer(MemRefType(extents, casts.stored_type(dtype), space=space))
+    function.verify_arguments(function.function_type.inputs)
     return Array(Memory(value, dtype, extents[-1] if len(extents) > 1 else None))
 
 

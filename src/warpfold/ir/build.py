@@ -60,13 +60,15 @@ def location() -> Location | None:
 
 
 def insertion_block() -> Block:
-    return _insertion_block.get()
+    if block := _insertion_block.get(None):
+        return block
+    raise RuntimeError("this works only inside a function marked @gpu.kernel, or under at_end_of")
 
 
 def emit(operation: Op) -> Op:
     """Add an op at the insertion point, and return it."""
     operation.location = operation.location or _location.get()
-    _insertion_block.get().operations.append(operation)
+    insertion_block().operations.append(operation)
     return operation
 
 

@@ -12,6 +12,7 @@ from warpfold.ir import limits
 from warpfold.ir.core import OPERATIONS, Block, Operation, Region
 from warpfold.ir.dialects import load_dialects
 from warpfold.ir.dialects.builtin import ModuleOp
+from warpfold.ir.dialects.vector import replace_retired_ops
 from warpfold.ir.form import form_of
 from warpfold.ir.literals import DenseArray, Literal, spell_string
 from warpfold.ir.location import Location, ParseError
@@ -24,6 +25,8 @@ _SUFFIX = r"(?:[0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)"
 _VALUE = re.compile(f"%{_SUFFIX}")
 _RESULT_NUMBER = re.compile(r"#([0-9]{1,9})")
 _LABEL = re.compile(rf"\^{_SUFFIX}")
+#: A number is a common mistake here, which is best named as one.
+_MEANT_AS_OPERAND = re.compile(r"%|-?[0-9]")
 #: Dialects whose ops may go without their prefix.
 _IMPLIED_DIALECTS = ("", "builtin.", "func.")
 #: Today's name and the older one for how many operands each declared operand has.
@@ -56,6 +59,7 @@ class Parser(TypeParser):
         #: Values that were used before their definition, as a later block may hold it.
         self._awaited: dict[tuple[str, int], tuple[Value, int]] = {}
         self._scopes = [_Scope()]
+        self._open_operations: list[Operation] = []
 
     def module(self) -> ModuleOp:
         module = ModuleOp(loc=self.location(0))
@@ -77,7 +81,10 @@ class Parser(TypeParser):
             self.expect("=")
         is_generic = self.sees('"')
         operation = self._blank_operation()
+        self._check_brace_before(operation, start)
+        self._open_operations.append(operation)
         self._generic(operation) if is_generic else operation.parse(self)
+        self._open_operations.pop()
         for key in _SEGMENT_KEYS:
             operation.attributes.pop(key, None)
         operation.modernise()
@@ -92,6 +99,13 @@ class Parser(TypeParser):
         if "sym_name" in operation.attribute_fields:
             self._require_values_defined()
         return operation
+
+    def _check_brace_before(self, operation: Operation, start: int) -> None:
+        """Without this, a function that lacks its brace is blamed on the names in the next one."""
+        name, around = operation.attribute_fields.get("sym_name"), self._open_operations
+        if name and name.is_required and around and not around[-1].is_symbol_table:
+            place = f"'{operation.name}' cannot be inside '{around[-1].name}'"
+            self.fail(f"{place}; is a '}}' missing before it?", start)
 
     def _result_name(self) -> tuple[Name, int]:
         name, count = self.name(), self.integer() if self.accept(":") else 1
@@ -173,8 +187,8 @@ class Parser(TypeParser):
 
     def operands(self) -> list[Value]:
         """Any number of operands. A comma that leads to something else is left."""
-        values = [self.operand()] if self.sees("%") else []
-        while values and self.sees_both(",", "%"):
+        values = [self.operand()] if self.sees_pattern(_MEANT_AS_OPERAND) else []
+        while values and self.sees_pattern(_MEANT_AS_OPERAND, after=","):
             self.expect(",")
             values.append(self.operand())
         return values
@@ -320,4 +334,14 @@ def parse(text: str, file: str = "<string>") -> ModuleOp:
     load_dialects()
     module = Parser(text.removeprefix("\ufeff"), file).module()
     verify(module)
+    replace_retired_ops(module)
     return module
+
+
+def parse_type(text: str) -> Any:
+    """The type that MLIR spells this way, such as "f32" or "vector<4x8xi32>"."""
+    parser = TypeParser(text, "<type>")
+    type_ = parser.type()
+    if not parser.is_done:
+        parser.fail_expecting("the end of the type")
+    return type_

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from warpfold.gpu.context import current
 from warpfold.gpu.frontend.builtins import Range
 from warpfold.gpu.frontend.expressions import OPERATORS, Expressions, store
 from warpfold.gpu.frontend.paths import Jump, condition
@@ -84,7 +85,10 @@ class Statements(Expressions):
             case ast.While() | ast.For():
                 raise TypeError("a loop's `else` is not supported in a kernel")
             case ast.Return(value):
-                self.paths.jump(Jump.RETURN, value and self.value(value))
+                result = value and self.value(value)
+                if result is not None and current().depth == 1:
+                    raise TypeError("a kernel returns nothing: store its results to an array")
+                self.paths.jump(Jump.RETURN, result)
             case ast.Break():
                 self.paths.jump(Jump.BREAK)
             case ast.Continue():
