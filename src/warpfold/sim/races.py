@@ -52,6 +52,10 @@ class _Trail:
         self.threads = np.zeros((2, cells), np.int32)
         self.times = np.zeros((2, cells), np.int64)
 
+    def at(self, cells: Array, batch: Batch) -> tuple[Array, Array]:
+        """The two threads at each of these cells, as places in the batch, and their times."""
+        return self.threads.take(cells, axis=1) - batch.first, self.times.take(cells, axis=1)
+
 
 class History:
     """The accesses to one buffer during one launch."""
@@ -136,7 +140,7 @@ class Detector:
         places: Array,
         excused: Array | None,
     ) -> Race | None:
-        others, times = trail.threads[:, cells] - self._batch.first, trail.times[:, cells]
+        others, times = trail.at(cells, self._batch)
         is_racing = ~self._happened_before(earlier, others, times, places)
         if (earlier, later) == ("write", "read"):
             # Several threads wrote the same value, and the reader may be one of them.
@@ -170,14 +174,14 @@ class Detector:
     def _record(
         self, trail: _Trail, access: Access, cells: Array, places: Array, times: Array
     ) -> None:
-        others = trail.threads[:, cells] - self._batch.first
-        is_superseded = self._happened_before(access, others, trail.times[:, cells], places)
+        others, their_times = trail.at(cells, self._batch)
+        is_superseded = self._happened_before(access, others, their_times, places)
         # Where a cell repeats, NumPy keeps the last that is assigned to it.
         lowest = np.flatnonzero(is_superseded[0] | (places < others[0]))[::-1]
         highest = np.flatnonzero(is_superseded[1] | (places > others[1]))
         for end, chosen in enumerate((lowest, highest)):
-            trail.threads[end, cells[chosen]] = places[chosen] + self._batch.first
-            trail.times[end, cells[chosen]] = times[chosen]
+            trail.threads[end][cells[chosen]] = places[chosen] + self._batch.first
+            trail.times[end][cells[chosen]] = times[chosen]
 
     def _synchronise(self, places: Array, times: Array, *, acquires: bool) -> None:
         batch, group = self._batch, self._batch.group[places]
