@@ -60,9 +60,10 @@ class Scanner:
     def fail(self, message: str, position: int | None = None) -> NoReturn:
         raise ParseError(message, self.location(position))
 
-    def fail_expecting(self, what: str) -> NoReturn:
+    def fail_expecting(self, what: str, position: int | None = None) -> NoReturn:
         found = _NEXT_TOKEN.match(self.text, self.position)
-        self.fail(f"expected {what}, found {ascii(found[0]) if found else 'the end of the file'}")
+        shown = ascii(found[0]) if found else "the end of the file"
+        self.fail(f"expected {what}, found {shown}", position)
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -92,10 +93,11 @@ class Scanner:
         word = _WORD.match(self.text, self.position)
         return not word or word[0] == text
 
-    def sees_both(self, first: str, second: str) -> bool:
-        """Whether these two pieces of punctuation come next."""
-        blank = _BLANK.match(self.text, self.position + len(first)) if self.sees(first) else None
-        return bool(blank and self.text.startswith(second, blank.end()))
+    def sees_pattern(self, pattern: re.Pattern[str], *, after: str = "") -> bool:
+        """Whether `pattern` comes next, or next after this punctuation."""
+        is_there = self.text.startswith(after, self.position)
+        blank = _BLANK.match(self.text, self.position + len(after)) if is_there else None
+        return bool(blank and pattern.match(self.text, blank.end()))
 
     def sees_word(self) -> bool:
         return bool(_WORD.match(self.text, self.position))
@@ -108,7 +110,9 @@ class Scanner:
     def expect(self, *texts: str) -> None:
         for text in texts:
             if not self.accept(text):
-                self.fail_expecting(f"'{text}'")
+                # What is missing at the end of a line is not the fault of the next one.
+                is_line_end = "\n" in self.text[self.previous_end : self.position]
+                self.fail_expecting(f"'{text}'", self.previous_end if is_line_end else None)
 
     def one_of(self, *texts: str) -> str:
         found = next(filter(self.accept, texts), None)

@@ -27,7 +27,7 @@ _SCALARS = {str(x): x for x in (types.index, types.f16, types.bf16, types.f32, t
 _INTEGER_TYPE = re.compile(r"([su]?i)0*([0-9]{1,9})")
 _EXTENT = re.compile(r"([0-9]+|\?)\s*x")
 _UNRANKED = re.compile(r"\*\s*x")
-_NUMBER = re.compile(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true\b|false\b")
+_NUMBER = re.compile(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)|true\b|false\b")
 _PREFIXED = re.compile(rf"[#!]{BARE_NAME}")
 _ALIAS = re.compile(r"[#!][A-Za-z_][A-Za-z0-9_$]*+(?![.<])")
 #: Values that nothing here looks into.
@@ -242,7 +242,9 @@ class TypeParser(Scanner):
         if text in ("true", "false") and element.bits == 1:
             return int(text == "true")
         is_bits = text.startswith("0x")
-        if text in ("true", "false") or (not is_bits and ("." in text) != element.is_float):
+        is_integer = "x" in text or text.removeprefix("-").isdigit()
+        suits = "." in text if element.is_float else is_integer
+        if not (suits or is_bits):
             wanted = "a float, such as 1.0," if element.is_float else "an integer"
             self.fail(f"expected {wanted} for {element}, found {text:.30}", start)
         if element.is_float and not is_bits:

@@ -305,3 +305,11 @@ module attributes {gpu.container_module} {
     return
   }
 }
+
+// -----
+
+func.func @broken(%m: memref<4xvector<2xf32>>, %v: vector<2xf32>) {
+  // error: operand 'value' must be a scalar, not vector<2xf32>
+  gpu.memset %m, %v : memref<4xvector<2xf32>>, vector<2xf32>
+  return
+}

@@ -240,3 +240,11 @@ func.func @broken(%n: index, %bytes: memref<64xi8>) {
   %0 = memref.view %bytes[%n][] : memref<64xi8> to memref<?xf32>
   return
 }
+
+// -----
+
+func.func @broken() {
+  // error: attribute 'alignment' must be a power of two, not 3
+  %0 = memref.alloc() {alignment = 3} : memref<4xf32>
+  return
+}

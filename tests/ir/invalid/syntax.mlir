@@ -319,3 +319,52 @@ func.func @broken() {
   gpu.barrier {note = array<i4: 1>}
   return
 }
+
+// -----
+
+func.func @broken(%f: f32) {
+  return
+
+// error: 'func.func' cannot be inside 'func.func'; is a '}' missing before it?
+func.func @next(%f: f32) {
+  return
+}
+
+// -----
+
+func.func @broken(%f: f32) {
+  // error: expected ':', found 'return'
+  %0 = arith.negf %f
+  return
+}
+
+// -----
+
+func.func @broken(%f: f32) {
+  // error: expected a value such as %x, found '1.0'
+  %0 = arith.addf %f, 1.0 : f32
+  return
+}
+
+// -----
+
+func.func @broken(%m: memref<4xf32>) {
+  // error: expected a value such as %x, found '0'
+  %0 = memref.load %m[0] : memref<4xf32>
+  return
+}
+
+// -----
+
+// error: expected a float, such as 1.0, for f32, found 1e5
+%0 = arith.constant 1e5 : f32
+
+// -----
+
+// error: expected an integer for i32, found 1e5
+%0 = arith.constant 1e5 : i32
+
+// -----
+
+// error: expected an integer for i32, found true
+%0 = arith.constant dense<true> : vector<2xi32>

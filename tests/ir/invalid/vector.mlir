@@ -289,3 +289,11 @@ func.func @broken(%v: vector<4xf32>, %mask2: vector<2xi1>) {
   %0 = vector.mask %mask2 { vector.reduction <add>, %v : vector<4xf32> into f32 } : vector<2xi1> -> f32
   return
 }
+
+// -----
+
+func.func @broken(%v: vector<4xf32>) {
+  // error: needs one slice of vector<4xf32> at that position, not vector<f32>
+  %0 = vector.extract %v[0] : vector<f32> from vector<4xf32>
+  return
+}

@@ -11,7 +11,7 @@ from warpfold.ir.dialects.memref.buffers import AllocationOp, require_alike
 from warpfold.ir.fields import Operand, Operands, OptionalResult, Result
 from warpfold.ir.location import Location
 from warpfold.ir.printer import words
-from warpfold.ir.types import MemRefType, UnrankedMemRefType, index, token
+from warpfold.ir.types import MemRefType, ScalarType, UnrankedMemRefType, index, token
 from warpfold.ir.value import Value
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class MemcpyOp(AsyncOp):
 class MemsetOp(AsyncOp):
     name = "gpu.memset"
     form = "custom(async) $target, $value : type($target), type($value) attr-dict"
-    dependencies, target, value = Operands(token), Operand(MemRefType), Operand()
+    dependencies, target, value = Operands(token), Operand(MemRefType), Operand(ScalarType)
 
     def __init__(self, target: Value, value: Value, *, loc: Location | None = None) -> None:
         super().__init__(((), target, value), loc=loc)

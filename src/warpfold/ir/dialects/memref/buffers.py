@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from warpfold.ir import limits
-from warpfold.ir.attributes import Attribute, Flag, OfClass, Symbol, SymbolName, Visibility
+from warpfold.ir.attributes import (
+    Alignment,
+    Attribute,
+    Flag,
+    OfClass,
+    Symbol,
+    SymbolName,
+    Visibility,
+)
 from warpfold.ir.core import Operation
 from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, Result
 from warpfold.ir.literals import UNIT, Literal, spell_string
@@ -51,6 +59,7 @@ class AllocationOp(Operation):
     form = "($sizes){[$symbols]} attr-dict : type($memref)"
     sizes, symbols = Operands(index), Operands(index)
     memref = Result(MemRefType)
+    alignment = Alignment()
 
     def __init__(self, type_: MemRefType, *sizes: Value, loc: Location | None = None) -> None:
         super().__init__((sizes, ()), [type_], loc=loc)
@@ -100,7 +109,7 @@ class GlobalOp(Operation):
     sym_name, sym_visibility = SymbolName[str](), Visibility()
     type = OfClass[MemRefType](MemRefType, "a memref type")
     initial_value = Attribute[Any](default=None)
-    constant = Flag()
+    constant, alignment = Flag(), Alignment()
 
     def __init__(self, sym_name: str, type_: MemRefType, *, loc: Location | None = None) -> None:
         """A private buffer that starts unwritten."""

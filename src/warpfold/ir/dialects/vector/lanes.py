@@ -89,7 +89,7 @@ class _PositionedOp(Operation):
         self.require(numbers.count(DYNAMIC) == len(self.dynamic_position), "lacks a position")
         is_inside = all(at == DYNAMIC or 0 <= at < n for at, n in zip(numbers, shape, strict=False))
         self.require(is_inside and len(numbers) <= len(shape), "position is out of range")
-        fits = (part.shape, part.element) == (shape[len(numbers) :], whole.element)
+        fits = part.type == shaped(shape[len(numbers) :], whole.element)
         self.require(fits, f"needs one slice of {whole.type} at that position, not {part.type}")
 
 
