@@ -29,8 +29,7 @@ def _verify_operation(
             operation.require(not is_outside, f"uses {name} from outside its region")
             operation.require(False, f"uses {name}, whose definition does not dominate it")
     _verify_declared_parts(operation)
-    for field in operation.bodies:
-        region = field.read(operation)
+    for field, region in zip(operation.bodies, operation.regions, strict=True):
         field.check(operation, region)
         if operation.is_isolated:
             _verify_region(operation, region, set(), visible)

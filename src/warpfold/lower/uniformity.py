@@ -135,7 +135,7 @@ class _Call:
             if not isinstance(end, cf.JumpOp):
                 exits.append(self._each(end.operands, here))
                 continue
-            if isinstance(end, cf.CondBranchOp) and (choice := self._of(end.condition)):
+            if len(end.successors) > 1 and (choice := self._of(end.operands[0])):
                 parted = order.parted_by(block)
                 self._widen(parted, [choice] * len(parted))
                 here = max(here, choice)
@@ -146,9 +146,9 @@ class _Call:
     def _operation(self, operation: Operation, control: Varies) -> None:
         analysis, results = self._analysis, operation.results
         analysis.control[operation] = max(analysis.control[operation], control)
-        if isinstance(operation, scf.IfOp):
+        if isinstance(operation, scf.IfOp | scf.IndexSwitchOp | scf.ExecuteRegionOp):
             for region in operation.regions:
-                for yielded in self._region(region, max(control, self._of(operation.condition))):
+                for yielded in self._region(region, max(control, self._of(*operation.operands))):
                     self._widen(results, yielded)
         elif isinstance(operation, scf.ForOp):
             inside = max(control, self._of(operation.lower, operation.upper, operation.step))

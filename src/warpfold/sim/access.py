@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from warpfold.ir import limits
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import MemRefType
 from warpfold.sim.faults import Kind
@@ -78,6 +79,10 @@ def whole(machine: Machine, type_: MemRefType, memref: Lanes) -> Addresses:
     """Every item of a memref."""
     sizes = Descriptor.of(memref.data).sizes
     largest = take(sizes, np.flatnonzero(machine.mask)).max(axis=0)
+    if math.prod(filter(None, largest.tolist())) > limits.ALLOCATION_BYTES:
+        machine.fault(
+            "other", f"a memref has more items than the limit of {limits.ALLOCATION_BYTES:,}"
+        )
     indices = block_indices([np.zeros(1, int)] * len(largest), tuple(largest))
     enabled = None
     for index, size in zip(indices, sizes.T, strict=True) if len(sizes) > 1 else ():

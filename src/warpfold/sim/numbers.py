@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from warpfold.ir.dialects.kinds import kinds_for
 from warpfold.ir.types import ScalarType
 from warpfold.sim import floats
-from warpfold.sim.lanes import Array, as_signed, as_unsigned, dtype_of, wrap
+from warpfold.sim.lanes import Array, as_signed, as_unsigned, bits_of, dtype_of, wrap
 
 Function = Callable[..., Any]
 
@@ -31,6 +32,12 @@ def _leading_zeros(x: Array, bits: int) -> Array:
     return bits - np.bitwise_count(x)
 
 
+def _integer_power(base: Array, power: Array) -> Array:
+    """A negative power is a division, which leaves nothing of any base but 1 and -1."""
+    result = np.power(base, np.where(power < 0, power & 1, power))
+    return np.where((power < 0) & (np.abs(base) != 1), 0, result)
+
+
 #: Ops on two's complement numbers, and ops on unsigned ones.
 _SIGNED: dict[str, Function] = {
     "addi": np.add,
@@ -48,6 +55,7 @@ _SIGNED: dict[str, Function] = {
     "minsi": np.minimum,
     "maxsi": np.maximum,
     "absi": np.abs,
+    "ipowi": _integer_power,
 }
 _UNSIGNED: dict[str, Function] = {
     "divui": np.floor_divide,
@@ -77,6 +85,11 @@ def _preferring_numbers(pick: Function) -> Function:
     return lambda a, b: np.where(a != a, b, np.where(b != b, a, pick(a, b)))
 
 
+def _round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
 #: Ops that are exact, or rounded once, in the operands' own dtype.
 _FLOAT: dict[str, Function] = {
     "addf": np.add,
@@ -90,6 +103,7 @@ _FLOAT: dict[str, Function] = {
     "maxnumf": _preferring_numbers(_maximum),
     "minnumf": _preferring_numbers(_minimum),
     "absf": np.abs,
+    "round": _round_half_away,
     "roundeven": np.rint,
     **{name: getattr(np, name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
 }
@@ -100,6 +114,9 @@ _ELEMENTARY: dict[str, Function] = {
     **{f"a{x}": getattr(np, f"arc{x}") for x in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "atan2": np.arctan2,
     "powf": np.power,
+    "fpowi": np.power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    **{name: np.vectorize(getattr(math, name), [np.float64]) for name in ("erf", "erfc")},
 }
 
 
@@ -121,6 +138,27 @@ def apply(name: str, element: ScalarType, *operands: Array) -> Array:
     else:
         result = wrap(_BIT_COUNTS[stem](as_unsigned(operands[0], element), element.bits), element)
     return result
+
+
+def classify(name: str, x: Array) -> Array:
+    """`math.isnan` or one of its kin."""
+    if name != "math.isnormal":
+        found: Array = getattr(np, name.removeprefix("math."))(x)
+        return found
+    exponent = bits_of(x) & bits_of(np.array(np.inf, x.dtype))
+    return np.asarray(np.isfinite(x) & (exponent != 0))
+
+
+def high_product(element: ScalarType, a: Array, b: Array, *, is_signed: bool) -> Array:
+    """The upper half of a product of twice the operands' width."""
+    x, y = (as_unsigned(operand, element).astype(np.uint64) for operand in (a, b))
+    (x_high, x_low), (y_high, y_low) = np.divmod(x, 1 << 32), np.divmod(y, 1 << 32)
+    middle = x_high * y_low + (x_low * y_low >> 32)
+    above_64 = x_high * y_high + (middle >> 32) + ((middle & 0xFFFFFFFF) + x_low * y_high >> 32)
+    high = above_64 << (64 - element.bits) | x * y >> element.bits
+    if is_signed:
+        high = high - y * (as_signed(a, element) < 0) - x * (as_signed(b, element) < 0)
+    return wrap(high, element)
 
 
 def combine(kind: str, element: ScalarType, earlier: Array, later: Array) -> Array:

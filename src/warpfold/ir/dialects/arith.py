@@ -26,7 +26,17 @@ if TYPE_CHECKING:
     from warpfold.ir.parser import Parser
     from warpfold.ir.printer import Printer
 
-__all__ = ["CastOp", "CmpFOp", "CmpIOp", "ConstantOp", "ElementwiseOp", "SelectOp"]
+__all__ = [
+    "AddUIExtendedOp",
+    "CastOp",
+    "CmpFOp",
+    "CmpIOp",
+    "ConstantOp",
+    "ElementwiseOp",
+    "MulSIExtendedOp",
+    "MulUIExtendedOp",
+    "SelectOp",
+]
 
 
 def fastmath_flags() -> Permissions:
@@ -115,7 +125,9 @@ class ElementwiseOp(_FlaggedOp):
         arity, on_floats = self.signatures[self.name]
         type_, element = self.res.type, self.res.element
         self.require(len(self.operands) == arity, f"takes {arity} operands")
-        self.require(all(x.type == type_ for x in self.operands), "needs operands of one type")
+        for operand in self.operands:
+            if operand.type != type_:
+                self.require(False, f"needs operands of one type: {type_}, not {operand.type}")
         suits = element.is_float == on_floats and element.is_signless
         self.require(suits, f"needs {'float' if on_floats else 'signless integer'} operands")
         self.verify_flags(on_floats=on_floats)
@@ -132,6 +144,42 @@ ElementwiseOp.define(
     "arith", "addf subf mulf divf remf minimumf maximumf minnumf maxnumf", arity=2, on_floats=True
 )
 ElementwiseOp.define("arith", "negf", arity=1, on_floats=True)
+
+
+class ExtendedOp(Operation):
+    """An integer op that also gives what does not fit in its first result."""
+
+    form = "$lhs, $rhs attr-dict : type($lhs)"
+    lhs, rhs = Operand(*NUMBER), Operand()
+    low, high = Result(), Result()
+
+    def __init__(self, lhs: Value, rhs: Value, *, loc: Location | None = None) -> None:
+        super().__init__((lhs, rhs), loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.lhs.type] * 2
+
+    def verify(self) -> None:
+        element = self.lhs.element
+        suits = element.is_signless and not element.is_float and self.lhs.type == self.rhs.type
+        self.require(suits, "needs signless integer operands of one type")
+        self.require_inferred_types()
+
+
+class AddUIExtendedOp(ExtendedOp):
+    name = "arith.addui_extended"
+    form = "$lhs, $rhs attr-dict : type($low), type($high)"
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.lhs.type, with_element(self.lhs.type, i1)]
+
+
+class MulSIExtendedOp(ExtendedOp):
+    name = "arith.mulsi_extended"
+
+
+class MulUIExtendedOp(ExtendedOp):
+    name = "arith.mului_extended"
 
 
 class CompareOp(_FlaggedOp):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from warpfold.ir.attributes import Flag
+from warpfold.ir.attributes import Flag, Integers
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.func import ExitOp, require_exits
 from warpfold.ir.fields import Body, Operand, Operands, Results
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from warpfold.ir.parser import Name, Parser
     from warpfold.ir.printer import Printer
 
-__all__ = ["ConditionOp", "ForOp", "IfOp", "WhileOp", "YieldOp"]
+__all__ = ["ConditionOp", "ExecuteRegionOp", "ForOp", "IfOp", "IndexSwitchOp", "WhileOp", "YieldOp"]
 
 
 class YieldOp(ExitOp):
@@ -50,6 +50,14 @@ def _parse_bindings(parser: Parser) -> tuple[list[Name], list[Value]]:
 def _require_arguments(owner: Operation, region: Region, types: Sequence[Type]) -> None:
     matches = types_of(region.arguments) == list(types)
     owner.require(matches, f"needs block arguments of types ({type_list(types)})")
+
+
+def _verify_alternatives(owner: Operation) -> None:
+    """Each region that is there takes nothing, and gives the op's results."""
+    for region in owner.regions:
+        if region.blocks:
+            _require_arguments(owner, region, ())
+            require_exits(region, types_of(owner.results))
 
 
 class ForOp(Operation):
@@ -134,10 +142,7 @@ class IfOp(Operation):
         self.require(
             bool(self.else_body.blocks) or not self.results, "needs an else for its results"
         )
-        for region in self.regions:
-            if region.blocks:
-                _require_arguments(self, region, ())
-                require_exits(region, types_of(self.results))
+        _verify_alternatives(self)
 
     def syntax(self, printer: Printer) -> str:
         return words(
@@ -194,3 +199,75 @@ class WhileOp(Operation):
         parser.expect("do")
         self.regions[1] = parser.region()
         parser.dictionary_of(self, keyword="attributes")
+
+
+class IndexSwitchOp(Operation):
+    """Runs the region of the case that equals `selector`. The default's region comes first."""
+
+    name = "scf.index_switch"
+    selector = Operand(index)
+    res = Results()
+    default = Body(YieldOp)
+    cases = Integers[tuple[int, ...]]()
+
+    def __init__(
+        self,
+        selector: Value,
+        result_types: Sequence[Type],
+        default: Block,
+        cases: Mapping[int, Block],
+        *,
+        loc: Location | None = None,
+    ) -> None:
+        super().__init__([selector], result_types, loc=loc)
+        self.regions = [Region(block) for block in (default, *cases.values())]
+        self.cases = tuple(cases)
+
+    @property
+    def bodies(self) -> list[Body]:
+        return self.region_fields * (1 + len(self.cases))
+
+    def verify(self) -> None:
+        self.require(len(set(self.cases)) == len(self.cases), "repeats a case")
+        _verify_alternatives(self)
+
+    def syntax(self, printer: Printer) -> str:
+        results = f"-> {type_list(types_of(self.results))}" if self.results else ""
+        lines = [words(printer.name(self.selector), printer.dictionary(self, "cases"), results)]
+        for case, region in zip(self.cases, self.regions[1:], strict=True):
+            lines.append(f"case {case} {printer.region(region)}")
+        return "\n".join([*lines, f"default {printer.region(self.default)}"])
+
+    def parse(self, parser: Parser) -> None:
+        self.selector = parser.operand_of(index)
+        parser.dictionary_of(self)
+        self.set_results(parser.separated(parser.type) if parser.accept("->") else [])
+        cases = []
+        while parser.one_of("case", "default") == "case":
+            cases.append(parser.integer())
+            self.regions.append(parser.region())
+        self.cases, self.default = tuple(cases), parser.region((), YieldOp)
+
+
+class ExecuteRegionOp(Operation):
+    """Runs its region once, which lets branches into an op that takes only one block."""
+
+    name = "scf.execute_region"
+    form = "custom(results) $no_inline $body attr-dict"
+    res = Results()
+    body = Body(YieldOp, branches=True)
+    no_inline = Flag()
+
+    def __init__(
+        self, result_types: Sequence[Type], body: Region, *, loc: Location | None = None
+    ) -> None:
+        super().__init__((), result_types, [body], loc=loc)
+
+    def verify(self) -> None:
+        _verify_alternatives(self)
+
+    def spell_results(self, printer: Printer) -> str:
+        return _spell_results(self)
+
+    def parse_results(self, parser: Parser) -> None:
+        self.set_results(parser.result_types() if parser.accept("->") else [])

@@ -9,6 +9,7 @@ from warpfold.sim.rules import (  # noqa: F401
     matrices,
     memrefs,
     printing,
+    vector_memory,
     vectors,
     views,
 )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpfold.ir.dialects import arith
+from warpfold.ir.dialects import arith, math
 from warpfold.sim import numbers
-from warpfold.sim.lanes import Array, Lanes, choose, from_literal, with_taints
+from warpfold.sim.lanes import Array, Lanes, as_signed, choose, from_literal, with_taints
 from warpfold.sim.machine import Machine, computing, rule
 
 #: The operand that decides an op's result whatever the other is.
@@ -50,3 +50,39 @@ def _select(
 ) -> Lanes:
     chosen = choose(condition.data, *choices)
     return with_taints(chosen.data, [chosen, condition], is_elementwise=True)
+
+
+@computing(arith.AddUIExtendedOp, is_elementwise=True)
+def _add_with_carry(operation: arith.ExtendedOp, lhs: Array, rhs: Array) -> tuple[Array, Array]:
+    total = numbers.apply("arith.addi", operation.lhs.element, lhs, rhs)
+    return total, numbers.compare("ult", operation.lhs.element, total, lhs)
+
+
+@computing(arith.MulSIExtendedOp, arith.MulUIExtendedOp, is_elementwise=True)
+def _wide_product(operation: arith.ExtendedOp, lhs: Array, rhs: Array) -> tuple[Array, Array]:
+    element, is_signed = operation.lhs.element, isinstance(operation, arith.MulSIExtendedOp)
+    high = numbers.high_product(element, lhs, rhs, is_signed=is_signed)
+    return numbers.apply("arith.muli", element, lhs, rhs), high
+
+
+@computing(math.ClassifyOp, is_elementwise=True)
+def _classify(operation: math.ClassifyOp, value: Array) -> Array:
+    return numbers.classify(operation.name, value)
+
+
+@computing(math.SinCosOp, is_elementwise=True)
+def _sincos(operation: math.SinCosOp, value: Array) -> tuple[Array, ...]:
+    return tuple(numbers.apply(x, operation.value.element, value) for x in ("math.sin", "math.cos"))
+
+
+@computing(math.FPowIOp, is_elementwise=True)
+def _fpowi(operation: math.FPowIOp, value: Array, power: Array) -> Array:
+    power = as_signed(power, operation.power.element)
+    return numbers.apply(operation.name, operation.value.element, value, power)
+
+
+@computing(math.ClampFOp, is_elementwise=True)
+def _clamp(operation: math.ClampFOp, value: Array, low: Array, high: Array) -> Array:
+    element = operation.value.element
+    capped = numbers.apply("arith.minimumf", element, value, high)
+    return numbers.apply("arith.maximumf", element, capped, low)

@@ -10,7 +10,7 @@ from warpfold.ir.dialects import cf, func, scf
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import numbers
 from warpfold.sim.branches import StallWatch
-from warpfold.sim.lanes import Array, Lanes, choose_each
+from warpfold.sim.lanes import Array, Lanes, as_signed, choose_each
 from warpfold.sim.machine import Machine, rule
 
 #: What a function that is only declared does, by its name: (machine, call, *arguments) -> results.
@@ -31,6 +31,30 @@ def _if(machine: Machine, operation: scf.IfOp, condition: Lanes) -> list[Lanes]:
         if region.blocks and (active := machine.narrowed(machine.mask, taken)) is not None:
             outcomes.append(machine.run(region, (), active))
     return choose_each(holds, *outcomes) if len(outcomes) == 2 else next(iter(outcomes), [])
+
+
+def _case_numbers(selector: Array, cases: Sequence[int]) -> Array:
+    """Which case each thread takes, from 1. The default is 0."""
+    taken = np.zeros(len(selector), int)
+    for number, case in enumerate(cases, 1):
+        taken[selector == case] = number
+    return taken
+
+
+@rule(scf.IndexSwitchOp)
+def _index_switch(machine: Machine, operation: scf.IndexSwitchOp, selector: Lanes) -> list[Lanes]:
+    taken = _case_numbers(machine.sound(selector), operation.cases)
+    results: list[Lanes] = []
+    for number, region in enumerate(operation.regions):
+        if (active := machine.narrowed(machine.mask, taken == number)) is not None:
+            yielded = machine.run(region, (), active)
+            results = choose_each(active, yielded, results) if results else yielded
+    return results
+
+
+@rule(scf.ExecuteRegionOp)
+def _execute_region(machine: Machine, operation: scf.ExecuteRegionOp) -> list[Lanes]:
+    return machine.run(operation.body, (), machine.mask)
 
 
 @rule(scf.ForOp)
@@ -77,6 +101,12 @@ def _conditional_branch(
     machine: Machine, operation: cf.CondBranchOp, condition: Lanes, *arguments: Lanes
 ) -> Lanes:
     return Lanes(np.where(machine.sound(condition), 0, 1))
+
+
+@rule(cf.SwitchOp)
+def _switch(machine: Machine, operation: cf.SwitchOp, flag: Lanes, *arguments: Lanes) -> Lanes:
+    selector = as_signed(machine.sound(flag), operation.flag.element)
+    return Lanes(_case_numbers(selector, operation.cases))
 
 
 @rule(cf.AssertOp)

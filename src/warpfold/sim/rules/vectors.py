@@ -1,20 +1,29 @@
-"""`vector`."""
+"""The `vector` ops that work on values."""
 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from warpfold.ir.dialects import kinds, vector
-from warpfold.ir.dialects.vector.memory import VectorAccessOp
 from warpfold.ir.dialects.vector.reductions import CombiningOp
 from warpfold.ir.literals import Literal
 from warpfold.ir.types import ScalarType
 from warpfold.ir.value import Value
-from warpfold.sim import access, numbers
-from warpfold.sim.lanes import Array, Lanes, as_unsigned, choose, dtype_of, from_literal, wrap
+from warpfold.sim import numbers
+from warpfold.sim.lanes import (
+    Array,
+    Lanes,
+    aligned,
+    as_unsigned,
+    choose,
+    dtype_of,
+    from_literal,
+    wrap,
+)
 from warpfold.sim.machine import Machine, computing, moved, rule
 
 
@@ -87,6 +96,87 @@ def _insert(machine: Machine, operation: vector.InsertOp, *operands: Lanes) -> L
     return moved(insert, *operands[:2])
 
 
+def _window(
+    operation: vector.ExtractStridedSliceOp | vector.InsertStridedSliceOp,
+) -> tuple[slice, ...]:
+    pairs = zip(operation.offsets, operation.sizes, strict=True)
+    return slice(None), *(slice(first, first + size) for first, size in pairs)
+
+
+@rule(vector.ExtractStridedSliceOp)
+def _extract_slice(
+    machine: Machine, operation: vector.ExtractStridedSliceOp, source: Lanes
+) -> Lanes:
+    return moved(lambda x: x[_window(operation)], source)
+
+
+@rule(vector.InsertStridedSliceOp)
+def _insert_slice(
+    machine: Machine, operation: vector.InsertStridedSliceOp, *operands: Lanes
+) -> Lanes:
+    def insert(part: Array, whole: Array) -> Array:
+        result = _spread([whole, part])[0].copy()
+        result[_window(operation)] = part.reshape(-1, *operation.sizes)
+        return result
+
+    return moved(insert, *operands)
+
+
+@rule(vector.ToElementsOp)
+def _to_elements(machine: Machine, operation: vector.ToElementsOp, source: Lanes) -> list[Lanes]:
+    positions = np.ndindex(operation.source.shape)
+    return [moved(operator.itemgetter((slice(None), *at)), source) for at in positions]
+
+
+@rule(vector.InterleaveOp)
+def _interleave(machine: Machine, operation: vector.InterleaveOp, *sources: Lanes) -> Lanes:
+    shape = operation.res.shape
+    return moved(lambda *parts: np.stack(_spread(parts), axis=-1).reshape(-1, *shape), *sources)
+
+
+def _corner(sizes: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    indices = np.indices((1, *(shape or (1,))), sparse=True)[1:]
+    below = (index < aligned(size, index) for index, size in zip(indices, sizes, strict=True))
+    corner: Array = functools.reduce(np.logical_and, below)
+    return corner.reshape(-1, *shape)
+
+
+@computing(vector.ConstantMaskOp)
+def _constant_mask(operation: vector.ConstantMaskOp) -> Array:
+    return _corner([np.array([size]) for size in operation.sizes], operation.res.shape)
+
+
+@computing(vector.CreateMaskOp)
+def _create_mask(operation: vector.CreateMaskOp, *sizes: Array) -> Array:
+    return _corner(sizes, operation.res.shape)
+
+
+@computing(vector.StepOp)
+def _step(operation: vector.StepOp) -> Array:
+    return np.arange(*operation.res.shape, dtype=np.int64)[None]
+
+
+@computing(vector.FMAOp, is_elementwise=True)
+def _fma(operation: vector.FMAOp, *operands: Array) -> Array:
+    return numbers.apply("math.fma", operation.lhs.element, *operands)
+
+
+@computing(vector.OuterProductOp)
+def _outer_product(
+    operation: vector.OuterProductOp, lhs: Array, rhs: Array, acc: Array | None = None
+) -> Array:
+    element, rhs = operation.lhs.element, rhs[:, None]
+    if acc is not None and operation.kind == "add" and element.is_float:
+        return numbers.apply("math.fma", element, aligned(lhs, rhs), rhs, acc)
+    product = numbers.combine("mul", element, aligned(lhs, rhs), rhs)
+    return product if acc is None else numbers.combine(operation.kind, element, product, acc)
+
+
+@rule(vector.SignCastOp)
+def _sign_cast(machine: Machine, operation: vector.SignCastOp, source: Lanes) -> Lanes:
+    return source
+
+
 @computing(vector.BitCastOp)
 def _bitcast(operation: vector.BitCastOp, source: Array) -> Array:
     """The first element holds the lowest bits."""
@@ -98,23 +188,6 @@ def _bitcast(operation: vector.BitCastOp, source: Array) -> Array:
     bits = (words >> np.arange(before.bits, dtype=np.uint64) & 1).reshape(-1, after.bits)
     joined = (bits << np.arange(after.bits, dtype=np.uint64)).sum(axis=1).reshape(shape)
     return wrap(joined, ScalarType("bits", after.bits)).view(dtype_of(after))
-
-
-def _block(machine: Machine, operation: VectorAccessOp, shape: tuple[int, ...]) -> access.Addresses:
-    type_ = operation.memref_type
-    base, *indices = machine.get([operation.base, *operation.indices])
-    block = access.block_indices([*map(machine.sound, indices)], () if type_.item.shape else shape)
-    return access.locate(machine, type_, base, block)
-
-
-@rule(vector.LoadOp)
-def _load(machine: Machine, operation: vector.LoadOp, *_: Lanes) -> Lanes:
-    return access.read(machine, _block(machine, operation, operation.res.shape))
-
-
-@rule(vector.StoreOp)
-def _store(machine: Machine, operation: vector.StoreOp, value: Lanes, *_: Lanes) -> None:
-    access.write(machine, _block(machine, operation, operation.value.shape), value)
 
 
 def _identity(operation: CombiningOp) -> Array:

@@ -1,4 +1,4 @@
-"""The `memref` ops that describe a buffer, or look at it anew, and touch none of its items."""
+"""The ops that describe a buffer, or look at it anew, and touch none of its items."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import memref
+from warpfold.ir.dialects import memref, vector
 from warpfold.ir.types import MemRefType
 from warpfold.ir.value import Value
 from warpfold.sim.lanes import Array, Lanes
@@ -48,14 +48,28 @@ def _cast(machine: Machine, operation: Operation, source: Lanes) -> Lanes:
     return source
 
 
+def _contiguous(
+    machine: Machine, result: Value, buffer: Array, start: Array, dynamic: Sequence[Lanes] = ()
+) -> Lanes:
+    type_ = result.type_as(MemRefType)
+    sizes = extents(machine, type_, dynamic)
+    strides = contiguous_strides(sizes, type_.item_bytes)
+    return Lanes(Descriptor(buffer, start, sizes, strides, start).packed())
+
+
 @rule(memref.ViewOp)
 def _view(
     machine: Machine, operation: memref.ViewOp, source: Lanes, shift: Lanes, *dynamic: Lanes
 ) -> Lanes:
-    type_, old = operation.res.type_as(MemRefType), _described(machine, source)
-    sizes, start = extents(machine, type_, dynamic), old.offset + machine.sound(shift)
-    strides = contiguous_strides(sizes, type_.item_bytes)
-    return Lanes(Descriptor(old.buffer, start, sizes, strides, start).packed())
+    old = _described(machine, source)
+    start = old.offset + machine.sound(shift)
+    return _contiguous(machine, operation.res, old.buffer, start, dynamic)
+
+
+@rule(vector.TypeCastOp)
+def _type_cast(machine: Machine, operation: vector.TypeCastOp, source: Lanes) -> Lanes:
+    old = _described(machine, source)
+    return _contiguous(machine, operation.res, old.buffer, old.offset)
 
 
 @rule(memref.ExtractStridedMetadataOp)

@@ -1,5 +1,6 @@
 """The `vector` dialect."""
 
+from warpfold.ir.dialects.vector.casts import SignCastOp, TypeCastOp
 from warpfold.ir.dialects.vector.lanes import (
     BitCastOp,
     BroadcastOp,
@@ -10,7 +11,17 @@ from warpfold.ir.dialects.vector.lanes import (
     ShuffleOp,
     TransposeOp,
 )
+from warpfold.ir.dialects.vector.masked import (
+    CompressStoreOp,
+    ExpandLoadOp,
+    GatherOp,
+    MaskedLoadOp,
+    MaskedStoreOp,
+    ScatterOp,
+)
+from warpfold.ir.dialects.vector.masks import ConstantMaskOp, CreateMaskOp, StepOp
 from warpfold.ir.dialects.vector.memory import LoadOp, PrintOp, StoreOp
+from warpfold.ir.dialects.vector.products import FMAOp, OuterProductOp
 from warpfold.ir.dialects.vector.reductions import (
     MaskOp,
     MultiReductionOp,
@@ -18,22 +29,50 @@ from warpfold.ir.dialects.vector.reductions import (
     ScanOp,
     YieldOp,
 )
+from warpfold.ir.dialects.vector.retired import replace_retired_ops
+from warpfold.ir.dialects.vector.slices import (
+    ExtractStridedSliceOp,
+    InsertStridedSliceOp,
+    InterleaveOp,
+    ToElementsOp,
+)
+from warpfold.ir.dialects.vector.transfers import TransferReadOp, TransferWriteOp
 
 __all__ = [
     "BitCastOp",
     "BroadcastOp",
+    "CompressStoreOp",
+    "ConstantMaskOp",
+    "CreateMaskOp",
+    "ExpandLoadOp",
     "ExtractOp",
+    "ExtractStridedSliceOp",
+    "FMAOp",
     "FromElementsOp",
+    "GatherOp",
     "InsertOp",
+    "InsertStridedSliceOp",
+    "InterleaveOp",
     "LoadOp",
     "MaskOp",
+    "MaskedLoadOp",
+    "MaskedStoreOp",
     "MultiReductionOp",
+    "OuterProductOp",
     "PrintOp",
     "ReductionOp",
     "ScanOp",
+    "ScatterOp",
     "ShapeCastOp",
     "ShuffleOp",
+    "SignCastOp",
+    "StepOp",
     "StoreOp",
+    "ToElementsOp",
+    "TransferReadOp",
+    "TransferWriteOp",
     "TransposeOp",
+    "TypeCastOp",
     "YieldOp",
+    "replace_retired_ops",
 ]
