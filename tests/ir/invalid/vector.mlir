@@ -297,3 +297,11 @@ func.func @broken(%v: vector<4xf32>) {
   %0 = vector.extract %v[0] : vector<f32> from vector<4xf32>
   return
 }
+
+// -----
+
+func.func @broken(%m: memref<2xvector<2x4xf32>>, %n: index, %tile: vector<2x4xf32>) {
+  // error: has more dimensions than its memref
+  vector.store %tile, %m[%n] : memref<2xvector<2x4xf32>>, vector<2x4xf32>
+  return
+}

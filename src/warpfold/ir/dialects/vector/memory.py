@@ -22,11 +22,11 @@ class VectorAccessOp(AccessOp):
         type_ = self.memref_type
         is_dense = type_.strided.strides[-1:] in ((), (1,)) or block.shape in ((), (1,))
         self.require(is_dense, "needs a memref whose last stride is 1")
+        self.require(len(block.shape) <= len(type_.shape), "has more dimensions than its memref")
         if isinstance(type_.item, VectorType):
             self.require(block.type == type_.item, "needs a vector of the memref's element type")
             return
         self.require(block.element == type_.item, "needs a vector of the element type")
-        self.require(len(block.shape) <= len(type_.shape), "has more dimensions than its memref")
 
 
 class LoadOp(VectorAccessOp):
