@@ -11,7 +11,7 @@ import numpy as np
 from warpfold.ir.dialects import kinds, vector
 from warpfold.ir.dialects.vector.reductions import CombiningOp
 from warpfold.ir.literals import Literal
-from warpfold.ir.types import ScalarType
+from warpfold.ir.types import integer
 from warpfold.ir.value import Value
 from warpfold.sim import numbers
 from warpfold.sim.lanes import (
@@ -187,7 +187,7 @@ def _bitcast(operation: vector.BitCastOp, source: Array) -> Array:
     words = as_unsigned(source, before).astype(np.uint64).reshape(-1, 1)
     bits = (words >> np.arange(before.bits, dtype=np.uint64) & 1).reshape(-1, after.bits)
     joined = (bits << np.arange(after.bits, dtype=np.uint64)).sum(axis=1).reshape(shape)
-    return wrap(joined, ScalarType("bits", after.bits)).view(dtype_of(after))
+    return wrap(joined, integer(after.bits)).view(dtype_of(after))
 
 
 def _identity(operation: CombiningOp) -> Array:

@@ -1,0 +1,53 @@
+"""What a program prints on our simulator, and under MLIR's own runner."""
+
+import io
+import subprocess
+
+from mlir_tools import mlir_opt
+
+from warpfold.ir.parser import parse
+from warpfold.sim.run import call
+
+LIBRARIES = [f"/usr/lib/llvm-22/lib/libmlir_{x}runner_utils.so.22.1" for x in ("c_", "")]
+PASSES = (
+    "transform-interpreter,test-transform-dialect-erase-schedule,"
+    "func.func(lower-vector-mask,lower-vector-multi-reduction),convert-vector-to-scf,"
+    "expand-strided-metadata,lower-affine,arith-expand,convert-scf-to-cf,"
+    "convert-vector-to-llvm,convert-math-to-llvm,convert-math-to-libm,convert-to-llvm,"
+    "reconcile-unrealized-casts"
+)
+# No pass lowers vector.scan.
+SCHEDULE = """
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
+    %functions = transform.structured.match ops{["func.func"]} in %root
+        : (!transform.any_op) -> !transform.any_op
+    transform.apply_patterns to %functions {
+      transform.apply_patterns.vector.lower_scan
+    } : !transform.any_op
+    transform.yield
+  }
+}
+"""
+
+
+def main(body):
+    return f"func.func @main() {{\n{body}\nreturn\n}}\n"
+
+
+def simulated(text):
+    output = io.StringIO()
+    call(parse(text), output=output)
+    return output.getvalue()
+
+
+def compiled(text):
+    lowered = mlir_opt(text + SCHEDULE, f"--pass-pipeline=builtin.module({PASSES})")
+    command = [
+        "mlir-runner-22",
+        "--entry-point-result=void",
+        f"--shared-libs={','.join(LIBRARIES)}",
+    ]
+    done = subprocess.run(command, input=lowered.encode(), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[:3000]
+    return done.stdout.decode(errors="surrogateescape")
