@@ -1,0 +1,60 @@
+"""What a driver supplies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.graph.dtypes import Array
+from warpfold.ir.core import Operation
+from warpfold.plan.traits import Traits
+
+Triple = tuple[int, int, int]
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, or cannot do what was asked. The message names a remedy."""
+
+    __module__ = "warpfold"
+
+
+class View(NamedTuple):
+    """A memref argument: part of a device's memory. Its numbers count elements."""
+
+    #: From `allocate` or `upload`.
+    memory: Any
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Device(ABC):
+    """Work is done in the order that it is asked for. Only `download` has to wait for it."""
+
+    name: str
+    #: For people: the hardware or the stand-in.
+    description: str
+    traits: Traits
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any:
+        """Memory of this many bytes, which may be 0, aligned to at least 16."""
+
+    @abstractmethod
+    def upload(self, data: Array) -> Any:
+        """New memory that holds a copy of these contiguous bytes."""
+
+    @abstractmethod
+    def download(self, memory: Any, into: Array) -> None:
+        """Fill these contiguous bytes from the start of the memory."""
+
+    @abstractmethod
+    def compile(self, module: Operation, *, index_bits: int) -> Any:
+        """Compile a module that has one kernel, with a `known_block_size`. It may be rewritten."""
+
+    @abstractmethod
+    def launch(self, kernel: Any, grid: Triple, arguments: Sequence[View | np.generic]) -> None:
+        """Start a compiled kernel, with a value for each argument of its `gpu.func`."""

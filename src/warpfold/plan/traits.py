@@ -1,0 +1,21 @@
+"""What planning needs to know of a GPU."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Traits(NamedTuple):
+    """The defaults suit any GPU, for source that is written with none at hand."""
+
+    warp_size: int = 32
+    #: Multiprocessors, or compute units.
+    processors: int = 128
+    max_block: int = 256
+    shared_bytes: int = 16 << 10
+    #: Of one buffer that a kernel is given.
+    max_buffer_bytes: int = 1 << 62
+    #: Workgroups in one launch, along x.
+    max_groups: int = (1 << 31) - 1
+    #: Without it, float64 is emulated: fit for merging states, and too slow for each element.
+    has_float64: bool = True
