@@ -1,0 +1,132 @@
+"""Arrays that already lie on a GPU, and belong to PyTorch or CuPy.
+
+Neither library is imported here: whoever holds one of its arrays has done that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from warpfold.graph.dtypes import DType, Shape
+
+# DLPack's codes for memory on an NVIDIA GPU: kDLCUDA and kDLCUDAManaged.
+_DLPACK_CUDA = (2, 13)
+
+
+class Home(NamedTuple):
+    library: Literal["torch", "cupy"]
+    ordinal: int
+
+    def __str__(self) -> str:
+        return f"{'PyTorch' if self.library == 'torch' else 'CuPy'} on cuda:{self.ordinal}"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Resident:
+    """A CUDA array, described as NumPy would."""
+
+    #: The tensor or array itself, which keeps the memory alive.
+    original: Any
+    home: Home
+    #: Of the element whose indices are all 0.
+    address: int
+    dtype: DType
+    shape: Shape
+    #: In bytes.
+    strides: Shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    @property
+    def is_writable(self) -> bool:
+        """Neither library has a flag for it. As in NumPy, a broadcast view is not."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return 0 in self.shape or all(stride or extent == 1 for extent, stride in axes)
+
+
+@functools.cache
+def _numpy_dtype(torch_dtype: Any) -> DType:
+    name = str(torch_dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    if name in np.sctypeDict and np.dtype(name).kind in "biuf":
+        return np.dtype(name)
+    raise TypeError(
+        f"dtype {torch_dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
+        "float32 and float64. Convert the tensor with .to()."
+    )
+
+
+def _from_torch(torch: Any, tensor: Any) -> Resident:
+    if torch.version.hip:
+        raise TypeError(
+            "this tensor is on an AMD GPU, and warpfold reads in place only on NVIDIA's. Pass "
+            "tensor.cpu() with device='wgpu' or device='opencl'."
+        )
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            "this tensor requires grad, and warpfold would drop its gradient. Pass "
+            "tensor.detach(), or make the call under torch.no_grad()."
+        )
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError("this tensor is sparse or nested. Pass a dense one, as from .to_dense().")
+    if tensor.is_neg():
+        raise TypeError("this tensor's negation is still pending. Pass tensor.resolve_neg().")
+    dtype, address = _numpy_dtype(tensor.dtype), 0
+    with contextlib.suppress(RuntimeError):
+        address = tensor.data_ptr()
+    if not address and tensor.numel():
+        raise TypeError(
+            "this tensor has no memory of its own, as under torch.vmap, torch.compile or a "
+            "DTensor. Call warpfold outside the transform, or on the local tensor."
+        )
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    home = Home("torch", tensor.get_device())
+    return Resident(tensor, home, address, dtype, tuple(tensor.shape), strides)
+
+
+def _is_on_cuda(value: Any) -> bool:
+    # Producers refuse to describe some arrays, each with an error of its own.
+    with contextlib.suppress(Exception):
+        if hasattr(type(value), "__dlpack_device__"):
+            return value.__dlpack_device__()[0] in _DLPACK_CUDA
+        return hasattr(value, "__cuda_array_interface__")
+    return False
+
+
+def as_resident(value: Any) -> Resident | None:
+    """None unless the value is a CUDA array. One that cannot be used in place is a TypeError."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return _from_torch(torch, value) if value.is_cuda else None
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        home = Home("cupy", value.device.id)
+        return Resident(value, home, value.data.ptr, value.dtype, value.shape, value.strides)
+    if isinstance(value, np.ndarray | np.generic | int | float) or not _is_on_cuda(value):
+        return None
+    # The protocols say when reading may start. They name no allocator, and no stream that would
+    # keep the producer from reusing the memory while our kernel still reads it.
+    kind = type(value)
+    view = "from_dlpack(x)" if hasattr(kind, "__dlpack__") else "asarray(x)"
+    raise TypeError(
+        f"this {kind.__module__}.{kind.__qualname__} is on a GPU, where warpfold reads only "
+        f"PyTorch and CuPy arrays. Pass cupy.{view} or torch.{view}, which make no copy."
+    )
