@@ -167,3 +167,10 @@ def test_a_terminal_gets_escapes_until_ctrl_c():
         assert (process.wait(), process.stderr.read()) == (130, b"")
     os.close(screen)
     assert shown.startswith(b"\\x1b[2J\tx\r\n")
+
+
+@on_linux
+def test_standard_streams_may_be_closed():
+    shell = ["sh", "-c", '"$@" <&- >&-', "sh"]
+    result = subprocess.run([*shell, *COMMAND, "emit", "-"], stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (0, b"")

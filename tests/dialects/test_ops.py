@@ -89,6 +89,17 @@ def test_result(body, type_, printed):
     assert not re.search("vector.splat|element ", str(parse(text)))
 
 
+def test_select_between_ranks():
+    body = """%point = memref.alloc() : memref<i32>
+        %a = memref.cast %m : memref<3x4xi32> to memref<*xi32>
+        %b = memref.cast %point : memref<i32> to memref<*xi32>
+        %yes = arith.constant true
+        %chosen = arith.select %yes, %a, %b : memref<*xi32>
+        %rank = memref.rank %chosen : memref<*xi32>
+        vector.print %rank : index"""
+    assert simulated(main(PRELUDE + body)) == "2\n"
+
+
 def test_a_layout_counts_from_the_start_of_its_view():
     view = "memref<2xi32, strided<[1], offset: 1>>"
     body = f"""%bytes = memref.alloc() : memref<24xi8>

@@ -7,6 +7,7 @@ import typer
 from warpfold import __version__
 from warpfold.cli import mlir
 from warpfold.cli.stats import stats
+from warpfold.cli.streams import replace_closed_streams
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(stats)
@@ -29,3 +30,4 @@ def main(
     ] = False,
 ) -> None:
     """Fused, accurate reductions over arrays, and a simulator for GPU kernels in MLIR."""
+    replace_closed_streams()

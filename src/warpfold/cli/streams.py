@@ -1,6 +1,7 @@
 """What all the commands share: how they write, complain and give up."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import NoReturn
@@ -10,6 +11,13 @@ import typer
 from warpfold.cli.text import printable
 
 FAILURE, BAD_USAGE = 1, 2
+
+
+def replace_closed_streams() -> None:
+    """Python sets a standard stream to None if the process was started without it."""
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def complain(message: str) -> None:

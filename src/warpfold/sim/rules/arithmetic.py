@@ -48,7 +48,14 @@ def _cast(operation: arith.CastOp, source: Array) -> Array:
 def _select(
     machine: Machine, operation: arith.SelectOp, condition: Lanes, *choices: Lanes
 ) -> Lanes:
-    chosen = choose(condition.data, *choices)
+    if condition.data.size == 1:
+        chosen = choices[0 if condition.data.item() else 1]
+    else:
+        if choices[0].data.shape[1:] != choices[1].data.shape[1:]:
+            machine.fault(
+                "other", "threads that choose between memrefs of two ranks are not supported"
+            )
+        chosen = choose(condition.data, *choices)
     return with_taints(chosen.data, [chosen, condition], is_elementwise=True)
 
 
