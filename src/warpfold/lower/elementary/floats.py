@@ -34,11 +34,11 @@ class Layout:
         return constants.split(constant, *[self.precision] * count)
 
 
-_LAYOUTS = {f32: Layout(f32, 23), f64: Layout(f64, 52)}
+LAYOUTS = {f32: Layout(f32, 23), f64: Layout(f64, 52)}
 
 
 def layout_of(x: Value) -> Layout:
-    return _LAYOUTS[x.element]
+    return LAYOUTS[x.element]
 
 
 def to_bits(x: Value) -> Value:
@@ -120,7 +120,7 @@ def normalised_bits(size: Value) -> Value:
 
 def split_near_one(bits: Value) -> tuple[Value, Value]:
     """Floats m and k for the positive number m 2^k with these bits: sqrt(1/2) <= m < sqrt(2)."""
-    layout = _LAYOUTS[f32 if bits.element.bits == 32 else f64]
+    layout = LAYOUTS[f32 if bits.element.bits == 32 else f64]
     lowest = layout.bits(math.sqrt(0.5))
     if layout.element == f32:
         distance = bits - lowest

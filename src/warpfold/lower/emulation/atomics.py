@@ -1,0 +1,67 @@
+"""Atomics in terms of simpler ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import memref, scf
+from warpfold.ir.dialects.memref.access import ATOMIC_KINDS
+from warpfold.ir.types import ScalarType, integer
+from warpfold.ir.value import Value
+
+ATOMICS = (memref.AtomicRMWOp, memref.GenericAtomicRMWOp)
+
+
+def update(base: Value, subscript: Value, change: Callable[[Value], Value]) -> Value:
+    """Replace an item by what `change` makes of it, in one step. Gives the old item."""
+    operation = memref.GenericAtomicRMWOp(base, subscript)
+    with build.at_end_of(operation.body):
+        build.emit(memref.AtomicYieldOp([change(operation.body.arguments[0])]))
+    return build.emit(operation).result
+
+
+def changed_by(operation: Operation, old: Value) -> Value:
+    """What an atomic makes of an item. A generic one gives up its body for this."""
+    if isinstance(operation, memref.AtomicRMWOp):
+        name = ATOMIC_KINDS[operation.kind]
+        return build.apply(name, old, operation.value) if name else operation.value
+    body = operation.regions[0]
+    for inner in body.walk():
+        inner.operands = [old if x is body.arguments[0] else x for x in inner.operands]
+    *steps, end = body.entry.operations
+    build.insertion_block().operations += steps
+    return end.operands[0]
+
+
+def generalise(operation: Operation, *, on: Collection[ScalarType]) -> Value | None:
+    """An `atomic_rmw` on one of these types, as the generic op."""
+    if not isinstance(operation, memref.AtomicRMWOp) or operation.res.type not in on:
+        return None
+    return update(operation.base, operation.indices[0], lambda old: changed_by(operation, old))
+
+
+def hoist_calls(operation: Operation) -> Value | None:
+    """An atomic may hold no call. Make its result beforehand, and swap that in if it is still due."""
+    if not isinstance(operation, memref.GenericAtomicRMWOp):
+        return None
+    if not any(x.name == "func.call" for x in operation.walk()):
+        return None
+    element = operation.res.element
+    bits = integer(element.bits)
+    # The first try takes the item to be zero. If it is not, that reads it.
+    loop = scf.WhileOp([build.constant(0, element)])
+    (expected,) = loop.before.arguments
+
+    def is_expected(item: Value) -> Value:
+        return build.compare("eq", build.bitcast(item, bits), build.bitcast(expected, bits))
+
+    with build.at_end_of(loop.before):
+        new = changed_by(operation, expected)
+        subscript = operation.indices[0]
+        seen = update(operation.base, subscript, lambda x: build.select(is_expected(x), new, x))
+        build.emit(scf.ConditionOp(~is_expected(seen), [seen]))
+    with build.at_end_of(loop.after):
+        build.emit(scf.YieldOp(loop.after.arguments))
+    return build.emit(loop).result

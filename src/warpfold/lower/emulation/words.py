@@ -1,0 +1,85 @@
+"""Small steps on unsigned integers. None shifts by a word's width or more."""
+
+from __future__ import annotations
+
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import arith
+from warpfold.ir.literals import signed_value
+from warpfold.ir.types import ScalarType, i32, index
+from warpfold.ir.value import Value
+
+
+def stem(operation: Operation) -> str:
+    """An op's name without its dialect."""
+    return operation.name.partition(".")[2]
+
+
+def known(x: Value) -> int | None:
+    """The number in an integer constant."""
+    is_constant = isinstance(x.owner, arith.ConstantOp)
+    return int(x.owner.attributes["value"].value) if is_constant else None  # type: ignore[union-attr]
+
+
+def pattern(bits: int, element: ScalarType) -> Value:
+    """A constant with these low bits."""
+    return build.constant(signed_value(bits % (1 << element.bits), element), element)
+
+
+def resize(x: Value, element: ScalarType, *, is_signed: bool = False) -> Value:
+    if x.element == element:
+        return x
+    if x.element.bits > element.bits:
+        return build.cast("trunci", x, element)
+    return build.cast("extsi" if is_signed else "extui", x, element)
+
+
+def shift_right(x: Value, count: Value | int) -> Value:
+    return build.apply("arith.shrui", x, count)
+
+
+def is_zero(x: Value) -> Value:
+    return build.compare("eq", x, 0)
+
+
+def is_nonzero(x: Value) -> Value:
+    return build.compare("ne", x, 0)
+
+
+def smaller(x: Value, y: Value | int) -> Value:
+    return build.apply("arith.minsi", x, y)
+
+
+def larger(x: Value, y: Value | int) -> Value:
+    return build.apply("arith.maxsi", x, y)
+
+
+def leading_zeros(x: Value) -> Value:
+    """As an i32."""
+    return resize(build.apply("math.ctlz", x), i32)
+
+
+def sticky(x: Value, is_inexact: Value) -> Value:
+    """x with its last bit set if something was lost below it, which is all that rounding needs."""
+    return x | resize(is_inexact, x.element)
+
+
+def shift_right_sticky(x: Value, count: Value) -> Value:
+    """`count` is any i32 that is not negative."""
+    count = resize(smaller(count, x.element.bits - 1), x.element)
+    kept = shift_right(x, count)
+    return sticky(kept, build.compare("ne", kept << count, x))
+
+
+def position_of(subscript: Value) -> Value:
+    """The integer that the index of a memory access was cast from."""
+    owner = subscript.owner
+    return (
+        owner.source
+        if isinstance(owner, arith.CastOp)
+        else build.cast("index_cast", subscript, i32)
+    )
+
+
+def as_subscript(position: Value) -> Value:
+    return build.cast("index_cast", position, index)

@@ -1,0 +1,209 @@
+"""Every arithmetic op of core form, on hard and on random operands, as kernels to compare."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+from exact import edge_values, quietly
+
+from warpfold.ir import build, verify
+from warpfold.ir.dialects import arith, builtin, gpu, memref
+from warpfold.ir.types import MemRefType, bf16, f16, f32, f64, i1, i8, i16, i32, i64, index, integer
+from warpfold.lower.emulation.routines import kernel_of
+from warpfold.sim import run
+from warpfold.sim.lanes import dtype_of
+
+FLOATS, INTEGERS = (f16, bf16, f32, f64), (i8, i16, i32, i64)
+BLOCK = 64
+_FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
+
+
+def core_kernel(types, body, block=BLOCK):
+    """A module in core form. `body` takes the kernel, the thread's number and the arguments."""
+    module = builtin.ModuleOp(is_gpu_container=True)
+    with build.at_end_of(module.body), build.at_end_of(build.emit(gpu.ModuleOp("kernels")).body):
+        kernel = build.emit(gpu.FuncOp("compute", types, known_block_size=(block, 1, 1)))
+    with build.at_end_of(kernel.body):
+        thread = build.cast("index_cast", build.emit(gpu.GridIdOp("gpu.global_id", "x")).res, i32)
+        body(kernel, thread, *kernel.body.arguments)
+        build.emit(gpu.ReturnOp())
+    verify(module)
+    return module
+
+
+def buffer_of(element):
+    return MemRefType((None,), element)
+
+
+def at(position):
+    return build.cast("index_cast", position, index)
+
+
+def load(base, position):
+    return build.emit(memref.LoadOp(base, at(position))).result
+
+
+def store(value, base, position):
+    build.emit(memref.StoreOp(value, base, at(position)))
+
+
+def simulate(module, threads, arguments, warp_size=32):
+    """Copies of the arguments after a launch. Each is passed as its bytes, whatever its type is."""
+    verify(module)
+    kernel = kernel_of(module)
+    copies, passed = [np.array(x) for x in arguments], []
+    for copy, type_ in zip(copies, kernel.function_type.inputs, strict=True):
+        dtype = dtype_of(type_.element)
+        if copy.ndim or type_.shape:
+            passed.append(copy.reshape(-1).view(dtype))
+        else:
+            passed.append(
+                copy.view(f"u{copy.itemsize}").astype(f"u{dtype.itemsize}").view(dtype)[()]
+            )
+    block = kernel.known_block_size
+    run.launch(module, kernel, (threads // block[0], 1, 1), block, passed, warp_size=warp_size)
+    return copies
+
+
+def _apply(name, arity):
+    return lambda *operands: build.apply(name, *operands[:arity])
+
+
+def _in_range(name, target, x, *_):
+    """A float that an integer cannot hold gives anything, so it is left out."""
+    high = 2.0 ** min(target.bits - (name == "fptosi"), 15 if x.element == f16 else 64)
+    fits = (x < high) & (x >= -high if name == "fptosi" else x > -1)
+    return build.cast(name, build.select(fits, x, 0), target)
+
+
+def _division(name, a, b, _):
+    return build.apply(name, a, build.select(build.compare("eq", b, 0), 1, b))
+
+
+def _shift(name, count, a, b, _):
+    return build.apply(name, a, {"any": b, "some": b & a.element.bits - 1}.get(count, count))
+
+
+def _cast(name, target, x, *_):
+    return build.cast(name, x, target)
+
+
+def _compare(predicate, a, b, _):
+    return build.compare(predicate, a, b)
+
+
+def operations(element):
+    """By name, functions of three values of this type."""
+    found = {"select": lambda a, b, c: build.select(a < b, c, a)}
+    if element.is_float:
+        names = "addf subf mulf divf negf absf sqrt fma copysign floor ceil trunc roundeven "
+        names += "minimumf maximumf minnumf maxnumf"
+        predicates = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
+        for name, target in itertools.product(("fptosi", "fptoui"), INTEGERS):
+            found[f"{name} {target}"] = partial(_in_range, name, target)
+        casts = [("extf" if x.bits > element.bits else "truncf", x) for x in FLOATS]
+        casts = [(name, x) for name, x in casts if x.bits != element.bits]
+    else:
+        names = "addi subi muli andi ori xori minsi maxsi minui maxui absi ctlz cttz ctpop"
+        predicates = "eq ne slt sle sgt sge ult ule ugt uge"
+        for name in ("divsi", "divui", "remsi", "remui"):
+            found[name] = partial(_division, f"arith.{name}")
+        counts = ("any", "some", 0, 1, element.bits // 2, element.bits - 1, element.bits)
+        for name, count in itertools.product(("shli", "shrsi", "shrui"), counts):
+            found[f"{name} {count}"] = partial(_shift, f"arith.{name}", count)
+        casts = [*itertools.product(("sitofp", "uitofp"), FLOATS)]
+        casts += [("trunci", x) for x in (i1, *INTEGERS) if x.bits < element.bits]
+        casts += [
+            (name, x) for name in ("extsi", "extui") for x in INTEGERS if x.bits > element.bits
+        ]
+        casts += [("bitcast", x) for x in FLOATS if x.bits == element.bits]
+        for name in ("extsi", "extui"):
+            found[f"{name} of i1"] = lambda a, b, _, name=name: build.cast(name, a < b, element)
+    for name, (arity, _) in arith.ElementwiseOp.signatures.items():
+        if name.partition(".")[2] in names.split():
+            found[name.partition(".")[2]] = _apply(name, arity)
+    found |= {f"cmp {x}": partial(_compare, x) for x in predicates.split()}
+    return found | {f"{name} {x}": partial(_cast, name, x) for name, x in casts}
+
+
+def _random_bits(rng, bits, count):
+    """Dense, sparse or in long runs, which is where carries and ties are."""
+    a, b, c, d = rng.integers(0, 1 << bits, (4, count), np.uint64)
+    ones = np.uint64((1 << bits) - 1)
+    low, high = rng.integers(0, bits, (2, count), np.uint64)
+    kinds = [a, a & b & c & d, a | b | c | d, a >> low, a >> low << low, ones >> low ^ ones >> high]
+    return np.choose(rng.integers(0, len(kinds), count), kinds)
+
+
+def operands(element, count, seed=0):
+    """Three arrays: all pairs of edge values, and about `count` random triples."""
+    rng, dtype = np.random.default_rng(seed), dtype_of(element)
+    unsigned = f"u{dtype.itemsize}"
+    edges = edge_values(dtype)
+    first, second = (x.ravel() for x in np.meshgrid(edges, edges))
+    count += -(count + first.size) % BLOCK
+    if element.is_float:
+        places = _FRACTION_BITS[element]
+        fields = 1 << element.bits - 1 - places
+        # Anywhere, near 1 or near the ends of the range; and mostly near the other operands.
+        centre = rng.choice([0, fields // 2, fields // 2 + places, fields], count)
+        centre = np.where(rng.random(count) < 0.3, rng.integers(0, fields, count), centre)
+        columns = []
+        for _ in range(3):
+            spread = rng.choice([1, 3, places + 4, fields], count)
+            field = (centre + rng.integers(-spread, spread + 1)).clip(0, fields - 1)
+            head = (field + fields * rng.integers(0, 2, count)).astype(np.uint64)
+            columns.append(head << np.uint64(places) | _random_bits(rng, places, count))
+    else:
+        columns = [_random_bits(rng, element.bits, count) for _ in range(3)]
+    a, b, c = (x.astype(unsigned).view(dtype) for x in columns)
+    if element.is_float:  # An addend that cancels most of the product.
+        c[::3] = quietly(lambda: -(a * b))[::3]
+    third = rng.choice(edges, first.size)
+    return [np.concatenate(x) for x in ((first, a), (second, b), (third, c))]
+
+
+class Table:
+    """A kernel that applies each of some functions to each thread's operands."""
+
+    def __init__(self, element, functions, columns):
+        self.element, self.functions, self.columns = element, functions, columns
+        self.threads = len(columns[0])
+        self.types = {}
+
+    def module(self):
+        def body(kernel, thread, inputs, outputs):
+            values = [load(inputs, thread + n * self.threads) for n in range(len(self.columns))]
+            for row, (name, function) in enumerate(self.functions.items()):
+                result = function(*values)
+                type_ = self.types[name] = result.element
+                bits = build.bitcast(result, integer(type_.bits))
+                wide = bits if type_.bits == 64 else build.cast("extui", bits, i64)
+                store(wide, outputs, thread + row * self.threads)
+
+        return core_kernel([buffer_of(self.element), buffer_of(i64)], body)
+
+    def arguments(self):
+        return [np.concatenate(self.columns), np.zeros(len(self.functions) * self.threads, "i8")]
+
+    def results(self, outputs):
+        """By name, from the kernel's second argument."""
+        rows = zip(self.types.items(), outputs.reshape(-1, self.threads), strict=True)
+        return {name: row.astype(f"u{x.bytes}").view(dtype_of(x)) for (name, x), row in rows}
+
+    def simulated(self, module=None):
+        return self.results(simulate(module or self.module(), self.threads, self.arguments())[1])
+
+    def differences(self, results, where=lambda name, expected: True):
+        """A line for each function whose bits are not the simulator's. Any NaN will do for one."""
+        lines = []
+        for name, expected in self.simulated().items():
+            got, unsigned = results[name], f"u{expected.itemsize}"
+            both_nan = quietly(lambda x, y: (x != x) & (y != y), got, expected)
+            wrong = (got.view(unsigned) != expected.view(unsigned)) & ~both_nan
+            if (wrong := np.flatnonzero(wrong & where(name, expected))).size:
+                given = [x[wrong[0]] for x in self.columns]
+                lines.append(
+                    f"{name}{given} is {got[wrong[0]]!r}, not {expected[wrong[0]]!r} ({wrong.size})"
+                )
+        return lines
