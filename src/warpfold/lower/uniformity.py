@@ -7,7 +7,7 @@ point get one value. A function is followed anew for each distinct way of callin
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 
 from warpfold.ir.core import Block, Operation, Region
@@ -39,8 +39,8 @@ _IDS = {
 }
 
 
-def mark_uniform(module: Operation) -> None:
-    """Set `uniform` on each collective for which it can be proved."""
+def control_of(module: Operation) -> Mapping[Operation, Varies]:
+    """How the way to each op varies."""
     analysis = _Analysis(Sites(module))
     for owner, site in analysis.sites.bodies.items():
         try:
@@ -52,10 +52,16 @@ def mark_uniform(module: Operation) -> None:
         except RecursionError:
             message = f"'{owner.name}' nests its loops or calls too deeply to lower; flatten some"
             raise LoweringError(message, owner.location) from None
+    return analysis.control
+
+
+def mark_uniform(module: Operation) -> None:
+    """Set `uniform` on each collective for which it can be proved."""
+    control = control_of(module)
     for operation in module.walk():
         if isinstance(operation, CollectiveOp):
             is_wide = isinstance(operation, WORKGROUP_COLLECTIVES)
-            if analysis.control[operation] <= (Varies.NEVER if is_wide else Varies.BY_SUBGROUP):
+            if control[operation] <= (Varies.NEVER if is_wide else Varies.BY_SUBGROUP):
                 operation.uniform = True
 
 

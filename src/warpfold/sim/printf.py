@@ -14,13 +14,13 @@ from warpfold.sim.formats import text_of_bytes, up_to_nul
 #: Of a width or a precision. C promises no more.
 FIELD_LIMIT = 4095
 
-_CONVERSION = re.compile(
+CONVERSION = re.compile(
     r"%(?P<flags>[-+ #0]*+)(?P<width>\*|[0-9]*+)(?:\.(?P<precision>\*|[0-9]*+))?"
     r"(?P<length>hh|ll|[hljzt]?)(?P<letter>.?)"
 )
-_INTEGER_LETTERS, _FLOAT_LETTERS = frozenset("diouxXc"), frozenset("eEfFgGaA")
+_INTEGER_LETTERS, FLOAT_LETTERS = frozenset("diouxXc"), frozenset("eEfFgGaA")
 #: The other length modifiers all mean 64 bits.
-_BITS = {"hh": 8, "h": 16, "": 32}
+BITS = {"hh": 8, "h": 16, "": 32}
 _HEX_DIGITS = 13
 
 
@@ -30,13 +30,13 @@ class FormatError(Exception):
 
 def check(template: str, types: Sequence[ScalarType]) -> None:
     wanted: list[tuple[str, bool]] = []
-    for found in _CONVERSION.finditer(up_to_nul(template)):
+    for found in CONVERSION.finditer(up_to_nul(template)):
         if found[0] == "%%":
             continue
-        if found["letter"] not in _INTEGER_LETTERS | _FLOAT_LETTERS:
+        if found["letter"] not in _INTEGER_LETTERS | FLOAT_LETTERS:
             raise FormatError(f"has the conversion '{found[0]:.20}', which is not supported")
         wanted += [("*", False)] * found[0].count("*")
-        wanted.append((found[0], found["letter"] in _FLOAT_LETTERS))
+        wanted.append((found[0], found["letter"] in FLOAT_LETTERS))
     if len(wanted) != len(types):
         raise FormatError(f"has {len(types)} arguments, and its format takes {len(wanted)}")
     for (conversion, is_float), type_ in zip(wanted, types, strict=True):
@@ -48,7 +48,7 @@ def check(template: str, types: Sequence[ScalarType]) -> None:
 def formatted(template: str, arguments: Sequence[float]) -> str:
     """The text for a format that `check` has passed."""
     remaining = iter(arguments)
-    return _CONVERSION.sub(lambda found: _field(found, remaining), up_to_nul(template))
+    return CONVERSION.sub(lambda found: _field(found, remaining), up_to_nul(template))
 
 
 def _amount(text: str, arguments: Iterator[Any]) -> int:
@@ -67,11 +67,11 @@ def _field(found: re.Match[str], arguments: Iterator[Any]) -> str:
     precision, number = None if given < 0 else given, next(arguments)
     if letter == "c":
         prefix, digits, takes_zeros = "", text_of_bytes(bytes([number % 256])), False
-    elif letter in _FLOAT_LETTERS:
+    elif letter in FLOAT_LETTERS:
         prefix, digits = _float(number, letter.lower(), flags, precision)
         takes_zeros = math.isfinite(number)
     else:
-        bits = _BITS.get(found["length"], 64)
+        bits = BITS.get(found["length"], 64)
         prefix, digits = _integer(number, bits, letter.lower(), flags, precision)
         takes_zeros = precision is None
     if "-" in flags or width < 0:

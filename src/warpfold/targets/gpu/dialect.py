@@ -1,0 +1,255 @@
+"""What a language supplies to the writer: its capabilities and its spellings."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from warpfold.ir.core import Operation
+from warpfold.ir.location import Location
+from warpfold.ir.types import ScalarType, VectorType, f32, i8, i16, i32, i64, integer
+from warpfold.targets.gpu.arithmetic import Arithmetic
+from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.matrix_unit import MatrixUnit
+from warpfold.targets.gpu.text import braced, listed, quoted, term
+
+#: In bytes, of shared and private buffers: enough for any vector or matrix access.
+BUFFER_ALIGNMENT = 32
+VECTOR_BYTES = 16
+
+
+class Dialect(Arithmetic, ABC):
+    """A GPU language. The defaults are those of C++, and a subclass changes what differs.
+
+    Tables hold templates for `fill`. Any word in the finished text that is a key of `definitions`
+    brings its definition in, so a helper function or an include appears only where it is used.
+    """
+
+    #: For people.
+    name: ClassVar[str]
+    warp_sizes: ClassVar[Collection[int]] = (4, 8, 16, 32, 64)
+    #: By op: "gpu.thread_id" (along x), "gpu.block_id", "gpu.grid_dim", "gpu.lane_id" and
+    #: "gpu.subgroup_id". Each is an i32, and may use {axis}, {number}, {threads} and {warp_size}.
+    ids: ClassVar[Mapping[str, str]]
+    #: The statement that waits for the workgroup, and orders its shared and global memory.
+    barrier: ClassVar[str]
+    #: By mode, of a value and an offset or lane. Only "idx" is needed.
+    shuffles: ClassVar[Mapping[str, str]]
+    #: Others are shuffled as pieces of i32.
+    shuffled_types: ClassVar[Collection[ScalarType]] = (i32, f32)
+    #: The mask of the lanes that reach it, as the integer {type}.
+    ballot: ClassVar[str]
+    #: Where lanes may drift apart: the mask of those among {lanes} for which {0} holds. The writer
+    #: then follows the lanes through every branch, and gives other templates the {lanes} there.
+    vote: ClassVar[str | None] = None
+    #: Native functions over a whole subgroup, by keys such as "reduce.add.i32", "inclusive.add.i32"
+    #: and "exclusive.add.i32". The rest become shuffles, as floats must to keep their bits.
+    collectives: ClassVar[Mapping[str, str]] = {}
+    #: Native atomics of a pointer and a value, by keys such as "addi.i32", which may use {space}.
+    #: "cas.i32" and "cas.i64" take a pointer, the expected and the new value, and give the old one.
+    #: The rest become loops around those two.
+    atomics: ClassVar[Mapping[str, str]] = {}
+    #: The statement on each side of an atomic that gives it acquire-release order, if it needs one.
+    fences: ClassVar[Mapping[Space, str]] = {}
+    #: What qualifies a pointer to each space.
+    spaces: ClassVar[Mapping[Space, str]] = {}
+    #: What qualifies an array in shared memory.
+    shared_prefix: ClassVar[str]
+    has_printf: ClassVar[bool] = False
+
+    def __init__(self, *, lacks: Collection[str] = ()) -> None:
+        """`lacks` names what `lower.emulation` must remove, beside the types not in `types`."""
+        absent = (name for name in ("f16", "bf16", "i64", "f64") if name not in self.types)
+        self.lacks = frozenset((*lacks, *absent))
+
+    # The kernel.
+
+    @abstractmethod
+    def kernel_head(self, kernel: Kernel) -> str:
+        """What stands before the list of the kernel's parameters."""
+
+    def notes(self, kernel: Kernel) -> list[str]:
+        """Sentences for the header comment, on how to compile and launch."""
+        return []
+
+    def preamble(self, kernel: Kernel) -> list[str]:
+        """The lines before all definitions."""
+        return []
+
+    def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
+        *head, last = "\n".join(listed(self.kernel_head(kernel), self.parameters(kernel))).split(
+            "\n"
+        )
+        return [*head, *braced(last, [*map(self.array, kernel.buffers), *body])]
+
+    def parameters(self, kernel: Kernel) -> list[str]:
+        return [self.parameter(argument) for argument in kernel.arguments]
+
+    def parameter(self, argument: Buffer | Scalar) -> str:
+        type_ = self.scalar_type(argument.element)
+        if isinstance(argument, Buffer):
+            type_ = self.pointer(argument, type_)
+        return f"{type_} {argument.name}"
+
+    def array(self, buffer: Buffer) -> str:
+        prefix = f"{self.shared_prefix} " if buffer.space == "shared" else ""
+        array = f"{self.scalar_type(buffer.element)} {buffer.name}[{buffer.size or 1}]"
+        return f"{prefix}{array} __attribute__((aligned({BUFFER_ALIGNMENT})));"
+
+    def id(self, name: str, axis: str, kernel: Kernel) -> str:
+        threads = kernel.threads if axis == "x" else 1
+        return self.ids[name].format(
+            axis=axis, number="xyz".index(axis), threads=threads, warp_size=kernel.warp_size
+        )
+
+    def matrix_unit(self, module: Operation, threads: int, warp_size: int) -> MatrixUnit | None:
+        """The hardware that can do all the matrix ops of a module. Without it, lanes do them."""
+        return None
+
+    # Statements.
+
+    def let(self, name: str, type_: str, value: str) -> str:
+        return f"const {type_} {name} = {value};"
+
+    def variable(self, name: str, type_: str, value: str | None = None) -> str:
+        return f"{type_} {name};" if value is None else f"{type_} {name} = {value};"
+
+    def discard(self, value: str) -> str:
+        """Evaluate an expression only for its effect."""
+        return f"{value};"
+
+    def endless_loop(self, body: Sequence[str]) -> list[str]:
+        return braced("while (true)", body)
+
+    def structure(self, name: str, fields: Mapping[str, str]) -> list[str]:
+        """`fields` has the type of each, by its name."""
+        return [f"typedef struct {{ {' '.join(f'{y} {x};' for x, y in fields.items())} }} {name};"]
+
+    def construct(self, type_: str, fields: Sequence[str]) -> str:
+        return f"{type_}{{{', '.join(fields)}}}"
+
+    def trap(self, message: str, location: Location | None) -> str | None:
+        """The statement that reports a failed assertion. Without one, a status buffer does."""
+        return None
+
+    def printf(self, template: str, arguments: Sequence[str]) -> str:
+        return f"printf({', '.join([quoted(template), *arguments])});"
+
+    # Memory.
+
+    def pointer(self, buffer: Buffer, type_: str) -> str:
+        """The type of a pointer into a buffer."""
+        qualifiers = self.spaces.get(buffer.space), None if buffer.is_written else "const"
+        return " ".join(filter(None, (*qualifiers, f"{type_}*")))
+
+    def load(self, place: Place) -> str:
+        return str(place)
+
+    def store(self, place: Place, value: str) -> list[str]:
+        return [f"{place} = {value};"]
+
+    def vector_type(self, type_: VectorType) -> str:
+        return f"wf_{type_.element}x{type_.shape[0]}"
+
+    def load_vector(self, place: Place, type_: VectorType) -> str:
+        return f"*({self.pointer(place.buffer, self.vector_type(type_))})&{place}"
+
+    def store_vector(self, place: Place, type_: VectorType, value: str) -> list[str]:
+        return [f"{self.load_vector(place, type_)} = {value};"]
+
+    def extract(self, vector: str, type_: VectorType, position: int) -> str:
+        return f"{vector}.at[{position}]"
+
+    def from_elements(self, type_: VectorType, elements: Sequence[str]) -> str:
+        return f"{self.vector_type(type_)}{{{{{', '.join(elements)}}}}}"
+
+    # Atomics.
+
+    def has_atomic(self, kind: str, element: ScalarType) -> bool:
+        return f"{kind}.{element}" in self.atomics
+
+    def can_exchange(self, element: ScalarType) -> bool:
+        """Whether `compare_exchange` works on this type."""
+        return self.has_atomic("cas", integer(max(element.bits, 32)))
+
+    def atomic(self, kind: str, place: Place, value: str) -> str:
+        """The old value."""
+        return self._atomic(kind, place.buffer, f"&{place}", value)
+
+    def _atomic(self, kind: str, buffer: Buffer, *operands: str) -> str:
+        template = self.atomics[f"{kind}.{buffer.element}"]
+        return self.fill(template, buffer.element, *operands, space=self.qualifier(buffer))
+
+    def qualifier(self, buffer: Buffer) -> str:
+        return self.spaces.get(buffer.space, "")
+
+    def compare_exchange(self, place: Place, old: str, new: str, seen: str) -> list[str]:
+        """A loop's last statements: store `new` and break if the place holds the bits of `old`.
+
+        Otherwise they assign what it holds to the variable `old`. `seen` is a name to use.
+        """
+        element = place.buffer.element
+        bits = integer(element.bits)
+        pointer = f"&{place}"
+        if element != bits:
+            pointer = f"({self.pointer(place.buffer, self.scalar_type(bits))}){pointer}"
+        expected, desired = (self.cast("bitcast", x, element, bits) for x in (old, new))
+        if bits.bits < 32:
+            found = f"wf_cas_{bits}_{place.buffer.space}({pointer}, {expected}, {desired})"
+        else:
+            found = self._atomic(
+                "cas", place.buffer._replace(element=bits), pointer, expected, desired
+            )
+        return [
+            self.let(seen, self.scalar_type(bits), found),
+            f"if ({seen} == {term(expected)}) break;",
+            f"{old} = {self.cast('bitcast', seen, bits, element)};",
+        ]
+
+    # Definitions.
+
+    @cached_property
+    def definitions(self) -> dict[str, str]:
+        return self.define()
+
+    def define(self) -> dict[str, str]:
+        """What to put ahead of a text that has a word, by the word."""
+        definitions = self.arithmetic_definitions()
+        for name, type_ in self.types.items():
+            size = int(name.lstrip("bsif")) // 8
+            for count in range(2, VECTOR_BYTES // size + 1) if size else ():
+                # The greatest power of two that leaves no padding.
+                alignment = size * count & -size * count
+                definitions[f"wf_{name}x{count}"] = (
+                    f"struct alignas({alignment}) wf_{name}x{count} {{ {type_} at[{count}]; }};"
+                )
+        if self.has_atomic("cas", i32):
+            for element in (i8, i16):
+                for space in ("global", "shared"):
+                    name = f"wf_cas_{element}_{space}"
+                    definitions[name] = self._narrow_exchange(Buffer(name, element, space))
+        return definitions
+
+    def _narrow_exchange(self, buffer: Buffer) -> str:
+        """Compare and swap part of the aligned word around it, in little-endian memory."""
+        part, word = self.scalar_type(buffer.element), self.scalar_type(i32)
+        bytes_, words = (self.pointer(buffer, x) for x in (self.scalar_type(i8), word))
+        found = self._atomic("cas", buffer._replace(element=i32), "word", "before", "after")
+        body = [
+            f"const {word} offset = ({word})(({self.scalar_type(i64)})p & 3), shift = offset * 8;",
+            f"{words} word = ({words})(({bytes_})p - offset);",
+            f"{word} before = ({word})expected << shift;",
+            *self.endless_loop(
+                [
+                    f"const {word} after = before ^ (({word})(expected ^ desired) << shift);",
+                    f"const {word} seen = {found};",
+                    f"const {part} old = ({part})(seen >> shift);",
+                    "if (seen == before || old != expected) return old;",
+                    "before = seen;",
+                ]
+            ),
+        ]
+        parameters = {"p": self.pointer(buffer, part), "expected": part, "desired": part}
+        return "\n".join(self.function(buffer.name, parameters, part, body))

@@ -1,0 +1,55 @@
+"""What the writer tells a dialect about the kernel that it is writing."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from warpfold.ir.types import ScalarType
+
+Space = Literal["global", "shared", "private"]
+
+
+class Scalar(NamedTuple):
+    name: str
+    element: ScalarType
+
+
+class Buffer(NamedTuple):
+    name: str
+    element: ScalarType
+    space: Space
+    #: In elements. None for an argument.
+    size: int | None = None
+    is_written: bool = True
+    #: Whether any atomic op addresses it.
+    is_atomic: bool = False
+    #: Whether other workgroups may read what this one writes, once an atomic has told them to.
+    is_coherent: bool = False
+
+
+class Place(NamedTuple):
+    """One element of a buffer."""
+
+    buffer: Buffer
+    position: str
+
+    def __str__(self) -> str:
+        return f"{self.buffer.name}[{self.position}]"
+
+
+class Kernel(NamedTuple):
+    name: str
+    #: Of a workgroup, all along x.
+    threads: int
+    warp_size: int
+    #: In order, with the status buffer last if there is one.
+    arguments: list[Buffer | Scalar]
+    #: The shared and private ones.
+    buffers: list[Buffer]
+    #: The names of all the ops in the module, such as "gpu.lane_id".
+    operations: frozenset[str]
+
+    @property
+    def uses_subgroups(self) -> bool:
+        marks = ("gpu.shuffle", "gpu.lane_id", "gpu.subgroup_", "wf.subgroup_")
+        return any(name.startswith(marks) for name in self.operations)

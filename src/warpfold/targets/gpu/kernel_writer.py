@@ -1,0 +1,352 @@
+"""Writes the kernel: beside arithmetic, its ids, memory, and what threads do together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import singledispatchmethod
+
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import cf, gpu, memref, vector, wf
+from warpfold.ir.dialects.gpu.collectives import CollectiveOp
+from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixAccessOp, stored_element
+from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
+from warpfold.ir.value import Value
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.subgroups import is_ballot
+from warpfold.lower.uniformity import Varies
+from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.matrix_unit import MatrixUnit
+from warpfold.targets.gpu.prepare import collective_key
+from warpfold.targets.gpu.printing import printf_call
+from warpfold.targets.gpu.text import Names, braced, comment, stem_of
+from warpfold.targets.gpu.writer import FunctionWriter
+
+_ATOMICS = memref.AtomicRMWOp, memref.GenericAtomicRMWOp
+_WRITES = *_ATOMICS, memref.StoreOp, vector.StoreOp, gpu.SubgroupMmaStoreMatrixOp
+
+
+class KernelWriter(FunctionWriter):
+    def __init__(
+        self,
+        function: gpu.FuncOp,
+        dialect: Dialect,
+        names: Names,
+        callees: dict[str, str],
+        *,
+        threads: int,
+        warp_size: int,
+        control: Mapping[Operation, Varies],
+        unit: MatrixUnit | None,
+    ) -> None:
+        """`control` is needed only by a dialect that has a `vote`."""
+        super().__init__(function.body.entry, dialect, names, callees)
+        self._function, self._control, self._unit = function, control, unit
+        self._operations = list(function.walk())
+        self._buffers: dict[Value, Buffer] = {}
+        #: The message of each assertion that reports to the status buffer.
+        self.assertions: list[str] = []
+        self._status = Buffer(names.fresh("status"), i32, "global")
+        #: The masks of the lanes that run each enclosing body, innermost last.
+        self._lanes = [dialect.constant(-1, i32)]
+        inputs = function.body.arguments[: function.input_count]
+        self.kernel = Kernel(
+            f"warpfold_{stem_of(function.sym_name) or 'kernel'}",
+            threads,
+            warp_size,
+            [self._argument(x) for x in inputs],
+            [self._buffer(x, "shared") for x in function.shared_buffers]
+            + [self._buffer(x, "private") for x in function.private_buffers],
+            frozenset(x.name for x in self._operations),
+        )
+
+    def _argument(self, value: Value) -> Buffer | Scalar:
+        if isinstance(value.type, MemRefType):
+            return self._buffer(value, "global")
+        return Scalar(self.name(value, "argument"), value.element)
+
+    def _buffer(self, value: Value, space: Space) -> Buffer:
+        users = [x for x in self._operations if isinstance(x, AccessOp) and x.base is value]
+        is_written = space != "global" or any(isinstance(x, _WRITES) for x in users)
+        has_atomics = any(isinstance(x, _ATOMICS) for x in self._operations)
+        self._buffers[value] = Buffer(
+            self.name(value, "buffer" if space == "global" else space),
+            value.element,
+            space,
+            value.type_as(MemRefType).shape[0] if space != "global" else None,
+            is_written,
+            is_atomic=any(isinstance(x, _ATOMICS) for x in users),
+            is_coherent=space == "global" and is_written and has_atomics,
+        )
+        return self._buffers[value]
+
+    def write_kernel(self) -> list[str]:
+        self._find_present_lanes()
+        self.block(self._function.body.entry)
+        if self.assertions:
+            self.kernel.arguments.append(self._status)
+        return self.dialect.kernel(self.kernel, self.lines)
+
+    def type_of(self, value: Value) -> str:
+        if isinstance(value.type, VectorType):
+            return self.dialect.vector_type(value.type)
+        if isinstance(value.type, MatrixType):
+            return self._matrices.type(value.type)
+        return super().type_of(value)
+
+    def write(self, operation: Operation) -> None:
+        self._write_own(operation)
+
+    @singledispatchmethod
+    def _write_own(self, operation: Operation) -> None:
+        super().write(operation)
+
+    @_write_own.register
+    def _id(self, operation: gpu.GridIdOp | gpu.SubgroupIdOp) -> None:
+        axis = operation.dimension if isinstance(operation, gpu.GridIdOp) else "x"
+        self.texts[operation.res] = self.dialect.id(operation.name, axis, self.kernel)
+
+    # Memory.
+
+    def _place(self, operation: AccessOp) -> Place:
+        return Place(self._buffers[operation.base], *self.read(operation.indices))
+
+    @_write_own.register
+    def _load(self, operation: memref.LoadOp) -> None:
+        self.bind(operation.res, self.dialect.load(self._place(operation)))
+
+    @_write_own.register
+    def _store(self, operation: memref.StoreOp) -> None:
+        self.lines += self.dialect.store(self._place(operation), self.texts[operation.value])
+
+    @_write_own.register
+    def _load_vector(self, operation: vector.LoadOp) -> None:
+        type_ = operation.res.type_as(VectorType)
+        self.bind(operation.res, self.dialect.load_vector(self._place(operation), type_))
+
+    @_write_own.register
+    def _store_vector(self, operation: vector.StoreOp) -> None:
+        type_, text = operation.value.type_as(VectorType), self.texts[operation.value]
+        self.lines += self.dialect.store_vector(self._place(operation), type_, text)
+
+    @_write_own.register
+    def _extract(self, operation: vector.ExtractOp) -> None:
+        source, (position,) = operation.source, operation.static_position
+        assert position is not None
+        text = self.dialect.extract(self.texts[source], source.type_as(VectorType), position)
+        self.texts[operation.res] = text
+
+    @_write_own.register
+    def _from_elements(self, operation: vector.FromElementsOp) -> None:
+        type_ = operation.res.type_as(VectorType)
+        self.bind(operation.res, self.dialect.from_elements(type_, self.read(operation.operands)))
+
+    @contextmanager
+    def _fenced(self, place: Place) -> Iterator[None]:
+        fence = self.dialect.fences.get(place.buffer.space)
+        self.lines += [fence] if fence else []
+        yield
+        self.lines += [fence] if fence else []
+
+    @_write_own.register
+    def _atomic(self, operation: memref.AtomicRMWOp) -> None:
+        place, value = self._place(operation), self.texts[operation.value]
+        with self._fenced(place):
+            self.bind(operation.res, self.dialect.atomic(operation.kind, place, value))
+
+    @_write_own.register
+    def _atomic_loop(self, operation: memref.GenericAtomicRMWOp) -> None:
+        place, (current,) = self._place(operation), operation.body.arguments
+        with self._fenced(place):
+            # This first read is only a guess, which the exchange checks.
+            self.texts[current] = old = self.declare(operation.res, self.dialect.load(place), "old")
+            with self.nested() as body:
+                (new,) = self.read(self.block(operation.body.entry))
+                self.lines += self.dialect.compare_exchange(
+                    place, old, new, self.names.fresh("seen")
+                )
+            self.lines += self.dialect.endless_loop(body)
+
+    # Reports.
+
+    @_write_own.register
+    def _assert(self, operation: cf.AssertOp) -> None:
+        dialect, message, location = self.dialect, operation.message, operation.location
+        if trap := dialect.trap(message, location):
+            report = [trap]
+        else:
+            self.assertions.append(location.annotate(message) if location else message)
+            place = Place(self._status, dialect.constant(0, i32))
+            number = dialect.constant(len(self.assertions), i32)
+            # One failure tends to cause others, so the first is kept.
+            is_first = dialect.operation("cmpi.eq", i32, dialect.load(place), place.position)
+            report = comment(message) + braced(f"if ({is_first})", dialect.store(place, number))
+            # A thread that others will wait for has to go on.
+            if not any(_is_joint(x) or isinstance(x, gpu.BarrierOp) for x in self._operations):
+                report.append("return;")
+        failed = dialect.operation("not", i1, self.texts[operation.condition])
+        self.lines += braced(f"if ({failed})", report)
+
+    @_write_own.register
+    def _printf(self, operation: gpu.PrintfOp) -> None:
+        if not self.dialect.has_printf:
+            raise LoweringError(
+                f"{self.dialect.name} cannot print from a kernel; store the values in an array, "
+                "or use the simulator",
+                operation.location,
+            )
+        self.lines.append(printf_call(operation, self.read(operation.operands), self.dialect))
+
+    # Threads together.
+
+    def _joint(self, template: str, value: Value, *operands: str) -> str:
+        return self.dialect.fill(template, value.element, *operands, lanes=self._lanes[-1])
+
+    @_write_own.register
+    def _barrier(self, operation: gpu.BarrierOp) -> None:
+        self.lines.append(self.dialect.barrier)
+
+    @_write_own.register
+    def _shuffle(self, operation: gpu.ShuffleOp) -> None:
+        template, operands = self.dialect.shuffles[operation.mode], operation.operands[:2]
+        self.bind(operation.res, self._joint(template, operation.res, *self.read(operands)))
+
+    @_write_own.register
+    def _collective(self, operation: CollectiveOp) -> None:
+        dialect, count = self.dialect, len(operation.results)
+        if is_ballot(operation):
+            mask = self._joint(dialect.ballot, operation.result)
+            self.lines.append(
+                dialect.let(
+                    self.name(operation.result, "active"), self.type_of(operation.result), mask
+                )
+            )
+            return
+        for at, result in enumerate(operation.results):
+            template = dialect.collectives[collective_key(operation, result)]
+            text = self._joint(template, result, self.texts[operation.operands[at]])
+            if isinstance(operation, wf.ScanOp) and operation.first:
+                # Every lane must make the call, so it cannot be a side of the select.
+                scanned, lane = (
+                    self.names.fresh("scanned"),
+                    dialect.id("gpu.lane_id", "x", self.kernel),
+                )
+                self.lines.append(dialect.let(scanned, self.type_of(result), text))
+                is_first = dialect.operation("cmpi.eq", i32, lane, dialect.constant(0, i32))
+                first = self.texts[operation.operands[count + at]]
+                text = dialect.operation("select", result.element, is_first, first, scanned)
+            self.bind(result, text)
+
+    # The lanes that take part, for a dialect that must name them.
+
+    def _let_lanes(self, mask: str) -> str:
+        name = self.names.fresh("lanes")
+        self.lines.append(self.dialect.variable(name, self.dialect.scalar_type(i32), mask))
+        return name
+
+    def _find_present_lanes(self) -> None:
+        dialect, kernel = self.dialect, self.kernel
+        whole, rest = divmod(kernel.threads, kernel.warp_size)
+        if dialect.vote and rest and any(map(_is_joint, self._operations)):
+            mask = dialect.constant((1 << rest) - 1, i32)
+            if whole:
+                subgroup = dialect.id("gpu.subgroup_id", "x", kernel)
+                is_whole = dialect.operation(
+                    "cmpi.ult", i32, subgroup, dialect.constant(whole, i32)
+                )
+                mask = self._let_lanes(
+                    dialect.operation("select", i32, is_whole, *self._lanes, mask)
+                )
+            self._lanes = [mask]
+
+    def _parts_lanes(self, operation: Operation) -> bool:
+        """Whether lanes that have to be named inside an op may take different ways through it."""
+        if not self.dialect.vote or not any(map(_needs_lanes, operation.walk())):
+            return False
+        inside = (x for region in operation.regions for y in region.blocks for x in y.operations)
+        return any(self._control.get(x) == Varies.BY_THREAD for x in inside)
+
+    def _vote(self, condition: str) -> str:
+        return self.dialect.fill(str(self.dialect.vote), i32, condition, lanes=self._lanes[-1])
+
+    @contextmanager
+    def branching(self, operation: Operation, condition: str) -> Iterator[str]:
+        is_parting = self._parts_lanes(operation)
+        self._lanes.append(
+            self._let_lanes(self._vote(condition)) if is_parting else self._lanes[-1]
+        )
+        yield condition
+        self._lanes.pop()
+
+    def entering_else(self, operation: Operation) -> None:
+        if self._parts_lanes(operation):
+            self._lanes[-1] = self.dialect.operation("xori", i32, *self._lanes[-2:])
+
+    @contextmanager
+    def looping(self, operation: Operation) -> Iterator[None]:
+        mask = self._lanes[-1]
+        self._lanes.append(self._let_lanes(mask) if self._parts_lanes(operation) else mask)
+        yield
+        self._lanes.pop()
+
+    def going_on(self, operation: Operation, condition: str) -> str:
+        if not self._parts_lanes(operation):
+            return condition
+        return f"({self._lanes[-1]} = {self._vote(condition)}, {condition})"
+
+    # Warp matrices.
+
+    @property
+    def _matrices(self) -> MatrixUnit:
+        assert self._unit
+        return self._unit
+
+    @_write_own.register
+    def _access_matrix(self, operation: MatrixAccessOp) -> None:
+        lead = operation.lead_dimension
+        place, steps = self._place(operation), (1, lead) if operation.transpose else (lead, 1)
+        if isinstance(operation, gpu.SubgroupMmaStoreMatrixOp):
+            name, type_ = self.texts[operation.value], operation.value.type_as(MatrixType)
+            self.lines += self._matrices.store(name, type_, place, steps)
+        else:
+            name, type_ = self.declare(operation.result), operation.result.type_as(MatrixType)
+            self.lines += self._matrices.load(name, type_, place, steps)
+
+    @_write_own.register
+    def _multiply(self, operation: gpu.SubgroupMmaComputeOp) -> None:
+        types = [x.type_as(MatrixType) for x in operation.operands]
+        name = self.declare(operation.res)
+        self.lines += self._matrices.multiply(name, self.read(operation.operands), types)
+
+    @_write_own.register
+    def _fill_slots(
+        self, operation: gpu.SubgroupMmaConstantMatrixOp | gpu.SubgroupMmaElementwiseOp
+    ) -> None:
+        dialect, unit, type_ = self.dialect, self._matrices, operation.res.type_as(MatrixType)
+        name, at, element = (
+            self.declare(operation.res),
+            self.names.fresh("slot"),
+            stored_element(type_),
+        )
+        if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
+            value = self.texts[operation.value]
+        else:
+            slots = [unit.slot(x, type_, at) for x in self.read(operation.operands)]
+            # A unit holds its integers signed.
+            slots = slots if element.is_float else [dialect.convert(x, element) for x in slots]
+            if operation.op == "negates":
+                slots.insert(0, dialect.constant(0, element))
+            stem = ELEMENTWISE_KINDS[operation.op].partition(".")[2]
+            value = dialect.operation(stem, element, *slots)
+        loop = f"for (int {at} = 0; {at} < {unit.slots(type_)}; ++{at})"
+        self.lines += braced(loop, [f"{unit.slot(name, type_, at)} = {value};"])
+
+
+def _needs_lanes(operation: Operation) -> bool:
+    return isinstance(operation, gpu.ShuffleOp | CollectiveOp)
+
+
+def _is_joint(operation: Operation) -> bool:
+    return _needs_lanes(operation) or operation.name.startswith("gpu.subgroup_mma_")

@@ -1,0 +1,146 @@
+"""Rewrites that leave only the forms of ids, shuffles and atomics that a dialect spells."""
+
+from __future__ import annotations
+
+import math
+
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import arith, gpu, memref, wf
+from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
+from warpfold.ir.dialects.gpu.threads import DIMENSIONS
+from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AtomicYieldOp
+from warpfold.ir.types import i32, i64, index, integer
+from warpfold.ir.value import Value
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.rewrite import rewrite
+from warpfold.lower.threads import as_i32, lane_id, shuffle
+from warpfold.targets.gpu.dialect import Dialect
+
+
+def collective_key(operation: CollectiveOp, value: Value) -> str:
+    """The entry of `Dialect.collectives` that would combine one of an op's values."""
+    form = "reduce"
+    if isinstance(operation, wf.ScanOp):
+        form = "exclusive" if operation.first else "inclusive"
+    return f"{form}.{operation.op}.{value.type}"
+
+
+def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size: int) -> bool:
+    """Languages differ on what lanes that are absent contribute, so all of them must be there."""
+    if isinstance(operation, ClusteredOp):
+        spans_subgroup = operation.cluster_size in (None, warp_size)
+        spans_subgroup &= operation.cluster_stride == 1
+    else:
+        spans_subgroup = isinstance(operation, wf.SubgroupScanOp)
+    return (
+        spans_subgroup
+        and operation.uniform
+        and threads % warp_size == 0
+        and all(collective_key(operation, x) in dialect.collectives for x in operation.results)
+        and not any(x.element.name in dialect.lacks for x in operation.results)
+    )
+
+
+def flatten_ids(module: Operation, block: tuple[int, ...], warp_size: int) -> None:
+    """Lay the workgroup's threads along x, where every device fills subgroups as the IR does."""
+    threads = math.prod(block)
+    counts = {"gpu.subgroup_size": warp_size, "gpu.num_subgroups": -(-threads // warp_size)}
+    original = set(module.walk())
+
+    def along(name: str, axis: str) -> Value:
+        return build.emit(gpu.GridIdOp(name, axis)).result
+
+    def thread_id(axis: str) -> Value:
+        at = DIMENSIONS.index(axis)
+        if block[at] == 1:
+            return build.as_index(0)
+        number, below = along("gpu.thread_id", "x"), math.prod(block[:at])
+        if block[at] == threads:
+            return number
+        narrow = build.apply("arith.divui", as_i32(number), below)
+        return build.cast("index_cast", build.apply("arith.remui", narrow, block[at]), index)
+
+    def expand(operation: Operation) -> Value | None:
+        if operation.name in counts:
+            return build.as_index(counts[operation.name])
+        if not isinstance(operation, gpu.GridIdOp) or operation not in original:
+            return None
+        axis = operation.dimension
+        extent = block[DIMENSIONS.index(axis)]
+        if operation.name == "gpu.block_dim":
+            return build.as_index(extent)
+        if operation.name == "gpu.global_id":
+            return along("gpu.block_id", axis) * extent + thread_id(axis)
+        return thread_id(axis) if operation.name == "gpu.thread_id" else None
+
+    rewrite(module, [expand])
+
+
+def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
+    """Work out `valid` apart, and keep each shuffle's operand below the warp size.
+
+    Only "idx" is left an operand that is not constant, since languages want the others' uniform.
+    """
+    original = set(module.walk())
+
+    def expand(operation: Operation) -> list[Value] | None:
+        if not isinstance(operation, gpu.ShuffleOp) or operation not in original:
+            return None
+        mode, offset, lane = operation.mode, operation.offset, as_i32(lane_id())
+        source = {"xor": lane ^ offset, "up": lane - offset, "down": lane + offset}.get(
+            mode, offset
+        )
+        width = build.apply("arith.minsi", operation.width, warp_size)
+        valid = build.compare("ult", source, build.apply("arith.maxsi", width, 0))
+        maker = offset.owner
+        is_small = isinstance(maker, arith.ConstantOp) and maker.value in range(warp_size)
+        if not (is_small and mode in dialect.shuffles):
+            mode, offset = "idx", source & (warp_size - 1)
+        return [shuffle(mode, operation.value, offset, warp_size).res, valid]
+
+    rewrite(module, [expand])
+
+
+def split_shuffle(operation: Operation, dialect: Dialect) -> list[Value] | None:
+    """A shuffle of a type that the dialect cannot move, as shuffles of i32."""
+    if not isinstance(operation, gpu.ShuffleOp) or operation.res.type in dialect.shuffled_types:
+        return None
+    element = operation.res.element
+    bits = build.bitcast(operation.value, integer(element.bits))
+
+    def moved(piece: Value) -> Value:
+        return shuffle(operation.mode, piece, operation.offset, operation.width).res
+
+    if element.bits == 64:
+        halves = bits, build.apply("arith.shrui", bits, 32)
+        low, high = (build.cast("extui", moved(build.cast("trunci", x, i32)), i64) for x in halves)
+        bits = low | high << 32
+    elif element.bits < 32:
+        bits = build.cast("trunci", moved(build.cast("extui", bits, i32)), bits.element)
+    else:
+        bits = moved(bits)
+    # Nothing uses `valid` after `bound_shuffles`.
+    return [build.bitcast(bits, element), operation.valid]
+
+
+def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
+    """An atomic that the dialect lacks, in the form that is written as a compare-and-swap loop."""
+    if not isinstance(operation, memref.AtomicRMWOp | memref.GenericAtomicRMWOp):
+        return None
+    element = operation.res.element
+    if isinstance(operation, memref.AtomicRMWOp) and dialect.has_atomic(operation.kind, element):
+        return None
+    if not dialect.can_exchange(element):
+        raise LoweringError(
+            f"{dialect.name} has no {element.bits}-bit atomics; use a 32-bit type, or another target",
+            operation.location,
+        )
+    if isinstance(operation, memref.GenericAtomicRMWOp):
+        return None
+    loop, name = memref.GenericAtomicRMWOp(operation.base, *operation.indices), operation.kind
+    with build.at_end_of(loop.body):
+        combine, (old,) = ATOMIC_KINDS[name], loop.body.arguments
+        new = build.apply(combine, old, operation.value) if combine else operation.value
+        build.emit(AtomicYieldOp([new]))
+    return build.emit(loop).res

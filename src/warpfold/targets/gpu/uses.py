@@ -1,0 +1,79 @@
+"""Which values of a function are needed, and which are better written where they are used."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from warpfold.ir.core import Block, Operation
+from warpfold.ir.dialects import arith, func, gpu, memref, scf, vector
+from warpfold.ir.types import index
+from warpfold.ir.value import Value
+from warpfold.lower.subgroups import is_ballot
+
+_PURE = (
+    arith.ConstantOp,
+    arith.ElementwiseOp,
+    arith.CompareOp,
+    arith.CastOp,
+    arith.SelectOp,
+    gpu.GridIdOp,
+    gpu.SubgroupIdOp,
+    vector.ExtractOp,
+    vector.FromElementsOp,
+)
+
+
+class Uses:
+    def __init__(self, body: Block) -> None:
+        self._counts: Counter[Value] = Counter()
+        #: The block of each value's last use.
+        self._users: dict[Value, Block] = {}
+        self._homes: dict[Operation, Block] = {}
+        self._visit(body)
+
+    def _visit(self, block: Block) -> None:
+        for operation in reversed(block.operations):
+            self._homes[operation] = block
+            if self.is_dead(operation):
+                continue
+            if isinstance(operation, arith.CastOp) and operation.res.type == index:
+                # Such a cast is not written, so its uses are its source's.
+                self._counts[operation.source] += self._counts[operation.res]
+                self._users[operation.source] = self._users[operation.res]
+                continue
+            for operand in _spelled_operands(operation):
+                self._counts[operand] += 1
+                self._users[operand] = block
+            for region in operation.regions:
+                for inner in region.blocks:
+                    self._visit(inner)
+
+    def is_used(self, value: Value) -> bool:
+        return value in self._counts
+
+    def is_dead(self, operation: Operation) -> bool:
+        has_no_effect = isinstance(operation, (*_PURE, memref.LoadOp, func.CallOp))
+        return has_no_effect and not any(map(self.is_used, operation.results))
+
+    def can_inline(self, value: Value) -> bool:
+        """Variables change only at the end of a block, so within one an expression may move."""
+        maker = value.owner
+        is_single = isinstance(maker, _PURE) and self._counts[value] == 1
+        return (
+            is_single and isinstance(maker, Operation) and self._homes[maker] is self._users[value]
+        )
+
+
+def _spelled_operands(operation: Operation) -> list[Value]:
+    """Each as many times as its text appears, or at least twice if that is more than once."""
+    operands = operation.operands
+    if is_ballot(operation):
+        return []
+    if isinstance(operation, scf.ForOp):
+        return [*operands, operation.upper, operation.step]
+    if isinstance(operation, scf.ConditionOp):
+        return [*operands, *operation.arguments]
+    if isinstance(operation, arith.CmpFOp) and operation.predicate in ("one", "ueq", "ord", "uno"):
+        return operands * 2
+    is_repeated = isinstance(operation, vector.ExtractOp | memref.GenericAtomicRMWOp)
+    return operands * 2 if is_repeated else operands
