@@ -99,7 +99,7 @@ def numpy_spellings(workload, arrays):
     return _bound(functions, arrays)
 
 
-def _torch_functions(workload):
+def torch_functions(workload):
     import torch
 
     dim = tuple(range(len(workload.shape))) if workload.axis is None else workload.axis
@@ -137,14 +137,14 @@ def _torch_functions(workload):
 def torch_spellings(workload, arrays):
     import torch
 
-    return _bound(_torch_functions(workload), [torch.from_numpy(x) for x in arrays])
+    return _bound(torch_functions(workload), [torch.from_numpy(x) for x in arrays])
 
 
 def compiled_torch_spellings(workload, arrays):
     import torch
 
     torch.compiler.reset()
-    functions = [torch.compile(x, dynamic=False) for x in _torch_functions(workload)]
+    functions = [torch.compile(x, dynamic=False) for x in torch_functions(workload)]
     return _bound(functions, [torch.from_numpy(x) for x in arrays])
 
 
