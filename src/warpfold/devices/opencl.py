@@ -1,0 +1,220 @@
+"""OpenCL devices, through PyOpenCL."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.devices.arguments import bind
+from warpfold.devices.assertions import checked_status
+from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.graph.dtypes import Array
+from warpfold.ir.core import Operation
+from warpfold.plan.traits import Traits
+from warpfold.targets.gpu.emit import emit
+from warpfold.targets.gpu.opencl import OpenCL
+from warpfold.targets.gpu.source import Source
+
+try:
+    import pyopencl as cl
+except ImportError as error:
+    raise DeviceError(
+        f"the opencl device needs PyOpenCL ({error}). "
+        'In a clone of warpfold: pip install ".[opencl]"'
+    ) from None
+
+_ELSEWHERE = "Choose another with PYOPENCL_CTX, or use device='wgpu' or device='cpu'."
+# In the order that they are tried. 32 is what the planner's defaults are written for.
+_WIDTHS = (32, 16, 64, 8)
+_PROBE = "{} kernel void probe(global uint *out) {{ *out = get_sub_group_size(); }}"
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
+
+
+class _Compiled(NamedTuple):
+    kernel: Any
+    source: Source
+
+
+def _flaw(device: Any) -> str | None:
+    """Why our kernels cannot run on a device, if they cannot."""
+    if device.platform.name == "Portable Computing Language":
+        return "PoCL lacks subgroups, or gives wrong results where they take different paths"
+    # Intel leaves cl_khr_subgroups off its list, and these imply it.
+    needed = ("cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot")
+    if missing := [name for name in needed if name not in device.extensions.split()]:
+        return f"its subgroups, if it has any, lack {' and '.join(missing)}"
+    return None
+
+
+def _candidates() -> list[Any]:
+    """The devices to try, best first."""
+    if choice := os.environ.get("PYOPENCL_CTX"):
+        try:
+            return cl.choose_devices(interactive=False, answers=choice.split(":"))
+        except (cl.Error, RuntimeError, TypeError) as error:
+            # PyOpenCL reports a name that matches nothing by misusing its own error class.
+            raise DeviceError(
+                f"PYOPENCL_CTX={choice!r} names no OpenCL device. Set it to PLATFORM:DEVICE, each "
+                "a number or part of a name, or unset it."
+            ) from error
+    devices: list[Any] = []
+    # Having no platform, or no device on one, is an error in OpenCL.
+    with contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                devices += platform.get_devices()
+    return sorted(devices, key=lambda device: not device.type & cl.device_type.GPU)
+
+
+def _choose() -> Any:
+    devices = _candidates()
+    if not devices:
+        raise DeviceError(
+            "no OpenCL driver was found. Install your GPU maker's OpenCL runtime, such as "
+            "intel-opencl-icd or ROCm's."
+        )
+    for device in devices:
+        if _flaw(device) is None:
+            return device
+    flaws = "; ".join(f"{device.name.strip()}: {_flaw(device)}" for device in devices)
+    raise DeviceError(f"no OpenCL device is usable ({flaws}). {_ELSEWHERE}")
+
+
+class OpenClDevice(Device):
+    """The first usable GPU, else any usable device, or the one that PYOPENCL_CTX names."""
+
+    name = "opencl"
+
+    def __init__(self, *, warp_size: int | None = None) -> None:
+        self._device = device = _choose()
+        self._title = device.name.strip()
+        extensions = device.extensions.split()
+        self._can_force_width = "cl_intel_required_subgroup_size" in extensions
+        self._dialect = OpenCL(
+            lacks=[f"f{n}" for n in (16, 64) if f"cl_khr_fp{n}" not in extensions]
+        )
+        # A kernel object holds its arguments between their setting and the launch.
+        self._lock = threading.Lock()
+        with self._reporting("start"):
+            self._context = cl.Context([device])
+            self._queue = cl.CommandQueue(self._context)
+            width = self._settle_width(warp_size)
+        self.description = f"{self._title} ({device.platform.name}), subgroups of {width}"
+        self.traits = Traits(
+            warp_size=width,
+            processors=device.max_compute_units,
+            max_block=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
+            shared_bytes=device.local_mem_size,
+            max_buffer_bytes=device.max_mem_alloc_size,
+            has_float64="f64" not in self._dialect.lacks,
+        )
+
+    @contextlib.contextmanager
+    def _reporting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except cl.Error as error:
+            # Drivers allocate lazily, so any call may be the one that runs out.
+            if error.code in _OUT_OF_MEMORY:
+                raise DeviceError(
+                    f"{self._title} ran out of memory. Free some, pass the data in smaller parts, "
+                    "or use device='cpu'."
+                ) from None
+            raise DeviceError(f"{self._title} could not {action}: {error}\n{_ELSEWHERE}") from None
+
+    def _build(self, text: str, entry: str) -> Any:
+        is_third = int(self._device.version.split()[1].split(".")[0]) >= 3
+        options = [f"-cl-std={'CL3.0' if is_third else 'CL2.0'}", "-w"]
+        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        with self._lock, warnings.catch_warnings():
+            # Some compilers log their successes, and PyOpenCL warns of any log.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program = cl.Program(self._context, text).build(options, cache_dir=False)
+        return cl.Kernel(program, entry)
+
+    def _width_of(self, kernel: Any, block: Triple) -> int:
+        query = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        return int(kernel.get_sub_group_info(self._device, query, block))
+
+    def _settle_width(self, wanted: int | None) -> int:
+        """A width that kernels can be held to: by Intel's attribute, or as the only one."""
+        if self._can_force_width:
+            for width in _WIDTHS if wanted is None else [wanted]:
+                attribute = f"__attribute__((intel_reqd_sub_group_size({width})))"
+                with contextlib.suppress(cl.RuntimeError):
+                    self._build(_PROBE.format(attribute), "probe")
+                    return width
+        else:
+            block = (min(self._device.max_work_group_size, 256), 1, 1)
+            width = self._width_of(self._build(_PROBE.format(""), "probe"), block)
+            if wanted in (None, width):
+                return width
+        raise DeviceError(
+            f"{self._title} cannot run subgroups of {wanted or _WIDTHS}. "
+            + (_ELSEWHERE if wanted is None else "Leave warp_size out.")
+        )
+
+    def allocate(self, size: int) -> Any:
+        if size > self.traits.max_buffer_bytes:
+            raise DeviceError(
+                f"{self._title} cannot hold {size:,} bytes in one buffer; its limit is "
+                f"{self.traits.max_buffer_bytes:,}. Pass the data in smaller parts, or use "
+                "device='cpu'."
+            )
+        with self._reporting("allocate"):
+            # OpenCL has no empty buffers, and narrow atomics work on whole words.
+            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size + -size % 4, 4))
+
+    def upload(self, data: Array) -> Any:
+        memory = self.allocate(data.nbytes)
+        if data.nbytes:
+            with self._reporting("copy from the host"):
+                cl.enqueue_copy(self._queue, memory, data)
+        return memory
+
+    def download(self, memory: Any, into: Array) -> None:
+        if into.nbytes:
+            with self._reporting("copy to the host"):
+                cl.enqueue_copy(self._queue, into, memory)
+
+    def compile(self, module: Operation, *, index_bits: int) -> _Compiled:
+        width = self.traits.warp_size
+        source = emit(module, self._dialect, warp_size=width, index_bits=index_bits)
+        with self._reporting(f"compile {source.entry}"):
+            kernel = self._build(source.text, source.entry)
+            actual = width if self._can_force_width else self._width_of(kernel, source.block)
+        # A workgroup of less than one subgroup may report its own size.
+        if actual not in (width, min(width, math.prod(source.block))):
+            raise DeviceError(
+                f"{self._title} compiled {source.entry} for subgroups of {actual}, after choosing "
+                f"{width} for another kernel. {_ELSEWHERE}"
+            )
+        return _Compiled(kernel, source)
+
+    def launch(
+        self, kernel: _Compiled, grid: Triple, arguments: Sequence[View | np.generic]
+    ) -> None:
+        if 0 in grid:
+            return
+        source = kernel.source
+        threads = tuple(groups * size for groups, size in zip(grid, source.block, strict=True))
+        values = [
+            value.tobytes() if isinstance(value, np.generic) else value
+            for value in bind(source.parameters, arguments)
+        ]
+        reporting = self._reporting(f"launch {source.entry}")
+        with checked_status(self, source) as status, self._lock, reporting:
+            for at, value in enumerate(values + status):
+                kernel.kernel.set_arg(at, value)
+            cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, threads, source.block)
