@@ -2,6 +2,7 @@
 
 from warpfold.api.fuse import fuse
 from warpfold.api.linalg import norm
+from warpfold.api.multi_reduce import Output, multi_reduce
 from warpfold.api.numpy_named import (
     absmax,
     all,
@@ -33,14 +34,17 @@ from warpfold.api.numpy_named import (
 )
 from warpfold.api.reduce import reduce
 from warpfold.graph.errors import TraceError
+from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
 from warpfold.runtime.options import options
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Output",
     "Reducer",
     "TraceError",
+    "Tuning",
     "absmax",
     "all",
     "any",
@@ -55,6 +59,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "multi_reduce",
     "nanargmax",
     "nanargmin",
     "nanmax",

@@ -296,9 +296,7 @@ def test_the_device_is_never_changed_quietly():
     x = np.ones((1, 1))
     with wf.options(device="sim"):
         double(x, x, block=1)
-        with pytest.raises(ValueError, match="'sim' cannot run reductions"):
-            wf.sum(x)
-    with wf.options(device="cpu"), pytest.raises(ValueError, match="'cpu' cannot run a @gpu"):
+    with wf.options(device="cpu"), pytest.raises(ValueError, match="'cpu' cannot run a GPU"):
         double(x, x, block=1)
     assert x[0, 0] == 3
 

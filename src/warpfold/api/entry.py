@@ -8,13 +8,14 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.api.staging import Staged, stage, traced_leaves
+from warpfold.api.staging import Program, Staged, stage, traced_leaves
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, supported
+from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, constant
 from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
-from warpfold.runtime.program import Program
+from warpfold.runtime.options import placement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Keywords = dict[str, Any]
@@ -53,7 +54,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
                     return function(*args, **keywords)
                 return in_trace(first, args, keywords, rest)
             if type(first) is np.ndarray and rest is not None:
-                key = (first.shape, first.strides, first.dtype, rest, *keywords)
+                key = (first.shape, first.strides, first.dtype, placement(), rest, *keywords)
                 if known := programs.get(key):
                     return known[0].run(known[1], [first, *known[0].arrays])
             if len(args) > 1 + len(names) or keywords.keys() & names[: len(args) - 1]:
@@ -63,7 +64,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
         def in_trace(first: Traced, args: Sequence[Any], keywords: Keywords, rest: Any) -> Any:
             trace = first.trace
             slot, checked = len(trace.arrays), len(trace.checks)
-            key = (node_of(trace, first), slot, rest, *keywords)
+            key = (node_of(trace, first), slot, trace.has_float64, rest, *keywords)
             if known := recordings.get(key):
                 trace.arrays += known[1]
                 trace.checks += known[2]
@@ -121,16 +122,24 @@ def _each_input(convert: Callable[[Any], Traced], first: Any) -> Any:
     return Inputs(map(convert, first)) if isinstance(first, Inputs) else convert(first)
 
 
+def blank_like(trace: Trace, out: Any) -> Traced:
+    """Stands for an array that will receive a result, and whose elements are not read."""
+    array = as_resident(out) or (as_array(out) if isinstance(out, np.ndarray) else None)
+    if array is None:
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    trace.has_host_arrays |= isinstance(array, np.ndarray)
+    if not isinstance(array, np.ndarray) and not trace.has_residents:
+        raise TypeError("out is on a CUDA device, and the input is on the host: move one of them")
+    return Traced(trace, views.broadcast_to(constant(0, supported(array.dtype)), array.shape))
+
+
 def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Keywords) -> Any:
     def argument(value: Any) -> Traced:
         return Traced(trace, trace.argument(value), is_argument=True)
 
     inputs = _each_input(argument, first)
-    if isinstance(keywords.get("where"), np.ndarray):
-        keywords = keywords | {"where": argument(keywords["where"])}
+    if isinstance(where := keywords.get("where"), np.ndarray) or as_resident(where):
+        keywords = keywords | {"where": argument(where)}
     if (out := keywords.get("out")) is not None:
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be an array, not {type(out).__name__}")
-        blank = constant(0, supported(as_array(out).dtype))
-        keywords = keywords | {"out": Traced(trace, views.broadcast_to(blank, out.shape))}
+        keywords = keywords | {"out": blank_like(trace, out)}
     return function(inputs, **keywords)

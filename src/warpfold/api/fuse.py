@@ -7,9 +7,6 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from warpfold.api.staging import holds_traced, stage_call
-from warpfold.plan.planner import Plan
-from warpfold.runtime import compiler
-from warpfold.runtime.program import plan_for
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -35,22 +32,23 @@ class Fused(Generic[Parameters, Result]):
         staged = stage_call(self._function, given, keywords)
         return cast(Result, staged.run(staged.program(), staged.arrays))
 
-    def _plan(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Plan:
-        return plan_for(stage_call(self._function, self._bound + args, keywords).outputs)
-
     def explain(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> str:
         """The plan for these arguments, for people: passes, loop order and bytes read."""
-        from warpfold.plan.explain import explain
+        from warpfold.api.inspection import explain
 
-        return explain(self._plan(args, keywords))
+        return explain(stage_call(self._function, self._bound + args, keywords))
 
-    def source(self, *args: Any, target: str = "mlir", **keywords: Any) -> str:
-        """The kernels for these arguments, as "mlir" or "llvm" text."""
-        if not isinstance(target, str):
-            raise TypeError('target is "mlir" or "llvm": pass your own target argument by position')
-        launches = self._plan(args, keywords).launches
-        with compiler.compiling:
-            return compiler.source([launch.kernel for launch in launches], target)
+    def source(self, *args: Any, target: Any = "mlir", **keywords: Any) -> str:
+        """The kernels for these arguments, as text.
+
+        `target` is "cuda", "hip", "metal", "opencl" or "wgsl" for a GPU, or "llvm" for the CPU.
+        "mlir" gives the kernels of the device that the call would run on.
+        """
+        from warpfold.api.inspection import source
+
+        return source(
+            functools.partial(stage_call, self._function, self._bound + args, keywords), target
+        )
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
         return self if instance is None or self._bound else Fused(self._function, instance)

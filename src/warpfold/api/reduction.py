@@ -52,6 +52,8 @@ class Selection:
         self.trace = inputs[0].trace
         self.inputs = [node_of(self.trace, x) for x in inputs]
         self.x = self.inputs[0]
+        if not self.trace.has_float64 and any(x.dtype == FLOAT64 for x in self.inputs):
+            self.trace.require_float64("a reduction")
         self.domain = domain = views.broadcast_shapes([x.shape for x in self.inputs])
         self.axes = axes = _normalised(axis, len(domain))
         if keepdims:

@@ -16,13 +16,17 @@ import numpy as np
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import Node
-from warpfold.graph.trace import Trace
+from warpfold.graph.trace import Trace, is_array
 from warpfold.graph.traced import Traced, node_of
-from warpfold.runtime.program import Program, program_for
+from warpfold.runtime import options
+from warpfold.runtime.options import Placement
+from warpfold.runtime.program import program_for
+
+#: From the arrays of a call to its results.
+Program = Callable[[list[Any]], list[Any]]
 
 _PLAIN = frozenset((int, float, bool, str, type(None)))
 _LEAVES = _PLAIN | {np.ndarray, Traced, object}
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 #: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
 _RESULT, _ALL_RESULTS = object(), object()
 
@@ -78,9 +82,15 @@ class Staged(NamedTuple):
     outputs: tuple[Node, ...]
     errors: list[str]
     structure: Any
+    #: None for the CPU.
+    placement: Placement | None
 
     def program(self) -> Program:
-        return program_for(self.outputs)
+        if self.placement is None:
+            return program_for(self.outputs)
+        from warpfold.devices.program import GpuProgram
+
+        return GpuProgram(self.outputs, self.placement)
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         values = program(arrays)
@@ -99,8 +109,26 @@ class Staged(NamedTuple):
         return map_leaves(lambda leaf: next(pending) if leaf is _RESULT else leaf, self.structure)
 
 
-def stage(record: Callable[[Trace], Any]) -> Staged:
-    trace = Trace()
+def _has_float64(placement: Placement) -> bool:
+    from warpfold.devices.registry import device_for
+
+    return placement.device == "cuda" or device_for(placement, (), "sim").traits.has_float64
+
+
+def _require_one_place(trace: Trace) -> None:
+    from warpfold.devices.base import DeviceError
+
+    if trace.has_host_arrays:
+        raise DeviceError(
+            "one array is on a CUDA device and another is a NumPy array on the host: "
+            "move one of them, so that both are in the same place"
+        )
+
+
+def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged:
+    trace, placement = Trace(), options.placement()
+    is_elsewhere = placement.device not in (None, "cpu")
+    trace.has_float64 = has_float64 and (not is_elsewhere or _has_float64(placement))
     outputs: list[Node] = []
 
     def collect(leaf: Any) -> Any:
@@ -127,27 +155,28 @@ def stage(record: Callable[[Trace], Any]) -> Staged:
     for flag, message in trace.checks:
         outputs.append(flag)
         errors.append(message)
-    return Staged(trace.arrays, tuple(outputs), errors, structure)
+    if trace.has_residents:
+        _require_one_place(trace)
+    on_gpu = placement if is_elsewhere or trace.has_residents else None
+    return Staged(trace.arrays, tuple(outputs), errors, structure, on_gpu)
 
 
 def stage_call(
-    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    *,
+    has_float64: bool = True,
 ) -> Staged:
     """Arrays become traced arguments. Anything else reaches the function as it is."""
 
     def record(trace: Trace) -> Any:
         def convert(value: Any) -> Any:
-            if type(value) is np.ndarray or _is_other_array(value):
+            if type(value) is np.ndarray or (type(value) not in _PLAIN and is_array(value)):
                 return Traced(trace, trace.argument(value), is_argument=True)
             return value
 
         named = map_leaves(convert, keywords) if keywords else keywords
         return function(*[map_leaves(convert, value) for value in args], **named)
 
-    return stage(record)
-
-
-def _is_other_array(value: Any) -> bool:
-    if type(value) in _PLAIN or isinstance(value, np.generic | type):
-        return False
-    return any(hasattr(type(value), protocol) for protocol in _ARRAY_PROTOCOLS)
+    return stage(record, has_float64=has_float64)

@@ -11,6 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.devices import kernels
+from warpfold.devices.registry import kernel_device
+from warpfold.devices.sim import SimDevice
+from warpfold.devices.sources import Target, kernels_text
 from warpfold.generate import casts
 from warpfold.gpu.combining import rebuilt
 from warpfold.gpu.context import Compilation, CompileError, compiling
@@ -19,17 +23,19 @@ from warpfold.gpu.frontend.functions import call
 from warpfold.gpu.memory import Array, Memory
 from warpfold.gpu.variables import Variable, is_number, kind_of
 from warpfold.graph.dtypes import supported
-from warpfold.graph.trace import as_array
+from warpfold.graph.foreign import as_resident
+from warpfold.graph.trace import as_array, is_array
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
+from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.location import VerificationError
-from warpfold.ir.printer import to_text
 from warpfold.ir.types import MemRefType, Strided
 from warpfold.ir.value import Value
 from warpfold.ir.verifier import verify
-from warpfold.lower.stages import lower
-from warpfold.runtime.options import require_device
-from warpfold.sim import arrays, run
+from warpfold.plan.jobs import Buffer
+from warpfold.runtime.host_arrays import is_copied
+from warpfold.runtime.options import placement
+from warpfold.sim import run
 from warpfold.sim.faults import Triple
 
 Size = int | Sequence[int]
@@ -49,10 +55,18 @@ def _triple(name: str, size: Size, least: int) -> Triple:
     return x, y, z
 
 
-def _array_type(array: np.ndarray[Any, Any]) -> tuple[MemRefType, int | None]:
+def _residents(values: Sequence[Any]) -> list[Any]:
+    found = (_residents(x) if isinstance(x, tuple) else [as_resident(x)] for x in values)
+    return [resident for part in found for resident in part if resident]
+
+
+def _array_type(array: Any) -> tuple[MemRefType, int | None]:
     """The type, which has no lengths, and the elements from one row to the next."""
     shape, element = (None,) * array.ndim, casts.stored_type(supported(array.dtype))
-    if array.flags.c_contiguous or arrays.is_copied(array):
+    is_dense = list(array.strides) == Buffer.dense(array.dtype, array.shape).strides
+    if is_dense or (
+        isinstance(array, np.ndarray) and (array.flags.c_contiguous or is_copied(array))
+    ):
         return MemRefType(shape, element), array.shape[-1] if array.ndim > 1 else None
     *outer, inner = (stride // array.itemsize for stride in array.strides)
     layout = Strided((*shape[1:], 1 if inner == 1 else None), None)
@@ -76,14 +90,14 @@ class _Inputs:
             return rebuilt(given, parts)
         if isinstance(given, list):
             raise TypeError(f"argument {name!r} is a list: pass a NumPy array, or a tuple")
-        if hasattr(given, "__array__") and not isinstance(given, np.generic | type):
-            array = as_array(given)
+        if is_array(given):
+            array = as_resident(given) or as_array(given)
             type_, pitch = _array_type(array)
             return Array(Memory(self._argument(type_, name, array), supported(array.dtype), pitch))
         if is_constant or not is_number(given):
             return given
         kind = kind_of(given)
-        value = self._argument(kind.type, name, np.array(given, kind.dtype))
+        value = self._argument(kind.type, name, np.array(given, kind.dtype)[()])
         return Variable.of_kind(value, kind)
 
 
@@ -107,28 +121,33 @@ class Kernel:
         grid: Size = 1,
         block: Size,
         device: str | None = None,
-        warp_size: int = 32,
+        warp_size: int | None = None,
         **keywords: Any,
     ) -> None:
         """Run `grid` workgroups of `block` threads. Each is a number, or (x, y) or (x, y, z)."""
-        require_device("sim", "a @gpu.kernel", device)
         groups, threads = _triple("grid", grid, 0), _triple("block", block, 1)
+        chosen = kernel_device(device, warp_size, _residents((*args, *keywords.values())))
+        warp_size = chosen.traits.warp_size
         module, function, given = self._compile(args, keywords, threads, warp_size)
-        run.launch(module, function, groups, threads, given, warp_size=warp_size)
+        if isinstance(chosen, SimDevice):
+            # In place, so that a report leaves the arrays as the kernel had them.
+            run.launch(module, function, groups, threads, given, warp_size=warp_size)
+        else:
+            kernels.launch(chosen, module, groups, given)
 
     def source(
         self,
         *args: Any,
         block: Size,
-        target: str = "mlir",
-        warp_size: int = 32,
+        target: Target = "mlir",
+        warp_size: int | None = None,
         grid: Size = 1,
         **keywords: Any,
     ) -> str:
-        """The kernel for these arguments as MLIR, at the stage that `target` names."""
+        """The kernel for these arguments in a GPU's language, or as MLIR at some stage."""
+        warp_size = placement().updated(None, warp_size).warp_size or 32
         module, *_ = self._compile(args, keywords, _triple("block", block, 1), warp_size)
-        lower(module, target, warp_size=warp_size)
-        return to_text(module)
+        return kernels_text([(module, kernels.INDEX_BITS)], target, warp_size)
 
     def _compile(
         self, args: Sequence[Any], keywords: dict[str, Any], block: Triple, warp_size: int
@@ -145,9 +164,7 @@ class Kernel:
         with compiling(compilation), build.at_end_of(function.body), build.located(self._location):
             call(self._function, *bound.args, **bound.kwargs)
             build.emit(gpu.ReturnOp())
-        module, kernels = builtin.ModuleOp(is_gpu_container=True), gpu.ModuleOp("kernels")
-        kernels.body.entry.operations.append(function)
-        module.body.entry.operations.append(kernels)
+        module = holding(function)
         try:
             verify(module)
         except VerificationError as error:

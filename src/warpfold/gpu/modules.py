@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from warpfold.devices.registry import kernel_device
 from warpfold.ir.core import Operation
 from warpfold.ir.verifier import verify
 from warpfold.lower import stages
-from warpfold.runtime.options import require_device
 from warpfold.sim.run import call
 
 
@@ -16,15 +16,15 @@ def run(
     *arguments: Any,
     entry: str = "main",
     device: str | None = None,
-    warp_size: int = 32,
+    warp_size: int | None = None,
 ) -> list[Any]:
     """Verify a module, call one of its `func.func`s, and return that function's results.
 
     Memrefs are given as NumPy arrays, which are changed in place.
     """
-    require_device("sim", "a module", device)
+    chosen = kernel_device(device, warp_size)
     verify(module)
-    return call(module, entry, arguments, warp_size=warp_size)
+    return call(module, entry, arguments, warp_size=chosen.traits.warp_size)
 
 
 def lower(module: Operation, target: str, *, warp_size: int = 32) -> None:

@@ -8,14 +8,22 @@ import numpy as np
 
 from warpfold.graph.dtypes import Array, DType, supported
 from warpfold.graph.errors import cannot_compile
+from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, constant, node
 
 _PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 _FLOAT16_MAX = 65504
 # A trace may copy this many bytes, and this share of its arguments' size on top.
 _SNAPSHOT_BYTES, _SNAPSHOT_SHARE = 1 << 20, 1 / 32
 _SAMPLES = 1024
+
+
+def is_array(value: Any) -> bool:
+    """Of any library."""
+    is_scalar = isinstance(value, np.generic | type)
+    return not is_scalar and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
 
 def as_array(value: Any) -> Array:
@@ -62,6 +70,10 @@ class Trace:
     """Turns concrete values into input nodes. Kernels read them when the trace is over."""
 
     can_check = True
+    #: False where the call is for a device that only emulates it.
+    has_float64 = True
+    #: Whether an array was passed that lies on a GPU, and one that lies on the host.
+    has_residents = has_host_arrays = False
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
@@ -82,14 +94,31 @@ class Trace:
         """An array that was passed in. The traced function cannot write to it."""
         known = self._known.get(id(value))
         if known is None:
-            known = self._known[id(value)] = (value, self._input(as_array(value)))
+            known = self._known[id(value)] = (value, self._input(self._in_place(value)))
         return known[1]
+
+    def _in_place(self, value: Any) -> Any:
+        if type(value) is not np.ndarray and (resident := as_resident(value)):
+            self.has_residents = True
+            return resident
+        array = as_array(value)
+        self.has_host_arrays |= array.ndim > 0 and isinstance(value, np.ndarray)
+        return array
+
+    def require_float64(self, work: str) -> None:
+        if not self.has_float64:
+            raise cannot_compile(
+                f"{work} in float64 for a device that lacks it",
+                "Cast first, with x.astype(np.float32).",
+            )
 
     def captured(self, value: Any) -> Node:
         """An array that the traced function holds itself, and so could change before we read it.
 
         It is copied if that is cheap. Otherwise a sample of it is watched.
         """
+        if as_resident(value):
+            return self.argument(value)
         array = as_array(value)
         if id(value) not in self._known:
             passed_bytes = sum(getattr(known, "nbytes", 0) for known, _ in self._known.values())

@@ -10,6 +10,7 @@ import numpy as np
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, is_float, supported
 from warpfold.graph.errors import cannot_compile
+from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of
@@ -55,7 +56,9 @@ def _loop_dtypes(
 def _kind(value: Any) -> Any:
     if type(value) is Traced:
         return value.dtype
-    return (type(value),) if type(value) in (int, float) else supported(as_array(value).dtype)
+    if type(value) in (int, float):
+        return (type(value),)
+    return supported((as_resident(value) or as_array(value)).dtype)
 
 
 @implements("__call__")
@@ -71,6 +74,8 @@ def call(
     trace = trace_of(*inputs, *(out or ()), where)
     assert trace is not None
     dtypes = _loop_dtypes(ufunc, tuple(map(_kind, inputs)), dtype, casting)
+    if not trace.has_float64 and FLOAT64 in dtypes:
+        trace.require_float64(f"np.{ufunc.__name__}")
     results = _results(trace, ufunc, inputs, dtypes)
     if out is None and where is True and len(results) == 1:
         return Traced(trace, results[0])

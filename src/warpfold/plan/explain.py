@@ -5,42 +5,56 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.plan.jobs import Buffer
+from warpfold.plan.kernel import written_operands
 from warpfold.plan.launch import Launch
-from warpfold.plan.nest import Axis
+from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.passes import Pass
 from warpfold.plan.planner import Plan, PlannedPass
 
 
 def explain(plan: Plan) -> str:
     used = {buffer for launch in plan.launches for buffer in launch.buffers}
-    temporaries = [x for x in used if x.slot is None and x not in plan.outputs]
-    read = sum(_traffic(planned)[0] for planned in plan.passes)
+    described = [(x.nest, summary(x.jobs, x.nest) + _describe(x)) for x in plan.passes]
+    return in_words("the cpu", described, used - set(plan.outputs))
+
+
+def in_words(device: str, passes: Sequence[tuple[Nest, list[str]]], others: set[Buffer]) -> str:
+    """Each pass comes with its lines. `others` are the buffers in use that are not results."""
+    read = sum(_traffic(nest)[0] for nest, _ in passes)
+    temporaries = sum(buffer.nbytes for buffer in others if buffer.slot is None)
     lines = [
-        f"{_counted(len(plan.passes), 'pass', 'passes')} on the cpu, reading {_size(read)}, "
-        f"with {_size(sum(x.nbytes for x in temporaries))} of temporaries"
+        f"{counted(len(passes), 'pass', 'passes')} on {device}, reading {_size(read)}, "
+        f"with {_size(temporaries)} of temporaries"
     ]
-    for number, planned in enumerate(plan.passes, 1):
-        heading, *details = _describe(planned)
+    for number, (_, (heading, *details)) in enumerate(passes, 1):
         lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
     return "\n".join(lines)
 
 
-def _describe(planned: PlannedPass) -> list[str]:
-    nest, main = planned.nest, planned.launches[0]
+def summary(jobs: Pass, nest: Nest) -> list[str]:
+    """What a pass does, on any device."""
     stages: dict[int, list[str]] = {}
-    for job, stage in planned.jobs.stage_of.items():
+    for job, stage in jobs.stage_of.items():
         if job.reduction:
             stages.setdefault(stage, []).append(job.reduction.name)
     work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()))
-    read, written = _traffic(planned)
+    read, written = _traffic(nest)
     lines = [
         f"{work or 'elementwise'}; M = {nest.m:,} kept by K = {nest.k:,} reduced",
         f"reads {_size(read)}, writes {_size(written)}",
-        f"loops, outermost first: {_loops(main)}",
-        f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "
-        f"{_counted(main.item_count, 'item', 'items')} for the threads to share",
     ]
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
+    return lines
+
+
+def _describe(planned: PlannedPass) -> list[str]:
+    main = planned.launches[0]
+    lines = [
+        f"loops, outermost first: {_loops(main)}",
+        f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "
+        f"{counted(main.item_count, 'item', 'items')} for the threads to share",
+    ]
     if len(planned.launches) > 1:
         chunks = planned.launches[-1].nest.k
         lines.append(f"K is split into {chunks} chunks, whose states are merged in order")
@@ -62,11 +76,9 @@ def _loops(launch: Launch) -> str:
     )
 
 
-def _traffic(planned: PlannedPass) -> tuple[int, int]:
+def _traffic(nest: Nest) -> tuple[int, int]:
     """The bytes read and written. Overlapping views of one array count once."""
-    nest = planned.nest
-    stores = [*nest.stores, *(store for stage in nest.stages for store in stage.stores)]
-    written = {number for number, _ in stores}
+    written = written_operands(nest.stages, nest.stores)
     read: dict[Buffer, int] = {}
     for number, (buffer, size) in enumerate(zip(nest.buffers, nest.footprints, strict=True)):
         if number not in written and buffer.shape:
@@ -74,7 +86,7 @@ def _traffic(planned: PlannedPass) -> tuple[int, int]:
     return sum(read.values()), sum(nest.footprints[number] for number in written)
 
 
-def _counted(count: int, one: str, many: str) -> str:
+def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 

@@ -45,6 +45,19 @@ class Buffer:
         return Layout.strided(self.shape, self.strides)
 
     @property
+    def start(self) -> int:
+        """The offset of its lowest address, which is below 0 if a stride is."""
+        steps = zip(self.shape, self.strides, strict=True)
+        return sum(min(stride, 0) * (extent - 1) for extent, stride in steps) if self.nbytes else 0
+
+    @property
+    def span(self) -> int:
+        """The bytes from its lowest address to the end of its highest element."""
+        steps = zip(self.shape, self.strides, strict=True)
+        reach = sum(abs(stride) * (extent - 1) for extent, stride in steps)
+        return reach + self.dtype.itemsize if self.nbytes else 0
+
+    @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 

@@ -101,6 +101,17 @@ def sweeps(stage: Stage) -> list[list[Node]]:
     return groups
 
 
+def written_operands(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int]:
+    full_size = (store for stage in stages for store in stage.stores)
+    return {number for number, _ in (*stores, *full_size)}
+
+
+def takes_states(stages: tuple[Stage, ...]) -> bool:
+    """Whether the pass merges stored states, each of which is a block of its own."""
+    fields = [field for stage in stages for field in stage.block]
+    return bool(fields) and all(field.op == "first" for field in fields)
+
+
 def expressions(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> list[Node]:
     """The root of every expression in a kernel."""
     roots = [value for _, value in stores]

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from warpfold.graph.nodes import walk
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import Stage, Store
+from warpfold.plan.kernel import Stage, Store, expressions, written_operands
 
 
 class Axis(NamedTuple):
@@ -74,6 +75,20 @@ class Nest:
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))
 
+    @functools.cached_property
+    def used_operands(self) -> set[int | None]:
+        return _operands_used(self.stages, self.stores) | {self.index_operand}
+
+    def without_idle_operands(self) -> Nest:
+        """Zero the strides of operands that the pass no longer touches, so they sway nothing."""
+
+        def cleared(axis: Axis) -> Axis:
+            strides = (n * (at in self.used_operands) for at, n in enumerate(axis.strides))
+            return axis._replace(strides=tuple(strides))
+
+        kept, reduced = (tuple(map(cleared, axes)) for axes in (self.kept, self.reduced))
+        return replace(self, kept=kept, reduced=reduced)
+
     def simplified(self) -> Nest:
         """The same pass with its axes in memory order, where that is allowed, and merged."""
 
@@ -86,6 +101,12 @@ class Nest:
             kept=_merged(in_memory_order(self.kept)),
             reduced=_merged(reduced) if self.k else (self.unit_axis(0),),
         )
+
+
+@functools.lru_cache(maxsize=256)
+def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int | None]:
+    loaded = {x.attribute for x in walk(expressions(stages, stores)) if x.op == "load"}
+    return loaded | written_operands(stages, stores)
 
 
 def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:

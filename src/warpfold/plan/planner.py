@@ -30,7 +30,8 @@ class Plan(NamedTuple):
         return [launch for planned in self.passes for launch in planned.launches]
 
 
-def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
+def make_nests(outputs: Sequence[Node]) -> tuple[list[tuple[Pass, Nest]], list[Buffer]]:
+    """The passes that have work to do, for any device, and the buffer of each output."""
     jobs, buffers = cut_into_jobs(outputs)
     passes = group_into_passes(jobs)
     needed_elsewhere = {
@@ -41,8 +42,12 @@ def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
         if other not in x.stage_of
     }
     nests = [(group, group.nest(needed_elsewhere)) for group in passes]
-    planned = [PlannedPass(x, nest, _launches(nest, machine)) for x, nest in nests if nest.m]
-    return Plan(planned, buffers)
+    return [(group, nest) for group, nest in nests if nest.m], buffers
+
+
+def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
+    nests, buffers = make_nests(outputs)
+    return Plan([PlannedPass(x, nest, _launches(nest, machine)) for x, nest in nests], buffers)
 
 
 def _launches(nest: Nest, machine: Machine) -> list[Launch]:

@@ -6,18 +6,14 @@ A second pass merges them in order. Both are ordinary passes.
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from warpfold.graph.nodes import node, walk
-from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import Stage, Store, expressions, state_leaves
 from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.partials import can_stop_early, partials
 from warpfold.plan.tiling import STREAMS, Machine, tile
 from warpfold.plan.work import work_of
-from warpfold.reducers.algebra import leaf
 
 # How many items to make, and how many need no splitting. They are fixed, so that results do not
 # depend on the number of cores.
@@ -44,7 +40,7 @@ class Split(NamedTuple):
 
 
 def split(nest: Nest, vector_bytes: int) -> Split | None:
-    if len(nest.stages) != 1 or nest.stages[0].stores or _affordable_chunks(nest) < STREAMS:
+    if not can_stop_early(nest) or _affordable_chunks(nest) < STREAMS:
         return None
     # Tiled as for a single core, so that the chunks are the same however many there are.
     tiling = tile(nest, Machine(vector_bytes, cores=1))
@@ -66,41 +62,27 @@ def split(nest: Nest, vector_bytes: int) -> Split | None:
     stretches = STREAMS if tiling.is_one_stream and may_interleave and is_long else 1
     count, length, left_over = _cut(cut.extent, count * stretches, shortest)
     count //= stretches
-    slots = (*(axis.extent for axis in outer), count + bool(left_over))
+    slot_shape = (*(axis.extent for axis in outer), count + bool(left_over))
+    fold, slots, merge = partials(nest, math.prod(slot_shape))
+    *outer, cut = fold.reduced[: len(outer) + 1]
 
-    (stage,) = nest.stages
-    shape = (*slots, *(axis.extent for axis in nest.kept))
-    states = tuple(Buffer.dense(field.dtype, shape) for field in stage.block)
-    numbered = list(enumerate(stage.block, len(nest.buffers)))
-    base = replace(nest, buffers=nest.buffers + states, offsets=nest.offsets + (0,) * len(states))
+    def with_slots(axis: Axis, at: int) -> Axis:
+        apart = math.prod(slot_shape[at + 1 :])
+        pairs = zip(axis.strides, slots.strides, strict=True)
+        return axis._replace(strides=tuple(own + apart * slot for own, slot in pairs))
 
-    def extended(axis: Axis, state_axis: int | None = None) -> Axis:
-        strides = (0 if state_axis is None else state.strides[state_axis] for state in states)
-        return axis._replace(strides=(*axis.strides, *strides))
-
-    kept = tuple(extended(axis, at) for at, axis in enumerate(nest.kept, len(slots)))
-    stretch = extended(Axis(stretches, tuple(length * n for n in cut.strides), 1))
-    piece = extended(Axis(length, cut.strides, shortest))
-    chunk = extended(Axis(count, tuple(stretches * length * n for n in cut.strides), 1), len(outer))
+    stretch = Axis(stretches, tuple(length * n for n in cut.strides), 1)
+    piece = Axis(length, cut.strides, shortest)
+    chunk = with_slots(Axis(count, tuple(stretches * n for n in stretch.strides), 1), len(outer))
     chunks = replace(
-        base,
-        kept=(*(extended(axis, at) for at, axis in enumerate(outer)), chunk, *kept),
-        reduced=(stretch, piece) if stretches > 1 else (piece, *map(extended, inner)),
-        stores=tuple(enumerate(state_leaves(0, stage.block), len(nest.buffers))),
+        fold,
+        kept=(*(with_slots(axis, at) for at, axis in enumerate(outer)), chunk, *fold.kept),
+        reduced=(stretch, piece) if stretches > 1 else (piece, *fold.reduced[len(outer) + 1 :]),
     )
-    stored = tuple(node("first", (leaf("load", x.dtype, n),), x.dtype) for n, x in numbered)
-    merge = replace(
-        base,
-        kept=kept,
-        reduced=(extended(nest.unit_axis(math.prod(slots)), len(outer)),),
-        index_operand=None,
-        stages=(Stage(stored, stage.combine, ()),),
-    )
-    ends = tuple(at + count * n for at, n in zip(base.offsets, chunk.strides, strict=True))
-    chunks = _without_idle_operands(chunks)
+    ends = tuple(at + count * n for at, n in zip(fold.offsets, chunk.strides, strict=True))
     extents = (1, left_over) if stretches > 1 else (left_over,)
     rest = Rest(dict(zip(chunks.reduced, extents, strict=False)), ends) if left_over else None
-    return Split(chunks, rest, _without_idle_operands(merge))
+    return Split(chunks, rest, merge)
 
 
 def _affordable_chunks(nest: Nest) -> int:
@@ -117,22 +99,3 @@ def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:
     count = count // STREAMS * STREAMS or count or 1
     length = (extent - shortest if extent % count else extent) // count
     return count, length, extent - count * length
-
-
-def _without_idle_operands(nest: Nest) -> Nest:
-    """Zero the strides of operands that the pass no longer touches, so that they sway nothing."""
-    used = _operands_used(nest.stages, nest.stores) | {nest.index_operand}
-
-    def cleared(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
-        return tuple(
-            axis._replace(strides=tuple(n * (at in used) for at, n in enumerate(axis.strides)))
-            for axis in axes
-        )
-
-    return replace(nest, kept=cleared(nest.kept), reduced=cleared(nest.reduced))
-
-
-@functools.lru_cache(maxsize=256)
-def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int | None]:
-    loaded = {x.attribute for x in walk(expressions(stages, stores)) if x.op == "load"}
-    return loaded | {number for number, _ in stores}

@@ -15,7 +15,6 @@ from warpfold.runtime import loader
 from warpfold.targets.host import host
 
 _KERNEL_NAME = "fused"
-_SOURCE_TARGETS = ("mlir", "llvm")
 
 #: Held from planning to loading, so that each kernel is compiled once and no fork cuts in.
 compiling = fork_safe_lock()
@@ -37,13 +36,12 @@ def entry_point(kernel: Kernel) -> Any:
 
 
 def source(kernels: Sequence[Kernel], target: str) -> str:
+    """The target is "llvm" or "mlir"."""
     from warpfold.generate.cpu import generate
     from warpfold.ir.dialects.builtin import ModuleOp
     from warpfold.ir.printer import to_text
     from warpfold.targets.cpu import to_llvm
 
-    if target not in _SOURCE_TARGETS:
-        raise ValueError(f"target is {target!r}, but the targets are: {', '.join(_SOURCE_TARGETS)}")
     distinct = dict.fromkeys(kernels)
     functions = [generate(kernel, f"{_KERNEL_NAME}_{n}") for n, kernel in enumerate(distinct)]
     if target == "llvm":

@@ -7,48 +7,79 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
 
-_DEVICES = ("cpu", "sim")
+from warpfold.plan.tuning import Tuning
 
-_device: ContextVar[str | None] = ContextVar("device", default=None)
+if TYPE_CHECKING:
+    from warpfold.devices.base import Device
+
+DEVICES = ("cpu", "sim", "cuda", "opencl", "wgpu")
+
+
+class Placement(NamedTuple):
+    """Where and how work runs. None leaves a choice open."""
+
+    device: str | Device | None = None
+    warp_size: int | None = None
+    tuning: Tuning | None = None
+
+    def updated(
+        self, device: str | Device | None, warp_size: int | None, tuning: Tuning | None = None
+    ) -> Placement:
+        if device is not None:
+            _require_known(device, "device")
+        lanes = self.warp_size if warp_size is None else operator.index(warp_size)
+        return Placement(device or self.device, lanes, tuning or self.tuning)
+
+
+_placement: ContextVar[Placement] = ContextVar("placement", default=Placement())  # noqa: B039
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @contextmanager
-def options(*, device: str | None = None, threads: int | None = None) -> Iterator[None]:
+def options(
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    warp_size: int | None = None,
+    tuning: Tuning | None = None,
+) -> Iterator[None]:
     """Settings for the calls in a `with` block, local to this thread or task.
 
     Args:
-        device: Where work runs: "cpu" for reductions, or "sim" for a `@gpu.kernel`.
-        threads: How many threads a call may use. Results do not depend on it.
+        device: "cpu", "sim", "cuda", "opencl" or "wgpu". By default, where the arrays live.
+        threads: How many threads a call may use on the CPU. Results do not depend on it.
+        warp_size: The lanes of a subgroup, on a GPU device that offers a choice.
+        tuning: How reductions are laid out on a GPU device.
 
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
     WARPFOLD_NUM_THREADS. By default every core that the process may run on is used.
     """
-    if device is not None:
-        _require_known(device, "device")
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    device_token = _device.set(device or _device.get())
+    if not isinstance(tuning, Tuning | None):
+        raise TypeError(f"tuning must be a wf.Tuning, not {type(tuning).__name__}")
+    placement_token = _placement.set(_placement.get().updated(device, warp_size, tuning))
     threads_token = _threads.set(threads or _threads.get())
     try:
         yield
     finally:
         _threads.reset(threads_token)
-        _device.reset(device_token)
+        _placement.reset(placement_token)
 
 
-def _require_known(name: str, source: str) -> None:
-    if name not in _DEVICES:
-        raise ValueError(f"{source} is {name!r}, but the devices are: {', '.join(_DEVICES)}")
+def _require_known(device: str | Device, source: str) -> None:
+    if device not in DEVICES and not hasattr(device, "traits"):
+        raise ValueError(f"{source} is {device!r}, but the devices are: {', '.join(DEVICES)}")
 
 
-def require_device(able: str, work: str, given: str | None = None) -> None:
-    """A device that was asked for and cannot do the work is an error, never a move to another."""
-    name = given or _device.get() or os.environ.get("WARPFOLD_DEVICE") or able
-    if name != able:
-        _require_known(name, "device" if given else "WARPFOLD_DEVICE")
-        raise ValueError(f"the device {name!r} cannot run {work}; {able!r} can")
+def placement() -> Placement:
+    chosen = _placement.get()
+    if chosen.device is None and (name := os.environ.get("WARPFOLD_DEVICE")):
+        _require_known(name, "WARPFOLD_DEVICE")
+        return chosen._replace(device=name)
+    return chosen
 
 
 def thread_count() -> int:

@@ -58,7 +58,6 @@ class Program:
         self._calls = [_call(x, [place(buffer) for buffer in x.buffers]) for x in plan.launches]
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
-        options.require_device("cpu", "reductions")
         arrays = [*starmap(_allocate, self._allocations), *inputs]
         for entry, parameters, pick, useful_threads in self._calls:
             if useful_threads:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from warpfold.ir import limits
 from warpfold.ir.attributes import Flag, Integer, Integers, OfClass, Symbol, SymbolName
 from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.dialects import builtin
 from warpfold.ir.dialects.builtin import SymbolTableOp
 from warpfold.ir.dialects.func import ExitOp, FunctionOp
 from warpfold.ir.dialects.gpu.host import AsyncOp
@@ -194,6 +195,14 @@ class FuncOp(FunctionOp, KernelBodyOp):
         self.is_kernel = parser.accept("kernel")
         parser.dictionary_of(self, keyword="attributes")
         self.regions = [parser.region(arguments)]
+
+
+def holding(kernel: FuncOp) -> builtin.ModuleOp:
+    """A module of this one kernel."""
+    outer, inner = builtin.ModuleOp(is_gpu_container=True), ModuleOp("kernels")
+    inner.body.entry.operations.append(kernel)
+    outer.body.entry.operations.append(inner)
+    return outer
 
 
 class GridOp(AsyncOp):

@@ -1,0 +1,104 @@
+"""Launches a kernel that an author wrote, on the arrays that they gave it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.graph.dtypes import Array
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import gpu, memref
+from warpfold.ir.printer import to_text
+from warpfold.plan.jobs import Buffer
+from warpfold.runtime import host_arrays
+from warpfold.runtime.compiler import compiling
+
+#: A kernel's Python ints, and MLIR's indices, have this many.
+INDEX_BITS = 64
+_REMEMBERED_KERNELS = 256
+_compiled: dict[Any, Any] = {}
+
+
+def resident_view(device: Any, resident: Any) -> View:
+    """An array that is on the device already."""
+    size = resident.itemsize
+    if any(number % size for number in (resident.address, *resident.strides)):
+        raise DeviceError(f"an array of {resident.dtype} on the device is not aligned: copy it")
+    start = Buffer(resident.dtype, resident.shape, resident.strides).start
+    strides = tuple(stride // size for stride in resident.strides)
+    return View(device.adopt(resident, start), -start // size, resident.shape, strides)
+
+
+def compiled(device: Device, name: Hashable, make: Callable[[], Operation], index_bits: int) -> Any:
+    """The device's handle for the kernel that `name` stands for, which `make` builds if need be."""
+    key = getattr(device, "key", device), name
+    if (handle := _compiled.get(key)) is None:
+        with compiling:
+            if len(_compiled) >= _REMEMBERED_KERNELS:
+                _compiled.clear()
+            handle = _compiled[key] = device.compile(make(), index_bits=index_bits)
+    return handle
+
+
+def _may_write(module: Operation) -> list[bool]:
+    """For each argument of the kernel, false if it is only ever read."""
+    (kernel,) = (x for x in module.walk() if isinstance(x, gpu.FuncOp) and x.is_kernel)
+    others = (x for x in kernel.walk() if not ("load" in x.name or isinstance(x, memref.DimOp)))
+    used = {operand for operation in others for operand in operation.operands}
+    return [argument in used for argument in kernel.body.arguments[: kernel.input_count]]
+
+
+class _Transfer:
+    """The bytes under host arrays that overlap, copied to the device together."""
+
+    def __init__(self, device: Device, group: Sequence[Array]) -> None:
+        self._device, self._group = device, group
+        self._bytes, self._start = host_arrays.bytes_under(group)
+        if len(self._bytes) > device.traits.max_buffer_bytes:
+            raise DeviceError(
+                f"an array spans {len(self._bytes):,} bytes, and {device.description} takes "
+                f"{device.traits.max_buffer_bytes:,} in one buffer: launch on parts of it"
+            )
+        self._memory = device.upload(self._bytes)
+
+    def view(self, array: Array) -> View:
+        offset, size = array.ctypes.data - self._start, array.itemsize
+        return View(
+            self._memory, offset // size, array.shape, tuple(n // size for n in array.strides)
+        )
+
+    def store_back(self, written: Sequence[Array]) -> None:
+        """Only the arrays' own elements, since the gaps between them belong to others."""
+        received = np.empty_like(self._bytes)
+        self._device.download(self._memory, received)
+        for array in written:
+            offset = array.ctypes.data - self._start
+            array[...] = np.ndarray(array.shape, array.dtype, received, offset, array.strides)
+
+
+def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
+    """Run a module's one kernel. Host arrays are copied over, and back if they may change."""
+    given, is_written = list(arguments), _may_write(module)
+    for at, argument in enumerate(given):
+        is_locked = isinstance(argument, np.ndarray) and not argument.flags.writeable
+        if is_written[at] and (is_locked or not getattr(argument, "is_writable", True)):
+            raise ValueError(f"the kernel writes to argument {at}, which is read-only")
+    hosted = {at: x for at, x in enumerate(given) if isinstance(x, np.ndarray)}
+    with host_arrays.in_native_form(hosted) as native:
+        transfers = []
+        for group in host_arrays.overlapping(native):
+            transfer = _Transfer(device, [native[at] for at in group])
+            transfers.append((transfer, [native[at] for at in group if is_written[at]]))
+            for at in group:
+                given[at] = transfer.view(native[at])
+        bound = [x if isinstance(x, View | np.generic) else resident_view(device, x) for x in given]
+        if math.prod(grid):
+            name = to_text(module), *(operation.location for operation in module.walk())
+            device.launch(compiled(device, name, lambda: module, INDEX_BITS), grid, bound)
+        for transfer, written in transfers:
+            if written:
+                transfer.store_back(written)

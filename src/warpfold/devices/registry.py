@@ -1,0 +1,61 @@
+"""Opens devices by name. A driver is imported only when its device is asked for."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from warpfold.devices.base import Device, DeviceError
+from warpfold.runtime.options import Placement, placement
+
+_CLASSES = {
+    "sim": "SimDevice",
+    "cuda": "CudaDevice",
+    "opencl": "OpenClDevice",
+    "wgpu": "WgpuDevice",
+}
+#: These can run at more than one subgroup width.
+_ADJUSTABLE = ("sim", "opencl")
+
+
+@functools.cache
+def open_device(name: str, warp_size: int | None = None) -> Device:
+    """Raises DeviceError, with what to install, if the device is not usable."""
+    kind = getattr(importlib.import_module(f"warpfold.devices.{name}"), _CLASSES[name])
+    device: Device = kind(warp_size=warp_size) if name in _ADJUSTABLE else kind()
+    return device
+
+
+def kernel_device(
+    device: str | None, warp_size: int | None, residents: Sequence[Any] = ()
+) -> Device:
+    """For a kernel that an author wrote, which by default runs on the simulator."""
+    chosen = placement().updated(device, warp_size)
+    if chosen.device == "cpu":
+        raise ValueError("the device 'cpu' cannot run a GPU kernel; 'sim' can")
+    return device_for(chosen, residents, "sim")
+
+
+def device_for(placement: Placement, residents: Sequence[Any], default: str) -> Device:
+    """The device that was asked for. Left open, it is where the arrays live, or else `default`."""
+    asked = placement.device
+    device: Device
+    if residents:
+        if asked not in (None, "cuda"):
+            raise DeviceError(
+                f"the device is {getattr(asked, 'name', asked)!r}, but an array is on a CUDA "
+                "device: leave the device unset, or copy the array to the host"
+            )
+        device = importlib.import_module("warpfold.devices.cuda").device_for(residents)
+    elif isinstance(asked, Device):
+        device = asked
+    else:
+        device = open_device(asked or default, placement.warp_size)
+    if placement.warp_size not in (None, device.traits.warp_size):
+        raise DeviceError(
+            f"{device.description} has subgroups of {device.traits.warp_size} lanes, "
+            f"not {placement.warp_size}: leave warp_size unset"
+        )
+    return device

@@ -1,0 +1,130 @@
+"""A GPU kernel's arguments, and where each thread stands in the pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from warpfold.generate import casts
+from warpfold.generate.access import Index, advanced
+from warpfold.ir import build
+from warpfold.ir.dialects import gpu
+from warpfold.ir.types import MemRefType, index
+from warpfold.ir.value import Value
+from warpfold.plan.grid.kernel import GridKernel, Sizes
+from warpfold.plan.kernel import written_operands
+
+
+def named(value: Value, hint: str) -> Value:
+    value.hint = value.hint or hint
+    return value
+
+
+def split(number: Value, divisor: Index) -> tuple[Value, Value]:
+    """The quotient and the remainder, of numbers that are not negative."""
+    if divisor == 1:
+        return number, build.as_index(0)
+    return build.apply("arith.divui", number, divisor), build.apply("arith.remui", number, divisor)
+
+
+def smaller(a: Value, b: Index) -> Value:
+    return build.apply("arith.minsi", a, b)
+
+
+def both(a: Value | None, b: Value | None) -> Value | None:
+    """Of two conditions, where None stands for one that always holds."""
+    return a if b is None else b if a is None else a & b
+
+
+def coordinates(flat: Value, extents: Sequence[Index]) -> list[Value]:
+    """A position in C order along several axes, as one along each."""
+    found = []
+    for extent in reversed(extents[1:]):
+        flat, position = split(flat, extent)
+        found.append(position)
+    return [flat, *reversed(found)]
+
+
+class Row(NamedTuple):
+    """One kept position of a thread."""
+
+    #: Of each operand, at the start of K.
+    offsets: Sequence[Value | None]
+    #: False where the position lies past the end. It then repeats the last, and stores nothing.
+    exists: Value | None
+
+
+class Frame:
+    """Declares the kernel's arguments, in the order that `plan.grid.launch` gives them."""
+
+    def __init__(self, kernel: GridKernel, function: gpu.FuncOp) -> None:
+        self.kernel, self.tile, self.function = kernel, kernel.tile, function
+        self.arguments = [self._argument(number) for number in range(len(kernel.operands))]
+        self.sizes = {name: function.add_input(index, name) for name in Sizes._fields}
+        self.extents = self._given(kernel.extents, "extent")
+        self._origins: list[Value | None] = []
+        self.strides: list[list[Index]] = []
+        for operand in kernel.operands:
+            is_strided = operand.role in ("array", "coordinates")
+            self._origins.append(function.add_input(index, "origin") if is_strided else None)
+            self.strides.append(self._given(operand.strides, "stride"))
+
+        thread = named(build.emit(gpu.GridIdOp("gpu.thread_id", "x")).res, "thread")
+        if self.tile.load_axis == "k":
+            m_thread, k_thread = split(thread, self.tile.k_cluster)
+        else:
+            k_thread, m_thread = split(thread, self.tile.m_cluster)
+        self.m_thread, self.k_thread = named(m_thread, "m_thread"), named(k_thread, "k_thread")
+        group = build.emit(gpu.GridIdOp("gpu.block_id", "x")).res + self.sizes["first_group"]
+        m_group, chunk = split(group, self.extents[0])
+        self.rows = self._rows(m_group * self.tile.m_cluster + self.m_thread, chunk)
+        self.k_start, self.k_end = self._k_range(chunk)
+
+    def _argument(self, number: int) -> Value | None:
+        operand, kernel = self.kernel.operands[number], self.kernel
+        element = casts.stored_type(operand.dtype)
+        if operand.role == "scalar":
+            return self.function.add_input(element, "scalar")
+        if operand.role != "array":
+            return None
+        hint = "output" if number in written_operands(kernel.stages, kernel.stores) else "input"
+        return self.function.add_input(MemRefType((None,), element), hint)
+
+    def _given(self, fixed: Sequence[int | None], hint: str) -> list[Index]:
+        return [self.function.add_input(index, hint) if n is None else n for n in fixed]
+
+    def _rows(self, item: Value, chunk: Value) -> list[Row]:
+        kernel, m_slice, last = self.kernel, self.tile.m_slice, self.kernel.kept_count - 1
+        length = build.as_index(self.extents[last])
+        exists = item < self.sizes["items"] if self.tile.m_cluster > 1 else None
+        slices = length if m_slice == 1 else split(length + (m_slice - 1), m_slice)[0]
+        item = named(smaller(item, self.sizes["items"] - 1), "item")
+        *outer, first = coordinates(item, [*self.extents[1:last], slices])
+        first = first * m_slice
+        rows = []
+        for at in range(m_slice):
+            position, is_inside = advanced(first, at, 1), None
+            if at and not kernel.has_whole_slices:
+                position, is_inside = smaller(position, length - 1), position < length
+            offsets = [
+                None if origin is None else self.moved(number, origin, [chunk, *outer, position], 0)
+                for number, origin in enumerate(self._origins)
+            ]
+            rows.append(Row(offsets, both(exists, is_inside)))
+        return rows
+
+    def moved(self, number: int, offset: Value, steps: Sequence[Index], first_axis: int) -> Value:
+        """An operand's offset after these steps along consecutive axes."""
+        for count, stride in zip(steps, self.strides[number][first_axis:], strict=False):
+            offset = advanced(offset, count, stride)
+        return offset
+
+    def _k_range(self, chunk: Value) -> tuple[Value, Value]:
+        start = chunk * self.sizes["chunk"]
+        end = smaller(start + self.sizes["chunk"], self.sizes["k"])
+        if self.tile.is_ordered:
+            start += self.k_thread * self.sizes["stretch"]
+            end = smaller(start + self.sizes["stretch"], end)
+        else:
+            start += self.k_thread * self.tile.run
+        return named(start, "k_start"), named(end, "k_end")

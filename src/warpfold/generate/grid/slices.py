@@ -1,0 +1,129 @@
+"""Loads and stores the elements of one thread's slice, as widely as each operand allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from warpfold.generate import casts
+from warpfold.generate.access import advanced
+from warpfold.generate.grid.frame import Frame, both, coordinates
+from warpfold.ir import build
+from warpfold.ir.dialects import memref, vector
+from warpfold.ir.types import VectorType, i64
+from warpfold.ir.value import Value
+
+#: An element: its row among the thread's, and its place in the slice.
+Element = tuple[int, int]
+
+
+class _Access(NamedTuple):
+    """One load or store: where it starts, relative to an element, and what it covers."""
+
+    anchor: Element
+    shift: int
+    elements: tuple[Element, ...]
+
+
+def _guarded(condition: Value | None) -> AbstractContextManager[None]:
+    return nullcontext() if condition is None else build.only_if(condition)
+
+
+class Slice:
+    """The slice that starts at `k`, or with no `k` the one element of each row that is steady.
+
+    With an `end`, elements from there on are not live, and repeat the first.
+    """
+
+    def __init__(self, frame: Frame, k: Value | None, end: Value | None = None) -> None:
+        self._frame, self._kernel, self._k, self._end = frame, frame.kernel, k, end
+        self.size = 1 if k is None else frame.tile.k_slice
+        # A ragged end may cut through a run, which is then taken element by element.
+        is_cut = end is not None and not self._kernel.has_whole_runs
+        self._run = 1 if is_cut or k is None else frame.tile.run
+        self._live: dict[int, Value] = {}
+        self._coordinates: dict[int, list[Value]] = {}
+        self._loaded: dict[tuple[int, Element], Value] = {}
+
+    def is_live(self, at: int) -> Value | None:
+        """None if it always is."""
+        at -= at % self._run
+        if self._k is None or self._end is None or not at:
+            return None
+        if at not in self._live:
+            self._live[at] = self._k + self._frame.tile.places[at] < self._end
+        return self._live[at]
+
+    def _offset(self, number: int, element: Element) -> Value:
+        frame, kept = self._frame, self._kernel.kept_count
+        offset, start = frame.rows[element[0]].offsets[number], element[1] // self._run * self._run
+        assert offset is not None
+        if self._k is None:
+            return offset
+        if start not in self._coordinates:
+            k, is_live = advanced(self._k, frame.tile.places[start], 1), self.is_live(start)
+            k = k if is_live is None else build.select(is_live, k, self._k)
+            self._coordinates[start] = coordinates(k, frame.extents[kept:])
+        offset = frame.moved(number, offset, self._coordinates[start], kept)
+        return advanced(offset, element[1] - start, frame.strides[number][-1])
+
+    def _access(self, number: int, element: Element) -> _Access:
+        operand, (row, at) = self._kernel.operands[number], element
+        width = operand.width if operand.along == "m" else min(operand.width, self._run)
+        if operand.along == "m":
+            first = row - row % width
+            return _Access((first, at), 0, tuple((first + n, at) for n in range(width)))
+        first, rows = at - at % width, len(self._frame.rows)
+        if operand.along == "k" or width == 1:
+            return _Access((row, first), 0, tuple((row, first + n) for n in range(width)))
+        shift = ((at - first) * rows + row) // width * width
+        flat = range(shift, shift + width)
+        return _Access((0, first), shift, tuple((n % rows, first + n // rows) for n in flat))
+
+    def load(self, number: int, element: Element) -> Value:
+        operand, base = self._kernel.operands[number], self._frame.arguments[number]
+        if base is None:
+            return build.cast("index_cast", self._offset(number, element), i64)
+        if operand.role == "scalar":
+            return casts.from_stored(base, operand.dtype)
+        # Rows that read the same element share its load.
+        element = (element[0] * (operand.strides[self._kernel.kept_count - 1] != 0), element[1])
+        if (number, element) not in self._loaded:
+            access = self._access(number, element)
+            offset, width = self._start(number, access), len(access.elements)
+            if width == 1:
+                values = [build.emit(memref.LoadOp(base, offset)).res]
+            else:
+                load = build.emit(vector.LoadOp((width,), base, offset))
+                load.alignment = width * operand.dtype.itemsize
+                values = build.unstack(load.res)
+            for covered, value in zip(access.elements, values, strict=True):
+                self._loaded[number, covered] = casts.from_stored(value, operand.dtype)
+        return self._loaded[number, element]
+
+    def _start(self, number: int, access: _Access) -> Value:
+        return advanced(self._offset(number, access.anchor), access.shift, 1)
+
+    def elements(self) -> Iterator[Element]:
+        return ((row, at) for row in range(len(self._frame.rows)) for at in range(self.size))
+
+    def store(
+        self, number: int, value_of: Callable[[Element], Value], condition: Value | None = None
+    ) -> None:
+        base, itemsize = self._frame.arguments[number], self._kernel.operands[number].dtype.itemsize
+        assert base is not None
+        for access in dict.fromkeys(self._access(number, element) for element in self.elements()):
+            values = [casts.to_stored(value_of(element)) for element in access.elements]
+            offset, (row, at) = self._start(number, access), access.anchor
+            with _guarded(both(both(condition, self._frame.rows[row].exists), self.is_live(at))):
+                if self._kernel.is_atomic:
+                    build.emit(memref.AtomicRMWOp("addf", values[0], base, offset))
+                elif len(values) == 1:
+                    build.emit(memref.StoreOp(values[0], base, offset))
+                else:
+                    type_ = VectorType((len(values),), base.element)
+                    packed = build.emit(vector.FromElementsOp(values, type_)).res
+                    build.emit(vector.StoreOp(packed, base, offset)).alignment = (
+                        len(values) * itemsize
+                    )

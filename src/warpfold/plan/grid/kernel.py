@@ -1,0 +1,92 @@
+"""All that a GPU kernel is generated from, and so the key that it is cached under.
+
+A workgroup is `m_cluster` by `k_cluster` threads. Each thread has `m_slice` neighbouring positions
+of the last kept axis. Along K, with the reduced axes taken as one, it folds *blocks* of up to
+`turns` *slices* of `k_slice` elements, and merges each block into its state. The states of a K
+cluster are then combined.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from warpfold.graph.dtypes import DType
+from warpfold.plan.kernel import Stage, Store
+
+
+class Tile(NamedTuple):
+    m_cluster: int
+    k_cluster: int
+    m_slice: int
+    k_slice: int
+    #: Along which neighbouring threads lie.
+    load_axis: Literal["m", "k"]
+    #: A slice is made of runs of this many consecutive elements of K.
+    run: int
+    turns: int
+    #: Whether each thread has one stretch of K, and not every `k_cluster`th run.
+    is_ordered: bool
+
+    @property
+    def block_size(self) -> int:
+        return self.m_cluster * self.k_cluster
+
+    @property
+    def step(self) -> int:
+        """How far along K a thread's next slice is."""
+        return self.k_slice * (1 if self.is_ordered else self.k_cluster)
+
+    @property
+    def places(self) -> list[int]:
+        """How far along K each element of a slice is from the first."""
+        gap = self.run * (1 if self.is_ordered else self.k_cluster)
+        return [at // self.run * gap + at % self.run for at in range(self.k_slice)]
+
+
+class Operand(NamedTuple):
+    #: A "scalar" is passed by value, "coordinates" equal their offset, and an "idle" one is unused.
+    role: Literal["array", "scalar", "coordinates", "idle"]
+    dtype: DType
+    #: Along each axis, in elements; None where it is a run-time argument.
+    strides: tuple[int | None, ...]
+    #: Aligned accesses take this many elements: along M, along K, or with "km" along both, where a
+    #: run of K by the whole M slice is contiguous.
+    width: int = 1
+    along: Literal["m", "k", "km"] = "m"
+
+
+class GridKernel(NamedTuple):
+    #: The chunks of K, the kept axes, then the reduced ones; None for a run-time extent.
+    extents: tuple[int | None, ...]
+    #: Counts the chunks' axis too.
+    kept_count: int
+    tile: Tile
+    #: Whether the last kept axis is whole M slices, and the last reduced axis whole runs.
+    has_whole_slices: bool
+    has_whole_runs: bool
+    operands: tuple[Operand, ...]
+    index_operand: int | None
+    stages: tuple[Stage, ...]
+    stores: tuple[Store, ...]
+    #: Whether the stores add to what is there.
+    is_atomic: bool
+    warp_size: int
+    index_bits: int
+    has_float64: bool
+
+
+class Sizes(NamedTuple):
+    """The run-time numbers that follow a kernel's arrays and scalars.
+
+    Then come the run-time extents, and for each array or coordinates the index of its first
+    element and its run-time strides.
+    """
+
+    #: Of this launch, where the grid is too large for one.
+    first_group: int
+    #: M slices in all.
+    items: int
+    k: int
+    #: The part of K for one workgroup, and for one thread if the tile is ordered.
+    chunk: int
+    stretch: int

@@ -1,0 +1,182 @@
+"""From a pass to the kernels that run it on a GPU, and the numbers to call them with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpfold.graph.nodes import constant
+from warpfold.plan.grid.alignment import ACCESS_BYTES, Along, Widths, lowest_bit
+from warpfold.plan.grid.kernel import GridKernel, Operand, Sizes, Tile
+from warpfold.plan.grid.tiling import Tiler, is_unrolled, item_count
+from warpfold.plan.jobs import COORDINATES, Buffer
+from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.partials import partials
+from warpfold.plan.traits import Traits
+from warpfold.plan.tuning import Tuning
+
+# Leaves room below 2**31 for a step or a workgroup past the end.
+_MOST_32_BIT_INDEX = (1 << 31) - (1 << 24)
+
+
+class Setting(NamedTuple):
+    """What a pass is planned for."""
+
+    traits: Traits
+    tuning: Tuning
+    #: The low bits of the address of each buffer that may not be aligned.
+    addresses: Mapping[Buffer, int]
+    #: The inputs that are passed by value.
+    scalars: frozenset[Buffer]
+    #: What `Tuning` asks for, by operand.
+    store_widths: Mapping[int, int]
+
+
+class GridLaunch(NamedTuple):
+    kernel: GridKernel
+    #: Behind each of the kernel's arrays and scalars.
+    buffers: tuple[Buffer, ...]
+    #: The numbers after them, but for the first, which is `first_group`.
+    numbers: tuple[int, ...]
+    groups: int
+    #: How many workgroups share K.
+    chunks: int
+    nest: Nest
+
+
+def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
+    nest = _with_both_axes(nest)
+    tiler = _tiler(nest, setting)
+    tile = tiler.tile()
+    groups = tiler.k_groups(tile)
+    if groups == 1:
+        return [_launch(nest, tile, nest.unit_axis(), setting)]
+    step = tile.k_slice * tile.k_cluster
+    chunk = -(-nest.k // (groups * step)) * step
+    groups, is_atomic = -(-nest.k // chunk), setting.tuning.combine == "atomic"
+    fold, slots, merge = partials(nest, 1 if is_atomic else groups)
+    chunks = fold.unit_axis(groups) if is_atomic else slots
+    inner = setting._replace(tuning=replace(setting.tuning, store_width=None), store_widths={})
+    main = _launch(fold, tile, chunks, inner, chunk=chunk, is_atomic=is_atomic)
+    stores_only = Tuning(store_width=setting.tuning.store_width)
+    merging = plan_launches(merge, setting._replace(tuning=stores_only))
+    if not is_atomic:
+        return [main, *merging]
+    zeros = tuple((number, constant(0, value.dtype)) for number, value in fold.stores)
+    clear = replace(fold, reduced=(), stages=(), stores=zeros).without_idle_operands()
+    return [*plan_launches(clear, inner._replace(tuning=Tuning())), main, *merging]
+
+
+def _with_both_axes(nest: Nest) -> Nest:
+    return replace(
+        nest, kept=nest.kept or (nest.unit_axis(),), reduced=nest.reduced or (nest.unit_axis(),)
+    )
+
+
+def _tiler(nest: Nest, setting: Setting) -> Tiler:
+    return Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
+
+
+def _access(
+    nest: Nest, tile: Tile, number: int, setting: Setting, *, is_atomic: bool
+) -> tuple[int, Along]:
+    """The widest access that both the layout and the tile allow, and its direction."""
+    widths, is_result = Widths(nest, setting.addresses), number in dict(nest.stores)
+    along_m = lowest_bit(tile.m_slice, widths.of(number, "m"))
+    if asked := setting.store_widths.get(number):
+        if asked > along_m:
+            raise ValueError(
+                f"store_width is {asked}, but a result of {nest.buffers[number].dtype} allows "
+                f"{along_m}: a store takes at most {ACCESS_BYTES} bytes, needs a stride of 1, and "
+                "must divide m_slice and the result's last length"
+            )
+        return asked, "m"
+    if is_result:
+        return 1 if is_atomic else along_m, "m"
+    if tile.load_axis == "m":
+        return min(along_m, setting.tuning.load_width or along_m), "m"
+    is_whole = tile.m_slice == nest.kept[-1].extent
+    along: Along = "km" if is_whole and widths.of(number, "km") > 1 else "k"
+    return min(widths.of(number, along), tile.run), along
+
+
+def _launch(
+    nest: Nest,
+    tile: Tile,
+    chunks: Axis,
+    setting: Setting,
+    *,
+    chunk: int | None = None,
+    is_atomic: bool = False,
+) -> GridLaunch:
+    axes, kept_count = (chunks, *nest.kept, *nest.reduced), 1 + len(nest.kept)
+    extents: list[int | None] = [1 if axis.extent == 1 else None for axis in axes]
+    if chunks.extent == 1 and is_unrolled(nest, tile):
+        extents[-1] = nest.k
+    elif not nest.k:
+        extents[-1] = 0
+
+    def operand(number: int, buffer: Buffer) -> Operand:
+        if number not in nest.used_operands or buffer in setting.scalars:
+            role = "scalar" if number in nest.used_operands else "idle"
+            return Operand(role, buffer.dtype, (0,) * len(axes))  # type: ignore[arg-type]
+        steps = (_stride(nest, axis, number) for axis in axes)
+        strides = tuple(stride if stride in (0, 1) else None for stride in steps)
+        if buffer is COORDINATES:
+            return Operand("coordinates", buffer.dtype, strides)
+        width, along = _access(nest, tile, number, setting, is_atomic=is_atomic)
+        return Operand("array", buffer.dtype, strides, width, along if width > 1 else "m")
+
+    operands = tuple(operand(*pair) for pair in enumerate(nest.buffers))
+    items, chunk = item_count(nest, tile.m_slice), chunk or nest.k
+    stretch = -(-chunk // (tile.k_slice * tile.k_cluster)) * tile.k_slice
+    numbers = [*Sizes(0, items, nest.k, chunk, stretch)[1:]]
+    numbers += [axis.extent for axis, fixed in zip(axes, extents, strict=True) if fixed is None]
+    groups = -(-items // tile.m_cluster) * chunks.extent
+    largest = max(nest.k + chunk, nest.m, groups)
+    for number, x in enumerate(operands):
+        if x.role in ("array", "coordinates"):
+            origin, strides = _origin(nest, number), [_stride(nest, axis, number) for axis in axes]
+            numbers += [
+                origin,
+                *(n for n, fixed in zip(strides, x.strides, strict=True) if fixed is None),
+            ]
+            largest = max(largest, abs(origin) + _span(axes, strides))
+    kernel = GridKernel(
+        extents=tuple(extents),
+        kept_count=kept_count,
+        tile=tile,
+        has_whole_slices=nest.kept[-1].extent % tile.m_slice == 0,
+        has_whole_runs=nest.reduced[-1].extent % tile.run == 0,
+        operands=operands,
+        index_operand=nest.index_operand,
+        stages=nest.stages,
+        stores=nest.stores,
+        is_atomic=is_atomic,
+        warp_size=setting.traits.warp_size,
+        index_bits=32 if largest <= _MOST_32_BIT_INDEX else 64,
+        has_float64=setting.traits.has_float64,
+    )
+    passed = (
+        x for x, y in zip(nest.buffers, operands, strict=True) if y.role in ("array", "scalar")
+    )
+    return GridLaunch(kernel, tuple(passed), tuple(numbers), groups, chunks.extent, nest)
+
+
+def _unit(buffer: Buffer) -> int:
+    return 1 if buffer is COORDINATES else buffer.dtype.itemsize
+
+
+def _stride(nest: Nest, axis: Axis, number: int) -> int:
+    return axis.strides[number] // _unit(nest.buffers[number]) if axis.extent > 1 else 0
+
+
+def _origin(nest: Nest, number: int) -> int:
+    """Memory is handed over from its lowest address, so no index is negative."""
+    buffer = nest.buffers[number]
+    return (nest.offsets[number] - buffer.start) // _unit(buffer)
+
+
+def _span(axes: Sequence[Axis], strides: Sequence[int]) -> int:
+    return sum(abs(stride) * (axis.extent - 1) for axis, stride in zip(axes, strides, strict=True))

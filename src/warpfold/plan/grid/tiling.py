@@ -1,0 +1,212 @@
+"""Chooses a pass's tile, and how many workgroups share K, where `Tuning` has left them open.
+
+The constants are reasoned from published limits of current GPUs. None has been tuned on one.
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Literal
+
+from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
+from warpfold.plan.grid.kernel import Tile
+from warpfold.plan.kernel import takes_states
+from warpfold.plan.nest import Nest
+from warpfold.plan.partials import can_stop_early
+from warpfold.plan.traits import Traits
+from warpfold.plan.tuning import MAX_SLICE, Tuning
+from warpfold.plan.work import work_of
+from warpfold.reducers.algebra import MAX_BLOCK
+
+#: An axis up to this long may be unrolled, which makes a kernel for that length.
+SHORT = 16
+# Eight warps: small enough for several to share a multiprocessor whatever their registers.
+_BLOCK_SIZE = 256
+# What one multiprocessor can hold at once. With fewer, memory's latency shows.
+_THREADS_PER_PROCESSOR = 2048
+# Four of the widest loads in flight for each thread, in no more than this many registers.
+_SLICE_BYTES, _SLICE_ELEMENTS = 4 * ACCESS_BYTES, 32
+# A slice is unrolled, so one with costly elements is shorter.
+_SLICE_INSTRUCTIONS = 1024
+# The states of an M slice stay in registers, beside their accumulators.
+_STATE_BYTES = 160
+# A block this long makes its merge cheap. One that is swept twice must stay in the first cache.
+_BLOCK_ELEMENTS, _TURNS_IN_CACHE = 512, 2
+# A thread takes at least this many slices before it pays to combine it with others.
+_LEAST_TURNS = 2
+# So that the states of a split stay a small part of the data.
+_LEAST_TURNS_IN_CHUNK = 8
+
+
+def _power_below(number: int) -> int:
+    return 1 << max(number.bit_length() - 1, 0)
+
+
+def _power_above(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
+def is_unrolled(nest: Nest, tile: Tile) -> bool:
+    """Whether K is one slice of one thread, so that the kernel has no loop."""
+    return len(nest.reduced) == 1 and tile.k_cluster == 1 and nest.k in (0, tile.k_slice)
+
+
+def item_count(nest: Nest, m_slice: int) -> int:
+    last = nest.kept[-1].extent
+    return nest.m // last * -(-last // m_slice)
+
+
+class Tiler:
+    def __init__(self, nest: Nest, widths: Widths, traits: Traits, tuning: Tuning) -> None:
+        self._nest, self._widths, self._traits, self._tuning = nest, widths, traits, tuning
+        self._work = work_of(nest.stages, nest.stores)
+        self._wanted_threads = traits.processors * _THREADS_PER_PROCESSOR
+        affordable = _SLICE_INSTRUCTIONS // max(self._work.cost, 1)
+        self._elements = _power_below(
+            min(_SLICE_BYTES // nest.itemsize, _SLICE_ELEMENTS, affordable)
+        )
+        self._most_m_slice = max(_STATE_BYTES // max(self._work.state_bytes, 1), 1)
+
+    def tile(self) -> Tile:
+        nest, axis = self._nest, self._tuning.load_axis or self._load_axis()
+        m_slice, k_slice, run = self._slices_along_k() if axis == "k" else self._slices_along_m()
+        if takes_states(nest.stages):
+            k_slice = run = 1
+        m_cluster, k_cluster = self._clusters(axis, m_slice, k_slice)
+        tile = Tile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, not nest.commutative)
+        if self._needs_single_runs(tile):
+            if self._tuning.k_slice not in (None, run):
+                raise ValueError(
+                    f"k_slice must be {run}, the load's width along K, for this argmin or argmax: "
+                    "its positions cannot be counted across a longer slice"
+                )
+            return tile._replace(k_slice=run)
+        return tile._replace(turns=self._turns(tile))
+
+    def _is_interleaved(self) -> bool:
+        """Whether a few kept positions alternate along K, as the colours of pixels do."""
+        count = self._nest.kept[-1].extent
+        is_narrow = 1 < count <= min(self._most_m_slice, MAX_SLICE // SHORT)
+        return is_narrow and self._widths.widest("km") > self._widths.widest("m")
+
+    def _load_axis(self) -> Literal["m", "k"]:
+        nest = self._nest
+        if nest.k <= 1:
+            return "m"
+        is_rows = nest.m == 1 or nest.pitch(nest.reduced[-1]) <= nest.pitch(nest.kept[-1])
+        return "k" if is_rows or self._is_interleaved() else "m"
+
+    def _width(self, possible: int, slice_: int | None, axis: str) -> int:
+        """The load's width, given what the layout allows and the slice if that is set."""
+        asked = self._tuning.load_width
+        if asked is None:
+            return lowest_bit(slice_ or 0, possible)
+        if asked > possible:
+            raise ValueError(
+                f"load_width is {asked}, but along {axis.upper()} this input allows {possible}: a "
+                f"load takes at most {ACCESS_BYTES} aligned bytes, needs a stride of 1, and must "
+                "divide the innermost length and the other strides"
+            )
+        if slice_ and slice_ % asked:
+            raise ValueError(
+                f"load_width must divide {axis}_slice, and {asked} does not divide {slice_}"
+            )
+        return asked
+
+    def _slices_along_k(self) -> tuple[int, int, int]:
+        nest, tuning, last = self._nest, self._tuning, self._nest.kept[-1].extent
+        is_interleaved = tuning.m_slice in (None, last) and self._is_interleaved()
+        is_short = len(nest.reduced) == 1 and nest.k <= SHORT and not tuning.k_cluster
+        k_slice = tuning.k_slice or (nest.k if is_short and not tuning.load_width else None)
+        run = self._width(self._widths.widest("km" if is_interleaved else "k"), k_slice, "k")
+        if is_interleaved:
+            m_slice = last
+        else:
+            # Short rows are taken several at a time, for more loads in flight and wider stores.
+            rows = self._elements // max(nest.k, 1) if is_short else 1
+            m_slice = lowest_bit(last, _power_below(min(rows, self._most_m_slice)))
+        m_slice = tuning.m_slice or max([m_slice, *tuning.store_widths])
+        k_slice = k_slice or max(_power_below(min(self._elements // m_slice, nest.k // 2)), run)
+        return m_slice, k_slice, run
+
+    def _slices_along_m(self) -> tuple[int, int, int]:
+        nest, tuning = self._nest, self._tuning
+        width = self._width(self._widths.widest("m"), tuning.m_slice, "m")
+        if not tuning.load_width:
+            width = min(width, _power_below(self._most_m_slice))
+        m_slice = tuning.m_slice or max([width, *tuning.store_widths])
+        # Each kept position has its own merge to pay for, so the slice is twice the usual size.
+        rows = max(min(2 * self._elements, _SLICE_ELEMENTS) // m_slice, 1)
+        is_short = len(nest.reduced) == 1 and 0 < nest.k <= min(rows, SHORT)
+        return m_slice, tuning.k_slice or (nest.k if is_short else min(rows, SHORT)), 1
+
+    def _block_size(self) -> int:
+        tuning, traits, nest = self._tuning, self._traits, self._nest
+        # Beside the states, one flag for each stage.
+        shared = max(self._work.state_bytes + len(nest.stages), 1)
+        most = _power_below(min(traits.max_block, traits.shared_bytes // shared))
+        clusters = (tuning.m_cluster or 1) * (tuning.k_cluster or 1)
+        is_set = tuning.m_cluster and tuning.k_cluster
+        # A row that is walked twice is still in the cache if few rows are under way at once.
+        usual = 2 * _BLOCK_SIZE if len(nest.stages) > 1 else _BLOCK_SIZE
+        size = tuning.block_size or (clusters if is_set else max(min(usual, most), clusters))
+        if size > traits.max_block:
+            raise ValueError(f"block_size is {size}, but this device allows {traits.max_block}")
+        if size > most:
+            raise ValueError(
+                f"block_size is {size}, but this device's {traits.shared_bytes:,} bytes of shared "
+                f"memory hold the states of {most} threads"
+            )
+        return size
+
+    def _clusters(self, axis: str, m_slice: int, k_slice: int) -> tuple[int, int]:
+        nest, tuning, block = self._nest, self._tuning, self._block_size()
+        if tuning.m_cluster or tuning.k_cluster:
+            k_cluster = tuning.k_cluster or block // (tuning.m_cluster or 1)
+            return block // k_cluster, k_cluster
+        items, warp_size = item_count(nest, m_slice), self._traits.warp_size
+        most = min(_power_below(nest.k // (k_slice * _LEAST_TURNS)), block)
+        # More threads share a row only while the rows alone leave the device short of them.
+        k_cluster = _power_above(self._wanted_threads // items)
+        if axis == "m":
+            # A whole subgroup reads neighbouring columns, where there are that many.
+            most = min(most, max(block // min(_power_above(items), warp_size), 1))
+        elif len(nest.stages) > 1:
+            k_cluster = block
+        else:
+            k_cluster = max(k_cluster, warp_size)
+        if axis == "k" and nest.k > k_slice:
+            most = min(max(most, 2), block)
+        k_cluster = min(k_cluster, most)
+        return block // k_cluster, k_cluster
+
+    def _needs_single_runs(self, tile: Tile) -> bool:
+        """Whether an element's index is not the block's first plus a multiple of one step."""
+        number, axes = self._nest.index_operand, self._nest.reduced
+        if number is None:
+            return False
+        pairs = itertools.pairwise(axes)
+        is_linear = all(a.strides[number] == b.strides[number] * b.extent for a, b in pairs)
+        return not is_linear or tile.step > MAX_BLOCK
+
+    def _turns(self, tile: Tile) -> int:
+        nest = self._nest
+        if takes_states(nest.stages):
+            return 1
+        is_swept_again = self._work.sweep_count > len(nest.stages) and self._traits.has_float64
+        turns = _TURNS_IN_CACHE if is_swept_again else max(_BLOCK_ELEMENTS // tile.k_slice, 1)
+        return turns if nest.index_operand is None else min(turns, MAX_BLOCK // tile.step)
+
+    def k_groups(self, tile: Tile) -> int:
+        nest, asked = self._nest, self._tuning.k_groups
+        if not can_stop_early(nest) or takes_states(nest.stages):
+            if asked not in (None, 1):
+                raise ValueError("k_groups must be 1 where a later step needs a whole row's result")
+            return 1
+        steps = -(-nest.k // (tile.k_slice * tile.k_cluster))
+        if asked:
+            return max(min(asked, steps), 1)
+        threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
+        # Twice what the device holds, so that the last workgroups to finish are short.
+        wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1
+        return max(min(wanted, steps // _LEAST_TURNS_IN_CHUNK), 1)

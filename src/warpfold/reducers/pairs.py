@@ -1,0 +1,114 @@
+"""A block's float64 sums as pairs of float32, for devices that only emulate float64.
+
+A pair's sum carries about 47 bits. It has float32's range, so each block also says whether it
+stayed well inside that. One that did not is folded again in emulated float64.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
+from warpfold.graph.nodes import Node, constant
+from warpfold.graph.trace import ConstantTrace
+from warpfold.graph.traced import Traced
+from warpfold.graph.ufuncs import call
+from warpfold.reducers.algebra import Fold, Nodes, leaf, leaves
+
+Pair = tuple[Traced, Traced]
+
+# Below this, a product's low half, or a term that a device flushed to zero, could matter.
+_SMALLEST_TOTAL = 2.0**-70
+_HIGH_HALF = -(1 << 12)
+
+_trace = ConstantTrace()
+
+
+class Paired(NamedTuple):
+    folds: tuple[Fold, ...]
+    #: From all their accumulators, as `left`: whether they hold, and the original folds' fields.
+    is_sound: Node
+    fields: Nodes
+
+
+def _traced(nodes: Sequence[Node]) -> list[Traced]:
+    return [Traced(_trace, source) for source in nodes]
+
+
+def _two_sum(a: Traced, b: Traced) -> Pair:
+    total = a + b
+    taken = total - a
+    return total, (a - (total - taken)) + (b - taken)
+
+
+def _two_product(a: Traced, b: Traced) -> Pair:
+    """Without a fused multiply-add, which WebGPU does not promise: halves multiply exactly."""
+    a_high, b_high = ((x.view(INT32) & _HIGH_HALF).view(FLOAT32) for x in (a, b))
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    return product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+def _narrow(source: Node) -> Traced | None:
+    """The float32 that a float64 was widened from."""
+    if source.op == "cast" and is_float(source.args[0].dtype):
+        return Traced(_trace, source.args[0]).astype(FLOAT32)
+    return None
+
+
+def _parts(source: Node) -> Sequence[Traced] | None:
+    """A term as one float32, or two that sum to it."""
+    if (whole := _narrow(source)) is not None:
+        return (whole,)
+    a, b = map(_narrow, source.args) if source.op == "subtract" else (None, None)
+    return None if a is None or b is None else _two_sum(a, -b)
+
+
+def _term(fold: Fold) -> tuple[Sequence[Traced], Traced] | None:
+    """A sum's term, or the product of its two, in float32; and bits that are 0 only if it is."""
+    if fold.kind != "add" or fold.identity[0].dtype != FLOAT64:
+        return None
+    factors = [parts for source in fold.term if (parts := _parts(source)) is not None]
+    if len(factors) < len(fold.term):
+        return None
+    sizes = [parts[0].view(INT32) & np.iinfo(INT32).max for parts in factors]
+    if len(factors) == 1:
+        return factors[0], sizes[0]
+    (a, *a_low), (b, *b_low) = factors
+    high, low = _two_product(a, b)
+    for rest, other in (*((x, b) for x in a_low), *((x, a) for x in b_low)):
+        low = low + rest * other
+    return (high, low), call(np.minimum, *sizes)
+
+
+def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
+    identity = (constant(0, FLOAT32), constant(0, FLOAT32), constant(0, INT32))
+    terms = tuple(x.node for x in (size, *parts))
+    high, low, sizes = _traced(leaves("left", identity))
+    size, first, *rest = _traced(leaves("right", terms))
+    high, error = _two_sum(high, first)
+    step = (high, low + sum(rest, error), sizes | size)
+    return Fold(identity, terms, tuple(x.node for x in step), (), None, commutative=True)
+
+
+@functools.lru_cache(maxsize=256)
+def in_pairs(folds: tuple[Fold, ...]) -> Paired | None:
+    """None if no fold among these is such a sum."""
+    new: list[Fold] = []
+    fields: list[Node] = []
+    is_sound = Traced(_trace, constant(True, BOOL))
+    for fold in folds:
+        first, term = sum(len(x.identity) for x in new), _term(fold)
+        new.append(fold if term is None else _paired_fold(*term))
+        state = [leaf("left", x.dtype, at) for at, x in enumerate(new[-1].identity, first)]
+        if term is None:
+            fields += state
+            continue
+        high, low, sizes = _traced(state)
+        is_large = (abs(high) >= _SMALLEST_TOTAL) | (sizes == 0)
+        is_sound = is_sound & np.isfinite(high) & np.isfinite(low) & is_large
+        fields.append((high.astype(FLOAT64) + low.astype(FLOAT64)).node)
+    return None if tuple(new) == folds else Paired(tuple(new), is_sound.node, tuple(fields))
