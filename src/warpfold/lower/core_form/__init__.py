@@ -1,0 +1,139 @@
+"""Core form: the little of the IR that a GPU emitter has to spell.
+
+- One `gpu.module` holds private functions, callees first, and then the kernel. The functions only
+  do arithmetic on scalars.
+- Control flow is `scf.if`, `scf.for` and `scf.while`.
+- The kernel takes 1-D memrefs and scalars, and its shared and private buffers are 1-D. Only
+  accesses use a memref.
+- An `index` is the result of an id op, which is only cast, or the cast that an access takes.
+  Integers are i1, i8, i16, i32 or i64, and i1 is neither stored nor counted with.
+- Values are scalars or warp matrices. The exception is an aligned `vector.load` or `vector.store`
+  of 2 to 16 bytes, with the `vector.extract`s or the `vector.from_elements` around it.
+- The elementwise ops are those in `derived.BASIC`. The likes of `exp` are calls.
+
+`structure` inlines and removes branches, `flattener` and its `rules` remove vectors, memrefs and
+indices, and `simplify` and `dead_code` clean up.
+"""
+
+from __future__ import annotations
+
+import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is rebuilt)
+from warpfold.ir import build, limits
+from warpfold.ir.core import Block, Operation
+from warpfold.ir.dialects import cf, func, gpu, memref, vector
+from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType, i32, static_size
+from warpfold.ir.value import Value, types_of
+from warpfold.lower.core_form.arguments import Arguments
+from warpfold.lower.core_form.bounds import Bounds, anything
+from warpfold.lower.core_form.check import require_core_form
+from warpfold.lower.core_form.dead_code import remove_dead_code
+from warpfold.lower.core_form.flattener import Flattener
+from warpfold.lower.core_form.program import Program
+from warpfold.lower.core_form.simplify import simplify
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.parameters import Parameter
+
+__all__ = ["require_core_form", "to_core_form"]
+
+_READS = (memref.LoadOp, vector.LoadOp, gpu.SubgroupMmaLoadMatrixOp)
+
+
+def to_core_form(
+    module: Operation, *, index_bits: int = 32, warp_size: int | None = None
+) -> tuple[Parameter, ...]:
+    """Rewrite a verified module with one kernel in place, and return how to call the kernel.
+
+    Every `index` that the kernel computes must fit in `index_bits`. With `warp_size`, the kernel
+    is for subgroups of that size only. A "status" comes last, if an assertion is left.
+    """
+    if index_bits not in (32, 64):
+        raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")
+    container, kernel = _only_kernel(module)
+    program = Program(module, kernel, index_bits, warp_size)
+    entry, parameters, buffers = _flattened(program, kernel)
+    inputs = zip(entry.arguments, parameters, strict=True)
+    sizes = {x: Bounds(0, anything(x.element).high) for x, given in inputs if given.role == "size"}
+    simplify(entry, sizes, program.counts)
+    live = remove_dead_code(entry, buffers)
+
+    kernel.body.blocks, kernel.workgroup_attributions = [entry], 0
+    kernel.function_type = FunctionType(tuple(types_of(entry.arguments)), ())
+    kernel.attributes.pop("arg_attrs", None)
+    _attach(kernel, [buffer for buffer in buffers if buffer in live])
+    container.body.entry.operations = [*_called(program, kernel), kernel]
+    if module is not container:
+        module.regions[0].entry.operations = [container]
+
+    operations = list(kernel.walk())
+    written = {x.base for x in operations if isinstance(x, AccessOp) and not isinstance(x, _READS)}
+    pairs = zip(parameters, entry.arguments, strict=False)
+    parameters = [parameter._replace(is_written=x in written) for parameter, x in pairs]
+    if any(isinstance(x, cf.AssertOp) for x in operations):
+        parameters.append(Parameter("status", "status", i32, is_written=True))
+    return tuple(parameters)
+
+
+def _only_kernel(module: Operation) -> tuple[gpu.ModuleOp, gpu.FuncOp]:
+    found = [
+        (container, x)
+        for container in module.walk()
+        if isinstance(container, gpu.ModuleOp)
+        for x in container.body.entry.operations
+        if isinstance(x, gpu.FuncOp) and x.is_kernel
+    ]
+    if len(found) != 1:
+        message = f"the module has {len(found)} gpu.func kernels; give it exactly one"
+        raise LoweringError(message, module.location)
+    return found[0]
+
+
+def _flattened(program: Program, kernel: gpu.FuncOp) -> tuple[Block, list[Parameter], list[Value]]:
+    """The kernel's new body, its parameters, and its shared and private buffers."""
+    body, entry = program.structure.body_of(kernel), Block()
+    flattener = Flattener(program, body)
+    arguments, memory = Arguments(flattener, entry), flattener.memory
+    with build.at_end_of(entry), build.located(kernel.location):
+        given = [arguments.lower(*x) for x in enumerate(body.arguments[: kernel.input_count])]
+        for at, buffer in enumerate(body.arguments[kernel.input_count :]):
+            space = WORKGROUP if at < kernel.workgroup_attributions else PRIVATE
+            given.append(memory.add_local(buffer, buffer.type_as(MemRefType), space, buffer.hint))
+        flattener.run(body, given)
+        build.emit(gpu.ReturnOp())
+    entry.operations[:0] = memory.prologue.operations
+    return entry, arguments.parameters, memory.prologue.arguments
+
+
+def _attach(kernel: gpu.FuncOp, buffers: list[Value]) -> None:
+    for space, role, limit in (
+        (WORKGROUP, "shared", limits.SHARED_BYTES),
+        (PRIVATE, "private", limits.PRIVATE_BYTES),
+    ):
+        size = 0
+        for buffer in buffers:
+            if (type_ := buffer.type_as(MemRefType)).space == space:
+                buffer.owner = kernel.body.entry
+                kernel.body.arguments.append(buffer)
+                kernel.workgroup_attributions += type_.is_shared
+                size += (static_size(type_.shape) or 0) * type_.item_bytes
+        if size > limit:
+            message = (
+                f"the kernel needs {size:,} bytes of {role} memory, and the limit is {limit:,}"
+            )
+            raise LoweringError(f"{message}; use smaller buffers and vectors", kernel.location)
+
+
+def _called(program: Program, kernel: gpu.FuncOp) -> list[func.FuncOp]:
+    """The functions that are still needed, cleaned up, with callees first."""
+
+    def callees(caller: Operation) -> set[str]:
+        return {x.callee[0] for x in caller.walk() if isinstance(x, func.CallOp)}
+
+    names, needed = callees(kernel), []
+    for function in reversed(program.functions.values()):
+        if function.sym_name in names:
+            simplify(function.body.entry, {}, {})
+            remove_dead_code(function.body.entry)
+            names |= callees(function)
+            needed.append(function)
+    return needed[::-1]

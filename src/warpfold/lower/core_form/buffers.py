@@ -1,0 +1,126 @@
+"""The flat buffers of a kernel, and which of them a memref may look at."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from warpfold.ir import build
+from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.dialects import arith, memref, scf
+from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.fields import ANY_MEMREF
+from warpfold.ir.types import ScalarType, i8, index, integer
+from warpfold.ir.value import Value
+from warpfold.lower.core_form import integers
+from warpfold.lower.core_form.branches import UnsetOp
+from warpfold.lower.core_form.positions import Index, add, as_value, times
+
+#: What a buffer is made for: an argument of the kernel's body, or the op that defines it.
+Origin = Value | Operation | str
+
+DYNAMIC_SHARED = "dynamic shared memory"
+
+
+def in_memory(element: ScalarType) -> ScalarType:
+    """The type of an element's bytes."""
+    return element if element.is_float else integer(8 * element.bytes)
+
+
+class Buffer(NamedTuple):
+    """A 1-D memref. Its items are narrower than an access only under `memref.view`."""
+
+    memory: Value
+    index_type: ScalarType
+
+    def address(self, at: Index) -> Value:
+        return build.cast("index_cast", as_value(at, self.index_type), index)
+
+    def load(self, at: Index, stored: ScalarType) -> Value:
+        item = self.memory.element
+        count = stored.bytes // item.bytes
+        places = (add(times(at, count), part) for part in range(count))
+        whole, *rest = (
+            build.emit(memref.LoadOp(self.memory, self.address(x))).result for x in places
+        )
+        if rest:
+            whole = build.cast("extui", whole, integer(stored.bits))
+        for part, piece in enumerate(rest, 1):
+            whole |= build.cast("extui", piece, whole.element) << part * item.bits
+        return build.bitcast(whole, stored)
+
+    def store(self, at: Index, value: Value) -> None:
+        item = self.memory.element
+        count = value.element.bytes // item.bytes
+        value = build.bitcast(value, item if count == 1 else integer(value.element.bits))
+        for part in range(count):
+            piece = integers.resized(value >> part * item.bits if part else value, item)
+            address = self.address(add(times(at, count), part))
+            build.emit(memref.StoreOp(piece, self.memory, address))
+
+
+class Origins:
+    """Follows memrefs back, through views, selects and control flow, to their buffers."""
+
+    def __init__(self, body: Block, definitions: Mapping[Operation, Operation]) -> None:
+        self._definitions = definitions
+        self._sources: dict[Value, list[Value]] = defaultdict(list)
+        self._found: dict[Value, list[Origin]] = {}
+        operations = list(Region(body).walk())
+        for operation in operations:
+            self._add(operation)
+        #: The types that each buffer is accessed as, where a `memref.view` makes them open.
+        self._accessed: dict[Origin, set[ScalarType]] = defaultdict(set)
+        self.has_views = any(isinstance(x, memref.ViewOp) for x in operations)
+        for operation in operations if self.has_views else ():
+            if isinstance(operation, AccessOp | memref.CopyOp):
+                for value in (x for x in operation.operands if isinstance(x.type, ANY_MEMREF)):
+                    for origin in self.of(value):
+                        self._accessed[origin].add(in_memory(value.element))
+
+    def _add(self, operation: Operation) -> None:
+        ends = [x.entry.operations[-1].operands for x in operation.regions if x.blocks]
+        if isinstance(operation, scf.IfOp):
+            self._join([operation.results], ends)
+        elif isinstance(operation, scf.ForOp):
+            self._join(
+                [operation.results, operation.body.arguments[1:]], [operation.initial, *ends]
+            )
+        elif isinstance(operation, scf.WhileOp):
+            self._join([operation.before.arguments], [operation.initial, ends[1]])
+            self._join([operation.results, operation.after.arguments], [ends[0][1:]])
+        elif operation.results and isinstance(operation.results[0].type, ANY_MEMREF):
+            given = operation.operands[1:] if isinstance(operation, arith.SelectOp) else None
+            sources = given or [x for x in operation.operands if isinstance(x.type, ANY_MEMREF)]
+            if sources or isinstance(operation, UnsetOp):
+                self._sources[operation.results[0]] = sources
+
+    def _join(self, targets: Sequence[list[Value]], sources: Sequence[list[Value]]) -> None:
+        for values in targets:
+            for value, *given in zip(values, *sources, strict=True):
+                if isinstance(value.type, ANY_MEMREF):
+                    self._sources[value] += given
+
+    def origin(self, root: Value) -> Origin:
+        if isinstance(root.owner, Block):
+            return root
+        if root.owner.name == "gpu.dynamic_shared_memory":
+            return DYNAMIC_SHARED
+        return self._definitions.get(root.owner, root.owner)
+
+    def of(self, value: Value) -> list[Origin]:
+        if value not in self._found:
+            reached, seen = [value], {value}
+            for each in reached:
+                new = [x for x in self._sources.get(each, ()) if x not in seen]
+                seen.update(new)
+                reached += new
+            roots = (self.origin(x) for x in reached if x not in self._sources)
+            self._found[value] = list(dict.fromkeys(roots))
+        return self._found[value]
+
+    def item_of_bytes(self, origin: Origin) -> ScalarType:
+        """The widest item that makes up every access to a buffer of i8."""
+        types = self._accessed.get(origin) or {i8}
+        return next(iter(types)) if len(types) == 1 else integer(min(x.bits for x in types))

@@ -1,0 +1,131 @@
+"""The last pass: removes the ops, carried values and buffers that nothing needs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from warpfold.ir.core import Block, Operation
+from warpfold.ir.dialects import gpu, memref, scf, vector
+from warpfold.ir.value import Value
+
+#: These ops, and those of `arith` and `math`, matter only for their results.
+_WITHOUT_EFFECTS = (
+    *("arith.", "math.", "scf.", "func.call", "memref.load", "vector.load"),
+    *("vector.extract", "vector.from_elements"),
+)
+
+Node = Operation | Value
+
+
+def remove_dead_code(body: Block, local_buffers: Sequence[Value] = ()) -> set[Node]:
+    """Returns all that is needed. A local buffer is needed only if something reads it."""
+    graph = _Needs(set(local_buffers))
+    graph.add_block(body, None)
+    live, frontier = set(graph.roots), list(graph.roots)
+    while frontier:
+        for node in graph.edges.get(frontier.pop(), ()):
+            if node not in live:
+                live.add(node)
+                frontier.append(node)
+    _sweep(body, live)
+    return live
+
+
+def _end(block: Block) -> Operation:
+    return block.operations[-1]
+
+
+class _Needs:
+    def __init__(self, local_buffers: set[Value]) -> None:
+        self._local_buffers = local_buffers
+        self.roots: list[Node] = []
+        self.edges: dict[Node, list[Node]] = defaultdict(list)
+
+    def add_block(self, block: Block, parent: Operation | None) -> None:
+        for operation in block.operations:
+            if operation.name in ("scf.yield", "scf.condition"):
+                continue
+            needs = self.edges[operation]
+            needs += [parent] if parent else []
+            for result in operation.results:
+                self.edges[result].append(operation)
+            if isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
+                self._add_control(operation)
+            else:
+                needs += operation.operands
+                self._add_cause(operation, parent)
+            for region in operation.regions:
+                for inner in region.blocks:
+                    self.add_block(inner, operation)
+
+    def _add_cause(self, operation: Operation, parent: Operation | None) -> None:
+        is_store = isinstance(operation, memref.StoreOp | vector.StoreOp)
+        if is_store and operation.operands[1] in self._local_buffers:
+            self.edges[operation.operands[1]].append(operation)
+        elif not (
+            operation.name.startswith(_WITHOUT_EFFECTS)
+            or isinstance(operation, gpu.GridIdOp | gpu.SubgroupIdOp)
+        ):
+            self.roots.append(operation)
+
+    def _add_control(self, operation: scf.IfOp | scf.ForOp | scf.WhileOp) -> None:
+        ends = [_end(region.entry).operands for region in operation.regions if region.blocks]
+        if isinstance(operation, scf.IfOp):
+            self.edges[operation].append(operation.condition)
+            self._link(operation.results, *ends)
+        elif isinstance(operation, scf.ForOp):
+            self.edges[operation] += operation.operands[:3]
+            carried = operation.body.arguments[1:]
+            self._link(operation.results, carried)
+            self._link(carried, operation.results, operation.initial, *ends)
+        else:
+            self.edges[operation].append(ends[0][0])
+            self._link(operation.before.arguments, operation.initial, ends[1])
+            self._link(operation.after.arguments, operation.results)
+            self._link(operation.results, ends[0][1:])
+
+    def _link(self, values: Sequence[Value], *sources: Sequence[Value]) -> None:
+        for value, *needed in zip(values, *sources, strict=True):
+            self.edges[value] += needed
+
+
+def _sweep(block: Block, live: set[Node]) -> None:
+    block.operations = [x for x in block.operations if x in live or x.is_terminator]
+    for operation in block.operations:
+        for region in operation.regions:
+            for inner in region.blocks:
+                _sweep(inner, live)
+        if isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
+            _drop_carried(operation, live)
+
+
+def _drop_carried(operation: scf.IfOp | scf.ForOp | scf.WhileOp, live: set[Node]) -> None:
+    def kept(values: Sequence[Value], deciders: Sequence[Value]) -> list[Value]:
+        return [x for x, decider in zip(values, deciders, strict=True) if decider in live]
+
+    def trim(owner: Operation, deciders: Sequence[Value]) -> None:
+        """The carried values are an op's last group of operands."""
+        field = owner.operand_fields[-1]
+        field.assign(owner, kept(field.values(owner), deciders))
+
+    results = operation.results
+    if isinstance(operation, scf.IfOp):
+        for body in (x for region in operation.regions for x in region.blocks):
+            trim(_end(body), results)
+        if len(operation.else_body.blocks) == 1 and live.isdisjoint(results):
+            is_empty = len(operation.else_body.entry.operations) == 1
+            operation.else_body.blocks = [] if is_empty else operation.else_body.blocks
+    elif isinstance(operation, scf.ForOp):
+        body = operation.body.entry
+        trim(operation, results)
+        trim(_end(body), results)
+        body.arguments[1:] = kept(body.arguments[1:], results)
+    else:
+        before, after = operation.before.entry, operation.after.entry
+        trim(operation, before.arguments)
+        trim(_end(after), before.arguments)
+        trim(_end(before), results)
+        before.arguments = kept(before.arguments, before.arguments)
+        after.arguments = kept(after.arguments, results)
+    operation.results = kept(results, results)

@@ -1,0 +1,127 @@
+"""Ids, what threads do together, and printing."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from warpfold.ir import build
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import gpu, vector, wf
+from warpfold.ir.dialects.gpu.collectives import CollectiveOp
+from warpfold.ir.dialects.vector.memory import PUNCTUATION
+from warpfold.ir.types import ScalarType, VectorType, i1, i32, i64, index
+from warpfold.ir.value import Value
+from warpfold.lower.copies import shell
+from warpfold.lower.core_form import integers
+from warpfold.lower.core_form.flattener import UNROLL_LIMIT, Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.positions import Position
+from warpfold.lower.core_form.values import Vector, element_at
+from warpfold.lower.subgroups import is_ballot
+
+Numbers = Value | Vector
+
+
+@rule(gpu.GridIdOp, gpu.SubgroupIdOp)
+def _id(flattener: Flattener, operation: Operation) -> Value:
+    key = operation.name, operation.attributes.get("dimension")
+    if key in flattener.program.sizes:
+        return flattener.index(flattener.program.sizes[key])
+    return build.cast("index_cast", build.emit(shell(operation, ())).result, flattener.index_type)
+
+
+@rule(
+    gpu.BarrierOp,
+    gpu.SubgroupMmaComputeOp,
+    gpu.SubgroupMmaElementwiseOp,
+    gpu.SubgroupMmaConstantMatrixOp,
+)
+def _unchanged(flattener: Flattener, operation: Operation, *operands: Value) -> list[Value]:
+    if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
+        if not operation.value.element.is_signless:
+            raise refusal(operation, f"of {operation.value.type} is not supported; load the matrix")
+    return build.emit(shell(operation, operands)).results
+
+
+def _exchanged(x: Value) -> Value:
+    return integers.resized(x, i32) if x.type == i1 else x
+
+
+@rule(gpu.ShuffleOp)
+def _shuffle(
+    flattener: Flattener, operation: gpu.ShuffleOp, value: Numbers, offset: Value, width: Value
+) -> list[Numbers]:
+    flags = []
+
+    def shuffled(x: Value) -> Value:
+        copy = build.emit(gpu.ShuffleOp(operation.mode, _exchanged(x), offset, width))
+        flags.append(copy.valid)
+        return integers.resized(copy.res, x.element)
+
+    result = flattener.tabulate(operation.res, lambda at: shuffled(element_at(value, at)))
+    if not is_small(operation.res.shape):
+        # The flags so far lie inside a loop.
+        shuffled(offset)
+    return [result, flags[-1]]
+
+
+@rule(gpu.SubgroupReduceOp, wf.SubgroupReduceOp, wf.SubgroupScanOp)
+def _collective(flattener: Flattener, operation: CollectiveOp, *operands: Numbers) -> list[Numbers]:
+    """One op for each scalar."""
+    if operation.op is None:
+        return _unexpanded(flattener, operation)
+    if is_ballot(operation):
+        # Targets know it by its form, whatever the width of an index.
+        lane = build.emit(gpu.SubgroupIdOp("gpu.lane_id")).result
+        shift = build.cast("index_cast", lane, operation.result.element)
+        return [build.emit(shell(operation, [build.apply("arith.shli", 1, shift)])).result]
+
+    def combined(result: Value, given: Sequence[Numbers]) -> Numbers:
+        def element(position: Position) -> Value:
+            scalars = [_exchanged(element_at(x, position)) for x in given]
+            copy = shell(operation, scalars, [scalars[0].type])
+            copy.segments = [min(count, 1) for count in copy.segments]
+            total = build.emit(copy).result
+            return total if total.element.is_float else integers.wrapped(total, result.element)
+
+        return flattener.tabulate(result, element)
+
+    count = len(operation.results)
+    return [combined(result, operands[at::count]) for at, result in enumerate(operation.results)]
+
+
+@rule(gpu.AllReduceOp, wf.AllReduceOp, wf.WorkgroupScanOp)
+def _unexpanded(flattener: Flattener, operation: Operation, *_: Numbers) -> list[Numbers]:
+    raise refusal(operation, "is native to no target; expand the collectives first")
+
+
+def _printable(x: Value, element: ScalarType) -> Value:
+    """`gpu.printf` reads integers as signed."""
+    if element.is_float or not (element.is_unsigned or element.bits == 1):
+        return x
+    return integers.unsigned(x, element, i32 if element.bits < 32 else i64)
+
+
+@rule(gpu.PrintfOp)
+def _printf(flattener: Flattener, operation: gpu.PrintfOp, *values: Value) -> None:
+    pairs = zip(values, operation.arguments, strict=True)
+    build.emit(shell(operation, [_printable(x, old.element) for x, old in pairs]))
+
+
+@rule(vector.PrintOp)
+def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) -> None:
+    """One call, so that the lines of different threads do not mix."""
+    source, end = operation.source, PUNCTUATION[operation.punctuation]
+    if source is None:
+        text = end if operation.text is None else operation.text.partition("\0")[0]
+        build.emit(gpu.PrintfOp(text.replace("%", "%%")))
+        return
+    if not is_small(source.shape):
+        raise refusal(operation, f"takes at most {UNROLL_LIMIT} elements on a device; print slices")
+    element, positions = source.element, itertools.product(*map(range, source.shape))
+    scalars = [_printable(element_at(values[0], at), element) for at in positions]
+    letter = "u" if element.is_unsigned or element == index else "d"
+    text = "%g" if element.is_float else f"%{'ll' * (element.bits > 32)}{letter}"
+    for extent in reversed(source.shape or (1,)) if isinstance(source.type, VectorType) else ():
+        text = f"( {', '.join([text] * extent)} )"
+    build.emit(gpu.PrintfOp(text + end, *scalars))
