@@ -6,13 +6,17 @@ from collections.abc import Collection
 from functools import partial
 
 from warpfold.ir.core import Operation
+from warpfold.ir.dialects import func
 from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32, i64
+from warpfold.lower.core_form.dead_code import remove_dead_code
+from warpfold.lower.core_form.simplify import simplify
 from warpfold.lower.emulation import atomics, floats, halves, integers
 from warpfold.lower.emulation.fma import expand_fma
 from warpfold.lower.emulation.long_integers import split_i64
 from warpfold.lower.emulation.narrow_memory import use_words
 from warpfold.lower.emulation.retyping import retype
-from warpfold.lower.emulation.routines import expand
+from warpfold.lower.emulation.routines import expand, home_of, kernel_of
+from warpfold.lower.emulation.scalar_arguments import pack_scalars
 from warpfold.lower.rewrite import Pattern
 
 __all__ = ["FEATURES", "emulate"]
@@ -24,15 +28,21 @@ FEATURES: dict[str, tuple[str, ...]] = {
     "bf16": (),
     "f64": (),
     # Two i32. There would be no way to the bits of an f64.
-    "i64": ("f64",),
+    "i64": ("f64", "bf16", "scalar_arguments"),
     # Buffers of i8 and i16 become buffers of i32.
     "narrow_memory": (),
-    # Values of i8 and i16 become i32. A kernel must be given them extended with zeros.
-    "narrow_integers": ("narrow_memory", "bf16"),
+    # Values of i8 and i16 become i32.
+    "narrow_integers": ("narrow_memory", "bf16", "scalar_arguments"),
+    # They are packed into one more buffer.
+    "scalar_arguments": (),
+    # Comparisons, minima and maxima of floats that heed NaN, subnormals and the sign of zero.
+    "exact_ordering": (),
     # A `math.fma` that is surely fused.
     "fma": (),
     # `arith.divf` and `math.sqrt` that are correctly rounded.
     "exact_division": (),
+    # floor, ceil, trunc and roundeven that keep the sign of zero. Mesa 22's f64 ones are wrong.
+    "exact_rounding": (),
     # `memref.atomic_rmw` on floats, which becomes `memref.generic_atomic_rmw`.
     "float_atomics": (),
     # Atomics on 64 bits. A kernel that has any is treated as if the target lacked i64.
@@ -59,9 +69,12 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
         ("i64", integers.expand_i64_division),
         ("fma", expand_fma),
         ("exact_division", floats.expand_inexact),
+        ("exact_ordering", floats.expand_ordering),
+        ("exact_rounding", floats.expand_rounding),
         ("narrow_integers", integers.expand_narrow),
     ]
     patterns: list[Pattern] = [
+        atomics.expand_private,
         partial(atomics.generalise, on=generic),
         partial(halves.expand_halves, lacking=[x for x in soft if x != f64]),
         *(pattern for name, pattern in optional if name in lacks),
@@ -71,13 +84,29 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
     return patterns
 
 
+def _tidy(module: Operation) -> None:
+    """Fold what the patterns left, and drop the functions that are no longer called."""
+    kernel, home = kernel_of(module), home_of(module).body.entry
+    called, kept = {kernel.sym_name}, []
+    for function in reversed(home.operations):
+        assert isinstance(function, func.FunctionOp)
+        if function.sym_name in called:
+            simplify(function.body.entry, {}, {})
+            remove_dead_code(function.body.entry)
+            called |= {x.callee[0] for x in function.walk() if isinstance(x, func.CallOp)}
+            kept.append(function)
+    home.operations = kept[::-1]
+
+
 def emulate(module: Operation, lacks: Collection[str]) -> None:
     """Rewrite a module in core form so that it needs none of these `FEATURES`.
 
-    The kernel keeps one argument for each parameter, which is passed in the same bytes.
+    Each of the kernel's parameters is still passed in the same bytes.
     """
     lacks = _with_implied(module, lacks)
     soft = {element: bits for element, bits in _BITS_OF.items() if element.name in lacks}
+    if "scalar_arguments" in lacks:
+        pack_scalars(module)
     expand(module, _arithmetic(lacks, soft))
     retype(module, soft)
     if "narrow_memory" in lacks:
@@ -86,5 +115,7 @@ def emulate(module: Operation, lacks: Collection[str]) -> None:
         expand(module, [integers.expand_narrow])
         retype(module, dict.fromkeys(integers.NARROW, i32))
     if "i64" in lacks:
+        _tidy(module)
         split_i64(module)
     expand(module, [atomics.hoist_calls])
+    _tidy(module)

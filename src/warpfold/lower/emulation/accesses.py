@@ -14,7 +14,7 @@ from warpfold.lower.emulation.words import as_subscript
 _WIDEST_BYTES = 16
 
 
-def count(access: Operation) -> int:
+def element_count(access: Operation) -> int:
     """How many elements an access touches."""
     if isinstance(access, vector.StoreOp):
         return access.value.shape[0]

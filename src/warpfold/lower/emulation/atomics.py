@@ -8,7 +8,7 @@ from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import memref, scf
 from warpfold.ir.dialects.memref.access import ATOMIC_KINDS
-from warpfold.ir.types import ScalarType, integer
+from warpfold.ir.types import PRIVATE, ScalarType, integer
 from warpfold.ir.value import Value
 
 ATOMICS = (memref.AtomicRMWOp, memref.GenericAtomicRMWOp)
@@ -35,6 +35,15 @@ def changed_by(operation: Operation, old: Value) -> Value:
     return end.operands[0]
 
 
+def expand_private(operation: Operation) -> Value | None:
+    """No other thread can reach a private buffer."""
+    if not isinstance(operation, ATOMICS) or operation.memref_type.space != PRIVATE:
+        return None
+    old = build.emit(memref.LoadOp(operation.base, *operation.indices)).result
+    build.emit(memref.StoreOp(changed_by(operation, old), operation.base, *operation.indices))
+    return old
+
+
 def generalise(operation: Operation, *, on: Collection[ScalarType]) -> Value | None:
     """An `atomic_rmw` on one of these types, as the generic op."""
     if not isinstance(operation, memref.AtomicRMWOp) or operation.res.type not in on:
@@ -43,7 +52,7 @@ def generalise(operation: Operation, *, on: Collection[ScalarType]) -> Value | N
 
 
 def hoist_calls(operation: Operation) -> Value | None:
-    """An atomic may hold no call. Make its result beforehand, and swap that in if it is still due."""
+    """An atomic may hold no call. Make its result first, and swap it in if it is still due."""
     if not isinstance(operation, memref.GenericAtomicRMWOp):
         return None
     if not any(x.name == "func.call" for x in operation.walk()):

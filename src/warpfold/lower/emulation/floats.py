@@ -15,7 +15,9 @@ from warpfold.lower.emulation import formats, soft_floats
 from warpfold.lower.emulation.routines import call
 from warpfold.lower.emulation.words import resize, stem
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.halves import expand_half_casts
 
+_ROUNDINGS = ("floor", "ceil", "trunc", "roundeven")
 _ROUTINES: dict[str, Callable[..., Value]] = {
     "addf": soft_floats.add,
     "mulf": soft_floats.multiply,
@@ -26,7 +28,7 @@ _ROUTINES: dict[str, Callable[..., Value]] = {
     "minimumf": partial(soft_floats.extremum, is_max=False, keeps_nan=True),
     "maxnumf": partial(soft_floats.extremum, is_max=True, keeps_nan=False),
     "minnumf": partial(soft_floats.extremum, is_max=False, keeps_nan=False),
-    **{x: partial(soft_floats.to_whole, mode=x) for x in ("floor", "ceil", "trunc", "roundeven")},
+    **{x: partial(soft_floats.to_whole, mode=x) for x in _ROUNDINGS},
 }
 
 
@@ -35,6 +37,9 @@ def _in_software(operation: Operation) -> Value:
     if name not in _ROUTINES:
         message = f"'{operation.name}' on {element} is not of core form, so it cannot be emulated"
         raise LoweringError(message, operation.location)
+    if element.bits == 16:
+        wide = (build.cast("extf", x, f32) for x in operation.operands)
+        return build.cast("truncf", build.apply(operation.name, *wide), element)
     bits = call(f"{name}_{element}", _ROUTINES[name], *map(to_bits, operation.operands))
     return build.bitcast(bits, element)
 
@@ -58,6 +63,21 @@ def _compare(a: Value, b: Value, *, predicate: str) -> Value:
     return holds | is_unordered if predicate[0] == "u" else holds & ~is_unordered
 
 
+def expand_ordering(operation: Operation) -> Value | None:
+    """Comparisons and extrema on bits, which no compiler can take to be free of NaN."""
+    if stem(operation) not in ("cmpf", "maximumf", "minimumf", "maxnumf", "minnumf"):
+        return None
+    element = operation.operands[0].element
+    if not isinstance(operation, arith.CmpFOp):
+        return _in_software(operation)
+    predicate = operation.predicate
+    if predicate in ("true", "false"):
+        return build.constant(int(predicate == "true"), i1)
+    body = partial(_compare, predicate=predicate)
+    operands = (build.cast("extf", x, f32) if element.bits == 16 else x for x in operation.operands)
+    return call(f"{predicate}_f{max(element.bits, 32)}", body, *map(to_bits, operands))
+
+
 def _cast(name: str, x: Value, target: ScalarType) -> Value:
     if name in ("fptosi", "fptoui"):
         return resize(call(f"i64_from_{x.element}", soft_floats.to_integer, to_bits(x)), target)
@@ -77,15 +97,13 @@ def expand_f64(operation: Operation) -> Value | None:
         return None
     name = stem(operation)
     if isinstance(operation, arith.CmpFOp):
-        predicate = operation.predicate
-        if predicate in ("true", "false"):
-            return build.constant(int(predicate == "true"), i1)
-        body = partial(_compare, predicate=predicate)
-        return call(f"{predicate}_f64", body, *map(to_bits, operation.operands))
+        return expand_ordering(operation)
     if isinstance(operation, arith.CastOp) and name != "bitcast":
         source, target = operation.source, operation.res.element
         if source.element.is_float and source.element.bits == 16:
             source = build.cast("extf", source, f32)
+        if target.is_float and target.bits == 16:
+            return expand_half_casts(operation, native_f16=True)
         return _cast(name, source, target)
     if not isinstance(operation, arith.ElementwiseOp):
         return None
@@ -111,14 +129,15 @@ def expand_i64_conversion(operation: Operation) -> Value | None:
     return _cast(name, x, target)
 
 
+def expand_rounding(operation: Operation) -> Value | None:
+    is_rounding = operation.name.startswith("math.") and stem(operation) in _ROUNDINGS
+    return _in_software(operation) if is_rounding else None
+
+
 def expand_inexact(operation: Operation) -> Value | None:
     """Correctly rounded division and roots, where the target's own are only close."""
     if operation.name not in ("arith.divf", "math.sqrt"):
         return None
     if soft_floats.GUESS in operation.attributes:
         return None
-    element = operation.result.element
-    if element.bits == 16:
-        wide = (build.cast("extf", x, f32) for x in operation.operands)
-        return build.cast("truncf", build.apply(operation.name, *wide), element)
     return _in_software(operation)

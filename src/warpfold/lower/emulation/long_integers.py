@@ -10,7 +10,7 @@ from warpfold.ir import build
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, gpu, memref, scf, vector
 from warpfold.ir.dialects.memref.access import AccessOp
-from warpfold.ir.types import FunctionType, MemRefType, VectorType, i32, i64, index
+from warpfold.ir.types import FunctionType, MemRefType, i32, i64, index
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import accesses, atomics, pairs, words
 from warpfold.lower.emulation.pairs import Pair
@@ -103,7 +103,11 @@ class _Splitter:
     def __init__(self, kernel: gpu.FuncOp) -> None:
         #: What stands for each value that was replaced. An i64 has two words for each element.
         self.parts: dict[Value, list[Value]] = {}
-        self.buffers: set[Value] = set()
+        self.buffers = {x for x in kernel.body.arguments if x.element == i64}
+        for buffer in self.buffers:
+            type_ = buffer.type_as(MemRefType)
+            (size,) = type_.shape
+            buffer.type = replace(type_, shape=(size and 2 * size,), item=i32)
         self.kernel = kernel
         self.used = {x for operation in kernel.walk() for x in operation.operands}
         self.kinds: dict[Value, set[object]] = {}
@@ -131,34 +135,14 @@ class _Splitter:
         return self.flat(values)
 
     def function(self, function: func.FunctionOp) -> None:
-        entry = function.body.entry
-        if function is self.kernel:
-            pending, entry.operations = entry.operations, []
-            with build.at_end_of(entry):
-                for argument in entry.arguments:
-                    self.kernel_argument(argument)
-            self.emit_all(pending, entry)
-        else:
-            self.block(entry)
-            function.function_type = FunctionType(tuple(types_of(entry.arguments)), ())
-
-    def kernel_argument(self, argument: Value) -> None:
-        type_ = argument.type
-        if isinstance(type_, MemRefType) and type_.element == i64:
-            (size,) = type_.shape
-            argument.type = replace(type_, shape=(size and 2 * size,), item=i32)
-            self.buffers.add(argument)
-        elif type_ == i64:
-            argument.type = VectorType((2,), i32)
-            self.define(argument, build.unstack(argument))
+        self.block(function.body.entry)
+        if function is not self.kernel:
+            function.function_type = FunctionType(tuple(types_of(function.body.arguments)), ())
 
     def block(self, block: Block) -> None:
         block.arguments = self.divided(block.arguments)
         pending, block.operations = block.operations, []
-        self.emit_all(pending, block)
-
-    def emit_all(self, operations: Sequence[Operation], block: Block) -> None:
-        for operation in operations:
+        for operation in pending:
             values = (*operation.operands, *operation.results)
             is_long = any(
                 x in self.buffers or len(self.parts.get(x, ())) > 1 or x.element == i64
@@ -204,10 +188,12 @@ class _Splitter:
         elif isinstance(operation, memref.StoreOp | vector.StoreOp):
             accesses.store(base, at, self.parts[operation.value])
         else:
-            self.define(operation.result, accesses.load(base, at, 2 * accesses.count(operation)))
+            self.define(
+                operation.result, accesses.load(base, at, 2 * accesses.element_count(operation))
+            )
 
     def atomic(self, operation: AccessOp, at: Value) -> None:
-        """Word by word, the total comes out right if nobody looks meanwhile and the order is free."""
+        """Word by word, the end is right if nobody looks meanwhile and any order will do."""
         kinds = self.kinds[operation.base]
         if (
             len(kinds) > 1
@@ -237,9 +223,7 @@ class _Splitter:
         if isinstance(operation, arith.CmpIOp):
             return [pairs.order(operation.predicate, *map(self.pair, operands))]
         if isinstance(operation, arith.SelectOp):
-            return pairs.choose(
-                *self.flat(operands[:1]), self.pair(operands[1]), self.pair(operands[2])
-            )
+            return pairs.choose(self.flat(operands)[0], *map(self.pair, operands[1:]))
         if isinstance(operation, arith.CastOp):
             return self.cast(operation)
         if isinstance(operation, vector.ExtractOp):
@@ -270,10 +254,7 @@ class _Splitter:
 
 
 def split_i64(module: Operation) -> None:
-    """Division and conversions to and from floats must be gone.
-
-    A kernel's i64 argument becomes a vector<2xi32>, so that each parameter stays one argument.
-    """
+    """Division, conversions to and from floats, and scalar arguments must be gone."""
     expand(module, [_count_by_hand])
     splitter = _Splitter(kernel_of(module))
     with making_routines(module):

@@ -30,7 +30,8 @@ class _Buffer:
         self.per_word = 4 // self.element.bytes if is_packed else 1
         #: Whether a thread may read a word while another writes a different part of it.
         self.is_contended = any(
-            not isinstance(x, memref.LoadOp | vector.LoadOp) and accesses.count(x) < self.per_word
+            not isinstance(x, memref.LoadOp | vector.LoadOp)
+            and accesses.element_count(x) < self.per_word
             for x in users
         )
         base.type = replace(base.type_as(MemRefType), item=i32)
@@ -111,7 +112,7 @@ def use_words(module: Operation) -> None:
         if isinstance(operation, memref.StoreOp | vector.StoreOp):
             buffer.store(at, accesses.stored(operation))
             return []
-        elements = buffer.load(at, accesses.count(operation))
+        elements = buffer.load(at, accesses.element_count(operation))
         if isinstance(operation, memref.LoadOp):
             return elements
         type_ = operation.result.type_as(VectorType)

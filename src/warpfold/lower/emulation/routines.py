@@ -21,6 +21,11 @@ def kernel_of(module: Operation) -> gpu.FuncOp:
     return next(x for x in module.walk() if isinstance(x, gpu.FuncOp))
 
 
+def home_of(module: Operation) -> gpu.ModuleOp:
+    """What holds the kernel and its functions."""
+    return next(x for x in module.walk() if isinstance(x, gpu.ModuleOp))
+
+
 class _Library:
     def __init__(self, home: Operation, patterns: Sequence[Pattern]) -> None:
         self.patterns = patterns
@@ -56,15 +61,14 @@ _library: ContextVar[_Library] = ContextVar("library")
 @contextmanager
 def making_routines(module: Operation, patterns: Sequence[Pattern] = ()) -> Iterator[None]:
     """Lets `call` be used. The patterns are applied to each function that it makes."""
-    kernel = kernel_of(module)
-    home = next(x for x in module.walk() if x.regions and kernel in x.regions[0].entry.operations)
+    home = home_of(module)
     library = _Library(home, patterns)
     token = _library.set(library)
     try:
         yield
     finally:
         _library.reset(token)
-    home.regions[0].entry.operations[:0] = library.functions.values()
+    home.body.entry.operations[:0] = library.functions.values()
 
 
 def call_all(name: str, body: Body, *arguments: Value) -> list[Value]:

@@ -104,6 +104,9 @@ class Dialect(Arithmetic, ABC):
             axis=axis, number="xyz".index(axis), threads=threads, warp_size=kernel.warp_size
         )
 
+    def adapt(self, module: Operation, warp_size: int) -> None:
+        """Make any last changes to a module in core form."""
+
     def matrix_unit(self, module: Operation, threads: int, warp_size: int) -> MatrixUnit | None:
         """The hardware that can do all the matrix ops of a module. Without it, lanes do them."""
         return None

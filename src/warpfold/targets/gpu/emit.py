@@ -24,9 +24,10 @@ from warpfold.targets.gpu.kernel_writer import KernelWriter
 from warpfold.targets.gpu.opencl import OpenCL
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.text import Names, needed_definitions
+from warpfold.targets.gpu.wgsl import Wgsl
 from warpfold.targets.gpu.writer import FunctionWriter
 
-DIALECTS: dict[str, Dialect] = {"opencl": OpenCL()}
+DIALECTS: dict[str, Dialect] = {"opencl": OpenCL(), "wgsl": Wgsl()}
 
 
 def emit(
@@ -51,6 +52,7 @@ def emit(
     emulate(module, dialect.lacks)
     patterns = [partial(x, dialect=dialect) for x in (prepare.split_shuffle, prepare.expand_atomic)]
     rewrite(module, [*patterns, partial(expand_half_casts, native_f16=True)])
+    dialect.adapt(module, warp_size)
 
     names, function = Names(), _kernel_of(module)
     others = [x for x in module.walk() if isinstance(x, func.FuncOp)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from warpfold.ir.types import ScalarType
@@ -18,13 +19,15 @@ class Buffer(NamedTuple):
     name: str
     element: ScalarType
     space: Space
-    #: In elements. None for an argument.
+    #: In elements. None for an argument, but for the one that holds packed scalars.
     size: int | None = None
     is_written: bool = True
     #: Whether any atomic op addresses it.
     is_atomic: bool = False
     #: Whether other workgroups may read what this one writes, once an atomic has told them to.
     is_coherent: bool = False
+    #: The length of the longest vector that is read or written, of which no store writes a part.
+    run: int = 1
 
 
 class Place(NamedTuple):
@@ -51,5 +54,9 @@ class Kernel(NamedTuple):
 
     @property
     def uses_subgroups(self) -> bool:
-        marks = ("gpu.shuffle", "gpu.lane_id", "gpu.subgroup_", "wf.subgroup_")
-        return any(name.startswith(marks) for name in self.operations)
+        return names_subgroups(self.operations)
+
+
+def names_subgroups(operations: Iterable[str]) -> bool:
+    marks = ("gpu.shuffle", "gpu.lane_id", "gpu.subgroup_", "wf.subgroup_")
+    return any(name.startswith(marks) for name in operations)

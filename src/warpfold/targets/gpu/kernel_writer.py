@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import singledispatchmethod
@@ -13,6 +14,7 @@ from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixAccessOp,
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
 from warpfold.ir.value import Value
+from warpfold.lower.emulation.accesses import element_count
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.uniformity import Varies
@@ -75,10 +77,14 @@ class KernelWriter(FunctionWriter):
             self.name(value, "buffer" if space == "global" else space),
             value.element,
             space,
-            value.type_as(MemRefType).shape[0] if space != "global" else None,
+            value.type_as(MemRefType).shape[0],
             is_written,
             is_atomic=any(isinstance(x, _ATOMICS) for x in users),
             is_coherent=space == "global" and is_written and has_atomics,
+            run=math.gcd(
+                max(map(element_count, users), default=1),
+                *(element_count(x) for x in users if isinstance(x, _WRITES)),
+            ),
         )
         return self._buffers[value]
 

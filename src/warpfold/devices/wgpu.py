@@ -1,0 +1,271 @@
+"""WebGPU devices, through wgpu: Vulkan, Metal or Direct3D 12."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.devices.arguments import bind, pack
+from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.graph.dtypes import Array
+from warpfold.ir.core import Operation
+from warpfold.ir.types import MemRefType
+from warpfold.lower.emulation.routines import kernel_of
+from warpfold.plan.traits import Traits
+from warpfold.targets.gpu.emit import emit
+from warpfold.targets.gpu.source import Source
+from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
+
+try:
+    import wgpu
+except ImportError as error:
+    raise DeviceError(
+        f'the wgpu device needs wgpu ({error}). In a clone of warpfold: pip install ".[wgpu]"'
+    ) from None
+
+_ELSEWHERE = "Choose another adapter with WGPUPY_WGPU_ADAPTER_NAME, or use device='cpu'."
+_KINDS = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
+_INTEL = 0x8086
+#: Intel's compiler chooses 8, 16 or 32 lanes for each kernel.
+_INTEL_LANES = 8
+#: WebGPU does not tell. Planning wants only enough workgroups, so these are on the high side.
+_PROCESSORS = {"DiscreteGPU": 96, "IntegratedGPU": 32, "Unknown": 32}
+#: The square of 1 + 2^-12 is 2^-24 more than an f32 holds.
+_PROBE_INPUT = np.array([1 + 2.0**-12, 1 + 2.0**-12, -1 - 2.0**-11, 0], np.float32)
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> data: array<f32>;
+@compute @workgroup_size(128)
+fn probe(@builtin(local_invocation_index) thread: u32, @builtin(subgroup_size) lanes: u32) {
+    if (thread == 0u) {
+        data[0] = fma(data[0], data[1], data[2]);
+        data[1] = f32(lanes);
+    }
+}
+"""
+
+
+class _Compiled(NamedTuple):
+    source: Source
+    #: By whether every buffer is declared as written.
+    pipelines: dict[bool, Any]
+
+
+@functools.cache
+def _adapter() -> Any:
+    """The best one that has subgroups, among those that WGPUPY_WGPU_ADAPTER_NAME names."""
+    wanted = os.environ.get("WGPUPY_WGPU_ADAPTER_NAME", "")
+    adapters = [x for x in wgpu.gpu.enumerate_adapters_sync() if wanted in x.summary]
+    if not adapters and wanted:
+        raise DeviceError(f"WGPUPY_WGPU_ADAPTER_NAME={wanted!r} names no adapter. Unset it.")
+    if not adapters:
+        raise DeviceError(
+            "wgpu found no adapter. Install your GPU's Vulkan driver; on Debian and Ubuntu, "
+            "mesa-vulkan-drivers has those for AMD and Intel, and one that runs on the CPU."
+        )
+    usable = [x for x in adapters if _subgroup_features(x)]
+    if not usable:
+        raise DeviceError(
+            f"no wgpu adapter has subgroups ({'; '.join(x.summary for x in adapters)}). "
+            "Install a driver for Vulkan 1.1 or later, or use device='cpu'."
+        )
+    ranks = {kind: rank for rank, kind in enumerate(_KINDS)}
+    return min(usable, key=lambda x: ranks.get(x.info["adapter_type"], ranks["Unknown"]))
+
+
+def _subgroup_features(adapter: Any) -> set[str]:
+    """The standard's name for the feature, or wgpu's."""
+    return {"subgroups", "subgroup"} & set(adapter.features)
+
+
+class WgpuDevice(Device):
+    """Without `has_64_bits`, i64 and f64 are emulated even where the adapter has them."""
+
+    name = "wgpu"
+
+    def __init__(self, *, has_64_bits: bool = True) -> None:
+        adapter = _adapter()
+        info, self._limits = adapter.info, adapter.limits
+        self._title = info["device"]
+        optional = {"shader-f16", *(("shader-int64", "shader-f64") if has_64_bits else ())}
+        features = _subgroup_features(adapter) | (optional & adapter.features)
+        with self._reporting("start"):
+            self._device = adapter.request_device_sync(
+                required_features=sorted(features), required_limits=self._limits
+            )
+            self._zeros = self._uniform(bytes(16))
+            lanes, has_fused_fma = self._probe()
+        width = min(lanes, _INTEL_LANES if info["vendor_id"] == _INTEL else max(Wgsl.warp_sizes))
+        # f16 stays emulated, since WGSL does not say how it is rounded.
+        self.dialect = Wgsl(
+            has_i64="shader-int64" in features,
+            has_f64="shader-f64" in features,
+            has_fused_fma=has_fused_fma,
+            enables_subgroups=False,
+            checks_loops="llvmpipe" in self._title,
+        )
+        missing = " or ".join(x for x in ("i64", "f64") if x in self.dialect.lacks)
+        self.description = f"{self._title} ({info['backend_type']}), subgroups of {width}"
+        self.description += f", no {missing}" if missing else ""
+        self.traits = Traits(
+            warp_size=width,
+            processors=_PROCESSORS.get(info["adapter_type"], os.cpu_count() or 1),
+            max_block=min(
+                self._limits["max-compute-invocations-per-workgroup"],
+                self._limits["max-compute-workgroup-size-x"],
+            ),
+            shared_bytes=self._limits["max-compute-workgroup-storage-size"],
+            max_buffer_bytes=self._largest_buffer,
+            max_groups=self._limits["max-compute-workgroups-per-dimension"],
+            has_float64="f64" not in self.dialect.lacks,
+        )
+
+    @property
+    def _largest_buffer(self) -> int:
+        # A kernel counts the bytes of a buffer in an i32.
+        limits = self._limits["max-storage-buffer-binding-size"], self._limits["max-buffer-size"]
+        return int(min(*limits, (1 << 31) - 1)) // 16 * 16
+
+    @contextlib.contextmanager
+    def _reporting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise DeviceError(
+                f"{self._title} ran out of memory. Free some, pass the data in smaller parts, "
+                "or use device='cpu'."
+            ) from None
+        except DeviceError:
+            raise
+        except (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError) as error:
+            raise DeviceError(f"{self._title} could not {action}: {error}\n{_ELSEWHERE}") from None
+
+    def _probe(self) -> tuple[int, bool]:
+        """The width of a subgroup, and whether `fma` is fused."""
+        memory, found = self.upload(_PROBE_INPUT), np.empty_like(_PROBE_INPUT)
+        self._dispatch(self._pipeline(_PROBE, "probe", ["storage"]), [memory], (1, 1, 1))
+        self.download(memory, found)
+        return int(found[1]), bool(found[0] == 2.0**-24)
+
+    def allocate(self, size: int) -> Any:
+        if size > self._largest_buffer:
+            raise DeviceError(
+                f"{self._title} cannot hold {size:,} bytes in one buffer; its limit is "
+                f"{self._largest_buffer:,}. Pass the data in smaller parts, or use device='cpu'."
+            )
+        with self._reporting("allocate"):
+            # A kernel may see a buffer as whole vectors, and none may be empty.
+            padded = max(size + -size % 16, 16)
+            return self._device.create_buffer(size=padded, usage="STORAGE|COPY_SRC|COPY_DST")
+
+    def upload(self, data: Array) -> Any:
+        memory, flat = self.allocate(data.nbytes), data.reshape(-1).view(np.uint8)
+        # Copies are of whole words.
+        whole = flat.size // 4 * 4
+        pieces = (
+            {0: flat[:whole]} | {whole: np.resize(flat[whole:], 4)}
+            if whole < flat.size
+            else {0: flat}
+        )
+        with self._reporting("copy from the host"):
+            for start, piece in pieces.items():
+                if piece.size:
+                    self._device.queue.write_buffer(memory, start, piece)
+        return memory
+
+    def download(self, memory: Any, into: Array) -> None:
+        if size := into.nbytes:
+            with self._reporting("copy to the host"):
+                received = self._device.queue.read_buffer(memory, 0, size + -size % 4)
+            into.reshape(-1).view(np.uint8)[:] = np.frombuffer(received, np.uint8, size)
+
+    def _uniform(self, data: bytes) -> Any:
+        return self._device.create_buffer_with_data(data=data, usage="UNIFORM")
+
+    def _pipeline(self, text: str, entry: str, kinds: Sequence[str]) -> tuple[Any, Any]:
+        entries = [
+            {"binding": at, "visibility": "COMPUTE", "buffer": {"type": kind}}
+            for at, kind in enumerate(kinds)
+        ]
+        with self._reporting(f"compile {entry}"):
+            layout = self._device.create_bind_group_layout(entries=entries)
+            return layout, self._device.create_compute_pipeline(
+                layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),
+                compute={
+                    "module": self._device.create_shader_module(code=text),
+                    "entry_point": entry,
+                },
+            )
+
+    def _dispatch(self, pipeline: tuple[Any, Any], buffers: Sequence[Any], grid: Triple) -> None:
+        layout, program = pipeline
+        entries = [{"binding": at, "resource": {"buffer": x}} for at, x in enumerate(buffers)]
+        encoder = self._device.create_command_encoder()
+        step = encoder.begin_compute_pass()
+        step.set_pipeline(program)
+        step.set_bind_group(0, self._device.create_bind_group(layout=layout, entries=entries))
+        step.dispatch_workgroups(*grid)
+        step.end()
+        self._device.queue.submit([encoder.finish()])
+
+    def _build(self, source: Source, *, writes_all: bool) -> tuple[Any, Any]:
+        buffers = [x for x in source.parameters if x.role in ("buffer", "status")]
+        kinds = ["storage" if x.is_written or writes_all else "read-only-storage" for x in buffers]
+        kinds += ["uniform"] * (1 + (len(buffers) < len(source.parameters)))
+        text = source.text.replace(READ_ONLY, READ_WRITE) if writes_all else source.text
+        return self._pipeline(text, source.entry, kinds)
+
+    def _require(self, count: int, limit: int, what: str, remedy: str) -> None:
+        if count > limit:
+            raise DeviceError(
+                f"the kernel needs {count:,} {what}, and {self._title} allows {limit:,}. "
+                f"{remedy}, or use device='cpu'."
+            )
+
+    def compile(self, module: Operation, *, index_bits: int) -> _Compiled:
+        source = emit(module, self.dialect, warp_size=self.traits.warp_size, index_bits=index_bits)
+        buffers = sum(x.role in ("buffer", "status") for x in source.parameters)
+        most = self._limits["max-storage-buffers-per-shader-stage"]
+        self._require(buffers, most, "buffers", "Give each kernel fewer arrays")
+        self._require(source.block[0], self.traits.max_block, "threads in a workgroup", "Use fewer")
+        shared = [x.type_as(MemRefType) for x in kernel_of(module).shared_buffers]
+        size = sum((x.shape[0] or 0) * x.item_bytes for x in shared)
+        what = "bytes of shared memory, at 4 or more for each element"
+        self._require(size, self.traits.shared_bytes, what, "Use smaller shared arrays")
+        return _Compiled(source, {False: self._build(source, writes_all=False)})
+
+    def launch(
+        self, kernel: _Compiled, grid: Triple, arguments: Sequence[View | np.generic]
+    ) -> None:
+        if 0 in grid:
+            return
+        self._require(
+            max(grid), self.traits.max_groups, "workgroups along one axis", "Launch in parts"
+        )
+        source = kernel.source
+        values = bind(source.parameters, arguments)
+        buffers = [x for x in values if not isinstance(x, np.generic)]
+        has_scalars = len(buffers) < len(values)
+        # WebGPU refuses memory that is bound both as written and as only read.
+        uses = {
+            (id(x), y.is_written)
+            for x, y in zip(values, source.parameters, strict=False)
+            if y.role == "buffer"
+        }
+        writes_all = len(uses) > len({memory for memory, _ in uses})
+        if writes_all not in kernel.pipelines:
+            kernel.pipelines[writes_all] = self._build(source, writes_all=writes_all)
+        status = np.zeros(1, np.int32)
+        if source.assertions:
+            buffers.append(self.upload(status))
+        with self._reporting(f"launch {source.entry}"):
+            uniforms = [self._uniform(pack(values))] if has_scalars else []
+            self._dispatch(kernel.pipelines[writes_all], [*buffers, *uniforms, self._zeros], grid)
+        if source.assertions:
+            self.download(buffers[-1], status)
+            if status[0]:
+                raise DeviceError(source.assertions[status[0] - 1])
