@@ -50,6 +50,29 @@ OPERATIONS = {
     "cmpf.une": "{0} != {1}", "cmpf.true": "true", "cmpf.false": "false",
 }  # fmt: skip
 
+#: Short names for C++'s integers, in a language that has none.
+_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
+SHORT_TYPES = {"i1": "bool", "f32": "float", "f64": "double"} | {
+    f"{prefix}{bits}": f"{letter}{bits}"
+    for bits in _INTEGERS
+    for prefix, letter in (("i", "u"), ("si", "i"))
+}
+SHORT_TYPEDEFS = {
+    f"{letter}{bits}": f"typedef {sign} {name} {letter}{bits};"
+    for bits, name in _INTEGERS.items()
+    for letter, sign in (("u", "unsigned"), ("i", "signed"))
+}
+
+
+def library_functions(prefix: str = "") -> dict[str, str]:
+    """The ops that are C's functions, where the names of those for float end in f."""
+    stems = ("absf", "sqrt", "fma", "floor", "ceil", "trunc", "roundeven", "copysign")
+    return {
+        f"{stem}.{type_}": prefix + OPERATIONS[stem].replace("(", f"{suffix}(")
+        for stem in stems
+        for type_, suffix in (("f32", "f"), ("f64", ""))
+    }
+
 
 class Arithmetic:
     """The part of a dialect that one thread needs to compute. Expressions are plain text."""
@@ -102,9 +125,11 @@ class Arithmetic:
 
         `{type}` is the language's name for the element, and `{name}` is the IR's.
         """
-        fields |= {"type": self.scalar_type(element), "name": element.name}
+        fields["name"] = element.name
 
         def field(found: re.Match[str]) -> str:
+            if found[1] == "type":
+                return self.scalar_type(element)
             if not found[1].isdigit():
                 return fields[found[1]]
             text = operands[int(found[1])]

@@ -7,12 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
+from warpfold.ir import limits
 from warpfold.ir.core import Operation
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, VectorType, f32, i8, i16, i32, i64, integer
 from warpfold.targets.gpu.arithmetic import Arithmetic
 from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
-from warpfold.targets.gpu.matrix_unit import MatrixUnit
+from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import braced, listed, quoted, term
 
 #: In bytes, of shared and private buffers: enough for any vector or matrix access.
@@ -29,7 +30,7 @@ class Dialect(Arithmetic, ABC):
 
     #: For people.
     name: ClassVar[str]
-    warp_sizes: ClassVar[Collection[int]] = (4, 8, 16, 32, 64)
+    warp_sizes: ClassVar[Collection[int]] = limits.SUBGROUP_SIZES
     #: By op: "gpu.thread_id" (along x), "gpu.block_id", "gpu.grid_dim", "gpu.lane_id" and
     #: "gpu.subgroup_id". Each is an i32, and may use {axis}, {number}, {threads} and {warp_size}.
     ids: ClassVar[Mapping[str, str]]
@@ -57,6 +58,9 @@ class Dialect(Arithmetic, ABC):
     spaces: ClassVar[Mapping[Space, str]] = {}
     #: What qualifies an array in shared memory.
     shared_prefix: ClassVar[str]
+    #: The most shared memory that a kernel may declare, where the language has a limit.
+    shared_bytes: ClassVar[int] = limits.SHARED_BYTES
+    aligned: ClassVar[str] = "__attribute__((aligned({})))"
     has_printf: ClassVar[bool] = False
 
     def __init__(self, *, lacks: Collection[str] = ()) -> None:
@@ -96,7 +100,7 @@ class Dialect(Arithmetic, ABC):
     def array(self, buffer: Buffer) -> str:
         prefix = f"{self.shared_prefix} " if buffer.space == "shared" else ""
         array = f"{self.scalar_type(buffer.element)} {buffer.name}[{buffer.size or 1}]"
-        return f"{prefix}{array} __attribute__((aligned({BUFFER_ALIGNMENT})));"
+        return f"{prefix}{self.aligned.format(BUFFER_ALIGNMENT)} {array};"
 
     def id(self, name: str, axis: str, kernel: Kernel) -> str:
         threads = kernel.threads if axis == "x" else 1
@@ -107,8 +111,8 @@ class Dialect(Arithmetic, ABC):
     def adapt(self, module: Operation, warp_size: int) -> None:
         """Make any last changes to a module in core form."""
 
-    def matrix_unit(self, module: Operation, threads: int, warp_size: int) -> MatrixUnit | None:
-        """The hardware that can do all the matrix ops of a module. Without it, lanes do them."""
+    def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
+        """The hardware that can do all the matrix ops of a kernel. Without it, lanes do them."""
         return None
 
     # Statements.
@@ -168,6 +172,11 @@ class Dialect(Arithmetic, ABC):
     def from_elements(self, type_: VectorType, elements: Sequence[str]) -> str:
         return f"{self.vector_type(type_)}{{{{{', '.join(elements)}}}}}"
 
+    # Subgroups.
+
+    def collective(self, key: str) -> str | None:
+        return self.collectives.get(key)
+
     # Atomics.
 
     def has_atomic(self, kind: str, element: ScalarType) -> bool:
@@ -182,11 +191,11 @@ class Dialect(Arithmetic, ABC):
         return self._atomic(kind, place.buffer, f"&{place}", value)
 
     def _atomic(self, kind: str, buffer: Buffer, *operands: str) -> str:
-        template = self.atomics[f"{kind}.{buffer.element}"]
-        return self.fill(template, buffer.element, *operands, space=self.qualifier(buffer))
-
-    def qualifier(self, buffer: Buffer) -> str:
-        return self.spaces.get(buffer.space, "")
+        template, space = (
+            self.atomics[f"{kind}.{buffer.element}"],
+            self.spaces.get(buffer.space, ""),
+        )
+        return self.fill(template, buffer.element, *operands, space=space)
 
     def compare_exchange(self, place: Place, old: str, new: str, seen: str) -> list[str]:
         """A loop's last statements: store `new` and break if the place holds the bits of `old`.
@@ -195,16 +204,14 @@ class Dialect(Arithmetic, ABC):
         """
         element = place.buffer.element
         bits = integer(element.bits)
-        pointer = f"&{place}"
-        if element != bits:
-            pointer = f"({self.pointer(place.buffer, self.scalar_type(bits))}){pointer}"
+        pointer, plain = f"&{place}", place.buffer._replace(element=bits, is_coherent=False)
+        if element != bits or place.buffer.is_coherent:
+            pointer = f"({self.pointer(plain, self.scalar_type(bits))}){pointer}"
         expected, desired = (self.cast("bitcast", x, element, bits) for x in (old, new))
         if bits.bits < 32:
             found = f"wf_cas_{bits}_{place.buffer.space}({pointer}, {expected}, {desired})"
         else:
-            found = self._atomic(
-                "cas", place.buffer._replace(element=bits), pointer, expected, desired
-            )
+            found = self._atomic("cas", plain, pointer, expected, desired)
         return [
             self.let(seen, self.scalar_type(bits), found),
             f"if ({seen} == {term(expected)}) break;",
@@ -224,9 +231,9 @@ class Dialect(Arithmetic, ABC):
             size = int(name.lstrip("bsif")) // 8
             for count in range(2, VECTOR_BYTES // size + 1) if size else ():
                 # The greatest power of two that leaves no padding.
-                alignment = size * count & -size * count
+                alignment = self.aligned.format(size * count & -size * count)
                 definitions[f"wf_{name}x{count}"] = (
-                    f"struct alignas({alignment}) wf_{name}x{count} {{ {type_} at[{count}]; }};"
+                    f"struct {alignment} wf_{name}x{count} {{ {type_} at[{count}]; }};"
                 )
         if self.has_atomic("cas", i32):
             for element in (i8, i16):

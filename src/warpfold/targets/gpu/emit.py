@@ -18,16 +18,27 @@ from warpfold.lower.parameters import Parameter
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.uniformity import control_of
 from warpfold.targets.gpu import prepare
+from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.header import header
+from warpfold.targets.gpu.hip import Hip
+from warpfold.targets.gpu.kernel import Kernel
 from warpfold.targets.gpu.kernel_writer import KernelWriter
+from warpfold.targets.gpu.matrix_unit import matrix_needs
+from warpfold.targets.gpu.metal import Metal
 from warpfold.targets.gpu.opencl import OpenCL
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.text import Names, needed_definitions
 from warpfold.targets.gpu.wgsl import Wgsl
 from warpfold.targets.gpu.writer import FunctionWriter
 
-DIALECTS: dict[str, Dialect] = {"opencl": OpenCL(), "wgsl": Wgsl()}
+DIALECTS: dict[str, Dialect] = {
+    "cuda": Cuda(),
+    "hip": Hip(),
+    "metal": Metal(),
+    "opencl": OpenCL(),
+    "wgsl": Wgsl(),
+}
 
 
 def emit(
@@ -40,15 +51,14 @@ def emit(
 
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
     expand_collectives(module, warp_size, keep=is_native)
-    has_matrices = any(x.name.startswith("gpu.subgroup_mma_") for x in module.walk())
-    is_whole = threads % warp_size == 0
-    unit = dialect.matrix_unit(module, threads, warp_size) if has_matrices and is_whole else None
-    if has_matrices and not unit:
+    needs = matrix_needs(module, threads, warp_size)
+    unit = dialect.matrix_unit(needs) if needs else None
+    if not unit and any(x.name.startswith("gpu.subgroup_mma_") for x in module.walk()):
         expand_matrices(module, warp_size)
     prepare.flatten_ids(module, block, warp_size)
     _kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
-    parameters = to_core_form(module, index_bits=index_bits)
+    parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
     emulate(module, dialect.lacks)
     patterns = [partial(x, dialect=dialect) for x in (prepare.split_shuffle, prepare.expand_atomic)]
     rewrite(module, [*patterns, partial(expand_half_casts, native_f16=True)])
@@ -67,6 +77,7 @@ def emit(
         control=control_of(module) if dialect.vote else {},
         unit=unit,
     )
+    _require_room(writer.kernel, dialect, function)
     kernel_lines = writer.write_kernel()
     functions = [FunctionWriter(x.body.entry, dialect, names, callees).function(x) for x in others]
     code = "\n\n".join("\n".join(lines) for lines in (*functions, kernel_lines))
@@ -74,9 +85,9 @@ def emit(
     if assertions:
         parameters += (Parameter("status", "status", i32, is_written=True),)
     parts = [
-        "\n".join(header(kernel, dialect, parameters, assertions, function.known_grid_size)),
+        "\n".join(header(kernel, dialect, unit, parameters, assertions, function.known_grid_size)),
         "\n".join(dialect.preamble(kernel)),
-        *needed_definitions(code, dialect.definitions | (unit.definitions if unit else {})),
+        needed_definitions(code, dialect.definitions | (unit.definitions if unit else {})),
         code,
     ]
     text = "\n\n".join(filter(None, parts)) + "\n"
@@ -92,6 +103,16 @@ def _chosen(dialect: Dialect | str, warp_size: int) -> Dialect:
         allowed = " or ".join(map(str, dialect.warp_sizes))
         raise ValueError(f"{dialect.name} needs a warp size of {allowed}, not {warp_size!r}")
     return dialect
+
+
+def _require_room(kernel: Kernel, dialect: Dialect, function: Operation) -> None:
+    size = sum((x.size or 0) * x.element.bytes for x in kernel.buffers if x.space == "shared")
+    if size > dialect.shared_bytes:
+        raise LoweringError(
+            f"the kernel needs {size:,} bytes of shared memory, and {dialect.name} allows "
+            f"{dialect.shared_bytes:,}; use smaller shared arrays",
+            function.location,
+        )
 
 
 def _kernel_of(module: Operation) -> gpu.FuncOp:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from warpfold.lower.parameters import Parameter
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Kernel
+from warpfold.targets.gpu.matrix_unit import MatrixUnit
 from warpfold.targets.gpu.text import comment
 
 
 def header(
     kernel: Kernel,
     dialect: Dialect,
+    unit: MatrixUnit | None,
     parameters: Sequence[Parameter],
     assertions: Sequence[str],
     grid: Sequence[int] | None,
@@ -21,6 +23,7 @@ def header(
     lines = [
         f"{kernel.name}: {dialect.name}, written by warpfold.",
         *dialect.notes(kernel),
+        *([f"Its matrix ops need {unit.requirement}, and round as that does."] if unit else []),
         "",
         f"Workgroup: {kernel.threads} x 1 x 1 threads{lanes}.",
         f"Grid: {' x '.join(map(str, grid))} workgroups."

@@ -3,13 +3,57 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
-from warpfold.ir.types import MatrixType
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import gpu, memref
+from warpfold.ir.types import MatrixType, MemRefType, ScalarType, static_size
 from warpfold.targets.gpu.kernel import Place
+
+
+class MatrixNeeds(NamedTuple):
+    """What a kernel asks of a matrix unit, which must do all of it or none."""
+
+    matrices: set[MatrixType]
+    #: The elements of A, B and C, of each product.
+    products: set[tuple[ScalarType, ...]]
+    #: The role of each matrix that is loaded, and whether it is transposed.
+    loads: set[tuple[str, bool]]
+    warp_size: int
+    subgroups: int
+    #: What the kernel has already.
+    shared_bytes: int
+
+
+def matrix_needs(module: Operation, threads: int, warp_size: int) -> MatrixNeeds | None:
+    """None if there is no matrix, or if no unit could do the work."""
+    operations = list(module.walk())
+    values = [x for y in operations for x in y.results]
+    matrices = {x.type for x in values if isinstance(x.type, MatrixType)}
+    # Matrices of different types may lay their elements out differently.
+    widens = any(isinstance(x, gpu.SubgroupMmaElementwiseOp) and x.op == "extf" for x in operations)
+    if not matrices or widens or threads % warp_size:
+        return None
+    products = [x for x in operations if isinstance(x, gpu.SubgroupMmaComputeOp)]
+    loads = [x for x in operations if isinstance(x, gpu.SubgroupMmaLoadMatrixOp)]
+    buffers = [x for y in operations if isinstance(y, gpu.FuncOp) for x in y.shared_buffers]
+    buffers += (x.result for x in operations if isinstance(x, memref.GetGlobalOp))
+    types = [x.type_as(MemRefType) for x in buffers]
+    return MatrixNeeds(
+        matrices,
+        {tuple(x.element for x in y.operands) for y in products},
+        {(x.res.type_as(MatrixType).role, x.transpose) for x in loads},
+        warp_size,
+        threads // warp_size,
+        sum((static_size(x.shape) or 0) * x.item_bytes for x in types if x.is_shared),
+    )
 
 
 class MatrixUnit(ABC):
     """The spellings for one kernel. A matrix is a variable, of which each lane holds some slots."""
+
+    #: For the header comment: the hardware that the text needs.
+    requirement: str
 
     def __init__(self) -> None:
         #: Added to the dialect's own.

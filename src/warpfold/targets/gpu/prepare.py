@@ -37,7 +37,7 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
         spans_subgroup
         and operation.uniform
         and threads % warp_size == 0
-        and all(collective_key(operation, x) in dialect.collectives for x in operation.results)
+        and all(dialect.collective(collective_key(operation, x)) for x in operation.results)
         and not any(x.element.name in dialect.lacks for x in operation.results)
     )
 
@@ -133,7 +133,7 @@ def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
         return None
     if not dialect.can_exchange(element):
         raise LoweringError(
-            f"{dialect.name} has no {element.bits}-bit atomics; use a 32-bit type, or another target",
+            f"{dialect.name} has no {element.bits}-bit atomics; use 32 bits, or another target",
             operation.location,
         )
     if isinstance(operation, memref.GenericAtomicRMWOp):

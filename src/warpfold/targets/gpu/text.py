@@ -70,7 +70,7 @@ def comment(text: str) -> list[str]:
     return [f"// {line}" for line in lines] or ["//"]
 
 
-def needed_definitions(text: str, definitions: Mapping[str, str]) -> list[str]:
+def needed_definitions(text: str, definitions: Mapping[str, str]) -> str:
     """The definitions of the words in a text, each after those that it needs itself."""
     seen: set[str] = set()
     found: dict[str, None] = {}
@@ -83,7 +83,9 @@ def needed_definitions(text: str, definitions: Mapping[str, str]) -> list[str]:
                 found[definitions[word]] = None
 
     visit(text)
-    return list(found)
+    # Only runs of single lines go without a blank line between them.
+    spaced = "\n".join(f"\n{x}\n" if "\n" in x else x for x in found)
+    return spaced.replace("\n\n\n", "\n\n").strip()
 
 
 def stem_of(hint: str) -> str:

@@ -1,0 +1,148 @@
+"""CUDA C++, for nvcc and NVRTC at their default options."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
+from warpfold.ir.location import Location
+from warpfold.ir.types import ScalarType
+from warpfold.targets.gpu.arithmetic import (
+    OPERATIONS,
+    SHORT_TYPEDEFS,
+    SHORT_TYPES,
+    library_functions,
+)
+from warpfold.targets.gpu.cuda_matrices import TensorCores
+from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.kernel import Kernel, Space
+from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
+from warpfold.targets.gpu.text import quoted
+
+#: Ampere's compute capability, which brought `redux.sync` and matrices of doubles.
+_AMPERE = 80
+
+# The compiler fuses a plain product into a sum, and never one of these.
+_OPERATIONS = {
+    "mulf.f32": "__fmul_rn({0}, {1})", "mulf.f64": "__dmul_rn({0}, {1})",
+    "divf.f32": "__fdiv_rn({0}, {1})", "divf.f64": "__ddiv_rn({0}, {1})",
+    "sqrt.f32": "__fsqrt_rn({0})", "sqrt.f64": "__dsqrt_rn({0})",
+    "fma.f16": "__hfma({0}, {1}, {2})",
+    "extf.f16.f32": "__half2float({0})", "truncf.f32.f16": "__float2half_rn({0})",
+    "ctlz.i32": "(u32)__clz({0:signed})", "ctlz.i64": "(u64)__clzll({0:signed})",
+    "ctpop.i32": "(u32)__popc({0})", "ctpop.i64": "(u64)__popcll({0})",
+}  # fmt: skip
+#: By the type that they give.
+_BITCASTS = {
+    "f16": "__ushort_as_half({0})", "i16": "__half_as_ushort({0})",
+    "f32": "__uint_as_float({0})", "i32": "__float_as_uint({0})",
+    "f64": "__longlong_as_double((i64){0})", "i64": "(u64)__double_as_longlong({0})",
+}  # fmt: skip
+_REDUX = {
+    f"reduce.{kind}.i32": f"(u32)__reduce_{kind[:3]}_sync({{lanes}}, (i32){{0}})"
+    if kind.endswith("si")
+    else f"__reduce_{kind[:3]}_sync({{lanes}}, {{0}})"
+    for kind in ("add", "and", "or", "xor", "minui", "maxui", "minsi", "maxsi")
+}
+
+_ATOMIC_ADD = """\
+static __device__ inline float wf_atomic_add(float* p, float value) {
+    // atomicAdd flushes subnormals, which can change the sum only if the value is tiny.
+    if (fabsf(value) >= 1e-30f) return atomicAdd(p, value);
+    u32 expected, seen = __float_as_uint(*p);
+    do {
+        expected = seen;
+        seen = atomicCAS((u32*)p, expected, __float_as_uint(__uint_as_float(expected) + value));
+    } while (seen != expected);
+    return __uint_as_float(seen);
+}"""
+_ASSERT = """\
+#ifndef __CUDACC_RTC__
+extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
+#endif"""
+
+
+def _atomics() -> dict[str, str]:
+    plain = {"addi": "Add", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exch"}
+    table = {"addf.f32": "wf_atomic_add({0}, {1})", "addf.f64": "atomicAdd({0}, {1})"}
+    for type_ in ("i32", "i64"):
+        table[f"cas.{type_}"] = "atomicCAS({0}, {1}, {2})"
+        for kind, name in (plain | {"minu": "Min", "maxu": "Max"}).items():
+            table[f"{kind}.{type_}"] = f"atomic{name}({{0}}, {{1}})"
+        for kind, name in (("mins", "Min"), ("maxs", "Max")):
+            table[f"{kind}.{type_}"] = f"({{type}})atomic{name}(({type_}*){{0}}, ({type_}){{1}})"
+    return table
+
+
+class Cuda(Dialect):
+    name = "CUDA C++"
+    warp_sizes = (32,)
+    types = SHORT_TYPES | {"f16": "__half"}
+    operations = OPERATIONS | library_functions() | _OPERATIONS
+    function_prefix = "static __device__ inline"
+    long_suffix = "ll"
+    ids: ClassVar[Mapping[str, str]] = {
+        "gpu.thread_id": "threadIdx.x",
+        "gpu.block_id": "blockIdx.{axis}",
+        "gpu.grid_dim": "gridDim.{axis}",
+        "gpu.lane_id": "threadIdx.x % 32",
+        "gpu.subgroup_id": "threadIdx.x / 32",
+    }
+    barrier = "__syncthreads();"
+    shuffles: ClassVar[Mapping[str, str]] = {
+        mode: f"__shfl_{mode}_sync({{lanes}}, {{0}}, {{1}})".replace("_idx", "")
+        for mode in SHUFFLE_MODES
+    }
+    # __activemask() tells only which lanes happen to be together, so the lanes are followed.
+    vote = "__ballot_sync({lanes}, {0})"
+    ballot = "{lanes}"
+    collectives: ClassVar[Mapping[str, str]] = {
+        "reduce.and.i1": "__all_sync({lanes}, {0}) != 0",
+        "reduce.or.i1": "__any_sync({lanes}, {0}) != 0",
+    }
+    atomics = _atomics()
+    fences: ClassVar[Mapping[Space, str]] = {
+        "global": "__threadfence();",
+        "shared": "__threadfence_block();",
+    }
+    shared_prefix = "__shared__"
+    shared_bytes = 48 << 10
+    aligned = "__align__({})"
+    has_printf = True
+
+    def __init__(self, *, capability: int = _AMPERE, lacks: Collection[str] = ()) -> None:
+        """`capability` is the least that the text must run on, such as 75 for sm_75."""
+        super().__init__(lacks=lacks)
+        self._capability = capability
+
+    def notes(self, kernel: Kernel) -> list[str]:
+        return [f"Compile for sm_{self._capability} or later, without --use_fast_math or --ftz."]
+
+    def kernel_head(self, kernel: Kernel) -> str:
+        return f'extern "C" __global__ void __launch_bounds__({kernel.threads}) {kernel.name}'
+
+    def bitcast(self, value: str, source: ScalarType, target: ScalarType) -> str:
+        return self.fill(_BITCASTS[target.name], source, value)
+
+    def collective(self, key: str) -> str | None:
+        return super().collective(key) or (_REDUX.get(key) if self._capability >= _AMPERE else None)
+
+    def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
+        return TensorCores.meeting(needs, self, has_doubles=self._capability >= _AMPERE)
+
+    def trap(self, message: str, location: Location | None) -> str:
+        """The host then needs no copy back, and so no wait."""
+        file, line = (location.file, location.line) if location else ("", 0)
+        return f"__assertfail({quoted(message)}, {quoted(file)}, {line}, __func__, 1);"
+
+    def define(self) -> dict[str, str]:
+        halves = "__half __half2float __float2half_rn __ushort_as_half __half_as_ushort __hfma"
+        return {
+            **super().define(),
+            **SHORT_TYPEDEFS,
+            **dict.fromkeys(halves.split(), "#include <cuda_fp16.h>"),
+            "printf": "#ifndef __CUDACC_RTC__\n#include <stdio.h>\n#endif",
+            "wf_atomic_add": _ATOMIC_ADD,
+            "__assertfail": _ASSERT,
+        }

@@ -1,0 +1,1 @@
+// fibers.h declares printf, and the real header would triple the time to compile.
