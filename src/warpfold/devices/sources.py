@@ -14,7 +14,7 @@ from warpfold.plan.grid.planner import GridPlan
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.traits import Traits
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.emit import DIALECTS, emit
+from warpfold.targets.gpu.emit import DIALECTS, emit_together
 from warpfold.targets.gpu.text import comment
 
 Target = str | Dialect
@@ -37,8 +37,7 @@ def traits_of(dialect: Dialect | None, warp_size: int | None) -> Traits:
 def kernels_text(kernels: Sequence[tuple[Operation, int]], target: Target, warp_size: int) -> str:
     """One text for modules of one kernel each, with the bits of its indices. They are rewritten."""
     if dialect := dialect_of(target):
-        sources = (emit(x, dialect, warp_size=warp_size, index_bits=bits) for x, bits in kernels)
-        return "\n".join(source.text for source in sources)
+        return emit_together(kernels, dialect, warp_size=warp_size)
     whole = ModuleOp(is_gpu_container=True)
     for number, (module, _) in enumerate(kernels):
         (holder,) = module.regions[0].entry.operations

@@ -35,6 +35,8 @@ OPERATIONS = {
     "copysign": "copysign({0}, {1})", "select": "{0} ? {1} : {2}",
     "ctlz": "clz({0})", "ctpop": "popcount({0})", "cttz": "wf_cttz_{name}({0})",
     "absi": "wf_absi_{name}({0})",
+    # A loop's counter after a step, or its end if that comes first.
+    "advance": "wf_advance_{name}({0}, {1}, {2})",
     **{
         stem: f"wf_{stem}_{{name}}({{0}}, {{1}})"
         for side in ("min", "max")
@@ -239,6 +241,8 @@ class Arithmetic:
             for sign in "su":
                 is_first = plain(f"cmpi.{sign}{order}", "a", "b")
                 yield f"{side}{sign}i", "ab", plain("select", is_first, "a", "b")
+        has_room = plain("cmpi.ugt", plain("subi", "c", "a"), "b")
+        yield "advance", "abc", plain("select", has_room, plain("addi", "a", "b"), "c")
         yield "absi", "a", plain("select", plain("cmpi.slt", "a", zero), negated, "a")
         below_lowest = plain("andi", plain("xori", "a", ones), plain("subi", "a", one))
         yield "cttz", "a", self.operation("ctpop", element, below_lowest)

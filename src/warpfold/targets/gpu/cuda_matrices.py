@@ -33,7 +33,7 @@ static __device__ inline void wf_copy_matrix(
 }"""
 _STAGE = """\
 // Where a warp puts a matrix whose place in memory does not suit wmma.
-static __device__ inline void* wf_stage() {{
+static __device__ inline void* {name}() {{
     __shared__ __align__({alignment}) u8 stages[{warps}][{size}];
     return stages[threadIdx.x / 32];
 }}"""
@@ -44,16 +44,20 @@ class TensorCores(MatrixUnit):
 
     def __init__(self, needs: MatrixNeeds, shape: tuple[int, int, int]) -> None:
         super().__init__()
+        self._shape = shape
         # A fragment's type says how it lies in memory, and the other way goes through the stage.
         self._by_column = {
             role for role in ("AOp", "BOp") if {y for x, y in needs.loads if x == role} == {True}
         }
         size = max(self._stage_bytes(matrix) for matrix in needs.matrices)
         self.stage_bytes = size * needs.subgroups
+        self._stage = f"wf_stage_{needs.subgroups}x{size}"
         self.definitions = {
             "wmma": "#include <mma.h>\nnamespace wmma = nvcuda::wmma;",
             "wf_copy_matrix": _COPY,
-            "wf_stage": _STAGE.format(alignment=_START_BYTES, warps=needs.subgroups, size=size),
+            self._stage: _STAGE.format(
+                name=self._stage, alignment=_START_BYTES, warps=needs.subgroups, size=size
+            ),
         }
         for matrix in needs.matrices:
             parts = [f"wmma::{_USES[matrix.role]}", *map(str, shape), _ELEMENTS[matrix.element]]
@@ -82,7 +86,8 @@ class TensorCores(MatrixUnit):
         return None
 
     def type(self, matrix: MatrixType) -> str:
-        return f"wf_{matrix.role[0].lower()}_{matrix.element}"
+        (m, n, k), order = self._shape, "_by_column" * (matrix.role in self._by_column)
+        return f"wf_{matrix.role[0].lower()}_{matrix.element}_m{m}n{n}k{k}{order}"
 
     def slots(self, matrix: MatrixType) -> str:
         return f"{self.type(matrix)}::num_elements"
@@ -97,7 +102,7 @@ class TensorCores(MatrixUnit):
         self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
         element, staged_steps = _ELEMENTS[matrix.element], self._stage_steps(matrix)
-        source, stage = f"(const {element}*)&{start}", f"({element}*)wf_stage()"
+        source, stage = f"(const {element}*)&{start}", f"({element}*){self._stage}()"
 
         def call(pointer: str, steps: tuple[int, int]) -> str:
             layout = f", {_layout(steps)}" if matrix.role == "COp" else ""
@@ -110,7 +115,7 @@ class TensorCores(MatrixUnit):
         self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
         element, staged_steps = _ELEMENTS[matrix.element], self._stage_steps(matrix)
-        target, stage = f"({element}*)&{start}", f"({element}*)wf_stage()"
+        target, stage = f"({element}*)&{start}", f"({element}*){self._stage}()"
 
         def call(pointer: str, steps: tuple[int, int]) -> str:
             return f"wmma::store_matrix_sync({pointer}, {name}, {max(steps)}, {_layout(steps)});"

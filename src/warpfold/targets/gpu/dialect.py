@@ -61,6 +61,8 @@ class Dialect(Arithmetic, ABC):
     #: The most shared memory that a kernel may declare, where the language has a limit.
     shared_bytes: ClassVar[int] = limits.SHARED_BYTES
     aligned: ClassVar[str] = "__attribute__((aligned({})))"
+    #: Whether one file can hold several kernels.
+    shares_files: ClassVar[bool] = True
     has_printf: ClassVar[bool] = False
 
     def __init__(self, *, lacks: Collection[str] = ()) -> None:
@@ -79,7 +81,7 @@ class Dialect(Arithmetic, ABC):
         return []
 
     def preamble(self, kernel: Kernel) -> list[str]:
-        """The lines before all definitions."""
+        """The lines before all definitions. Kernels that share a file have each item once."""
         return []
 
     def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
@@ -229,9 +231,8 @@ class Dialect(Arithmetic, ABC):
         definitions = self.arithmetic_definitions()
         for name, type_ in self.types.items():
             size = int(name.lstrip("bsif")) // 8
-            for count in range(2, VECTOR_BYTES // size + 1) if size else ():
-                # The greatest power of two that leaves no padding.
-                alignment = self.aligned.format(size * count & -size * count)
+            for count in (x for x in (2, 4, 8, 16) if 0 < x * size <= VECTOR_BYTES):
+                alignment = self.aligned.format(size * count)
                 definitions[f"wf_{name}x{count}"] = (
                     f"struct {alignment} wf_{name}x{count} {{ {type_} at[{count}]; }};"
                 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from warpfold.ir.core import Operation
@@ -24,11 +25,11 @@ from warpfold.targets.gpu.header import header
 from warpfold.targets.gpu.hip import Hip
 from warpfold.targets.gpu.kernel import Kernel
 from warpfold.targets.gpu.kernel_writer import KernelWriter
-from warpfold.targets.gpu.matrix_unit import matrix_needs
+from warpfold.targets.gpu.matrix_unit import MatrixUnit, matrix_needs
 from warpfold.targets.gpu.metal import Metal
 from warpfold.targets.gpu.opencl import OpenCL
 from warpfold.targets.gpu.source import Source
-from warpfold.targets.gpu.text import Names, needed_definitions
+from warpfold.targets.gpu.text import Names, needed_definitions, stem_of
 from warpfold.targets.gpu.wgsl import Wgsl
 from warpfold.targets.gpu.writer import FunctionWriter
 
@@ -45,10 +46,88 @@ def emit(
     module: Operation, dialect: Dialect | str, *, warp_size: int, index_bits: int = 32
 ) -> Source:
     """The module has one kernel, with a `known_block_size`. It is rewritten on the way."""
+    file = _File(_chosen(dialect, warp_size), warp_size)
+    return file.add(module, index_bits)._replace(text=file.text())
+
+
+def emit_together(
+    kernels: Sequence[tuple[Operation, int]], dialect: Dialect | str, *, warp_size: int
+) -> str:
+    """One text for modules as `emit` takes them, each with the bits of its indices."""
     dialect = _chosen(dialect, warp_size)
+    if not dialect.shares_files and len(kernels) > 1:
+        texts = (emit(x, dialect, warp_size=warp_size, index_bits=n).text for x, n in kernels)
+        return "\n".join(f"// ---- Compile this part on its own. ----\n\n{x}" for x in texts)
+    file = _File(dialect, warp_size)
+    for module, index_bits in kernels:
+        file.add(module, index_bits)
+    return file.text()
+
+
+class _File:
+    """The header of each kernel, what they all need, and then the code of each."""
+
+    def __init__(self, dialect: Dialect, warp_size: int) -> None:
+        self._dialect, self._warp_size = dialect, warp_size
+        #: Of functions, which are the only names outside a kernel that come from its module.
+        self._names = Names()
+        self._entries: list[str] = []
+        self._headers: list[list[str]] = []
+        self._preamble: list[str] = []
+        self._definitions = dict(dialect.definitions)
+        self._functions: list[list[str]] = []
+
+    def add(self, module: Operation, index_bits: int) -> Source:
+        """Returns all but the text."""
+        dialect, warp_size = self._dialect, self._warp_size
+        parameters, unit = _lower(module, dialect, warp_size, index_bits)
+        function = _kernel_of(module)
+        others = [x for x in module.walk() if isinstance(x, func.FuncOp)]
+        callees = {x.sym_name: self._names.fresh(x.sym_name) for x in others}
+        for other in others:
+            callee = FunctionWriter(other.body.entry, dialect, self._names.copy(), callees)
+            self._functions.append(callee.function(other))
+        writer = KernelWriter(
+            function,
+            dialect,
+            self._names.copy(),
+            callees,
+            entry=self._entry(function.sym_name),
+            warp_size=warp_size,
+            control=control_of(module) if dialect.vote else {},
+            unit=unit,
+        )
+        _require_room(writer.kernel, dialect, function)
+        self._functions.append(writer.write_kernel())
+        kernel, assertions = writer.kernel, tuple(writer.assertions)
+        if assertions:
+            parameters += (Parameter("status", "status", i32, is_written=True),)
+        grid = function.known_grid_size
+        self._headers.append(header(kernel, dialect, unit, parameters, assertions, grid))
+        self._preamble += [x for x in dialect.preamble(kernel) if x not in self._preamble]
+        self._definitions |= unit.definitions if unit else {}
+        return Source("", kernel.name, (kernel.threads, 1, 1), parameters, assertions)
+
+    def _entry(self, symbol: str) -> str:
+        entry = f"warpfold_{stem_of(symbol) or 'kernel'}"
+        while entry in self._entries:
+            entry += f"_{len(self._entries)}"
+        self._entries.append(entry)
+        return entry
+
+    def text(self) -> str:
+        code = "\n\n".join(map("\n".join, self._functions))
+        top = map("\n".join, (*self._headers, self._preamble))
+        parts = *top, needed_definitions(code, self._definitions), code
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _lower(
+    module: Operation, dialect: Dialect, warp_size: int, index_bits: int
+) -> tuple[tuple[Parameter, ...], MatrixUnit | None]:
+    """Leave only what the dialect, and the matrix unit that is returned, can spell."""
     block = _block_of(_kernel_of(module))
     threads = math.prod(block)
-
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
     expand_collectives(module, warp_size, keep=is_native)
     needs = matrix_needs(module, threads, warp_size)
@@ -63,35 +142,7 @@ def emit(
     patterns = [partial(x, dialect=dialect) for x in (prepare.split_shuffle, prepare.expand_atomic)]
     rewrite(module, [*patterns, partial(expand_half_casts, native_f16=True)])
     dialect.adapt(module, warp_size)
-
-    names, function = Names(), _kernel_of(module)
-    others = [x for x in module.walk() if isinstance(x, func.FuncOp)]
-    callees = {x.sym_name: names.fresh(x.sym_name) for x in others}
-    writer = KernelWriter(
-        function,
-        dialect,
-        names,
-        callees,
-        threads=threads,
-        warp_size=warp_size,
-        control=control_of(module) if dialect.vote else {},
-        unit=unit,
-    )
-    _require_room(writer.kernel, dialect, function)
-    kernel_lines = writer.write_kernel()
-    functions = [FunctionWriter(x.body.entry, dialect, names, callees).function(x) for x in others]
-    code = "\n\n".join("\n".join(lines) for lines in (*functions, kernel_lines))
-    kernel, assertions = writer.kernel, tuple(writer.assertions)
-    if assertions:
-        parameters += (Parameter("status", "status", i32, is_written=True),)
-    parts = [
-        "\n".join(header(kernel, dialect, unit, parameters, assertions, function.known_grid_size)),
-        "\n".join(dialect.preamble(kernel)),
-        needed_definitions(code, dialect.definitions | (unit.definitions if unit else {})),
-        code,
-    ]
-    text = "\n\n".join(filter(None, parts)) + "\n"
-    return Source(text, kernel.name, (threads, 1, 1), parameters, assertions)
+    return parameters, unit
 
 
 def _chosen(dialect: Dialect | str, warp_size: int) -> Dialect:

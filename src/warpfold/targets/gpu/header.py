@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.lower.parameters import Parameter
-from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.kernel import Kernel
+from warpfold.targets.gpu.dialect import VECTOR_BYTES, Dialect
+from warpfold.targets.gpu.kernel import Buffer, Kernel
 from warpfold.targets.gpu.matrix_unit import MatrixUnit
 from warpfold.targets.gpu.text import comment
 
@@ -29,10 +29,16 @@ def header(
         f"Grid: {' x '.join(map(str, grid))} workgroups."
         if grid
         else "Grid: chosen at the launch.",
-        "Arguments, in order. Buffers are aligned to 16 bytes; offsets and strides count elements.",
+        "Arguments, in order. Offsets and strides count elements.",
     ]
-    width = max((len(x.name) for x in parameters), default=0)
-    lines += (f"  {x.name:{width}}  {_meaning(x)}" for x in parameters)
+    # A dialect may have packed the scalars, and then they have no names of their own in the text.
+    are_buffers = [x.role in ("buffer", "status") for x in parameters]
+    is_packed = are_buffers != [isinstance(x, Buffer) for x in kernel.arguments]
+    names = [x.name for x in (parameters if is_packed else kernel.arguments)]
+    width = max(map(len, names), default=0)
+    lines += (f"  {x:{width}}  {_meaning(y)}" for x, y in zip(names, parameters, strict=True))
+    if kernel.operations & {"vector.load", "vector.store"}:
+        lines.append(f"Buffers must start at multiples of {VECTOR_BYTES} bytes.")
     if assertions:
         lines.append("A failed assertion leaves its number in the status buffer:")
         lines += (

@@ -112,7 +112,7 @@ class Hip(Dialect):
         width = kernel.warp_size
         others = " || ".join(f"defined(__GFX{x}__)" for x in _OTHER_GENERATIONS[width])
         error = f"this kernel needs wavefronts of {width} lanes; emit it for this GPU's warp size"
-        return [_PREAMBLE, f"#if {others}", f'#error "{error}"', "#endif"]
+        return [_PREAMBLE, f'#if {others}\n#error "{error}"\n#endif']
 
     def kernel_head(self, kernel: Kernel) -> str:
         size = f"__attribute__((amdgpu_flat_work_group_size({kernel.threads}, {kernel.threads})))"

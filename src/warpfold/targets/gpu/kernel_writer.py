@@ -23,7 +23,7 @@ from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixUnit
 from warpfold.targets.gpu.prepare import collective_key
 from warpfold.targets.gpu.printing import printf_call
-from warpfold.targets.gpu.text import Names, braced, comment, stem_of
+from warpfold.targets.gpu.text import Names, braced, comment
 from warpfold.targets.gpu.writer import FunctionWriter
 
 _ATOMICS = memref.AtomicRMWOp, memref.GenericAtomicRMWOp
@@ -38,7 +38,7 @@ class KernelWriter(FunctionWriter):
         names: Names,
         callees: dict[str, str],
         *,
-        threads: int,
+        entry: str,
         warp_size: int,
         control: Mapping[Operation, Varies],
         unit: MatrixUnit | None,
@@ -55,8 +55,8 @@ class KernelWriter(FunctionWriter):
         self._lanes = [dialect.constant(-1, i32)]
         inputs = function.body.arguments[: function.input_count]
         self.kernel = Kernel(
-            f"warpfold_{stem_of(function.sym_name) or 'kernel'}",
-            threads,
+            entry,
+            math.prod(function.known_block_size or ()),
             warp_size,
             [self._argument(x) for x in inputs],
             [self._buffer(x, "shared") for x in function.shared_buffers]

@@ -123,14 +123,14 @@ class Metal(Dialect):
         fields = {
             x.name: self.scalar_type(x.element) for x in kernel.arguments if isinstance(x, Scalar)
         }
-        structure = self.structure("wf_scalars", fields) if fields else []
+        structure = self.structure(f"{kernel.name}_scalars", fields) if fields else []
         unpacked = (self.let(name, type_, f"scalars.{name}") for name, type_ in fields.items())
         return structure + super().kernel(kernel, [*unpacked, *body])
 
     def parameters(self, kernel: Kernel) -> list[str]:
         bound = [self.parameter(x) for x in kernel.arguments if isinstance(x, Buffer)]
         if len(bound) < len(kernel.arguments):
-            bound.append("constant wf_scalars& scalars")
+            bound.append(f"constant {kernel.name}_scalars& scalars")
         if len(bound) > _MOST_BUFFERS:
             raise LoweringError(
                 f"the kernel needs {len(bound)} buffers, and Metal binds {_MOST_BUFFERS}; "

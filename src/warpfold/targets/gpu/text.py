@@ -103,6 +103,12 @@ class Names:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
 
+    def copy(self) -> Names:
+        """For an inner scope, whose names other scopes may use again."""
+        inner = Names()
+        inner._counts.update(self._counts)
+        return inner
+
     def fresh(self, hint: str | None) -> str:
         stem = stem_of(hint or "") or "t"
         number = self._counts[stem]

@@ -58,9 +58,12 @@ class Uses:
     def can_inline(self, value: Value) -> bool:
         """Variables change only at the end of a block, so within one an expression may move."""
         maker = value.owner
-        is_single = isinstance(maker, _PURE) and self._counts[value] == 1
-        return (
-            is_single and isinstance(maker, Operation) and self._homes[maker] is self._users[value]
+        if not isinstance(maker, _PURE) or self._counts[value] != 1:
+            return False
+        block = self._homes[maker]
+        # An author's name is kept, unless the value only goes to a variable that has its own.
+        return block is self._users[value] and (
+            not value.hint or value in block.operations[-1].operands
         )
 
 

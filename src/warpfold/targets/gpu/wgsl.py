@@ -56,6 +56,7 @@ class Wgsl(WgslArithmetic, Dialect):
     """
 
     name = "WGSL"
+    shares_files = False
     warp_sizes: ClassVar[Collection[int]] = (4, 8, 16, 32)
     ids: ClassVar[Mapping[str, str]] = {
         "gpu.thread_id": "wf_thread",

@@ -60,7 +60,7 @@ class FunctionWriter:
 
     def bind(self, value: Value, text: str) -> None:
         """Make an expression stand for a value, by a name unless it reads better in place."""
-        is_short = len(text) <= _INLINE_LIMIT and not value.hint and self.uses.can_inline(value)
+        is_short = len(text) <= _INLINE_LIMIT and self.uses.can_inline(value)
         if is_short or text.isidentifier() or isinstance(text, Integer):
             self.texts[value] = text
         elif self.uses.is_used(value):
@@ -212,9 +212,7 @@ class FunctionWriter:
         name, sign = self.name(counter, "i"), "u" if operation.is_unsigned else "s"
         following = dialect.operation("addi", element, name, step)
         if _may_wrap(upper, step, element.bits - (not operation.is_unsigned)):
-            left = dialect.operation("subi", element, upper, name)
-            has_room = dialect.operation("cmpi.ugt", element, left, step)
-            following = dialect.operation("select", element, has_room, following, upper)
+            following = dialect.operation("advance", element, name, step, upper)
         with self.looping(operation):
             test = self.going_on(
                 operation, dialect.operation(f"cmpi.{sign}lt", element, name, upper)
