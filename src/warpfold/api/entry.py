@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from warpfold.api.staging import Program, Staged, stage, traced_leaves
+from warpfold.devices.outputs import store
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, supported
 from warpfold.graph.foreign import as_resident
@@ -87,8 +88,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
             if out is None:
                 return result
             # Only now is `out` written, so it may overlap an input and no error half-writes it.
-            out[...] = result
-            return out
+            return store(out, result)
 
         implements(*numpy_functions)(call)
         call.__module__ = "warpfold"

@@ -12,6 +12,7 @@ from warpfold.api.entry import blank_like
 from warpfold.api.reduce import reduce
 from warpfold.api.reduction import Axes
 from warpfold.api.staging import stage
+from warpfold.devices.outputs import store
 from warpfold.graph.dtypes import FLOAT32, DType, is_float, supported
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, traced
@@ -114,7 +115,7 @@ def multi_reduce(
     results = list(staged.run(staged.program(), staged.arrays))
     for at, output in enumerate(outputs):
         if output.out is not None:
-            output.out[...], results[at] = results[at], output.out
+            results[at] = store(output.out, results[at])
     return tuple(results)
 
 

@@ -18,6 +18,7 @@ from warpfold.graph.dtypes import DType, Shape
 
 # DLPack's codes for memory on an NVIDIA GPU: kDLCUDA and kDLCUDAManaged.
 _DLPACK_CUDA = (2, 13)
+_ON_HOST = (np.ndarray, np.generic, int, float, type(None))
 
 
 class Home(NamedTuple):
@@ -115,12 +116,14 @@ def _is_on_cuda(value: Any) -> bool:
 
 def as_resident(value: Any) -> Resident | None:
     """None unless the value is a CUDA array. One that cannot be used in place is a TypeError."""
+    if isinstance(value, _ON_HOST):
+        return None
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return _from_torch(torch, value) if value.is_cuda else None
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         home = Home("cupy", value.device.id)
         return Resident(value, home, value.data.ptr, value.dtype, value.shape, value.strides)
-    if isinstance(value, np.ndarray | np.generic | int | float) or not _is_on_cuda(value):
+    if not _is_on_cuda(value):
         return None
     # The protocols say when reading may start. They name no allocator, and no stream that would
     # keep the producer from reusing the memory while our kernel still reads it.
