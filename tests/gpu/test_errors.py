@@ -49,6 +49,14 @@ REFUSED = {
     "y = gpu.mma_load(x, 0, (16, 16), 'A') #": "lead_dimension must be given",
     "m = gpu.mma_constant(0, (8, 8), 'A', x.dtype)\ngpu.mma_compute(m, m, m) #": "in the roles",
     "for k in range(0, 4, 0): #\n    pass": "must not be zero",
+    "y = x == 0 #": "not on the whole array",
+    "y = x.sum() #": "a 1-D array of float32 has no `sum`",
+    "y = (i > 0) is True #": "`is` cannot compare",
+    "y = i ** -1 #": "a negative power",
+    "y = max((i, 1), (2, 3)) #": "take only numbers",
+    "y = math.gamma(i) #": "math.gamma takes only constants",
+    "y = enumerate(range(i)) #": "only be the range of a `for`",
+    "y = dict()\nif i:\n    y.update(a=1) #": "`update` changes a Python object",
     "return x[0] #": "a kernel returns nothing",
 }
 

@@ -107,7 +107,11 @@ class Array:
         raise TypeError("a kernel works on an array's elements, as x[i], not on the whole array")
 
     __iter__ = __bool__ = __array__ = __array_ufunc__ = _refuse_whole
-    __add__ = __sub__ = __mul__ = __truediv__ = _refuse_whole
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = _refuse_whole
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_whole
+    # Python's own `==` would call a row unequal to any number, and hide a missing index.
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_whole
+    __hash__ = object.__hash__
 
 
 def require_array(array: Any) -> Array:

@@ -20,7 +20,7 @@ from warpfold.graph.nodes import Node
 from warpfold.graph.trace import ConstantTrace
 from warpfold.graph.traced import Traced
 from warpfold.ir import build, types
-from warpfold.ir.dialects import vector
+from warpfold.ir.dialects import cf, vector
 from warpfold.ir.value import Value
 from warpfold.reducers.algebra import leaf
 
@@ -113,6 +113,13 @@ class Variable(np.lib.mixins.NDArrayOperatorsMixin):
 
     def copy(self) -> Variable:
         return self
+
+    def item(self) -> Variable:
+        """As a Python number, which takes the dtype of what it meets."""
+        return converted(self, _PYTHON_KINDS[type(self.dtype.type(0).item())])
+
+    def bit_count(self) -> Variable:
+        return converted(np.bitwise_count(require_integer(self)), WEAK_INT)
 
     def clip(self, *bounds: Any) -> Any:
         return compute(np.clip, self, *bounds)
@@ -267,6 +274,22 @@ def truth(value: Any) -> Variable | bool:
     return value if value.dtype == BOOL else converted(value, Kind(BOOL, value.shape))
 
 
+def python_bool(value: Any) -> Variable | bool:
+    """`bool(value)`. Two of these add up to 2, where NumPy's bools would give True."""
+    holds = truth(value)
+    return holds if isinstance(holds, bool) or holds.shape else converted(holds, WEAK_BOOL)
+
+
+def _require_whole_power(exponent: Any) -> None:
+    """Python gives a float for a negative exponent, and NumPy refuses it."""
+    message = "an integer cannot be raised to a negative power: make it a float first"
+    if not isinstance(exponent, Variable):
+        if exponent < 0:
+            raise ValueError(message)
+    elif exponent.dtype.kind == "i" and not exponent.shape:
+        build.emit(cf.AssertOp((exponent >= 0).value, message))
+
+
 def _numbers_in(parts: Any) -> list[Any]:
     if isinstance(parts, tuple | list):
         return [number for part in parts for number in _numbers_in(part)]
@@ -279,6 +302,8 @@ def compute(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     common = common_kind(kinds)
     if common == WEAK_BOOL and function not in _LOGICAL:
         common = WEAK_INT
+    if function is np.power and common.dtype.kind in "iu":
+        _require_whole_power(args[1])
     if common == WEAK_INT and function in _INDEX_OPS and not keywords:
         value = _INDEX_OPS[function](*(converted(x, WEAK_INT).value for x in args))
         return Variable.of_kind(value, WEAK_BOOL if function in _COMPARISONS else WEAK_INT)

@@ -3,20 +3,45 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from warpfold.gpu.memory import Array
-from warpfold.gpu.variables import WEAK_FLOAT, WEAK_INT, Variable, converted, truth
-from warpfold.graph.dtypes import FLOAT64, INT64, is_float
+from warpfold.gpu.variables import (
+    WEAK_FLOAT,
+    WEAK_INT,
+    Variable,
+    converted,
+    is_number,
+    python_bool,
+    require_integer,
+    strong,
+)
+from warpfold.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu
 from warpfold.ir.value import Value
+
+#: A loop over a tuple is unrolled, and this stops one over an endless iterator.
+_UNROLL_LIMIT = 4096
+
+
+def unrolled(items: Iterable[Any]) -> tuple[Any, ...]:
+    taken = tuple(itertools.islice(items, _UNROLL_LIMIT + 1))
+    if len(taken) > _UNROLL_LIMIT:
+        raise ValueError(f"only a loop over a range may take more than {_UNROLL_LIMIT} turns")
+    return taken
+
+
+def _python_number(number: Any) -> Any:
+    """So that a difference does not wrap in a narrow or unsigned dtype."""
+    return number.item() if isinstance(number, Variable | np.generic) else number
 
 
 @dataclass(frozen=True)
@@ -26,6 +51,28 @@ class Range:
     start: Any
     stop: Any
     step: Any = 1
+
+    @classmethod
+    def of(cls, *bounds: Any) -> Range:
+        ints = [_python_number(require_integer(bound)) for bound in bounds]
+        return cls(0, *ints) if len(ints) == 1 else cls(*ints)
+
+    def _turns(self) -> Any:
+        return -((self.start - self.stop) // self.step)
+
+    def reversed(self) -> Range:
+        last = self.start + (self._turns() - 1) * self.step
+        return Range(last, self.start - self.step, -self.step)
+
+    def holds(self, number: Any) -> Any:
+        turn, rest = divmod(_python_number(number) - self.start, self.step)
+        return (rest == 0) & (turn >= 0) & (turn < self._turns())
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "the length of this range is known only when the kernel runs, so it can only be "
+            "the range of a `for` statement"
+        )
 
 
 @dataclass(frozen=True)
@@ -65,7 +112,13 @@ def print_in_kernel(*parts: Any, sep: str = " ", end: str = "\n") -> None:
 
 
 def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *values: functools.reduce(ufunc, values[0] if len(values) == 1 else values)
+    def extreme(*given: Any, **keywords: Any) -> Any:
+        values = tuple(given[0]) if len(given) == 1 else given
+        if keywords or not all(map(is_number, values)):
+            raise TypeError("min and max in a kernel take only numbers: use an `if` for the rest")
+        return functools.reduce(ufunc, values)
+
+    return extreme
 
 
 def _whole(round_: np.ufunc) -> Callable[[Variable], Variable]:
@@ -73,7 +126,27 @@ def _whole(round_: np.ufunc) -> Callable[[Variable], Variable]:
 
 
 def _every(ufunc: np.ufunc) -> Callable[[Any], Any]:
-    return lambda values: functools.reduce(ufunc, map(truth, values))
+    return lambda values: functools.reduce(ufunc, map(python_bool, values))
+
+
+def _error_function(name: str) -> Callable[[Variable], Variable]:
+    """NumPy lacks these. Narrow floats go through float32, as they do in its own functions."""
+
+    def apply(x: Variable) -> Variable:
+        kind = (x * 1.0).kind
+        wide = strong(x).astype(FLOAT64 if kind.dtype == FLOAT64 else FLOAT32)
+        return converted(Variable(build.apply(name, wide.value), wide.dtype), kind)
+
+    return apply
+
+
+def _example(value: Any) -> Any:
+    """An object of the class that this one would have in plain Python."""
+    if isinstance(value, Array) or (isinstance(value, Variable) and value.shape):
+        return np.zeros(0, value.dtype)
+    if isinstance(value, Variable):
+        return value.dtype.type(0).item() if value.kind.is_weak else value.dtype.type(0)
+    return value
 
 
 _SAME_IN_NUMPY = (
@@ -81,13 +154,15 @@ _SAME_IN_NUMPY = (
     "acosh atanh atan2 hypot fabs fmod copysign isnan isinf isfinite degrees radians gcd lcm"
 )
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
-    range: lambda *bounds: Range(0, *bounds) if len(bounds) == 1 else Range(*bounds),
+    range: Range.of,
     len: lambda x: x.shape[0] if isinstance(x, Array) and x.ndim else len(x),
     min: _extreme(np.minimum),
     max: _extreme(np.maximum),
     all: _every(np.bitwise_and),
     any: _every(np.bitwise_or),
-    bool: truth,
+    bool: python_bool,
+    type: lambda x: type(_example(x)),
+    isinstance: lambda x, classes: isinstance(_example(x), classes),
     int: lambda x: converted(x, WEAK_INT),
     float: lambda x: converted(x, WEAK_FLOAT),
     round: lambda x, digits=None: _whole(np.rint)(x) if digits is None else np.round(x, digits),
@@ -95,6 +170,9 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     math.ceil: _whole(np.ceil),
     math.trunc: _whole(np.trunc),
     math.log: lambda x, base=None: np.log(x) if base is None else np.log(x) / _log(base),
+    math.erf: _error_function("math.erf"),
+    math.erfc: _error_function("math.erfc"),
+    math.prod: math.prod,
     math.pow: lambda x, y: (x * 1.0) ** y,
     **{getattr(math, name): getattr(np, name) for name in _SAME_IN_NUMPY.split()},
 }
@@ -114,4 +192,7 @@ def replacement(function: Any) -> Callable[..., Any]:
     """What to call instead, when an argument is known only to the running kernel."""
     if isinstance(function, type) and issubclass(function, np.generic):
         return lambda x: x.astype(function)
-    return next((new for old, new in _REPLACEMENTS.items() if old is function), function)
+    found = next((new for old, new in _REPLACEMENTS.items() if old is function), None)
+    if not found and getattr(function, "__self__", None) is math:
+        raise TypeError(f"math.{function.__name__} takes only constants in a kernel: try NumPy's")
+    return found or function

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from warpfold.gpu.context import CompileError, current
-from warpfold.gpu.frontend.builtins import Message, is_run_time
+from warpfold.gpu.frontend.builtins import Message, Range, is_run_time
 from warpfold.gpu.frontend.joins import Unbound
 from warpfold.gpu.frontend.paths import Paths, condition
 from warpfold.gpu.frontend.sources import Definition, FunctionNode
 from warpfold.gpu.memory import Array
-from warpfold.gpu.variables import Variable
+from warpfold.gpu.variables import Variable, describe, is_number, python_bool
 from warpfold.graph.dtypes import BOOL
 from warpfold.ir import build
 from warpfold.ir.location import LocatedError
@@ -26,25 +26,51 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
     ast.MatMult: operator.matmul,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
-    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
+    ast.Eq: lambda a, b: _equal(a, b),
+    ast.NotEq: lambda a, b: _negation(_equal(a, b)) if _are_tuples(a, b) else a != b,
+    ast.Is: lambda a, b: _is_same(a, b), ast.IsNot: lambda a, b: not _is_same(a, b),
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.Not: lambda x: _negation(x),
     ast.In: lambda x, options: _is_among(x, options),
     ast.NotIn: lambda x, options: _negation(_is_among(x, options)),
 }  # fmt: skip
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
 def _negation(value: Any) -> Any:
-    holds = condition(value)
+    holds = python_bool(condition(value))
     return not holds if isinstance(holds, bool) else ~holds
 
 
+def _are_tuples(a: Any, b: Any) -> bool:
+    return isinstance(a, tuple) and isinstance(b, tuple)
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if not _are_tuples(a, b):
+        return a == b
+    alike: Any = len(a) == len(b)
+    for pair in zip(a, b, strict=False):
+        alike = alike & python_bool(_equal(*pair))
+    return alike
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if any(isinstance(x, Variable) for x in (a, b)) and is_number(a) and is_number(b):
+        raise TypeError("`is` cannot compare the numbers of a running kernel: use ==")
+    return a is b
+
+
 def _is_among(value: Any, options: Any) -> Any:
+    if isinstance(options, range) and isinstance(value, Variable):
+        options = Range(options.start, options.stop, options.step)
+    if isinstance(options, Range):
+        return python_bool(options.holds(value))
     if not is_run_time(value) and not is_run_time(options):
         return value in options
     found: Any = False
     for option in options:
-        found = found | (value == option)
+        found = found | python_bool(_equal(value, option))
     return found
 
 
@@ -77,9 +103,12 @@ class Expressions:
     def refuse(self, node: ast.stmt | ast.expr) -> Any:
         raise TypeError(f"`{ast.unparse(node).splitlines()[0]:.40}` is not supported in a kernel")
 
-    def look_up(self, name: str) -> Any:
-        if name in self._temporary:
-            return self._temporary[name]
+    def scope(self) -> Callable[[str], Any]:
+        """Looks up names as a function that is defined here would, whenever it is called."""
+        temporary = self._temporary
+        return lambda name: temporary[name] if name in temporary else self._look_up(name)
+
+    def _look_up(self, name: str) -> Any:
         if name not in self._local:
             return self._outer(name)
         value = self.paths.state.names.get(name, Unbound("is read before it is assigned"))
@@ -111,9 +140,9 @@ class Expressions:
             case ast.Constant(value):
                 return value
             case ast.Name(name):
-                return self.look_up(name)
+                return self.scope()(name)
             case ast.Attribute(owner, name):
-                return getattr(self.value(owner), name)
+                return _attribute(self.value(owner), name)
             case ast.Subscript(owner, key):
                 return self.value(owner)[self.value(key)]
             case ast.Slice(lower, upper, step):
@@ -145,7 +174,8 @@ class Expressions:
                 return message if message.values else message.format % ()
             case ast.FormattedValue(value, conversion, specification):
                 given = self.value(value)
-                given = repr(given) if conversion == ord("r") and not is_run_time(given) else given
+                if conversion in _CONVERSIONS and not is_run_time(given):
+                    given = _CONVERSIONS[conversion](given)
                 return Message.of(given, self.value(specification) if specification else "")
         return self.refuse(node)
 
@@ -187,9 +217,9 @@ class Expressions:
     def _comprehension(self, item: ast.expr, clauses: Sequence[ast.comprehension]) -> list[Any]:
         if not clauses:
             return [self.value(item)]
-        outer, items = self._temporary, []
-        for element in self.value(clauses[0].iter):
-            self._temporary = dict(outer)
+        outer, items, elements = self._temporary, [], self.value(clauses[0].iter)
+        self._temporary = dict(outer)
+        for element in elements:
             self.assign(clauses[0].target, element, self._temporary)
             if all(self.value(test) for test in clauses[0].ifs):
                 items += self._comprehension(item, clauses[1:])
@@ -203,6 +233,12 @@ def store(owner: Any, key: Any, value: Any) -> None:
             "a kernel changes only its own arrays: pass this as an argument, or use gpu.private"
         )
     owner[key] = value
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    if isinstance(owner, Array | Variable) and not hasattr(owner, name):
+        raise TypeError(f"{describe(owner)} has no `{name}` in a kernel")
+    return getattr(owner, name)
 
 
 def _unpacked(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:

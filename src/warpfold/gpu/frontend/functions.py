@@ -6,8 +6,16 @@ import ast
 import builtins
 import functools
 import inspect
+import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import (
+    Callable,
+    Iterator,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+    Sequence,
+)
 from dataclasses import dataclass
 from inspect import Parameter
 from types import FunctionType, MethodType
@@ -15,7 +23,13 @@ from typing import Any
 
 from warpfold.gpu.context import CompileError, current
 from warpfold.gpu.frontend import sources
-from warpfold.gpu.frontend.builtins import is_run_time, print_in_kernel, replacement
+from warpfold.gpu.frontend.builtins import (
+    Range,
+    is_run_time,
+    print_in_kernel,
+    replacement,
+    unrolled,
+)
 from warpfold.gpu.frontend.sources import Definition, FunctionNode
 from warpfold.gpu.frontend.statements import Statements, assigned_names
 from warpfold.ir import build
@@ -24,6 +38,25 @@ from warpfold.ir import build
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "warpfold", "ml_dtypes"}
 #: Each takes a few dozen of Python's 1,000 frames.
 _DEPTH_LIMIT = 16
+_ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)
+#: The methods by which Python's containers change.
+_CHANGES = [
+    "add",
+    "append",
+    "appendleft",
+    "clear",
+    "discard",
+    "extend",
+    "insert",
+    "pop",
+    "popitem",
+    "popleft",
+    "remove",
+    "reverse",
+    "setdefault",
+    "sort",
+    "update",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +115,7 @@ class _Frame(Statements):
             if x
         ]
         definition = self.definition._replace(node=node)
-        return Function(definition, inspect.Signature(parameters), self.look_up)
+        return Function(definition, inspect.Signature(parameters), self.scope())
 
 
 def _from_python(function: FunctionType, definition: Definition) -> Function:
@@ -99,7 +132,31 @@ def _from_python(function: FunctionType, definition: Definition) -> Function:
     return Function(definition, inspect.signature(function, follow_wrapped=False), outer)
 
 
+def _require_no_change(function: Any) -> None:
+    """A branch or a loop is compiled whether or not it runs, and however often it does."""
+    owner = getattr(function, "__self__", None)
+    is_container = isinstance(owner, MutableSequence | MutableMapping | MutableSet)
+    is_change = function is next or (is_container and function.__name__ in _CHANGES)
+    if is_change and build.insertion_block() is not current().function.body.entry:
+        raise TypeError(
+            f"`{function.__name__}` changes a Python object, which a kernel cannot do in a branch "
+            "or a loop: use a tuple, or gpu.private"
+        )
+
+
+def _frozen(result: Any) -> Any:
+    """Code may be compiled twice, so reading an iterator must not use it up."""
+    if isinstance(result, Iterator) and not isinstance(result, _ENDLESS):
+        return unrolled(result)
+    return tuple(result) if type(result) is list else result
+
+
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if isinstance(function, Function):
+        return function(*args, **keywords)
+    _require_no_change(function)
+    if isinstance(method := inspect.getattr_static(type(function), "__call__", None), FunctionType):
+        return call(method, function, *args, **keywords)
     if isinstance(function, MethodType):
         return call(function.__func__, function.__self__, *args, **keywords)
     if isinstance(function, functools.partial):
@@ -107,9 +164,13 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(function, FunctionType):
         package = function.__globals__.get("__name__", "").partition(".")[0]
         if package not in _LIBRARIES and (definition := sources.definition(function)):
-            function = _from_python(function, definition)
+            return _from_python(function, definition)(*args, **keywords)
     elif function is print:
         function = print_in_kernel
+    elif (function is map or function is functools.reduce) and args:
+        args = (functools.partial(call, args[0]), *args[1:])
+    elif function is reversed and len(args) == 1 and isinstance(args[0], Range):
+        return args[0].reversed()
     elif is_run_time(args):
         function = replacement(function)
-    return function(*args, **keywords)
+    return _frozen(function(*args, **keywords))

@@ -5,14 +5,18 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-from collections.abc import Sequence
-from types import FunctionType
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from warpfold.gpu.context import CompileError
 from warpfold.ir.location import Location
 
 FunctionNode = ast.FunctionDef | ast.Lambda
+
+#: The lines of each file as it has been seen, oldest first. A file may be edited after its import.
+_versions: dict[str, list[list[str]]] = {}
 
 
 class Definition(NamedTuple):
@@ -48,10 +52,38 @@ def _encloses(body: ast.expr, span: tuple[int | None, ...]) -> bool:
     return (body.lineno, body.col_offset) <= (line, column) and (end_line, end_column) <= end
 
 
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@functools.lru_cache(maxsize=64)
+def _code_in(text: str) -> frozenset[CodeType]:
+    with suppress(SyntaxError):
+        return frozenset(_nested(compile(text, "<kernel>", "exec", dont_inherit=True)))
+    return frozenset()
+
+
+def _source_lines(function: FunctionType) -> list[str]:
+    """The version of its file that the function came from, whether or not that was reloaded."""
+    code = function.__code__
+    versions = _versions.setdefault(code.co_filename, [])
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    if lines and lines not in versions[-1:]:
+        versions.append(lines)
+    if len(versions) > 1:
+        for lines in reversed(versions):
+            if code in _code_in("".join(lines)):
+                return lines
+    return versions[-1] if versions else []
+
+
 def definition(function: FunctionType) -> Definition | None:
     """None if Python has not kept the source."""
-    code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
+    code, lines = function.__code__, _source_lines(function)
     spans = [span for span in code.co_positions() if span[3]]
     found = []
     for node in _functions_in("".join(lines)):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from warpfold.gpu.context import current
-from warpfold.gpu.frontend.builtins import Range
+from warpfold.gpu.frontend.builtins import Range, unrolled
 from warpfold.gpu.frontend.expressions import OPERATORS, Expressions, store
 from warpfold.gpu.frontend.paths import Jump, condition
 from warpfold.gpu.variables import WEAK_BOOL, Variable, as_index, converted, weak_int
@@ -17,8 +16,6 @@ from warpfold.ir.dialects import cf
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp)
-#: A loop over a tuple is unrolled, and this stops one over an endless iterator.
-_UNROLL_LIMIT = 4096
 
 
 def _own_nodes(roots: Iterable[ast.AST], closed: tuple[type, ...] = ()) -> Iterator[ast.AST]:
@@ -148,15 +145,11 @@ class Statements(Expressions):
         del self.paths.state.names[key]
 
     def _unroll(self, loop: ast.For, items: Iterable[Any]) -> None:
-        taken = list(itertools.islice(items, _UNROLL_LIMIT + 1))
-        if len(taken) > _UNROLL_LIMIT:
-            raise ValueError(f"only a loop over a range may take more than {_UNROLL_LIMIT} turns")
-
         def turn(item: Any) -> None:
             self.assign(loop.target, item)
             self.run(loop.body)
             self.paths.land(Jump.CONTINUE)
 
-        for item in taken:
+        for item in unrolled(items):
             self.paths.unless_jumping(lambda: turn(item))  # noqa: B023
         self.paths.land(Jump.BREAK)
