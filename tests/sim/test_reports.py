@@ -40,6 +40,9 @@ FAULTS = {
     "write after a read by another subgroup": (
         "y = gpu.warp_sum(x[me]) ##\nif me == 0:\n    x[40] = y #", 1, "race", [0, 40],
     ),
+    "a flag is read by a thread that did not raise it": (
+        "if me % 3 == 0:\n    s[0] = 1 ##\nx[me] = s[0] #", 1, "race", [1, 0],
+    ),
     "one write by many": ("x[0] = me #", 1, "race", [63, 0]),
     "an update by many": ("x[0] += 1 #", 1, "race", [0, 63]),
     "a barrier is missing at the end of a loop": (
@@ -75,6 +78,10 @@ FAULTS = {
         "t = gpu.shared((16, 16), 'f2')\ny = gpu.mma_load(t, (1, 0), (16, 16), 'A') #",
         1, "out-of-bounds", [16],
     ),
+    "a matrix past its row": (
+        "t = gpu.shared((32, 24), 'f2')\ny = gpu.mma_load(t, (0, 16), (16, 16), 'A') #",
+        1, "out-of-bounds", [0],
+    ),
     "unwritten": (
         "if me < 60:\n    s[me] = 1\ngpu.barrier()\nx[me] = s[me] #", 1, "unwritten", [60],
     ),
@@ -102,7 +109,12 @@ FAULTS = {
         "y, _ = gpu.shuffle(me, 'down', 2) ##\nx[me] = y * 2 + 1 #", 1, "invalid-shuffle", [30],
     ),
     "an invalid shuffle decides a branch": (
-        "y, _ = gpu.shuffle(me, 'up', 1) ##\nif y > 3: #\n    pass", 1, "invalid-shuffle", [0],
+        "y, _ = gpu.shuffle(me, 'up', 1) ##\nif y > 3: #\n    x[me] = 0",
+        1, "invalid-shuffle", [0],
+    ),
+    "an invalid shuffle chooses what is stored": (
+        "y, _ = gpu.shuffle(me, 'up', 1) ##\nz = 1\nif y > 3:\n    z = 2\nx[me] = z #",
+        1, "invalid-shuffle", [0],
     ),
     "an invalid shuffle is an index": (
         "y, _ = gpu.shuffle(me, 'idx', 20, 16) ##\nz = x[y] #", 1, "invalid-shuffle", [0],
@@ -116,6 +128,7 @@ FAULTS = {
         "if me == 0:\n    x[0] = y #", 1, "invalid-shuffle", [0],
     ),
     "a division by zero": ("x[me] = 7 // (me - 3) #", 1, "other", [3]),
+    "a negative power": ("x[me] = 2 ** (5 - me) #", 1, "other", [6]),
     "a failed assertion": ("assert me != 11 #", 1, "other", [11]),
     "waiting within a workgroup": (
         "while me == 2 and gpu.atomic(count, 0, 'or', 0) == 0: #\n    pass\ncount[0] = 1",
@@ -155,6 +168,12 @@ CORRECT = {
     "shuffles down, for lane 0 alone": (
         "y = me\nfor k in range(5):\n    if 1 << k < gpu.subgroup_size():\n"
         "        y += gpu.shuffle(y, 'down', 1 << k)[0]\nif me == 0:\n    x[group] = y"
+    ),
+    "an argmax by shuffles down, for lane 0 alone": (
+        "best, at, step = me * 7 % 64, me, gpu.subgroup_size() // 2\nwhile step:\n"
+        "    (other, its), _ = gpu.shuffle((best, at), 'down', step)\n"
+        "    if other > best or (other == best and its < at):\n        best, at = other, its\n"
+        "    step //= 2\nif me == 0:\n    x[group] = at"
     ),
     "an invalid shuffle, masked": (
         "y, ok = gpu.shuffle(me, 'up', 3)\n"
@@ -271,3 +290,35 @@ def test_threads_meet_again_after_branches_and_keep_their_own_values():
     with pytest.raises(gpu.SimulationError, match="only 7 of the 8 threads") as raised:
         gpu.run(ir.parse(BRANCHING.replace("DETOUR", "gpu.barrier")), out)
     assert raised.value.location.line == 27
+
+
+TWO_RANKS = """
+func.func @main(%row: memref<2xi64>, %table: memref<2x2xi64>) {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %a = memref.cast %row : memref<2xi64> to !any
+  %b = memref.cast %table : memref<2x2xi64> to !any
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%me, %ty, %tz) in (%sx = %c2, %sy = %c1, %sz = %c1) {
+    %is_one = arith.cmpi eq, %me, %c1 : index
+    CHOICE
+    gpu.terminator
+  }
+  return
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "%m = arith.select %is_one, %a, %b : !any",
+        "%m = scf.if %is_one -> !any { scf.yield %a : !any } else { scf.yield %b : !any }",
+        "cf.cond_br %is_one, ^join(%a : !any), ^join(%b : !any) ^join(%m: !any):",
+    ],
+)
+def test_threads_with_memrefs_of_two_ranks_are_refused_at_the_line(choice):
+    module = ir.parse("!any = memref<*xi64>" + TWO_RANKS.replace("CHOICE", choice))
+    with pytest.raises(gpu.SimulationError, match="memrefs of two ranks") as raised:
+        gpu.run(module, np.zeros(2, np.int64), np.zeros((2, 2), np.int64))
+    assert raised.value.location.text.strip() == choice

@@ -29,6 +29,10 @@ class Lanes(NamedTuple):
         return np.zeros(self.data.shape, np.int32) if self.taint is None else self.taint
 
 
+class RankMismatchError(Exception):
+    """One value cannot hold unranked memrefs whose descriptors differ in length."""
+
+
 @functools.cache
 def dtype_of(element: ScalarType) -> np.dtype[Any]:
     if element == bf16:
@@ -80,6 +84,8 @@ def aligned(per_thread: Array, model: Array) -> Array:
 
 
 def choose(condition: Array, if_true: Lanes, if_false: Lanes) -> Lanes:
+    if if_true.data.shape[1:] != if_false.data.shape[1:]:
+        raise RankMismatchError
     condition = aligned(condition, if_true.data)
     data = np.where(condition, if_true.data, if_false.data)
     if if_true.taint is None and if_false.taint is None:

@@ -13,7 +13,7 @@ from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.value import Value
 from warpfold.sim.branches import Graph
 from warpfold.sim.faults import Kind, SimulationError
-from warpfold.sim.lanes import Array, Lanes, with_taints
+from warpfold.sim.lanes import Array, Lanes, RankMismatchError, with_taints
 from warpfold.sim.memory import Memory
 from warpfold.sim.races import Detector
 from warpfold.sim.threads import Batch
@@ -144,12 +144,15 @@ class Machine:
             self.fault("other", f"calls and regions nest deeper than the limit of {DEPTH_LIMIT}")
         outer = self.mask, self.operation
         self.program.depth += 1
-        if len(region.blocks) == 1:
-            self.mask = mask
-            self.values.update(zip(region.arguments, arguments, strict=True))
-            results = self.run_block(region.entry)
-        else:
-            results = Graph(self, region).run(arguments, mask)
+        try:
+            if len(region.blocks) == 1:
+                self.mask = mask
+                self.values.update(zip(region.arguments, arguments, strict=True))
+                results = self.run_block(region.entry)
+            else:
+                results = Graph(self, region).run(arguments, mask)
+        except RankMismatchError:
+            self.fault("other", "threads that hold memrefs of two ranks are not supported")
         self.program.depth -= 1
         self.mask, self.operation = outer
         return results

@@ -63,6 +63,23 @@ class History:
     def __init__(self, cells: int) -> None:
         self._cells = cells
         self.trails: dict[Access, _Trail] = {}
+        #: When a write last changed each cell, and when the thread at each place last wrote any.
+        self._changed = np.zeros(cells, np.int64)
+        self._wrote = np.zeros(0, np.int64)
+
+    def note_write(self, cells: Array, places: Array, time: int, is_unchanged: Array) -> None:
+        self._changed[cells[~is_unchanged]] = time
+        self._make_room(places)
+        self._wrote[places] = time
+
+    def may_have_written(self, cells: Array, places: Array) -> Array:
+        """False where a thread is not among those that wrote the value that its cell holds."""
+        self._make_room(places)
+        return self._wrote[places] >= np.maximum(self._changed[cells], 1)
+
+    def _make_room(self, places: Array) -> None:
+        if places[-1] >= len(self._wrote):
+            self._wrote = np.pad(self._wrote, (0, places[-1] + 1 - len(self._wrote)))
 
     def trail(self, access: Access) -> _Trail:
         if access not in self.trails:
@@ -118,33 +135,36 @@ class Detector:
         `is_unchanged` marks writes of the value that is there. Those race with no other write.
         """
         for earlier in _CONFLICTS[access]:
-            if trail := history.trails.get(earlier):
+            if earlier in history.trails:
                 excused = is_unchanged if earlier == "write" else None
-                if race := self._find(trail, earlier, access, cells, places, excused):
+                if race := self._find(history, earlier, access, cells, places, excused):
                     return race
         # Atomics take effect one thread after another, and plain accesses all at once.
         times = np.broadcast_to(
             self._now(site, len(cells) if access == "atomic" else 1), cells.shape
         )
         self._record(history.trail(access), access, cells, places, times)
+        if is_unchanged is not None:
+            history.note_write(cells, places, times[0], is_unchanged)
         if access == "atomic":
             self._synchronise(places, times, acquires=acquires)
         return None
 
     def _find(
         self,
-        trail: _Trail,
+        history: History,
         earlier: Access,
         later: Access,
         cells: Array,
         places: Array,
         excused: Array | None,
     ) -> Race | None:
-        others, times = trail.at(cells, self._batch)
+        others, times = history.trails[earlier].at(cells, self._batch)
         is_racing = ~self._happened_before(earlier, others, times, places)
-        if (earlier, later) == ("write", "read"):
+        if (earlier, later) == ("write", "read") and is_racing.any():
             # Several threads wrote the same value, and the reader may be one of them.
-            excused = (others[0] <= places) & (places <= others[1])
+            is_between = (others[0] <= places) & (places <= others[1])
+            excused = is_between & history.may_have_written(cells, places)
         if excused is not None:
             is_racing &= ~excused
         if not is_racing.any():

@@ -51,10 +51,6 @@ def _select(
     if condition.data.size == 1:
         chosen = choices[0 if condition.data.item() else 1]
     else:
-        if choices[0].data.shape[1:] != choices[1].data.shape[1:]:
-            machine.fault(
-                "other", "threads that choose between memrefs of two ranks are not supported"
-            )
         chosen = choose(condition.data, *choices)
     return with_taints(chosen.data, [chosen, condition], is_elementwise=True)
 

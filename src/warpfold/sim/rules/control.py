@@ -10,7 +10,7 @@ from warpfold.ir.dialects import cf, func, scf
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import numbers
 from warpfold.sim.branches import StallWatch
-from warpfold.sim.lanes import Array, Lanes, as_signed, choose_each
+from warpfold.sim.lanes import Array, Lanes, as_signed, choose_each, with_taints
 from warpfold.sim.machine import Machine, rule
 
 #: What a function that is only declared does, by its name: (machine, call, *arguments) -> results.
@@ -23,14 +23,26 @@ def _updated(
     return list(new) if active is machine.mask else choose_each(active, new, old)
 
 
+def _only_computes(branches: scf.IfOp) -> bool:
+    return all(
+        isinstance(x, scf.IfOp | scf.YieldOp) or x.name.startswith(("arith.", "math."))
+        for x in branches.walk()
+    )
+
+
 @rule(scf.IfOp)
 def _if(machine: Machine, operation: scf.IfOp, condition: Lanes) -> list[Lanes]:
-    holds = machine.sound(condition)
+    # `if other > best: best = other` is a select: an invalid `other` spoils only its results.
+    is_select = condition.taint is not None and _only_computes(operation)
+    holds = condition.data if is_select else machine.sound(condition)
     outcomes = []
     for region, taken in zip(operation.regions, (holds, ~holds), strict=True):
         if region.blocks and (active := machine.narrowed(machine.mask, taken)) is not None:
             outcomes.append(machine.run(region, (), active))
-    return choose_each(holds, *outcomes) if len(outcomes) == 2 else next(iter(outcomes), [])
+    results = choose_each(holds, *outcomes) if len(outcomes) == 2 else next(iter(outcomes), [])
+    if is_select:
+        return [with_taints(x.data, [x, condition], is_elementwise=True) for x in results]
+    return results
 
 
 def _case_numbers(selector: Array, cases: Sequence[int]) -> Array:

@@ -30,19 +30,36 @@ def _slots(machine: Machine, type_: MatrixType) -> int:
     return -(-lane_count(type_) // machine.batch.warp_size)
 
 
+def _require_within_rows(machine: Machine, operation: MatrixAccessOp, type_: MatrixType) -> None:
+    """Where the matrix's rows are the memref's own, one must not run on into the next."""
+    memref = operation.memref_type
+    if len(memref.shape) < 2:
+        return
+    descriptor = Descriptor.of(machine.values[operation.base].data)
+    follows_rows = descriptor.strides[:, -2] == operation.lead_dimension * memref.item_bytes
+    items_left = descriptor.sizes[:, -1] - machine.values[operation.indices[-1]].data
+    row_bytes = type_.shape[0 if operation.transpose else 1] * memref.element.bytes
+    place = machine.first_active(follows_rows & (row_bytes > items_left * memref.item_bytes))
+    if place is not None:
+        name = access.item_name(machine, place)
+        message = f"out of bounds: the matrix that {{0}} accesses at {name} runs past its row"
+        machine.fault("out-of-bounds", message, place)
+
+
 def _addresses(machine: Machine, operation: MatrixAccessOp, type_: MatrixType) -> access.Addresses:
     memref, batch = operation.memref_type, machine.batch
     base, *indices = machine.get([operation.base, *operation.indices])
     start = access.locate(machine, memref, base, indices)
     first = start.offsets.reshape(len(start.offsets), -1)[:, :1]
     require_same_in_subgroup(machine, first, "addresses to a matrix op")
+    _require_within_rows(machine, operation, type_)
     element = np.arange(_slots(machine, type_)) * batch.warp_size + batch.lane[:, None]
     row, column = np.divmod(element, type_.shape[1])
     major, minor = (column, row) if operation.transpose else (row, column)
     pitch = operation.lead_dimension * memref.item_bytes
     offsets = first + major * pitch + minor * memref.element.bytes
     is_held = element < lane_count(type_)
-    # Rows are addressed flat, so the bound is the memref's last item and not each extent.
+    # Rows are addressed flat, so their bound is the memref's last item and not each extent.
     descriptor = Descriptor.of(base.data)
     reach = ((descriptor.sizes - 1) * descriptor.strides.clip(0)).sum(axis=1) + memref.item_bytes
     place = machine.first_active(is_held & (offsets >= (descriptor.offset + reach)[:, None]))
