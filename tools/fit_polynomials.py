@@ -50,6 +50,11 @@ def log_ratio(s):
     return 2 * mp.atanh(s)
 
 
+def scaled_erfc(t):
+    x = 3 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
 def odd(name, function, high, **degrees):
     identity = f"{name.lower()}(x) = x + x^3 P(x^2)"
     return Fit(name, identity, function, lambda x: x, lambda x: x**3, 2, 0, high, degrees)
@@ -78,6 +83,10 @@ FITS = [
     odd("SIN", mp.sin, 0.792, f32=2, f64=5),
     odd("ASIN", mp.asin, 0.5, f32=4, f64=11),
     odd("ATAN", mp.atan, 1, f32=7, f64=19),
+    Fit("ERF", "erf(x) = x + x P(x^2)",
+        mp.erf, lambda x: x, lambda x: x, 2, 0, 1, {"f32": 6, "f64": 12}),
+    Fit("ERFC", "(1 + 2 y) exp(y^2) erfc(y) = 1 + P(x), where x = (y - 3) / (y + 3),",
+        scaled_erfc, lambda x: 1, lambda x: 1, 1, -1, 0.807, {"f32": 10, "f64": 22}),
 ]  # fmt: skip
 
 

@@ -20,9 +20,9 @@ from __future__ import annotations
 import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is rebuilt)
 from warpfold.ir import build, limits
 from warpfold.ir.core import Block, Operation
-from warpfold.ir.dialects import cf, func, gpu, memref, vector
+from warpfold.ir.dialects import func, gpu, memref, vector
 from warpfold.ir.dialects.memref.access import AccessOp
-from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType, i32, static_size
+from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType, static_size
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.core_form.arguments import Arguments
 from warpfold.lower.core_form.bounds import Bounds, anything
@@ -45,7 +45,7 @@ def to_core_form(
     """Rewrite a verified module with one kernel in place, and return how to call the kernel.
 
     Every `index` that the kernel computes must fit in `index_bits`. With `warp_size`, the kernel
-    is for subgroups of that size only. A "status" comes last, if an assertion is left.
+    is for subgroups of that size only. The "status" for assertions is the emitter's to add.
     """
     if index_bits not in (32, 64):
         raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")
@@ -65,13 +65,10 @@ def to_core_form(
     if module is not container:
         module.regions[0].entry.operations = [container]
 
-    operations = list(kernel.walk())
-    written = {x.base for x in operations if isinstance(x, AccessOp) and not isinstance(x, _READS)}
+    accesses = (x for x in kernel.walk() if isinstance(x, AccessOp))
+    written = {x.base for x in accesses if not isinstance(x, _READS)}
     pairs = zip(parameters, entry.arguments, strict=False)
-    parameters = [parameter._replace(is_written=x in written) for parameter, x in pairs]
-    if any(isinstance(x, cf.AssertOp) for x in operations):
-        parameters.append(Parameter("status", "status", i32, is_written=True))
-    return tuple(parameters)
+    return tuple(parameter._replace(is_written=x in written) for parameter, x in pairs)
 
 
 def _only_kernel(module: Operation) -> tuple[gpu.ModuleOp, gpu.FuncOp]:

@@ -98,15 +98,20 @@ class Graph:
             self._visit(step, variables)
             return
         blocks = list(_blocks(step))
-        assigned = self._assigned(blocks)
-        loop = scf.WhileOp(_read(variables, assigned))
+        head, assigned = blocks[0], self._assigned(blocks)
+        # Where every thread enters at the head, a turn needs nothing else of the one before.
+        carried = _incoming(head) if entries == {head} else assigned
+        loop = scf.WhileOp(_read(variables, carried))
+        loop.set_results(list(assigned.values()))
+        loop.after.blocks = [Block(list(assigned.values()))]
         with build.at_end_of(loop.before):
-            variables.update(zip(assigned, loop.before.arguments, strict=True))
-            self._follow(step, variables, {blocks[0], *entries})
-            repeats = equals(variables[_NEXT], self._numbers[blocks[0]])
+            variables.update(zip(carried, loop.before.arguments, strict=True))
+            self._follow(step, variables, {head, *entries})
+            repeats = equals(variables[_NEXT], self._numbers[head])
             build.emit(scf.ConditionOp(repeats, _read(variables, assigned)))
         with build.at_end_of(loop.after):
-            build.emit(scf.YieldOp(loop.after.arguments))
+            passed = dict(zip(assigned, loop.after.arguments, strict=True))
+            build.emit(scf.YieldOp(_read(passed, carried)))
         variables.update(zip(assigned, build.emit(loop).results, strict=True))
 
     def _assigned(self, blocks: Sequence[Block]) -> dict[Hashable, Type]:
@@ -119,7 +124,7 @@ class Graph:
 
     def _visit(self, block: Block, variables: Variables) -> None:
         values, end = self._values, block.operations[-1]
-        incoming = _read(variables, {(block, at): x.type for at, x in enumerate(block.arguments)})
+        incoming = _read(variables, _incoming(block))
         values.update(zip(block.arguments, incoming, strict=True))
         values.update({value: variables[value] for value in self._imports[block]})
         self._copy_block(block)
@@ -156,6 +161,10 @@ def _edges(block: Block) -> list[tuple[Target, list[Value]]]:
         return [(None, end.operands)]
     edges: list[tuple[Target, list[Value]]] = list(zip(end.successors, end.passed, strict=True))
     return edges[::-1] if isinstance(end, cf.CondBranchOp) else edges
+
+
+def _incoming(block: Block) -> dict[Hashable, Type]:
+    return {(block, at): x.type for at, x in enumerate(block.arguments)}
 
 
 def _targets(block: Block) -> list[Target]:

@@ -16,7 +16,6 @@ from warpfold.lower.core_form import integers
 from warpfold.lower.core_form.positions import known
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.elementary.floats import absolute, copysign, sqrt
-from warpfold.lower.errors import LoweringError
 
 if TYPE_CHECKING:
     from warpfold.lower.core_form.program import Program
@@ -93,8 +92,7 @@ def _through_f32(compute: Callable[..., Value], *operands: Value) -> Value:
 
 def _elementary(name: str, *operands: Value) -> Value:
     result = expand_elementary(arith.ElementwiseOp(name, *operands))
-    if result is None:
-        raise LoweringError(f"'{name}' is not supported on devices")
+    assert result is not None
     return result
 
 

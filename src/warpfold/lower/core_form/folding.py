@@ -146,12 +146,27 @@ class Facts:
             return build.cast(inner.name.removeprefix("arith."), source, target)
         return None
 
+    def _remainder(self, x: Value, multiple: Value) -> Value | None:
+        """x - x // n * n, which is how Python's `%` is built."""
+        if not (product := _maker(multiple, "arith.muli")):
+            return None
+        quotient, n = product.operands
+        if (made := _maker(quotient, "arith.divsi")) and made.operands == [x, n]:
+            return x % n
+        if (made := _maker(quotient, "arith.shrsi")) and made.operands[0] is x:
+            shift, factor = self.integer(made.operands[1]), self.integer(n)
+            if shift and 0 < shift < x.element.bits and factor == 1 << shift:
+                return x & factor - 1
+        return None
+
     def _binary(self, operation: Operation) -> Value | None:
         stem, (a, b) = operation.name.partition(".")[2], operation.operands
         if stem in _COMMUTATIVE and a in self._literals:
             a, b = operation.operands = [b, a]
         if a is b and stem in (*_IDEMPOTENT, "subi", "xori"):
             return a if stem in _IDEMPOTENT else self.constant(0, a.element)
+        if stem == "subi" and (rest := self._remainder(a, b)) is not None:
+            return rest
         left, right = self.of(a), self.of(b)
         if stem in ("minsi", "maxsi") and (left.high <= right.low or right.high <= left.low):
             return a if (left.high <= right.low) == (stem == "minsi") else b

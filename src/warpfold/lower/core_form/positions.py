@@ -36,12 +36,15 @@ def times(a: Index, b: Index) -> Index:
 
 
 def product(numbers: Iterable[Index]) -> Index:
-    return functools.reduce(times, numbers, 1)
+    one: Index = 1
+    return functools.reduce(times, numbers, one)
 
 
 def dot(position: Position, strides: Position) -> Index:
-    pairs = zip(position, strides, strict=True)
-    return functools.reduce(add, (times(*pair) for pair in pairs), 0)
+    total: Index = 0
+    for at, stride in zip(position, strides, strict=True):
+        total = add(total, times(at, stride))
+    return total
 
 
 def split(number: Index, unit: int) -> tuple[Index, Index]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from warpfold.ir import build
 from warpfold.ir.core import Block, Operation
-from warpfold.ir.dialects import cf, func, gpu, scf
+from warpfold.ir.dialects import arith, cf, func, gpu, scf
 from warpfold.ir.types import index
 from warpfold.ir.value import Value
 from warpfold.lower.core_form import bounds
@@ -54,7 +54,7 @@ class _Simplifier:
     def _replace(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         for value, replacement in zip(old, self._current(new), strict=True):
             self._replaced[value] = replacement
-            if replacement.hint is None and self.facts.integer(replacement) is None:
+            if replacement.hint is None and not isinstance(replacement.owner, arith.ConstantOp):
                 replacement.hint = value.hint
 
     def _simplified(self, operation: Operation, block: Block) -> Sequence[Value] | None:

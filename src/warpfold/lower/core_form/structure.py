@@ -104,6 +104,8 @@ class Structure:
             values.update(zip(operation.results, self._copy(operation, values), strict=True))
 
     def _copy(self, operation: Operation, values: dict[Value, Value]) -> list[Value]:
+        if operation.is_symbol_table:
+            return []
         operands = [values[x] for x in operation.operands]
         if isinstance(operation, func.CallOp) and not self._stays_a_function(operation):
             with build.located(operation.location):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from warpfold.ir.core import Operation
 from warpfold.ir.value import Value
 from warpfold.lower.elementary import (
+    error_function,
     exponential,
     hyperbolic,
     inverse_trigonometric,
@@ -56,6 +57,8 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "math.asinh": hyperbolic.asinh,
     "math.acosh": hyperbolic.acosh,
     "math.atanh": hyperbolic.atanh,
+    "math.erf": error_function.erf,
+    "math.erfc": error_function.erfc,
     "math.cbrt": cbrt,
     "math.powf": power,
     "arith.remf": fmod,

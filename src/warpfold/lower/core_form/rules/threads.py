@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from warpfold.ir import build
@@ -14,20 +15,23 @@ from warpfold.ir.types import ScalarType, VectorType, i1, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form import integers
-from warpfold.lower.core_form.flattener import UNROLL_LIMIT, Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
 from warpfold.lower.core_form.positions import Position
-from warpfold.lower.core_form.values import Vector, element_at
+from warpfold.lower.core_form.rules.arithmetic import Numbers
+from warpfold.lower.core_form.values import element_at
 from warpfold.lower.subgroups import is_ballot
 
-Numbers = Value | Vector
+#: CUDA's printf takes no more arguments.
+PRINT_LIMIT = 32
 
 
 @rule(gpu.GridIdOp, gpu.SubgroupIdOp)
 def _id(flattener: Flattener, operation: Operation) -> Value:
-    key = operation.name, operation.attributes.get("dimension")
+    name, dimension = key = operation.name, operation.attributes.get("dimension")
     if key in flattener.program.sizes:
         return flattener.index(flattener.program.sizes[key])
-    return build.cast("index_cast", build.emit(shell(operation, ())).result, flattener.index_type)
+    copy = gpu.GridIdOp(name, dimension) if dimension else gpu.SubgroupIdOp(name)
+    return build.cast("index_cast", build.emit(copy).result, flattener.index_type)
 
 
 @rule(
@@ -37,9 +41,9 @@ def _id(flattener: Flattener, operation: Operation) -> Value:
     gpu.SubgroupMmaConstantMatrixOp,
 )
 def _unchanged(flattener: Flattener, operation: Operation, *operands: Value) -> list[Value]:
-    if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
-        if not operation.value.element.is_signless:
-            raise refusal(operation, f"of {operation.value.type} is not supported; load the matrix")
+    is_constant = isinstance(operation, gpu.SubgroupMmaConstantMatrixOp)
+    if is_constant and not (element := operation.result.element).is_signless:
+        raise refusal(operation, f"of {element} is not supported on a device; load the matrix")
     return build.emit(shell(operation, operands)).results
 
 
@@ -116,8 +120,8 @@ def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) ->
         text = end if operation.text is None else operation.text.partition("\0")[0]
         build.emit(gpu.PrintfOp(text.replace("%", "%%")))
         return
-    if not is_small(source.shape):
-        raise refusal(operation, f"takes at most {UNROLL_LIMIT} elements on a device; print slices")
+    if math.prod(source.shape) > PRINT_LIMIT:
+        raise refusal(operation, f"takes at most {PRINT_LIMIT} elements on a device; print slices")
     element, positions = source.element, itertools.product(*map(range, source.shape))
     scalars = [_printable(element_at(values[0], at), element) for at in positions]
     letter = "u" if element.is_unsigned or element == index else "d"
