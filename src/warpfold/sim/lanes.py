@@ -84,7 +84,7 @@ def aligned(per_thread: Array, model: Array) -> Array:
 
 
 def choose(condition: Array, if_true: Lanes, if_false: Lanes) -> Lanes:
-    if if_true.data.shape[1:] != if_false.data.shape[1:]:
+    if len({if_true.data.shape[-1], if_false.data.shape[-1]} - {1}) > 1 and if_true.data.ndim > 1:
         raise RankMismatchError
     condition = aligned(condition, if_true.data)
     data = np.where(condition, if_true.data, if_false.data)
