@@ -16,7 +16,7 @@ from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.types import MemRefType
 from warpfold.lower.emulation.routines import kernel_of
-from warpfold.plan.traits import Traits
+from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
@@ -121,6 +121,7 @@ class WgpuDevice(Device):
             shared_bytes=self._limits["max-compute-workgroup-storage-size"],
             max_buffer_bytes=self._largest_buffer,
             max_groups=self._limits["max-compute-workgroups-per-dimension"],
+            max_slice=CPU_SLICE if info["adapter_type"] == "CPU" else GPU_SLICE,
             has_float64="f64" not in self.dialect.lacks,
         )
 

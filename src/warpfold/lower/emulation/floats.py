@@ -82,7 +82,7 @@ def _cast(name: str, x: Value, target: ScalarType) -> Value:
     if name in ("fptosi", "fptoui"):
         return resize(call(f"i64_from_{x.element}", soft_floats.to_integer, to_bits(x)), target)
     if x.element.is_float:
-        body = partial(soft_floats.convert, to=integer(target.bits))
+        body = soft_floats.widen if target == f64 else soft_floats.narrow
         return build.bitcast(call(f"{target}_from_{x.element}", body, to_bits(x)), target)
     is_signed = name == "sitofp"
     x = resize(x, i64 if x.element == i64 else i32, is_signed=is_signed)

@@ -91,12 +91,13 @@ def _elementwise(operation: Operation, a: Pair, *others: Pair) -> Sequence[Value
     if count is not None and 0 <= count < 64 and words.known(b.high) == 0:
         return _shift_by_constant(name, a, count)
 
-    def shift(low: Value, high: Value, count: Value, count_high: Value) -> Pair:
-        fill = high >> 31 if name == "shrsi" else build.like(high, 0)
-        fits = words.is_zero((count & -64) | count_high)
-        return pairs.choose(fits, _SHIFTS[name](Pair(low, high), count), Pair(fill, fill))
+    def shift(low: Value, high: Value, count: Value) -> Pair:
+        return _SHIFTS[name](Pair(low, high), count)
 
-    return call_all(f"{name}_i64", shift, *a, *b)
+    shifted = Pair(*call_all(f"{name}_i64", shift, *a, b.low))
+    fill = a.high >> 31 if name == "shrsi" else build.like(a.high, 0)
+    fits = words.is_zero(words.shift_right(b.low, 6)) & words.is_zero(b.high)
+    return pairs.choose(fits, shifted, Pair(fill, fill))
 
 
 class _Splitter:

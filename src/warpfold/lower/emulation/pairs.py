@@ -59,6 +59,9 @@ def order(predicate: str, a: Pair, b: Pair) -> Value:
     """Compare by a predicate of `arith.cmpi`."""
     if predicate in ("eq", "ne"):
         return compare(predicate, (a.low ^ b.low) | (a.high ^ b.high), 0)
+    # Against many constants, such as 0, the low words cannot change the answer.
+    if words.known(b.low) == (0 if predicate[1:] in ("lt", "ge") else -1):
+        return compare(predicate, a.high, b.high)
     by_low = compare(f"u{predicate[1:]}", a.low, b.low)
     return select(compare("eq", a.high, b.high), by_low, compare(predicate, a.high, b.high))
 
@@ -68,7 +71,7 @@ def shift_left(a: Pair, count: Value) -> Pair:
     last = a.word_bits - 1
     within = count & last
     # In two steps, since a count of 0 would otherwise shift by a whole word.
-    crossing = words.shift_right(words.shift_right(a.low, 1), within ^ last)
+    crossing = words.shift_right(words.shift_right(a.low, 1), ~count & last)
     low, high = a.low << within, (a.high << within) | crossing
     return choose(is_zero(count & a.word_bits), Pair(low, high), Pair(build.like(low, 0), low))
 
@@ -76,7 +79,7 @@ def shift_left(a: Pair, count: Value) -> Pair:
 def shift_right(a: Pair, count: Value, *, is_signed: bool = False) -> Pair:
     last = a.word_bits - 1
     within = count & last
-    low = words.shift_right(a.low, within) | (a.high << 1 << (within ^ last))
+    low = words.shift_right(a.low, within) | (a.high << 1 << (~count & last))
     high = a.high >> within if is_signed else words.shift_right(a.high, within)
     fill = a.high >> last if is_signed else build.like(low, 0)
     return choose(is_zero(count & a.word_bits), Pair(low, high), Pair(high, fill))

@@ -16,6 +16,9 @@ from warpfold.lower.emulation.formats import (
     layout,
     nan,
     pack,
+    pack_aligned,
+    pack_nearly_aligned,
+    pack_sum,
     sign,
     size,
     unpack,
@@ -34,23 +37,18 @@ def add(a: Value, b: Value) -> Value:
     swaps = size(a) < size(b)
     large, small = select(swaps, b, a), select(swaps, a, b)
     (digits, power), (addend, own_power) = unpack(large), unpack(small)
-    guard = 3  # Two for rounding, and one that a subtraction may cancel.
+    guard = a.element.bits - layout(a).precision - 1  # One bit is left for a carry.
     digits, addend = digits << guard, words.shift_right_sticky(addend << guard, power - own_power)
     total = select((a ^ b) < 0, digits - addend, digits + addend)
-    result = pack(total, power - guard) | sign(select(is_zero(total), a & b, large))
-    return select(is_special(large), _special_sum(large, small), result)
+    result = pack_sum(total, power - guard) | sign(select(is_zero(total), a & b, large))
+    is_invalid = is_special(small) & ((a ^ b) < 0)
+    return select(is_special(large), select(is_invalid, large | nan(a), large), result)
 
 
-def _special_sum(a: Value, b: Value) -> Value:
-    """Where `a` is infinite or NaN."""
-    cancels = compare("eq", a ^ b, layout(a).sign_mask)
-    return select(is_nan(a) | is_nan(b) | cancels, nan(a), a)
-
-
-def _exact_product(a: Value, b: Value) -> tuple[Pair, Value]:
-    """Of two f64: digits from 2^124 to 2^126 unless they are zero, and a power of two."""
-    (a_digits, a_power), (b_digits, b_power) = unpack_normalised(a), unpack_normalised(b)
-    return pairs.product_of_words(a_digits << 10, b_digits << 10), a_power + b_power - 20
+def _product(a: tuple[Value, Value], b: tuple[Value, Value], *, top: int) -> tuple[Pair, Value]:
+    """Of two normalised f64: digits below 2^top and from a quarter of that, and their power."""
+    shift = top // 2 - 53
+    return pairs.product_of_words(a[0] << shift, b[0] << shift), a[1] + b[1] - 2 * shift
 
 
 def _special_product(a: Value, b: Value) -> Value:
@@ -59,17 +57,21 @@ def _special_product(a: Value, b: Value) -> Value:
     return select(is_invalid, nan(a), infinity(a) | sign(a ^ b))
 
 
-def _pack_pair(digits: Pair, power: Value) -> Value:
-    return pack(sticky(digits.high, is_nonzero(digits.low)), power + digits.word_bits)
+def _leading_word(digits: Pair) -> Value:
+    return sticky(digits.high, is_nonzero(digits.low))
 
 
 def multiply(a: Value, b: Value) -> Value:
-    result = _pack_pair(*_exact_product(a, b)) | sign(a ^ b)
+    # If even the larger is subnormal, the product is zero however it is aligned.
+    swaps = size(a) < size(b)
+    factors = unpack(select(swaps, b, a)), unpack_normalised(select(swaps, a, b))
+    digits, power = _product(*factors, top=128)
+    result = pack_nearly_aligned(_leading_word(digits), power + 64) | sign(a ^ b)
     return select(is_special(a) | is_special(b), _special_product(a, b), result)
 
 
 def fused_multiply_add(a: Value, b: Value, c: Value) -> Value:
-    product, product_power = _exact_product(a, b)
+    product, product_power = _product(unpack_normalised(a), unpack_normalised(b), top=126)
     digits, power = unpack_normalised(c)
     addend = Pair(build.like(c, 0), digits << 8)  # From 2^124, as the product is.
     product_power = select(is_zero(product.high), _NO_POWER, product_power)
@@ -79,19 +81,19 @@ def fused_multiply_add(a: Value, b: Value, c: Value) -> Value:
     fixed, moved = pairs.choose(swaps, addend, product), pairs.choose(swaps, product, addend)
     gap = resize(words.smaller(build.apply("math.absi", product_power - addend_power), 127), i64)
     kept = pairs.shift_right(moved, gap)
-    kept = kept._replace(
-        low=sticky(kept.low, pairs.order("ne", pairs.shift_left(kept, gap), moved))
-    )
+    kept = kept._replace(low=sticky(kept.low, pairs.trailing_zeros(moved) < gap))
     total = pairs.add(fixed, pairs.choose((a ^ b ^ c) < 0, pairs.negate(kept), kept))
     total_sign = select(swaps, c, a ^ b) ^ total.high
     total = pairs.choose(total.high < 0, pairs.negate(total), total)
 
     zeros = pairs.leading_zeros(total)
     power = words.larger(product_power, addend_power) - resize(zeros, i32)
-    result = _pack_pair(pairs.shift_left(total, zeros), power)
+    result = pack_aligned(_leading_word(pairs.shift_left(total, zeros)), power + 64)
     result |= sign(select(compare("eq", zeros, 128), (a ^ b) & c, total_sign))
+    special = _special_product(a, b)
+    is_invalid = is_nan(c) | (is_special(c) & ((a ^ b ^ c) < 0))
     result = select(is_special(c), c, result)
-    return select(is_special(a) | is_special(b), _special_sum(_special_product(a, b), c), result)
+    return select(is_special(a) | is_special(b), select(is_invalid, nan(a), special), result)
 
 
 def divide(a: Value, b: Value) -> Value:
@@ -99,7 +101,9 @@ def divide(a: Value, b: Value) -> Value:
     divisor |= 1 << layout(b).fraction_bits  # Not zero, even where the quotient goes unused.
     quotient_of = _short_quotient if layout(a).element == f32 else _long_quotient
     quotient, rest, places = quotient_of(dividend, divisor)
-    result = pack(sticky(quotient, is_nonzero(rest)), a_power - b_power - places)
+    shift = a.element.bits - 1 - places
+    digits = sticky(quotient, is_nonzero(rest)) << shift
+    result = pack_nearly_aligned(digits, a_power - b_power - places - shift)
     result = select(is_special(a) | is_null(b), infinity(a), select(is_special(b), 0, result))
     is_invalid = is_nan(a) | is_nan(b) | (is_special(a) & is_special(b)) | (is_null(a) & is_null(b))
     return select(is_invalid, nan(a), result | sign(a ^ b))
@@ -217,11 +221,20 @@ def _fitted(digits: Value, power: Value, element: ScalarType) -> tuple[Value, Va
     return resize(words.shift_right_sticky(digits, excess), element), power + excess
 
 
-def convert(a: Value, *, to: ScalarType) -> Value:
-    """Between f32 and f64. `to` is the type of the result's bits."""
-    result = pack(*_fitted(*unpack(a), to))
-    result = select(is_nan(a), nan(result), select(is_special(a), infinity(result), result))
-    return select(a < 0, result | layout(result).sign_mask, result)
+def narrow(a: Value) -> Value:
+    """f64 to f32. What is subnormal as an f64 is zero as an f32, however it is aligned."""
+    digits, power = unpack(a)
+    leading = sticky(resize(shift_right(digits, 21), i32), is_nonzero(resize(a, i32) << 11))
+    result = pack_aligned(leading, power + 21)
+    return select(is_nan(a), nan(result), result) | sign(resize(shift_right(a, 32), i32))
+
+
+def widen(a: Value) -> Value:
+    """f32 to f64."""
+    digits, power = unpack_normalised(a)
+    # The leading digit adds 1 to the field.
+    below = select(is_special(a), build.like(a, 2046), select(is_null(a), 0, power + (23 + 1022)))
+    return (resize(digits, i64) << 29) + (resize((below << 20) | sign(a), i64) << 32)
 
 
 def from_integer(n: Value, *, to: ScalarType, is_signed: bool) -> Value:

@@ -64,11 +64,20 @@ def sticky(x: Value, is_inexact: Value) -> Value:
     return x | resize(is_inexact, x.element)
 
 
+def _wrapped(count: Value, model: Value) -> Value:
+    return resize(count & model.element.bits - 1, model.element)
+
+
+def shift_left_within(x: Value, count: Value) -> Value:
+    """`count` is an i32, which is less than the width unless x is zero."""
+    return x << _wrapped(count, x)
+
+
 def shift_right_sticky(x: Value, count: Value) -> Value:
     """`count` is any i32 that is not negative."""
-    count = resize(smaller(count, x.element.bits - 1), x.element)
-    kept = shift_right(x, count)
-    return sticky(kept, build.compare("ne", kept << count, x))
+    count = smaller(count, x.element.bits - 1)
+    is_inexact = resize(build.apply("math.cttz", x), i32) < count
+    return sticky(shift_right(x, _wrapped(count, x)), is_inexact)
 
 
 def position_of(subscript: Value) -> Value:

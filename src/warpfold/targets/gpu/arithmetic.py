@@ -14,11 +14,12 @@ import numpy as np
 
 from warpfold.ir.literals import float_bits, signed_value
 from warpfold.ir.types import ScalarType, f16, f32, f64, i1, i32, i64, integer
-from warpfold.targets.gpu.text import Integer, braced, term
+from warpfold.targets.gpu.text import Integer, ShortCount, braced, term
 
 _FIELD = re.compile(r"\{(\w+)(:signed)?\}")
 _ORDERS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
+SHIFTS = ("shli", "shrui", "shrsi")
 _SIGNED = ("divsi", "remsi", "shrsi", "minsi", "maxsi", "absi")
 
 #: By the op's name without its dialect, or by a comparison's predicate. See `Arithmetic.fill`.
@@ -289,6 +290,6 @@ def signed_type(element: ScalarType) -> ScalarType:
 def _needs_guard(stem: str, element: ScalarType, last: str) -> bool:
     """Whether C may leave the op undefined, where the IR shifts everything out or wraps."""
     known = last.value if isinstance(last, Integer) else None
-    if stem in ("shli", "shrui", "shrsi"):
-        return known is None or known >= element.bits
+    if stem in SHIFTS:
+        return not isinstance(last, ShortCount) and (known is None or known >= element.bits)
     return stem in ("divsi", "remsi") and known in (None, (1 << element.bits) - 1)

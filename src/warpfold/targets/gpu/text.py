@@ -28,6 +28,10 @@ class Integer(str):
         return literal
 
 
+class ShortCount(str):
+    """The text of a shift's count that is less than the width, so the shift needs no guard."""
+
+
 def term(expression: str) -> str:
     """In parentheses, unless no operator beside it could split it."""
     outline, count = expression, 1

@@ -16,7 +16,7 @@ import numpy as np
 
 from warpfold.ir.literals import float_bits
 from warpfold.ir.types import ScalarType, f32, f64, i64, integer
-from warpfold.targets.gpu.arithmetic import OPERATIONS, Arithmetic
+from warpfold.targets.gpu.arithmetic import OPERATIONS, SHIFTS, Arithmetic
 from warpfold.targets.gpu.text import Integer, braced
 
 _KEPT = {
@@ -45,8 +45,6 @@ _OPERATIONS = {
     **{f"fptoui.{x}.i{n}": f"u{n}({{0}})" for x in ("f32", "f64") for n in (32, 64)},
     **{f"fptosi.{x}.i{n}": f"u{n}(i{n}({{0}}))" for x in ("f32", "f64") for n in (32, 64)},
 }  # fmt: skip
-
-_SHIFTS = ("shli", "shrui", "shrsi")
 
 _LONG_COUNTS = {
     "wf_ctlz_i64": """\
@@ -106,7 +104,7 @@ class WgslArithmetic(Arithmetic):
         return super().operation(stem, element, *operands)
 
     def fill(self, template: str, element: ScalarType, *operands: str, **fields: str) -> str:
-        if element == i64 and template in (self.operations[x] for x in _SHIFTS):
+        if element == i64 and template in (self.operations[x] for x in SHIFTS):
             value, count = operands  # A count is always a u32.
             operands = value, f"{count.value}u" if isinstance(count, Integer) else f"u32({count})"
         return super().fill(template, element, *operands, **fields)

@@ -10,9 +10,11 @@ from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, scf
 from warpfold.ir.types import i1, i32, i64, index
 from warpfold.ir.value import Value
+from warpfold.lower.emulation.words import known
 from warpfold.lower.errors import LoweringError
+from warpfold.targets.gpu.arithmetic import SHIFTS
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.text import Integer, Names, braced, indented, words_of
+from warpfold.targets.gpu.text import Integer, Names, ShortCount, braced, indented, words_of
 from warpfold.targets.gpu.uses import Uses
 
 #: A longer expression gets a name, so that lines stay near 100 characters.
@@ -129,6 +131,8 @@ class FunctionWriter:
         operands = self.read(operation.operands)
         if stem == "xori" and operands[1] == self.dialect.constant(1, i1):
             stem, operands = "not", operands[:1]
+        if stem in SHIFTS and _is_masked(operation.operands[1]):
+            operands[1] = ShortCount(operands[1])
         self.bind(operation.res, self.dialect.operation(stem, element, *operands))
 
     @_write.register
@@ -246,6 +250,14 @@ class FunctionWriter:
             self.texts.update(zip(operation.after.arguments, self.read(passed_on), strict=True))
             self.assign(carried, self.block(operation.after.entry))
         self.lines += self.dialect.endless_loop(body)
+
+
+def _is_masked(count: Value) -> bool:
+    """Whether an `and` keeps a shift's count below the width."""
+    maker = count.owner
+    if not isinstance(maker, Operation) or maker.name != "arith.andi":
+        return False
+    return known(maker.operands[1]) in range(count.element.bits)
 
 
 def _results_of(function: str) -> str:
