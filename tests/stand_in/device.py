@@ -52,7 +52,7 @@ def _build(text: str, *flags: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.PyDL
         common = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fno-exceptions", f"-I{HERE}"]
         command = ["g++", *common, "-xc++", "-", "-o", library, *flags]
         done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, f"{done.stderr[:4000]}\n{text}"
+        assert done.returncode == 0, done.stderr[:4000]
         return ctypes.PyDLL(library, mode)
 
 

@@ -127,7 +127,7 @@ class Dialect(Arithmetic, ABC):
 
     def discard(self, value: str) -> str:
         """Evaluate an expression only for its effect."""
-        return f"{value};"
+        return f"(void){term(value)};"
 
     def endless_loop(self, body: Sequence[str]) -> list[str]:
         return braced("while (true)", body)

@@ -139,7 +139,8 @@ def _lower(
     prepare.bound_shuffles(module, dialect, warp_size)
     parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
     emulate(module, dialect.lacks)
-    patterns = [partial(x, dialect=dialect) for x in (prepare.split_shuffle, prepare.expand_atomic)]
+    fitting = prepare.split_shuffle, prepare.restore_vote, prepare.expand_atomic
+    patterns = [partial(x, dialect=dialect) for x in fitting]
     rewrite(module, [*patterns, partial(expand_half_casts, native_f16=True)])
     dialect.adapt(module, warp_size)
     return parameters, unit

@@ -231,7 +231,8 @@ class KernelWriter(FunctionWriter):
             )
             return
         for at, result in enumerate(operation.results):
-            template = str(dialect.collective(collective_key(operation, result)))
+            template = dialect.collective(collective_key(operation, result))
+            assert template
             text = self._joint(template, result, self.texts[operation.operands[at]])
             if isinstance(operation, wf.ScanOp) and operation.first:
                 # Every lane must make the call, so it cannot be a side of the select.

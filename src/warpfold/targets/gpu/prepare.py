@@ -10,7 +10,7 @@ from warpfold.ir.dialects import arith, gpu, memref, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
 from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AtomicYieldOp
-from warpfold.ir.types import i32, i64, index, integer
+from warpfold.ir.types import i1, i32, i64, index, integer
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.rewrite import rewrite
@@ -122,6 +122,23 @@ def split_shuffle(operation: Operation, dialect: Dialect) -> list[Value] | None:
         bits = moved(bits)
     # Nothing uses `valid` after `bound_shuffles`.
     return [build.bitcast(bits, element), operation.valid]
+
+
+def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
+    """Core form widens the i1 of a vote to i32, which a dialect may combine slowly or not at all."""
+    if not isinstance(operation, ClusteredOp) or operation.result.type != i32:
+        return None
+    if not (operation.uniform and dialect.collective(f"reduce.{operation.op}.i1")):
+        return None
+    (value,), maker = operation.operands, operation.operands[0].owner
+    if isinstance(maker, arith.CastOp) and maker.name == "arith.extui" and maker.source.type == i1:
+        vote = maker.source
+    elif not dialect.collective(collective_key(operation, value)):
+        vote = build.compare("ne", value, 0)
+    else:
+        return None
+    outcome = build.emit(gpu.SubgroupReduceOp(vote, str(operation.op), uniform=True)).res
+    return build.cast("extui", outcome, i32)
 
 
 def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:

@@ -1,0 +1,168 @@
+"""What the text says, what is refused, and a dialect from outside the package."""
+
+import re
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from gpu_samples import SAMPLES, kernel_text
+from gpus import open_for_test
+from stand_in.device import StandIn
+
+import warpfold as wf
+from warpfold import gpu, ir
+from warpfold.devices import kernels
+from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.emit import emit
+from warpfold.targets.gpu.hip import Hip
+
+
+def text_of(sample, dialect, warp_size=32):
+    return emit(SAMPLES[sample].make(warp_size)[0], dialect, warp_size=warp_size).text
+
+
+class Fibers(Dialect):
+    """Plain C++ on the stand-in's own scheduler, with no native function but one shuffle."""
+
+    name = "C++ on fibers"
+    types: ClassVar = {
+        "i1": "bool", "i8": "unsigned char", "i16": "unsigned short", "f32": "float",
+        "i32": "unsigned", "i64": "unsigned long", "si32": "int", "si64": "long",
+    }
+    operations: ClassVar = {
+        **Dialect.operations,
+        "absf": "__builtin_fabsf({0})",
+        "fma": "__builtin_fmaf({0}, {1}, {2})",
+        "ctpop": "({type})__builtin_popcountl({0})",
+        "ctlz": "({type})({0} ? __builtin_clzl({0}) - 64 + 8 * sizeof({type}) : 8 * sizeof({type}))",
+    }
+    ids: ClassVar = {
+        "gpu.thread_id": "fibers::self->id",
+        "gpu.block_id": "fibers::block.{axis}",
+        "gpu.grid_dim": "fibers::grid.{axis}",
+        "gpu.lane_id": "fibers::self->lane",
+        "gpu.subgroup_id": "fibers::self->subgroup",
+    }
+    barrier = "fibers::barrier(__LINE__);"
+    shuffles: ClassVar = {"idx": "fibers::shuffle(fibers::LOCKSTEP, __LINE__, {0}, {1})"}
+    ballot = "({type})fibers::ballot(fibers::LOCKSTEP, __LINE__, true)"
+    shared_prefix = "static"
+
+    def preamble(self, kernel):
+        return ['#include "lockstep.h"']
+
+    def kernel_head(self, kernel):
+        return f"void {kernel.name}"
+
+
+def test_a_sixth_dialect():
+    @gpu.kernel
+    def odd_sums(x, out):
+        value = x[gpu.thread_id()]
+        out[gpu.thread_id()] = gpu.all_reduce(value) + (gpu.warp_sum(value) if value % 2 else 0)
+
+    open_for_test("fiber-cuda")
+    x, out = np.arange(16), np.zeros(16, int)
+    assert "fibers::barrier" in odd_sums.source(x, out, block=16, target=Fibers(), warp_size=8)
+    with wf.options(device=StandIn("fibers", 8, Fibers())):
+        odd_sums(x, out, block=16)
+        assert wf.fuse(lambda x: x.sum(1))(np.ones((3, 700), "f4")).tolist() == [700] * 3
+    assert out.tolist() == [120, 136] * 4 + [120, 168] * 4
+
+
+@pytest.mark.parametrize("name", ["fiber-cuda", "fiber-metal", "opencl32"])
+def test_names_and_messages_stay_text(name):
+    words = (
+        ["int", "half", "device", "kernel", "uint3", "threadIdx", "wf_lane", "__x", "M_PI_2", "u32", "t", "t_1", "a.b", "status_0"]
+    )
+    steps = (f"%{new} = arith.muli %{old}, %{old} : i32" for old, new in zip(words, words[1:]))
+    body = "\n".join(steps) + (
+        r"""
+        %fine = arith.cmpi ne, %status_0, %int : i32
+        cf.assert %fine, "*/ \" \n#error ??/\\"
+        memref.store %status_0, %const[%me] : memref<4xi32>"""
+    )
+    text = kernel_text("%int: i32, %const: memref<4xi32>", body).replace(
+        "@sample", '@"\\n0 é;\\\\"'
+    )
+    out = np.zeros(4, "u4")
+    kernels.launch(open_for_test(name), ir.parse(text), (1, 1, 1), [np.int32(3), out.view("i4")])
+    assert out.tolist() == [pow(3, 2 ** (len(words) - 1), 1 << 32)] * 4
+
+
+def test_the_header_says_how_to_launch():
+    @gpu.kernel
+    def scale(x, factor, y):
+        assert factor != 0, "it would erase x"
+        y[gpu.thread_id("y")] = gpu.warp_sum(x[0] * factor)
+
+    x = np.ones(8, "f4")
+    text = scale.source(x[::2], np.float32(2), x, block=(8, 4), target="opencl", warp_size=16)
+    header = text.partition("\n\n")[0]
+    assert "Workgroup: 32 x 1 x 1 threads, in subgroups of 16 lanes." in header
+    assert re.search(r"x +buffer of f32, only read.*\n.*where argument 0 starts", header)
+    assert re.search(r"y +buffer of f32, written", header)
+    assert re.search(r"1  .*test_gpu_text.py:\d+:\d+: it would\W+erase x", header, re.S)
+    listed = re.findall(r"//   (\w+) +(?:buffer of|[if]\d+:)", header)
+    assert listed == re.findall(
+        r"(\w+)[,)]", text.partition("warpfold_scale(")[2].partition("{")[0]
+    )
+
+
+def test_only_what_is_used_is_defined():
+    plain, halves = text_of("wide f32", "cuda"), text_of("wide f16", "cuda")
+    assert "#include" not in plain and "inline" not in plain
+    assert "#include <cuda_fp16.h>" in halves
+
+
+@pytest.mark.parametrize(
+    ("dialect", "natives"),
+    [
+        ("cuda", ["__all_sync", "__any_sync", "__reduce_add_sync"]),
+        ("hip", ["ballot_w64(!"]),
+        ("metal", ["simd_all", "simd_any", "simd_sum", "simd_prefix_exclusive_product"]),
+        ("opencl", ["sub_group_all", "sub_group_reduce_min", "sub_group_scan_exclusive_add"]),
+    ],
+)
+def test_integers_use_native_warp_functions_and_floats_keep_their_order(dialect, natives):
+    @gpu.kernel
+    def sums(x):
+        x[gpu.thread_id()] = gpu.warp_sum(x[gpu.thread_id()])
+
+    text = text_of("native collectives", dialect)
+    assert [x for x in natives if x not in text] == []
+    for dtype, block in (("f4", 32), ("i4", 40)):
+        text = sums.source(np.ones(40, dtype), block=block, target=dialect)
+        assert len(re.findall(r"= \w*sh(?:uffle|fl)\w*\(", text)) == 5
+
+
+def test_matrix_units_are_used_where_they_fit():
+    assert "simdgroup_multiply_accumulate" in text_of("product f32", "metal")
+    assert "simdgroup" not in text_of("product odd pitch", "metal").replace("_simdgroup", "")[999:]
+    assert "mfma" not in text_of("product f16", Hip(has_matrix_cores=False), 64)
+
+
+def test_refusals_name_the_line_and_a_remedy():
+    @gpu.kernel
+    def counting(x):
+        gpu.atomic(x, 0, "add", 1)
+
+    @gpu.kernel
+    def printing(x):
+        print(x[0])
+
+    @gpu.kernel
+    def roomy(x):
+        tile = gpu.shared(10_000, np.float32)
+        tile[x[0]] = 1
+        x[1] = tile[x[2]]
+
+    for kernel, message in (
+        (counting, "no 64-bit atomics; use 32 bits"),
+        (printing, "cannot print from a kernel; store"),
+        (roomy, "40,000 bytes of shared memory, and Metal allows 32,768; use smaller"),
+    ):
+        with pytest.raises(gpu.LoweringError, match=rf"test_gpu_text.py:\d+.*{message}"):
+            kernel.source(np.zeros(3, "i8"), block=1, target="metal")
+    with pytest.raises(ValueError, match=r"CUDA C\+\+ needs a warp size of 32, not 64"):
+        text_of("ids", "cuda", 64)
