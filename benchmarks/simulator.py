@@ -62,7 +62,7 @@ def main():
         median = np.median([seconds(method) for _ in range(3)])
         print(f"{method.__name__:18} {median:5.2f} s  (limit {LIMIT_SECONDS} s)")
         slowest = max(slowest, median)
-    return slowest > LIMIT_SECONDS
+    return int(slowest > LIMIT_SECONDS)
 
 
 if __name__ == "__main__":

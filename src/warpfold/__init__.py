@@ -33,6 +33,7 @@ from warpfold.api.numpy_named import (
     var,
 )
 from warpfold.api.reduce import reduce
+from warpfold.devices.errors import DeviceError
 from warpfold.graph.errors import TraceError
 from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
@@ -41,6 +42,7 @@ from warpfold.runtime.options import options
 __version__ = "0.1.0"
 
 __all__ = [
+    "DeviceError",
     "Output",
     "Reducer",
     "TraceError",

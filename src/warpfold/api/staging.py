@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.devices.errors import DeviceError
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import Node
@@ -116,8 +117,6 @@ def _has_float64(placement: Placement) -> bool:
 
 
 def _require_one_place(trace: Trace) -> None:
-    from warpfold.devices.base import DeviceError
-
     if trace.has_host_arrays:
         raise DeviceError(
             "one array is on a CUDA device and another is a NumPy array on the host: "

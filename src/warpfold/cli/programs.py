@@ -11,6 +11,10 @@ import typer
 
 from warpfold.cli.streams import FAILURE, complain, give_up, writing_output
 from warpfold.cli.text import printable_lines
+from warpfold.devices import host_programs, sources
+from warpfold.devices.base import DeviceError, Triple
+from warpfold.devices.kernels import INDEX_BITS
+from warpfold.devices.registry import kernel_device
 from warpfold.ir import limits, symbols
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.func import FuncOp
@@ -21,7 +25,6 @@ from warpfold.ir.printer import to_text
 from warpfold.ir.types import ScalarType
 from warpfold.lower.stages import lower
 from warpfold.sim import formats
-from warpfold.sim.run import call
 
 _STANDARD_INPUT = "-"
 
@@ -39,24 +42,32 @@ class _Output(io.TextIOBase):
             sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
         return len(text)
 
+    def flush(self) -> None:
+        sys.stdout.flush()
+
 
 def check(path: str) -> None:
     with _reporting(path):
         _load(path)
 
 
-def emit(path: str, target: str, warp_size: int) -> None:
+def emit(path: str, target: str, warp_size: int, block: Triple | None) -> None:
     with _reporting(path):
         module = _load(path)
-        lower(module, target, warp_size=warp_size)
-        _Output().write(to_text(module))
+        if not sources.dialect_of(target):
+            lower(module, target, warp_size=warp_size)
+            _Output().write(to_text(module))
+        elif kernels := [(x, INDEX_BITS) for x in host_programs.kernels_of(module, block)]:
+            _Output().write(sources.kernels_text(kernels, target, warp_size))
+        else:
+            raise LocatedError("there is no kernel to write in a GPU's language", module.location)
 
 
-def run(path: str, entry: str, warp_size: int) -> None:
+def run(path: str, entry: str, device: str, warp_size: int | None) -> None:
     with _reporting(path):
         module, output = _load(path), cast(TextIO, _Output())
         types = _result_types(module, entry)
-        results = call(module, entry, warp_size=warp_size, output=output)
+        results = host_programs.run(kernel_device(device, warp_size), module, entry, (), output)
         for type_, result in zip(types, results, strict=True):
             (number,) = formats.python_numbers(np.array([result]), type_)
             output.write(f"{formats.number_text(number, float_format='e')}\n")
@@ -86,6 +97,8 @@ def _reporting(path: str) -> Iterator[None]:
         else:
             complain(f"{_name(path)}: {error}")
         raise typer.Exit(FAILURE) from None
+    except DeviceError as error:
+        give_up(str(error))
     except MemoryError:
         give_up(f"{_name(path)}: out of memory")
 

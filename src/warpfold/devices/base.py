@@ -8,17 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.devices.errors import DeviceError as DeviceError
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.plan.traits import Traits
 
 Triple = tuple[int, int, int]
-
-
-class DeviceError(RuntimeError):
-    """A device is missing, or cannot do what was asked. The message names a remedy."""
-
-    __module__ = "warpfold"
 
 
 class View(NamedTuple):

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
+from warpfold.graph.foreign import Resident
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.printer import to_text
+from warpfold.ir.types import MemRefType, Type
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime import host_arrays
 from warpfold.runtime.compiler import compiling
@@ -44,26 +46,39 @@ def compiled(device: Device, name: Hashable, make: Callable[[], Operation], inde
     return handle
 
 
-def _may_write(module: Operation) -> list[bool]:
-    """For each argument of the kernel, false if it is only ever read."""
-    (kernel,) = (x for x in module.walk() if isinstance(x, gpu.FuncOp) and x.is_kernel)
+def _may_write(kernel: gpu.FuncOp) -> list[bool]:
+    """For each argument, false if it is only ever read."""
     others = (x for x in kernel.walk() if not ("load" in x.name or isinstance(x, memref.DimOp)))
     used = {operand for operation in others for operand in operation.operands}
     return [argument in used for argument in kernel.body.arguments[: kernel.input_count]]
 
 
+def _promised_start(array: Array, type_: Type) -> int | None:
+    """Where the array's memory has to start, if its type fixes the offset."""
+    assert isinstance(type_, MemRefType)
+    offset = type_.strided.offset
+    return None if offset is None else array.ctypes.data - offset * type_.item_bytes
+
+
 class _Transfer:
     """The bytes under host arrays that overlap, copied to the device together."""
 
-    def __init__(self, device: Device, group: Sequence[Array]) -> None:
-        self._device, self._group = device, group
-        self._bytes, self._start = host_arrays.bytes_under(group)
-        if len(self._bytes) > device.traits.max_buffer_bytes:
+    def __init__(self, device: Device, group: Sequence[Array], types: Sequence[Type]) -> None:
+        data, self._start = host_arrays.bytes_under(group)
+        starts = {x for x in map(_promised_start, group, types) if x is not None}
+        if len(starts) > 1 or max(starts, default=0) > self._start:
             raise DeviceError(
-                f"an array spans {len(self._bytes):,} bytes, and {device.description} takes "
+                "arguments that the kernel may write overlap at different offsets, which only "
+                "the simulator can run: pass one array, and the offset as a number"
+            )
+        if margin := self._start - min(starts, default=self._start):
+            data, self._start = np.pad(data, (margin, 0)), self._start - margin
+        if len(data) > device.traits.max_buffer_bytes:
+            raise DeviceError(
+                f"an array spans {len(data):,} bytes, and {device.description} takes "
                 f"{device.traits.max_buffer_bytes:,} in one buffer: launch on parts of it"
             )
-        self._memory = device.upload(self._bytes)
+        self._device, self._size, self._memory = device, len(data), device.upload(data)
 
     def view(self, array: Array) -> View:
         offset, size = array.ctypes.data - self._start, array.itemsize
@@ -73,29 +88,40 @@ class _Transfer:
 
     def store_back(self, written: Sequence[Array]) -> None:
         """Only the arrays' own elements, since the gaps between them belong to others."""
-        received = np.empty_like(self._bytes)
+        received = np.empty(self._size, np.uint8)
         self._device.download(self._memory, received)
         for array in written:
             offset = array.ctypes.data - self._start
             array[...] = np.ndarray(array.shape, array.dtype, received, offset, array.strides)
 
 
+def _is_hosted(argument: Any, type_: Type) -> bool:
+    return isinstance(type_, MemRefType) and isinstance(argument, np.ndarray)
+
+
+def _groups(arrays: Mapping[int, Array], is_written: Sequence[bool]) -> Iterator[list[int]]:
+    """Arrays have to share their memory on the device only if one of them is written."""
+    for group in host_arrays.overlapping(arrays):
+        yield from [group] if any(is_written[at] for at in group) else ([at] for at in group)
+
+
 def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
     """Run a module's one kernel. Host arrays are copied over, and back if they may change."""
-    given, is_written = list(arguments), _may_write(module)
+    (kernel,) = (x for x in module.walk() if isinstance(x, gpu.FuncOp) and x.is_kernel)
+    given, is_written, types = list(arguments), _may_write(kernel), kernel.function_type.inputs
     for at, argument in enumerate(given):
         is_locked = isinstance(argument, np.ndarray) and not argument.flags.writeable
         if is_written[at] and (is_locked or not getattr(argument, "is_writable", True)):
             raise ValueError(f"the kernel writes to argument {at}, which is read-only")
-    hosted = {at: x for at, x in enumerate(given) if isinstance(x, np.ndarray)}
+    hosted = {at: x for at, x in enumerate(given) if _is_hosted(x, types[at])}
     with host_arrays.in_native_form(hosted) as native:
         transfers = []
-        for group in host_arrays.overlapping(native):
-            transfer = _Transfer(device, [native[at] for at in group])
+        for group in _groups(native, is_written):
+            transfer = _Transfer(device, [native[at] for at in group], [types[at] for at in group])
             transfers.append((transfer, [native[at] for at in group if is_written[at]]))
             for at in group:
                 given[at] = transfer.view(native[at])
-        bound = [x if isinstance(x, View | np.generic) else resident_view(device, x) for x in given]
+        bound = [resident_view(device, x) if isinstance(x, Resident) else x for x in given]
         if math.prod(grid):
             name = to_text(module), *(operation.location for operation in module.walk())
             device.launch(compiled(device, name, lambda: module, INDEX_BITS), grid, bound)

@@ -17,7 +17,7 @@ from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
-from warpfold.plan.traits import Traits
+from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
 from warpfold.targets.gpu.source import Source
@@ -116,6 +116,7 @@ class OpenClDevice(Device):
             max_block=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
             shared_bytes=device.local_mem_size,
             max_buffer_bytes=device.max_mem_alloc_size,
+            max_slice=CPU_SLICE if device.type & cl.device_type.CPU else GPU_SLICE,
             has_float64="f64" not in self._dialect.lacks,
         )
 

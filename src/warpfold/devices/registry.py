@@ -28,6 +28,12 @@ def open_device(name: str, warp_size: int | None = None) -> Device:
     return device
 
 
+def _device_of(residents: Sequence[Any]) -> Device:
+    from warpfold.devices import cuda
+
+    return cuda.device_for(residents)
+
+
 def kernel_device(
     device: str | None, warp_size: int | None, residents: Sequence[Any] = ()
 ) -> Device:
@@ -41,14 +47,13 @@ def kernel_device(
 def device_for(placement: Placement, residents: Sequence[Any], default: str) -> Device:
     """The device that was asked for. Left open, it is where the arrays live, or else `default`."""
     asked = placement.device
-    device: Device
     if residents:
         if asked not in (None, "cuda"):
             raise DeviceError(
                 f"the device is {getattr(asked, 'name', asked)!r}, but an array is on a CUDA "
                 "device: leave the device unset, or copy the array to the host"
             )
-        device = importlib.import_module("warpfold.devices.cuda").device_for(residents)
+        device = _device_of(residents)
     elif isinstance(asked, Device):
         device = asked
     else:

@@ -97,6 +97,8 @@ class _Inputs:
         if is_constant or not is_number(given):
             return given
         kind = kind_of(given)
+        if type(given) is int and not -(1 << 63) <= given < 1 << 63:
+            raise OverflowError(f"argument {name!r} does not fit in 64 bits: pass a np.uint64")
         value = self._argument(kind.type, name, np.array(given, kind.dtype)[()])
         return Variable.of_kind(value, kind)
 
@@ -157,6 +159,7 @@ class Kernel:
         if math.prod(block) > limits.WORKGROUP_SIZE:
             raise ValueError(f"a block of {block} is more than {limits.WORKGROUP_SIZE:,} threads")
         bound, name = self._signature.bind(*args, **keywords), self._function.__name__
+        bound.apply_defaults()
         function = gpu.FuncOp(name, [], known_block_size=block, loc=self._location)
         inputs, compilation = _Inputs(function), Compilation(function, block, warp_size, call)
         for key, given in bound.arguments.items():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from warpfold.devices import host_programs
 from warpfold.devices.registry import kernel_device
 from warpfold.ir.core import Operation
 from warpfold.ir.verifier import verify
 from warpfold.lower import stages
-from warpfold.sim.run import call
 
 
 def run(
@@ -24,7 +24,7 @@ def run(
     """
     chosen = kernel_device(device, warp_size)
     verify(module)
-    return call(module, entry, arguments, warp_size=chosen.traits.warp_size)
+    return host_programs.run(chosen, module, entry, arguments)
 
 
 def lower(module: Operation, target: str, *, warp_size: int = 32) -> None:

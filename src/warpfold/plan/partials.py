@@ -24,7 +24,7 @@ class Partials(NamedTuple):
 
 def can_stop_early(nest: Nest) -> bool:
     """Whether parts of K can be folded apart: nothing needs a whole row's result."""
-    return len(nest.stages) == 1 and not nest.stages[0].stores
+    return len(nest.stages) == 1 and bool(nest.stages[0].block)
 
 
 def partials(nest: Nest, slot_count: int) -> Partials:

@@ -40,7 +40,7 @@ class Split(NamedTuple):
 
 
 def split(nest: Nest, vector_bytes: int) -> Split | None:
-    if not can_stop_early(nest) or _affordable_chunks(nest) < STREAMS:
+    if not can_stop_early(nest) or nest.stages[0].stores or _affordable_chunks(nest) < STREAMS:
         return None
     # Tiled as for a single core, so that the chunks are the same however many there are.
     tiling = tile(nest, Machine(vector_bytes, cores=1))

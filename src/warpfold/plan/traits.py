@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+#: The `max_slice` for a driver that runs on the CPU, whose compiler copies the code for each lane.
+CPU_SLICE = 4
+GPU_SLICE = 32
+
 
 class Traits(NamedTuple):
     """The defaults suit any GPU, for source that is written with none at hand."""
@@ -17,5 +21,7 @@ class Traits(NamedTuple):
     max_buffer_bytes: int = 1 << 62
     #: Workgroups in one launch, along x.
     max_groups: int = (1 << 31) - 1
+    #: Elements in one thread's slice, which is unrolled.
+    max_slice: int = GPU_SLICE
     #: Without it, float64 is emulated: fit for merging states, and too slow for each element.
     has_float64: bool = True

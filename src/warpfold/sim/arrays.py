@@ -14,7 +14,7 @@ from warpfold.runtime.host_arrays import bytes_under, in_native_form, overlappin
 from warpfold.sim import access
 from warpfold.sim.lanes import Lanes, as_unsigned, dtype_of, wrap
 from warpfold.sim.machine import Machine
-from warpfold.sim.memory import Buffer, columns_of
+from warpfold.sim.memory import Buffer, Descriptor, columns_of
 from warpfold.sim.rules.memrefs import require_type
 
 
@@ -69,3 +69,15 @@ def returned(host: Machine, type_: Type, value: Lanes) -> Any:
     if isinstance(type_, ScalarType | VectorType) and type_.element.is_unsigned:
         return as_unsigned(value.data, type_.element)[0]
     return value.data[0]
+
+
+def in_place(host: Machine, type_: Type, value: Lanes) -> Any:
+    """A host value as NumPy holds it. A memref becomes an array over the same memory."""
+    if not isinstance(type_, MemRefType):
+        return value.data[0]
+    number, offset, sizes, strides, _ = (part[0] for part in Descriptor.of(value.data))
+    if (buffer := host.program.memory.buffers.get(number)) is None:
+        host.fault("out-of-bounds", "out of bounds: a kernel is given a memref that has been freed")
+    item = np.empty(type_.item.shape, dtype_of(type_.element))
+    shape, steps = (*sizes, *item.shape), (*strides, *item.strides)
+    return np.ndarray(shape, item.dtype, buffer.bytes, offset, steps)

@@ -73,6 +73,8 @@ class Program:
         self.sites = {operation: site for site, operation in enumerate(self.operations)}
         self.used = {operand for operation in self.operations for operand in operation.operands}
         self.depth = 0
+        #: Runs kernels, where they are not to be simulated.
+        self.launcher: Callable[..., None] | None = None
         self.schedule = functools.cache(self._schedule)
 
     @staticmethod

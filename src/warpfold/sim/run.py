@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 import numpy as np
@@ -34,17 +34,20 @@ def call(
     *,
     warp_size: int = 32,
     output: TextIO | None = None,
+    launcher: Callable[..., None] | None = None,
 ) -> list[Any]:
     """Run a `func.func` on the host, and the kernels that it launches on the simulator.
 
     Memrefs are given as NumPy arrays, which are changed in place. Returns the function's results.
-    What it prints goes to `output`, or else to standard output.
+    What it prints goes to `output`, or else to standard output. A `launcher`, with the
+    parameters of `run_grid`, runs the kernels elsewhere.
     """
     function = symbols.symbol_table(module).get(name)
     if not isinstance(function, func.FuncOp) or not function.body.blocks:
         message = f"there is no function {SymbolPath((name,))} with a body to run"
         raise SimulationError(message, module.location)
     host, type_ = _host(module, function, warp_size, output), function.function_type
+    host.program.launcher = launcher
     with np.errstate(all="ignore"), arrays.passed(host, type_.inputs, arguments) as values:
         results = zip(type_.results, host.run(function.body, values, host.mask), strict=True)
         return [arrays.returned(host, *result) for result in results]

@@ -1,13 +1,18 @@
-"""Folds one block: some of a thread's slices, the last of which may be ragged."""
+"""Folds one block: some of a thread's slices, then the runs and elements of a ragged end.
+
+Nothing is padded, so no step of a reduction ever sees an element that is not there.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from functools import partial
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.grid.frame import Frame, split
+from warpfold.generate.grid.frame import Frame, named, split
 from warpfold.generate.grid.slices import Element, Slice
 from warpfold.generate.scope import Level, Scope
 from warpfold.generate.sweep import apply_binary
@@ -32,26 +37,40 @@ def regrouped(values: Sequence[Value], sizes: Sequence[int]) -> States:
     return [list(itertools.islice(remaining, size)) for size in sizes]
 
 
-class Block:
-    """The slices from `start` that begin before `end`. With no `start`, a block of nothing.
+class _Loop(NamedTuple):
+    """Takes `size` elements of a slice at each of `turns` places, `step` apart."""
 
-    With no `end`, it is one whole slice.
-    """
+    start: Value
+    turns: Value
+    step: int
+    size: int
+
+
+def _loops(frame: Frame, start: Value, end: Value) -> Iterator[_Loop]:
+    tile = frame.tile
+    steps = {tile.k_slice: tile.step, tile.run: tile.gap}
+    if not frame.kernel.has_whole_runs:
+        steps[1] = 1
+    for size, step in steps.items():
+        room = build.apply("arith.maxsi", end - start - tile.place(size - 1), 0)
+        turns = named(split(room + (step - 1), step)[0], "turns")
+        yield _Loop(start, turns, step, size)
+        start += turns * step
+
+
+class Block:
+    """The elements from `start` to `end`. With no `start`, none; with no `end`, one slice."""
 
     def __init__(
         self, frame: Frame, rows: Sequence[Scope], start: Value | None, end: Value | None = None
     ) -> None:
-        self._frame, self._tile, self._start, self._end = frame, frame.tile, start, end
+        self._frame, self._tile, self._start = frame, frame.tile, start
         self._scopes = [
             scope.nested(Level.TILE, (), partial(self._leaf, row)) for row, scope in enumerate(rows)
         ]
-        if start is not None:
-            self._first = Slice(frame, start, end)
-        if start is not None and end is not None:
-            step = self._tile.step
-            room = build.apply("arith.maxsi", end - start - self._tile.places[-1], 0)
-            self._whole_slices = split(room + (step - 1), step)[0]
-            self._ragged_start = start + self._whole_slices * step
+        self._loops = [] if start is None or end is None else list(_loops(frame, start, end))
+        # A block of one slice loads it once, however often it is swept.
+        self._first = Slice(frame, start, 1 if self._loops else self._tile.k_slice)
 
     def fold(self, stage: Stage) -> States:
         """Also does the stage's full-size stores."""
@@ -86,31 +105,26 @@ class Block:
     def _sweep(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
         identity = [field for fold in folds for field in fold.identity]
         values = flattened([scope.values(identity) for scope in self._scopes])
-        start, end, take = self._start, self._end, partial(self._take, folds, stores)
-        if start is not None and end is None:
-            values = take(start, None, values)
-        elif start is not None and end is not None:
-            ragged = self._ragged_start
-            whole = build.for_loop(
-                start, ragged, self._tile.step, values, lambda k, x: take(k, None, x)
-            )
-            values = whole
-            if self._tile.k_slice > 1:
-                values = build.if_else(
-                    ragged < end, lambda: take(ragged, end, whole), lambda: whole
-                )
+        take = partial(self._take, folds, stores)
+
+        def turn(size: int, k: Value, carried: Sequence[Value]) -> list[Value]:
+            return take(Slice(self._frame, named(k, "k"), size), k, carried)
+
+        for start, turns, step, size in self._loops:
+            values = build.for_loop(start, start + turns * step, step, values, partial(turn, size))
+        if self._start is not None and not self._loops:
+            values = take(self._first, self._start, values)
         return regrouped(values, [len(identity)] * len(self._scopes))
 
     def _take(
         self,
         folds: Sequence[Fold],
         stores: Sequence[Store],
+        slice_: Slice,
         k: Value,
-        end: Value | None,
         values: Sequence[Value],
     ) -> list[Value]:
         """The accumulators after one more slice."""
-        slice_ = Slice(self._frame, k, end)
         scopes = {x: self._element_scope(slice_, k, x) for x in slice_.elements()}
         states = regrouped(values, [len(fold.identity) for fold in folds] * len(self._scopes))
         for (row, _), scope in scopes.items():
@@ -127,10 +141,10 @@ class Block:
                 return slice_.load(source.attribute, element)
             if source.op == "position":
                 assert self._start is not None
-                position = k - self._start + self._tile.places[element[1]]
+                position = k - self._start + self._tile.place(element[1])
                 return build.cast("index_cast", position, casts.element_type(source.dtype))
-            is_live = slice_.is_live(element[1])
-            return build.constant(1, i1) if is_live is None else is_live
+            assert source.op == "live"
+            return build.constant(1, i1)
 
         return self._scopes[element[0]].nested(Level.ELEMENT, (), leaf)
 
@@ -145,15 +159,8 @@ class Block:
         return self._first.load(self._frame.kernel.index_operand, (row, 0))
 
     def _size(self) -> Value:
-        tile = self._tile
-        if self._end is None:
-            return build.as_index(tile.k_slice)
-        size, left = self._whole_slices * tile.k_slice, self._end - self._ragged_start
-        for place in tile.places[:: tile.run]:
-            size += build.apply(
-                "arith.minsi", build.apply("arith.maxsi", left - place, 0), tile.run
-            )
-        return size
+        sizes = [loop.turns * loop.size for loop in self._loops]
+        return reduce(operator.add, sizes) if sizes else build.as_index(self._tile.k_slice)
 
 
 def _value_in(scope_of: Callable[[Element], Scope], value: Node, element: Element) -> Value:

@@ -31,29 +31,16 @@ def _guarded(condition: Value | None) -> AbstractContextManager[None]:
 
 
 class Slice:
-    """The slice that starts at `k`, or with no `k` the one element of each row that is steady.
+    """The first `size` elements of each row's slice at `k`: all, one run, or just one.
 
-    With an `end`, elements from there on are not live, and repeat the first.
+    With no `k`, it is the one element of each row that does not change along K.
     """
 
-    def __init__(self, frame: Frame, k: Value | None, end: Value | None = None) -> None:
-        self._frame, self._kernel, self._k, self._end = frame, frame.kernel, k, end
-        self.size = 1 if k is None else frame.tile.k_slice
-        # A ragged end may cut through a run, which is then taken element by element.
-        is_cut = end is not None and not self._kernel.has_whole_runs
-        self._run = 1 if is_cut or k is None else frame.tile.run
-        self._live: dict[int, Value] = {}
+    def __init__(self, frame: Frame, k: Value | None, size: int = 1) -> None:
+        self._frame, self._kernel, self._k, self._size = frame, frame.kernel, k, size
+        self._run = min(frame.tile.run, size)
         self._coordinates: dict[int, list[Value]] = {}
         self._loaded: dict[tuple[int, Element], Value] = {}
-
-    def is_live(self, at: int) -> Value | None:
-        """None if it always is."""
-        at -= at % self._run
-        if self._k is None or self._end is None or not at:
-            return None
-        if at not in self._live:
-            self._live[at] = self._k + self._frame.tile.places[at] < self._end
-        return self._live[at]
 
     def _offset(self, number: int, element: Element) -> Value:
         frame, kept = self._frame, self._kernel.kept_count
@@ -62,8 +49,7 @@ class Slice:
         if self._k is None:
             return offset
         if start not in self._coordinates:
-            k, is_live = advanced(self._k, frame.tile.places[start], 1), self.is_live(start)
-            k = k if is_live is None else build.select(is_live, k, self._k)
+            k = advanced(self._k, frame.tile.place(start), 1)
             self._coordinates[start] = coordinates(k, frame.extents[kept:])
         offset = frame.moved(number, offset, self._coordinates[start], kept)
         return advanced(offset, element[1] - start, frame.strides[number][-1])
@@ -106,7 +92,7 @@ class Slice:
         return advanced(self._offset(number, access.anchor), access.shift, 1)
 
     def elements(self) -> Iterator[Element]:
-        return ((row, at) for row in range(len(self._frame.rows)) for at in range(self.size))
+        return ((row, at) for row in range(len(self._frame.rows)) for at in range(self._size))
 
     def store(
         self, number: int, value_of: Callable[[Element], Value], condition: Value | None = None
@@ -115,8 +101,8 @@ class Slice:
         assert base is not None
         for access in dict.fromkeys(self._access(number, element) for element in self.elements()):
             values = [casts.to_stored(value_of(element)) for element in access.elements]
-            offset, (row, at) = self._start(number, access), access.anchor
-            with _guarded(both(both(condition, self._frame.rows[row].exists), self.is_live(at))):
+            offset, row = self._start(number, access), self._frame.rows[access.anchor[0]]
+            with _guarded(both(condition, row.exists)):
                 if self._kernel.is_atomic:
                     build.emit(memref.AtomicRMWOp("addf", values[0], base, offset))
                 elif len(values) == 1:

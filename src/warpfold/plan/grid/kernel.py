@@ -37,10 +37,13 @@ class Tile(NamedTuple):
         return self.k_slice * (1 if self.is_ordered else self.k_cluster)
 
     @property
-    def places(self) -> list[int]:
-        """How far along K each element of a slice is from the first."""
-        gap = self.run * (1 if self.is_ordered else self.k_cluster)
-        return [at // self.run * gap + at % self.run for at in range(self.k_slice)]
+    def gap(self) -> int:
+        """How far along K its next run is."""
+        return self.run * (1 if self.is_ordered else self.k_cluster)
+
+    def place(self, at: int) -> int:
+        """How far along K an element of a slice is from the first."""
+        return at // self.run * self.gap + at % self.run
 
 
 class Operand(NamedTuple):

@@ -24,8 +24,8 @@ SHORT = 16
 _BLOCK_SIZE = 256
 # What one multiprocessor can hold at once. With fewer, memory's latency shows.
 _THREADS_PER_PROCESSOR = 2048
-# Four of the widest loads in flight for each thread, in no more than this many registers.
-_SLICE_BYTES, _SLICE_ELEMENTS = 4 * ACCESS_BYTES, 32
+# Four of the widest loads in flight for each thread.
+_SLICE_BYTES = 4 * ACCESS_BYTES
 # A slice is unrolled, so one with costly elements is shorter.
 _SLICE_INSTRUCTIONS = 1024
 # The states of an M slice stay in registers, beside their accumulators.
@@ -63,7 +63,7 @@ class Tiler:
         self._wanted_threads = traits.processors * _THREADS_PER_PROCESSOR
         affordable = _SLICE_INSTRUCTIONS // max(self._work.cost, 1)
         self._elements = _power_below(
-            min(_SLICE_BYTES // nest.itemsize, _SLICE_ELEMENTS, affordable)
+            min(_SLICE_BYTES // nest.itemsize, traits.max_slice, affordable)
         )
         self._most_m_slice = max(_STATE_BYTES // max(self._work.state_bytes, 1), 1)
 
@@ -100,7 +100,7 @@ class Tiler:
         """The load's width, given what the layout allows and the slice if that is set."""
         asked = self._tuning.load_width
         if asked is None:
-            return lowest_bit(slice_ or 0, possible)
+            return lowest_bit(slice_ or 0, min(possible, self._traits.max_slice))
         if asked > possible:
             raise ValueError(
                 f"load_width is {asked}, but along {axis.upper()} this input allows {possible}: a "
@@ -136,7 +136,7 @@ class Tiler:
             width = min(width, _power_below(self._most_m_slice))
         m_slice = tuning.m_slice or max([width, *tuning.store_widths])
         # Each kept position has its own merge to pay for, so the slice is twice the usual size.
-        rows = max(min(2 * self._elements, _SLICE_ELEMENTS) // m_slice, 1)
+        rows = max(min(2 * self._elements, self._traits.max_slice) // m_slice, 1)
         is_short = len(nest.reduced) == 1 and 0 < nest.k <= min(rows, SHORT)
         return m_slice, tuning.k_slice or (nest.k if is_short else min(rows, SHORT)), 1
 

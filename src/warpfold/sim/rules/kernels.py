@@ -129,6 +129,9 @@ def run_grid(
     shared_bytes: int = 0,
 ) -> None:
     _require_launchable(host, kernel, grid, block)
+    if host.program.launcher:
+        host.program.launcher(host, kernel, grid, block, arguments, shared_bytes)
+        return
     program, groups, detector = host.program, range(math.prod(grid)), None
     threads = max(math.prod(block), program.warp_size)
     step = _groups_per_batch(program, kernel, threads, shared_bytes)

@@ -10,6 +10,8 @@ from numpy.testing import assert_equal
 
 import warpfold as wf
 
+ALSO_ON_CPU = True
+
 
 def test_no_drift_on_a_strided_axis():
     x = np.full((400_000, 2), 287.25, "f4")
@@ -23,19 +25,20 @@ def test_the_accumulator_does_not_stall():
     assert wf.sum(x, 0).tolist() == [16778216, 16778216]
 
 
-def test_constant_data():
-    assert wf.reduce(np.full(3, 0.1), ["mean", "var"]) == (0.1, 0)
+def test_constant_data(real):
+    assert wf.reduce(np.full(3, 0.1, real), ["mean", "var"]) == (real(0.1), 0)
 
 
 def test_cancellation():
     assert wf.var(array([9000, 9001, 9002, 9003, 9004], "f4")) == 2
 
 
-def test_nothing_overflows_inside():
+def test_nothing_overflows_inside(real):
     assert wf.var(np.tile(array([-40, 40], "f2"), 50)) == 1600
     assert wf.reduce(np.full(4, 2.0**127, "f4"), ["mean", "var"]) == (2.0**127, 0)
-    assert wf.norm(array([3.0, 4.0]) * 2.0**600) == 5 * 2.0**600
-    assert wf.norm(array([3.0, 4.0]) * 2.0**-600) == 5 * 2.0**-600
+    far = 2.0**600 if real is np.float64 else 2.0**100
+    assert wf.norm(array([3, 4], real) * far) == 5 * far
+    assert wf.norm(array([3, 4], real) / far) == 5 / far
 
 
 def test_narrow_integers():
@@ -45,53 +48,53 @@ def test_narrow_integers():
     assert wf.mean(array([True, False, False, False])) == 0.25
 
 
-def test_fusion_changes_no_answer():
-    assert_equal(tuple(wf.reduce(array([2, inf, 5]), ["mean", "var"])), (inf, nan))
+def test_fusion_changes_no_answer(real):
+    assert_equal(tuple(wf.reduce(array([2, inf, 5], real), ["mean", "var"])), (inf, nan))
     assert_equal(tuple(wf.reduce(np.empty(0, "f4"), ["mean", "var"])), (nan, nan))
 
 
-def test_no_lane_loses_a_nan():
-    x = np.ones((67, 67))
+def test_no_lane_loses_a_nan(real):
+    x = np.ones((67, 67), real)
     np.fill_diagonal(x, nan)
     assert np.isnan(wf.max(x, 1)).all()
     assert wf.argmax(x, 1).tolist() == list(range(67))
 
 
-def test_identities():
+def test_identities(real):
     assert wf.reduce(np.full(5, inf, "f4"), ["min", "argmin"]) == (inf, 0)
-    assert_equal(wf.nanmax(array([[nan, nan], [nan, -inf]]), 1), [nan, -inf])
-    assert wf.nanargmax(array([nan, -inf])) == 1
+    assert_equal(wf.nanmax(array([[nan, nan], [nan, -inf]], real), 1), [nan, -inf])
+    assert wf.nanargmax(array([nan, -inf], real)) == 1
 
 
-def test_limits_of_logsumexp():
-    x = array([[-inf, -inf], [inf, inf], [800, 800]])
-    assert wf.logsumexp(x, 1).tolist() == [-inf, inf, 800 + math.log(2)]
+def test_limits_of_logsumexp(real):
+    x = array([[-inf, -inf], [inf, inf], [800, 800]], real)
+    assert wf.logsumexp(x, 1).tolist() == [-inf, inf, real(800 + math.log(2))]
 
 
 @pytest.mark.parametrize("zeros", [[0.0, -0.0], [-0.0, 0.0]])
-def test_signed_zero(zeros):
-    assert_same(wf.max(array(zeros)), np.float64(0.0))
+def test_signed_zero(zeros, real):
+    assert_same(wf.max(array(zeros, real)), real(0.0))
 
 
 def test_an_empty_kept_axis():
-    assert wf.max(np.empty((0, 4)), 1).shape == (0,)
+    assert wf.max(np.empty((0, 4), "f4"), 1).shape == (0,)
 
 
 def test_an_index_is_not_a_memory_offset():
     assert wf.fuse(lambda x: np.argmax(x + 1))(array([[1, 9, 2], [3, 4, 5]]).T) == 2
 
 
-def test_axes_of_length_one():
-    assert wf.nanmax(np.arange(12.0).reshape(1, 4, 3).transpose(1, 2, 0)) == 11
+def test_axes_of_length_one(real):
+    assert wf.nanmax(np.arange(12, dtype=real).reshape(1, 4, 3).transpose(1, 2, 0)) == 11
     assert wf.sum(array([[4, 8, 1]]), 0).tolist() == [4, 8, 1]
 
 
-def test_a_negative_stride():
-    assert wf.reduce(array([7.0, 1, 7, 2])[::-1], ["argmax", "sum"]) == (1, 17)
+def test_a_negative_stride(real):
+    assert wf.reduce(array([7, 1, 7, 2], real)[::-1], ["argmax", "sum"]) == (1, 17)
 
 
-def test_a_packed_record():
-    records = np.zeros(20, "u1, f8")
+def test_a_packed_record(real):
+    records = np.zeros(20, [("f0", "u1"), ("f1", real)])
     records["f1"] = range(1, 21)
     assert wf.sum(records["f1"]) == 210
 
@@ -107,7 +110,9 @@ def test_a_mask_is_never_dropped():
         wf.mean(np.ma.array([[1.0, 3], [9, 9]], mask=[[0, 0], [1, 1]]), 1)
 
 
-def test_a_count_beyond_32_bits():
+def test_a_count_beyond_32_bits(name):
+    if name not in ("cpu", "opencl32", "cuda"):
+        pytest.skip("two billion elements take minutes here; test_wide_indices covers the kernel")
     assert wf.sum(np.broadcast_to(np.int64(1), (2**16 + 1, 2**15))) == 2147516416
 
 
@@ -116,13 +121,13 @@ def test_ragged_vectors():
     assert sums == [1, 28, 496, 561, 1035, 2016, 2145]
 
 
-def test_padding_does_not_meet_the_step_before():
-    assert wf.fuse(lambda x: np.exp(x).sum())(np.zeros(37)) == 37
+def test_padding_does_not_meet_the_step_before(real):
+    assert wf.fuse(lambda x: np.exp(x).sum())(np.zeros(37, real)) == 37
 
 
 @pytest.mark.parametrize(("count", "root"), [(10_000, 100), (1_000_000, 1000)])
-def test_the_step_after_is_not_applied_to_partial_results(count, root):
-    assert wf.fuse(lambda x: np.sqrt(x.sum()))(np.ones(count)) == root
+def test_the_step_after_is_not_applied_to_partial_results(count, root, real):
+    assert wf.fuse(lambda x: np.sqrt(x.sum()))(np.ones(count, real)) == root
 
 
 def test_operands_are_not_swapped():

@@ -1,0 +1,88 @@
+"""MLIR programs on any device. The host's part is interpreted, and launches go to the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, TextIO
+
+from warpfold.devices import kernels
+from warpfold.devices.base import Device, Triple
+from warpfold.devices.sim import SimDevice
+from warpfold.ir import symbols
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects import arith, gpu, memref
+from warpfold.ir.dialects.gpu.kernels import GridOp
+from warpfold.ir.value import Value
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.outline import extract_kernel
+from warpfold.sim import arrays
+from warpfold.sim.lanes import Lanes
+from warpfold.sim.machine import Machine
+from warpfold.sim.run import call
+
+
+def run(
+    device: Device,
+    module: Operation,
+    entry: str,
+    arguments: Sequence[Any] = (),
+    output: TextIO | None = None,
+) -> list[Any]:
+    launcher = None if isinstance(device, SimDevice) else partial(_launch, device, module)
+    warp_size = device.traits.warp_size
+    return call(module, entry, arguments, warp_size=warp_size, output=output, launcher=launcher)
+
+
+def _launch(
+    device: Device,
+    module: Operation,
+    host: Machine,
+    kernel: gpu.LaunchOp | gpu.FuncOp,
+    grid: Triple,
+    block: Triple,
+    arguments: Sequence[Lanes],
+    shared_bytes: int,
+) -> None:
+    extracted, extras = extract_kernel(module, kernel, block, shared_bytes)
+    inputs = kernel.function_type.inputs if isinstance(kernel, gpu.FuncOp) else ()
+    given = [arrays.in_place(host, *pair) for pair in zip(inputs, arguments, strict=True)]
+    for value in extras:
+        owner = value.owner
+        (lanes,) = (
+            host.evaluate(owner, ()) if isinstance(owner, memref.GetGlobalOp) else host.get([value])
+        )
+        given.append(arrays.in_place(host, value.type, lanes))
+    # What the host has printed comes before what the kernel prints.
+    host.program.output.flush()
+    kernels.launch(device, extracted, grid, given)
+    host.program.memory.version += 1
+
+
+def _constant(value: Value | None) -> int | None:
+    if value is None:
+        return 0
+    number = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
+    return number if isinstance(number, int) else None
+
+
+def kernels_of(module: Operation, block: Triple | None) -> Iterator[Operation]:
+    """Each kernel as a module of its own. `block` stands in for sizes that are not constants."""
+    targets = symbols.resolve(module)
+    launches = {targets.get(x, x): x for x in module.walk() if isinstance(x, GridOp)}
+    for kernel in module.walk():
+        if isinstance(kernel, gpu.LaunchOp) or (
+            isinstance(kernel, gpu.FuncOp) and kernel.is_kernel
+        ):
+            launch = launches.get(kernel)
+            x, y, z = map(_constant, launch.sizes[3:]) if launch else (None,) * 3
+            size = (
+                getattr(kernel, "known_block_size", None) or (x and y and z and (x, y, z)) or block
+            )
+            if not size:
+                message = "the size of this kernel's blocks is not a constant: give it with --block"
+                raise LoweringError(message, kernel.location)
+            shared_bytes = _constant(launch.dynamic_shared_memory_size if launch else None)
+            if shared_bytes is None:
+                raise LoweringError("the size of shared memory must be a constant", kernel.location)
+            yield extract_kernel(module, kernel, size, shared_bytes)[0]

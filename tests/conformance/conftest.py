@@ -1,0 +1,26 @@
+"""Every test here runs on every GPU device, or on a stand-in for it."""
+
+import numpy as np
+import pytest
+from gpus import NAMES, open_for_test
+
+import warpfold as wf
+
+
+def pytest_generate_tests(metafunc):
+    names = ("cpu",) * getattr(metafunc.module, "ALSO_ON_CPU", False) + NAMES
+    metafunc.parametrize("name", names, scope="module")
+
+
+@pytest.fixture(autouse=True)
+def device(name):
+    """None for the CPU."""
+    chosen = None if name == "cpu" else open_for_test(name)
+    with wf.options(device=chosen or "cpu"):
+        yield chosen
+
+
+@pytest.fixture
+def real(device):
+    """The widest float that the device computes in."""
+    return np.float64 if device is None or device.traits.has_float64 else np.float32

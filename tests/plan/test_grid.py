@@ -1,0 +1,135 @@
+"""GPU plans: random layouts and tunings on the simulator, and what `Tuning` refuses."""
+
+import os
+
+import numpy as np
+import pytest
+from layouts import check_random_layout
+
+import warpfold as wf
+from warpfold.devices import registry
+from warpfold.devices.sim import SimDevice
+from warpfold.graph import trace
+from warpfold.graph.foreign import Home, Resident
+from warpfold.runtime.host_arrays import bytes_under
+
+SEEDS = int(os.environ.get("WARPFOLD_TEST_LAYOUTS", 36))
+
+
+def random_tuning(random):
+    choices = {
+        "m_cluster": (1, 2, 8, 16),
+        "k_cluster": (1, 2, 16, 64),
+        "m_slice": (1, 2, 3, 4),
+        "k_slice": (1, 3, 4, 8),
+        "load_axis": ("m", "k"),
+        "k_groups": (1, 2, 7),
+    }
+    picked = {name: x[random.integers(len(x))] for name, x in choices.items()}
+    return wf.Tuning(**{name: x for name, x in picked.items() if random.random() < 0.5})
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_layout_tuning_and_limits(seed):
+    random = np.random.default_rng([seed, 1])
+    device = SimDevice(warp_size=int(random.choice([4, 16, 32, 64])))
+    if random.random() < 0.3:
+        device.traits = device.traits._replace(max_buffer_bytes=1 << 15, max_groups=3)
+    device.traits = device.traits._replace(processors=int(random.choice([1, 100])))
+    try:
+        with wf.options(device=device, tuning=random_tuning(random) if seed % 5 < 3 else None):
+            check_random_layout(seed, large=(9, 14))
+    except ValueError as refusal:
+        assert str(refusal).startswith(("k_groups must be 1", "k_slice must be", "a row that is"))
+
+
+class InPlace(SimDevice):
+    """Stands in for a GPU that holds the arrays: every NumPy array counts as lying on it."""
+
+    def adopt(self, resident, start):
+        data, address = bytes_under([resident.original])
+        assert address == resident.address + start
+        return data
+
+    def wrap(self, memory, dtype, shape, strides):
+        return np.ndarray(shape, dtype, memory, 0, strides)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS, SEEDS + SEEDS // 2))
+def test_random_layout_in_place(seed, monkeypatch):
+    def in_place(self, x):
+        self.has_residents = True
+        return Resident(x, Home("cupy", 0), x.ctypes.data, x.dtype, x.shape, x.strides)
+
+    monkeypatch.setattr(trace.Trace, "_in_place", in_place)
+    monkeypatch.setattr(registry, "_device_of", lambda residents: InPlace())
+    with wf.options(tuning=wf.Tuning(k_cluster=8) if seed % 2 else wf.Tuning()):
+        check_random_layout(seed, large=(9, 14))
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"block_size": 96}, "block_size must be a power of two"),
+        ({"block_size": 2048}, "at most 1024"),
+        (
+            {"block_size": 256, "m_cluster": 4, "k_cluster": 32},
+            "m_cluster \\* k_cluster, which is 128",
+        ),
+        ({"block_size": 8, "k_cluster": 16}, "k_cluster must divide block_size"),
+        ({"k_slice": 0}, "k_slice must be positive"),
+        ({"m_slice": 16, "k_slice": 16}, "at most 128"),
+        ({"load_axis": "n"}, "load_axis must be 'm' or 'k'"),
+        ({"load_axis": "k", "load_width": 4, "k_slice": 6}, "load_width must divide k_slice"),
+        ({"m_slice": 2, "store_width": (1, 4)}, "store_width must divide m_slice"),
+        ({"combine": "fast"}, "'ordered' or 'atomic'"),
+    ],
+)
+def test_a_tuning_that_contradicts_itself(fields, message):
+    with pytest.raises(ValueError, match=message):
+        wf.Tuning(**fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "function", "message"),
+    [
+        ({"load_width": 8}, lambda x: x.sum(1), "along K this input allows 4"),
+        ({"load_width": 2, "load_axis": "m"}, lambda x: x.sum(1), "along M this input allows 1"),
+        ({"load_width": 4, "k_slice": 6}, lambda x: x.sum(1), "must divide k_slice"),
+        ({"store_width": 4}, lambda x: x.sum(1), "a result of float32 allows 2"),
+        ({"store_width": (1, 1)}, lambda x: x.sum(1), "2 widths for 1 results"),
+        ({"k_groups": 2}, lambda x: x - x.mean(1, keepdims=True), "needs a whole row's result"),
+        ({"combine": "atomic"}, lambda x: x.max(1), "wrong for this max of float32"),
+        ({"combine": "atomic"}, lambda x: x.var(1), "wrong for this var"),
+        ({"combine": "atomic"}, lambda x: x.astype("f2").sum(1), "wrong for this sum of float16"),
+        ({"block_size": 1024}, lambda x: x.astype("f8").var(1), "hold the states of 512 threads"),
+    ],
+)
+def test_a_tuning_that_does_not_suit_the_work(fields, function, message):
+    with (
+        wf.options(device="sim", tuning=wf.Tuning(**fields)),
+        pytest.raises(ValueError, match=message),
+    ):
+        wf.fuse(function)(np.ones((6, 64), np.float32))
+
+
+def test_every_field_reaches_the_kernel():
+    tuning = wf.Tuning(
+        block_size=32, m_cluster=4, k_cluster=8, m_slice=4, k_slice=3, load_axis="m",
+        load_width=2, store_width=(4, 1), k_groups=2,
+    )  # fmt: skip
+    both, x = wf.fuse(lambda x: (x.max(0), x.min(0))), np.arange(1600, dtype="i4").reshape(100, 16)
+    with wf.options(device="sim", tuning=tuning):
+        words, text = both.explain(x), both.source(x)
+        np.testing.assert_array_equal(both(x), (x[-1], x[0]))
+    assert "2 workgroups of 4 by 8 threads" in words and "4 by 3 elements" in words
+    fold, merge = text.split("gpu.func")[1:]
+    assert "memref<?xi32>, vector<2xi32>" in fold
+    assert merge.count("vector.store") == 1
+
+
+def test_a_result_does_not_change_between_runs():
+    x = np.random.default_rng(0).normal(size=200_000)
+    with wf.options(device="sim"):
+        assert "merged in order" in wf.fuse(np.var).explain(x)
+        assert wf.var(x).tobytes() == wf.var(x.copy()).tobytes()
