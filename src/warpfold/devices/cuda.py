@@ -26,8 +26,13 @@ from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.source import Source
 
-# cuda-core takes a scalar's width from its NumPy type, and knows no bfloat16. Bits suit them all.
-_BITS = {size: unsigned(size) for size in (1, 2, 4, 8)}
+
+def _passed(value: Memory | np.generic) -> int | np.generic:
+    """cuda-core passes a Python int as a pointer, and a NumPy scalar at its own width."""
+    if isinstance(value, Memory):
+        return value.address
+    # It knows no bfloat16, and bits suit every type. Most values are indices, which need no view.
+    return value if type(value) in (np.int32, np.int64) else value.view(unsigned(value.itemsize))
 
 
 class _Compiled(NamedTuple):
@@ -94,11 +99,7 @@ class CudaDevice(Device):
                 f"a grid of {grid} is over the limit of {self._gpu.title}, {limits}. Put the long "
                 "axis on x, or give each workgroup more to do."
             )
-        # cuda-core passes a Python int as a pointer.
-        values = [
-            value.address if isinstance(value, Memory) else value.view(_BITS[value.itemsize])
-            for value in bind(source.parameters, arguments)
-        ]
+        values = map(_passed, bind(source.parameters, arguments))
         configuration = core.LaunchConfig(grid=grid, block=source.block)
         with self._gpu:
             core.launch(self._stream, configuration, kernel.kernel, *values)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import re
 import sys
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -69,7 +70,7 @@ def _numpy_dtype(torch_dtype: Any) -> DType:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    if name in np.sctypeDict and np.dtype(name).kind in "biuf":
+    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", name):
         return np.dtype(name)
     raise TypeError(
         f"dtype {torch_dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "

@@ -1,0 +1,92 @@
+"""The CUDA driver, with no GPU. The fake libcuda cannot be unloaded, so it has its own process."""
+
+import importlib.util
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from gpus import lacking
+
+import warpfold as wf
+from warpfold.graph.foreign import as_resident
+
+TESTS = pathlib.Path(__file__).parents[1]
+ROOT = TESTS.parent
+
+
+def python(*arguments, **variables):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=ROOT, env=os.environ | variables
+    )
+
+
+@pytest.fixture
+def extra():
+    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.core")):
+        lacking('needs cuda-core: pip install ".[cuda]"')
+
+
+def test_on_a_fake_driver(extra):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        lacking("needs g++ on Linux")
+    files = TESTS / "fake_cuda/checks.py", TESTS / "devices/test_cuda_arrays.py"
+    options = "-p", "fake_cuda", "-p", "no:cacheprovider", "-q", "--tb=short"
+    paths = os.pathsep.join([str(TESTS), *sys.path])
+    done = python("-m", "pytest", *options, *files, PYTHONPATH=paths, WARPFOLD_REQUIRE_CUDA="1")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
+
+
+SUM = "import numpy as np, warpfold as wf\nwith wf.options(device='cuda'): wf.sum(np.ones(3))"
+
+
+def test_a_missing_extra_is_named():
+    last = python("-c", f"import sys; sys.modules['cuda'] = None\n{SUM}").stderr.splitlines()[-1]
+    assert last.startswith("warpfold.DeviceError: the cuda device needs cuda-core")
+    assert last.endswith('pip install ".[cuda]"')
+
+
+def test_a_missing_driver_is_named(extra):
+    last = python("-c", SUM, CUDA_VISIBLE_DEVICES="").stderr.splitlines()[-1]
+    assert last.startswith("warpfold.DeviceError: no NVIDIA GPU was found")
+    assert "Install NVIDIA's driver" in last
+
+
+def test_the_gpu_command_stops_at_once_without_a_gpu(extra):
+    done = python("benchmarks/gpu_all.py", CUDA_VISIBLE_DEVICES="")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("no NVIDIA GPU was found")
+
+
+class Exporter:
+    def __init__(self, device_type):
+        self._device_type = device_type
+
+    def __dlpack__(self, **options):
+        raise NotImplementedError
+
+    def __dlpack_device__(self):
+        return self._device_type, 0
+
+
+class Described:
+    __cuda_array_interface__ = property(lambda self: {"version": 3})
+
+
+@pytest.mark.parametrize(
+    ("array", "remedy"),
+    [(Exporter(2), "from_dlpack"), (Exporter(13), "from_dlpack"), (Described(), "asarray")],
+)
+def test_other_cuda_arrays_are_refused_with_a_way_in(array, remedy):
+    with pytest.raises(TypeError, match=rf"is on a GPU.*cupy\.{remedy}\(x\)"):
+        wf.sum(array)
+
+
+@pytest.mark.parametrize("value", [[1.0], np.ones(3), Exporter(1)])
+def test_what_is_on_the_host_is_not_resident(value):
+    assert as_resident(value) is None

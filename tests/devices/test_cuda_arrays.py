@@ -1,0 +1,113 @@
+"""PyTorch's and CuPy's arrays, used in place. test_cuda.py also runs these on fakes."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from gpus import open_for_test
+
+import warpfold as wf
+from warpfold import gpu
+from warpfold.devices.base import DeviceError
+
+VALUES = np.random.default_rng(0).integers(-99, 99, (37, 1000)).astype(np.float32)
+
+
+class Torch:
+    def __init__(self):
+        self.module = torch = pytest.importorskip("torch")
+        if not torch.cuda.is_available():
+            pytest.skip("needs a build of PyTorch with CUDA")
+        self.kind = torch.Tensor
+
+    def put(self, values):
+        return self.module.tensor(values, device="cuda")
+
+    def get(self, array):
+        return array.cpu().numpy()
+
+    def copy(self, target, source):
+        target.copy_(source)
+
+    def new_stream(self):
+        return self.module.cuda.stream(self.module.cuda.Stream())
+
+
+class CuPy:
+    def __init__(self):
+        self.module = pytest.importorskip("cupy")
+        self.kind, self.put = self.module.ndarray, self.module.asarray
+        self.copy = self.module.copyto
+
+    def get(self, array):
+        return array.get()
+
+    def new_stream(self):
+        return self.module.cuda.Stream(non_blocking=True)
+
+
+@pytest.fixture(params=[Torch, CuPy])
+def library(request):
+    open_for_test("cuda")
+    return request.param()
+
+
+@gpu.kernel
+def scale(x, out, factor):
+    row, column = gpu.block_id(), gpu.thread_id()
+    out[row, column] = x[row, column] * factor
+
+
+@pytest.mark.parametrize("is_default_stream", [True, False])
+def test_a_result_is_the_librarys_and_follows_earlier_work(library, is_default_stream):
+    with contextlib.nullcontext() if is_default_stream else library.new_stream():
+        x, source = library.put(np.zeros_like(VALUES)), library.put(VALUES)
+        wf.sum(x, axis=1)  # Compiling would give the copy time to end.
+        library.copy(x, source)
+        result = wf.sum(x, axis=1)
+        library.copy(x, library.put(-VALUES))
+        assert type(result) is library.kind
+        np.testing.assert_array_equal(library.get(result), VALUES.sum(1), strict=True)
+
+
+def test_a_view_is_read_where_it_lies(library):
+    result = wf.sum(library.put(VALUES)[3:, 1::3].T, axis=1)
+    np.testing.assert_array_equal(library.get(result), VALUES[3:, 1::3].sum(0), strict=True)
+
+
+def test_a_reversed_view():
+    open_for_test("cuda")
+    library = CuPy()
+    result = wf.argmax(library.put(VALUES)[::-1, ::-2], axis=1)
+    np.testing.assert_array_equal(library.get(result), VALUES[::-1, ::-2].argmax(1), strict=True)
+
+
+def test_a_split_sum_has_no_axes_and_its_workspace_lasts(library):
+    values = np.arange(300_000, dtype=np.float32) % 7
+    x = library.put(values)
+    results = [wf.sum(x[start:]) for start in (0, 4, 8)]
+    assert [library.get(x)[()] for x in results] == [values[at:].sum() for at in (0, 4, 8)]
+
+
+def test_out_is_filled_with_a_cast(library):
+    whole = library.put(np.zeros(74))
+    out = whole[::2]
+    assert wf.sum(library.put(VALUES), axis=1, out=out) is out
+    assert library.get(whole).reshape(37, 2).T.tolist() == [VALUES.sum(1).tolist(), [0] * 37]
+
+
+def test_empty_arrays(library):
+    assert library.get(wf.sum(library.put(VALUES[:0]), axis=1)).shape == (0,)
+    assert library.get(wf.sum(library.put(VALUES[:, :0]), axis=1)).tolist() == [0] * 37
+
+
+def test_a_kernel_writes_in_place(library):
+    out = library.put(np.zeros_like(VALUES))
+    scale(library.put(VALUES), out, np.float32(3), grid=37, block=1000)
+    np.testing.assert_array_equal(library.get(out), VALUES * 3)
+
+
+def test_two_libraries_in_one_call_are_refused():
+    open_for_test("cuda")
+    with pytest.raises(DeviceError, match=r"PyTorch on cuda:0 .* CuPy on cuda:0.*from_dlpack"):
+        wf.fuse(lambda a, b: (a * b).sum())(Torch().put(VALUES), CuPy().put(VALUES))
