@@ -1,16 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+# Tests skip the devices whose extras are left out. .ci/run names them all.
+EXTRAS ?= dev
+INSTALLED = $(VENV)/installed-$(EXTRAS)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
-demo: $(VENV)/installed
+demo: $(INSTALLED)
 	$(VENV)/bin/python examples/demo.py
 
-test: $(VENV)/installed
+test: $(INSTALLED)
 	$(VENV)/bin/python -m pytest
 
-lint: $(VENV)/installed
+lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -23,9 +26,13 @@ bench: $(BENCH_VENV)/installed
 		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 
-$(VENV)/installed: pyproject.toml
+# For a machine with an NVIDIA GPU. It installs nothing, and runs the checkout with $(PYTHON).
+gpu:
+	$(PYTHON) benchmarks/gpu_all.py
+
+$(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
 # The peers are large, so they have an environment of their own.
