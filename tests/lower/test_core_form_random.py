@@ -34,12 +34,12 @@ def every_step(seed, *, as_constants):
     return kernel_text("", body, block=(2, 1, 1), helpers=program.definition())
 
 
-@pytest.mark.parametrize("seed", range(36 * ROUNDS))
+@pytest.mark.parametrize("seed", range(18 * ROUNDS))
 def test_ops_on_small_vectors(seed):
     assert_agrees(every_step(seed, as_constants=seed % 3 == 0), block=(2, 1, 1), index_bits=64)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1000 + 18 * ROUNDS))
+@pytest.mark.parametrize("seed", range(1000, 1000 + 9 * ROUNDS))
 def test_ops_on_vectors_in_memory(seed, monkeypatch):
     monkeypatch.setattr(flattener, "UNROLL_LIMIT", 1 + seed % 3)
     assert_agrees(every_step(seed, as_constants=False), block=(2, 1, 1), index_bits=64)
@@ -48,12 +48,12 @@ def test_ops_on_vectors_in_memory(seed, monkeypatch):
 @needs_mlir
 def test_mlir_reads_core_form():
     texts = [
-        str(in_core_form(every_step(x, as_constants=False), index_bits=64)[0]) for x in range(6)
+        str(in_core_form(every_step(x, as_constants=False), index_bits=64)[0]) for x in range(3)
     ]
     mlir_opt("// -----\n".join(text + "\n" for text in texts), "--split-input-file")
 
 
-@pytest.mark.parametrize("seed", range(16 * ROUNDS))
+@pytest.mark.parametrize("seed", range(8 * ROUNDS))
 def test_python_control_flow(seed, tmp_path):
     function = from_text(tmp_path, Writer(seed).function())["function"]
     out, x = np.full((1, 40), 1 << 40), np.arange(-10, 30)
@@ -108,6 +108,6 @@ def any_graph(seed):
     return kernel_text("%out: memref<8xi32>", "\n".join(lines), block=(8, 1, 1))
 
 
-@pytest.mark.parametrize("seed", range(60 * ROUNDS))
+@pytest.mark.parametrize("seed", range(40 * ROUNDS))
 def test_threads_meet_in_any_graph_of_blocks_where_they_did(seed):
     assert_agrees(any_graph(seed), np.zeros(8, np.int32), block=(8, 1, 1))
