@@ -1,5 +1,6 @@
 """What the text says, what is refused, and a dialect from outside the package."""
 
+import itertools
 import re
 from typing import ClassVar
 
@@ -26,15 +27,21 @@ class Fibers(Dialect):
 
     name = "C++ on fibers"
     types: ClassVar = {
-        "i1": "bool", "i8": "unsigned char", "i16": "unsigned short", "f32": "float",
-        "i32": "unsigned", "i64": "unsigned long", "si32": "int", "si64": "long",
+        "i1": "bool",
+        "i8": "unsigned char",
+        "i16": "unsigned short",
+        "f32": "float",
+        "i32": "unsigned",
+        "i64": "unsigned long",
+        "si32": "int",
+        "si64": "long",
     }
     operations: ClassVar = {
         **Dialect.operations,
         "absf": "__builtin_fabsf({0})",
         "fma": "__builtin_fmaf({0}, {1}, {2})",
         "ctpop": "({type})__builtin_popcountl({0})",
-        "ctlz": "({type})({0} ? __builtin_clzl({0}) - 64 + 8 * sizeof({type}) : 8 * sizeof({type}))",
+        "ctlz": "({type})({0} ? __builtin_clzl({0}) : 64) - (64 - 8 * (int)sizeof({type}))",
     }
     ids: ClassVar = {
         "gpu.thread_id": "fibers::self->id",
@@ -72,10 +79,9 @@ def test_a_sixth_dialect():
 
 @pytest.mark.parametrize("name", ["fiber-cuda", "fiber-metal", "opencl32"])
 def test_names_and_messages_stay_text(name):
-    words = (
-        ["int", "half", "device", "kernel", "uint3", "threadIdx", "wf_lane", "__x", "M_PI_2", "u32", "t", "t_1", "a.b", "status_0"]
-    )
-    steps = (f"%{new} = arith.muli %{old}, %{old} : i32" for old, new in zip(words, words[1:]))
+    words = ["int", "half", "device", "kernel", "uint3", "threadIdx", "wf_lane", "__x", "M_PI_2"]
+    words += ["u32", "t", "t_1", "a.b", "status_0"]
+    steps = (f"%{new} = arith.muli %{old}, %{old} : i32" for old, new in itertools.pairwise(words))
     body = "\n".join(steps) + (
         r"""
         %fine = arith.cmpi ne, %status_0, %int : i32
@@ -138,7 +144,7 @@ def test_integers_use_native_warp_functions_and_floats_keep_their_order(dialect,
 
 def test_matrix_units_are_used_where_they_fit():
     assert "simdgroup_multiply_accumulate" in text_of("product f32", "metal")
-    assert "simdgroup" not in text_of("product odd pitch", "metal").replace("_simdgroup", "")[999:]
+    assert "simdgroup_load" not in text_of("product odd pitch", "metal")
     assert "mfma" not in text_of("product f16", Hip(has_matrix_cores=False), 64)
 
 

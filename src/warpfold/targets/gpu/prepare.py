@@ -125,20 +125,20 @@ def split_shuffle(operation: Operation, dialect: Dialect) -> list[Value] | None:
 
 
 def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
-    """Core form widens the i1 of a vote to i32, which a dialect may combine slowly or not at all."""
+    """Core form widens the i1 of a vote to i32, which a dialect combines slowly or not at all."""
     if not isinstance(operation, ClusteredOp) or operation.result.type != i32:
         return None
     if not (operation.uniform and dialect.collective(f"reduce.{operation.op}.i1")):
         return None
     (value,), maker = operation.operands, operation.operands[0].owner
-    if isinstance(maker, arith.CastOp) and maker.name == "arith.extui" and maker.source.type == i1:
-        vote = maker.source
+    if isinstance(maker, arith.CastOp) and maker.source.type == i1:
+        vote, extension = maker.source, maker.name.removeprefix("arith.")
     elif not dialect.collective(collective_key(operation, value)):
-        vote = build.compare("ne", value, 0)
+        vote, extension = build.compare("ne", value, 0), "extui"
     else:
         return None
     outcome = build.emit(gpu.SubgroupReduceOp(vote, str(operation.op), uniform=True)).res
-    return build.cast("extui", outcome, i32)
+    return build.cast(extension, outcome, i32)
 
 
 def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
