@@ -126,7 +126,7 @@ def test_a_refused_lowering_is_a_located_error():
 
 def test_running_out_of_memory_gets_one_line(monkeypatch):
     write_main("")
-    monkeypatch.setattr(programs, "call", lambda *_, **__: bytearray(1 << 62))
+    monkeypatch.setattr(programs.host_programs, "call", lambda *_, **__: bytearray(1 << 62))
     assert_fails(warpfold("run", "a.mlir"), "warpfold: a.mlir: out of memory\n")
 
 

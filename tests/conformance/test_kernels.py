@@ -82,6 +82,21 @@ def test_atomics_and_strided_arguments(device):
     assert both.tolist() == np.bincount(x % 8 * 2, minlength=16).tolist()
 
 
+def test_overlapping_arguments(device, name):
+    @gpu.kernel
+    def copy(source, target):
+        target[gpu.thread_id()] = source[gpu.thread_id()] + 1
+
+    x = np.arange(8, dtype="i4") // 2 * 2
+    copy(x[::2], x[1::2], block=4)
+    assert x.tolist() == [0, 1, 2, 3, 4, 5, 6, 7]
+    copy(x, x, block=8)
+    assert x.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+    if not name.startswith("sim"):
+        with pytest.raises(wf.DeviceError, match="overlap at different offsets"):
+            copy(x[:6], x[4:], block=2)
+
+
 def test_softmax(device):
     x = np.random.default_rng(0).normal(0, 3, (3, 200)).astype("f4")
     out, exact = np.zeros_like(x), np.exp(x.astype("f8"))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
@@ -53,11 +54,10 @@ def _may_write(kernel: gpu.FuncOp) -> list[bool]:
     return [argument in used for argument in kernel.body.arguments[: kernel.input_count]]
 
 
-def _promised_start(array: Array, type_: Type) -> int | None:
-    """Where the array's memory has to start, if its type fixes the offset."""
+def _takes_offset(type_: Type) -> bool:
+    """Whether the kernel can find an array that does not start where its memory does."""
     assert isinstance(type_, MemRefType)
-    offset = type_.strided.offset
-    return None if offset is None else array.ctypes.data - offset * type_.item_bytes
+    return type_.strided.offset is None
 
 
 class _Transfer:
@@ -65,14 +65,12 @@ class _Transfer:
 
     def __init__(self, device: Device, group: Sequence[Array], types: Sequence[Type]) -> None:
         data, self._start = host_arrays.bytes_under(group)
-        starts = {x for x in map(_promised_start, group, types) if x is not None}
-        if len(starts) > 1 or max(starts, default=0) > self._start:
+        pairs = zip(group, types, strict=True)
+        if any(byte_bounds(x)[0] != self._start and not _takes_offset(type_) for x, type_ in pairs):
             raise DeviceError(
                 "arguments that the kernel may write overlap at different offsets, which only "
                 "the simulator can run: pass one array, and the offset as a number"
             )
-        if margin := self._start - min(starts, default=self._start):
-            data, self._start = np.pad(data, (margin, 0)), self._start - margin
         if len(data) > device.traits.max_buffer_bytes:
             raise DeviceError(
                 f"an array spans {len(data):,} bytes, and {device.description} takes "

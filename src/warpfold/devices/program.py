@@ -85,8 +85,7 @@ def _launch(
 ) -> None:
     """Buffers that have no view yet are allocated."""
     kernel, arguments = launch.kernel, list[Any]()
-    passed = (operand for operand in kernel.operands if operand.role in ("array", "scalar"))
-    for buffer, operand in zip(launch.buffers, passed, strict=True):
+    for buffer, operand in zip(launch.buffers, kernel.passed, strict=True):
         if operand.role == "scalar" and buffer.slot is not None:
             arguments.append(inputs[buffer.slot][()])
             continue

@@ -10,6 +10,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects.builtin import ModuleOp
 from warpfold.ir.printer import to_text
 from warpfold.lower.stages import STAGES, lower
+from warpfold.plan.grid.kernel import Operand
 from warpfold.plan.grid.planner import GridPlan
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.traits import Traits
@@ -53,15 +54,20 @@ def plan_text(plan: GridPlan, target: Target, warp_size: int) -> str:
     names = {kernel: f"{KERNEL_NAME}_{number}" for number, kernel in enumerate(distinct)}
     buffers = {buffer: f"result {number}" for number, buffer in enumerate(plan.outputs)}
 
-    def described(buffer: Buffer) -> str:
-        if buffer.slot is not None:
-            return f"input {buffer.slot}"
-        return buffers.setdefault(buffer, f"temporary {len(buffers) - len(plan.outputs)}")
+    def described(buffer: Buffer, operand: Operand) -> str:
+        name = f"input {buffer.slot}"
+        if buffer.slot is None:
+            name = buffers.setdefault(buffer, f"temporary {len(buffers) - len(plan.outputs)}")
+        # In a GPU's language, an array's length is a parameter of its own.
+        has_length = operand.role == "array" and dialect_of(target)
+        return f"{name}, {buffer.span // buffer.dtype.itemsize}" if has_length else name
 
     lines = ["Launch these in order. Inputs are the call's arrays and numbers, as they were met."]
     for launch in plan.launches:
-        given = ", ".join(map(str, (*map(described, launch.buffers), 0, *launch.numbers)))
-        lines.append(f"  {names[launch.kernel]}, on a grid of {launch.groups}, with: {given}")
+        arrays = map(described, launch.buffers, launch.kernel.passed)
+        given = ", ".join(map(str, (*arrays, 0, *launch.numbers)))
+        number = list(names).index(launch.kernel)
+        lines.append(f"  kernel {number}, on a grid of {launch.groups}, with: {given}")
     lines += (
         f"{name} is {x.dtype}{list(x.shape)}, strides {list(x.strides)} B"
         for x, name in buffers.items()

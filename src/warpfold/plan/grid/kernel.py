@@ -77,6 +77,11 @@ class GridKernel(NamedTuple):
     index_bits: int
     has_float64: bool
 
+    @property
+    def passed(self) -> list[Operand]:
+        """The operands that are arguments."""
+        return [operand for operand in self.operands if operand.role in ("array", "scalar")]
+
 
 class Sizes(NamedTuple):
     """The run-time numbers that follow a kernel's arrays and scalars.

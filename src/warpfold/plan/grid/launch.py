@@ -142,7 +142,7 @@ def _launch(
                 origin,
                 *(n for n, fixed in zip(strides, x.strides, strict=True) if fixed is None),
             ]
-            largest = max(largest, abs(origin) + _span(axes, strides))
+            largest = max(largest, abs(origin) + _span(axes, strides), _length(nest, number))
     kernel = GridKernel(
         extents=tuple(extents),
         kept_count=kept_count,
@@ -176,6 +176,10 @@ def _origin(nest: Nest, number: int) -> int:
     """Memory is handed over from its lowest address, so no index is negative."""
     buffer = nest.buffers[number]
     return (nest.offsets[number] - buffer.start) // _unit(buffer)
+
+
+def _length(nest: Nest, number: int) -> int:
+    return nest.buffers[number].span // _unit(nest.buffers[number])
 
 
 def _span(axes: Sequence[Axis], strides: Sequence[int]) -> int:
