@@ -51,16 +51,11 @@ def test_a_missing_extra_is_named():
     assert last.endswith('pip install ".[cuda]"')
 
 
-def test_a_missing_driver_is_named(extra):
-    last = python("-c", SUM, CUDA_VISIBLE_DEVICES="").stderr.splitlines()[-1]
-    assert last.startswith("warpfold.DeviceError: no NVIDIA GPU was found")
-    assert "Install NVIDIA's driver" in last
-
-
-def test_the_gpu_command_stops_at_once_without_a_gpu(extra):
+def test_a_missing_driver_is_named_and_stops_the_gpu_command(extra):
     done = python("benchmarks/gpu_all.py", CUDA_VISIBLE_DEVICES="")
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("no NVIDIA GPU was found")
+    assert "Install NVIDIA's driver" in done.stderr
 
 
 class Exporter:

@@ -60,7 +60,7 @@ def _candidates() -> list[Any]:
     """The devices to try, best first."""
     if choice := os.environ.get("PYOPENCL_CTX"):
         try:
-            return cl.choose_devices(interactive=False, answers=choice.split(":"))
+            return list(cl.choose_devices(interactive=False, answers=choice.split(":")))
         except (cl.Error, RuntimeError, TypeError) as error:
             # PyOpenCL reports a name that matches nothing by misusing its own error class.
             raise DeviceError(

@@ -67,11 +67,10 @@ class Resident:
 def _numpy_dtype(torch_dtype: Any) -> DType:
     name = str(torch_dtype).removeprefix("torch.")
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", name):
-        return np.dtype(name)
+        import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
+    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16", name):
+        dtype: DType = np.dtype(name)
+        return dtype
     raise TypeError(
         f"dtype {torch_dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
         "float32 and float64. Convert the tensor with .to()."
