@@ -10,7 +10,15 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/fuse.md", "docs/reductions.md", "docs/kernels.md", "docs/ir.md"]
+    "page",
+    [
+        "README.md",
+        "docs/fuse.md",
+        "docs/reductions.md",
+        "docs/kernels.md",
+        "docs/ir.md",
+        "docs/tuning.md",
+    ],
 )
 def test_examples_run(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
