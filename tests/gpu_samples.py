@@ -230,7 +230,7 @@ SAMPLES = {
     "product unaligned": of_product("f2", "f4", shift=1, transposed=("A once",)),
     "product odd pitch": of_product("f2", "f2", (32, 8, 16), pitch=35),
     "product f32": of_product("f4", "f4", transposed=("B",)),
-    "product i8": of_product("i1", "i4", shift=16),
+    "product i8": of_product("i1", "i4", shift=16, transposed=("A once",)),
     "product u8": of_product("u1", "i4", transposed=("A",)),
     "product f64": of_product("f8", "f8", (8, 8, 4)),
 }

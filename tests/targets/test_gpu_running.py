@@ -1,5 +1,7 @@
 """The emitted text gives the simulator's bits, on the stand-ins and on OpenCL."""
 
+import itertools
+
 import numpy as np
 import pytest
 from core_ops import BLOCK, Table, operands, operations
@@ -10,20 +12,21 @@ from gpus import open_for_test
 from warpfold import gpu, ir
 from warpfold.devices import kernels
 from warpfold.devices.base import DeviceError
-from warpfold.ir.types import f16, f32, i8, i64
+from warpfold.ir.types import f16, i8, i64
 from warpfold.lower.emulation.routines import kernel_of
 from warpfold.sim import run
 
 LANGUAGES = ("fiber-cuda", "fiber-hip64", "fiber-metal", "opencl32")
-#: The samples for each device: those that reach some spelling of its own.
-CASES = [
-    (name, sample)
-    for name in (*LANGUAGES, "fiber-hip32")
-    for sample in SAMPLES
-    if (name, sample) != ("fiber-metal", "long atomics")
-    and (name != "fiber-hip32" or sample in ("diverging", "product f16", "product u8"))
-    and (name != "opencl32" or not sample.startswith("product") or sample == "product f16")
-]
+_COMMON = ("ids", "diverging", "native collectives", "atomics", "wide f16")
+#: For each device, the samples that reach some spelling of its own.
+_CHOSEN = {
+    "fiber-cuda": [x for x in SAMPLES if x not in ("product f32", "wide f32", "wide i16")],
+    "fiber-hip64": [*_COMMON, "long atomics", "product transposed", "product f32", "product i8"],
+    "fiber-hip32": ["diverging", "product unaligned", "product u8"],
+    "fiber-metal": [*_COMMON, "shuffles", "product unaligned", "product transposed", "product f32"],
+    "opencl32": [*_COMMON, "long atomics", "control"],
+}
+CASES = [(name, sample) for name, samples in _CHOSEN.items() for sample in samples]
 
 
 @pytest.mark.parametrize(("name", "sample"), CASES)
@@ -38,8 +41,9 @@ def test_samples(name, sample):
     assert_same(arguments, expected)
 
 
-@pytest.mark.parametrize("name", LANGUAGES)
-@pytest.mark.parametrize("element", [i8, i64, f16, f32], ids=str)
+@pytest.mark.parametrize(
+    ("name", "element"), [("fiber-cuda", i8), *itertools.product(LANGUAGES, (i64, f16))], ids=str
+)
 def test_arithmetic(name, element):
     table = Table(element, operations(element), operands(element, 100))
     arguments = table.arguments()

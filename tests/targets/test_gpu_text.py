@@ -145,6 +145,8 @@ def test_integers_use_native_warp_functions_and_floats_keep_their_order(dialect,
 def test_matrix_units_are_used_where_they_fit():
     assert "simdgroup_multiply_accumulate" in text_of("product f32", "metal")
     assert "simdgroup_load" not in text_of("product odd pitch", "metal")
+    # Tensor cores would round these inputs to tf32.
+    assert "wmma" not in text_of("product f32", "cuda")
     assert "mfma" not in text_of("product f16", Hip(has_matrix_cores=False), 64)
 
 

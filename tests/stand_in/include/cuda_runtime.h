@@ -5,7 +5,7 @@
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx (fibers::Triple{fibers::self->id, 0, 0})
 #define blockIdx fibers::block

@@ -120,7 +120,10 @@ class Cuda(Dialect):
         return [f"Compile for sm_{self._capability} or later, without --use_fast_math or --ftz."]
 
     def kernel_head(self, kernel: Kernel) -> str:
-        return f'extern "C" __global__ void __launch_bounds__({kernel.threads}) {kernel.name}'
+        # Without the 1, ptxas aims for as few as 32 registers: it then spills, and waits on a
+        # loop's first loads before it issues the rest.
+        bounds = f"__launch_bounds__({kernel.threads}, 1)"
+        return f'extern "C" __global__ void {bounds} {kernel.name}'
 
     def bitcast(self, value: str, source: ScalarType, target: ScalarType) -> str:
         return self.fill(_BITCASTS[target.name], source, value)

@@ -11,7 +11,7 @@ from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Kernel, Space
 
 #: What the text must be built with. Division and square roots are otherwise a few ulp off.
-BUILD_OPTIONS = ("-cl-std=CL3.0", "-cl-fp32-correctly-rounded-divide-sqrt")
+_BUILD_OPTIONS = ("-cl-std=CL3.0", "-cl-fp32-correctly-rounded-divide-sqrt")
 
 _FENCE = """\
 static inline void wf_fence(void) {
@@ -79,7 +79,7 @@ class OpenCL(Dialect):
     has_printf = True
 
     def notes(self, kernel: Kernel) -> list[str]:
-        return [f"Build with {' '.join(BUILD_OPTIONS)}."]
+        return [f"Build with {' '.join(_BUILD_OPTIONS)}."]
 
     def preamble(self, kernel: Kernel) -> list[str]:
         return ["#pragma OPENCL FP_CONTRACT OFF"]

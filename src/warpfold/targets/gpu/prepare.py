@@ -20,7 +20,7 @@ from warpfold.targets.gpu.dialect import Dialect
 
 def collective_key(operation: CollectiveOp, value: Value) -> str:
     """The entry of `Dialect.collectives` that would combine one of an op's values."""
-    form = "reduce"
+    form = "workgroup" if isinstance(operation, gpu.AllReduceOp) else "reduce"
     if isinstance(operation, wf.ScanOp):
         form = "exclusive" if operation.first else "inclusive"
     return f"{form}.{operation.op}.{value.type}"

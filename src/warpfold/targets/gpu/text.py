@@ -115,6 +115,9 @@ class Names:
 
     def fresh(self, hint: str | None) -> str:
         stem = stem_of(hint or "") or "t"
+        if stem.startswith(("wf_", "warpfold")):
+            # The emitter's own names start so.
+            stem = f"my_{stem}"
         number = self._counts[stem]
         self._counts[stem] += 1
         return stem if len(stem) == 1 and not number else f"{stem}_{number}"
