@@ -4,11 +4,28 @@ import itertools
 from functools import partial
 
 import numpy as np
-from exact import edge_values, quietly
+from exact import assert_same, edge_values, quietly
 
+from warpfold.devices.arguments import pack
 from warpfold.ir import build, verify
-from warpfold.ir.dialects import arith, builtin, gpu, memref
-from warpfold.ir.types import MemRefType, bf16, f16, f32, f64, i1, i8, i16, i32, i64, index, integer
+from warpfold.ir.dialects import arith, builtin, gpu, memref, vector
+from warpfold.ir.types import (
+    PRIVATE,
+    WORKGROUP,
+    MemRefType,
+    VectorType,
+    bf16,
+    f16,
+    f32,
+    f64,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+    index,
+    integer,
+)
 from warpfold.lower.emulation.routines import kernel_of
 from warpfold.sim import run
 from warpfold.sim.lanes import dtype_of
@@ -51,15 +68,11 @@ def simulate(module, threads, arguments, warp_size=32):
     """Copies of the arguments after a launch. Each is passed as its bytes, whatever its type is."""
     verify(module)
     kernel = kernel_of(module)
-    copies, passed = [np.array(x) for x in arguments], []
-    for copy, type_ in zip(copies, kernel.function_type.inputs, strict=True):
-        dtype = dtype_of(type_.element)
-        if copy.ndim or type_.shape:
-            passed.append(copy.reshape(-1).view(dtype))
-        else:
-            passed.append(
-                copy.view(f"u{copy.itemsize}").astype(f"u{dtype.itemsize}").view(dtype)[()]
-            )
+    copies = given = [np.array(x) if x.ndim else x for x in arguments]
+    types = kernel.function_type.inputs
+    if isinstance(types[-1], MemRefType) and types[-1].shape != (None,):
+        given = [*(x for x in copies if x.ndim), np.frombuffer(pack(copies), np.uint8)]
+    passed = [x.view(dtype_of(y.element)) for x, y in zip(given, types, strict=True)]
     block = kernel.known_block_size
     run.launch(module, kernel, (threads // block[0], 1, 1), block, passed, warp_size=warp_size)
     return copies
@@ -207,3 +220,93 @@ class Table:
                     f"{name}{given} is {got[wrong[0]]!r}, not {expected[wrong[0]]!r} ({wrong.size})"
                 )
         return lines
+
+
+def is_ordinary_fma(table):
+    """Where a `math.fma` made of float ops has to be exact: away from subnormals and near ties."""
+    a, b, c = table.columns
+    info = np.finfo(a.dtype)
+    with np.errstate(all="ignore"):
+        sizes = abs(a * b), abs(c)
+        is_tiny = (sizes[0] < 4 * info.tiny / info.eps) & (a != 0) & (b != 0)
+        # What one term loses cannot be added exactly to a loss of the other that is far larger.
+        is_lopsided = np.minimum(*sizes) < np.maximum(*sizes) * 2.0**-8
+    return ~is_tiny & ~(is_lopsided & np.isfinite(a) & np.isfinite(b) & np.isfinite(c))
+
+
+def assert_fma_is_close(table, got):
+    """Exact where it is ordinary, and elsewhere at most 1 ulp off."""
+    expected, is_ordinary = table.simulated()["fma"], is_ordinary_fma(table)
+    assert_same(got[is_ordinary], expected[is_ordinary])
+    assert_same(got, expected, within=1, signed_zeros=False)
+
+
+def moves(element, length=1):
+    """A kernel that passes values through buffers, scalars, loops and shuffles, and its arguments.
+
+    Each thread stores `length` neighbours at once, beside those of other threads.
+    """
+    wide = VectorType((length,), element)
+
+    def load_all(base, position):
+        if length == 1:
+            return [load(base, position)]
+        access = build.emit(vector.LoadOp(wide.shape, base, at(position * length)))
+        access.alignment = length * element.bytes
+        return build.unstack(access.res)
+
+    def store_all(values, base, position):
+        if length == 1:
+            store(*values, base, position)
+            return
+        whole = build.emit(vector.FromElementsOp(values, wide)).result
+        build.emit(vector.StoreOp(whole, base, at(position * length))).alignment = (
+            length * element.bytes
+        )
+
+    def body(kernel, thread, source, flag, target, addend, count):
+        shared = kernel.add_buffer(MemRefType((BLOCK * length,), element, space=WORKGROUP))
+        private = kernel.add_buffer(MemRefType((2,), element, space=PRIVATE))
+        store_all(load_all(source, thread), shared, thread)
+        build.emit(gpu.BarrierOp())
+        first, *rest = load_all(shared, thread ^ 5)
+        for slot, value in enumerate((first, load(source, thread))):
+            store(value, private, build.constant(slot, i32))
+        one, width = build.constant(1, i32), build.constant(32, i32)
+        first = build.emit(gpu.ShuffleOp("xor", load(private, thread & 1), one, width)).res
+        # The counter crosses 2^32.
+        start = build.cast("extsi", flag, i64) + 2**32
+        (first,) = build.for_loop(
+            start, start + count, build.like(count, 2), [first], lambda _, x: [x[0] + addend]
+        )
+        (first,) = build.if_else(thread > 9, lambda: [first], lambda: [addend])
+        # Some threads leave their elements as they were, and others read theirs first.
+        with build.only_if(build.compare("ne", thread % 3, 1)):
+            store_all([*rest, first + load_all(target, thread)[0]], target, thread)
+
+    module = core_kernel([buffer_of(element), i8, buffer_of(element), element, i64], body)
+    dtype = dtype_of(element)
+    source, target = (np.resize(x[::-1], BLOCK * length) for x in operands(element, 64)[:2])
+    source, target = (
+        np.where(quietly(np.isnan, x), np.ones((), dtype), x) for x in (source, target)
+    )
+    addend = np.array(-3, dtype)[()]
+    return module, [source, np.int8(-2), target, addend, np.int64(5)]
+
+
+def atomics(element, kind, *, uses_result=False):
+    """A kernel whose threads update three neighbours, in any order, and its arguments."""
+
+    def body(kernel, thread, values, totals, olds):
+        update = memref.AtomicRMWOp(kind, load(values, thread), totals, at(thread % 3 + 1))
+        old = build.emit(update).result
+        if uses_result:
+            store(old, olds, thread)
+
+    dtype, rng = dtype_of(element), np.random.default_rng(0)
+    if element.is_float:
+        values = rng.integers(-3, 4, BLOCK).astype(dtype)
+    else:
+        values = (_random_bits(rng, element.bits, BLOCK) | 1).astype(dtype)
+    arguments = [values, np.arange(1, 9).astype(dtype), np.zeros(BLOCK, dtype)]
+    return core_kernel([buffer_of(element)] * 3, body), arguments

@@ -105,7 +105,7 @@ class WgpuDevice(Device):
             has_i64="shader-int64" in features,
             has_f64="shader-f64" in features,
             has_fused_fma=has_fused_fma,
-            enables_subgroups=False,
+            is_standard=False,
             checks_loops="llvmpipe" in self._title,
         )
         missing = " or ".join(x for x in ("i64", "f64") if x in self.dialect.lacks)
@@ -165,17 +165,12 @@ class WgpuDevice(Device):
 
     def upload(self, data: Array) -> Any:
         memory, flat = self.allocate(data.nbytes), data.reshape(-1).view(np.uint8)
-        # Copies are of whole words.
-        whole = flat.size // 4 * 4
-        pieces = (
-            {0: flat[:whole]} | {whole: np.resize(flat[whole:], 4)}
-            if whole < flat.size
-            else {0: flat}
-        )
+        whole = flat.size // 4 * 4  # Copies are of whole words.
         with self._reporting("copy from the host"):
-            for start, piece in pieces.items():
-                if piece.size:
-                    self._device.queue.write_buffer(memory, start, piece)
+            if whole:
+                self._device.queue.write_buffer(memory, 0, flat[:whole])
+            if tail := flat[whole:].tobytes():
+                self._device.queue.write_buffer(memory, whole, tail.ljust(4, b"\0"))
         return memory
 
     def download(self, memory: Any, into: Array) -> None:

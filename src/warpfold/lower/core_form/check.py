@@ -66,10 +66,11 @@ def require_core_form(module: Operation) -> None:
         defined.add(function.attributes["sym_name"])
 
 
-def _is_flat(type_: Type, is_dynamic: bool) -> bool:
+def _is_flat(type_: Type, is_input: bool) -> bool:
     if not isinstance(type_, MemRefType) or type_.layout or type_.item not in _STORED:
         return False
-    return len(type_.shape) == 1 and (type_.shape[0] is None) == is_dynamic
+    # An input has a size only if it holds the packed scalars.
+    return len(type_.shape) == 1 and (is_input or type_.shape[0] is not None)
 
 
 def _require_allowed(operation: Operation, *, in_kernel: bool) -> None:

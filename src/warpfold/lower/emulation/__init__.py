@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import func
+from warpfold.ir.dialects import func, gpu
 from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32, i64
 from warpfold.lower.core_form.dead_code import remove_dead_code
 from warpfold.lower.core_form.simplify import simplify
@@ -17,6 +17,7 @@ from warpfold.lower.emulation.narrow_memory import use_words
 from warpfold.lower.emulation.retyping import retype
 from warpfold.lower.emulation.routines import expand, home_of, kernel_of
 from warpfold.lower.emulation.scalar_arguments import pack_scalars
+from warpfold.lower.errors import LoweringError
 from warpfold.lower.rewrite import Pattern
 
 __all__ = ["FEATURES", "emulate"]
@@ -60,6 +61,14 @@ def _with_implied(module: Operation, lacks: Collection[str]) -> set[str]:
     return found.union(*(FEATURES[name] for name in found))
 
 
+def _refuse_printing(operation: Operation, *, of: Collection[ScalarType]) -> None:
+    """Only the bits would be printed."""
+    for operand in operation.operands if isinstance(operation, gpu.PrintfOp) else ():
+        if operand.type in of:
+            message = f"this target cannot print an {operand.type}; store it, or use the simulator"
+            raise LoweringError(message, operation.location)
+
+
 def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pattern]:
     """The patterns that leave only moves of the missing types, but for i64."""
     generic = (f16, bf16, f32, f64) if "float_atomics" in lacks else soft
@@ -74,6 +83,7 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
         ("narrow_integers", integers.expand_narrow),
     ]
     patterns: list[Pattern] = [
+        partial(_refuse_printing, of=soft),
         atomics.expand_private,
         partial(atomics.generalise, on=generic),
         partial(halves.expand_halves, lacking=[x for x in soft if x != f64]),
@@ -87,7 +97,8 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
 def _tidy(module: Operation) -> None:
     """Fold what the patterns left, and drop the functions that are no longer called."""
     kernel, home = kernel_of(module), home_of(module).body.entry
-    called, kept = {kernel.sym_name}, []
+    called = {kernel.sym_name}
+    kept: list[Operation] = []
     for function in reversed(home.operations):
         assert isinstance(function, func.FunctionOp)
         if function.sym_name in called:

@@ -13,6 +13,7 @@ from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import FunctionType, MemRefType, i32, i64, index
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import accesses, atomics, pairs, words
+from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.emulation.pairs import Pair
 from warpfold.lower.emulation.retyping import update_signatures
 from warpfold.lower.emulation.routines import call_all, expand, kernel_of, making_routines
@@ -38,16 +39,7 @@ def _count_by_hand(loop: Operation) -> Sequence[Value] | None:
     """A counter of two words needs a while loop."""
     if not isinstance(loop, scf.ForOp) or loop.lower.type != i64:
         return None
-    result = scf.WhileOp([loop.lower, *loop.initial])
-    state = result.before.arguments
-    with build.at_end_of(result.before):
-        goes_on = build.compare("ult" if loop.is_unsigned else "slt", state[0], loop.upper)
-        build.emit(scf.ConditionOp(goes_on, state))
-    result.regions[1] = loop.body
-    end = loop.body.entry.operations.pop()
-    with build.at_end_of(loop.body):
-        build.emit(scf.YieldOp([loop.body.arguments[0] + loop.step, *end.operands]))
-    return build.emit(result).results[1:]
+    return as_while_loop(loop).results[1:]
 
 
 def _shift_by_constant(name: str, a: Pair, count: int) -> Pair:
@@ -179,7 +171,8 @@ class _Splitter:
         elif isinstance(operation, AccessOp):
             self.access(operation)
         else:
-            self.define(operation.result, self.compute(operation))
+            parts = self.compute(operation)
+            self.define(operation.result, parts)
 
     def access(self, operation: AccessOp) -> None:
         (subscript,) = self.flat(operation.indices)
@@ -235,7 +228,7 @@ class _Splitter:
             return [
                 build.emit(gpu.SubgroupReduceOp(x, "or")).res for x in self.pair(operation.value)
             ]
-        message = f"'{operation.name}' cannot work on 64 bits for this target; use a 32-bit type"
+        message = f"'{operation.name}' cannot take 64 bits on this target; use a 32-bit type"
         raise LoweringError(message, operation.location)
 
     def cast(self, operation: arith.CastOp) -> Sequence[Value]:

@@ -134,8 +134,8 @@ def _short_quotient(dividend: Value, divisor: Value) -> tuple[Value, Value, int]
     """The same for f32. The target's own division gives a guess, which may be 7 ulp off."""
     places = 26
     guess = _guess("arith.divf", dividend, divisor)
-    quotient = build.cast("fptosi", guess * 2.0**places, i32) - 64
-    # Both terms wrap, but their difference is from 0 to 128 divisors.
+    quotient = build.cast("fptosi", guess * 2.0**places, i32) - 128
+    # Both terms wrap, but their difference is from 0 to 256 divisors.
     rest = (dividend << places) - quotient * divisor
     missing = build.apply("arith.divui", rest, divisor)
     return quotient + missing, rest - missing * divisor, places
@@ -144,18 +144,23 @@ def _short_quotient(dividend: Value, divisor: Value) -> tuple[Value, Value, int]
 def square_root(a: Value) -> Value:
     digits, power = unpack_normalised(a)
     own = layout(a)
-    # An even power, and digits in one range whatever its parity was.
-    shift = own.fraction_bits % 2 + ((power - own.fraction_bits % 2) & 1)
+    # The digits move up to start at an even place or the one after, and leave an even power.
+    least = own.fraction_bits % 2
+    shift = least + ((power - least) & 1)
     digits |= 1 << own.fraction_bits
     root_of = _short_root if own.element == f32 else _long_root
     root, rest, places = root_of(digits << resize(shift, a.element))
-    result = pack(sticky(root, is_nonzero(rest)), ((power - shift) >> 1) - places)
+    # The root has one digit more than the precision. A sticky one follows.
+    spare = a.element.bits - own.precision - 1
+    result = pack_aligned(
+        sticky(root << spare, is_nonzero(rest)), ((power - shift) >> 1) - places - spare
+    )
     return select(is_null(a), a, select(a < 0, nan(a), select(is_special(a), a, result)))
 
 
 def _long_root(digits: Value) -> tuple[Value, Value, int]:
     """The root of a number from 2^52 to 2^54, one bit at a time."""
-    places = 28
+    places = 27
 
     def next_bit(_: Value, state: list[Value]) -> list[Value]:
         root, rest, waiting = state
@@ -170,10 +175,10 @@ def _long_root(digits: Value) -> tuple[Value, Value, int]:
 
 
 def _short_root(digits: Value) -> tuple[Value, Value, int]:
-    """The root of a number from 2^24 to 2^26. The target's own is a guess, and may be 3 ulp off."""
-    places = 13
+    """The root of a number from 2^24 to 2^26. The target's own is a guess, and may be 7 ulp off."""
+    places = 12
     guess = _guess("math.sqrt", digits)
-    root = build.cast("fptosi", guess * 2.0**places, i32) - 16
+    root = build.cast("fptosi", guess * 2.0**places, i32) - 32
     # One of Newton's steps from below reaches the root, or goes one past it.
     square = digits << 2 * places
     root += build.apply("arith.divui", square - root * root, root << 1)

@@ -17,6 +17,7 @@ from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, names_subgroups
 from warpfold.targets.gpu.text import Integer, braced, listed, term
 from warpfold.targets.gpu.wgsl_arithmetic import WgslArithmetic
+from warpfold.targets.gpu.wgsl_uniformity import prove_barriers_uniform
 
 #: How a buffer that is only read is declared.
 READ_ONLY = "var<storage, read>"
@@ -30,6 +31,14 @@ _ATOMICS = {
 _BALLOT = """\
 fn wf_ballot(first: u32) -> u32 {
     return (subgroupBallot(true)[first / 32u] >> (first % 32u)) & (0xffffffffu >> (32u - wf_lanes));
+}"""
+_UNIFORM = """\
+var<workgroup> wf_agreed: u32;
+fn wf_uniform(a: u32, thread: u32) -> u32 {
+    if (thread == 0u) {
+        wf_agreed = a;
+    }
+    return workgroupUniformLoad(&wf_agreed);
 }"""
 
 
@@ -74,6 +83,8 @@ class Wgsl(WgslArithmetic, Dialect):
     }
     shuffled_types: ClassVar[Collection[ScalarType]] = (i32, f16, f32)
     ballot = "{type}(wf_ballot(wf_first_lane))"
+    #: Only `wgsl_uniformity` leaves one, of a value that is the same in all threads.
+    collectives: ClassVar[Mapping[str, str]] = {"workgroup.or.i32": "wf_uniform({0}, wf_thread)"}
     atomics: ClassVar[Mapping[str, str]] = {
         f"{kind}.i32": f"atomic{name}({{0}}, {{1}})" for kind, name in _ATOMICS.items()
     }
@@ -85,13 +96,14 @@ class Wgsl(WgslArithmetic, Dialect):
         has_i64: bool = False,
         has_f64: bool = False,
         has_fused_fma: bool = False,
-        enables_subgroups: bool = True,
+        is_standard: bool = True,
         checks_loops: bool = False,
     ) -> None:
         """The first three are the features shader-f16, shader-int64 and shader-f64.
 
         With f16, the device decides how it is rounded. f64 is used only beside i64. Standard WGSL
-        needs `enable subgroups;`, which wgpu refuses. `checks_loops` is for Mesa's CPU driver.
+        needs `enable subgroups;`, which wgpu refuses, and proof that barriers are reached by all.
+        `checks_loops` is for Mesa's CPU driver.
         """
         present = {"f16": has_f16, "i64": has_i64, "f64": has_f64 and has_i64, "fma": has_fused_fma}
         always = (
@@ -102,13 +114,15 @@ class Wgsl(WgslArithmetic, Dialect):
             "exact_rounding",
         )
         super().__init__(lacks=[*always, *(name for name, has in present.items() if not has)])
-        self._enables_subgroups, self._checks_loops = enables_subgroups, checks_loops
+        self._is_standard, self._checks_loops = is_standard, checks_loops
 
     # The kernel.
 
     def adapt(self, module: Operation, warp_size: int) -> None:
         rewrite(module, [_narrow_subscript])
         kernel = kernel_of(module)
+        if self._is_standard:
+            prove_barriers_uniform(kernel)
         if names_subgroups(x.name for x in kernel.walk()):
             wgsl_checks.check_subgroups(kernel, warp_size)
         has_loops = any(
@@ -131,7 +145,7 @@ class Wgsl(WgslArithmetic, Dialect):
     def preamble(self, kernel: Kernel) -> list[str]:
         lines = ["enable f16;"] * ("f16" not in self.lacks)
         if kernel.uses_subgroups:
-            if self._enables_subgroups:
+            if self._is_standard:
                 # The IR says which lanes take part, where WGSL's analysis cannot tell.
                 lines += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
             lines.append(f"const wf_lanes = {kernel.warp_size}u;")
@@ -287,7 +301,7 @@ class Wgsl(WgslArithmetic, Dialect):
         ]
 
     def define(self) -> dict[str, str]:
-        return self.arithmetic_definitions() | {"wf_ballot": _BALLOT}
+        return self.arithmetic_definitions() | {"wf_ballot": _BALLOT, "wf_uniform": _UNIFORM}
 
 
 def _holds_scalars(buffer: Buffer) -> bool:
