@@ -22,7 +22,7 @@ from core_ops import (
 from exact import assert_same
 
 from warpfold.ir import build
-from warpfold.ir.dialects import gpu, memref, vector
+from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.types import PRIVATE, MemRefType, bf16, f16, f32, f64, i8, i16, i32, i64
 from warpfold.lower.core_form import require_core_form
 from warpfold.lower.emulation import FEATURES, emulate
@@ -106,8 +106,7 @@ def test_values_move_in_the_same_bytes_and_without_races(element, length):
     expected = simulate(module, BLOCK, arguments)
     assert_same(simulate(emulated(module, EVERYTHING), BLOCK, arguments), expected)
     if length * element.bytes == 16:
-        accesses = [x for x in module.walk() if isinstance(x, vector.LoadOp | vector.StoreOp)]
-        assert accesses and all(x.alignment == 16 for x in accesses)
+        assert sum(x.attributes.get("alignment") == 16 for x in module.walk()) == 5
         assert not any(isinstance(x, memref.AtomicRMWOp) for x in module.walk())
 
 
