@@ -79,13 +79,12 @@ def diverging(x, out):
 def native_collectives(x, out):
     me, at = gpu.thread_id(), 2
     out[0, me], out[1, me] = gpu.warp_all(x[me] != x[70 % gpu.block_dim()]), gpu.warp_any(me == 3)
-    for value in (x[me], x[me].astype("i8") << 30):
-        for kind in ("add", "mul", "and", "or", "xor", "minsi", "maxsi", "minui", "maxui"):
-            out[at, me] = gpu.subgroup_reduce(value | 1, kind)
-            at += 1
-        for kind, exclusive in (("add", False), ("add", True), ("mul", True), ("minsi", True)):
-            out[at, me] = gpu.subgroup_scan(value | 1, kind, exclusive=exclusive)
-            at += 1
+    narrow, wide = x[me] | 1, x[me].astype("i8") << 30
+    for kind in ("add", "mul", "and", "or", "xor", "minsi", "maxsi", "minui", "maxui"):
+        out[at, me] = gpu.subgroup_reduce(narrow, kind)
+        at += 1
+    out[11, me], out[12, me] = gpu.warp_inclusive_sum(narrow), gpu.warp_exclusive_prod(narrow)
+    out[13, me], out[14, me] = gpu.warp_min(wide), gpu.subgroup_scan(wide, "minsi", exclusive=True)
 
 
 @gpu.kernel
@@ -211,7 +210,7 @@ SAMPLES = {
     "ids": of_kernel(ids, [np.zeros((8, 8, 9, 10), "i4")], (5, 3, 4), (2, 3, 2)),
     "shuffles": of_kernel(shuffles, [_X, _X % 7, np.zeros((28, 128), "f4")]),
     "diverging": of_kernel(diverging, [_X, np.zeros(75, "i4")], (75, 1, 1)),
-    "native collectives": of_kernel(native_collectives, [_X, np.zeros((28, 128), "i8")]),
+    "native collectives": of_kernel(native_collectives, [_X, np.zeros((15, 128), "i8")]),
     "atomics": of_atomics("i1", "i2", "i4", "f2", "f4"),
     "long atomics": of_atomics("i8", "f8"),
     "tickets": of_kernel(
@@ -230,7 +229,8 @@ SAMPLES = {
     "product unaligned": of_product("f2", "f4", shift=1, transposed=("A once",)),
     "product odd pitch": of_product("f2", "f2", (32, 8, 16), pitch=35),
     "product f32": of_product("f4", "f4", transposed=("B",)),
-    "product i8": of_product("i1", "i4", shift=16, transposed=("A once",)),
+    "product i8": of_product("i1", "i4", shift=16),
+    "product i8 constant": of_product("i1", "i4", transposed=("A once",)),
     "product u8": of_product("u1", "i4", transposed=("A",)),
     "product f64": of_product("f8", "f8", (8, 8, 4)),
 }

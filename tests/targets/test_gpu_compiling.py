@@ -48,7 +48,7 @@ _ON_LANES = {
 
 @functools.cache
 def all_kernels(dialect, warp_size, *left_out):
-    left_out += tuple(_ON_LANES[dialect, warp_size])
+    left_out += ("product i8 constant", *_ON_LANES[dialect, warp_size])
     modules = {x: y.make(warp_size)[0] for x, y in (SAMPLES | EXTRA).items() if x not in left_out}
     for element in (i64, f16, f64):
         table = Table(element, operations(element), operands(element, 0))

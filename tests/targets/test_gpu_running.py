@@ -24,7 +24,7 @@ _CHOSEN = {
     "fiber-hip64": [*_COMMON, "long atomics", "product transposed", "product f32", "product i8"],
     "fiber-hip32": ["diverging", "product unaligned", "product u8"],
     "fiber-metal": [*_COMMON, "shuffles", "product unaligned", "product transposed", "product f32"],
-    "opencl32": [*_COMMON, "long atomics", "control"],
+    "opencl32": ["native collectives", "atomics", "long atomics", "wide f16", "control"],
 }
 CASES = [(name, sample) for name, samples in _CHOSEN.items() for sample in samples]
 

@@ -127,7 +127,7 @@ def test_only_what_is_used_is_defined():
         ("cuda", ["__all_sync", "__any_sync", "__reduce_add_sync"]),
         ("hip", ["ballot_w64(!"]),
         ("metal", ["simd_all", "simd_any", "simd_sum", "simd_prefix_exclusive_product"]),
-        ("opencl", ["sub_group_all", "sub_group_reduce_min", "sub_group_scan_exclusive_add"]),
+        ("opencl", ["sub_group_all", "sub_group_reduce_min", "sub_group_scan_exclusive_min"]),
     ],
 )
 def test_integers_use_native_warp_functions_and_floats_keep_their_order(dialect, natives):

@@ -25,14 +25,20 @@ class MatrixNeeds(NamedTuple):
     shared_bytes: int
 
 
+def _needs_lanes(operation: Operation) -> bool:
+    if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
+        # Core form has no scalar with a sign to fill it with.
+        return not operation.value.element.is_signless
+    # Matrices of different types may lay their elements out differently.
+    return isinstance(operation, gpu.SubgroupMmaElementwiseOp) and operation.op == "extf"
+
+
 def matrix_needs(module: Operation, threads: int, warp_size: int) -> MatrixNeeds | None:
     """None if there is no matrix, or if no unit could do the work."""
     operations = list(module.walk())
     values = [x for y in operations for x in y.results]
     matrices = {x.type for x in values if isinstance(x.type, MatrixType)}
-    # Matrices of different types may lay their elements out differently.
-    widens = any(isinstance(x, gpu.SubgroupMmaElementwiseOp) and x.op == "extf" for x in operations)
-    if not matrices or widens or threads % warp_size:
+    if not matrices or threads % warp_size or any(map(_needs_lanes, operations)):
         return None
     products = [x for x in operations if isinstance(x, gpu.SubgroupMmaComputeOp)]
     loads = [x for x in operations if isinstance(x, gpu.SubgroupMmaLoadMatrixOp)]
