@@ -28,6 +28,7 @@ from warpfold.devices.base import DeviceError
 from warpfold.ir import build
 from warpfold.ir.types import bf16, f16, f32, f64, i8, i16, i32, i64
 from warpfold.lower.elementary.floats import two_sum
+from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.text import words_of
 from warpfold.targets.gpu.wgsl import Wgsl
 
@@ -137,11 +138,25 @@ def test_values_move(name, element, length):
 
 @pytest.mark.parametrize(
     ("element", "kind"),
-    [(i16, "addi"), (i32, "mins"), (i32, "maxu"), (f32, "addf"), (f16, "maximumf"), (i64, "addi")],
+    [(i16, "addi"), (i32, "mins"), (i32, "maxu"), (f32, "addf"), (f16, "maximumf")],
     ids=str,
 )
 def test_atomics(device, element, kind):
     assert_as_simulated(device, *atomics(element, kind))
+
+
+def test_a_64_bit_sum_is_atomic_in_two_words():
+    assert_as_simulated(open_for_test("wgpu32bit"), *atomics(i64, "addi"))
+
+
+@pytest.mark.parametrize(
+    ("element", "kind"), [(f64, "addf"), (i64, "mins"), (i64, "maxu")], ids=str
+)
+def test_atomics_on_64_bits_work_or_are_refused(device, element, kind):
+    with pytest.raises(LoweringError, match="no 64-bit atomics"):
+        assert_as_simulated(open_for_test("wgpu32bit"), *atomics(element, kind))
+    if "long_atomics" not in device.dialect.lacks:
+        assert_as_simulated(device, *atomics(element, kind))
 
 
 @gpu.kernel

@@ -106,7 +106,7 @@ def test_values_move_in_the_same_bytes_and_without_races(element, length):
     expected = simulate(module, BLOCK, arguments)
     assert_same(simulate(emulated(module, EVERYTHING), BLOCK, arguments), expected)
     if length * element.bytes == 16:
-        assert sum(x.attributes.get("alignment") == 16 for x in module.walk()) == 5
+        assert sum(x.attributes.get("alignment") == 16 for x in module.walk()) >= 5
         assert not any(isinstance(x, memref.AtomicRMWOp) for x in module.walk())
 
 

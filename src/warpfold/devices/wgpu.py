@@ -30,6 +30,7 @@ except ImportError as error:
 
 _ELSEWHERE = "Choose another adapter with WGPUPY_WGPU_ADAPTER_NAME, or use device='cpu'."
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
+_LONG_FEATURES = ("shader-int64", "shader-f64", "shader-int64-atomic-all-ops")
 _INTEL = 0x8086
 #: Intel's compiler chooses 8, 16 or 32 lanes for each kernel.
 _INTEL_LANES = 8
@@ -91,7 +92,7 @@ class WgpuDevice(Device):
         adapter = _adapter()
         info, self._limits = adapter.info, adapter.limits
         self._title = info["device"]
-        optional = {"shader-f16", *(("shader-int64", "shader-f64") if has_64_bits else ())}
+        optional = {"shader-f16", *(_LONG_FEATURES if has_64_bits else ())}
         features = _subgroup_features(adapter) | (optional & adapter.features)
         with self._reporting("start"):
             self._device = adapter.request_device_sync(
@@ -104,6 +105,7 @@ class WgpuDevice(Device):
         self.dialect = Wgsl(
             has_i64="shader-int64" in features,
             has_f64="shader-f64" in features,
+            has_long_atomics="shader-int64-atomic-all-ops" in features,
             has_fused_fma=has_fused_fma,
             is_standard=False,
             checks_loops="llvmpipe" in self._title,

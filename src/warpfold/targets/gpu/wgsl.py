@@ -8,7 +8,7 @@ from typing import ClassVar
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, scf
-from warpfold.ir.types import ScalarType, VectorType, f16, f32, i32, i64, index
+from warpfold.ir.types import ScalarType, VectorType, f16, f32, i32, i64, index, integer
 from warpfold.ir.value import Value
 from warpfold.lower.emulation.routines import kernel_of
 from warpfold.lower.rewrite import rewrite
@@ -86,7 +86,9 @@ class Wgsl(WgslArithmetic, Dialect):
     #: Only `wgsl_uniformity` leaves one, of a value that is the same in all threads.
     collectives: ClassVar[Mapping[str, str]] = {"workgroup.or.i32": "wf_uniform({0}, wf_thread)"}
     atomics: ClassVar[Mapping[str, str]] = {
-        f"{kind}.i32": f"atomic{name}({{0}}, {{1}})" for kind, name in _ATOMICS.items()
+        f"{kind}.{x}": f"atomic{name}({{0}}, {{1}})"
+        for kind, name in _ATOMICS.items()
+        for x in (i32, i64)
     }
 
     def __init__(
@@ -95,20 +97,21 @@ class Wgsl(WgslArithmetic, Dialect):
         has_f16: bool = False,
         has_i64: bool = False,
         has_f64: bool = False,
+        has_long_atomics: bool = False,
         has_fused_fma: bool = False,
         is_standard: bool = True,
         checks_loops: bool = False,
     ) -> None:
-        """The first three are the features shader-f16, shader-int64 and shader-f64.
+        """The first four are shader-f16, shader-int64, shader-f64 and shader-int64-atomic-all-ops.
 
         With f16, the device decides how it is rounded. f64 is used only beside i64. Standard WGSL
         needs `enable subgroups;`, which wgpu refuses, and proof that barriers are reached by all.
         `checks_loops` is for Mesa's CPU driver.
         """
         present = {"f16": has_f16, "i64": has_i64, "f64": has_f64 and has_i64, "fma": has_fused_fma}
+        present["long_atomics"] = has_long_atomics
         always = (
             "narrow_integers",
-            "long_atomics",
             "exact_division",
             "exact_ordering",
             "exact_rounding",
@@ -225,7 +228,7 @@ class Wgsl(WgslArithmetic, Dialect):
     def _array_type(self, buffer: Buffer) -> str:
         item, width = self.scalar_type(buffer.element), _width(buffer)
         if buffer.is_atomic:
-            item = "atomic<u32>"
+            item = f"atomic<u{buffer.element.bits}>"
         elif width > 1:
             item = f"vec{width}<{item}>"
         if buffer.size is None:
@@ -235,7 +238,9 @@ class Wgsl(WgslArithmetic, Dialect):
     def load(self, place: Place) -> str:
         buffer, position = place
         if buffer.is_atomic:
-            return self.cast("bitcast", f"atomicLoad(&{place})", i32, buffer.element)
+            return self.cast(
+                "bitcast", f"atomicLoad(&{place})", integer(buffer.element.bits), buffer.element
+            )
         width = _width(buffer)
         if width == 1:
             return str(place)
@@ -247,10 +252,10 @@ class Wgsl(WgslArithmetic, Dialect):
         return f"{buffer.name}[{_divided(position, width)}][{lane}]"
 
     def store(self, place: Place, value: str) -> list[str]:
+        element = place.buffer.element
         if place.buffer.is_atomic:
-            return [
-                f"atomicStore(&{place}, {self.cast('bitcast', value, place.buffer.element, i32)});"
-            ]
+            bits = self.cast("bitcast", value, element, integer(element.bits))
+            return [f"atomicStore(&{place}, {bits});"]
         return super().store(place, value)
 
     def vector_type(self, type_: VectorType) -> str:
@@ -289,15 +294,16 @@ class Wgsl(WgslArithmetic, Dialect):
         return self.construct(self.vector_type(type_), elements)
 
     def can_exchange(self, element: ScalarType) -> bool:
-        return element.bits == 32
+        return element.bits >= 32
 
     def compare_exchange(self, place: Place, old: str, new: str, seen: str) -> list[str]:
         element = place.buffer.element
-        expected, desired = (self.cast("bitcast", x, element, i32) for x in (old, new))
+        bits = integer(element.bits)
+        expected, desired = (self.cast("bitcast", x, element, bits) for x in (old, new))
         return [
             f"let {seen} = atomicCompareExchangeWeak(&{place}, {expected}, {desired});",
             f"if ({seen}.exchanged) {{ break; }}",
-            f"{old} = {self.cast('bitcast', f'{seen}.old_value', i32, element)};",
+            f"{old} = {self.cast('bitcast', f'{seen}.old_value', bits, element)};",
         ]
 
     def define(self) -> dict[str, str]:
