@@ -37,7 +37,9 @@ def test_on_a_fake_driver(extra):
     files = TESTS / "fake_cuda/checks.py", TESTS / "devices/test_cuda_arrays.py"
     options = "-p", "fake_cuda", "-p", "no:cacheprovider", "-q", "--tb=short"
     paths = os.pathsep.join([str(TESTS), *sys.path])
-    done = python("-m", "pytest", *options, *files, PYTHONPATH=paths, WARPFOLD_REQUIRE_CUDA="1")
+    # Inherited options could select other tests, this one among them.
+    variables = {"PYTHONPATH": paths, "PYTEST_ADDOPTS": "", "WARPFOLD_REQUIRE_CUDA": "1"}
+    done = python("-m", "pytest", *options, *files, **variables)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout
 
