@@ -191,7 +191,7 @@ def test_source():
     x = np.ones(1000, "f4")
     assert "vector.multi_reduction" in total.source(x)
     assert "fadd" in total.source(x, target="llvm")
-    with pytest.raises(ValueError, match="cuda, .* mlir, .* llvm"):
+    with pytest.raises(ValueError, match=r"cuda, .* mlir, .* llvm"):
         total.source(x, target="cobol")
 
 

@@ -13,7 +13,6 @@ from stand_in.device import StandIn
 import warpfold as wf
 from warpfold import gpu, ir
 from warpfold.devices import kernels
-from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.hip import Hip
 
@@ -22,7 +21,7 @@ def text_of(sample, dialect, warp_size=32):
     return emit(SAMPLES[sample].make(warp_size)[0], dialect, warp_size=warp_size).text
 
 
-class Fibers(Dialect):
+class Fibers(gpu.Dialect):
     """Plain C++ on the stand-in's own scheduler, with no native function but one shuffle."""
 
     name = "C++ on fibers"
@@ -37,7 +36,7 @@ class Fibers(Dialect):
         "si64": "long",
     }
     operations: ClassVar = {
-        **Dialect.operations,
+        **gpu.Dialect.operations,
         "absf": "__builtin_fabsf({0})",
         "fma": "__builtin_fmaf({0}, {1}, {2})",
         "ctpop": "({type})__builtin_popcountl({0})",

@@ -36,9 +36,11 @@ from warpfold.gpu.memory import atomic, atomic_cas, private, shared
 from warpfold.gpu.modules import lower, run
 from warpfold.lower.errors import LoweringError
 from warpfold.sim.faults import SimulationError
+from warpfold.targets.gpu.dialect import Dialect
 
 __all__ = [
     "CompileError",
+    "Dialect",
     "LoweringError",
     "SimulationError",
     "all_reduce",

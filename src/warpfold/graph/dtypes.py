@@ -18,7 +18,7 @@ FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
 @functools.lru_cache(maxsize=128)
 def supported(dtype: DType) -> DType:
     """The native-order form of a dtype, or a TypeError if kernels cannot handle it."""
-    if dtype.kind in "biu" or (is_float(dtype) and dtype.itemsize <= 8):
+    if dtype.kind in "biu" or (is_float(dtype) and 2 <= dtype.itemsize <= 8):
         return np.dtype(dtype.type)
     raise TypeError(
         f"dtype {dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "

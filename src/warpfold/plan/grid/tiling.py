@@ -31,7 +31,7 @@ _SLICE_INSTRUCTIONS = 1024
 # The states of an M slice stay in registers, beside their accumulators.
 _STATE_BYTES = 160
 # A block this long makes its merge cheap. One that is swept twice must stay in the first cache.
-_BLOCK_ELEMENTS, _TURNS_IN_CACHE = 512, 2
+_BLOCK_ELEMENTS, _CACHED_BLOCK_ELEMENTS = 512, 16
 # A thread takes at least this many slices before it pays to combine it with others.
 _LEAST_TURNS = 2
 # So that the states of a split stay a small part of the data.
@@ -135,8 +135,7 @@ class Tiler:
         if not tuning.load_width:
             width = min(width, _power_below(self._most_m_slice))
         m_slice = tuning.m_slice or max([width, *tuning.store_widths])
-        # Each kept position has its own merge to pay for, so the slice is twice the usual size.
-        rows = max(min(2 * self._elements, self._traits.max_slice) // m_slice, 1)
+        rows = max(self._elements // m_slice, 1)
         is_short = len(nest.reduced) == 1 and 0 < nest.k <= min(rows, SHORT)
         return m_slice, tuning.k_slice or (nest.k if is_short else min(rows, SHORT)), 1
 
@@ -194,7 +193,8 @@ class Tiler:
         if takes_states(nest.stages):
             return 1
         is_swept_again = self._work.sweep_count > len(nest.stages) and self._traits.has_float64
-        turns = _TURNS_IN_CACHE if is_swept_again else max(_BLOCK_ELEMENTS // tile.k_slice, 1)
+        elements = _CACHED_BLOCK_ELEMENTS if is_swept_again else _BLOCK_ELEMENTS
+        turns = max(elements // tile.k_slice, _LEAST_TURNS)
         return turns if nest.index_operand is None else min(turns, MAX_BLOCK // tile.step)
 
     def k_groups(self, tile: Tile) -> int:
