@@ -1,6 +1,7 @@
 """The wgpu driver, and the WGSL that it runs. Reductions are the conformance suite's business."""
 
 import copy
+import functools
 import importlib
 import sys
 from types import SimpleNamespace
@@ -55,6 +56,21 @@ def run_table(device, table):
     return table.results(arguments[1])
 
 
+@functools.cache
+def flushes_subnormals(device):
+    table = Table(f32, {"twice": lambda x: x + x}, [np.full(BLOCK, 1e-40, "f4")])
+    return not run_table(device, table)["twice"].any()
+
+
+def operands_for(device, element):
+    """WGSL lets a device take subnormals for zero. One that does gets nothing near them."""
+    columns = operands(element, 2000)
+    if element.is_float and flushes_subnormals(device):
+        for x in columns:
+            x[quietly(lambda x: (x != 0) & (abs(x.astype("f8")) < 2.0**-40), x)] = 1
+    return columns
+
+
 def assert_as_simulated(device, module, arguments):
     expected = simulate(module, BLOCK, arguments)
     kernels.launch(device, module, (1, 1, 1), arguments)
@@ -67,10 +83,8 @@ def assert_as_simulated(device, module, arguments):
     ids=str,
 )
 def test_every_op(name, element):
-    device, table = (
-        open_for_test(name),
-        Table(element, operations(element), operands(element, 2000)),
-    )
+    device = open_for_test(name)
+    table = Table(element, operations(element), operands_for(device, element))
     results = run_table(device, table)
     if element in (f32, f64) and element.name not in device.dialect.lacks:
         assert_fma_is_close(table, results["fma"])
@@ -80,7 +94,7 @@ def test_every_op(name, element):
 
 def test_every_op_with_native_f16(device):
     native = varied(device, Wgsl(has_f16=True, is_standard=False))
-    table = Table(f16, operations(f16), operands(f16, 2000))
+    table = Table(f16, operations(f16), operands_for(device, f16))
     assert table.differences(run_table(native, table)) == []
     assert_as_simulated(native, *moves(f16, 8))
 
@@ -105,26 +119,40 @@ def test_the_compiler_does_no_algebra(device, element):
         "picked": lambda a, b, c: build.select(a < b, a, b),
         "infinity": lambda a, b, c: a * np.inf,
         "NaN": lambda a, b, c: build.select(a < b, a, np.nan),
-        "subnormal": lambda a, b, c: a * float(np.finfo(f"f{element.bytes}").smallest_subnormal),
     }
+    if not flushes_subnormals(device):
+        least = float(np.finfo(f"f{element.bytes}").smallest_subnormal)
+        functions["subnormal"] = lambda a, b, c: a * least
     if element == f64:
         functions["narrowed"] = lambda a, b, c: build.cast(
             "extf", build.cast("truncf", a, f32), f64
         )
-    table = Table(element, functions, operands(element, 2000))
+    table = Table(element, functions, operands_for(device, element))
     assert table.differences(run_table(device, table)) == []
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin"])
 def test_elementary_functions_keep_their_accuracy(device, name):
-    x = np.concatenate([operands(f32, 2000)[0], np.linspace(-100, 100, 6400, dtype="f4")])
+    x = np.concatenate([operands_for(device, f32)[0], np.linspace(-100, 100, 6400, dtype="f4")])
     table = Table(f32, {name: lambda x: build.apply(f"math.{name}", x)}, [x])
     expected = quietly(lambda: getattr(np, name)(x.astype("f8")).astype("f4"))
-    assert_same(run_table(device, table)[name], expected, within=2)
+    is_kept = ~(abs(expected) < np.finfo("f4").tiny) | (not flushes_subnormals(device))
+    assert_same(run_table(device, table)[name][is_kept], expected[is_kept], within=2)
+
+
+def test_subnormals_have_logarithms_and_do_not_stall_a_remainder(device):
+    x = np.geomspace(1e-44, 1e-38, BLOCK).astype("f4")
+    functions = {
+        "log": lambda x: build.apply("math.log", x),
+        "fmod": lambda x: build.like(x, 3) % x,
+    }
+    results = run_table(device, Table(f32, functions, [x]))
+    assert_same(results["log"], np.log(x.astype("f8")).astype("f4"), within=2)
+    assert_same(results["fmod"], x * np.nan if flushes_subnormals(device) else np.fmod(3, x))
 
 
 def test_a_remainder_is_exact_up_to_the_largest_float(device):
-    table = Table(f32, {"fmod": lambda a, b, c: a % b}, operands(f32, 2000))
+    table = Table(f32, {"fmod": lambda a, b, c: a % b}, operands_for(device, f32))
     assert table.differences(run_table(device, table)) == []
 
 

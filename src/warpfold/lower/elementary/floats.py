@@ -114,7 +114,9 @@ def leading_power_of_two(x: Value) -> Value:
 def normalised_bits(size: Value) -> Value:
     """The bits of a positive float, as if exponent fields went on below 1 in two's complement."""
     layout = layout_of(size)
-    lifted = to_bits(size * 2.0**layout.precision) - (layout.precision << layout.fraction_bits)
+    # Arithmetic never meets the subnormal itself, which a GPU may take for zero.
+    fraction = from_bits(to_bits(size) | layout.bits(1)) - 1
+    lifted = to_bits(fraction) - (layout.bias - 1 << layout.fraction_bits)
     return build.select(size < layout.smallest_normal, lifted, to_bits(size))
 
 

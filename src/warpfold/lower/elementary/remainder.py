@@ -36,7 +36,8 @@ def fmod(x: Value, y: Value) -> Value:
         reduced = select(reduced < 0, reduced + multiple, reduced)
         return [select(rest >= divisor, reduced, rest)]
 
-    start = select((size < math.inf) & (divisor > 0), size, math.nan)
+    # The sum is 0 on a GPU that flushes a subnormal divisor, where the loop would never end.
+    start = select((size < math.inf) & (divisor + divisor > 0), size, math.nan)
     (rest,) = build.while_loop(
         [start], lambda state: build.any_lane(state[0] >= divisor), subtract_digit
     )
