@@ -38,6 +38,8 @@ def driver_environment() -> dict[str, str]:
     intel = pathlib.Path(sys.prefix, "lib", "libintelocl.so")
     lavapipe = sorted(pathlib.Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
     found = {"OCL_ICD_VENDORS": str(intel)} if intel.exists() else {}
+    # Lavapipe compiles in half the time without LLVM's passes. Its own optimiser still runs.
+    found["GALLIVM_PERF"] = "nopt"
     return found | ({"VK_ICD_FILENAMES": str(lavapipe[0])} if lavapipe else {})
 
 

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/kernels.md",
         "docs/ir.md",
         "docs/tuning.md",
+        "docs/gpus.md",
     ],
 )
 def test_examples_run(page, tmp_path):

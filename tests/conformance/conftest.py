@@ -13,8 +13,11 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def device(name):
+def device(name, monkeypatch):
     """None for the CPU."""
+    if name == "opencl64":
+        # At this width Intel's optimiser takes up to a minute for a kernel. It does run at 32.
+        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
     chosen = None if name == "cpu" else open_for_test(name)
     with wf.options(device=chosen or "cpu"):
         yield chosen

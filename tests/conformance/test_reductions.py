@@ -12,11 +12,16 @@ from warpfold.plan.grid import launch
 # A shape, the axes, a tuning, and what the plan must then say.
 STRATEGIES = {
     "short rows": ((300, 4), 1, {}, "a thread for each row"),
-    "medium rows": ((37, 100), 1, {}, "part of a subgroup for each row"),
+    "medium rows": ((37, 100), 1, {"k_cluster": 4}, "part of a subgroup for each row"),
     "long rows": ((3, 1501), 1, {"m_cluster": 2, "k_cluster": 128}, "part of a workgroup"),
     "one row": ((5003,), 0, {"k_cluster": 128, "m_cluster": 1, "k_groups": 2}, "merged in order"),
-    "columns": ((301, 20), 0, {"k_groups": 3, "k_cluster": 16}, "neighbouring columns"),
-    "interleaved": ((1001, 3), 0, {"k_groups": 1}, "takes 3 by"),
+    "columns": (
+        (301, 20),
+        0,
+        {"k_groups": 3, "k_cluster": 16, "m_slice": 2},
+        "neighbouring columns",
+    ),
+    "interleaved": ((101, 3), 0, {"m_slice": 3, "k_cluster": 2}, "takes 3 by"),
     "two axes": ((3, 9, 5, 8), (1, 3), {"m_slice": 2}, "takes 2 by"),
 }
 

@@ -580,7 +580,7 @@ def test_inlining_that_doubles_at_each_level_is_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("parameters", "body", "message"),
     [
-        ("%m: memref<4xf32>", "", "has an argument"),
+        ("%m: memref<?x4xf32>", "", "has an argument"),
         ("%x: f32", "%y = math.exp %x : f32", "is not in core form"),
         ("", "%t = gpu.lane_id\n%u = arith.addi %t, %t : index", "cannot use a index"),
         ("%x: i8", "%y = arith.trunci %x : i8 to i4", "cannot make a i4"),

@@ -30,7 +30,10 @@ def test_idle_threads_do_not_keep_an_input_alive():
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_a_long_call_and_leaves_the_library_usable(threads):
+def test_ctrl_c_stops_a_long_call_and_leaves_the_library_usable(threads, request):
+    # A process that was started in the background inherits a SIGINT that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     # The timer's thread can only run if the kernel has released the GIL.
     endless = np.broadcast_to(np.ones(1 << 12, np.float32), (1 << 28, 1 << 12))
     with wf.options(threads=threads):

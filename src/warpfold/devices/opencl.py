@@ -102,7 +102,7 @@ class OpenClDevice(Device):
         self._can_force_width = "cl_intel_required_subgroup_size" in extensions
         lacks = [f"f{n}" for n in (16, 64) if f"cl_khr_fp{n}" not in extensions]
         if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            lacks.append("exact_division")
+            lacks.append("exact_narrow_division")
         self._dialect = OpenCL(lacks=lacks)
         # A kernel object holds its arguments between their setting and the launch.
         self._lock = threading.Lock()

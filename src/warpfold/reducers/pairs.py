@@ -1,6 +1,6 @@
 """A block's float64 sums as pairs of float32, for devices that only emulate float64.
 
-A pair's sum carries about 47 bits. It has float32's range, so each block also says whether it
+A pair carries about 47 bits. It has float32's range, so each block also says whether it
 stayed well inside that. One that did not is folded again in emulated float64.
 """
 
@@ -90,7 +90,10 @@ def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
     high, low, sizes = _traced(leaves("left", identity))
     size, first, *rest = _traced(leaves("right", terms))
     high, error = _two_sum(high, first)
-    step = (high, low + sum(rest, error), sizes | size)
+    low = low + sum(rest, error)
+    # Carried up at once, since a low half that grew with the block would lose bits of its own.
+    carried = high + low
+    step = (carried, low - (carried - high), sizes | size)
     return Fold(identity, terms, tuple(x.node for x in step), (), None, commutative=True)
 
 

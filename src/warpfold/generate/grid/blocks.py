@@ -98,13 +98,29 @@ class Block:
         values = build.if_else(
             is_sound,
             lambda: flattened([row[1:] for row in finished]),
-            lambda: flattened(self._sweep(folds, ())),
+            lambda: self._sweep_singly(folds),
         )
         return regrouped(values, [len(paired.fields)] * len(finished))
 
-    def _sweep(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
+    def _sweep_singly(self, folds: Sequence[Fold]) -> list[Value]:
+        """One element at a time, which is slow and makes little code."""
+        start, tile = self._start, self._tile
+        assert start is not None
+
+        def turn(number: Value, carried: Sequence[Value]) -> list[Value]:
+            runs, within = split(number, tile.run)
+            k = start + runs * tile.gap + within
+            return self._take(folds, (), Slice(self._frame, k), k, carried)
+
+        return build.for_loop(0, self._size(), 1, flattened(self._identities(folds)), turn)
+
+    def _identities(self, folds: Sequence[Fold]) -> States:
         identity = [field for fold in folds for field in fold.identity]
-        values = flattened([scope.values(identity) for scope in self._scopes])
+        return [scope.values(identity) for scope in self._scopes]
+
+    def _sweep(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
+        identities = self._identities(folds)
+        values = flattened(identities)
         take = partial(self._take, folds, stores)
 
         def turn(size: int, k: Value, carried: Sequence[Value]) -> list[Value]:
@@ -114,7 +130,7 @@ class Block:
             values = build.for_loop(start, start + turns * step, step, values, partial(turn, size))
         if self._start is not None and not self._loops:
             values = take(self._first, self._start, values)
-        return regrouped(values, [len(identity)] * len(self._scopes))
+        return regrouped(values, [len(state) for state in identities])
 
     def _take(
         self,

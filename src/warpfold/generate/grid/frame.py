@@ -50,7 +50,7 @@ class Row(NamedTuple):
 
     #: Of each operand, at the start of K.
     offsets: Sequence[Value | None]
-    #: False where the position lies past the end. It then repeats the last, and stores nothing.
+    #: False where the position lies past the end. It then repeats another, and stores nothing.
     exists: Value | None
 
 
@@ -105,7 +105,8 @@ class Frame:
         for at in range(m_slice):
             position, is_inside = advanced(first, at, 1), None
             if at and not kernel.has_whole_slices:
-                position, is_inside = smaller(position, length - 1), position < length
+                is_inside = position < length
+                position = build.select(is_inside, position, first)
             offsets = [
                 None if origin is None else self.moved(number, origin, [chunk, *outer, position], 0)
                 for number, origin in enumerate(self._origins)

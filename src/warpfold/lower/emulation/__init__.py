@@ -42,6 +42,8 @@ FEATURES: dict[str, tuple[str, ...]] = {
     "fma": (),
     # `arith.divf` and `math.sqrt` that are correctly rounded.
     "exact_division": (),
+    # The same, for all floats but f64.
+    "exact_narrow_division": (),
     # floor, ceil, trunc and roundeven that keep the sign of zero. Mesa 22's f64 ones are wrong.
     "exact_rounding": (),
     # `memref.atomic_rmw` on floats, which becomes `memref.generic_atomic_rmw`.
@@ -78,6 +80,7 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
         ("i64", integers.expand_i64_division),
         ("fma", expand_fma),
         ("exact_division", floats.expand_inexact),
+        ("exact_narrow_division", floats.expand_narrow_inexact),
         ("exact_ordering", floats.expand_ordering),
         ("exact_rounding", floats.expand_rounding),
         ("narrow_integers", integers.expand_narrow),

@@ -141,3 +141,7 @@ def expand_inexact(operation: Operation) -> Value | None:
     if soft_floats.GUESS in operation.attributes:
         return None
     return _in_software(operation)
+
+
+def expand_narrow_inexact(operation: Operation) -> Value | None:
+    return None if any(x.type == f64 for x in operation.results) else expand_inexact(operation)

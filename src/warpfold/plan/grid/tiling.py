@@ -30,6 +30,8 @@ _SLICE_BYTES = 4 * ACCESS_BYTES
 _SLICE_INSTRUCTIONS = 1024
 # The states of an M slice stay in registers, beside their accumulators.
 _STATE_BYTES = 160
+# An M slice leaves room in the slice for this many steps along K.
+_LEAST_ROWS = 4
 # A block this long makes its merge cheap. One that is swept twice must stay in the first cache.
 _BLOCK_ELEMENTS, _CACHED_BLOCK_ELEMENTS = 512, 16
 # A thread takes at least this many slices before it pays to combine it with others.
@@ -65,7 +67,12 @@ class Tiler:
         self._elements = _power_below(
             min(_SLICE_BYTES // nest.itemsize, traits.max_slice, affordable)
         )
-        self._most_m_slice = max(_STATE_BYTES // max(self._work.state_bytes, 1), 1)
+        self._most_m_slice = max(
+            min(_STATE_BYTES // max(self._work.state_bytes, 1), traits.max_slice // _LEAST_ROWS), 1
+        )
+        if nest.stages and not traits.has_float64:
+            # Each position of a slice has its own copy of the merges, and emulated ones are long.
+            self._most_m_slice = 1
 
     def tile(self) -> Tile:
         nest, axis = self._nest, self._tuning.load_axis or self._load_axis()

@@ -92,7 +92,9 @@ class OpenCL(Dialect):
         return "\n".join([*lines, f"__kernel void {kernel.name}"])
 
     def bitcast(self, value: str, source: ScalarType, target: ScalarType) -> str:
-        return f"as_{self.scalar_type(target)}({value})"
+        # C widens a narrow expression to int, and `as_` needs the exact size.
+        exact = self.convert(value, source) if source.bits < 32 else value
+        return f"as_{self.scalar_type(target)}({exact})"
 
     def construct(self, type_: str, fields: Sequence[str]) -> str:
         return f"({type_}){{{', '.join(fields)}}}"
