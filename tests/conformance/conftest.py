@@ -13,11 +13,8 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def device(name, monkeypatch):
+def device(name):
     """None for the CPU."""
-    if name == "opencl64":
-        # At this width Intel's optimiser takes up to a minute for a kernel. It does run at 32.
-        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
     chosen = None if name == "cpu" else open_for_test(name)
     with wf.options(device=chosen or "cpu"):
         yield chosen
