@@ -16,6 +16,22 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
+def every_cpu_kernel_is_verified():
+    """A first call has no time for it, so only the tests do it."""
+    from warpfold.ir.verifier import verify
+    from warpfold.targets import cpu
+
+    def verified(kernels, processor, to_llvm=cpu.to_llvm):
+        for kernel in kernels:
+            verify(kernel)
+        return to_llvm(kernels, processor)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cpu, "to_llvm", verified)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WARPFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))

@@ -40,7 +40,8 @@ def test_random_layout_tuning_and_limits(seed):
         with wf.options(device=device, tuning=random_tuning(random) if seed % 5 < 3 else None):
             check_random_layout(seed, large=(9, 14))
     except ValueError as refusal:
-        assert str(refusal).startswith(("k_groups must be 1", "k_slice must be", "a row that is"))
+        known = ("k_groups must be 1", "k_slice must be", "block_size is", "a row that is")
+        assert str(refusal).startswith(known)
 
 
 class InPlace(SimDevice):

@@ -40,12 +40,12 @@ def source(kernels: Sequence[Kernel], target: str) -> str:
     from warpfold.generate.cpu import generate
     from warpfold.ir.dialects.builtin import ModuleOp
     from warpfold.ir.printer import to_text
+    from warpfold.ir.verifier import verify
     from warpfold.targets.cpu import to_llvm
 
     distinct = dict.fromkeys(kernels)
     functions = [generate(kernel, f"{_KERNEL_NAME}_{n}") for n, kernel in enumerate(distinct)]
-    if target == "llvm":
-        return to_llvm(functions, host())
     module = ModuleOp()
     module.body.entry.operations += functions
-    return to_text(module)
+    verify(module)
+    return to_llvm(functions, host()) if target == "llvm" else to_text(module)

@@ -16,6 +16,17 @@ from warpfold.plan.kernel import Kernel, expressions
 from warpfold.targets.host import Processor
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+#: Nothing in these shapes a CPU kernel, and reading them would slow every start.
+_UNRELATED_FOLDERS = {
+    "__pycache__",
+    "cli",
+    "core_form",
+    "devices",
+    "emulation",
+    "gpu",
+    "grid",
+    "sim",
+}
 
 
 def directory() -> str:
@@ -31,7 +42,10 @@ def _compiler_version() -> bytes:
     """Changes with the source, so that an edited checkout never loads an older one's code."""
     package = os.path.dirname(os.path.dirname(__file__))
     digest = hashlib.sha256(f"{llvmlite.__version__} {object.__basicsize__}".encode())
-    paths = [os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names]
+    paths: list[str] = []
+    for folder, inner, names in os.walk(package):
+        inner[:] = set(inner) - _UNRELATED_FOLDERS
+        paths += (os.path.join(folder, name) for name in names)
     for path in sorted(path for path in paths if path.endswith(".py")):
         with open(path, "rb") as file:
             digest.update(file.read())

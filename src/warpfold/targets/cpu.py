@@ -9,7 +9,6 @@ import llvmlite.binding as llvm
 
 from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import MemRefType
-from warpfold.ir.verifier import verify
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.extrema import expand_extrema
 from warpfold.lower.halves import expand_half_casts
@@ -31,7 +30,6 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     declarations: set[str] = set()
     functions = []
     for kernel in kernels:
-        verify(kernel)
         rewrite(kernel, patterns)
         functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel)]
     width = 8 * processor.vector_bytes
