@@ -9,8 +9,8 @@ import sys
 
 from warpfold.cli.streams import writing_output
 from warpfold.cli.text import printable
+from warpfold.runtime.options import DEVICES, core_count
 
-_NAMES = ("cpu", "sim", "cuda", "opencl", "wgpu")
 # A driver's first start may have to wake the GPU and build its caches.
 _PATIENCE_SECONDS = 60
 _USABLE, _UNUSABLE = "usable", "unusable"
@@ -20,7 +20,6 @@ def _examine(name: str) -> tuple[str, str]:
     """The verdict, with a description or a remedy."""
     from warpfold.devices.base import DeviceError
     from warpfold.devices.registry import open_device
-    from warpfold.runtime.options import core_count
     from warpfold.targets.host import host
 
     if name == "cpu":
@@ -60,8 +59,8 @@ def devices() -> None:
     """List the devices that work here, and what the others need."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(len(_NAMES)) as pool, writing_output():
-        for name, (verdict, detail) in zip(_NAMES, pool.map(_examine_apart, _NAMES), strict=True):
+    with ThreadPoolExecutor(len(DEVICES)) as pool, writing_output():
+        for name, (verdict, detail) in zip(DEVICES, pool.map(_examine_apart, DEVICES), strict=True):
             print(f"{name:8}{verdict:10}{printable(' '.join(detail.split()))}", flush=True)
 
 
