@@ -134,3 +134,12 @@ def test_a_result_does_not_change_between_runs():
     with wf.options(device="sim"):
         assert "merged in order" in wf.fuse(np.var).explain(x)
         assert wf.var(x).tobytes() == wf.var(x.copy()).tobytes()
+
+
+def test_atomic_combining_stores_a_full_size_result_plainly():
+    x, both = np.ones((2, 100), np.float32), wf.fuse(lambda x: (x * 2, x.sum(1)))
+    with wf.options(device="sim", tuning=wf.Tuning(k_cluster=4, k_groups=2, combine="atomic")):
+        assert "added atomically" in both.explain(x)
+        doubled, total = both(x)
+    np.testing.assert_array_equal(doubled, x * 2)
+    assert total.tolist() == [100, 100]

@@ -103,7 +103,7 @@ class Slice:
             values = [casts.to_stored(value_of(element)) for element in access.elements]
             offset, row = self._start(number, access), self._frame.rows[access.anchor[0]]
             with _guarded(both(condition, row.exists)):
-                if self._kernel.is_atomic:
+                if self._kernel.is_atomic and number in dict(self._kernel.stores):
                     build.emit(memref.AtomicRMWOp("addf", values[0], base, offset))
                 elif len(values) == 1:
                     build.emit(memref.StoreOp(values[0], base, offset))

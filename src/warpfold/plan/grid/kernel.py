@@ -71,7 +71,7 @@ class GridKernel(NamedTuple):
     index_operand: int | None
     stages: tuple[Stage, ...]
     stores: tuple[Store, ...]
-    #: Whether the stores add to what is there.
+    #: Whether `stores` add to what is there. A stage's full-size stores never do.
     is_atomic: bool
     warp_size: int
     index_bits: int
