@@ -62,6 +62,10 @@ def test_acc_dtype_is_what_pre_sees():
     assert_same(widened, np.int32(20000))
 
 
+def test_a_position_does_not_depend_on_the_dtype_that_holds_it():
+    assert wf.multi_reduce(np.array([2**60, 2**60 + 1]), [Output("argmax", dtype="f4")]) == (1,)
+
+
 def test_a_reducer_and_padding_that_pre_would_move():
     last = wf.Reducer(identity=0.0, combine=lambda p, q: np.where(q == 0, p, q))
     x = np.zeros(37)

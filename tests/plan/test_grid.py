@@ -114,6 +114,12 @@ def test_a_tuning_that_does_not_suit_the_work(fields, function, message):
         wf.fuse(function)(np.ones((6, 64), np.float32))
 
 
+def test_numpy_integers_are_taken_as_ints():
+    tuning = wf.Tuning(k_cluster=np.int64(8), k_slice=np.int32(2), store_width=[np.int64(1)])
+    with wf.options(device="sim", tuning=tuning):
+        assert wf.sum(np.ones((2, 50), np.float32), 1).tolist() == [50, 50]
+
+
 def test_every_field_reaches_the_kernel():
     tuning = wf.Tuning(
         block_size=32, m_cluster=4, k_cluster=8, m_slice=4, k_slice=3, load_axis="m",

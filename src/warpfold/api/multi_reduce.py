@@ -88,7 +88,9 @@ def multi_reduce(
 
     def compute(source: Traced, output: Output, old: Traced | None) -> Traced:
         dtype = _result_dtype(output, old)
-        work = _working_dtype(source.dtype, dtype) if acc_dtype is None else acc_dtype
+        # A position is not a value, so its dtype says nothing of how to hold the input.
+        wanted = None if output.statistic in ("argmin", "argmax") else dtype
+        work = _working_dtype(source.dtype, wanted) if acc_dtype is None else acc_dtype
         terms = source.astype(work)
         terms = traced(source.trace, output.pre(terms)) if output.pre else terms
         skipna = not propagate_nan and output.statistic in _EXTREMES

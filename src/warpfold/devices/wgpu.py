@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.devices.arguments import bind, pack
+from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
@@ -257,13 +258,7 @@ class WgpuDevice(Device):
         writes_all = len(uses) > len({memory for memory, _ in uses})
         if writes_all not in kernel.pipelines:
             kernel.pipelines[writes_all] = self._build(source, writes_all=writes_all)
-        status = np.zeros(1, np.int32)
-        if source.assertions:
-            buffers.append(self.upload(status))
-        with self._reporting(f"launch {source.entry}"):
+        with checked_status(self, source) as status, self._reporting(f"launch {source.entry}"):
             uniforms = [self._uniform(pack(values))] if has_scalars else []
-            self._dispatch(kernel.pipelines[writes_all], [*buffers, *uniforms, self._zeros], grid)
-        if source.assertions:
-            self.download(buffers[-1], status)
-            if status[0]:
-                raise DeviceError(source.assertions[status[0] - 1])
+            bound = [*buffers, *status, *uniforms, self._zeros]
+            self._dispatch(kernel.pipelines[writes_all], bound, grid)

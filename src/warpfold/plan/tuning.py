@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 _MAX_BLOCK = 1024
 #: A thread's share of a step is unrolled.
 MAX_SLICE = 128
+_COUNTS = ("m_slice", "k_slice", "k_groups")
+_POWERS = ("block_size", "m_cluster", "k_cluster", "load_width")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,14 +47,13 @@ class Tuning:
     combine: Literal["ordered", "atomic"] = "ordered"
 
     def __post_init__(self) -> None:
-        if isinstance(self.store_width, list):
-            object.__setattr__(self, "store_width", tuple(self.store_width))
-        for name in ("m_slice", "k_slice", "k_groups"):
-            _require_count(name, getattr(self, name))
-        for name in ("block_size", "m_cluster", "k_cluster", "load_width"):
-            _require_count(name, getattr(self, name), is_power=True)
+        for name in (*_COUNTS, *_POWERS, "store_width"):
+            given = getattr(self, name)
+            if name == "store_width" and isinstance(given, tuple | list):
+                object.__setattr__(self, name, tuple(_count(name, x) for x in given))
+            elif given is not None:
+                object.__setattr__(self, name, _count(name, given))
         for width in self.store_widths:
-            _require_count("store_width", width, is_power=True)
             _require_divides("store_width", width, "m_slice", self.m_slice)
         if self.load_axis not in (None, "m", "k"):
             raise ValueError(f"load_axis must be 'm' or 'k', not {self.load_axis!r}")
@@ -84,15 +85,14 @@ class Tuning:
         return self.store_width if isinstance(self.store_width, tuple) else (self.store_width,)
 
 
-def _require_count(name: str, value: int | None, *, is_power: bool = False) -> None:
-    if value is None:
-        return
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < 1 or (is_power and operator.index(value).bit_count() != 1):
-        raise ValueError(
-            f"{name} must be {'a power of two' if is_power else 'positive'}, not {value}"
-        )
+def _count(name: str, given: Any) -> int:
+    if isinstance(given, bool) or not hasattr(given, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {given!r}")
+    value, is_power = operator.index(given), name not in _COUNTS
+    if value < 1 or (is_power and value.bit_count() != 1):
+        wanted = "a power of two" if is_power else "positive"
+        raise ValueError(f"{name} must be {wanted}, not {value}")
+    return value
 
 
 def _require_divides(name: str, part: int | None, whole_name: str, whole: int | None) -> None:
