@@ -32,7 +32,7 @@ def opencl_as(tmp_path, monkeypatch):
     def line(code):
         (tmp_path / "pyopencl.py").write_text(code)
         monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-        monkeypatch.setattr(devices, "_NAMES", ("opencl",))
+        monkeypatch.setattr(devices, "DEVICES", ("opencl",))
         ((verdict, detail),) = listing().values()
         assert verdict == "unusable"
         return detail
