@@ -174,9 +174,8 @@ def _extreme(name: str, summary: str) -> _Extreme:
                 f"reduction operation '{statistic}imum' does not have an identity, "
                 "so to use a where mask one has to specify 'initial'"
             )
-        x = abs(a) if name == "absmax" else a
-        selection = Selection([x], axis, keepdims, where, skipna=_skips_nan(name), out=out)
-        return selection.delivered(selection.extreme(statistic, initial))
+        selection = Selection([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
+        return selection.delivered(selection.extreme(name.removeprefix("nan"), initial))
 
     return extreme
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import collections
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,26 +10,13 @@ import numpy as np
 from warpfold.api import numpy_named
 from warpfold.api.entry import Inputs, entry
 from warpfold.api.reduction import Axes, Selection
+from warpfold.api.statistics import evaluate
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.functions import where as choose
 from warpfold.graph.traced import Traced, implements
-from warpfold.reducers.custom import Reducer, custom_algebra
-
-#: The method of `Selection` behind each statistic that needs only its name.
-_METHODS: dict[str, Callable[[Selection, str], Traced]] = {
-    **dict.fromkeys(("sum", "prod"), Selection.accumulate),
-    "mean": lambda selection, _: selection.mean(),
-    **dict.fromkeys(("min", "max"), Selection.extreme),
-    "ptp": lambda selection, _: selection.ptp(),
-    **dict.fromkeys(("argmin", "argmax"), Selection.position),
-    **dict.fromkeys(("any", "all"), Selection.truth),
-    **dict.fromkeys(("count", "count_nonzero"), Selection.plain),
-    **dict.fromkeys(("norm", "logsumexp"), Selection.real),
-    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), Selection.bitwise),
-}
-_STATISTICS = (*_METHODS, "var", "std", "absmax")
+from warpfold.reducers.custom import Reducer
 
 
 def reduce(
@@ -72,43 +57,7 @@ def _reduce(
     x: Any, statistics: Any, axis: Axes, keepdims: bool, where: Any, skipna: bool, ddof: float
 ) -> Any:
     selection = Selection(x if isinstance(x, Inputs) else [x], axis, keepdims, where, skipna=skipna)
-    if isinstance(statistics, Reducer):
-        dtypes = [source.dtype for source in selection.inputs]
-        algebra, parameters, pack = custom_algebra(
-            statistics, selection.trace, dtypes, is_masked=selection.is_masked
-        )
-        return pack(selection.results("Reducer", algebra, [*selection.inputs, *parameters]))
-
-    def statistic(name: Any) -> Traced:
-        if name not in _STATISTICS:
-            raise ValueError(f"unknown statistic {name!r}: use {', '.join(sorted(_STATISTICS))}")
-        if name in ("var", "std"):
-            return selection.spread(name, ddof=ddof)
-        if name == "absmax":
-            return Selection([abs(x)], axis, keepdims, where, skipna=skipna).extreme("max")
-        return _METHODS[name](selection, name)
-
-    if isinstance(statistics, str):
-        return statistic(statistics)
-    if not isinstance(statistics, Sequence):
-        raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
-    results = [statistic(name) for name in statistics]
-    if not results or len(set(statistics)) < len(results):
-        raise ValueError(f"statistics must be one or more different names, not {statistics!r}")
-    return _statistics(tuple(statistics), results)
-
-
-@functools.lru_cache(maxsize=256)
-def _statistics_type(names: tuple[str, ...]) -> Any:
-    make_type: Callable[..., Any] = collections.namedtuple
-    kind = make_type("Statistics", names)
-    kind.__reduce__ = lambda self: (_statistics, (names, tuple(self)))
-    return kind
-
-
-def _statistics(names: tuple[str, ...], values: Sequence[Any]) -> Any:
-    """Pickles name this function."""
-    return _statistics_type(names)._make(values)
+    return evaluate(selection, statistics, ddof)
 
 
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -47,6 +47,8 @@ class Selection:
         where: Any = True,
         *,
         skipna: bool = False,
+        weights: Any = None,
+        min_count: int = 0,
         out: Traced | None = None,
     ) -> None:
         self.trace = inputs[0].trace
@@ -60,7 +62,8 @@ class Selection:
             self.shape = tuple(1 if at in axes else n for at, n in enumerate(domain))
         else:
             self.shape = tuple([n for at, n in enumerate(domain) if at not in axes])
-        self.out = out
+        self.out, self.min_count = out, min_count
+        self.weights = None if weights is None else node_of(self.trace, weights)
         self.has_where = where is not True
         self.mask = self._mask(where) if self.has_where else _EVERY_ELEMENT
         self.skips_nan = skipna and any(is_float(x.dtype) for x in self.inputs)
@@ -188,7 +191,10 @@ class Selection:
         return self._builtin(name, result, self._in_precision_of(result), parameters=parameters)
 
     def extreme(self, name: str, initial: Any = None) -> Traced:
-        """min or max. Where a mask leaves nothing, floats give NaN and integers an error."""
+        """min, max or absmax. Where a mask leaves nothing, floats give NaN, integers an error."""
+        x = self.x
+        if name == "absmax":
+            name, x = "max", abs(Traced(self.trace, x)).node
         if initial is None:
             if self.is_empty:
                 raise ValueError(
@@ -197,9 +203,9 @@ class Selection:
             if self.has_where and not is_float(self.x.dtype):
                 message = f"where selects nothing from a slice, and integers have no {name} for it"
                 self.fail_if(self.plain("count") == 0, message)
-            if name == "max" and self.x.op == "absolute" and is_float(self.x.dtype):
+            if name == "max" and x.op == "absolute" and is_float(x.dtype):
                 name = "absmax"
-        return self._builtin(name, self.x.dtype, self.x, initial=initial)
+        return self._builtin(name, x.dtype, x, initial=initial)
 
     def ptp(self) -> Traced:
         return self.extreme("max") - self.extreme("min")
