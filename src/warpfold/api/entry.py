@@ -14,7 +14,7 @@ from warpfold.graph import views
 from warpfold.graph.dtypes import Array, supported
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, constant
-from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.trace import Check, Trace, as_array
 from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
 from warpfold.runtime.options import placement
 
@@ -40,7 +40,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         first_name, *names = function.__code__.co_varnames[: function.__code__.co_argcount]
         programs: dict[Any, tuple[Staged, Program]] = {}
-        recordings: dict[Any, tuple[Node, list[Array], list[tuple[Node, str]]]] = {}
+        recordings: dict[Any, tuple[Node, list[Array], list[Check]]] = {}
 
         @functools.wraps(function)
         def call(*args: Any, **keywords: Any) -> Any:

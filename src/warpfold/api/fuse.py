@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
+from warpfold.api import indexing  # noqa: F401  # It registers what it traces.
 from warpfold.api.staging import holds_traced, stage_call
 
 Parameters = ParamSpec("Parameters")

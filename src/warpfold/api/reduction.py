@@ -21,6 +21,7 @@ from warpfold.graph.dtypes import (
     supported,
 )
 from warpfold.graph.nodes import Node, cast, constant, node
+from warpfold.graph.trace import Check
 from warpfold.graph.traced import Traced, node_of
 from warpfold.graph.ufuncs import deliver, elementwise, mask_of
 from warpfold.reducers.algebra import Algebra, Reduction
@@ -241,7 +242,7 @@ class Selection:
     def fail_if(self, condition: Traced, message: str) -> None:
         """Have the call raise ValueError, once it has run, if the condition holds anywhere."""
         self.trace.checks.append(
-            (condition.any().node if condition.ndim else condition.node, message)
+            Check(condition.any().node if condition.ndim else condition.node, message)
         )
 
 

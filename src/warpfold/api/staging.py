@@ -16,8 +16,9 @@ import numpy as np
 from warpfold.devices.errors import DeviceError
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
+from warpfold.graph.labels import LABEL_KINDS, Labels, LookUp
 from warpfold.graph.nodes import Node
-from warpfold.graph.trace import Trace, is_array
+from warpfold.graph.trace import PLAIN_ARRAYS, Check, Trace, is_array
 from warpfold.graph.traced import Traced, node_of
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
@@ -28,6 +29,7 @@ Program = Callable[[list[Any]], list[Any]]
 
 _PLAIN = frozenset((int, float, bool, str, type(None)))
 _LEAVES = _PLAIN | {np.ndarray, Traced, object}
+_STAND_INS = (Traced, Labels)
 #: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
 _RESULT, _ALL_RESULTS = object(), object()
 
@@ -58,11 +60,11 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return rebuilt
 
 
-def traced_leaves(tree: Any) -> list[Traced]:
+def traced_leaves(tree: Any, kinds: tuple[type, ...] = (Traced,)) -> list[Any]:
     found = []
 
     def note(leaf: Any) -> Any:
-        if type(leaf) is Traced:
+        if type(leaf) in kinds:
             found.append(leaf)
         return leaf
 
@@ -72,16 +74,16 @@ def traced_leaves(tree: Any) -> list[Traced]:
 
 def holds_traced(values: Sequence[Any]) -> bool:
     kinds = set(map(type, values))
-    return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values))
+    return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values, _STAND_INS))
 
 
 class Staged(NamedTuple):
     """One call, traced."""
 
     arrays: list[Array]
-    #: The function's results, then one flag for each of `errors`.
+    #: The function's results, then the flag of each check.
     outputs: tuple[Node, ...]
-    errors: list[str]
+    checks: list[Check]
     structure: Any
     #: None for the CPU.
     placement: Placement | None
@@ -95,19 +97,25 @@ class Staged(NamedTuple):
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         values = program(arrays)
-        if self.errors:
-            flags = values[-len(self.errors) :]
-            del values[-len(self.errors) :]
-            for message, failed in zip(self.errors, flags, strict=True):
+        if self.checks:
+            flags = values[-len(self.checks) :]
+            del values[-len(self.checks) :]
+            for check, failed in zip(self.checks, flags, strict=True):
                 if failed:
-                    raise ValueError(message)
+                    raise check.error(check.message)
         if self.structure is _RESULT:
             return values[0] if values[0].ndim else values[0][()]
         results = [value if value.ndim else value[()] for value in values]
         if self.structure is _ALL_RESULTS:
             return tuple(results)
         pending = iter(results)
-        return map_leaves(lambda leaf: next(pending) if leaf is _RESULT else leaf, self.structure)
+
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is LookUp:
+                return leaf.resolved(pending)
+            return next(pending) if leaf is _RESULT else leaf
+
+        return map_leaves(fill, self.structure)
 
 
 def _has_float64(placement: Placement) -> bool:
@@ -131,8 +139,10 @@ def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged
     outputs: list[Node] = []
 
     def collect(leaf: Any) -> Any:
+        if type(leaf) is Labels:
+            return LookUp(leaf.array, tuple(map(collect, leaf.key or (...,))), _RESULT)
         if type(leaf) is not Traced:
-            if traced_leaves(getattr(leaf, "__dict__", None)):
+            if traced_leaves(getattr(leaf, "__dict__", None), _STAND_INS):
                 raise cannot_compile(
                     f"results inside a {type(leaf).__name__}",
                     "Return them in a tuple, a list, a dict or a dataclass.",
@@ -150,14 +160,12 @@ def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged
         trace.require_unchanged()
     finally:
         trace.is_open = False
-    errors = []
-    for flag, message in trace.checks:
-        outputs.append(flag)
-        errors.append(message)
+    for check in trace.checks:
+        outputs.append(check.flag)
     if trace.has_residents:
         _require_one_place(trace)
     on_gpu = placement if is_elsewhere or trace.has_residents else None
-    return Staged(trace.arrays, tuple(outputs), errors, structure, on_gpu)
+    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu)
 
 
 def stage_call(
@@ -171,6 +179,8 @@ def stage_call(
 
     def record(trace: Trace) -> Any:
         def convert(value: Any) -> Any:
+            if type(value) in PLAIN_ARRAYS and value.dtype.kind in LABEL_KINDS:
+                return Labels(trace, value)
             if type(value) is np.ndarray or (type(value) not in _PLAIN and is_array(value)):
                 return Traced(trace, trace.argument(value), is_argument=True)
             return value

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.graph import views
-from warpfold.graph.dtypes import BOOL, FLOAT32, DType, is_float, supported
+from warpfold.graph.dtypes import BOOL, FLOAT32, INT64, DType, is_float, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import node
-from warpfold.graph.trace import as_array
+from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of, traced
 from warpfold.graph.ufuncs import call, deliver, elementwise
 from warpfold.graph.views import View
@@ -28,6 +28,11 @@ def as_traced(*values: Any) -> list[Traced]:
     trace = trace_of(*values)
     assert trace is not None
     return [traced(trace, value) for value in values]
+
+
+def coordinates(trace: Trace, length: int) -> Traced:
+    """np.arange(length), with no array behind it."""
+    return Traced(trace, node("coordinate", (), INT64, (length,)))
 
 
 @implements(np.result_type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from warpfold.graph.errors import cannot_compile
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, constant, node
 
-_PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
+PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 _FLOAT16_MAX = 65504
@@ -46,7 +46,7 @@ def _refuse_foreign(value: Any) -> None:
         )
     elif isinstance(getattr(value, "trace", None), Trace):
         np.asarray(value)  # A traced value has its own error.
-    elif type(value) not in _PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
+    elif type(value) not in PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
         way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
         raise TypeError(
@@ -66,6 +66,14 @@ def _typed_scalar(value: Any, dtype: DType) -> Array:
         return np.array(value, dtype)
 
 
+class Check(NamedTuple):
+    """A bool scalar, and what to raise once the kernels have run if it came out true."""
+
+    flag: Node
+    message: str
+    error: type[Exception] = ValueError
+
+
 class Trace:
     """Turns concrete values into input nodes. Kernels read them when the trace is over."""
 
@@ -77,8 +85,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
-        #: A bool scalar and the message of the ValueError to raise if it comes out true.
-        self.checks: list[tuple[Node, str]] = []
+        self.checks: list[Check] = []
         self.is_open = True
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []

@@ -17,11 +17,11 @@ from warpfold.graph.views import View
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: The tracing form of each NumPy function, of each ufunc method by its name, and so of each
-#: ndarray method too.
+#: The tracing form of each NumPy function, of each ufunc method and of indexing by its name, and so
+#: of each ndarray method too.
 _IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 _METHODS = (
-    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes copy"
+    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes copy take"
 )
 _OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 
@@ -42,7 +42,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
     """The plain, reflected and in-place forms of a binary operator."""
 
     def in_place(self: Traced, other: Any) -> Traced:
-        out = None if self._is_scalar() else (self,)
+        out = None if self.is_scalar() else (self,)
         result: Traced = _IMPLEMENTATIONS["__call__"](ufunc, self, other, out=out)
         return result
 
@@ -93,14 +93,14 @@ class Traced:
         view = self._view
         return view.op != "reshape" or writes.reshape_surely_aliases(self.trace, base, view)
 
-    def _is_scalar(self) -> bool:
+    def is_scalar(self) -> bool:
         """NumPy's scalars are immutable: `+=` only rebinds the name, and a view is a copy."""
         return not (self.shape or self.is_argument or (self._base is not None and self._base.shape))
 
     def viewed(self, view: View) -> Traced:
         source = self.node
         result = Traced(self.trace, view.of(source), is_argument=self.is_argument)
-        if self._is_scalar():
+        if self.is_scalar():
             return result
         result._base, result._base_node, result._view = self, source, view
         return result
@@ -222,6 +222,9 @@ class Traced:
         self[...] = value
 
     def __getitem__(self, key: Any) -> Traced:
+        if not views.is_basic(key):
+            picked: Traced = _IMPLEMENTATIONS["__getitem__"](self, key)
+            return picked
         slices, shape = views.basic_index(self.shape, key)
         result = self.viewed(views.sliced(slices)).viewed(View("reshape", shape))
         is_view = shape or key is ... or (isinstance(key, tuple) and ... in key)
@@ -236,6 +239,9 @@ class Traced:
             mask = View("reshape", (*mask.shape, *[1] * (self.ndim - len(mask.shape)))).of(mask)
             choices = (mask, View("reshape", ()).of(given), self.node)
             self.store(node("where", choices, self.dtype, self.shape))
+            return
+        if not views.is_basic(key):
+            _IMPLEMENTATIONS["__setitem__"](self, key, given)
             return
         slices, shape = views.basic_index(self.shape, key)
         given = writes.spread_over(given, shape, slices)
@@ -291,6 +297,13 @@ class Traced:
         return call_as_numpy(function.__name__, _IMPLEMENTATIONS[function], args, keywords)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        # NumPy comes here for `table[i]` too, and gives no way to tell the two apart.
+        if self.dtype.kind in "iu":
+            raise cannot_compile(
+                "indexing an ordinary array by a traced value, or np.asarray or np.array of one",
+                "Pass the indexed array as an argument of the fused function. For a conversion, "
+                "use x.astype(dtype), x.copy() or np.stack.",
+            )
         raise cannot_compile(
             "np.asarray or np.array of a traced value, which has no data yet",
             "Leave the conversion out, or use x.astype(dtype), x.copy() or np.stack.",
@@ -308,7 +321,14 @@ class Traced:
             "Use x.astype(...) and NumPy's functions, or convert the fused function's result.",
         )
 
-    __float__ = __int__ = __index__ = __complex__ = _as_number
+    __float__ = __int__ = __complex__ = _as_number
+
+    def __index__(self) -> NoReturn:
+        raise cannot_compile(
+            "a traced value as a length, as the bound of a slice, or as an index into a list",
+            "For x[:i], use where=np.arange(len(x)) < i or np.where. For a list, pass it to the "
+            "fused function as an array.",
+        )
 
     def __round__(self, decimals: int = 0) -> Any:
         return self.round(decimals)

@@ -12,7 +12,7 @@ from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, is_float, support
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.trace import Check, Trace, as_array
 from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
@@ -175,4 +175,4 @@ def _refuse_negative(trace: Trace, exponent: Traced | Array | int) -> None:
         if np.any(np.less(exponent, 0)):
             raise ValueError(message)
     elif trace.can_check:
-        trace.checks.append(((exponent < 0).any().node, message))
+        trace.checks.append(Check((exponent < 0).any().node, message))

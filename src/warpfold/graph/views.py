@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import VIEWS, Node, node
 
 #: The positions taken from each axis.
 Slices = tuple[range, ...]
+
+_BASIC_ITEMS = (slice, int, NoneType, EllipsisType, np.integer, float, np.floating, str)
 
 
 class View(NamedTuple):
@@ -43,6 +45,16 @@ class Bitcast(View):
 
     def of(self, source: Node) -> Node:
         return node("bitcast", (source,), self.attribute, self.shape)
+
+
+class Indexed(View):
+    """The part at positions that only the kernels will know."""
+
+    __slots__ = ()
+
+    def written(self, base: Node, value: Node) -> Node:
+        """What `base` holds after `value` is stored to that part."""
+        raise NotImplementedError
 
 
 def sliced(slices: Slices) -> View:
@@ -100,22 +112,18 @@ def basic_index(shape: Shape, key: Any) -> tuple[Slices, Shape]:
 
 
 def _basic_item(item: Any) -> Any:
-    if item is None or item is ... or isinstance(item, slice | float | np.floating | str):
-        return item  # NumPy refuses the ones that are no index.
-    if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return operator.index(item)
-    if isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "iu":
-        return operator.index(item)
-    if isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
-        raise cannot_compile(
-            "boolean indexing such as x[x > 0], whose shape depends on the data",
-            "Give the reduction the mask instead, as in np.sum(x, where=x > 0), or use np.where, "
-            "as in d = np.where(d > 0, d * 2, d).",
-        )
-    raise cannot_compile(
-        "indexing with an array or a list",
-        "Use integers and slices, or index the array before the call.",
-    )
+    return operator.index(item) if isinstance(item, np.ndarray | np.integer) else item
+
+
+def is_basic(key: Any) -> bool:
+    """Whether an index holds no array. NumPy refuses floats and strings, so they pass here."""
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, np.ndarray):
+            if item.ndim or item.dtype.kind not in "iu":
+                return False
+        elif not isinstance(item, _BASIC_ITEMS) or isinstance(item, bool):
+            return False
+    return True
 
 
 def is_byte_swapped(source: Node) -> bool:

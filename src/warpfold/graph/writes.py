@@ -16,6 +16,8 @@ from warpfold.graph.views import Slices, View
 
 def written_through(trace: Trace, base: Node, view: View, value: Node) -> Node:
     """What `base` holds after `value` is stored to `view` of it."""
+    if isinstance(view, views.Indexed):
+        return view.written(base, value)
     if view.op == "transpose":
         return views.transposed(value.shape, np.argsort(view.attribute).tolist()).of(value)
     if view.op == "reshape":

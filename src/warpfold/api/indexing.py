@@ -1,0 +1,357 @@
+"""Indexing by arrays, and by positions that the function computed.
+
+Kernels have no gather. A read is a reduction that picks: the bitwise OR, along the indexed axes, of
+the bits of the elements whose coordinates equal the index. It can share the pass that found the
+index, and what it reads need not be stored. A write is a `where` under the same mask.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from warpfold.api.reduction import Selection
+from warpfold.graph import views, writes
+from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
+from warpfold.graph.errors import cannot_compile
+from warpfold.graph.functions import as_traced, coordinates, where
+from warpfold.graph.nodes import VIEWS, Node, node, walk
+from warpfold.graph.trace import Check, Trace, as_array
+from warpfold.graph.traced import Traced, implements, traced
+
+# Picking walks the indexed axes once for each result. Vectors and threads make that about as quick
+# as NumPy's gather up to this many times the function's other work, as for 64 class centroids.
+_MOST_WORK_RATIO = 64
+# Up to this many steps take about a millisecond, whatever the ratio.
+_FREE_STEPS = 1 << 20
+
+
+class _Run(NamedTuple):
+    """Evenly spaced positions, such as np.arange(n), which a slice can take with no picking."""
+
+    taken: slice
+    #: Of the index array.
+    shape: Shape
+    #: The one axis along which it changes, counted from the end. None if it is one position.
+    along: int | None
+
+
+def _as_run(index: Array, length: int) -> _Run | None:
+    if not index.size or not 0 <= index.flat[0] < length or not 0 <= index.flat[-1] < length:
+        return None
+    first, last = int(index.flat[0]), int(index.flat[-1])
+    if index.size == 1:
+        return _Run(slice(first, first + 1), index.shape, None)
+    for axis, count in enumerate(index.shape):
+        if count > 1 and (step := int((last - first) / (count - 1))):
+            line = np.arange(first, first + count * step, step)
+            if (np.moveaxis(index, axis, -1) == line).all():
+                taken = slice(first, last + step if last + step >= 0 else None, step)
+                return _Run(taken, index.shape, axis - index.ndim)
+    return None
+
+
+def _is_known_below(index: Node, length: int) -> bool:
+    """Whether this is an argmin or argmax of no more elements than that, all of them selected."""
+    while index.op in VIEWS:
+        (index,) = index.args
+    if index.op != "reduce" or index.attribute.name not in ("argmin", "argmax"):
+        return False
+    searched = math.prod(index.attribute.domain[axis] for axis in index.attribute.axes)
+    return searched <= length and index.args[0].op == "constant"
+
+
+def _as_index(index: Any) -> Any:
+    if isinstance(index, _Run):
+        return index
+    if not isinstance(index, Traced):
+        index = np.zeros(0, INTP) if isinstance(index, list) and not index else as_array(index)
+    if index.dtype == BOOL:
+        raise cannot_compile(
+            "boolean indexing such as x[x > 0], whose shape depends on the data",
+            "Give the reduction the mask instead, as in np.sum(x, where=x > 0), or use np.where, "
+            "as in d = np.where(d > 0, d * 2, d).",
+        )
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"arrays used as indices must hold integers, not {index.dtype}")
+    return index
+
+
+def _checked(index: Traced, low: int, length: int, error: type[Exception], what: str) -> Traced:
+    """The index as intp. The call fails, once it has run, unless low <= index < length."""
+    if _is_known_below(index.node, length):
+        return index
+    index = index.astype(INTP)
+    is_outside = (index < low) | (index >= length)
+    message = f"an index is out of bounds for {what} with size {length}"
+    index.trace.checks.append(Check(is_outside.any().node, message, error))
+    return index
+
+
+def _matches(index: Traced, length: int, axis: int, rank: int) -> Any:
+    """Where the coordinate along an axis is the index, which may count from the end."""
+    if not _is_known_below(index.node, length):
+        index = _checked(index, -length, length, IndexError, "an axis")
+        index = where(index < 0, index + length, index)
+    # Twice as many fit in a vector, and some GPUs only emulate 64 bits.
+    dtype = INT32 if length <= np.iinfo(INT32).max else INTP
+    coordinate = coordinates(index.trace, length).reshape(length, *[1] * (rank - axis - 1))
+    return coordinate.astype(dtype) == index.astype(dtype)
+
+
+def _is_slice(item: Any) -> bool:
+    """Beside an array, an integer counts as one more array."""
+    return item is None or item is ... or isinstance(item, slice)
+
+
+def _parsed(trace: Trace, item: Any, length: int, taken_axes: set[int | None]) -> Traced | _Run:
+    if isinstance(item, np.ndarray):
+        run = _as_run(item.astype(INTP) + length if item.size == 1 and item < 0 else item, length)
+        # Of two runs along one axis, as for a diagonal, only the first can be a slice.
+        if run and (run.along is None or run.along not in taken_axes):
+            taken_axes.add(run.along)
+            return run
+    return item if isinstance(item, _Run) else traced(trace, item)
+
+
+class _Picking:
+    """An array and an index, laid over one domain.
+
+    Its axes are first the *free* ones, which only the index has, and then the array's in their own
+    order, so that the pick loops just as other reductions of the array do.
+    """
+
+    def __init__(self, array: Traced, key: Any) -> None:
+        given = key if isinstance(key, tuple) else (key,)
+        items = [item if _is_slice(item) else _as_index(item) for item in given]
+        view = array[tuple(item if _is_slice(item) else slice(None) for item in items)]
+        indices: dict[int, Traced | _Run] = {}
+        axis, taken_axes = 0, set[int | None]()
+        for item in items:
+            if not _is_slice(item):
+                indices[axis] = _parsed(array.trace, item, view.shape[axis], taken_axes)
+            axis += view.ndim - len(items) + 1 if item is ... else 1
+        index_shape = _broadcast_indices([index.shape for index in indices.values()])
+        runs = {axis: index for axis, index in indices.items() if isinstance(index, _Run)}
+        along = {run.along: axis for axis, run in runs.items() if run.along is not None}
+        index_axes = range(-len(index_shape), 0)
+        free = [at for at in index_axes if at not in along]
+        slices = [runs[at].taken if at in runs else slice(None) for at in range(view.ndim)]
+
+        #: What the index takes elements from, with a length of 1 on the free axes.
+        self.view = view[(*[None] * len(free), *slices)]
+        self.domain = (*(index_shape[at] for at in free), *self.view.shape[len(free) :])
+        self.free = tuple(range(len(free)))
+        self.picked = tuple(len(free) + at for at in indices if at not in along.values())
+
+        # NumPy puts the index's axes where the indices stand if they are adjacent, or else first.
+        places = [at for at, item in enumerate(items) if not _is_slice(item)]
+        before = min(indices) if places[-1] - places[0] < len(places) else 0
+        sliced = [len(free) + at for at in range(view.ndim) if at not in indices]
+        indexed = [len(free) + along[at] if at in along else free.index(at) for at in index_axes]
+        kept = [*sliced[:before], *indexed, *sliced[before:]]
+        self.shape = tuple(self.domain[at] for at in kept)
+        #: The domain's axes as the result has them, and then the picked ones.
+        self.order = (*kept, *self.picked)
+
+        computed = {at: index for at, index in indices.items() if isinstance(index, Traced)}
+        after = (1,) * (len(sliced) - before)
+        masks = [
+            _matches(
+                self.over_domain(index.reshape(index.shape + after)),
+                view.shape[at],
+                len(free) + at,
+                len(self.domain),
+            )
+            for at, index in computed.items()
+        ]
+        #: None if slices did it all.
+        self.mask = functools.reduce(operator.and_, masks) if masks else None
+        self._require_affordable(list(computed.values()))
+
+    def over_domain(self, value: Traced) -> Traced:
+        """What broadcasts to the result, arranged to broadcast to the domain."""
+        leading = [1] * (len(self.shape) - value.ndim)
+        padded = value.reshape((*leading, *value.shape, *[1] * len(self.picked)))
+        return padded.transpose([self.order.index(axis) for axis in range(len(self.order))])
+
+    def _require_affordable(self, indices: Sequence[Traced]) -> None:
+        steps, results = math.prod(self.domain), math.prod(self.shape)
+        if steps <= max(_FREE_STEPS, _MOST_WORK_RATIO * max(self.view.size, results)):
+            return
+        sources = walk([self.view.node, *(index.node for index in indices)])
+        domains = (x.attribute.domain if x.op == "reduce" else x.shape for x in sources)
+        if steps > _MOST_WORK_RATIO * max(map(math.prod, domains)):
+            raise cannot_compile(
+                f"indexing that would search {steps // results:,} elements for each of "
+                f"{results:,} results",
+                "Index before the call, or return the index and apply it to the result.",
+            )
+
+    def read(self) -> Node:
+        spread = Traced(self.view.trace, views.broadcast_to(self.view.node, self.domain))
+        if self.mask is not None:
+            spread = _pick(spread, self.picked, self.mask)
+        return spread.transpose(self.order).reshape(self.shape).node
+
+    def write(self, value: Node) -> None:
+        trace, whole = self.view.trace, tuple(map(range, self.shape))
+        given = self.over_domain(Traced(trace, writes.spread_over(value, self.shape, whole)))
+        if any(given.shape[axis] != 1 for axis in self.free):
+            raise cannot_compile(
+                "a write of several values at computed positions, which may coincide",
+                "Write one value to them all, or one to each row, as in d[np.arange(n), j] = v.",
+            )
+        if self.mask is not None:
+            is_written = np.broadcast_to(self.mask, self.domain) if 0 in self.domain else self.mask
+            if self.free:
+                is_written = is_written.any(self.free, keepdims=True)
+            given = where(is_written, given, self.view)
+        self.view.store(given.node)
+
+
+def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return views.broadcast_shapes(shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(f"indices could not be broadcast together with shapes {listed}") from None
+
+
+def _pick(x: Traced, axes: tuple[int, ...], mask: Traced) -> Traced:
+    if x.dtype == BOOL:
+        return Selection([x], axes, True, mask).truth("any")
+    if x.dtype == FLOAT64:
+        x.trace.require_float64("indexing")
+    bits = Traced(x.trace, node("bitcast", (x.node,), unsigned(x.itemsize), x.shape))
+    picked = Selection([bits], axes, True, mask).bitwise("bitwise_or")
+    return picked.view(x.dtype)
+
+
+class _ScalarIndexed(views.Indexed):
+    """NumPy's `x[i]` is a view when `i` is a scalar. `attribute` is the trace and the index."""
+
+    __slots__ = ()
+
+    def of(self, source: Node) -> Node:
+        trace, key = self.attribute
+        picked = _Picking(Traced(trace, source), key).read()
+        # The slice says that NumPy's view may have gaps, and so that a reshape of it may copy.
+        return views.sliced(tuple(map(range, picked.shape))).of(picked)
+
+    def written(self, base: Node, value: Node) -> Node:
+        trace, key = self.attribute
+        array = Traced(trace, base)
+        _Picking(array, key).write(value)
+        return array.node
+
+
+@implements("__getitem__")
+def read(array: Traced, key: Any) -> Traced:
+    items = key if isinstance(key, tuple) else (key,)
+    if all(x.is_scalar() if isinstance(x, Traced) else views.is_basic(x) for x in items):
+        result = array.viewed(_ScalarIndexed("index", (), (array.trace, key)))
+        return result if result.ndim else Traced(array.trace, result.node)
+    return Traced(array.trace, _Picking(array, key).read())
+
+
+@implements("__setitem__")
+def write(array: Traced, key: Any, value: Node) -> None:
+    _Picking(array, key).write(value)
+
+
+def _in_mode(index: Any, length: int, mode: str) -> Any:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode == "raise":
+        return index
+    index = (index if isinstance(index, Traced) else as_array(index)).astype(
+        INTP, casting="same_kind"
+    )
+    return index % length if mode == "wrap" else np.clip(index, 0, length - 1)
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    return a[(*[slice(None)] * axis, _in_mode(indices, a.shape[axis], mode))].copy()
+
+
+def _key_along(shape: Shape, indices: Traced, axis: int) -> tuple[Any, ...]:
+    rank, axis = len(shape), normalize_axis_index(axis, len(shape))
+    if indices.ndim != rank:
+        raise ValueError(f"the indices have {indices.ndim} dimensions, and the array has {rank}")
+    return tuple(
+        indices
+        if at == axis
+        else _Run(slice(None), (extent, *[1] * (rank - at - 1)), None if extent == 1 else at - rank)
+        for at, extent in enumerate(shape)
+    )
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Traced:
+    arr, indices = as_traced(arr, indices)
+    if axis is None:
+        arr, axis = arr.ravel(), 0
+    return Traced(arr.trace, _Picking(arr, _key_along(arr.shape, indices, axis)).read())
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if not isinstance(arr, Traced):
+        raise cannot_compile("a write to an ordinary array", "Make it with np.zeros_like(x).")
+    if axis is None:
+        arr, axis = arr.reshape(-1), 0
+    arr[_key_along(arr.shape, traced(arr.trace, indices), axis)] = values
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Traced, val: Any) -> None:
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"an array of shape {a.shape} has no main diagonal")
+    a[(np.arange(min(a.shape)),) * a.ndim] = val
+
+
+def _slowest_first(values: Sequence[Any], order: str) -> Sequence[Any]:
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    return values if order == "C" else values[::-1]
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Traced, shape: Any, order: str = "C") -> tuple[Traced, ...]:
+    if indices.dtype.kind not in "biu":
+        raise TypeError(f"indices must be integers, not {indices.dtype}")
+    extents = _slowest_first(np.broadcast_shapes(shape), order)
+    rest: Any = _checked(indices, 0, math.prod(extents), ValueError, "an array")
+    found = []
+    for extent in extents[:0:-1]:
+        rest, position = divmod(rest, extent)
+        found.append(position)
+    return tuple(_slowest_first([rest.copy(), *found[::-1]], order)) if extents else ()
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+    indices, extents = as_traced(*multi_index), np.broadcast_shapes(dims)
+    modes = [mode] * len(extents) if isinstance(mode, str) else mode
+    if not len(indices) == len(extents) == len(modes):
+        raise ValueError(f"{len(indices)} indices and {len(modes)} modes for the shape {extents}")
+    flat: Any = 0
+    for index, extent, own in _slowest_first(
+        list(zip(indices, extents, modes, strict=True)), order
+    ):
+        index = _in_mode(index.astype(INTP, casting="same_kind"), extent, own)
+        if own == "raise":
+            index = _checked(index, 0, extent, ValueError, "an axis")
+        flat = flat * extent + index
+    return flat

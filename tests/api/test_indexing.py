@@ -1,0 +1,175 @@
+"""Indexing by arrays and by computed positions gives NumPy's elements, bit for bit."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import warpfold as wf
+
+X = np.random.default_rng(0).standard_normal((4, 5, 6)).astype(np.float32)
+I = np.array([3, -1, 0, -4, 2])  # noqa: E741
+ROWS, COLUMNS = np.indices((5, 6))
+
+
+def assert_same(result, expected):
+    assert type(result) is type(expected)
+    np.testing.assert_array_equal(result, expected, strict=True)
+
+
+READS = {
+    "a computed scalar": lambda x, i: x[x.sum((1, 2)).argmax()],
+    "an element": lambda x, i: x[np.unravel_index(x.argmax(), x.shape)],
+    "an argument": lambda x, i: x[:, i],
+    "a list": lambda x, i: x[..., [5, 0, -2]],
+    "an even list": lambda x, i: x[[3, 2, 1, 0], None, 1:],
+    "no index at all": lambda x, i: x[:, []],
+    "one for each row": lambda x, i: x[0, np.arange(5), i],
+    "one for each column": lambda x, i: x[x.argmax(0), ROWS, COLUMNS],
+    "an index grid with a spare axis": lambda x, i: x[ROWS % 4, :, 2],
+    "a run with a spare axis": lambda x, i: x[:, ROWS],
+    "indices apart": lambda x, i: x[None, i, ::2, i[::-1]],
+    "indices apart by nothing": lambda x, i: x[:, i, ..., 1],
+    "an outer index": lambda x, i: x[:, i[:, None], np.arange(1, 6, 2)],
+    "a diagonal": lambda x, i: x[np.arange(4), np.arange(4)],
+    "take": lambda x, i: np.take(x, i) + x.take(i * 3, 2, mode="wrap")[0, 0],
+    "take with clip": lambda x, i: np.take(x, i * 3, axis=-2, mode="clip"),
+    "along an axis": lambda x, i: np.take_along_axis(x, x.argmin(1, keepdims=True), 1),
+    "along an axis, broadcast": lambda x, i: np.take_along_axis(x[:1], i[:4, None, None], 2),
+    "flat positions": lambda x, i: np.ravel_multi_index((i, 2), (4, 3), ("wrap", "raise"), "F"),
+    "positions in Fortran order": lambda x, i: np.stack(np.unravel_index(i + 9, (2, 3, 4), "F")),
+}
+
+
+@pytest.mark.parametrize("name", READS)
+def test_reads(name):
+    assert_same(wf.fuse(READS[name])(X, I), READS[name](X, I))
+
+
+WRITES = {
+    "one in each row": lambda d, i: operator.setitem(d, (0, np.arange(5), i), d[1, :, 0]),
+    "one value in many places": lambda d, i: operator.setitem(d, (slice(None), i), d[:, :1]),
+    "no place": lambda d, i: operator.setitem(d, (i[:0], 1), 7),
+    "a run": lambda d, i: operator.setitem(d, [2, 0], d[1] * 2),
+    "through a view": lambda d, i: operator.isub(d[:, i[0]][1:], 1),
+    "along an axis": lambda d, i: np.put_along_axis(d, d.argmax(2, keepdims=True), 0, 2),
+    "a diagonal": lambda d, i: np.fill_diagonal(d[1], np.inf),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_writes(name):
+    def function(x, i):
+        d = x * 2
+        WRITES[name](d, i)
+        return d
+
+    assert_same(wf.fuse(function)(X, I), function(X, I))
+
+
+def test_only_a_scalar_index_gives_a_view():
+    def function(x, i):
+        d = x * 2
+        view, copied, element = d[i[0]], d[i[:1]], d[i[0], 0, 0]
+        d += 1
+        return np.stack([view, copied[0]]) + element
+
+    assert_same(wf.fuse(function)(X, I), function(X, I))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "device"),
+    [("?", "cpu"), ("i1", "cpu"), ("f2", "cpu"), (">f8", "cpu"), ("f4", "sim")],
+)
+def test_every_bit_is_kept(dtype, device):
+    x = np.array([-0.0, np.nan, -np.inf, -3, 0] if "f" in dtype else [-128, 0, -1, 127, 5])
+    x, i = x.astype(dtype), np.array([4, 3, 2, 1, 0, 0], "u1")
+    with wf.options(device=device):
+        picked = wf.fuse(operator.getitem)(x, i)
+    assert picked.tobytes() == x[i].astype(picked.dtype).tobytes()
+
+
+def test_a_pick_shares_the_pass_that_found_its_index():
+    @wf.fuse
+    def partner(x, y):
+        return (y * 2)[np.arange(len(x)), x.argmax(1)]
+
+    plan = partner.explain(*np.ones((2, 300, 200), np.float32))
+    assert plan.startswith("1 pass") and "with 0 B of temporaries" in plan
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda x, i: x[i + 1], IndexError, "out of bounds for an axis with size 4"),
+        (lambda x, i: x[i - 1], IndexError, "out of bounds"),
+        (lambda x, i: x[i + 2**32], IndexError, "out of bounds"),
+        (lambda x, i: x[:0][i], IndexError, "size 0"),
+        (lambda x, i: x[[2, 3, 4]], IndexError, "out of bounds"),
+        (lambda x, i: x[:2][abs(i).argmax()], IndexError, "size 2"),
+        (lambda x, i: operator.setitem(x * 1, i + 1, 0), IndexError, "out of bounds"),
+        (lambda x, i: x[i * 1.0], IndexError, "integers"),
+        (lambda x, i: x[i, i[:2]], IndexError, r"\(5,\) \(2,\)"),
+        (lambda x, i: x[i, i, i, i], IndexError, "too many"),
+        (lambda x, i: np.take_along_axis(x, i, 0), ValueError, "dimensions"),
+        (lambda x, i: np.unravel_index(i, (2, 3)), ValueError, "out of bounds"),
+        (lambda x, i: np.ravel_multi_index((i, i), (9, 9)), ValueError, "out of bounds"),
+    ],
+)
+def test_a_bad_index_raises_what_numpy_does(function, error, message):
+    with pytest.raises(error):
+        function(X, I)
+    with pytest.raises(error, match=message):
+        wf.fuse(function)(X, I)
+
+
+def test_a_large_table_is_refused_unless_the_function_walks_it_anyway():
+    table, data = np.ones(256, np.float32), np.ones(10_000, np.uint8)
+    with pytest.raises(wf.TraceError, match=r"(?s)256 elements for each of 10,000.*return the ind"):
+        wf.fuse(operator.getitem)(table, data)
+    nearest = wf.fuse(lambda table, data: table[abs(data[:, None] - table).argmin(1)])
+    assert (nearest(table, data) == 1).all()
+
+
+DATES = np.datetime64("2024-02-27") + np.arange(6)
+
+
+@pytest.mark.parametrize(
+    "labels", [DATES, DATES - DATES[0], *(DATES.astype("U").astype(kind) for kind in "SUTO")]
+)
+def test_labels_are_looked_up(labels):
+    def function(x, labels):
+        assert (len(labels), labels.shape, labels[1:].size) == (6, (6,), 5)
+        best = x.argmax(1)
+        found = {"rows": labels[::-1][best], "all": labels[1:][x[0, 1:].argmin()]}
+        best -= 1
+        return found, np.take(labels, best), labels[2:4], labels[0], x.max()
+
+    (found, *rest), (expected, *others) = wf.fuse(function)(X[0], labels), function(X[0], labels)
+    for pair in zip([*found.values(), *rest], [*expected.values(), *others], strict=True):
+        assert_same(*pair)
+    assert not np.shares_memory(rest[1], labels)
+
+
+def test_labels_pass_through_an_inner_fused_function():
+    later = wf.fuse(lambda dates: dates[1:])
+    assert wf.fuse(lambda x, dates: later(dates)[x.argmax()])(I, DATES) == DATES[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, dates: dates - dates[0],
+        lambda x, dates: dates == dates[0],
+        lambda x, dates: x * dates,
+        lambda x, dates: np.diff(dates),
+        lambda x, dates: np.where(x, dates, dates),
+        lambda x, dates: dates.astype("M8[M]"),
+        lambda x, dates: wf.max(dates),
+        lambda x, dates: dates[x.argmax()] - dates[0],
+        lambda x, dates: dates[x][0],
+    ],
+)
+def test_anything_else_on_labels_is_refused(function):
+    with pytest.raises(wf.TraceError, match=r"(?s)datetime64\[D\].*to the result"):
+        wf.fuse(function)(np.arange(6), DATES)
