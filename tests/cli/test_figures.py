@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from warpfold.cli.figures import one_pass
+from warpfold.runtime import program
 
 NAN, INF = math.nan, math.inf
 MAX = float(np.finfo(np.float64).max)
@@ -34,8 +34,12 @@ def test_json_shape(run):
     }
 
 
-def test_the_data_is_read_once():
-    assert one_pass.explain(np.zeros((300, 400), np.float32), (0, 1)).startswith("1 pass")
+def test_the_data_is_read_once(arrays, monkeypatch):
+    plans, plan_for = [], program.plan_for
+    monkeypatch.setattr(program, "plan_for", lambda x: plans.append(plan_for(x)) or plans[-1])
+    np.save("x.npy", np.zeros((301, 403), np.float32))
+    arrays("x.npy")
+    assert [x.nest.k for plan in plans for x in plan.passes if x.nest.k > 1] == [301 * 403]
 
 
 @pytest.mark.parametrize("elements", [1, 100])

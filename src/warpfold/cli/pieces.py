@@ -1,14 +1,18 @@
 """Measures a stored array in pieces, so that memory stays bounded and progress shows."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from warpfold.cli.figures import Figures, merge, no_figures, one_pass
+from warpfold.api.streaming.layout import Recipe
+from warpfold.api.streaming.states import States
+from warpfold.api.streaming.stream import Stream
+from warpfold.cli.figures import Figures, figures_of, no_figures
 from warpfold.cli.formats.stored import Box, StoredArray, box_shape
 
-#: At most 2**26, or the sums behind `Figures.mean_error` stop being exact.
+#: Enough to keep every core busy, and little enough to unpack in memory.
 PIECE_ELEMENTS = 1 << 24
 
 
@@ -20,24 +24,41 @@ def measure(array: StoredArray, axes: tuple[int, ...], advance: Callable[[int], 
         return no_figures(tuple(n for axis, n in enumerate(array.shape) if axis not in axes))
     stored_shape = array.shape[::-1] if array.is_fortran else array.shape
     stored_axes = tuple(rank - 1 - axis for axis in axes) if array.is_fortran else axes
+    kept_axes = [axis for axis in range(rank) if axis not in stored_axes]
+    length = math.prod(stored_shape[axis] for axis in stored_axes)
 
-    def measure_box(box: Box) -> Figures:
-        size = math.prod(box_shape(box))
-        if size <= PIECE_ELEMENTS:
-            figures = one_pass(read(box), stored_axes)
-            advance(size)
-            return figures
-        # Halving the outermost axis reads the file in order and merges pairwise.
-        axis, indices = next((axis, x) for axis, x in enumerate(box) if len(x) > 1)
-        middle = len(indices) // 2
-        first, second = (
-            measure_box((*box[:axis], half, *box[axis + 1 :]))
-            for half in (indices[:middle], indices[middle:])
-        )
-        if axis in stored_axes:
-            return merge(first, second)
-        return Figures(*(np.concatenate(pair, axis) for pair in zip(first, second, strict=True)))
-
-    figures = measure_box(tuple(map(range, stored_shape)))
-    figures = figures.map(lambda x: np.asarray(x).squeeze(stored_axes))
+    # Where kept axes are cut too, each part of them is a stream of its own.
+    streams: dict[Box, Stream] = {}
+    figures = None
+    for box in _boxes(tuple(map(range, stored_shape))):
+        kept = tuple(box[axis] for axis in kept_axes)
+        stream = streams.pop(kept, Stream(_states(stored_axes)))
+        stream = stream.followed_by(stream.fold([read(box)]))
+        advance(math.prod(box_shape(box)))
+        if stream.length < length:
+            streams[kept] = stream
+            continue
+        values, *others = stream.result()
+        part = Figures._make((values, *others, length - values))
+        if figures is None:
+            figures = part.map(lambda x: np.empty([stored_shape[at] for at in kept_axes], x.dtype))
+        for whole, figure in zip(figures, part, strict=True):
+            whole[tuple(slice(x.start, x.stop) for x in kept)] = figure
+    assert figures is not None
     return figures.map(np.transpose) if array.is_fortran else figures
+
+
+@functools.cache
+def _states(axes: tuple[int, ...]) -> States:
+    return States(Recipe(figures_of, axes, skipna=True))
+
+
+def _boxes(box: Box) -> Iterator[Box]:
+    """Halving the outermost axis reads the file in order."""
+    if math.prod(box_shape(box)) <= PIECE_ELEMENTS:
+        yield box
+        return
+    axis, indices = next((axis, x) for axis, x in enumerate(box) if len(x) > 1)
+    middle = len(indices) // 2
+    for half in (indices[:middle], indices[middle:]):
+        yield from _boxes((*box[:axis], half, *box[axis + 1 :]))

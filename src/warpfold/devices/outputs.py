@@ -1,9 +1,12 @@
-"""Fills an `out=` argument, wherever it lies."""
+"""Puts a result where it is wanted: in an `out=` argument, wherever that lies, or on the host."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import as_resident
 
 
@@ -17,3 +20,14 @@ def store(out: Any, result: Any) -> Any:
     else:
         out[...] = result
     return out
+
+
+def on_host(result: Any) -> Array:
+    """A copy of a result that a kernel left on a CUDA device, which is dense in some order."""
+    from warpfold.devices.cuda import device_for
+
+    resident = as_resident(result)
+    assert resident is not None
+    device, data = device_for([resident]), np.empty(resident.nbytes, np.uint8)
+    device.download(device.adopt(resident, 0), data)
+    return np.ndarray(resident.shape, resident.dtype, data, 0, resident.strides)

@@ -13,7 +13,7 @@ from warpfold.graph.traced import Traced
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
 
-_NO_INDEX = np.iinfo(INT64).max
+NO_INDEX = np.iinfo(INT64).max
 
 
 def larger(a: Traced, b: Traced) -> Traced:
@@ -104,6 +104,6 @@ def arg_extreme(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
             return best, block.index(found)
         # Nothing beat the starting value, so the first selected element is the answer.
         found = where(best == worst, block.reduce(np.minimum, position), found)
-        return best, where(found == np.iinfo(found.dtype).max, _NO_INDEX, block.index(found))
+        return best, where(found == np.iinfo(found.dtype).max, NO_INDEX, block.index(found))
 
-    return BlockReducer(fold, combine, lambda s: where(s[1] == _NO_INDEX, -1, s[1]).astype(INTP))
+    return BlockReducer(fold, combine, lambda s: where(s[1] == NO_INDEX, -1, s[1]).astype(INTP))

@@ -1,0 +1,1 @@
+"""Data that arrives in pieces: partial states, their merging, and `wf.Accumulator`."""

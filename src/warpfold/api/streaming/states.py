@@ -1,0 +1,247 @@
+"""Partial states as arrays on the host: fold a piece, place it, merge two, finish one.
+
+These are the states that threads and workgroups merge, and each step is a kernel made from the
+same algebra. A state is never changed, so it may be shared.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.api.staging import Program, Staged, stage
+from warpfold.api.streaming.layout import (
+    DTypes,
+    Finisher,
+    Layout,
+    Recipe,
+    Recorder,
+    layout_of,
+    on_arrays,
+)
+from warpfold.devices.outputs import on_host
+from warpfold.graph.dtypes import INT64, Array, DType, Shape, is_float
+from warpfold.graph.foreign import as_resident
+from warpfold.graph.functions import where as choose
+from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.traced import Traced
+from warpfold.reducers.extremes import NO_INDEX
+from warpfold.runtime.options import placement
+
+# Each length of piece is a program of its own, though not a kernel of its own.
+_REMEMBERED_PROGRAMS = 512
+
+
+class State(NamedTuple):
+    #: Each has the shape of the result.
+    fields: tuple[Array, ...]
+    dtypes: DTypes
+    #: How many elements of each slice it stands for, selected or not.
+    length: int
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.fields[0].shape)
+
+
+class _Step(NamedTuple):
+    #: Without the arrays that it was traced on.
+    staged: Staged
+    program: Program
+    #: What tracing found out that running does not tell.
+    note: Any
+
+
+class States:
+    """The operations on one recipe's states. They run on the device that `wf.options` names."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._layouts: dict[DTypes, Layout] = {}
+        self._steps: dict[Hashable, _Step] = {}
+
+    def layout(self, dtypes: DTypes) -> Layout:
+        if (known := self._layouts.get(dtypes)) is None:
+            known = self._layouts[dtypes] = layout_of(self.recipe, dtypes)
+        return known
+
+    def fold(
+        self,
+        inputs: Sequence[Any],
+        where: Any = True,
+        weights: Any = None,
+        dtypes: DTypes | None = None,
+    ) -> State:
+        """The state of one piece, with indices that count from its own start.
+
+        With `dtypes`, the piece is read as those, and refused if that could change a value.
+        """
+        arrays = [*map(_as_piece, inputs)]
+        if weights is not None:
+            arrays.append(_as_piece(weights))
+        if where is not True:
+            arrays.append(_as_mask(where))
+        count, is_weighted, has_where = len(inputs), weights is not None, where is not True
+
+        def record(trace: Trace, given: list[Traced]) -> Any:
+            mask = given.pop() if has_where else True
+            own = DTypes(
+                tuple(x.dtype for x in given[:count]), given[-1].dtype if is_weighted else None
+            )
+            return self._record_fold(given, mask, own, dtypes or own)
+
+        key = ("fold", count, is_weighted, has_where, dtypes)
+        fields, (dtypes, length) = self._run(key, record, arrays)
+        return State(_as_fields(fields), dtypes, length)
+
+    def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
+        require_same_inputs(dtypes, own, "this piece")
+        wanted = (*dtypes.inputs, *([] if dtypes.weights is None else [dtypes.weights]))
+        inputs = [x.astype(dtype) for x, dtype in zip(given, wanted, strict=True)]
+        weights = None if dtypes.weights is None else inputs.pop()
+        layout = self.layout(dtypes)
+        recorder = Recorder(self.recipe, inputs, mask, weights, as_masked=layout.needs_mask)
+        length = math.prod(recorder.domain[axis] for axis in recorder.axes)
+        if length and not all(map(_holds, wanted, (x.dtype for x in given))):
+            raise TypeError(
+                f"the earlier pieces were {dtypes}, which cannot hold every value of this one's "
+                f"{own}: cast it, or start with the wider dtype"
+            )
+        self.recipe.evaluate(recorder)
+        fields = (recorder.field(*layout.owner(place)) for place in range(len(layout.dtypes)))
+        return tuple(fields), (dtypes, length)
+
+    def placed(self, state: State, extents: Shape, origin: Shape, whole: Shape) -> State:
+        """The state of a box at `origin` in reduced axes of shape `whole`, with indices into those.
+
+        Placed states merge in any order, unless their reducer is ordered.
+        """
+        places = self.layout(state.dtypes).indices
+        if not places:
+            return state
+
+        def record(trace: Trace, given: list[Traced]) -> Any:
+            box, *indices = given
+            return tuple(_in_whole(index, *box) for index in indices), None
+
+        arrays = [np.array((extents, origin, whole), INT64), *(state.fields[at] for at in places)]
+        moved = dict(zip(places, _as_fields(self._run("place", record, arrays)[0]), strict=True))
+        fields = tuple([moved.get(at, field) for at, field in enumerate(state.fields)])
+        return State(fields, state.dtypes, state.length)
+
+    def merge(self, p: State, q: State) -> State:
+        """`p` holds the earlier elements. The two have one shape and the same dtypes."""
+
+        def record(trace: Trace, given: list[Traced]) -> Any:
+            recorder = Recorder.without_data(self.recipe, trace, p.dtypes, ())
+            self.recipe.evaluate(recorder)
+            trace.checks.clear()
+            nodes, count = tuple(x.node for x in given), len(p.fields)
+            sides = {"left": nodes[:count], "right": nodes[count:]}
+            merged = on_arrays(recorder.product().combine, sides, p.shape)
+            return tuple(Traced(trace, field) for field in merged), None
+
+        fields, _ = self._run(("merge", p.dtypes), record, [*p.fields, *q.fields])
+        return State(_as_fields(fields), p.dtypes, p.length + q.length)
+
+    def finish(self, state: State) -> Any:
+        """What the recipe gives, or raises, for the elements of this state."""
+
+        def record(trace: Trace, given: list[Traced]) -> Any:
+            finisher = Finisher.without_data(self.recipe, trace, state.dtypes, state.shape)
+            places = self.layout(state.dtypes).places
+            finisher.states = (tuple(given[at].node for at in own) for own in places)
+            finisher.has_no_elements = not state.length
+            return self.recipe.evaluate(finisher), None
+
+        return self._run(("finish", state.dtypes, not state.length), record, [*state.fields])[0]
+
+    def _run(
+        self, name: Hashable, record: Callable[[Trace, list[Traced]], Any], arrays: list[Any]
+    ) -> tuple[Any, Any]:
+        """`record` gives the results and a note. It is called once for each layout of arrays."""
+        key = None
+        if _ONLY_NUMPY.issuperset(map(type, arrays)):
+            key = (name, placement(), *[(x.shape, x.strides, x.dtype) for x in arrays])
+        if (step := self._steps.get(key)) is None:
+            step, arrays = _compile(record, arrays)
+            if key is not None:
+                if len(self._steps) >= _REMEMBERED_PROGRAMS:
+                    self._steps.clear()
+                self._steps[key] = step
+        return step.staged.run(step.program, arrays + step.staged.arrays), step.note
+
+
+_ONLY_NUMPY = frozenset([np.ndarray])
+
+
+def _compile(
+    record: Callable[[Trace, list[Traced]], Any], arrays: list[Any]
+) -> tuple[_Step, list[Any]]:
+    """The step, and the arrays in the form that its program takes."""
+    note = None
+
+    def traced(trace: Trace) -> Any:
+        nonlocal note
+        # An array that comes twice needs two slots, since the next call may have two arrays.
+        distinct = [x.view() if type(x) is np.ndarray else x for x in arrays]
+        given = [Traced(trace, trace.argument(x), is_argument=True) for x in distinct]
+        slots[:] = trace.arrays
+        results, note = record(trace, given)
+        return results
+
+    slots: list[Any] = []
+    staged = stage(traced)
+    return _Step(staged._replace(arrays=staged.arrays[len(slots) :]), staged.program(), note), slots
+
+
+def _as_piece(value: Any) -> Any:
+    return value if type(value) is np.ndarray or as_resident(value) else as_array(value)
+
+
+def _as_mask(where: Any) -> Any:
+    """As in NumPy, a list or a scalar is converted to bool, but never an array."""
+    if where is None:
+        raise TypeError("where must be an array of bool, or True for every element")
+    is_array = isinstance(where, np.ndarray) or as_resident(where)
+    return _as_piece(where) if is_array else as_array(where).astype(bool)
+
+
+def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
+    if type(results[0]) is np.ndarray:
+        return tuple(results)
+    return tuple(map(np.asarray if isinstance(results[0], np.generic) else on_host, results))
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    """NumPy calls int64 to float64 a safe cast, but it rounds."""
+    may_round = is_float(wide) and narrow.kind in "iu" and narrow.itemsize >= wide.itemsize
+    return bool(np.can_cast(narrow, wide)) and not may_round
+
+
+def require_same_inputs(earlier: DTypes, later: DTypes, what: str) -> None:
+    if len(earlier.inputs) != len(later.inputs):
+        raise ValueError(
+            f"the earlier pieces had {len(earlier.inputs)} array(s) each, "
+            f"and {what} has {len(later.inputs)}"
+        )
+    if (earlier.weights is None) != (later.weights is None):
+        had, has = ("no weights", "them") if earlier.weights is None else ("weights", "none")
+        raise ValueError(
+            f"the earlier pieces had {had}, and {what} has {has}: give weights with all or none"
+        )
+
+
+def _in_whole(index: Traced, extents: Traced, origin: Traced, whole: Traced) -> Traced:
+    """A flat index within a box, as one within the whole."""
+    rest, coordinates = index, []
+    for axis in range(len(extents) - 1, 0, -1):
+        rest, coordinate = divmod(rest, extents[axis])
+        coordinates.append(coordinate)
+    flat = rest + origin[0]
+    for axis, coordinate in enumerate(reversed(coordinates), 1):
+        flat = flat * whole[axis] + (coordinate + origin[axis])
+    return choose(index == NO_INDEX, index, flat)
