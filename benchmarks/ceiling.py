@@ -1,6 +1,7 @@
-"""The read ceiling: every core ORs its share of the bytes together, four streams at a time.
+"""The least time that moving a workload's bytes takes, on every core.
 
-It is written in LLVM assembly, so that it owes nothing to the compiler being measured.
+To read, a core ORs its share of the bytes together, four streams at a time. That is written in LLVM
+assembly, so that it owes nothing to the compiler being measured.
 """
 
 import ctypes
@@ -9,8 +10,11 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
+import numpy as np
 
 STREAMS, LINE = 4, 64
+# Fits the second-level cache, from which every copy but the first is then read.
+COPY_BYTES = 1 << 18
 _READS = "\n".join(
     f"""  %start{n} = mul i64 %length, {n}
   %offset{n} = add i64 %start{n}, %at
@@ -60,7 +64,27 @@ def read_all(arrays):
             length = array.nbytes // (CORES * STREAMS * LINE) * LINE
             read(array.ctypes.data + core * STREAMS * length, length)
 
-    others = [_pool.submit(read_share, core) for core in range(1, CORES)]
-    read_share(0)
+    _on_every_core(read_share)
+
+
+def copy_to_new(array, count):
+    """Newly allocated copies, as results are: most of the time goes on their first touch."""
+    source = array.reshape(-1).view(np.uint8)
+    copies = [np.empty_like(source) for _ in range(count)]
+
+    def copy_share(core):
+        first, end = (len(source) * at // CORES for at in (core, core + 1))
+        for start in range(first, end, COPY_BYTES):
+            block = slice(start, min(start + COPY_BYTES, end))
+            for copy in copies:
+                copy[block] = source[block]
+
+    _on_every_core(copy_share)
+    return copies
+
+
+def _on_every_core(work):
+    others = [_pool.submit(work, core) for core in range(1, CORES)]
+    work(0)
     for other in others:
         other.result()

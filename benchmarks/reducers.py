@@ -4,7 +4,7 @@ import dataclasses
 import sys
 
 import numpy as np
-from throughput import best_times
+from contest import best_times
 
 import warpfold as wf
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import calls
 import numpy as np
 
 import warpfold as wf
@@ -80,12 +81,8 @@ WORKLOADS = [
 ]
 
 
-def _bound(functions, arrays):
-    return [lambda function=function: function(*arrays) for function in functions]
-
-
 def warpfold_spellings(workload, arrays):
-    return _bound([wf.fuse(workload.numpy_function())], arrays)
+    return calls.bound([wf.fuse(workload.numpy_function())], arrays)
 
 
 def numpy_spellings(workload, arrays):
@@ -96,7 +93,7 @@ def numpy_spellings(workload, arrays):
         axes = range(len(workload.shape))
         kept = [at for at in axes if at not in np.atleast_1d(workload.axis)]
         functions.append(lambda x: (np.einsum(x, axes, kept),))
-    return _bound(functions, arrays)
+    return calls.bound(functions, arrays)
 
 
 def torch_functions(workload):
@@ -135,17 +132,11 @@ def torch_functions(workload):
 
 
 def torch_spellings(workload, arrays):
-    import torch
-
-    return _bound(torch_functions(workload), [torch.from_numpy(x) for x in arrays])
+    return calls.on_torch(torch_functions(workload), arrays)
 
 
 def compiled_torch_spellings(workload, arrays):
-    import torch
-
-    torch.compiler.reset()
-    functions = [torch.compile(x, dynamic=False) for x in torch_functions(workload)]
-    return _bound(functions, [torch.from_numpy(x) for x in arrays])
+    return calls.on_compiled_torch(torch_functions(workload), arrays)
 
 
 def jax_spellings(workload, arrays):
@@ -155,8 +146,7 @@ def jax_spellings(workload, arrays):
     functions = [workload.numpy_function(jax.numpy)]
     if workload.work == "logsumexp":
         functions.append(lambda x: (jax.nn.logsumexp(x, workload.axis),))
-    waiting = [lambda *xs, f=f: jax.block_until_ready(f(*xs)) for f in map(jax.jit, functions)]
-    return _bound(waiting, [jax.device_put(x) for x in arrays])
+    return calls.on_jax(functions, arrays)
 
 
 def numbagg_spellings(workload, arrays):
@@ -170,7 +160,7 @@ def numbagg_spellings(workload, arrays):
         keywords = {"ddof": 0} if name in ("var", "std") else {}
         return getattr(numbagg, f"nan{name}")(x, axis=workload.axis, **keywords)
 
-    return _bound([lambda x: tuple(statistic(name, x) for name in workload.work)], arrays)
+    return calls.bound([lambda x: tuple(statistic(name, x) for name in workload.work)], arrays)
 
 
 PEERS = {
