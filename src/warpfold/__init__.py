@@ -2,6 +2,7 @@
 
 from warpfold.api.fuse import fuse
 from warpfold.api.linalg import norm
+from warpfold.api.moments import average, corr, cov, kurtosis, skew
 from warpfold.api.multi_reduce import Output, multi_reduce
 from warpfold.api.numpy_named import (
     absmax,
@@ -33,6 +34,7 @@ from warpfold.api.numpy_named import (
     var,
 )
 from warpfold.api.reduce import reduce
+from warpfold.api.scan import cumprod, cumsum, nancumprod, nancumsum, scan
 from warpfold.devices.errors import DeviceError
 from warpfold.graph.errors import TraceError
 from warpfold.plan.tuning import Tuning
@@ -52,11 +54,17 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "average",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "corr",
     "count_nonzero",
+    "cov",
+    "cumprod",
+    "cumsum",
     "fuse",
+    "kurtosis",
     "logsumexp",
     "max",
     "mean",
@@ -64,6 +72,8 @@ __all__ = [
     "multi_reduce",
     "nanargmax",
     "nanargmin",
+    "nancumprod",
+    "nancumsum",
     "nanmax",
     "nanmean",
     "nanmin",
@@ -76,6 +86,8 @@ __all__ = [
     "prod",
     "ptp",
     "reduce",
+    "scan",
+    "skew",
     "std",
     "sum",
     "var",

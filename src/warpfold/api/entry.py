@@ -138,8 +138,9 @@ def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Ke
         return Traced(trace, trace.argument(value), is_argument=True)
 
     inputs = _each_input(argument, first)
-    if isinstance(where := keywords.get("where"), np.ndarray) or as_resident(where):
-        keywords = keywords | {"where": argument(where)}
+    for name in ("where", "weights"):
+        if isinstance(value := keywords.get(name), np.ndarray) or as_resident(value):
+            keywords = keywords | {name: argument(value)}
     if (out := keywords.get("out")) is not None:
         keywords = keywords | {"out": blank_like(trace, out)}
     return function(inputs, **keywords)

@@ -10,7 +10,7 @@ import numpy as np
 from warpfold.api import numpy_named
 from warpfold.api.entry import Inputs, entry
 from warpfold.api.reduction import Axes, Selection
-from warpfold.api.statistics import evaluate
+from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
@@ -26,37 +26,54 @@ def reduce(
     *,
     keepdims: bool = False,
     where: Any = True,
+    weights: Any = None,
     skipna: bool = False,
+    min_count: int = 0,
     ddof: float = 0,
 ) -> Any:
     """Several statistics, or a `Reducer`, from one read of the data.
 
     Args:
-        x: An array. For a `Reducer`, also a tuple of arrays that broadcast together.
+        x: An array. For cov and corr a tuple of two that broadcast together, and for a `Reducer`
+            of any number.
         statistics: A name gives an array, and a list of names a named tuple of arrays. The names:
-            sum, prod, mean, var, std, min, max, ptp, argmin, argmax, any, all, count,
-            count_nonzero, absmax, norm, logsumexp, bitwise_and, bitwise_or, bitwise_xor.
+            sum, prod, mean, var, std, skew, kurtosis, cov, corr, min, max, ptp, argmin, argmax,
+            any, all, count, count_nonzero, absmax, norm, logsumexp, bitwise_and, bitwise_or,
+            bitwise_xor.
         axis: The axes to reduce; by default, all.
         keepdims: Whether reduced axes stay, with length 1.
         where: A mask of the elements to take.
-        skipna: Whether to leave out NaN.
-        ddof: What var and std subtract from the count.
+        weights: How often each element occurs. They broadcast to `x`, may be fractional and must
+            not be negative. An element of weight 0 is left out, and count is the total weight.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+        min_count: A slice with fewer elements left gives NaN, or -1 for argmin and argmax. If it
+            is not 0, integer results other than those and the counts become float64.
+        ddof: What var, std and cov subtract from the count.
 
     Where no element of a slice is left, argmin and argmax give -1, and min and max give NaN
-    (or, for integers, raise ValueError).
+    (or, for integers without `min_count`, raise ValueError).
     """
-    if isinstance(statistics, Reducer) and isinstance(x, tuple):
-        if not x:
-            raise ValueError("a reducer needs at least one array")
-        x = Inputs(x)
-    return _reduce(x, statistics, axis, keepdims, where, skipna, ddof)
+    if isinstance(x, tuple):
+        x = Inputs(inputs_of(x, statistics))
+    return _reduce(x, statistics, axis, keepdims, where, weights, skipna, min_count, ddof)
 
 
 @entry()
 def _reduce(
-    x: Any, statistics: Any, axis: Axes, keepdims: bool, where: Any, skipna: bool, ddof: float
+    x: Any,
+    statistics: Any,
+    axis: Axes,
+    keepdims: bool,
+    where: Any,
+    weights: Any,
+    skipna: bool,
+    min_count: int,
+    ddof: float,
 ) -> Any:
-    selection = Selection(x if isinstance(x, Inputs) else [x], axis, keepdims, where, skipna=skipna)
+    inputs = x if isinstance(x, Inputs) else [x]
+    selection = Selection(
+        inputs, axis, keepdims, where, skipna=skipna, weights=weights, min_count=min_count
+    )
     return evaluate(selection, statistics, ddof)
 
 

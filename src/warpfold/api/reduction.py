@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from warpfold.graph import views
 from warpfold.graph.dtypes import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INTP,
     DType,
@@ -36,6 +37,8 @@ _ZERO, _NAN = constant(0, FLOAT64), constant(np.nan, FLOAT64)
 
 class Selection:
     """The elements that a reduction takes: along some axes, under a mask, perhaps without NaN.
+
+    Under weights, an element counts as often as its weight says.
 
     Its methods are the statistics, with NumPy's dtypes and NumPy's errors.
     """
@@ -63,16 +66,43 @@ class Selection:
             self.shape = tuple(1 if at in axes else n for at, n in enumerate(domain))
         else:
             self.shape = tuple([n for at, n in enumerate(domain) if at not in axes])
-        self.out, self.min_count = out, min_count
-        self.weights = None if weights is None else node_of(self.trace, weights)
-        self.has_where = where is not True
-        self.mask = self._mask(where) if self.has_where else _EVERY_ELEMENT
+        self.out, self.min_count = out, _checked_count(min_count)
+        self.has_where = where is not True or weights is not None
+        self.mask = _EVERY_ELEMENT if where is True else self._mask(where)
         self.skips_nan = skipna and any(is_float(x.dtype) for x in self.inputs)
-        for x in self.inputs if skipna else ():
+        if skipna:
+            self._skip_nan(*self.inputs)
+        self.weights = None if weights is None else self._weigh(weights, skipna)
+
+    def _keep(self, condition: Node) -> None:
+        both = elementwise("bitwise_and", (self.mask, condition), BOOL)
+        self.mask = condition if self.mask is _EVERY_ELEMENT else both
+
+    def _skip_nan(self, *arrays: Node) -> None:
+        for x in arrays:
             if is_float(x.dtype):
-                is_number = elementwise("equal", (x, x), BOOL)
-                both = elementwise("bitwise_and", (self.mask, is_number), BOOL)
-                self.mask = both if self.is_masked else is_number
+                self._keep(elementwise("equal", (x, x), BOOL))
+
+    def _weigh(self, given: Any, skipna: bool) -> Node:
+        """Check the weights, and leave out the elements that have none."""
+        weak = _common_float(self.inputs) if type(given) is float else None
+        weights = node_of(self.trace, given, weak)
+        if weights.dtype == FLOAT64:
+            self.trace.require_float64("a weighted reduction")
+        try:
+            views.broadcast_to(weights, self.domain)
+        except ValueError:
+            raise ValueError(
+                f"weights of shape {weights.shape} do not broadcast to the data's shape "
+                f"{self.domain}"
+            ) from None
+        if weights.dtype.kind not in "bu":
+            is_negative = (Traced(self.trace, weights) < 0) & Traced(self.trace, self.mask)
+            self.fail_if(is_negative, "weights must not be negative: they count occurrences")
+        if skipna:
+            self._skip_nan(weights)
+        self._keep(cast(weights, BOOL))
+        return weights
 
     def _mask(self, where: Any) -> Node:
         if where is None:
@@ -128,6 +158,14 @@ class Selection:
         )
         return self.results(name, algebra, (*elements, *parameters))[0]
 
+    def _weighed(
+        self, name: str, result: DType, *elements: Node, parameters: tuple[Node, ...] = ()
+    ) -> Traced:
+        """A reducer that has a form for weights too."""
+        if self.weights is not None:
+            name, elements = f"weighted {name}", (*elements, self.weights)
+        return self._builtin(name, result, *elements, parameters=parameters)
+
     def _scalar(self, name: str, value: Any, dtype: DType) -> Node:
         if value is None or isinstance(value, str):
             raise TypeError(f"{name} must be a number, not {value!r}")
@@ -141,6 +179,13 @@ class Selection:
             return supported(np.dtype(dtype))
         return default if self.out is None else np.result_type(default, self.out.dtype)
 
+    def _float_dtype(self, dtype: Any = None) -> DType:
+        """Of a mean and its kin. Integer weights only repeat elements, so they play no part."""
+        operands = self.inputs
+        if self.weights is not None and is_float(self.weights.dtype):
+            operands = [*operands, self.weights]
+        return self._result_dtype(dtype, _common_float(operands))
+
     def _require_float(self, name: str, dtype: Any) -> None:
         for wanted in (dtype, None if self.out is None else self.out.dtype):
             if wanted is not None and not is_float(np.dtype(wanted)):
@@ -153,13 +198,17 @@ class Selection:
 
     def accumulate(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         """sum or prod."""
-        x = self.x
+        x, weights = self.x, self.weights
+        if weights is not None and (is_float(x.dtype) or is_float(weights.dtype)):
+            return self._weighed(name, self._float_dtype(dtype), x)
         default = x.dtype
         if not is_float(default) and self.out is None:
             default = np.dtype("uint" if default.kind == "u" else "int")
         result = self._result_dtype(dtype, default)
         if result == BOOL:
             name = "any" if name == "sum" else "all"
+        if weights is not None:
+            x = elementwise("multiply", (cast(x, result), cast(weights, result)), result)
         # Integers wrap to the same result whether they are widened before or after adding.
         if result.kind not in "iu" or is_float(x.dtype) or initial is not None:
             x = cast(x, result)
@@ -174,38 +223,51 @@ class Selection:
         name = "any" if result == BOOL else "sum"
         return self._builtin(name, result, elementwise("multiply", (a, b), result))
 
+    def average(self, result: DType) -> Traced:
+        """The mean of the first input, with the second as plain factors of either sign."""
+        return self._builtin("weighted mean", result, *self.inputs)
+
     def mean(self, dtype: Any = None) -> Traced:
-        result = self._result_dtype(dtype, float_or_default(self.x.dtype))
+        result = self._float_dtype(dtype)
         if not is_float(result):
             if self.skips_nan:
                 self._require_float("nanmean", dtype)
             return (self.accumulate("sum", result) / self.plain("count")).astype(result)
-        return self._builtin("mean", result, self._in_precision_of(result))
+        return self._weighed("mean", result, self._in_precision_of(result))
 
     def spread(self, name: str, dtype: Any = None, ddof: Any = 0) -> Traced:
         """var or std."""
         if name == "std" or self.skips_nan:
             self._require_float(name, dtype)
-        result = self._result_dtype(dtype, float_or_default(self.x.dtype))
-        # With no freedom left, NumPy's var divides by 0 and its nanvar gives NaN.
-        parameters = (self._scalar("ddof", ddof, FLOAT64), _NAN if self.skips_nan else _ZERO)
-        return self._builtin(name, result, self._in_precision_of(result), parameters=parameters)
+        result = self._float_dtype(dtype)
+        x = self._in_precision_of(result)
+        return self._weighed(name, result, x, parameters=self._freedom(ddof))
+
+    def _freedom(self, ddof: Any) -> tuple[Node, Node]:
+        """With no freedom left, NumPy's var divides by 0 and its nanvar gives NaN."""
+        return self._scalar("ddof", ddof, FLOAT64), _NAN if self.skips_nan else _ZERO
+
+    def moment(self, name: str, ddof: Any = 0) -> Traced:
+        """skew or kurtosis of one input, or cov or corr of two."""
+        parameters = self._freedom(ddof) if name == "cov" else ()
+        return self._weighed(name, self._float_dtype(), *self.inputs, parameters=parameters)
 
     def extreme(self, name: str, initial: Any = None) -> Traced:
         """min, max or absmax. Where a mask leaves nothing, floats give NaN, integers an error."""
         x = self.x
         if name == "absmax":
             name, x = "max", abs(Traced(self.trace, x)).node
-        if initial is None:
+        if initial is None and not self.min_count:
             if self.is_empty:
                 raise ValueError(
                     f"zero-size array to reduction operation {name}imum which has no identity"
                 )
             if self.has_where and not is_float(self.x.dtype):
-                message = f"where selects nothing from a slice, and integers have no {name} for it"
+                cause = "where selects" if self.weights is None else "where and weights select"
+                message = f"{cause} nothing from a slice, and integers have no {name} for it"
                 self.fail_if(self.plain("count") == 0, message)
-            if name == "max" and x.op == "absolute" and is_float(x.dtype):
-                name = "absmax"
+        if initial is None and name == "max" and x.op == "absolute" and is_float(x.dtype):
+            name = "absmax"
         return self._builtin(name, x.dtype, x, initial=initial)
 
     def ptp(self) -> Traced:
@@ -213,7 +275,7 @@ class Selection:
 
     def position(self, name: str) -> Traced:
         """argmin or argmax, or -1 where nothing is selected."""
-        if self.is_empty:
+        if self.is_empty and not self.min_count:
             raise ValueError(f"attempt to get {name} of an empty sequence")
         if self.out is not None and self.out.dtype.kind not in "iu":
             raise TypeError(f"out must hold integers for {name}, not {self.out.dtype}")
@@ -230,20 +292,48 @@ class Selection:
         return self._builtin(name, BOOL, self.x)
 
     def plain(self, name: str) -> Traced:
-        """count or count_nonzero."""
+        """count or count_nonzero, in which every element is one whatever its weight."""
         return self._builtin(name, INTP, self.x)
+
+    def occurrences(self, name: str) -> Traced:
+        """count or count_nonzero, in which an element counts as its weight."""
+        if (weights := self.weights) is None:
+            return self.plain(name)
+        if name == "count_nonzero":
+            choice = (cast(self.x, BOOL), weights, constant(0, weights.dtype))
+            weights = elementwise("where", choice, weights.dtype)
+        return self._builtin("sum", FLOAT64 if is_float(weights.dtype) else INTP, weights)
 
     def real(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         """norm or logsumexp."""
         self._require_float(name, dtype)
-        result = self._result_dtype(dtype, float_or_default(self.x.dtype))
+        result = self._float_dtype(dtype)
+        if self.weights is not None:
+            return self._weighed(name, result, self.x)
         return self._builtin(name, result, self._in_precision_of(result), initial=initial)
 
     def fail_if(self, condition: Traced, message: str) -> None:
         """Have the call raise ValueError, once it has run, if the condition holds anywhere."""
+        if condition.shape == self.domain:
+            # Along the same axes, a check of every element shares the pass over them.
+            condition = condition.any(self.axes)
         self.trace.checks.append(
             Check(condition.any().node if condition.ndim else condition.node, message)
         )
+
+
+def _common_float(operands: Sequence[Node]) -> DType:
+    """The widest dtype that a mean of one of them has. float16 and bfloat16 meet in float32."""
+    kinds = {float_or_default(x.dtype) for x in operands}
+    return kinds.pop() if len(kinds) == 1 else FLOAT64 if FLOAT64 in kinds else FLOAT32
+
+
+def _checked_count(min_count: Any) -> int:
+    if isinstance(min_count, bool | np.bool_) or not hasattr(min_count, "__index__"):
+        raise TypeError(f"min_count must be an integer, not {min_count!r}")
+    if min_count < 0:
+        raise ValueError(f"min_count must not be negative, and is {min_count}")
+    return operator.index(min_count)
 
 
 def _normalised(axis: Axes, rank: int) -> tuple[int, ...]:

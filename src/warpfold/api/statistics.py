@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from warpfold.api.reduction import Selection
+from warpfold.graph.dtypes import float_or_default
+from warpfold.graph.functions import where
 from warpfold.graph.traced import Traced
 from warpfold.reducers.custom import Reducer, custom_algebra
 
@@ -23,11 +26,38 @@ _METHODS: dict[str, Callable[[Selection, str], Traced]] = {
     "ptp": lambda selection, _: selection.ptp(),
     **dict.fromkeys(("argmin", "argmax"), Selection.position),
     **dict.fromkeys(("any", "all"), Selection.truth),
-    **dict.fromkeys(("count", "count_nonzero"), Selection.plain),
+    **dict.fromkeys(("count", "count_nonzero"), Selection.occurrences),
     **dict.fromkeys(("norm", "logsumexp"), Selection.real),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), Selection.bitwise),
 }
-NAMES = (*_METHODS, "var", "std")
+#: Likewise, for those that are given ddof.
+_WITH_DDOF: dict[str, Callable[..., Traced]] = {
+    **dict.fromkeys(("var", "std"), Selection.spread),
+    **dict.fromkeys(("skew", "kurtosis", "cov", "corr"), Selection.moment),
+}
+NAMES = (*_METHODS, *_WITH_DDOF)
+_OF_TWO = ("cov", "corr")
+
+#: What to do instead, for each statistic that takes no weights.
+_WITHOUT_WEIGHTS = {
+    "prod": "take the product of x ** weights",
+    "logsumexp": "take that of x + np.log(weights)",
+    "bitwise_xor": "pass where=weights % 2 == 1",
+    "a Reducer": "pass them beside x in a tuple, and use them in lift",
+}
+_WITHOUT_NAN = ("any", "all", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+def inputs_of(x: Any, statistics: Any) -> tuple[Any, ...]:
+    """A tuple is several arrays for a `Reducer`, cov and corr. For the rest it is one array."""
+    if not isinstance(x, tuple):
+        return (x,)
+    if isinstance(statistics, Reducer):
+        if not x:
+            raise ValueError("a reducer needs at least one array")
+        return x
+    names = statistics if isinstance(statistics, list | tuple) else [statistics]
+    return x if x and any(name in _OF_TWO for name in names) else (x,)
 
 
 def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
@@ -47,17 +77,48 @@ def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
 def _named(selection: Selection, name: Any, ddof: Any) -> Traced:
     if name not in NAMES:
         raise ValueError(f"unknown statistic {name!r}: use {', '.join(sorted(NAMES))}")
-    if name in ("var", "std"):
-        return selection.spread(name, ddof=ddof)
-    return _METHODS[name](selection, name)
+    _require_options(selection, name)
+    given = len(selection.inputs)
+    if name in _OF_TWO and given != 2:
+        raise ValueError(f"{name} takes a tuple of two arrays, (x, y), and was given {given}")
+    if name not in (*_OF_TWO, "count") and given != 1:
+        raise ValueError(f"{name} takes one array: only count can stand beside cov and corr")
+    if name in _WITH_DDOF:
+        result = _WITH_DDOF[name](selection, name, ddof=ddof)
+    else:
+        result = _METHODS[name](selection, name)
+    if name in ("count", "count_nonzero"):
+        return result
+    return _unless_too_few(selection, result, -1 if name in ("argmin", "argmax") else None)
 
 
 def _custom(selection: Selection, reducer: Reducer) -> Any:
+    _require_options(selection, "a Reducer")
     dtypes = [source.dtype for source in selection.inputs]
     algebra, parameters, pack = custom_algebra(
         reducer, selection.trace, dtypes, is_masked=selection.is_masked
     )
-    return pack(selection.results("Reducer", algebra, [*selection.inputs, *parameters]))
+    results = selection.results("Reducer", algebra, [*selection.inputs, *parameters])
+    return pack([_unless_too_few(selection, result) for result in results])
+
+
+def _require_options(selection: Selection, name: str) -> None:
+    if selection.weights is not None and name in _WITHOUT_WEIGHTS:
+        raise ValueError(f"{name} takes no weights: {_WITHOUT_WEIGHTS[name]}")
+    if selection.min_count and name in _WITHOUT_NAN:
+        raise ValueError(
+            f'{name} takes no min_count, since it has no NaN: ask for "count" beside it'
+        )
+
+
+def _unless_too_few(selection: Selection, result: Traced, missing: int | None = None) -> Traced:
+    """`missing` in slices with fewer than min_count elements. By default NaN, in floats."""
+    if not selection.min_count:
+        return result
+    is_enough = selection.plain("count") >= selection.min_count
+    if missing is None:
+        return where(is_enough, result.astype(float_or_default(result.dtype)), math.nan)
+    return where(is_enough, result, missing)
 
 
 @functools.lru_cache(maxsize=256)

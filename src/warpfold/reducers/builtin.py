@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.graph.dtypes import DType, unsigned
 from warpfold.graph.trace import ConstantTrace
-from warpfold.reducers import extremes, spread, sums
+from warpfold.reducers import extremes, moments, spread, sums, weighted
 from warpfold.reducers.algebra import Algebra
 from warpfold.reducers.base import BlockReducer, to_algebra
 from warpfold.reducers.logsumexp import logsumexp
@@ -42,7 +42,25 @@ _FACTORIES: dict[str, Callable[[DType, DType], BlockReducer]] = {
     "argmin": partial(extremes.arg_extreme, np.minimum),
     "argmax": partial(extremes.arg_extreme, np.maximum),
     "logsumexp": logsumexp,
+    "skew": moments.skew,
+    "kurtosis": moments.kurtosis,
+    "cov": moments.cov,
+    "corr": moments.corr,
+    # These take the weights as their last element.
+    "weighted sum": weighted.sum_,
+    "weighted mean": weighted.mean,
+    "weighted norm": weighted.norm,
+    "weighted var": partial(spread.var, is_weighted=True),
+    "weighted std": partial(spread.std, is_weighted=True),
+    "weighted skew": partial(moments.skew, is_weighted=True),
+    "weighted kurtosis": partial(moments.kurtosis, is_weighted=True),
+    "weighted cov": partial(moments.cov, is_weighted=True),
+    "weighted corr": partial(moments.corr, is_weighted=True),
 }
+
+
+def builtin_reducer(name: str, dtype: DType, result: DType) -> BlockReducer:
+    return _FACTORIES[name](dtype, result)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State, lane_integer
 from warpfold.reducers.extremes import greatest, larger
-from warpfold.reducers.spread import add_nonnegative
+from warpfold.reducers.scaled import add_nonnegative
 
 
 def logsumexp(dtype: DType, result: DType) -> BlockReducer:

@@ -13,16 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
+from warpfold.graph.functions import where
 from warpfold.graph.nodes import Node, constant
 from warpfold.graph.trace import ConstantTrace
 from warpfold.graph.traced import Traced
 from warpfold.graph.ufuncs import call
 from warpfold.reducers.algebra import Fold, Nodes, leaf, leaves
+from warpfold.reducers.scaled import two_sum
 
 Pair = tuple[Traced, Traced]
 
 # Below this, a product's low half, or a term that a device flushed to zero, could matter.
 _SMALLEST_TOTAL = 2.0**-70
+# Below this, a product's low half is no longer a normal number.
+_SMALLEST_FACTOR = 2.0**-100
 _HIGH_HALF = -(1 << 12)
 
 _trace = ConstantTrace()
@@ -39,12 +43,6 @@ def _traced(nodes: Sequence[Node]) -> list[Traced]:
     return [Traced(_trace, source) for source in nodes]
 
 
-def _two_sum(a: Traced, b: Traced) -> Pair:
-    total = a + b
-    taken = total - a
-    return total, (a - (total - taken)) + (b - taken)
-
-
 def _two_product(a: Traced, b: Traced) -> Pair:
     """Without a fused multiply-add, which WebGPU does not promise: halves multiply exactly."""
     a_high, b_high = ((x.view(INT32) & _HIGH_HALF).view(FLOAT32) for x in (a, b))
@@ -59,29 +57,46 @@ def _narrow(source: Node) -> Traced | None:
     return None
 
 
-def _parts(source: Node) -> Sequence[Traced] | None:
-    """A term as one float32, or two that sum to it."""
-    if (whole := _narrow(source)) is not None:
-        return (whole,)
-    a, b = map(_narrow, source.args) if source.op == "subtract" else (None, None)
-    return None if a is None or b is None else _two_sum(a, -b)
+class _Term(NamedTuple):
+    #: One float32, or two that sum to the term.
+    parts: Sequence[Traced]
+    #: Bits that are 0 only if the term is.
+    size: Traced
 
 
-def _term(fold: Fold) -> tuple[Sequence[Traced], Traced] | None:
-    """A sum's term, or the product of its two, in float32; and bits that are 0 only if it is."""
-    if fold.kind != "add" or fold.identity[0].dtype != FLOAT64:
-        return None
-    factors = [parts for source in fold.term if (parts := _parts(source)) is not None]
-    if len(factors) < len(fold.term):
-        return None
-    sizes = [parts[0].view(INT32) & np.iinfo(INT32).max for parts in factors]
-    if len(factors) == 1:
-        return factors[0], sizes[0]
-    (a, *a_low), (b, *b_low) = factors
+def _exact(*parts: Traced) -> _Term:
+    return _Term(parts, parts[0].view(INT32) & np.iinfo(INT32).max)
+
+
+def _times(p: _Term, q: _Term) -> _Term:
+    (a, *a_low), (b, *b_low) = p.parts, q.parts
     high, low = _two_product(a, b)
     for rest, other in (*((x, b) for x in a_low), *((x, a) for x in b_low)):
         low = low + rest * other
-    return (high, low), call(np.minimum, *sizes)
+    return _Term((high, low), call(np.minimum, p.size, q.size))
+
+
+def _in_float32(source: Node) -> _Term | None:
+    """A widened float32, the difference of two, or a product of such."""
+    if (whole := _narrow(source)) is not None:
+        return _exact(whole)
+    if source.op == "subtract":
+        a, b = map(_narrow, source.args)
+        return None if a is None or b is None else _exact(*two_sum(a, -b))
+    p, q = map(_in_float32, source.args) if source.op == "multiply" else (None, None)
+    if p is None or q is None:
+        return None
+    (high, low), size = _times(p, q)
+    # A later factor could magnify what has underflowed. NaN has the block folded again.
+    return _Term((high, where((size != 0) & (abs(high) < _SMALLEST_FACTOR), np.nan, low)), size)
+
+
+def _term(fold: Fold) -> _Term | None:
+    """A sum's term, or the product of its two."""
+    if fold.kind != "add" or fold.identity[0].dtype != FLOAT64:
+        return None
+    factors = [term for source in fold.term if (term := _in_float32(source)) is not None]
+    return functools.reduce(_times, factors) if len(factors) == len(fold.term) else None
 
 
 def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
@@ -89,7 +104,7 @@ def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
     terms = tuple(x.node for x in (size, *parts))
     high, low, sizes = _traced(leaves("left", identity))
     size, first, *rest = _traced(leaves("right", terms))
-    high, error = _two_sum(high, first)
+    high, error = two_sum(high, first)
     low = low + sum(rest, error)
     # Carried up at once, since a low half that grew with the block would lose bits of its own.
     carried = high + low

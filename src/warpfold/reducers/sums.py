@@ -33,11 +33,12 @@ def add_fields(p: State, q: State) -> State:
 def narrow_total(block: Block, x: Traced) -> Traced:
     if is_float(x.dtype):
         # Masking before widening takes half the instructions.
-        return _total_of_masked(block, block.only_selected(x, 0).astype(FLOAT64))
+        return plain_total(block, block.only_selected(x, 0).astype(FLOAT64))
     return block.reduce(np.add, x.astype(INT32)).astype(FLOAT64)
 
 
-def _total_of_masked(block: Block, term: Traced) -> Traced:
+def plain_total(block: Block, term: Traced) -> Traced:
+    """The sum of float64 terms that are zero where nothing is selected."""
     return block.fold([block.constant(0)], [term], add_fields, kind="add")[0]
 
 
