@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -42,3 +43,9 @@ def unsigned(itemsize: int) -> DType:
 def float_or_default(dtype: DType) -> DType:
     """The dtype of a mean: a float stays as it is and anything else becomes float64."""
     return dtype if is_float(dtype) else FLOAT64
+
+
+def common_float(dtypes: Iterable[DType]) -> DType:
+    """The widest dtype that a mean of one of them has. Unlike half floats meet in float32."""
+    kinds = set(map(float_or_default, dtypes))
+    return kinds.pop() if len(kinds) == 1 else FLOAT64 if FLOAT64 in kinds else FLOAT32

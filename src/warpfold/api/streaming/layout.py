@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from warpfold.api.reduction import Axes, Selection
 from warpfold.graph import views
 from warpfold.graph.dtypes import DType, Shape
-from warpfold.graph.nodes import Node, constant, node, walk
+from warpfold.graph.nodes import Node, node, walk
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced
 from warpfold.reducers.algebra import Algebra, Nodes, Reduction, leaves, product
@@ -69,17 +69,20 @@ class Recorder(Selection):
     @classmethod
     def without_data(
         cls, recipe: Recipe, trace: Trace, dtypes: DTypes, shape: Shape, *, as_masked: bool = True
-    ) -> Any:
+    ) -> Self:
         """A selection whose results have this shape, for work on states alone."""
 
         def ones(dtype: DType) -> Traced:
-            return Traced(trace, views.broadcast_to(constant(1, dtype), shape))
+            # Not constants, or the fields of two arrays of one dtype would pass for the same.
+            return Traced(trace, views.broadcast_to(trace.scalar(1, dtype), shape))
 
         # Any device merges any states, since they hold float64 whatever the data was.
         trace.has_float64 = True
         weights = None if dtypes.weights is None else ones(dtypes.weights)
         inputs = [ones(dtype) for dtype in dtypes.inputs]
-        return cls(recipe._replace(axis=()), inputs, True, weights, as_masked=as_masked)
+        selection = cls(recipe._replace(axis=()), inputs, True, weights, as_masked=as_masked)
+        trace.checks.clear()  # The elements were checked when they were folded.
+        return selection
 
     @property
     def is_masked(self) -> bool:
@@ -167,7 +170,7 @@ class Layout(NamedTuple):
 
 def layout_of(recipe: Recipe, dtypes: DTypes) -> Layout:
     def record(*, as_masked: bool) -> Recorder:
-        recorder: Recorder = Recorder.without_data(recipe, Trace(), dtypes, (), as_masked=as_masked)
+        recorder = Recorder.without_data(recipe, Trace(), dtypes, (), as_masked=as_masked)
         recipe.evaluate(recorder)
         return recorder
 

@@ -23,7 +23,7 @@ from warpfold.api.streaming.layout import (
     on_arrays,
 )
 from warpfold.devices.outputs import on_host
-from warpfold.graph.dtypes import INT64, Array, DType, Shape, is_float
+from warpfold.graph.dtypes import INT64, Array, DType, Shape, common_float, is_float, supported
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.functions import where as choose
 from warpfold.graph.trace import Trace, as_array
@@ -81,7 +81,7 @@ class States:
         """
         arrays = [*map(_as_piece, inputs)]
         if weights is not None:
-            arrays.append(_as_piece(weights))
+            arrays.append(_as_weights(weights, arrays, dtypes))
         if where is not True:
             arrays.append(_as_mask(where))
         count, is_weighted, has_where = len(inputs), weights is not None, where is not True
@@ -138,7 +138,6 @@ class States:
         def record(trace: Trace, given: list[Traced]) -> Any:
             recorder = Recorder.without_data(self.recipe, trace, p.dtypes, ())
             self.recipe.evaluate(recorder)
-            trace.checks.clear()
             nodes, count = tuple(x.node for x in given), len(p.fields)
             sides = {"left": nodes[:count], "right": nodes[count:]}
             merged = on_arrays(recorder.product().combine, sides, p.shape)
@@ -200,6 +199,17 @@ def _compile(
 
 def _as_piece(value: Any) -> Any:
     return value if type(value) is np.ndarray or as_resident(value) else as_array(value)
+
+
+def _as_weights(weights: Any, inputs: list[Any], dtypes: DTypes | None) -> Any:
+    """A Python number has the dtype that `wf.reduce` gives it, or the earlier weights' if exact."""
+    if type(weights) not in (int, float):
+        return _as_piece(weights)
+    elements = dtypes.inputs if dtypes else [supported((as_resident(x) or x).dtype) for x in inputs]
+    with np.errstate(all="ignore"):
+        own = np.array(weights, common_float(elements) if type(weights) is float else None)
+        earlier = own if dtypes is None or dtypes.weights is None else own.astype(dtypes.weights)
+    return earlier if earlier.item() == own.item() else own
 
 
 def _as_mask(where: Any) -> Any:

@@ -1,0 +1,70 @@
+"""What an `Accumulator` was asked for: checked, comparable and in one spelling."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.api.statistics import evaluate, inputs_of
+from warpfold.api.streaming.layout import DTypes, Recipe
+from warpfold.api.streaming.states import States
+from warpfold.graph.dtypes import INT64
+from warpfold.reducers.custom import Reducer
+
+
+class Settings(NamedTuple):
+    statistics: str | tuple[str, ...] | Reducer
+    axis: int | tuple[int, ...] | None
+    keepdims: bool
+    skipna: bool
+    ddof: float
+    min_count: int
+
+    def states(self) -> States:
+        # Equal reducers may differ, as 0 and 0.0 do, so they share nothing.
+        return _states(self) if isinstance(self.statistics, Reducer) else _shared_states(self)
+
+
+def _states(settings: Settings) -> States:
+    statistics, axis, keepdims, skipna, ddof, min_count = settings
+    function = functools.partial(evaluate, statistics=statistics, ddof=ddof)
+    return States(Recipe(function, axis, keepdims, skipna, min_count))
+
+
+@functools.lru_cache(maxsize=128)
+def _shared_states(settings: Settings) -> States:
+    states = _states(settings)
+    # Every statistic takes integers, so this fails only for names that no piece could satisfy.
+    states.layout(DTypes((INT64,) * len(inputs_of((0, 0), settings.statistics)), None))
+    return states
+
+
+def checked_settings(
+    statistics: Any, axis: Any, keepdims: Any, skipna: Any, ddof: Any, min_count: Any
+) -> Settings:
+    if isinstance(statistics, str):
+        statistics = str(statistics)
+    elif isinstance(statistics, Sequence):
+        statistics = tuple(map(str, statistics))
+    elif not isinstance(statistics, Reducer):
+        raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
+    if isinstance(axis, Sequence):
+        axis = tuple(sorted(_integer("an axis", item) for item in axis))
+    elif axis is not None:
+        axis = _integer("an axis", axis)
+    if not isinstance(ddof, numbers.Real):
+        raise TypeError(f"ddof must be a number, not {ddof!r}")
+    if (min_count := _integer("min_count", min_count)) < 0:
+        raise ValueError(f"min_count must not be negative, and is {min_count}")
+    return Settings(statistics, axis, bool(keepdims), bool(skipna), float(ddof), min_count)
+
+
+def _integer(name: str, value: Any) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)

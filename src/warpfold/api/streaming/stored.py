@@ -1,0 +1,227 @@
+"""An accumulator as plain data, which every later release must load. docs/accumulator.md has
+the format.
+
+To change what a reducer's fields are or mean, raise VERSION, and have `from_plain` convert the
+data of each older version. The stored states in the tests fail until it does.
+"""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from warpfold.api.streaming.layout import DTypes, Layout, Use
+from warpfold.api.streaming.settings import Settings, checked_settings
+from warpfold.api.streaming.states import State
+from warpfold.api.streaming.stream import Run, Stream
+from warpfold.graph.dtypes import Array, DType, supported
+from warpfold.reducers.custom import Reducer
+
+VERSION = 1
+
+_FUNCTIONS = ("combine", "lift", "finish")
+_NARROW = "count total squares"
+_WIDE = "count unit mean mean_low squares squares_low"
+_WEIGHT = "weight_unit weight weight_low"
+_NARROW_WEIGHTED = "weight mean mean_low squares"
+_WIDE_WEIGHTED = f"{_WEIGHT} unit mean mean_low squares squares_low"
+
+
+def _moments(prefix: str, narrow: str, wide: str) -> dict[str, tuple[str, ...]]:
+    def of_both(names: str) -> str:
+        return " ".join(f"{array}_{name}" for array in "xy" for name in names.split())
+
+    products = f"{of_both(narrow)} products", f"{of_both(wide)} products products_low"
+    forms = {
+        **dict.fromkeys(("var", "std"), (narrow, wide)),
+        "skew": (f"{narrow} cubes", f"{wide} cubes cubes_low"),
+        "kurtosis": (f"{narrow} cubes fourths", f"{wide} cubes cubes_low fourths fourths_low"),
+        **dict.fromkeys(("cov", "corr"), products),
+    }
+    return {prefix + name: names for name, names in forms.items()}
+
+
+#: The names of each reducer's fields. Its forms for different dtypes differ in their number.
+_FIELD_NAMES: dict[str, tuple[str, ...]] = {
+    "sum": ("total", "high low"),
+    "mean": ("count total", "count high low"),
+    "prod": ("product", "mantissa exponent"),
+    **dict.fromkeys(("count", "count_nonzero"), ("count",)),
+    **dict.fromkeys(("any", "all", "bitwise_and", "bitwise_or", "bitwise_xor"), ("bits",)),
+    **dict.fromkeys(("min", "max"), ("value", "top_signed top bottom")),
+    "absmax": ("top_signed",),
+    **dict.fromkeys(("argmin", "argmax"), ("value index",)),
+    "norm": ("squares", "unit squares squares_low"),
+    "logsumexp": ("peak ties rest rest_low",),
+    **_moments("", _NARROW, _WIDE),
+    **dict.fromkeys(("var", "std"), (_NARROW, "count total powers powers_low", _WIDE)),
+    "weighted sum": ("total", "weight_unit unit total total_low"),
+    "weighted mean": ("weight total", f"{_WEIGHT} unit total total_low"),
+    "weighted norm": ("squares", "weight_unit unit squares squares_low"),
+    **_moments("weighted ", _NARROW_WEIGHTED, _WIDE_WEIGHTED),
+}
+
+#: From a statistic, and a field as "reducer.name", to the field's place in a state.
+_Places = dict[str, dict[str, int]]
+
+
+def _named_places(settings: Settings, layout: Layout, dtypes: DTypes) -> _Places:
+    """Each statistic lists all its fields, so that what statistics share is free to change."""
+    statistics = settings.statistics
+    if isinstance(statistics, tuple):
+        alone = {name: settings._replace(statistics=name).states() for name in statistics}
+        counts = {name: len(states.layout(dtypes).uses) for name, states in alone.items()}
+    else:
+        counts = {statistics if isinstance(statistics, str) else "Reducer": len(layout.uses)}
+    uses = zip(layout.uses, layout.places, strict=True)
+    return {
+        statistic: {
+            f"{use.name}.{name}": at
+            for use, places in itertools.islice(uses, count)
+            for name, at in zip(_field_names(use), places, strict=True)
+        }
+        for statistic, count in counts.items()
+    }
+
+
+def _field_names(use: Use) -> list[str]:
+    count = len(use.algebra.block)
+    if use.name == "Reducer":
+        return [*map(str, range(count - 1)), "has_elements"]
+    return {len(names): names for names in map(str.split, _FIELD_NAMES[use.name])}[count]
+
+
+def to_plain(settings: Settings, stream: Stream) -> dict[str, Any]:
+    plain: dict[str, Any] = {"version": VERSION, **settings._asdict()}
+    if isinstance(settings.statistics, Reducer):
+        plain["statistics"] = _plain_reducer(settings.statistics)
+    plain |= {"dtypes": (), "weights": None, "runs": []}
+    if stream.runs:
+        inputs, weights = dtypes = stream.runs[0].state.dtypes
+        places = _named_places(settings, stream.states.layout(dtypes), dtypes)
+        plain["dtypes"] = tuple(dtype.name for dtype in inputs)
+        plain["weights"] = None if weights is None else weights.name
+        plain["runs"] = [_plain_run(run, places) for run in stream.runs]
+    return plain | {"checksum": checksum(plain)}
+
+
+def _plain_reducer(reducer: Reducer) -> dict[str, Any]:
+    parts = {name: getattr(reducer, name) for name in ("identity", *_FUNCTIONS)}
+    for name, part in parts.items():
+        try:
+            pickle.dumps(part)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise pickle.PicklingError(
+                f"cannot pickle this accumulator, since its Reducer's {name} cannot be imported: "
+                f"define {part!r} by name, at the top level of a module"
+            ) from error
+    return parts | {"commutative": bool(reducer.commutative)}
+
+
+def _plain_run(run: Run, places: _Places) -> dict[str, Any]:
+    fields = {
+        statistic: {name: run.state.fields[at] for name, at in own.items()}
+        for statistic, own in places.items()
+    }
+    return {"pieces": run.pieces, "length": run.state.length, "fields": fields}
+
+
+def checksum(plain: dict[str, Any]) -> int:
+    """The CRC-32 of everything else."""
+    total = 0
+    for part in _contents({key: value for key, value in plain.items() if key != "checksum"}):
+        total = zlib.crc32(part, total)
+    return total
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """Bytes that depend on no release of Python or NumPy, and on no array's layout."""
+    if isinstance(value, dict):
+        yield from _contents(sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, list | tuple):
+        yield f"[{len(value)}]".encode()
+        for item in value:
+            yield from _contents(item)
+    elif isinstance(value, np.ndarray | np.generic):
+        yield f"{value.dtype.name}{value.shape}".encode()
+        bits = np.asarray(value, value.dtype.newbyteorder("=")).view(f"u{value.itemsize}")
+        yield np.ascontiguousarray(bits, f"<u{value.itemsize}").reshape(-1)
+    elif not callable(value):
+        yield f"{value};".encode()
+
+
+def from_plain(plain: Any) -> tuple[Settings, Stream]:
+    version = plain.get("version") if isinstance(plain, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError(f"this stored accumulator has the unknown format version {version!r}")
+    if version > VERSION:
+        raise ValueError(
+            f"this stored accumulator has format version {version}, and this release of warpfold "
+            f"reads up to version {VERSION}: upgrade warpfold"
+        )
+    try:
+        if plain["checksum"] != checksum(plain):
+            raise ValueError("its checksum does not match its contents")
+        return _load(plain)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"this stored accumulator is damaged: {cause}") from error
+
+
+def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
+    statistics, *options = (plain[name] for name in Settings._fields)
+    if isinstance(statistics, dict):
+        statistics = Reducer(**statistics)
+    settings = checked_settings(statistics, *options)
+    states = settings.states()
+    if not plain["runs"]:
+        return settings, Stream(states)
+    weights = None if plain["weights"] is None else _dtype(plain["weights"])
+    dtypes = DTypes(tuple(map(_dtype, plain["dtypes"])), weights)
+    layout = states.layout(dtypes)
+    places = _named_places(settings, layout, dtypes)
+    runs = tuple(_load_run(run, dtypes, layout, places) for run in plain["runs"])
+    shapes = {field.shape for run in runs for field in run.state.fields}
+    if len(shapes) > 1:
+        raise ValueError(f"its fields have different shapes, {sorted(shapes)}")
+    return settings, Stream(states, runs, sum(run.state.length for run in runs))
+
+
+def _dtype(name: str) -> DType:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
+    return supported(np.dtype(name))
+
+
+def _load_run(run: dict[str, Any], dtypes: DTypes, layout: Layout, places: _Places) -> Run:
+    pieces, length = run["pieces"], run["length"]
+    if type(pieces) is not int or type(length) is not int or pieces < 1 or length < 0:
+        raise ValueError(f"a run has {pieces!r} pieces and length {length!r}")
+    expected = {
+        f"{name} of {statistic}, {layout.dtypes[at].name}"
+        for statistic, own in places.items()
+        for name, at in own.items()
+    }
+    found = {
+        f"{name} of {statistic}, {field.dtype.name}"
+        for statistic, own in run["fields"].items()
+        for name, field in own.items()
+    }
+    if found != expected:
+        raise ValueError(
+            f"it has the fields {sorted(found - expected)} "
+            f"where its statistics need {sorted(expected - found)}"
+        )
+    arrays: dict[int, Array] = {
+        at: run["fields"][statistic][name]
+        for statistic, own in places.items()
+        for name, at in own.items()
+    }
+    # Copies, since pickle may hand over buffers that their owner goes on using.
+    fields = tuple(np.array(arrays[at], dtype) for at, dtype in enumerate(layout.dtypes))
+    return Run(pieces, State(fields, dtypes, length))
