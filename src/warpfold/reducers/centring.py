@@ -63,12 +63,15 @@ class Squares(NamedTuple):
     weight: Traced
     unit: Traced | None = None
     weight_unit: Traced | None = None
+    #: What rounding has left out of the weight, which matters once ddof has cancelled most of it.
+    weight_low: Traced | float = 0.0
 
     def per_freedom(self, total: Traced, ddof: Traced, no_freedom: Traced) -> Traced:
         """`total` over the weight less ddof, or over `no_freedom` where that is not positive."""
         if self.weight_unit is not None:
             ddof = ddof * scaled.per(self.weight_unit)
-        return total / where(self.weight > ddof, self.weight - ddof, no_freedom)
+        freedom = (self.weight - ddof) + self.weight_low
+        return total / where(freedom > 0, freedom, no_freedom)
 
 
 class Centring(NamedTuple):
@@ -251,7 +254,7 @@ _WIDE = Centring(
 _WIDE_WEIGHTED = Centring(
     _fold_wide_weighted,
     _merge_wide_weighted,
-    lambda state: Squares(state[6] + state[7], state[1], state[3], state[0]),
+    lambda state: Squares(state[6] + state[7], state[1], state[3], state[0], state[2]),
     size=8,
     is_wide=True,
 )
