@@ -139,8 +139,12 @@ def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged
     outputs: list[Node] = []
 
     def collect(leaf: Any) -> Any:
+        # Not recursive: a closure that holds itself would keep the inputs alive.
         if type(leaf) is Labels:
-            return LookUp(leaf.array, tuple(map(collect, leaf.key or (...,))), _RESULT)
+            return LookUp(leaf.array, tuple(map(collect_array, leaf.key or (...,))), _RESULT)
+        return collect_array(leaf)
+
+    def collect_array(leaf: Any) -> Any:
         if type(leaf) is not Traced:
             if traced_leaves(getattr(leaf, "__dict__", None), _STAND_INS):
                 raise cannot_compile(

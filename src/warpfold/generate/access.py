@@ -68,6 +68,9 @@ class Accessor:
 
     def store(self, value: Value, offset: Value, stride: Index) -> None:
         value = casts.to_stored(value)
+        if stride == -1:
+            last = value.shape[0] - 1
+            value, offset, stride = build.shuffle(value, range(last, -1, -1)), offset - last, 1
         if stride == 1:
             build.emit(vector.StoreOp(value, self.base, offset))
             return

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index
 from warpfold.generate.frame import Cursor, Frame
-from warpfold.generate.scope import Level, Scope
-from warpfold.generate.sweep import Extent, apply_binary, sweep
+from warpfold.generate.scans import Carries, Scanner
+from warpfold.generate.scope import Level, Scope, apply_binary
+from warpfold.generate.sweep import Extent, sweep
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import func, memref, vector
-from warpfold.ir.types import MemRefType, VectorType, i64
+from warpfold.ir.types import MemRefType, VectorType, i1, i64
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel, state_leaves, sweeps
-from warpfold.reducers.algebra import Fold
+from warpfold.plan.kernel import Kernel, carries, state_leaves, sweeps
+from warpfold.reducers.algebra import Fold, Nodes, Scan, carries_in
 
 
 def generate(kernel: Kernel, name: str) -> func.FuncOp:
@@ -39,12 +40,19 @@ def _as_int64(number: Index) -> Value:
     return build.cast("index_cast", build.as_index(number), i64)
 
 
+def _store_all(state: Sequence[Value], buffers: Sequence[Value], slot: Value) -> None:
+    for value, buffer in zip(state, buffers, strict=True):
+        build.emit(vector.StoreOp(casts.to_stored(value), buffer, slot))
+
+
 class _Item:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel = frame, frame.kernel
         self._cursor, self._strip_length = self._locate()
         self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, frame.levels())
         self._states: list[list[Value]] = []
+        #: Of the tile at hand, where its block starts.
+        self._carries: Carries = {}
 
     def _allocate(self, field: Node) -> Value:
         type_ = MemRefType((self._kernel.capacity,), casts.stored_type(field.dtype))
@@ -111,12 +119,12 @@ class _Item:
         def leaf(source: Node) -> Value:
             if source.op == "state":
                 stage, field = source.attribute
-                return self._load_state(stage, field, slot)
+                return self._load(self._states[stage][field], source, slot)
             if source.op == "first":
                 if self._frame.extents[-1] == 0:  # An empty reduction is one block of no span.
                     element = casts.element_type(source.dtype)
                     return build.constant(0, VectorType(scope.shape, element))
-                return scope.nested(Level.ELEMENT, scope.shape, leaf).values(source.args)[0]
+                return self._at_first_element(source.args[0], scope, cursor)
             number = source.attribute if source.op == "load" else self._kernel.index_operand
             assert number is not None
             return cursor.load_lanes(number)
@@ -124,27 +132,48 @@ class _Item:
         scope = parent.nested(Level.TILE, (self._kernel.lanes,), leaf)
         return scope
 
-    def _load_state(self, stage: int, field: int, slot: Value) -> Value:
-        load = vector.LoadOp((self._kernel.lanes,), self._states[stage][field], slot)
-        dtype = self._kernel.stages[stage].block[field].dtype
-        return casts.from_stored(build.emit(load).result, dtype)
+    def _at_first_element(self, value: Node, tile: Scope, cursor: Cursor) -> Value:
+        def leaf(source: Node) -> Value:
+            if source.op == "running":
+                return scanner.value(source, scope)
+            if source.op == "live":
+                return build.constant(1, VectorType(tile.shape, i1))
+            return cursor.load_lanes(source.attribute)
+
+        scope = tile.nested(Level.ELEMENT, tile.shape, leaf)
+        scanner = Scanner(self._uniform, self._carries)
+        return scope.values([value])[0]
+
+    def _load(self, buffer: Value, field: Node, slot: Value) -> Value:
+        load = vector.LoadOp((self._kernel.lanes,), buffer, slot)
+        return casts.from_stored(build.emit(load).result, field.dtype)
+
+    def _load_all(self, buffers: Sequence[Value], fields: Nodes, slot: Value) -> list[Value]:
+        return [self._load(*pair, slot) for pair in zip(buffers, fields, strict=True)]
 
     def _block_scope(self, extent: Extent) -> Scope:
         return self._uniform.nested(
             Level.BLOCK, (), lambda _: _as_int64(extent.rows) * _as_int64(extent.span)
         )
 
-    def _fold_block(self, number: int, tile: Scope, cursor: Cursor, extent: Extent) -> list[Value]:
-        """One stage's state for one block and tile."""
-        stage = self._kernel.stages[number]
+    def _fold_block(
+        self, number: int, tile: Scope, cursor: Cursor, extent: Extent
+    ) -> tuple[list[Value], Carries]:
+        """One stage's state for one block and tile, and the carries after it."""
+        stage, after = self._kernel.stages[number], dict(self._carries)
         for at, group in enumerate(sweeps(stage)):
             folds = [Fold.of(source) for source in group]
             stores = () if at else stage.stores
             prefetch = not at and number == self._kernel.prefetching_stage
-            states = sweep(folds, stores, self._uniform, tile, cursor, extent, prefetch)
+            used = carries_in([*group, *(value for _, value in stores)])
+            before = {carry: self._carries[carry] for carry in used}
+            states, moved = sweep(
+                folds, stores, before, self._uniform, tile, cursor, extent, prefetch
+            )
+            after |= moved
             for fold, state in zip(folds, states, strict=True):
                 tile.bind(fold.fields(), state)
-        return tile.values(stage.block)
+        return tile.values(stage.block), after
 
     def run_single_block(self) -> None:
         """With nothing to merge, a tile goes through every stage in registers."""
@@ -153,30 +182,45 @@ class _Item:
         with self._each_tile(self._cursor) as (cursor, slot):
             tile = self._tile_scope(block, cursor, slot)
             for number, stage in enumerate(self._kernel.stages):
-                state = self._fold_block(number, tile, cursor, extent)
+                self._carries = {x: tile.values(Scan.of(x).start) for x in carries(stage)}
+                state, _ = self._fold_block(number, tile, cursor, extent)
                 tile.bind(state_leaves(number, stage.block), state)
             self._store_results(tile, cursor)
 
     def run_block_by_block(self) -> None:
         for number, stage in enumerate(self._kernel.stages):
             self._states.append([self._allocate(field) for field in stage.block])
+            starts = {carry: Scan.of(carry).start for carry in carries(stage)}
+            carried = self._start_scans(starts) if starts else {}
             with self._each_block() as (start, extent, is_first):
                 block = self._block_scope(extent)
                 with self._each_tile(start) as (cursor, slot):
                     tile = self._tile_scope(block, cursor, slot)
-                    if state := self._fold_block(number, tile, cursor, extent):
+                    self._carries = {x: self._load_all(carried[x], starts[x], slot) for x in starts}
+                    state, after = self._fold_block(number, tile, cursor, extent)
+                    for carry, buffers in carried.items():
+                        _store_all(after[carry], buffers, slot)
+                    if state:
                         self._merge(number, state, slot, is_first)
         with self._each_tile(self._cursor) as (cursor, slot):
             self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
+    def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Value]]:
+        """Gives the buffers that hold each carry from one block to the next."""
+        carried = {carry: list(map(self._allocate, start)) for carry, start in starts.items()}
+        with self._each_tile(self._cursor) as (cursor, slot):
+            tile = self._tile_scope(self._uniform, cursor, slot)
+            for carry, start in starts.items():
+                _store_all(tile.values(start), carried[carry], slot)
+        return carried
+
     def _merge(self, number: int, state: Sequence[Value], slot: Value, is_first: Value) -> None:
         def with_earlier_blocks() -> list[Value]:
-            earlier = [self._load_state(number, field, slot) for field in range(len(state))]
-            return apply_binary(self._uniform, self._kernel.stages[number].combine, earlier, state)
+            earlier = self._load_all(buffers, stage.block, slot)
+            return apply_binary(self._uniform, stage.combine, earlier, state)
 
-        merged = build.if_else(is_first, lambda: state, with_earlier_blocks)
-        for value, buffer in zip(merged, self._states[number], strict=True):
-            build.emit(vector.StoreOp(casts.to_stored(value), buffer, slot))
+        stage, buffers = self._kernel.stages[number], self._states[number]
+        _store_all(build.if_else(is_first, lambda: state, with_earlier_blocks), buffers, slot)
 
     def _store_results(self, tile: Scope, cursor: Cursor) -> None:
         for number, value in self._kernel.stores:

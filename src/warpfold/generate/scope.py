@@ -23,7 +23,7 @@ class Level(IntEnum):
 
 def is_leaf(source: Node) -> bool:
     """Whether the node's value comes from the kernel's loops and not from its arguments."""
-    return not source.args or source.op in ("field", "first")
+    return not source.args or source.op in ("field", "first", "running")
 
 
 class Scope:
@@ -78,3 +78,24 @@ class Scope:
         if not outer.shape or outer.shape == self.shape:
             return build.broadcast(outer, self.shape)
         return build.stack([build.broadcast(x, self.shape[1:]) for x in build.unstack(outer)])
+
+
+def apply_binary(
+    uniform: Scope, roots: Sequence[Node], left: Sequence[Value], right: Sequence[Value]
+) -> list[Value]:
+    """Evaluate expressions over `left` and `right` leaves, in the shape of these values."""
+
+    def leaf(source: Node) -> Value:
+        value: Value = (left if source.op == "left" else right)[source.attribute]
+        return value
+
+    return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)
+
+
+def flattened(states: Sequence[Sequence[Value]]) -> list[Value]:
+    return [value for state in states for value in state]
+
+
+def regrouped(values: Sequence[Value], sizes: Sequence[int]) -> list[list[Value]]:
+    remaining = iter(values)
+    return [[next(remaining) for _ in range(size)] for size in sizes]

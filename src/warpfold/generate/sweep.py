@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate.access import Index
 from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
-from warpfold.generate.scope import Level, Scope
+from warpfold.generate.scans import Carries, Scanner
+from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.types import VectorType, i1, i32
 from warpfold.ir.value import Value
-from warpfold.lower.lanes import reduce_rows
-from warpfold.plan.kernel import Store
-from warpfold.reducers.algebra import Fold
+from warpfold.lower.lanes import each_row, reduce_rows
+from warpfold.plan.kernel import Kernel, Store
+from warpfold.reducers.algebra import LIVE, Fold
 
 # A float addition takes three or four cycles, so this many chains for each fold keep a core busy.
 _CHAINS = 4
@@ -30,36 +30,26 @@ class Extent(NamedTuple):
     span: Index
 
 
-def apply_binary(
-    uniform: Scope, roots: Sequence[Node], left: Sequence[Value], right: Sequence[Value]
-) -> list[Value]:
-    """Evaluate expressions over `left` and `right` leaves, in the shape of these values."""
-
-    def leaf(source: Node) -> Value:
-        value: Value = (left if source.op == "left" else right)[source.attribute]
-        return value
-
-    return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)
-
-
 def sweep(
     folds: Sequence[Fold],
     stores: Sequence[Store],
+    carries: Carries,
     uniform: Scope,
     tile: Scope,
     cursor: Cursor,
     extent: Extent,
     prefetch: bool,
-) -> list[list[Value]]:
-    """The state of each fold over the block, as vectors along the tile's lanes."""
+) -> tuple[list[list[Value]], Carries]:
+    """The state of each fold over the block, and the carries after it, along the tile's lanes."""
     frame, kernel = cursor.frame, cursor.frame.kernel
     width = kernel.span_lanes
     shape = (kernel.lanes, width) if width > 1 else (kernel.lanes,)
     accumulators = [_Accumulator(fold, uniform, shape, kernel.vector_bytes) for fold in folds]
+    start = [x.start() for x in accumulators] + [_held(x, kernel) for x in carries.values()]
 
-    def regrouped(flat: Sequence[Value]) -> list[list[Value]]:
-        values = iter(flat)
-        return [list(itertools.islice(values, len(fold.identity))) for fold in folds]
+    def parted(flat: Sequence[Value]) -> tuple[list[list[Value]], Carries]:
+        states = regrouped(flat, [len(state) for state in start])
+        return states[: len(folds)], dict(zip(carries, states[len(folds) :], strict=True))
 
     def step(row: Cursor, along: Index, repeated: Index | None, flat: list[Value]) -> list[Value]:
         """Take in one tile, but for its first `repeated` elements of each row."""
@@ -67,6 +57,8 @@ def sweep(
         def leaf(source: Node) -> Value:
             if source.op == "load":
                 return row.load_tile(source.attribute, along)
+            if source.op == "running":
+                return scanner.value(source, scope)
             if source.op == "position":
                 return _counting_from(along, shape, source)
             if repeated is None:
@@ -75,12 +67,22 @@ def sweep(
 
         if prefetch and repeated is None:
             row.prefetch_tile(along)
-        scope = tile.nested(Level.ELEMENT, shape, leaf)
+        states, before = parted(flat)
+        scope, scanner = tile.nested(Level.ELEMENT, shape, leaf), Scanner(uniform, before)
         terms = [scope.values(fold.term) for fold in folds]
         for number, value in stores:
-            row.store_tile(number, along, *scope.values([value]))
-        triples = zip(accumulators, regrouped(flat), terms, strict=True)
-        return [value for x, state, term in triples for value in x.step(state, term)]
+            (result,) = scope.values([value])
+            if carries and repeated is not None:
+                # A scan has gone past the repeated elements, so what it stored there must stay.
+                (is_new,) = scope.values([LIVE])
+                result = build.select(is_new, result, row.load_tile(number, along))
+            row.store_tile(number, along, result)
+        for carry in carries:
+            scanner.advance(carry, scope)
+        triples = zip(accumulators, states, terms, strict=True)
+        return flattened(
+            [*(x.step(state, term) for x, state, term in triples), *scanner.after.values()]
+        )
 
     def sweep_row(row: Cursor, flat: list[Value]) -> list[Value]:
         span = extent.span
@@ -99,14 +101,31 @@ def sweep(
             whole < span, lambda: step(row, last, whole - last, flat), lambda: flat
         )
 
-    flat = [value for accumulator in accumulators for value in accumulator.start()]
+    flat = flattened(start)
     if extent.rows == 1:
         flat = sweep_row(cursor, flat)
     else:
         flat = build.for_loop(
             0, extent.rows, 1, flat, lambda at, x: sweep_row(cursor.moved(frame.row_axis, at), x)
         )
-    return [x.joined(state) for x, state in zip(accumulators, regrouped(flat), strict=True)]
+    states, after = parted(flat)
+    joined = [x.joined(state) for x, state in zip(accumulators, states, strict=True)]
+    return joined, {carry: [_first_column(x) for x in state] for carry, state in after.items()}
+
+
+def _held(carry: Sequence[Value], kernel: Kernel) -> list[Value]:
+    """In the loop, each row of a tile has its carry all across one register."""
+    if kernel.span_lanes == 1:
+        return list(carry)
+    register = 8 * kernel.vector_bytes // max(field.element.bits for field in carry)
+    row = (min(kernel.span_lanes, register),)
+    return [build.stack([build.broadcast(x, row) for x in build.unstack(field)]) for field in carry]
+
+
+def _first_column(held: Value) -> Value:
+    if len(held.shape) == 1:
+        return held
+    return build.stack([build.extract(row, 0) for row in build.unstack(held)])
 
 
 def _counting_from(first: Index, shape: tuple[int, ...], model: Node | None) -> Value:
@@ -146,7 +165,9 @@ class _Accumulator:
             return self._combine(state, reduce_rows(term, self._combine, ordered=True))
         width = self._shape[-1]
         for start in range(0, tile[-1], width):
-            piece = [_columns(x, range(start, start + width)) for x in term]
+            piece = [
+                x if width == tile[-1] else each_row(x, range(start, start + width)) for x in term
+            ]
             state = apply_binary(self._uniform, self._fold.step, state, piece)
         return state
 
@@ -158,9 +179,3 @@ class _Accumulator:
         (identity,) = self._uniform.values(self._fold.identity)
         start = build.broadcast(identity, self._shape[:1])
         return [build.multi_reduction(self._fold.kind, state[0], start, [1])]
-
-
-def _columns(tile: Value, columns: range) -> Value:
-    if len(columns) == tile.shape[-1]:
-        return tile
-    return build.stack([build.shuffle(row, columns) for row in build.unstack(tile)])

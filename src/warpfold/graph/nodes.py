@@ -8,6 +8,7 @@ Array nodes, made by tracing:
 - `slice`, `transpose`, `reshape`, `broadcast`: views of their one argument.
 - `assemble`: a new array, written piece by piece; `attribute` has each piece's slices.
 - `reduce`: `attribute` is a `reducers.algebra.Reduction`.
+- `scan`: `attribute` is a `reducers.algebra.Running`.
 - Anything else is elementwise and broadcasts its arguments: a NumPy ufunc by name, or `cast`,
   `bitcast`, `where` and `fma`.
 

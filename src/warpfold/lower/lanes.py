@@ -1,4 +1,4 @@
-"""Reductions across the lanes of a vector, as shuffles and elementwise ops."""
+"""Reductions and scans across the lanes of a vector, as shuffles and elementwise ops."""
 
 from __future__ import annotations
 
@@ -38,6 +38,31 @@ def reduce_rows(fields: Sequence[Value], combine: Combine, *, ordered: bool) -> 
         state = combine(_pick(state, even), _pick(state, odd))
         lanes //= 2
     return list(state)
+
+
+def scan_rows(fields: Sequence[Value], combine: Combine) -> list[Value]:
+    """The inclusive scan of each row of states of shape (rows, lanes), a power of two.
+
+    At each step the upper half of a run takes in the last lane of the lower half (Sklansky). Its
+    shuffles are broadcasts within a run, the cheapest kind, and it needs no identity.
+    """
+    state, lanes, half = list(fields), fields[0].shape[1], 1
+    while half < lanes:
+        lower = [at // (2 * half) * 2 * half + half - 1 for at in range(lanes)]
+        combined = combine([each_row(field, lower) for field in state], state)
+        upper = [at + lanes if at & half else at for at in range(lanes)]
+        state = [each_row(old, upper, new) for old, new in zip(state, combined, strict=True)]
+        half *= 2
+    return state
+
+
+def each_row(tile: Value, mask: Sequence[int], second: Value | None = None) -> Value:
+    """`build.shuffle` of each row."""
+    if second is None and list(mask) == list(range(tile.shape[1])):
+        return tile
+    rows = build.unstack(tile)
+    others = rows if second is None else build.unstack(second)
+    return build.stack([build.shuffle(a, mask, b) for a, b in zip(rows, others, strict=True)])
 
 
 def _pick(state: Sequence[Value], lanes: range) -> list[Value]:

@@ -2,50 +2,79 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import written_operands
+from warpfold.plan.kernel import carries, takes_states, written_operands
 from warpfold.plan.launch import Launch
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.passes import Pass
 from warpfold.plan.planner import Plan, PlannedPass
 
 
+class Described(NamedTuple):
+    """A pass or one band of it, on any device."""
+
+    jobs: Pass
+    nest: Nest
+    #: What each of its launches does.
+    parts: Sequence[Nest]
+    details: list[str]
+
+
 def explain(plan: Plan) -> str:
     used = {buffer for launch in plan.launches for buffer in launch.buffers}
-    described = [(x.nest, summary(x.jobs, x.nest) + _describe(x)) for x in plan.passes]
+    described = [
+        Described(x.jobs, x.nest, [launch.nest for launch in x.launches], _describe(x))
+        for x in plan.passes
+    ]
     return in_words("the cpu", described, used - set(plan.outputs))
 
 
-def in_words(device: str, passes: Sequence[tuple[Nest, list[str]]], others: set[Buffer]) -> str:
-    """Each pass comes with its lines. `others` are the buffers in use that are not results."""
-    read = sum(_traffic(nest)[0] for nest, _ in passes)
+def in_words(device: str, steps: Sequence[Described], others: set[Buffer]) -> str:
+    """`others` are the buffers in use that are not results."""
+    passes: dict[Pass, list[Described]] = {}
+    for step in steps:
+        passes.setdefault(step.jobs, []).append(step)
     temporaries = sum(buffer.nbytes for buffer in others if buffer.slot is None)
     lines = [
-        f"{counted(len(passes), 'pass', 'passes')} on {device}, reading {_size(read)}, "
-        f"with {_size(temporaries)} of temporaries"
+        f"{counted(len(passes), 'pass', 'passes')} on {device}, "
+        f"reading {_size(_traffic(steps)[0])}, with {_size(temporaries)} of temporaries"
     ]
-    for number, (_, (heading, *details)) in enumerate(passes, 1):
+    for number, bands in enumerate(passes.values(), 1):
+        heading, *details = _summary(bands) + bands[0].details
         lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
     return "\n".join(lines)
 
 
-def summary(jobs: Pass, nest: Nest) -> list[str]:
-    """What a pass does, on any device."""
+def _summary(bands: Sequence[Described]) -> list[str]:
+    jobs, nest = bands[0].jobs, bands[0].nest
     stages: dict[int, list[str]] = {}
     for job, stage in jobs.stage_of.items():
-        if job.reduction:
-            stages.setdefault(stage, []).append(job.reduction.name)
-    work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()))
-    read, written = _traffic(nest)
+        names = stages.setdefault(stage, [])
+        names += [x for name in job.scans if (x := f"running {name}") not in names]
+        names += [job.reduction.name] if job.reduction else []
+    work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()) if names)
+    k = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if reduced)
+    m = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if not reduced)
+    read, written = _traffic(bands)
     lines = [
-        f"{work or 'elementwise'}; M = {nest.m:,} kept by K = {nest.k:,} reduced",
+        f"{work or 'elementwise'}; M = {m:,} kept by K = {k:,} reduced",
         f"reads {_size(read)}, writes {_size(written)}",
     ]
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
+    if (count := sum(not takes_states(x.nest.stages) for x in bands)) > 1:
+        lines.append(f"in {count:,} bands, so that only one band of a temporary is held at a time")
     return lines
+
+
+def split_into(nest: Nest, chunks: str, how: str = "merged in order") -> str:
+    if any(map(carries, nest.stages)):
+        return f"K is split {chunks}, which are folded first to give each its scan's start"
+    return f"K is split {chunks}, whose states are {how}"
 
 
 def _describe(planned: PlannedPass) -> list[str]:
@@ -56,8 +85,8 @@ def _describe(planned: PlannedPass) -> list[str]:
         f"{counted(main.item_count, 'item', 'items')} for the threads to share",
     ]
     if len(planned.launches) > 1:
-        chunks = planned.launches[-1].nest.k
-        lines.append(f"K is split into {chunks} chunks, whose states are merged in order")
+        states = main.buffers[-1]
+        lines.append(split_into(planned.nest, f"into {states.shape[0]} chunks"))
     return lines
 
 
@@ -76,14 +105,20 @@ def _loops(launch: Launch) -> str:
     )
 
 
-def _traffic(nest: Nest) -> tuple[int, int]:
-    """The bytes read and written. Overlapping views of one array count once."""
-    written = written_operands(nest.stages, nest.stores)
-    read: dict[Buffer, int] = {}
-    for number, (buffer, size) in enumerate(zip(nest.buffers, nest.footprints, strict=True)):
-        if number not in written and buffer.shape:
-            read[buffer] = min(read.get(buffer, 0) + size, buffer.nbytes)
-    return sum(read.values()), sum(nest.footprints[number] for number in written)
+def _traffic(steps: Sequence[Described]) -> tuple[int, int]:
+    """The bytes read and written, states aside. Overlapping views of one array count once."""
+    read = written = 0
+    for step in steps:
+        for nest in step.parts:
+            targets, sizes = written_operands(nest.stages, nest.stores), dict[Buffer, int]()
+            for number in nest.used_operands.intersection(range(len(step.nest.buffers))):
+                buffer, size = nest.buffers[number], nest.footprints[number]
+                if number in targets:
+                    written += size
+                elif buffer.shape:
+                    sizes[buffer] = min(sizes.get(buffer, 0) + size, buffer.nbytes)
+            read += sum(sizes.values())
+    return read, written
 
 
 def counted(count: int, one: str, many: str) -> str:

@@ -13,8 +13,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpfold.graph.dtypes import DType
-from warpfold.graph.nodes import Node, node, walk
-from warpfold.reducers.algebra import Nodes
+from warpfold.graph.nodes import Node, node, postorder
+from warpfold.reducers.algebra import Nodes, carries_in
 
 #: An operand's number, and what to write to it.
 Store = tuple[int, Node]
@@ -87,18 +87,27 @@ def state_leaves(stage: int, fields: Nodes) -> Nodes:
     return tuple(node("state", (), x.dtype, (), (stage, at)) for at, x in enumerate(fields))
 
 
+def _outside_scans(source: Node) -> Nodes:
+    return () if source.op == "running" else source.args
+
+
 def sweeps(stage: Stage) -> list[list[Node]]:
     """A stage's folds, grouped so that each needs only the results of earlier groups."""
     depth: dict[Node, int] = {}
     groups: list[list[Node]] = [[]] if stage.stores else []
-    for source in walk(stage.block):
-        depth[source] = max((depth[arg] for arg in source.args), default=0)
+    for source in postorder(stage.block, _outside_scans):
+        depth[source] = max((depth[arg] for arg in _outside_scans(source)), default=0)
         if source.op == "fold":
             if depth[source] == len(groups):
                 groups.append([])
             groups[depth[source]].append(source)
             depth[source] += 1
     return groups
+
+
+def carries(stage: Stage) -> list[Node]:
+    """The scans that run in a stage, each after those that it uses."""
+    return carries_in((*stage.block, *(value for _, value in stage.stores)))
 
 
 def written_operands(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int]:

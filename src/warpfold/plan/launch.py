@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 from warpfold.plan.jobs import COORDINATES, Buffer
@@ -107,6 +109,12 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
         nest,
         tiling,
     )
+
+
+def shifted(model: Launch, shifts: Sequence[int]) -> Launch:
+    """The same launch, with its first operands moved by so many bytes."""
+    offsets = tuple(map(sum, zip_longest(model.nest.offsets, shifts, fillvalue=0)))
+    return launch(model.kernel, replace(model.nest, offsets=offsets), model.tiling)
 
 
 def launch_rest(main: Launch, rest: Rest) -> Launch:

@@ -103,3 +103,12 @@ def common_factors(axes: Sequence[Factors]) -> list[tuple[int, tuple[int, ...]]]
     extents = [outer // inner for outer, inner in steps]
     columns = [[stride for ((_, stride),) in _regrouped(factors, extents)] for factors in axes]
     return list(zip(extents, zip(*columns, strict=True), strict=True))
+
+
+def can_loop_together(layouts: Sequence[Layout]) -> bool:
+    try:
+        for axes in zip(*(layout.axes for layout in layouts), strict=True):
+            common_factors(axes)
+    except Irregular:
+        return False
+    return True

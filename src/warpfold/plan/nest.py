@@ -72,12 +72,26 @@ class Nest:
         """How far a step along the axis moves in memory, averaged over the streamed operands."""
         return sum([abs(axis.strides[n]) for n in self.streamed]) / (len(self.streamed) or 1)
 
+    def moved(self, axis: Axis, steps: int) -> Nest:
+        """The same loops, begun further along an axis."""
+        pairs = zip(self.offsets, axis.strides, strict=True)
+        return replace(self, offsets=tuple(offset + steps * stride for offset, stride in pairs))
+
+    def part(self, axis: Axis, start: int, extent: int) -> Nest:
+        """The pass over some positions of one of its axes."""
+        kept, reduced = (
+            tuple(x._replace(extent=extent) if x is axis else x for x in axes)
+            for axes in (self.kept, self.reduced)
+        )
+        return replace(self, kept=kept, reduced=reduced).moved(axis, start)
+
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))
 
     @functools.cached_property
-    def used_operands(self) -> set[int | None]:
-        return _operands_used(self.stages, self.stores) | {self.index_operand}
+    def used_operands(self) -> set[int]:
+        index = () if self.index_operand is None else (self.index_operand,)
+        return _operands_used(self.stages, self.stores).union(index)
 
     def without_idle_operands(self) -> Nest:
         """Zero the strides of operands that the pass no longer touches, so they sway nothing."""
@@ -104,7 +118,7 @@ class Nest:
 
 
 @functools.lru_cache(maxsize=256)
-def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int | None]:
+def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int]:
     loaded = {x.attribute for x in walk(expressions(stages, stores)) if x.op == "load"}
     return loaded | written_operands(stages, stores)
 

@@ -8,12 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from warpfold.graph.nodes import Node, substitute, walk
-from warpfold.plan.jobs import COORDINATES, Access, Job, can_loop_together
+from warpfold.graph.nodes import Node, substitute
+from warpfold.plan.jobs import COORDINATES, Access, Job
 from warpfold.plan.kernel import Stage, Store, state_leaves
-from warpfold.plan.layout import Layout, common_factors
+from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import Axis, Nest
-from warpfold.reducers.algebra import Algebra, Nodes, leaf, leaves, product
+from warpfold.plan.placing import Placing, placings
+from warpfold.reducers.algebra import Algebra, Nodes, leaf, leaves, product, uses_index
 
 # A row that is walked twice should come from the second- or third-level cache the second time.
 _CACHED_ROW_BYTES = 1 << 20
@@ -27,55 +28,55 @@ class Pass:
     """Jobs that share one loop nest. A job's stage is later than those whose results it uses."""
 
     def __init__(self, first: Job) -> None:
-        self.shape, self.is_reduced = first.shape, first.is_reduced
-        pairs = zip(self.shape, self.is_reduced, strict=True)
-        self._kept_shape = tuple(extent for extent, reduced in pairs if not reduced)
-        self.stage_of = {first: 0}
+        self._first, self.shape, self.is_reduced = first, first.shape, first.is_reduced
+        self.stage_of: dict[Job, int] = {}
+        #: The jobs that store one element for each kept position.
+        self._kept: set[Job] = set()
+        #: Each job's accesses, along the axes of the pass.
+        self._placed: dict[Job, dict[Access, Access]] = {}
+        self._accesses: dict[Access, None] = {}
+        placing = Placing(is_kept=first.is_elementwise)
+        self._add(first, placing, _placed(first, placing), 0)
+
+    def _add(self, job: Job, placing: Placing, placed: dict[Access, Access], stage: int) -> None:
+        self.stage_of[job], self._placed[job] = stage, placed
+        self._accesses |= dict.fromkeys(placed.values())
+        if placing.is_kept:
+            self._kept.add(job)
+
+    @property
+    def needs(self) -> set[Job]:
+        """The jobs of other passes that must be done first."""
+        return {other for job in self.stage_of for other in job.needs} - self.stage_of.keys()
 
     def try_add(self, job: Job) -> bool:
-        is_kept = self._is_kept(job)
-        same_axes = job.reduction is None or job.is_reduced == self.is_reduced
-        if not is_kept and not (job.shape == self.shape and same_axes):
+        ways = list(placings(job, self._first, self._accesses))
+        return any(self._try_placing(job, placing) for placing in ways)
+
+    def _try_placing(self, job: Job, placing: Placing) -> bool:
+        try:
+            placed = _placed(job, placing)
+        except Irregular:
+            return False
+        shared = (access for access in placed.values() if access in self._accesses)
+        if placing.is_rearranged and not any(x.buffer.shape for x in shared):
             return False
         inside = [other for other in job.needs if other in self.stage_of]
-        if not all(self._reads_own_row(job, other) for other in inside):
+        if not all(self._reads_own_row(placed, other) for other in inside):
             return False
-        accesses = self._accesses([*self.stage_of, job])
+        accesses = list(self._accesses | dict.fromkeys(placed.values()))
         if not can_loop_together([access.layout for access in accesses]):
             return False
-        needs_whole_rows = not is_kept and (bool(inside) or job.reduction is None)
-        if needs_whole_rows and not self._rows_fit_in_cache(accesses):
+        if inside and not placing.is_kept and not self._rows_fit_in_cache(accesses):
             return False
-        self.stage_of[job] = max((self.stage_of[other] + 1 for other in inside), default=0)
+        self._add(job, placing, placed, max((self.stage_of[x] + 1 for x in inside), default=0))
         return True
 
-    def _is_kept(self, job: Job) -> bool:
-        """Whether the job stores one element for each kept position."""
-        return job.reduction is None and job.shape == self._kept_shape
-
-    def _in_domain(self, job: Job, access: Access) -> Access:
-        if not self._is_kept(job):
-            return access
-        own = iter(access.layout.axes)
-        pairs = zip(self.shape, self.is_reduced, strict=True)
-        axes = tuple(((extent, 0),) if reduced else next(own) for extent, reduced in pairs)
-        return Access(access.buffer, Layout(access.layout.offset, axes))
-
-    def _reads_own_row(self, job: Job, producer: Job) -> bool:
-        """Whether each position of the job uses only the producer's result for that position."""
-        buffer = producer.target.buffer
-        reads = [read.attribute for read in job.reads if read.attribute.buffer is buffer]
-        aligned = all(self._in_domain(job, read) == producer.target for read in reads)
+    def _reads_own_row(self, placed: dict[Access, Access], producer: Job) -> bool:
+        """Whether each position of a job uses only the producer's result for that position."""
+        target = self._placed[producer][producer.target]
+        aligned = all(x == target for x in placed.values() if x.buffer is target.buffer)
         return producer.reduction is not None and aligned
-
-    def _accesses(self, jobs: Sequence[Job]) -> list[Access]:
-        return list(
-            dict.fromkeys(
-                self._in_domain(job, access)
-                for job in jobs
-                for access in (job.target, *(read.attribute for read in job.reads))
-            )
-        )
 
     def _rows_fit_in_cache(self, accesses: Sequence[Access]) -> bool:
         nest = self._loops(accesses).simplified()
@@ -107,7 +108,7 @@ class Pass:
         results: dict[Job, Node] = {}
 
         def number(job: Job, access: Access) -> int:
-            return operands.setdefault(self._in_domain(job, access), len(operands))
+            return operands.setdefault(self._placed[job][access], len(operands))
 
         def values(job: Job) -> Nodes:
             loads = {}
@@ -125,7 +126,7 @@ class Pass:
             return tuple((number(job, job.target), value) for job, value in found)
 
         stages: list[Stage] = []
-        walkers = [job for job in self.stage_of if not self._is_kept(job)]
+        walkers = [job for job in self.stage_of if job not in self._kept]
         for stage in sorted({self.stage_of[job] for job in walkers}):
             jobs = [job for job in walkers if self.stage_of[job] == stage]
             reductions = {job: job.reduction for job in jobs if job.reduction}
@@ -135,18 +136,18 @@ class Pass:
             full_size = stores([job for job in jobs if not job.reduction])
             stages.append(Stage(fused.block, fused.combine, full_size))
         stored = [job for job in results if job in needed_elsewhere]
-        kept = stores(stored + [job for job in self.stage_of if self._is_kept(job)])
+        kept = stores(stored + [job for job in self.stage_of if job in self._kept])
         algebras = [job.reduction.algebra for job in results if job.reduction]
         index = None
-        if any(map(_uses_index, algebras)):
+        if any(map(uses_index, algebras)):
             index = operands.setdefault(self._reduced_index(), len(operands))
         return replace(
             self._loops(list(operands)),
-            commutative=all(algebra.commutative for algebra in algebras),
+            commutative=all(x.commutative for x in algebras) and not any(x.scans for x in walkers),
             index_operand=index,
             stages=tuple(stages),
             stores=kept,
-        ).simplified()
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -157,9 +158,11 @@ def _fused(parts: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra
     return whole._replace(results=substitute(whole.results, states))
 
 
-@functools.lru_cache(maxsize=256)
-def _uses_index(algebra: Algebra) -> bool:
-    return any(source.op == "position" for source in walk(algebra.block))
+def _placed(job: Job, placing: Placing) -> dict[Access, Access]:
+    return {
+        x: Access(x.buffer, functools.reduce(Layout.viewed, placing.views, x.layout))
+        for x in (job.target, *(read.attribute for read in job.reads))
+    }
 
 
 def group_into_passes(jobs: Sequence[Job]) -> list[Pass]:
@@ -169,7 +172,7 @@ def group_into_passes(jobs: Sequence[Job]) -> list[Pass]:
     passes: list[Pass] = []
     place: dict[Job, int] = {}
     # Small jobs go first, so that the large pass that uses their results can finish the work.
-    for job in sorted(jobs, key=lambda x: (depth[x], x.reduction is None, math.prod(x.shape))):
+    for job in sorted(jobs, key=lambda x: (depth[x], x.is_elementwise, math.prod(x.shape))):
         earliest = max((place[other] for other in job.needs), default=0)
         candidates = range(earliest, len(passes))
         place[job] = next((at for at in candidates if passes[at].try_add(job)), len(passes))

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from warpfold.graph.nodes import Node
-from warpfold.plan.jobs import Buffer, cut_into_jobs
-from warpfold.plan.launch import Launch, launch, launch_rest, specialise
+from warpfold.plan.bands import Step, in_bands
+from warpfold.plan.cutter import cut_into_jobs
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.launch import Launch, launch, launch_rest, shifted, specialise
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, group_into_passes
 from warpfold.plan.split import split
+from warpfold.plan.storage import worth_reusing, worth_storing
 from warpfold.plan.tiling import Machine, tile
 
 
 class PlannedPass(NamedTuple):
+    """A pass, or one band of it."""
+
     jobs: Pass
     nest: Nest
-    #: One, or if K is split, those that fold chunks and then one that merges them.
+    #: One, unless K is split.
     launches: list[Launch]
 
 
@@ -30,34 +37,39 @@ class Plan(NamedTuple):
         return [launch for planned in self.passes for launch in planned.launches]
 
 
-def make_nests(outputs: Sequence[Node]) -> tuple[list[tuple[Pass, Nest]], list[Buffer]]:
-    """The passes that have work to do, for any device, and the buffer of each output."""
-    jobs, buffers = cut_into_jobs(outputs)
+def make_nests(outputs: Sequence[Node]) -> tuple[list[Step], list[Buffer]]:
+    """The work to do, in order and for any device, and the buffer of each output."""
+    stored = worth_storing(outputs)
+    jobs, buffers = cut_into_jobs(outputs, stored, ())
     passes = group_into_passes(jobs)
-    needed_elsewhere = {
-        other
-        for x in passes
-        for job in x.stage_of
-        for other in job.needs
-        if other not in x.stage_of
-    }
-    nests = [(group, group.nest(needed_elsewhere)) for group in passes]
-    return [(group, nest) for group, nest in nests if nest.m], buffers
+    if reuses := worth_reusing(outputs, passes):
+        jobs, buffers = cut_into_jobs(outputs, stored, reuses)
+        passes = group_into_passes(jobs)
+    needed_elsewhere = {other for x in passes for other in x.needs}
+    steps = in_bands([Step(x, x.nest(needed_elsewhere)) for x in passes], buffers)
+    return [Step(x, nest.simplified()) for x, nest in steps if nest.m], buffers
 
 
 def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
-    nests, buffers = make_nests(outputs)
-    return Plan([PlannedPass(x, nest, _launches(nest, machine)) for x, nest in nests], buffers)
+    steps, buffers = make_nests(outputs)
+    passes: list[PlannedPass] = []
+    # The bands of a pass mostly differ only in where they start.
+    planned: dict[Nest, PlannedPass] = {}
+    for jobs, nest in steps:
+        shape = replace(nest, offsets=())
+        if twin := planned.get(shape):
+            shifts = list(map(operator.sub, nest.offsets, twin.nest.offsets))
+            passes.append(PlannedPass(jobs, nest, [shifted(x, shifts) for x in twin.launches]))
+        else:
+            planned[shape] = PlannedPass(jobs, nest, list(_launches(nest, machine)))
+            passes.append(planned[shape])
+    return Plan(passes, buffers)
 
 
-def _launches(nest: Nest, machine: Machine) -> list[Launch]:
-    def whole(nest: Nest) -> Launch:
+def _launches(whole: Nest, machine: Machine) -> Iterator[Launch]:
+    for nest, rest in split(whole, machine.vector_bytes):
         tiling = tile(nest, machine)
-        return launch(specialise(nest, tiling, machine.vector_bytes), nest, tiling)
-
-    parts = split(nest, machine.vector_bytes)
-    if parts is None:
-        return [whole(nest)]
-    main = whole(parts.chunks)
-    rest = [launch_rest(main, parts.rest)] if parts.rest else []
-    return [main, *rest, whole(parts.merge)]
+        main = launch(specialise(nest, tiling, machine.vector_bytes), nest, tiling)
+        yield main
+        if rest:
+            yield launch_rest(main, rest)

@@ -19,6 +19,8 @@ class Traits(NamedTuple):
     shared_bytes: int = 16 << 10
     #: Of one buffer that a kernel is given.
     max_buffer_bytes: int = 1 << 62
+    #: Arrays that one kernel may be given.
+    max_buffers: int = 1000
     #: Workgroups in one launch, along x.
     max_groups: int = (1 << 31) - 1
     #: Elements in one thread's slice, which is unrolled.

@@ -6,8 +6,8 @@ import functools
 from typing import NamedTuple
 
 from warpfold.graph.nodes import Node, postorder
-from warpfold.plan.kernel import Stage, Store, expressions, sweeps
-from warpfold.reducers.algebra import Fold
+from warpfold.plan.kernel import Stage, Store, carries, expressions, sweeps
+from warpfold.reducers.algebra import Fold, Nodes, Scan
 
 # Rough instruction counts of the ops that take many.
 _COSTS = {
@@ -25,7 +25,10 @@ class Work(NamedTuple):
     sweep_count: int
     #: For each lane, in the sweep that has most.
     accumulator_bytes: int
+    #: Those of scans included.
     state_bytes: int
+    #: Of combining the states of all the scans once; 0 if there are none.
+    scan_cost: int
 
 
 @functools.lru_cache(maxsize=256)
@@ -36,15 +39,28 @@ def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
         cost += _cost([x for fold in group for x in (*fold.term, *fold.step)])
     cost += _cost([value for stage in stages for _, value in stage.stores])
     each = [sum(x.dtype.itemsize for fold in group for x in fold.identity) for group in groups]
+    scans = [Scan.of(carry) for stage in stages for carry in carries(stage)]
+    carried = sum(x.dtype.itemsize for scan in scans for x in scan.start)
     return Work(
         cost=cost or _cost(expressions(stages, stores)),
         sweep_count=len(groups),
-        accumulator_bytes=max([*each, 1]),
-        state_bytes=sum(x.dtype.itemsize for stage in stages for x in stage.block),
+        accumulator_bytes=max([*each, 1]) + carried,
+        state_bytes=sum(x.dtype.itemsize for stage in stages for x in stage.block) + carried,
+        scan_cost=_cost([x for scan in scans for x in scan.combine]),
     )
 
 
 def _cost(roots: list[Node]) -> int:
     """A fold's result is ready when a later sweep starts, so what lies behind it is free."""
-    reached = postorder(roots, lambda source: () if source.op == "field" else source.args)
-    return sum(_COSTS.get(source.op, 1) for source in reached if source.args)
+
+    def parts(source: Node) -> Nodes:
+        if source.op == "carry":
+            return Scan.of(source).term + Scan.of(source).combine
+        return () if source.op == "field" else source.args
+
+    return sum(_COSTS.get(source.op, 1) for source in postorder(roots, parts) if source.args)
+
+
+def is_costly(op: str) -> bool:
+    """Whether reading the op's result from memory is quicker than computing it."""
+    return op in _COSTS

@@ -11,20 +11,26 @@ Their leaves, beside constants:
 
 A `fold` node runs one accumulator over a block, and a `field` node picks from its state. A `first`
 node is its argument at the block's first element.
+
+A `carry` node is a state that goes along the reduced axes in order, and a `running` node picks a
+field of it as it is at the element at hand. So a scan is used like any elementwise value.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.graph.dtypes import BOOL, DType, Shape
-from warpfold.graph.nodes import Node, node, substitute
+from warpfold.graph.nodes import Node, node, substitute, walk
 
 Nodes = tuple[Node, ...]
 
 #: No block is longer, so a position or a count fits 16 bits, and a sum of 16-bit numbers 32.
 MAX_BLOCK = 1 << 14
+
+LIVE = node("live", (), BOOL)
 
 
 class Algebra(NamedTuple):
@@ -33,6 +39,11 @@ class Algebra(NamedTuple):
     combine: Nodes
     results: Nodes
     commutative: bool
+
+
+@functools.lru_cache(maxsize=256)
+def uses_index(algebra: Algebra) -> bool:
+    return any(source.op == "position" for source in walk(algebra.block))
 
 
 class Reduction(NamedTuple):
@@ -45,6 +56,15 @@ class Reduction(NamedTuple):
     #: The shape that the arguments broadcast to, and which of its axes are reduced.
     domain: Shape
     axes: tuple[int, ...]
+
+
+class Running(NamedTuple):
+    """The attribute of a `scan` node."""
+
+    name: str
+    #: An expression of `running` nodes and the node's arguments.
+    result: Node
+    axis: int
 
 
 class Fold(NamedTuple):
@@ -70,6 +90,42 @@ class Fold(NamedTuple):
         count, kind, commutative = source.attribute
         identity, step, combine = (source.args[n * count : (n + 1) * count] for n in range(3))
         return cls(identity, source.args[3 * count :], step, combine, kind, commutative)
+
+
+class Scan(NamedTuple):
+    """What a `carry` node is made of. Each part has a node for each field of the state."""
+
+    #: The state before the first element.
+    start: Nodes
+    identity: Nodes
+    #: The state of one element: the identity where none is selected.
+    term: Nodes
+    combine: Nodes
+    #: The state of a whole block, which is quicker to get than its running states.
+    block: Nodes
+    commutative: bool
+
+    def carry(self) -> Node:
+        args = (*self.start, *self.identity, *self.term, *self.combine, *self.block)
+        return node("carry", args, BOOL, (), (len(self.start), self.commutative))
+
+    def running(self, *, is_exclusive: bool) -> Nodes:
+        """The state with the element at hand, or just before it."""
+        fields = enumerate(self.identity)
+        return tuple(
+            node("running", (self.carry(),), x.dtype, (), (n, is_exclusive)) for n, x in fields
+        )
+
+    @classmethod
+    def of(cls, source: Node) -> Scan:
+        count, commutative = source.attribute
+        start, identity, term, combine, block = (source.args[n * count :][:count] for n in range(5))
+        return cls(start, identity, term, combine, block, commutative)
+
+
+def carries_in(roots: Sequence[Node]) -> list[Node]:
+    """Each after those that it uses."""
+    return [source for source in walk(roots) if source.op == "carry"]
 
 
 def leaf(op: str, dtype: DType, number: int | None = None) -> Node:

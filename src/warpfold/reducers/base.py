@@ -35,6 +35,11 @@ class BlockReducer(NamedTuple):
         return self._replace(finish=finish)
 
 
+def arguments_of(trace: Trace, dtypes: Sequence[DType]) -> list[Traced]:
+    """The mask, then one of each dtype."""
+    return [Traced(trace, leaf("argument", x, number)) for number, x in enumerate((BOOL, *dtypes))]
+
+
 def to_algebra(
     reducer: BlockReducer,
     trace: Trace,
@@ -44,10 +49,7 @@ def to_algebra(
     is_masked: bool,
 ) -> Algebra:
     """Trace a reducer. The algebra's arguments are the mask, the elements and the parameters."""
-    mask, *arguments = (
-        Traced(trace, leaf("argument", dtype, number))
-        for number, dtype in enumerate((BOOL, *elements, *parameters))
-    )
+    mask, *arguments = arguments_of(trace, (*elements, *parameters))
     state = reducer.fold(Block(mask, is_masked=is_masked), *arguments[: len(elements)])
     block = tuple(field.node for field in state)
 

@@ -16,9 +16,10 @@ from warpfold.graph.nodes import VIEWS, Node, constant, walk
 from warpfold.graph.trace import ConstantTrace, Trace
 from warpfold.graph.traced import Traced, node_of, traced
 from warpfold.reducers import laws
-from warpfold.reducers.algebra import Algebra, leaf
-from warpfold.reducers.base import BlockReducer, to_algebra
+from warpfold.reducers.algebra import Algebra, Nodes, leaf
+from warpfold.reducers.base import BlockReducer, arguments_of, to_algebra
 from warpfold.reducers.block import Block, State
+from warpfold.reducers.running import running_states
 
 #: The mixin stands for a kernel's variables.
 _NUMBERS = (Traced, np.lib.mixins.NDArrayOperatorsMixin, int, float, np.generic, np.ndarray)
@@ -98,7 +99,7 @@ class Operations:
             return state[0]
         return getattr(self._reducer.identity, "_make", tuple)(state)
 
-    def _fields(self, state: Any, source: str) -> tuple[Any, ...]:
+    def fields(self, state: Any, source: str) -> tuple[Any, ...]:
         fields = _numbers(tuple(state) if isinstance(state, tuple | list) else (state,), source)
         if len(fields) != len(self.identity):
             raise ValueError(
@@ -109,12 +110,12 @@ class Operations:
 
     def lift(self, *elements: Any) -> tuple[Any, ...]:
         if self._reducer.lift is None:
-            return self._fields(elements, "the input, with no lift,")
-        return self._fields(self._reducer.lift(*elements), "lift")
+            return self.fields(elements, "the input, with no lift,")
+        return self.fields(self._reducer.lift(*elements), "lift")
 
     def combine(self, p: Sequence[Any], q: Sequence[Any]) -> tuple[Any, ...]:
         combined = self._reducer.combine(self._as_written(p), self._as_written(q))
-        return self._fields(combined, "combine")
+        return self.fields(combined, "combine")
 
     def finish(self, state: Sequence[Any]) -> Any:
         written = self._as_written(state)
@@ -131,69 +132,121 @@ class _ParameterTrace(ConstantTrace):
         self.parameters: list[Node] = []
 
     def scalar(self, value: Any, dtype: DType) -> Node:
-        self.parameters.append(self._outer.scalar(value, dtype))
-        return leaf("argument", dtype, self._first_number + len(self.parameters) - 1)
+        return self.parameter(self._outer.scalar(value, dtype))
+
+    def parameter(self, source: Node) -> Node:
+        self.parameters.append(source)
+        return leaf("argument", source.dtype, self._first_number + len(self.parameters) - 1)
+
+
+class _Flagged:
+    """A reducer's functions on traced states that end in whether they have any element.
+
+    Padding and masks leave many that have none, and a combine such as a running mean's would
+    divide by zero on two of those.
+    """
+
+    def __init__(self, reducer: Reducer, outer: Trace, input_count: int) -> None:
+        self._operations, self._commutative = Operations(reducer), reducer.commutative
+        self.trace = _ParameterTrace(outer, 1 + input_count)
+        self._finished: Any = None
+
+    def constant(self, value: Any, dtype: DType) -> Traced:
+        return Traced(self.trace, constant(value, dtype))
+
+    def has_elements(self, state: State) -> Traced:
+        return state[-1] < self.constant(0, state[-1].dtype)
+
+    def lift(self, selected: Traced, *inputs: Traced) -> State:
+        fields = []
+        lifted = self._operations.lift(*inputs)
+        for neutral, value in zip(self._operations.identity, lifted, strict=True):
+            dtype = supported(result_type(neutral, value))
+            value = Traced(self.trace, node_of(self.trace, value, dtype))
+            fields.append(where(selected, value, self.constant(neutral, dtype)))
+        # A mask as wide as the fields shuffles and blends in step with them, and a bool does not.
+        flag = signed(max(field.itemsize for field in fields))
+        return *fields, where(selected, self.constant(-1, flag), self.constant(0, flag))
+
+    def combine(self, p: State, q: State) -> State:
+        pairs = zip(self.combine_fields(p[:-1], q[:-1]), p, strict=False)
+        return *(where(self.has_elements(q), new, old) for new, old in pairs), p[-1] | q[-1]
+
+    def combine_fields(self, p: State, q: State) -> State:
+        # Copies, so that `p += q` in the user's function changes nothing of ours.
+        fields = self._operations.combine([x.copy() for x in p], [x.copy() for x in q])
+        for field, old in zip(fields, p, strict=True):
+            require_state_holds(result_type(field, old), old.dtype)
+        pairs = zip(fields, p, strict=True)
+        return tuple(Traced(self.trace, node_of(self.trace, x, old.dtype)) for x, old in pairs)
+
+    def fold(self, block: Block, *inputs: Traced) -> State:
+        term = self.lift(block.selected, *inputs)
+        pairs = zip((*self._operations.identity, 0), term, strict=True)
+        identity = [self.constant(neutral, field.dtype) for neutral, field in pairs]
+        return block.fold(identity, term, self.combine, commutative=self._commutative)
+
+    def finish(self, state: State) -> State:
+        finished = self._finished = self._operations.finish(state[: len(self._operations.identity)])
+        results = _numbers(finished if isinstance(finished, tuple) else (finished,), "finish")
+        return tuple(traced(self.trace, result) for result in results)
+
+    def pack(self, results: Sequence[Any]) -> Any:
+        """The results in the form that `finish` gave them."""
+        is_tuple = isinstance(self._finished, tuple)
+        return getattr(self._finished, "_make", tuple)(results) if is_tuple else results[0]
 
 
 def custom_algebra(
     reducer: Reducer, outer: Trace, elements: Sequence[DType], *, is_masked: bool
 ) -> tuple[Algebra, list[Node], Callable[[Sequence[Any]], Any]]:
     """The algebra, its parameters, and a function that packs its results as `finish` does."""
-    operations, trace = Operations(reducer), _ParameterTrace(outer, 1 + len(elements))
-    finished: Any = None
+    own = _Flagged(reducer, outer, len(elements))
+    whole = BlockReducer(own.fold, own.combine, own.finish, reducer.commutative)
+    if not is_masked:
+        # Only lanes can be empty then: blocks that merge never are.
+        whole = whole._replace(fold=lambda *args: own.fold(*args)[:-1], combine=own.combine_fields)
+    algebra = to_algebra(whole, own.trace, elements, (), is_masked=is_masked)
+    _require_elementwise((*algebra.block, *algebra.combine, *algebra.results))
+    return algebra, own.trace.parameters, own.pack
 
-    # The state ends in whether it has any element. Padding and masks leave many that have none,
-    # and a combine such as a running mean's would divide by zero on two of those.
+
+def custom_running(
+    reducer: Reducer,
+    outer: Trace,
+    elements: Sequence[DType],
+    initial: Sequence[Any],
+    for_each_line: Callable[[Any, DType], Node],
+    *,
+    is_masked: bool,
+    is_exclusive: bool,
+) -> tuple[Nodes, list[Node], Callable[[Sequence[Any]], Any]]:
+    """As `custom_algebra`, for a scan. `for_each_line` makes a node of a field of `initial`."""
+    own = _Flagged(reducer, outer, len(elements))
+    mask, *inputs = arguments_of(own.trace, elements)
+    block, start = Block(mask, is_masked=is_masked), None
+    if initial:
+        *fields, flag = own.lift(block.selected, *inputs)
+        given = map(for_each_line, initial, (field.dtype for field in fields))
+        start = [Traced(own.trace, own.trace.parameter(field)) for field in given]
+        start.append(own.constant(-1, flag.dtype))
+
     def combine(p: State, q: State) -> State:
-        pairs = zip(combine_fields(p[:-1], q[:-1]), p, strict=False)
-        has_elements = q[-1] < Traced(trace, constant(0, q[-1].dtype))
-        return *(where(has_elements, new, old) for new, old in pairs), p[-1] | q[-1]
+        """A scan starts from its first element, which the identity must not touch."""
+        takes_q = ~own.has_elements(p)
+        return tuple(where(takes_q, *pair) for pair in zip(q, own.combine(p, q), strict=True))
 
-    def combine_fields(p: State, q: State) -> State:
-        # Copies, so that `p += q` in the user's function changes nothing of ours.
-        fields = operations.combine([x.copy() for x in p], [x.copy() for x in q])
-        for field, old in zip(fields, p, strict=True):
-            require_state_holds(result_type(field, old), old.dtype)
-        pairs = zip(fields, p, strict=True)
-        return tuple(Traced(trace, node_of(trace, field, old.dtype)) for field, old in pairs)
-
-    def fold(block: Block, *inputs: Traced) -> State:
-        identity, term = [], []
-        for neutral, lifted in zip(operations.identity, operations.lift(*inputs), strict=True):
-            dtype = supported(result_type(neutral, lifted))
-            identity.append(Traced(trace, constant(neutral, dtype)))
-            value = Traced(trace, node_of(trace, lifted, dtype))
-            term.append(where(block.selected, value, identity[-1]))
-        # A mask as wide as the fields shuffles and blends in step with them, and a bool does not.
-        flag = signed(max(field.itemsize for field in identity))
-        identity.append(block.constant(0, flag))
-        term.append(block.only_selected(block.constant(-1, flag), 0))
-        state = block.fold(identity, term, combine, commutative=reducer.commutative)
-        # Without a mask, only lanes can be empty: blocks that merge never are.
-        return state if is_masked else state[:-1]
-
-    def finish(state: State) -> State:
-        nonlocal finished
-        finished = operations.finish(state[: len(operations.identity)])
-        results = _numbers(finished if isinstance(finished, tuple) else (finished,), "finish")
-        return tuple(traced(trace, result) for result in results)
-
-    def pack(results: Sequence[Any]) -> Any:
-        is_tuple = isinstance(finished, tuple)
-        return getattr(finished, "_make", tuple)(results) if is_tuple else results[0]
-
-    whole = BlockReducer(
-        fold, combine if is_masked else combine_fields, finish, reducer.commutative
-    )
-    algebra = to_algebra(whole, trace, elements, (), is_masked=is_masked)
-    _require_elementwise(algebra)
-    return algebra, trace.parameters, pack
+    whole = BlockReducer(own.fold, combine, own.finish, reducer.commutative)
+    state = running_states(whole, block, inputs, own.lift, start, is_exclusive=is_exclusive)
+    results = tuple(result.node for result in own.finish(state))
+    _require_elementwise(results)
+    return results, own.trace.parameters, own.pack
 
 
 @functools.lru_cache(maxsize=256)
-def _require_elementwise(algebra: Algebra) -> None:
-    for source in walk((*algebra.block, *algebra.combine, *algebra.results)):
-        if source.shape or source.op in VIEWS or source.op == "reduce":
+def _require_elementwise(roots: Nodes) -> None:
+    for source in walk(roots):
+        if source.shape or source.op in VIEWS or source.op in ("reduce", "scan"):
             raise cannot_compile(
                 "a reduction or an array inside a reducer's function",
                 "Work on single numbers with elementwise functions, and keep several in a tuple.",

@@ -5,7 +5,6 @@ Nothing is padded, so no step of a reduction ever sees an element that is not th
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
@@ -14,27 +13,18 @@ from typing import NamedTuple
 from warpfold.generate import casts
 from warpfold.generate.grid.frame import Frame, named, split
 from warpfold.generate.grid.slices import Element, Slice
-from warpfold.generate.scope import Level, Scope
-from warpfold.generate.sweep import apply_binary
+from warpfold.generate.scans import Carries, Scanner
+from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.types import i1, i64
 from warpfold.ir.value import Value
 from warpfold.plan.kernel import Stage, Store, sweeps
 from warpfold.reducers import pairs
-from warpfold.reducers.algebra import Fold
+from warpfold.reducers.algebra import Fold, Scan, carries_in
 
 #: For each row, a value for each field.
 States = list[list[Value]]
-
-
-def flattened(states: Sequence[Sequence[Value]]) -> list[Value]:
-    return [value for state in states for value in state]
-
-
-def regrouped(values: Sequence[Value], sizes: Sequence[int]) -> States:
-    remaining = iter(values)
-    return [list(itertools.islice(remaining, size)) for size in sizes]
 
 
 class _Loop(NamedTuple):
@@ -58,12 +48,44 @@ def _loops(frame: Frame, start: Value, end: Value) -> Iterator[_Loop]:
         start += turns * step
 
 
+class _Sweep(NamedTuple):
+    """One loop over a block. For each row it carries the folds' states, then those of the scans."""
+
+    folds: Sequence[Fold]
+    stores: Sequence[Store]
+    carries: Sequence[Node]
+
+    @classmethod
+    def of(
+        cls, folds: Sequence[Fold], stores: Sequence[Store], has_elements: bool = True
+    ) -> _Sweep:
+        roots = [*(x for fold in folds for x in fold.term), *(value for _, value in stores)]
+        return cls(folds, stores, carries_in(roots) if has_elements else ())
+
+    def parted(
+        self, values: Sequence[Value], rows: int
+    ) -> list[tuple[States, dict[Node, Sequence[Value]]]]:
+        sizes = [len(x.identity) for x in self.folds] + [
+            len(Scan.of(x).start) for x in self.carries
+        ]
+        count = len(self.folds)
+        parts = (regrouped(row, sizes) for row in regrouped(values, [sum(sizes)] * rows))
+        return [(x[:count], dict(zip(self.carries, x[count:], strict=True))) for x in parts]
+
+
 class Block:
     """The elements from `start` to `end`. With no `start`, none; with no `end`, one slice."""
 
     def __init__(
-        self, frame: Frame, rows: Sequence[Scope], start: Value | None, end: Value | None = None
+        self,
+        frame: Frame,
+        rows: Sequence[Scope],
+        carries: Sequence[Carries],
+        start: Value | None,
+        end: Value | None = None,
     ) -> None:
+        #: For each row, where the block starts, and where it ends once it has been folded.
+        self._before, self.after = carries, [dict(row) for row in carries]
         self._frame, self._tile, self._start = frame, frame.tile, start
         self._scopes = [
             scope.nested(Level.TILE, (), partial(self._leaf, row)) for row, scope in enumerate(rows)
@@ -104,24 +126,32 @@ class Block:
 
     def _sweep_singly(self, folds: Sequence[Fold]) -> list[Value]:
         """One element at a time, which is slow and makes little code."""
-        start, tile = self._start, self._tile
+        start, tile, sweep = self._start, self._tile, _Sweep.of(folds, ())
         assert start is not None
 
         def turn(number: Value, carried: Sequence[Value]) -> list[Value]:
             runs, within = split(number, tile.run)
             k = start + runs * tile.gap + within
-            return self._take(folds, (), Slice(self._frame, k), k, carried)
+            return self._take(sweep, Slice(self._frame, k), k, carried)
 
-        return build.for_loop(0, self._size(), 1, flattened(self._identities(folds)), turn)
+        values = build.for_loop(0, self._size(), 1, self._initial(sweep), turn)
+        return flattened(
+            [flattened(states) for states, _ in sweep.parted(values, len(self._scopes))]
+        )
 
-    def _identities(self, folds: Sequence[Fold]) -> States:
-        identity = [field for fold in folds for field in fold.identity]
-        return [scope.values(identity) for scope in self._scopes]
+    def _initial(self, sweep: _Sweep) -> list[Value]:
+        identity = [field for fold in sweep.folds for field in fold.identity]
+        rows = zip(self._scopes, self._before, strict=True)
+        return flattened(
+            [
+                x.values(identity) + flattened([before[c] for c in sweep.carries])
+                for x, before in rows
+            ]
+        )
 
     def _sweep(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
-        identities = self._identities(folds)
-        values = flattened(identities)
-        take = partial(self._take, folds, stores)
+        sweep = _Sweep.of(folds, stores, has_elements=self._start is not None)
+        values, take = self._initial(sweep), partial(self._take, sweep)
 
         def turn(size: int, k: Value, carried: Sequence[Value]) -> list[Value]:
             return take(Slice(self._frame, named(k, "k"), size), k, carried)
@@ -130,29 +160,31 @@ class Block:
             values = build.for_loop(start, start + turns * step, step, values, partial(turn, size))
         if self._start is not None and not self._loops:
             values = take(self._first, self._start, values)
-        return regrouped(values, [len(state) for state in identities])
+        rows = sweep.parted(values, len(self._scopes))
+        for after, (_, carries) in zip(self.after, rows, strict=True):
+            after |= carries
+        return [flattened(states) for states, _ in rows]
 
-    def _take(
-        self,
-        folds: Sequence[Fold],
-        stores: Sequence[Store],
-        slice_: Slice,
-        k: Value,
-        values: Sequence[Value],
-    ) -> list[Value]:
-        """The accumulators after one more slice."""
-        scopes = {x: self._element_scope(slice_, k, x) for x in slice_.elements()}
-        states = regrouped(values, [len(fold.identity) for fold in folds] * len(self._scopes))
-        for (row, _), scope in scopes.items():
-            for at, fold in enumerate(folds, row * len(folds)):
-                terms = scope.values(fold.term)
-                states[at] = apply_binary(self._scopes[row], fold.step, states[at], terms)
-        for number, value in stores:
+    def _take(self, sweep: _Sweep, slice_: Slice, k: Value, values: Sequence[Value]) -> list[Value]:
+        """The accumulators and carries after one more slice."""
+        rows, scopes = sweep.parted(values, len(self._scopes)), {}
+        for element in slice_.elements():
+            (states, carries), row = rows[element[0]], self._scopes[element[0]]
+            scanner = Scanner(row, dict(carries))
+            scope = scopes[element] = self._element_scope(slice_, k, element, scanner)
+            for carry in sweep.carries:
+                scanner.advance(carry, scope)
+            carries |= scanner.after
+            for at, fold in enumerate(sweep.folds):
+                states[at] = apply_binary(row, fold.step, states[at], scope.values(fold.term))
+        for number, value in sweep.stores:
             slice_.store(number, partial(_value_in, scopes.__getitem__, value))
-        return flattened(states)
+        return flattened([flattened([*states, *carries.values()]) for states, carries in rows])
 
-    def _element_scope(self, slice_: Slice, k: Value, element: Element) -> Scope:
+    def _element_scope(self, slice_: Slice, k: Value, element: Element, scanner: Scanner) -> Scope:
         def leaf(source: Node) -> Value:
+            if source.op == "running":
+                return scanner.value(source, scope)
             if source.op == "load":
                 return slice_.load(source.attribute, element)
             if source.op == "position":
@@ -162,7 +194,8 @@ class Block:
             assert source.op == "live"
             return build.constant(1, i1)
 
-        return self._scopes[element[0]].nested(Level.ELEMENT, (), leaf)
+        scope = self._scopes[element[0]].nested(Level.ELEMENT, (), leaf)
+        return scope
 
     def _leaf(self, row: int, source: Node) -> Value:
         if self._start is None:
@@ -170,7 +203,9 @@ class Block:
         if source.op == "block_size":
             return build.cast("index_cast", self._size(), i64)
         if source.op == "first":
-            return self._element_scope(self._first, self._start, (row, 0)).values(source.args)[0]
+            scanner = Scanner(self._scopes[row], self._before[row])
+            scope = self._element_scope(self._first, self._start, (row, 0), scanner)
+            return scope.values(source.args)[0]
         assert source.op == "block_start" and self._frame.kernel.index_operand is not None
         return self._first.load(self._frame.kernel.index_operand, (row, 0))
 

@@ -65,6 +65,34 @@ class Merger(NamedTuple):
         return Region(body)
 
 
+def earlier_threads(
+    frame: Frame,
+    merger: Merger,
+    start: Sequence[Value],
+    own: Sequence[Value],
+    given: Sequence[Value],
+) -> list[Value]:
+    """`start`, combined with the states of the threads before this one in its row.
+
+    One scan serves all the rows of a workgroup: a flag marks where each begins.
+    """
+    is_head, count = build.compare("eq", frame.k_thread, 0), len(own)
+
+    def chosen(condition: Value, a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
+        return [build.select(condition, *pair) for pair in zip(a, b, strict=False)]
+
+    values = [*chosen(is_head, merger.merge(start, own, given), own), *given, is_head]
+    body = Block(types_of(values) * 2)
+    p, q = body.arguments[: len(values)], body.arguments[len(values) :]
+    with build.at_end_of(body):
+        merged = merger.merge(p[:count], q[:count], q[count:-1])
+        build.emit(gpu.YieldOp([*chosen(q[-1], q, merged), *q[count:-1], p[-1] | q[-1]]))
+    is_narrow = frame.tile.k_cluster <= frame.kernel.warp_size
+    scan = wf.SubgroupScanOp if is_narrow else wf.WorkgroupScanOp
+    earlier = build.emit(scan(values, body=Region(body), first=values, uniform=True)).results
+    return chosen(is_head, start, earlier)
+
+
 class Cluster:
     """The lanes of a subgroup combine by shuffles, and subgroups through shared memory."""
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from warpfold.generate.grid.blocks import Block, States, flattened, regrouped
-from warpfold.generate.grid.clusters import Cluster, Merger
+from warpfold.generate.grid.blocks import Block, States
+from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame, smaller
 from warpfold.generate.grid.slices import Element, Slice
-from warpfold.generate.scope import Level, Scope, is_leaf
+from warpfold.generate.scans import Carries
+from warpfold.generate.scope import Level, Scope, flattened, is_leaf, regrouped
 from warpfold.graph.nodes import Node, postorder
 from warpfold.ir import build
 from warpfold.ir.dialects import builtin, gpu
@@ -17,7 +18,8 @@ from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.types import i64
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
-from warpfold.plan.kernel import Stage, state_leaves
+from warpfold.plan.kernel import Stage, carries, state_leaves
+from warpfold.reducers.algebra import Scan
 
 _LEAF_LEVELS = {
     **dict.fromkeys(("constant", "block_step", "state"), Level.ITEM),
@@ -73,7 +75,7 @@ class _Thread:
             merger = Merger.of(stage)
             given = [row.values(merger.parameters) for row in self._rows]
             cluster = Cluster(self._frame, merger, only_in_first=number == len(stages) - 1)
-            states = self._own_states(stage, merger, given)
+            states = self._own_states(stage, merger, given, self._starts(stage))
             for row, state, parameters in zip(self._rows, states, given, strict=True):
                 if is_shared and stage.block:
                     state = cluster.combined(state, parameters)
@@ -85,25 +87,52 @@ class _Thread:
     def _result(self, value: Node, element: Element) -> Value:
         return self._rows[element[0]].values([value])[0]
 
-    def _own_states(self, stage: Stage, merger: Merger, given: States) -> States:
+    def _starts(self, stage: Stage) -> list[Carries]:
+        """For each row, the state of each scan where the thread's stretch of K begins."""
+        found: list[dict[Node, Sequence[Value]]] = [{} for _ in self._rows]
+        for carry in carries(stage):
+            scan = Scan.of(carry)
+            starts = [row.values(scan.start) for row in self._rows]
+            if self._frame.tile.k_cluster > 1:
+                totals = Stage(scan.block, scan.combine, ())
+                merger = Merger.of(totals)._replace(is_flagged=False)
+                given = [row.values(merger.parameters) for row in self._rows]
+                own = self._own_states(totals, merger, given, found)
+                starts = list(
+                    map(partial(earlier_threads, self._frame, merger), starts, own, given)
+                )
+            for row, start in zip(found, starts, strict=True):
+                row[carry] = start
+        return list(found)
+
+    def _own_states(
+        self, stage: Stage, merger: Merger, given: States, starts: Sequence[Carries]
+    ) -> States:
         frame, length = self._frame, self._kernel.extents[-1]
 
-        def fold(start: Value | None, end: Value | None = None) -> States:
-            states = Block(frame, self._rows, start, end).fold(stage)
-            return [merger.state(fields, is_empty=start is None) for fields in states]
+        def fold(block: Block, *, is_empty: bool = False) -> States:
+            return [merger.state(fields, is_empty=is_empty) for fields in block.fold(stage)]
 
+        is_one_slice = self._kernel.extents[self._kernel.kept_count :] == (frame.tile.k_slice,)
+        if frame.tile.k_cluster == 1 and is_one_slice:
+            return fold(Block(frame, self._rows, starts, build.as_index(0)))
+        empty = fold(Block(frame, self._rows, starts, None), is_empty=True)
         if length == 0:
-            return fold(None)
-        if frame.tile.k_cluster == 1 and self._kernel.extents[self._kernel.kept_count :] == (
-            frame.tile.k_slice,
-        ):
-            return fold(build.as_index(0))
-        empty, span = fold(None), frame.tile.turns * frame.tile.step
-        sizes = [len(state) for state in empty]
+            return empty
+        initial, span = [*empty, *_listed(starts)], frame.tile.turns * frame.tile.step
+        sizes = [len(state) for state in initial]
 
         def with_block(start: Value, values: Sequence[Value]) -> list[Value]:
-            states = fold(start, smaller(start + span, frame.k_end))
-            return flattened(list(map(merger.merge, regrouped(values, sizes), states, given)))
+            parts = regrouped(values, sizes)
+            carried = iter(parts[len(empty) :])
+            before = [{carry: next(carried) for carry in row} for row in starts]
+            block = Block(frame, self._rows, before, start, smaller(start + span, frame.k_end))
+            states = list(map(merger.merge, parts, fold(block), given))
+            return flattened([*states, *_listed(block.after)])
 
-        values = build.for_loop(frame.k_start, frame.k_end, span, flattened(empty), with_block)
-        return regrouped(values, sizes)
+        values = build.for_loop(frame.k_start, frame.k_end, span, flattened(initial), with_block)
+        return regrouped(values, sizes)[: len(empty)]
+
+
+def _listed(rows: Sequence[Carries]) -> list[Sequence[Value]]:
+    return [state for row in rows for state in row.values()]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from warpfold.plan.explain import counted, in_words, summary
+from warpfold.plan.explain import Described, counted, in_words, split_into
 from warpfold.plan.grid.launch import GridLaunch
 from warpfold.plan.grid.planner import GridPass, GridPlan
-from warpfold.plan.kernel import takes_states
 
 
 def explain(plan: GridPlan, device: str) -> str:
@@ -13,7 +12,10 @@ def explain(plan: GridPlan, device: str) -> str:
     for piece in plan.pieces:
         used -= piece.windows.keys()
         used |= {window.host for window in piece.windows.values()}
-    described = [(x.nest, summary(x.jobs, x.nest) + _describe(x)) for x in plan.passes]
+    described = [
+        Described(x.jobs, x.nest, [y.nest for z in x.pieces for y in z.launches], _describe(x))
+        for x in plan.passes
+    ]
     return in_words(device, described, used - set(plan.outputs))
 
 
@@ -30,9 +32,9 @@ def _describe(planned: GridPass) -> list[str]:
         f"{_load_bytes(main)} B along {tile.load_axis.upper()}",
         f"indices have {main.kernel.index_bits} bits",
     ]
-    if main is not launches[-1] and takes_states(launches[-1].kernel.stages):
+    if main.chunks > 1:
         how = "added atomically" if main.kernel.is_atomic else "merged in order"
-        lines.append(f"K is split over {main.chunks} workgroups, whose states are {how}")
+        lines.append(split_into(planned.nest, f"over {main.chunks} workgroups", how))
     return lines
 
 

@@ -12,7 +12,7 @@ from warpfold.plan.grid.kernel import GridKernel, Operand, Sizes, Tile
 from warpfold.plan.grid.tiling import Tiler, is_unrolled, item_count
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.partials import partials
+from warpfold.plan.partials import phases
 from warpfold.plan.traits import Traits
 from warpfold.plan.tuning import Tuning
 
@@ -55,17 +55,20 @@ def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
     step = tile.k_slice * tile.k_cluster
     chunk = -(-nest.k // (groups * step)) * step
     groups, is_atomic = -(-nest.k // chunk), setting.tuning.combine == "atomic"
-    fold, slots, merge = partials(nest, 1 if is_atomic else groups)
-    chunks = fold.unit_axis(groups) if is_atomic else slots
     inner = setting._replace(tuning=replace(setting.tuning, store_width=None), store_widths={})
-    main = _launch(fold, tile, chunks, inner, chunk=chunk, is_atomic=is_atomic)
-    stores_only = Tuning(store_width=setting.tuning.store_width)
-    merging = plan_launches(merge, setting._replace(tuning=stores_only))
-    if not is_atomic:
-        return [main, *merging]
-    zeros = tuple((number, constant(0, value.dtype)) for number, value in fold.stores)
-    clear = replace(fold, reduced=(), stages=(), stores=zeros).without_idle_operands()
-    return [*plan_launches(clear, inner._replace(tuning=Tuning())), main, *merging]
+    launches = []
+    for phase, slots in phases(nest, 1 if is_atomic else groups):
+        if slots is None:
+            own = Tuning(store_width=setting.tuning.store_width)
+            launches += plan_launches(phase, setting._replace(tuning=own))
+            continue
+        if is_atomic:
+            zeros = tuple((number, constant(0, value.dtype)) for number, value in phase.stores)
+            clear = replace(phase, reduced=(), stages=(), stores=zeros).without_idle_operands()
+            launches += plan_launches(clear, inner._replace(tuning=Tuning()))
+            slots = phase.unit_axis(groups)
+        launches.append(_launch(phase, tile, slots, inner, chunk=chunk, is_atomic=is_atomic))
+    return launches
 
 
 def _with_both_axes(nest: Nest) -> Nest:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.kernel import written_operands
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.partials import can_stop_early, partials
+from warpfold.plan.partials import can_cut_k, phases
 
 
 class Window(NamedTuple):
@@ -30,25 +30,20 @@ class Piece(NamedTuple):
     windows: dict[Buffer, Window]
 
 
-def _halves(nest: Nest, axis: Axis) -> Iterator[Nest]:
+def _halves(nest: Nest, axis: Axis) -> tuple[Nest, Nest]:
     """The first half keeps its rows as aligned as they were."""
     half = axis.extent // 2
     half = half // ACCESS_BYTES * ACCESS_BYTES or half
-    for start, extent in ((0, half), (half, axis.extent - half)):
-        kept, reduced = (
-            tuple(x._replace(extent=extent) if x is axis else x for x in axes)
-            for axes in (nest.kept, nest.reduced)
-        )
-        offsets = tuple(at + start * n for at, n in zip(nest.offsets, axis.strides, strict=True))
-        yield replace(nest, kept=kept, reduced=reduced, offsets=offsets)
+    return nest.part(axis, 0, half), nest.part(axis, half, axis.extent - half)
 
 
-def _along_k(nest: Nest, number: int, limit: int) -> list[Nest]:
-    """In order, so the outermost axis goes first."""
-    if nest.footprints[number] <= limit:
-        return [nest]
-    outermost = next(axis for axis in nest.reduced if axis.extent > 1)
-    return [part for half in _halves(nest, outermost) for part in _along_k(half, number, limit)]
+def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
+    """Cuts passes over the same K alike, until the first fits. The outermost axis goes first."""
+    if max(nests[0].footprints) <= limit or nests[0].k == 1:
+        return [nests]
+    at = next(at for at, axis in enumerate(nests[0].reduced) if axis.extent > 1)
+    halves = zip(*(_halves(nest, nest.reduced[at]) for nest in nests), strict=True)
+    return [part for half in halves for part in _along_k(half, limit)]
 
 
 def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
@@ -60,14 +55,13 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
     elif kept:
         for half in _halves(nest, kept[0]):
             yield from cut_to_fit(half, limit)
-    elif can_stop_early(nest):
-        fold, slots, merge = partials(nest, len(_along_k(nest, number, limit)))
-        for slot, part in enumerate(_along_k(fold, number, limit)):
-            pairs = zip(part.offsets, slots.strides, strict=True)
-            yield from cut_to_fit(
-                replace(part, offsets=tuple(a + slot * n for a, n in pairs)), limit
-            )
-        yield from cut_to_fit(merge, limit)
+    elif can_cut_k(nest):
+        for phase, slots in phases(nest, len(_along_k([nest], limit))):
+            if slots is None:
+                yield from cut_to_fit(phase, limit)
+                continue
+            for slot, (_, part) in enumerate(_along_k([nest, phase], limit)):
+                yield from cut_to_fit(part.moved(slots, slot), limit)
     else:
         raise ValueError(f"a row that is walked twice is larger than a buffer's {limit:,} bytes")
 

@@ -86,6 +86,8 @@ def _store_widths(tuning: Tuning, results: Sequence[Buffer]) -> dict[Buffer, int
 
 def _require_additive(jobs: Pass, traits: Traits) -> None:
     for job in jobs.stage_of:
+        if job.scans:
+            raise ValueError("combine='atomic' keeps no order, which a scan needs: use 'ordered'")
         if not job.reduction:
             continue
         name, dtype = job.reduction.name, job.target.buffer.dtype

@@ -12,7 +12,7 @@ from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
 from warpfold.plan.grid.kernel import Tile
 from warpfold.plan.kernel import takes_states
 from warpfold.plan.nest import Nest
-from warpfold.plan.partials import can_stop_early
+from warpfold.plan.partials import can_cut_k
 from warpfold.plan.traits import Traits
 from warpfold.plan.tuning import MAX_SLICE, Tuning
 from warpfold.plan.work import work_of
@@ -38,6 +38,11 @@ _BLOCK_ELEMENTS, _CACHED_BLOCK_ELEMENTS = 512, 16
 _LEAST_TURNS = 2
 # So that the states of a split stay a small part of the data.
 _LEAST_TURNS_IN_CHUNK = 8
+# A scan stores two sets of states, and is read once more if it is split at all.
+_SCAN_CHUNK_FACTOR = 4
+# A thread of a scan has one stretch of its row. With longer ones, neighbours read far apart.
+_MOST_SCAN_TURNS = 4
+_LEAST_SCAN_COLUMNS = 64
 
 
 def _power_below(number: int) -> int:
@@ -101,7 +106,9 @@ class Tiler:
         if nest.k <= 1:
             return "m"
         is_rows = nest.m == 1 or nest.pitch(nest.reduced[-1]) <= nest.pitch(nest.kept[-1])
-        return "k" if is_rows or self._is_interleaved() else "m"
+        # Along M the threads of a scan cannot share a column, so a few columns would idle most.
+        is_narrow_scan = self._work.scan_cost and nest.m < _LEAST_SCAN_COLUMNS
+        return "k" if is_rows or is_narrow_scan or self._is_interleaved() else "m"
 
     def _width(self, possible: int, slice_: int | None, axis: str) -> int:
         """The load's width, given what the layout allows and the slice if that is set."""
@@ -167,6 +174,13 @@ class Tiler:
 
     def _clusters(self, axis: str, m_slice: int, k_slice: int) -> tuple[int, int]:
         nest, tuning, block = self._nest, self._tuning, self._block_size()
+        if self._work.scan_cost and axis == "m":
+            if (tuning.k_cluster or 1, tuning.m_cluster or block) != (1, block):
+                raise ValueError(
+                    "the threads that share a line of a scan must be neighbours: "
+                    "use k_cluster=1, or load_axis='k'"
+                )
+            return block, 1
         if tuning.m_cluster or tuning.k_cluster:
             k_cluster = tuning.k_cluster or block // (tuning.m_cluster or 1)
             return block // k_cluster, k_cluster
@@ -177,7 +191,7 @@ class Tiler:
         if axis == "m":
             # A whole subgroup reads neighbouring columns, where there are that many.
             most = min(most, max(block // min(_power_above(items), warp_size), 1))
-        elif len(nest.stages) > 1:
+        elif len(nest.stages) > 1 or self._work.scan_cost:
             k_cluster = block
         else:
             k_cluster = max(k_cluster, warp_size)
@@ -206,14 +220,17 @@ class Tiler:
 
     def k_groups(self, tile: Tile) -> int:
         nest, asked = self._nest, self._tuning.k_groups
-        if not can_stop_early(nest) or takes_states(nest.stages):
+        if not can_cut_k(nest) or takes_states(nest.stages):
             if asked not in (None, 1):
                 raise ValueError("k_groups must be 1 where a later step needs a whole row's result")
             return 1
         steps = -(-nest.k // (tile.k_slice * tile.k_cluster))
         if asked:
             return max(min(asked, steps), 1)
+        if self._work.scan_cost and tile.load_axis == "k":
+            return -(-steps // _LEAST_TURNS) if steps > _MOST_SCAN_TURNS else 1
         threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
         # Twice what the device holds, so that the last workgroups to finish are short.
         wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1
-        return max(min(wanted, steps // _LEAST_TURNS_IN_CHUNK), 1)
+        turns = _LEAST_TURNS_IN_CHUNK * (_SCAN_CHUNK_FACTOR if self._work.scan_cost else 1)
+        return max(min(wanted, steps // turns), 1)
