@@ -23,7 +23,7 @@ READS = {
     "an argument": lambda x, i: x[:, i],
     "a list": lambda x, i: x[..., [5, 0, -2]],
     "an even list": lambda x, i: x[[3, 2, 1, 0], None, 1:],
-    "no index at all": lambda x, i: x[:, []],
+    "no index at all": lambda x, i: x[i[:, None] + 9, []],
     "one for each row": lambda x, i: x[0, np.arange(5), i],
     "one for each column": lambda x, i: x[x.argmax(0), ROWS, COLUMNS],
     "an index grid with a spare axis": lambda x, i: x[ROWS % 4, :, 2],
@@ -125,7 +125,9 @@ def test_a_bad_index_raises_what_numpy_does(function, error, message):
 
 def test_a_large_table_is_refused_unless_the_function_walks_it_anyway():
     table, data = np.ones(256, np.float32), np.ones(10_000, np.uint8)
-    with pytest.raises(wf.TraceError, match=r"(?s)256 elements for each of 10,000.*return the ind"):
+    with pytest.raises(
+        wf.TraceError, match=r"(?s)256 elements for each of 10,000.*before the call"
+    ):
         wf.fuse(operator.getitem)(table, data)
     nearest = wf.fuse(lambda table, data: table[abs(data[:, None] - table).argmin(1)])
     assert (nearest(table, data) == 1).all()

@@ -12,6 +12,13 @@ import warpfold as wf
 UNCOMPILABLE = [
     (lambda x: np.median(x), "np.median", "apply it to the result"),
     (lambda x: np.fft.fft(x), "np.fft.fft", "apply it to the result"),
+    (lambda x: x.byteswap(), "ndarray.byteswap", "read in place"),
+    (lambda x: np.tensordot(x, x, 1), "product of matrices", "outside"),
+    (lambda x: np.einsum("ii", x), "letter twice", "diagonal"),
+    (lambda x: np.einsum(x, [0, 1]), "lists of axes", "string"),
+    (lambda x: np.pad(x, 1, "wrap"), "np.pad", "np.concatenate"),
+    (lambda x: np.insert(x, [0, 1], 0), "np.insert", "np.concatenate"),
+    (lambda x: np.repeat(x, [1, 2], 0), "np.repeat", "before the call"),
     (lambda x: x.sort(), "ndarray.sort", "apply it to the result"),
     (lambda x: x.sum().item(), "ndarray.item", "apply it to the result"),
     (lambda x: np.add.at(x, 0, 1), "np.add.at", "apply it to the result"),

@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from warpfold.api import indexing  # noqa: F401  # It registers what it traces.
+# The modules that nothing here uses register the NumPy functions that they trace.
+from warpfold.api import contractions, indexing  # noqa: F401
 from warpfold.api.staging import holds_traced, stage_call
+from warpfold.graph import calculus, rearranging  # noqa: F401
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

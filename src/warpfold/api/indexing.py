@@ -20,7 +20,7 @@ from warpfold.api.reduction import Selection
 from warpfold.graph import views, writes
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.functions import as_traced, coordinates, where
+from warpfold.graph.functions import as_traced, broadcast_to, coordinates, where
 from warpfold.graph.nodes import VIEWS, Node, node, walk
 from warpfold.graph.trace import Check, Trace, as_array
 from warpfold.graph.traced import Traced, implements, traced
@@ -161,6 +161,8 @@ class _Picking:
         self.order = (*kept, *self.picked)
 
         computed = {at: index for at, index in indices.items() if isinstance(index, Traced)}
+        if 0 in index_shape:  # No position is used, so none is out of bounds.
+            computed = {at: broadcast_to(index, index_shape) for at, index in computed.items()}
         after = (1,) * (len(sliced) - before)
         masks = [
             _matches(
@@ -173,26 +175,16 @@ class _Picking:
         ]
         #: None if slices did it all.
         self.mask = functools.reduce(operator.and_, masks) if masks else None
-        self._require_affordable(list(computed.values()))
+        searched = math.prod(self.domain[axis] for axis in self.picked)
+        _require_affordable(
+            "indexing", [self.view, *computed.values()], math.prod(self.shape), searched
+        )
 
     def over_domain(self, value: Traced) -> Traced:
         """What broadcasts to the result, arranged to broadcast to the domain."""
         leading = [1] * (len(self.shape) - value.ndim)
         padded = value.reshape((*leading, *value.shape, *[1] * len(self.picked)))
         return padded.transpose([self.order.index(axis) for axis in range(len(self.order))])
-
-    def _require_affordable(self, indices: Sequence[Traced]) -> None:
-        steps, results = math.prod(self.domain), math.prod(self.shape)
-        if steps <= max(_FREE_STEPS, _MOST_WORK_RATIO * max(self.view.size, results)):
-            return
-        sources = walk([self.view.node, *(index.node for index in indices)])
-        domains = (x.attribute.domain if x.op == "reduce" else x.shape for x in sources)
-        if steps > _MOST_WORK_RATIO * max(map(math.prod, domains)):
-            raise cannot_compile(
-                f"indexing that would search {steps // results:,} elements for each of "
-                f"{results:,} results",
-                "Index before the call, or return the index and apply it to the result.",
-            )
 
     def read(self) -> Node:
         spread = Traced(self.view.trace, views.broadcast_to(self.view.node, self.domain))
@@ -209,11 +201,21 @@ class _Picking:
                 "Write one value to them all, or one to each row, as in d[np.arange(n), j] = v.",
             )
         if self.mask is not None:
-            is_written = np.broadcast_to(self.mask, self.domain) if 0 in self.domain else self.mask
-            if self.free:
-                is_written = is_written.any(self.free, keepdims=True)
+            is_written = self.mask.any(self.free, keepdims=True) if self.free else self.mask
             given = where(is_written, given, self.view)
         self.view.store(given.node)
+
+
+def _require_affordable(what: str, operands: Sequence[Traced], results: int, searched: int) -> None:
+    if searched <= _MOST_WORK_RATIO or results * searched <= _FREE_STEPS:
+        return
+    sources = walk(x.node for x in operands)
+    domains = (x.attribute.domain if x.op == "reduce" else x.shape for x in sources)
+    if results * searched > _MOST_WORK_RATIO * max(map(math.prod, domains)):
+        raise cannot_compile(
+            f"{what} that would search {searched:,} elements for each of {results:,} results",
+            "Do it before the call, or return what it needs and apply it to the result.",
+        )
 
 
 def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
@@ -319,6 +321,14 @@ def fill_diagonal(a: Traced, val: Any) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"an array of shape {a.shape} has no main diagonal")
     a[(np.arange(min(a.shape)),) * a.ndim] = val
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    element, tests = as_traced(element, test_elements)
+    _require_affordable("np.isin", [element, tests], element.size, tests.size)
+    found = (element[..., None] == tests.ravel()).any(-1)
+    return ~found if invert else found
 
 
 def _slowest_first(values: Sequence[Any], order: str) -> Sequence[Any]:

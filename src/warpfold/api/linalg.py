@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -119,14 +119,19 @@ def dot(a: Any, b: Any) -> Traced:
     return product
 
 
+def refuse_matrix_product() -> NoReturn:
+    raise cannot_compile(
+        "a product of matrices, which is work for BLAS",
+        "Multiply them outside the fused function. A product with a vector can stay inside, and so "
+        "can a narrow one written as (a[:, :, None] * b).sum(1).",
+    )
+
+
 @implements(np.matmul)
 def matmul(a: Any, b: Any) -> Traced:
     a, b = as_traced(a, b)
     if a.ndim > 1 and b.ndim > 1:
-        raise cannot_compile(
-            "a product of matrices, which is work for BLAS",
-            "Multiply them outside the fused function. A product with a vector can stay inside.",
-        )
+        refuse_matrix_product()
     if b.ndim <= 1 or not a.ndim:
         return vecdot(a, b)
     return vecdot(a.reshape(*[1] * (b.ndim - 2), len(a), 1), b, axis=-2)

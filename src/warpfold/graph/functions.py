@@ -20,7 +20,7 @@ from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of
 from warpfold.graph.ufuncs import call, deliver, elementwise
 from warpfold.graph.views import View
 
-_UNSET: Any = object()
+UNSET: Any = object()
 
 
 def as_traced(*values: Any) -> list[Traced]:
@@ -59,10 +59,10 @@ implements(np.isneginf)(lambda x: x == -np.inf)
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET) -> Traced:
-    if (x is _UNSET) != (y is _UNSET):
+def where(condition: Any, x: Any = UNSET, y: Any = UNSET) -> Traced:
+    if (x is UNSET) != (y is UNSET):
         raise ValueError("either both or neither of x and y should be given")
-    if y is _UNSET:
+    if y is UNSET:
         raise cannot_compile(
             "np.where with one argument, whose shape depends on the data",
             "Use np.where(condition, x, y), or where= in a reduction.",
@@ -152,6 +152,26 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where(condition, choice, result)
     return result
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    trace = trace_of(dst, src, where)
+    assert trace is not None
+    given = node_of(trace, src, _common_dtype(dst, src) if is_weak(src) else None)
+    deliver(trace, given, dst, where=where, casting=casting)
+
+
+def _triangle(is_kept: np.ufunc) -> Callable[..., Traced]:
+    def triangle(m: Traced, k: int = 0) -> Traced:
+        rows, columns = coordinates(m.trace, m.shape[-2:][0]), coordinates(m.trace, m.shape[-1])
+        return where(call(is_kept, columns, rows[:, None] + k), m, np.zeros((), m.dtype))
+
+    return triangle
+
+
+implements(np.tril)(_triangle(np.less_equal))
+implements(np.triu)(_triangle(np.greater_equal))
 
 
 @implements(np.sinc)
@@ -257,25 +277,6 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
 def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Traced:
     pieces: list[Any] = as_traced(*arrays)
     return concatenate([np.expand_dims(piece, axis) for piece in pieces], axis, dtype=dtype)
-
-
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = _UNSET, append: Any = _UNSET) -> Traced:
-    if n < 0:
-        raise ValueError(f"order must be non-negative but got {n}")
-    pieces = as_traced(*(x for x in (prepend, a, append) if x is not _UNSET))
-    result = pieces[prepend is not _UNSET]
-    if not result.ndim:
-        raise ValueError("diff requires input that is at least one dimensional")
-    axis = normalize_axis_index(axis, result.ndim)
-    if n and len(pieces) > 1:
-        edge = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
-        result = concatenate([x if x.ndim else broadcast_to(x, edge) for x in pieces], axis)
-    before = (slice(None),) * axis
-    for _ in range(n):
-        later, earlier = result[(*before, slice(1, None))], result[(*before, slice(-1))]
-        result = later != earlier if result.dtype == BOOL else later - earlier
-    return result
 
 
 def fma(a: Any, b: Any, c: Any) -> Traced:

@@ -21,7 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: of each ndarray method too.
 _IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 _METHODS = (
-    "sum prod mean var std min max argmin argmax any all clip round dot squeeze swapaxes copy take"
+    "sum prod mean var std min max argmin argmax cumsum cumprod any all clip round dot squeeze "
+    "swapaxes copy take repeat"
 )
 _OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 
@@ -278,7 +279,9 @@ class Traced:
             raise AttributeError(f"an array has no attribute {name!r}")
 
         def refuse(*args: Any, **keywords: Any) -> NoReturn:
-            raise cannot_compile(f"ndarray.{name}", _OUTSIDE)
+            is_swap = name == "byteswap"
+            remedy = "Leave it out: both byte orders are read in place." if is_swap else _OUTSIDE
+            raise cannot_compile(f"ndarray.{name}", remedy)
 
         # A method fails only when called, so that `hasattr` works as on an array.
         return refuse if callable(getattr(np.ndarray, name)) else refuse()

@@ -1,0 +1,71 @@
+"""The four analyses in `examples/analyses`."""
+
+import runpy
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import warpfold as wf
+
+#: The size of the data for the check of results, and for that of memory.
+SIZES = {
+    "climate": ((37, 18, 35), (365, 90, 180)),
+    "imaging": ((19, 33, 37), (96, 256, 256)),
+    "finance": ((301, 19), (4000, 1000)),
+    "machine_learning": ((19, 130, 41, 5, 20), (1024, 2048, 16_384, 16, 64)),
+}
+# Each elementwise step rounds to float32, and the log returns add up 300 such errors.
+TOLERANCE = 1e-5
+
+
+def example(name):
+    return runpy.run_path(str(Path(__file__).parent.parent / f"examples/analyses/{name}.py"))
+
+
+def assert_agree(results, expected):
+    assert results.keys() == expected.keys()
+    for name, wanted in expected.items():
+        if wanted.dtype.kind == "f":
+            # Some results are differences, whose error goes by the size of their terms.
+            floor = 0 if name == "softmax" else TOLERANCE * np.abs(wanted).max()
+            np.testing.assert_allclose(results[name], wanted, TOLERANCE, floor, err_msg=name)
+        else:
+            np.testing.assert_array_equal(results[name], wanted, name)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("name", SIZES)
+def test_results(name, device):
+    script = example(name)
+    analyse, data = script["analyse"], script["synthetic_data"](*SIZES[name][0])
+    with wf.options(device=device):
+        results = analyse(*data)
+    plain = analyse.__wrapped__(*data)
+    assert [(x.dtype, x.shape) for x in results.values()] == [
+        (x.dtype, x.shape) for x in plain.values()
+    ]
+    assert_agree(results, plain)
+    wide = [x.astype(np.float64) if x.dtype == np.float32 else x for x in data]
+    assert_agree(results, analyse.__wrapped__(*wide))
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_extra_memory_is_under_a_tenth_of_the_input(name):
+    script = example(name)
+    data = script["synthetic_data"](*SIZES[name][1])
+    script["analyse"](*data)  # Compiling takes memory of its own.
+    tracemalloc.start()
+    try:
+        results = script["analyse"](*data)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak - sum(x.nbytes for x in results.values()) < 0.1 * sum(x.nbytes for x in data)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_the_script_prints_its_plan(name, capsys):
+    example(name)["main"]()
+    assert "on the cpu" in capsys.readouterr().out
