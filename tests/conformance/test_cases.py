@@ -1,5 +1,6 @@
 """Inputs that break other reduction libraries, with their right values."""
 
+import itertools
 import math
 
 import numpy as np
@@ -144,3 +145,22 @@ def test_operands_are_not_swapped():
 def test_a_false_monoid():
     with pytest.raises(ValueError, match="Counterexample"):
         wf.Reducer(identity=0.0, combine=lambda p, q: p / 4 + q).check()
+
+
+def test_a_scan_does_not_stall():
+    x = np.ones(9, "f4")
+    x[0] = 2**24
+    assert wf.cumsum(x)[-1] == 16777224
+
+
+def test_a_scan_keeps_its_order_across_workgroups():
+    affine = wf.Reducer(
+        identity=(1, 0),
+        combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
+        finish=lambda s: s[1],
+    )
+    a, b = np.random.default_rng(0).integers(0, 99, (2, 20_011), "i4") | 1
+    expected = itertools.accumulate(
+        zip(a.tolist(), b.tolist(), strict=True), lambda h, x: (x[0] * h + x[1]) % 2**32, initial=0
+    )
+    assert wf.scan((a, b), affine).view("u4").tolist() == list(expected)[1:]

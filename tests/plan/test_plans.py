@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+import warpfold as wf
 from warpfold.api.staging import stage_call
+from warpfold.graph.nodes import walk
+from warpfold.plan.kernel import expressions
 from warpfold.plan.planner import make_plan
 from warpfold.plan.tiling import Machine
 
@@ -81,3 +84,84 @@ def test_lengths_and_scalars_do_not_specialise_a_kernel(axis, base):
     first = kernels(function, blank(base, base), 1)
     for step in (1, 7, 26, 51):
         assert kernels(function, blank(base + step, base + 2 * step), step) == first
+
+
+def drawdown(x, axis):
+    level = np.cumsum(x, axis)
+    fall = np.maximum.accumulate(level, axis) - level
+    return fall.max(axis), fall.argmax(axis), np.exp(level).take(-1, axis)
+
+
+def group_norm(x):
+    groups = x.reshape(len(x), 8, -1)
+    return (groups - groups.mean(2, keepdims=True)).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: drawdown(x, 0),
+        lambda x: drawdown(x, 2),
+        lambda x: np.flip(np.flip(x).cumsum()),
+        lambda x: (x.sum(), x.T.max()),
+        lambda x: (x.reshape(len(x), -1).argmax(1), (x * x[0, 0]).sum((1, 2))),
+        lambda x: (x * 2, x.sum()),
+        group_norm,
+    ],
+)
+def test_one_pass_with_only_states_beside_it(function):
+    x = blank(512, 256, 256)
+    planned = plan(function, x)
+    assert len(planned.passes) == 1
+    assert temporary_bytes(planned) < x.nbytes / 20
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ((x[:, None] - x[:300]) ** 2).sum(-1).argmin(1),
+        lambda x: ((x[:, None] - x[:300]) ** 2).sum(-1).min(0),
+        lambda x: x.reshape(-1, 2).sum(1).max(),
+        lambda x: x.cumsum(0).max(),
+        lambda x: x.cumsum(1).var(0),
+        lambda x: np.diff(x.cumsum(1)).max(1),
+        lambda x: np.diff(x, prepend=x[:, :1]).std(1),
+        lambda x: np.cumulative_sum(x, axis=0, include_initial=True),
+    ],
+)
+def test_a_large_intermediate_is_held_in_bands(function):
+    x = blank(50_001, 128)
+    assert temporary_bytes(plan(function, x)) < x.nbytes / 10
+
+
+def ops_of_largest_launch(function, *args):
+    kernel = max(plan(function, *args).launches[::-1], key=lambda x: x.nest.m * x.nest.k).kernel
+    return {x.op for x in walk(expressions(kernel.stages, kernel.stores))}
+
+
+def test_a_small_costly_operand_is_computed_once():
+    def weighted(x, angle):
+        return (x * np.cos(angle)).sum(1)
+
+    assert "cos" not in ops_of_largest_launch(weighted, blank(999, 999), blank(999))
+    assert "cos" in ops_of_largest_launch(weighted, blank(999, 999), blank(999, 999))
+
+
+def test_a_costly_result_is_read_back_by_a_later_pass():
+    def with_column_sums(x):
+        p = softmax(x)
+        return p, p.sum(0)
+
+    assert "exp" not in ops_of_largest_launch(with_column_sums, blank(99, 99))
+
+
+def test_explain_counts_every_read_of_a_split_scan():
+    text = wf.fuse(np.cumsum).explain(blank(1 << 24))
+    assert "running sum; M = 1 kept by K = 16,777,216" in text
+    assert "reads 128.0 MiB, writes 64.0 MiB" in text
+
+
+def test_explain_adds_up_the_bands():
+    text = wf.fuse(lambda x: x.sum(1).max()).explain(blank(1 << 22, 4))
+    assert text.startswith("2 passes on the cpu, reading 80.0 MiB")
+    assert "reads 64.0 MiB, writes 16.0 MiB\n  in 7 bands" in text

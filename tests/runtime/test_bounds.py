@@ -31,6 +31,7 @@ def test_no_kernel_reads_outside_its_array(dtype, shape, step):
         x = fenced(shape, dtype, at_end=at_end)[:, ::step]
         for axis in (0, 1, None):
             np.testing.assert_allclose(wf.var(x, axis), x.var(axis, np.float64), rtol=1e-7)
+            assert np.array_equal(wf.cumsum(x, axis, np.int32), x.cumsum(axis, np.int32))
 
 
 def test_an_empty_array_is_never_read():

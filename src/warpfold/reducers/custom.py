@@ -197,6 +197,14 @@ class _Flagged:
         return getattr(self._finished, "_make", tuple)(results) if is_tuple else results[0]
 
 
+class _Scanned(_Flagged):
+    """A scan starts from its first element, which the identity must not touch."""
+
+    def combine(self, p: State, q: State) -> State:
+        pairs = zip(super().combine(p, q)[:-1], q, strict=False)
+        return *(where(self.has_elements(p), new, own) for new, own in pairs), p[-1] | q[-1]
+
+
 def custom_algebra(
     reducer: Reducer, outer: Trace, elements: Sequence[DType], *, is_masked: bool
 ) -> tuple[Algebra, list[Node], Callable[[Sequence[Any]], Any]]:
@@ -222,7 +230,7 @@ def custom_running(
     is_exclusive: bool,
 ) -> tuple[Nodes, list[Node], Callable[[Sequence[Any]], Any]]:
     """As `custom_algebra`, for a scan. `for_each_line` makes a node of a field of `initial`."""
-    own = _Flagged(reducer, outer, len(elements))
+    own = _Scanned(reducer, outer, len(elements))
     mask, *inputs = arguments_of(own.trace, elements)
     block, start = Block(mask, is_masked=is_masked), None
     if initial:
@@ -231,12 +239,7 @@ def custom_running(
         start = [Traced(own.trace, own.trace.parameter(field)) for field in given]
         start.append(own.constant(-1, flag.dtype))
 
-    def combine(p: State, q: State) -> State:
-        """A scan starts from its first element, which the identity must not touch."""
-        takes_q = ~own.has_elements(p)
-        return tuple(where(takes_q, *pair) for pair in zip(q, own.combine(p, q), strict=True))
-
-    whole = BlockReducer(own.fold, combine, own.finish, reducer.commutative)
+    whole = BlockReducer(own.fold, own.combine, own.finish, reducer.commutative)
     state = running_states(whole, block, inputs, own.lift, start, is_exclusive=is_exclusive)
     results = tuple(result.node for result in own.finish(state))
     _require_elementwise(results)
