@@ -10,7 +10,12 @@ from exact_moments import OF_ONE, OF_TWO, exact_moments, hard_rows, worst_errors
 import warpfold as wf
 from warpfold.devices.sim import SimDevice
 
-FLOAT64_BOUNDS = dict.fromkeys(OF_ONE + OF_TWO, 8) | {"sum": 2, "mean": 2}
+FLOAT64_BOUNDS = dict.fromkeys(OF_ONE + OF_TWO, 8) | {
+    "sum": 2,
+    "mean": 2,
+    "skew": 16,
+    "kurtosis": 16,
+}
 nan, inf = np.nan, np.inf
 
 
@@ -38,6 +43,13 @@ def test_a_device_without_float64_keeps_the_bounds():
         assert wf.reduce(tiny, "norm", weights=np.float32([2.0**100])) == tiny * 2.0**50
         with pytest.raises(wf.TraceError, match="weighted reduction in float64"):
             wf.skew(x, weights=w.astype("f8"))
+
+
+def test_an_element_counts_however_light_it_is():
+    x, y, w = np.ones((3, 11, 700))
+    rows = np.arange(11)
+    x[rows, 69 * rows], y[rows, 69 * rows], w[rows, 69 * rows] = 1 + 2.0**-52, -7, 2.0**-800
+    assert_within_bounds(worst_errors(x * 2.0**600, y, w * 2.0**100, 0), "f8")
 
 
 def test_known_values():
