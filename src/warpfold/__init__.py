@@ -35,6 +35,7 @@ from warpfold.api.numpy_named import (
 )
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import cumprod, cumsum, nancumprod, nancumsum, scan
+from warpfold.api.streaming.accumulator import Accumulator
 from warpfold.devices.errors import DeviceError
 from warpfold.graph.errors import TraceError
 from warpfold.plan.tuning import Tuning
@@ -44,6 +45,7 @@ from warpfold.runtime.options import options
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "DeviceError",
     "Output",
     "Reducer",

@@ -14,8 +14,10 @@ from layouts import HASH, as_rows, hash_rows
 
 import warpfold as wf
 from warpfold.api.statistics import evaluate
-from warpfold.api.streaming import states
+from warpfold.api.streaming import states, steps
 from warpfold.api.streaming.layout import Recipe
+from warpfold.devices.base import View
+from warpfold.devices.sim import SimDevice
 
 FEW = ["sum", "max", "argmax"]
 
@@ -126,7 +128,7 @@ def test_small_updates_keep_the_accuracy():
 def test_a_repeated_update_is_not_traced_again(monkeypatch):
     x = np.arange(3.0)
     fed(FEW, [x, x]).result()
-    monkeypatch.setattr(states, "stage", None)
+    monkeypatch.setattr(steps, "stage", None)
     assert fed(FEW, [x] * 40).result() == (120, 2, 2)
 
 
@@ -258,18 +260,18 @@ def test_bad_arguments(call, error, message):
 
 
 def test_an_interrupt_at_any_step_changes_nothing(monkeypatch):
-    accumulator, run = fed(FEW, [[1.0]] * 9), states.States._run
+    accumulator, run = fed(FEW, [[1.0]] * 9), steps.Steps.run
     for allowed in itertools.count():
-        steps = itertools.count()
+        calls = itertools.count()
 
-        def interrupted(*args, allowed=allowed, steps=steps):
-            if next(steps) == allowed:
+        def interrupted(*args, allowed=allowed, calls=calls):
+            if next(calls) == allowed:
                 raise KeyboardInterrupt
             return run(*args)
 
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(states.States, "_run", interrupted)
+                patch.setattr(steps.Steps, "run", interrupted)
                 accumulator.update([2.0])
             break
         except KeyboardInterrupt:
@@ -303,6 +305,22 @@ def test_states_from_different_devices_merge():
     on_device.merge(fed(FEW, [x[4:]], 0))
     with wf.options(device="sim"):
         assert_same(on_device.result(), wf.reduce(x, FEW, 0))
+
+
+def test_a_state_may_have_more_fields_than_the_device_binds_buffers():
+    counts, x = [], sample((4, 2), "f4")
+
+    class FewBuffers(SimDevice):
+        def launch(self, kernel, grid, arguments):
+            counts.append(sum(isinstance(argument, View) for argument in arguments))
+            super().launch(kernel, grid, arguments)
+
+    device = FewBuffers()
+    device.traits = device.traits._replace(max_buffers=9)
+    with wf.options(device=device):
+        got = fed(FEW, np.split(x, 2), 0).result()
+    assert_same(got, wf.reduce(x, FEW, 0))
+    assert max(counts) == 9
 
 
 def test_boxes_of_a_grid_merge_in_any_order():

@@ -111,3 +111,17 @@ def test_two_libraries_in_one_call_are_refused():
     open_for_test("cuda")
     with pytest.raises(DeviceError, match=r"PyTorch on cuda:0 .* CuPy on cuda:0.*from_dlpack"):
         wf.fuse(lambda a, b: (a * b).sum())(Torch().put(VALUES), CuPy().put(VALUES))
+
+
+def test_an_accumulator_reads_pieces_in_place_and_keeps_its_state_on_the_host(library):
+    for axis in 1, None:
+        accumulator = wf.Accumulator("sum", axis)
+        accumulator.update(library.put(VALUES))
+        accumulator.update(VALUES)
+        np.testing.assert_array_equal(accumulator.result(), 2 * VALUES.sum(axis), strict=True)
+
+
+def test_labels_on_the_host_are_looked_up_by_an_index_on_the_device(library):
+    dates = np.datetime64("2024-01-01") + np.arange(1000)
+    found = wf.fuse(lambda x, dates: dates[x.argmax(1)])(library.put(VALUES), dates)
+    np.testing.assert_array_equal(found, dates[VALUES.argmax(1)], strict=True)

@@ -13,11 +13,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from warpfold.graph import views
 from warpfold.graph.dtypes import (
     BOOL,
-    FLOAT32,
     FLOAT64,
     INTP,
     DType,
-    float_or_default,
+    common_float,
     is_float,
     supported,
 )
@@ -85,7 +84,7 @@ class Selection:
 
     def _weigh(self, given: Any, skipna: bool) -> Node:
         """Check the weights, and leave out the elements that have none."""
-        weak = _common_float(self.inputs) if type(given) is float else None
+        weak = common_float(x.dtype for x in self.inputs) if type(given) is float else None
         weights = node_of(self.trace, given, weak)
         if weights.dtype == FLOAT64:
             self.trace.require_float64("a weighted reduction")
@@ -184,7 +183,7 @@ class Selection:
         operands = self.inputs
         if self.weights is not None and is_float(self.weights.dtype):
             operands = [*operands, self.weights]
-        return self._result_dtype(dtype, _common_float(operands))
+        return self._result_dtype(dtype, common_float(x.dtype for x in operands))
 
     def _require_float(self, name: str, dtype: Any) -> None:
         for wanted in (dtype, None if self.out is None else self.out.dtype):
@@ -320,12 +319,6 @@ class Selection:
         self.trace.checks.append(
             Check(condition.any().node if condition.ndim else condition.node, message)
         )
-
-
-def _common_float(operands: Sequence[Node]) -> DType:
-    """The widest dtype that a mean of one of them has. float16 and bfloat16 meet in float32."""
-    kinds = {float_or_default(x.dtype) for x in operands}
-    return kinds.pop() if len(kinds) == 1 else FLOAT64 if FLOAT64 in kinds else FLOAT32
 
 
 def _checked_count(min_count: Any) -> int:

@@ -123,6 +123,8 @@ class WgpuDevice(Device):
             ),
             shared_bytes=self._limits["max-compute-workgroup-storage-size"],
             max_buffer_bytes=self._largest_buffer,
+            # One more reports failed assertions.
+            max_buffers=self._limits["max-storage-buffers-per-shader-stage"] - 1,
             max_groups=self._limits["max-compute-workgroups-per-dimension"],
             max_slice=CPU_SLICE if info["adapter_type"] == "CPU" else GPU_SLICE,
             has_float64="f64" not in self.dialect.lacks,

@@ -7,12 +7,11 @@ same algebra. A state is never changed, so it may be shared.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.staging import Program, Staged, stage
 from warpfold.api.streaming.layout import (
     DTypes,
     Finisher,
@@ -22,6 +21,7 @@ from warpfold.api.streaming.layout import (
     layout_of,
     on_arrays,
 )
+from warpfold.api.streaming.steps import Steps
 from warpfold.devices.outputs import on_host
 from warpfold.graph.dtypes import INT64, Array, DType, Shape, common_float, is_float, supported
 from warpfold.graph.foreign import as_resident
@@ -29,10 +29,6 @@ from warpfold.graph.functions import where as choose
 from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced
 from warpfold.reducers.extremes import NO_INDEX
-from warpfold.runtime.options import placement
-
-# Each length of piece is a program of its own, though not a kernel of its own.
-_REMEMBERED_PROGRAMS = 512
 
 
 class State(NamedTuple):
@@ -47,21 +43,13 @@ class State(NamedTuple):
         return tuple(self.fields[0].shape)
 
 
-class _Step(NamedTuple):
-    #: Without the arrays that it was traced on.
-    staged: Staged
-    program: Program
-    #: What tracing found out that running does not tell.
-    note: Any
-
-
 class States:
     """The operations on one recipe's states. They run on the device that `wf.options` names."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._layouts: dict[DTypes, Layout] = {}
-        self._steps: dict[Hashable, _Step] = {}
+        self._steps = Steps()
 
     def layout(self, dtypes: DTypes) -> Layout:
         if (known := self._layouts.get(dtypes)) is None:
@@ -94,7 +82,7 @@ class States:
             return self._record_fold(given, mask, own, dtypes or own)
 
         key = ("fold", count, is_weighted, has_where, dtypes)
-        fields, (dtypes, length) = self._run(key, record, arrays)
+        fields, (dtypes, length) = self._steps.run(key, record, arrays)
         return State(_as_fields(fields), dtypes, length)
 
     def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
@@ -128,7 +116,8 @@ class States:
             return tuple(_in_whole(index, *box) for index in indices), None
 
         arrays = [np.array((extents, origin, whole), INT64), *(state.fields[at] for at in places)]
-        moved = dict(zip(places, _as_fields(self._run("place", record, arrays)[0]), strict=True))
+        indices, _ = self._steps.run("place", record, arrays)
+        moved = dict(zip(places, _as_fields(indices), strict=True))
         fields = tuple([moved.get(at, field) for at, field in enumerate(state.fields)])
         return State(fields, state.dtypes, state.length)
 
@@ -143,7 +132,7 @@ class States:
             merged = on_arrays(recorder.product().combine, sides, p.shape)
             return tuple(Traced(trace, field) for field in merged), None
 
-        fields, _ = self._run(("merge", p.dtypes), record, [*p.fields, *q.fields])
+        fields, _ = self._steps.run(("merge", p.dtypes), record, [*p.fields, *q.fields])
         return State(_as_fields(fields), p.dtypes, p.length + q.length)
 
     def finish(self, state: State) -> Any:
@@ -156,45 +145,8 @@ class States:
             finisher.has_no_elements = not state.length
             return self.recipe.evaluate(finisher), None
 
-        return self._run(("finish", state.dtypes, not state.length), record, [*state.fields])[0]
-
-    def _run(
-        self, name: Hashable, record: Callable[[Trace, list[Traced]], Any], arrays: list[Any]
-    ) -> tuple[Any, Any]:
-        """`record` gives the results and a note. It is called once for each layout of arrays."""
-        key = None
-        if _ONLY_NUMPY.issuperset(map(type, arrays)):
-            key = (name, placement(), *[(x.shape, x.strides, x.dtype) for x in arrays])
-        if (step := self._steps.get(key)) is None:
-            step, arrays = _compile(record, arrays)
-            if key is not None:
-                if len(self._steps) >= _REMEMBERED_PROGRAMS:
-                    self._steps.clear()
-                self._steps[key] = step
-        return step.staged.run(step.program, arrays + step.staged.arrays), step.note
-
-
-_ONLY_NUMPY = frozenset([np.ndarray])
-
-
-def _compile(
-    record: Callable[[Trace, list[Traced]], Any], arrays: list[Any]
-) -> tuple[_Step, list[Any]]:
-    """The step, and the arrays in the form that its program takes."""
-    note = None
-
-    def traced(trace: Trace) -> Any:
-        nonlocal note
-        # An array that comes twice needs two slots, since the next call may have two arrays.
-        distinct = [x.view() if type(x) is np.ndarray else x for x in arrays]
-        given = [Traced(trace, trace.argument(x), is_argument=True) for x in distinct]
-        slots[:] = trace.arrays
-        results, note = record(trace, given)
-        return results
-
-    slots: list[Any] = []
-    staged = stage(traced)
-    return _Step(staged._replace(arrays=staged.arrays[len(slots) :]), staged.program(), note), slots
+        name = ("finish", state.dtypes, not state.length)
+        return self._steps.run(name, record, [*state.fields])[0]
 
 
 def _as_piece(value: Any) -> Any:
