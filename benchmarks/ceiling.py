@@ -13,8 +13,6 @@ import llvmlite.binding as llvm
 import numpy as np
 
 STREAMS, LINE = 4, 64
-# Fits the second-level cache, from which every copy but the first is then read.
-COPY_BYTES = 1 << 18
 _READS = "\n".join(
     f"""  %start{n} = mul i64 %length, {n}
   %offset{n} = add i64 %start{n}, %at
@@ -69,15 +67,13 @@ def read_all(arrays):
 
 def copy_to_new(array, count):
     """Newly allocated copies, as results are: most of the time goes on their first touch."""
-    source = array.reshape(-1).view(np.uint8)
+    source = array.reshape(-1)
     copies = [np.empty_like(source) for _ in range(count)]
 
     def copy_share(core):
-        first, end = (len(source) * at // CORES for at in (core, core + 1))
-        for start in range(first, end, COPY_BYTES):
-            block = slice(start, min(start + COPY_BYTES, end))
-            for copy in copies:
-                copy[block] = source[block]
+        share = slice(len(source) * core // CORES, len(source) * (core + 1) // CORES)
+        for copy in copies:
+            copy[share] = source[share]
 
     _on_every_core(copy_share)
     return copies

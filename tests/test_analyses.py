@@ -1,11 +1,13 @@
 """The four analyses in `examples/analyses`."""
 
+import itertools
 import runpy
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gpus import open_for_test
 
 import warpfold as wf
 
@@ -35,12 +37,14 @@ def assert_agree(results, expected):
             np.testing.assert_array_equal(results[name], wanted, name)
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
-@pytest.mark.parametrize("name", SIZES)
+# A real driver takes seconds to compile each, so only one runs there, with no 64-bit types.
+@pytest.mark.parametrize(
+    ("name", "device"), [*itertools.product(SIZES, ["cpu", "sim32"]), ("imaging", "wgpu32bit")]
+)
 def test_results(name, device):
     script = example(name)
     analyse, data = script["analyse"], script["synthetic_data"](*SIZES[name][0])
-    with wf.options(device=device):
+    with wf.options(device=device if device == "cpu" else open_for_test(device)):
         results = analyse(*data)
     plain = analyse.__wrapped__(*data)
     assert [(x.dtype, x.shape) for x in results.values()] == [

@@ -8,15 +8,17 @@ from __future__ import annotations
 import copy
 import dataclasses
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpfold.devices.errors import DeviceError
+from warpfold.devices.outputs import on_host
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.labels import LABEL_KINDS, Labels, LookUp
+from warpfold.graph.foreign import as_resident
+from warpfold.graph.labels import LABEL_KINDS, Labels
 from warpfold.graph.nodes import Node
 from warpfold.graph.trace import PLAIN_ARRAYS, Check, Trace, is_array
 from warpfold.graph.traced import Traced, node_of
@@ -77,6 +79,18 @@ def holds_traced(values: Sequence[Any]) -> bool:
     return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values, _STAND_INS))
 
 
+class _LookUp:
+    """Labels that a function returned. The key holds `_RESULT` for each computed index."""
+
+    def __init__(self, labels: Array, key: tuple[Any, ...]) -> None:
+        self._labels, self._key = labels, key
+
+    def resolved(self, results: Iterator[Any]) -> Any:
+        key = [next(results) if item is _RESULT else item for item in self._key]
+        taken = self._labels[tuple(on_host(item) if as_resident(item) else item for item in key)]
+        return taken.copy() if isinstance(taken, np.ndarray) else taken
+
+
 class Staged(NamedTuple):
     """One call, traced."""
 
@@ -111,7 +125,7 @@ class Staged(NamedTuple):
         pending = iter(results)
 
         def fill(leaf: Any) -> Any:
-            if type(leaf) is LookUp:
+            if type(leaf) is _LookUp:
                 return leaf.resolved(pending)
             return next(pending) if leaf is _RESULT else leaf
 
@@ -141,7 +155,7 @@ def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged
     def collect(leaf: Any) -> Any:
         # Not recursive: a closure that holds itself would keep the inputs alive.
         if type(leaf) is Labels:
-            return LookUp(leaf.array, tuple(map(collect_array, leaf.key or (...,))), _RESULT)
+            return _LookUp(leaf.array, tuple(map(collect_array, leaf.key or (...,))))
         return collect_array(leaf)
 
     def collect_array(leaf: Any) -> Any:

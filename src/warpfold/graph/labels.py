@@ -106,25 +106,3 @@ class Labels:
 
 for _name in _OPERATORS.split():
     setattr(Labels, f"__{_name}__", lambda self, *others: self._refuse("an operator"))
-
-
-class LookUp:
-    """Labels that a function returned. Its key holds `placeholder` for each computed index."""
-
-    __slots__ = ("_array", "_key", "_placeholder")
-
-    def __init__(self, array: Array, key: tuple[Any, ...], placeholder: object) -> None:
-        self._array, self._key, self._placeholder = array, key, placeholder
-
-    def resolved(self, results: Iterator[Any]) -> Any:
-        """The labels, given the kernels' results from this one's first index on."""
-        key = tuple(_on_host(next(results)) if x is self._placeholder else x for x in self._key)
-        taken = self._array[key]
-        return taken.copy() if isinstance(taken, np.ndarray) else taken
-
-
-def _on_host(index: Any) -> Any:
-    """PyTorch's arrays and CuPy's have `tolist` in common."""
-    if isinstance(index, np.ndarray | np.generic):
-        return index
-    return np.array(index.tolist(), None if all(index.shape) else np.intp).reshape(index.shape)
