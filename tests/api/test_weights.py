@@ -76,6 +76,15 @@ def test_a_negative_weight_is_refused_if_it_is_selected(weights):
     assert wf.reduce(x, "mean", 1, weights=weights, where=weights > 0)[1] == 1
 
 
+def test_a_repeated_call_is_not_traced_again_and_reads_its_own_arrays(monkeypatch):
+    x, y, w = np.float32([1, 3]), np.float32([0, 8]), np.float32([1, 1])
+    assert wf.cov(x, x, weights=w) == 2 and wf.cov(x, y, weights=w) == 8
+    monkeypatch.setattr("warpfold.api.entry.stage", None)
+    assert wf.cov(2 * y, x, weights=np.float32([0.5, 1.5])) == 12
+    with pytest.raises(ValueError, match="negative"):
+        wf.cov(x, y, weights=-w)
+
+
 def test_weights_are_read_once_and_in_place():
     x, w = np.ones((2, 1 << 10, 1 << 7), "f4")
     mean = wf.fuse(lambda x, w: wf.reduce(x, "mean", 1, weights=w))

@@ -24,6 +24,8 @@ Keywords = dict[str, Any]
 # Floats stay out of keys, since 0.0 == -0.0, and arrays, since they change.
 _KEY_TYPES = frozenset((int, bool, str, type(None), type))
 _REMEMBERED_CALLS = 256
+#: Arrays under these names take the slots after the first argument's, in this order.
+_ARRAY_KEYWORDS = ("where", "weights")
 
 
 class Inputs(tuple[Any, ...]):
@@ -77,12 +79,18 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
             return result
 
         def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
+            arrays = [first]
+            if key is None:
+                arrays, key = _arrays_and_key(first, keywords)
+                if known := programs.get(key):
+                    return known[0].run(known[1], arrays + known[0].arrays)
             if joined := trace_of(*traced_leaves((first, keywords))):
                 return function(_each_input(lambda x: traced(joined, x), first), **keywords)
             staged = stage(lambda trace: _record(function, trace, first, keywords))
             program = staged.program()
             if key is not None:
-                _remember(programs, key, (staged._replace(arrays=staged.arrays[1:]), program))
+                scalars = staged.arrays[len(arrays) :]
+                _remember(programs, key, (staged._replace(arrays=scalars), program))
             result = staged.run(program, staged.arrays)
             out = keywords.get("out")
             if out is None:
@@ -112,6 +120,19 @@ def _key(values: Sequence[Any]) -> tuple[Any, ...] | None:
     return tuple(key)
 
 
+def _arrays_and_key(first: Any, keywords: Keywords) -> tuple[list[Any], Any]:
+    """For a call with several arrays. There is no key if one comes twice, and so has one slot."""
+    names = [name for name in _ARRAY_KEYWORDS if type(keywords.get(name)) is np.ndarray]
+    arrays = [*(first if type(first) is Inputs else [first]), *(keywords[name] for name in names)]
+    if set(map(type, arrays)) != {np.ndarray} or len(set(map(id, arrays))) < len(arrays):
+        return arrays, None
+    others = {name: value for name, value in keywords.items() if name not in names}
+    if (rest := _key(list(others.values()))) is None:
+        return arrays, None
+    layouts = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    return arrays, (layouts, type(first), placement(), tuple(names), rest, *others)
+
+
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
     if len(memory) >= _REMEMBERED_CALLS:
         memory.clear()
@@ -138,7 +159,7 @@ def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Ke
         return Traced(trace, trace.argument(value), is_argument=True)
 
     inputs = _each_input(argument, first)
-    for name in ("where", "weights"):
+    for name in _ARRAY_KEYWORDS:
         if isinstance(value := keywords.get(name), np.ndarray) or as_resident(value):
             keywords = keywords | {name: argument(value)}
     if (out := keywords.get("out")) is not None:
