@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
         "README.md",
         "docs/fuse.md",
         "docs/reductions.md",
+        "docs/scans.md",
         "docs/accumulator.md",
         "docs/kernels.md",
         "docs/ir.md",

@@ -1,5 +1,7 @@
 """warpfold compiles NumPy reductions into fused kernels that read their data once."""
 
+import typing as _typing
+
 from warpfold.api.fuse import fuse
 from warpfold.api.linalg import norm
 from warpfold.api.moments import average, corr, cov, kurtosis, skew
@@ -35,12 +37,27 @@ from warpfold.api.numpy_named import (
 )
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import cumprod, cumsum, nancumprod, nancumsum, scan
-from warpfold.api.streaming.accumulator import Accumulator
 from warpfold.devices.errors import DeviceError
 from warpfold.graph.errors import TraceError
 from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
 from warpfold.runtime.options import options
+
+if _typing.TYPE_CHECKING:
+    from warpfold.api.streaming.accumulator import Accumulator
+else:
+
+    def __getattr__(name: str) -> type:
+        """Streaming is loaded when it is first used, which keeps the import quick."""
+        if name != "Accumulator":
+            raise AttributeError(f"module 'warpfold' has no attribute {name!r}")
+        from warpfold.api.streaming.accumulator import Accumulator
+
+        return Accumulator
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

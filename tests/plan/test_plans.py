@@ -126,6 +126,7 @@ def test_one_pass_with_only_states_beside_it(function):
         lambda x: x.cumsum(1).var(0),
         lambda x: np.diff(x.cumsum(1)).max(1),
         lambda x: np.diff(x, prepend=x[:, :1]).std(1),
+        lambda x: np.insert(np.roll(x, 1, 0).cumsum(0), 0, 0, axis=0).argmax(0),
         lambda x: np.cumulative_sum(x, axis=0, include_initial=True),
     ],
 )

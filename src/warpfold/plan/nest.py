@@ -72,6 +72,12 @@ class Nest:
         """How far a step along the axis moves in memory, averaged over the streamed operands."""
         return sum([abs(axis.strides[n]) for n in self.streamed]) / (len(self.streamed) or 1)
 
+    @property
+    def has_columns(self) -> bool:
+        """Whether neighbours in memory lie along a kept axis."""
+        is_mixed = bool(self.kept and self.reduced)
+        return is_mixed and self.pitch(self.kept[-1]) < self.pitch(self.reduced[-1])
+
     def moved(self, axis: Axis, steps: int) -> Nest:
         """The same loops, begun further along an axis."""
         pairs = zip(self.offsets, axis.strides, strict=True)

@@ -51,7 +51,7 @@ class _Phases:
         loads = self._fold_parts(stage, self._nest.index_operand, self._nest.commutative)
         if loads:
             firsts = tuple(node("first", (x,), x.dtype) for x in loads)
-            self._over_slots(Stage(firsts, stage.combine, ()), stores=self._nest.stores)
+            self._over_slots(Stage(firsts, stage.combine, ()), self._nest.stores, self._slots)
         elif self._nest.stores:
             rest = replace(self._nest, reduced=(), stages=())
             self._phases.append(Phase(rest.without_idle_operands(), None))
@@ -74,7 +74,8 @@ class _Phases:
             starts = self._new_slots(scan.start)
             stores += zip((x.attribute for x in starts), before, strict=True)
             replaced[carry] = scan._replace(start=starts).carry()
-        self._over_slots(Stage((), (), tuple(stores)), stores=())
+        # The slots are too few for vectors along them to repay their compiling.
+        self._over_slots(Stage((), (), tuple(stores)), (), self._slots._replace(shortest=1))
         return replaced
 
     def _fold_parts(self, stage: Stage, index_operand: int | None, commutative: bool) -> Nodes:
@@ -91,9 +92,9 @@ class _Phases:
         self._phases.append(Phase(fold.without_idle_operands(), self._slots))
         return loads
 
-    def _over_slots(self, stage: Stage, *, stores: tuple[Store, ...]) -> None:
+    def _over_slots(self, stage: Stage, stores: tuple[Store, ...], slots: Axis) -> None:
         nest = replace(
-            self._nest, reduced=(self._slots,), index_operand=None, stages=(stage,), stores=stores
+            self._nest, reduced=(slots,), index_operand=None, stages=(stage,), stores=stores
         )
         self._phases.append(Phase(nest.without_idle_operands(), None))
 

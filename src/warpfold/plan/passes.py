@@ -81,7 +81,7 @@ class Pass:
     def _rows_fit_in_cache(self, accesses: Sequence[Access]) -> bool:
         nest = self._loops(accesses).simplified()
         size = nest.k * nest.element_bytes
-        if nest.kept and nest.reduced and nest.pitch(nest.kept[-1]) < nest.pitch(nest.reduced[-1]):
+        if nest.has_columns:
             return size * min(nest.kept[-1].extent, _NARROWEST_STRIP) <= _CACHED_ROW_BYTES
         is_shared = nest.m >= _ROWS_FOR_EVERY_CORE
         return size <= (_SHARED_CACHE_ROW_BYTES if is_shared else _CACHED_ROW_BYTES)

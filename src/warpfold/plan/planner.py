@@ -46,8 +46,8 @@ def make_nests(outputs: Sequence[Node]) -> tuple[list[Step], list[Buffer]]:
         jobs, buffers = cut_into_jobs(outputs, stored, reuses)
         passes = group_into_passes(jobs)
     needed_elsewhere = {other for x in passes for other in x.needs}
-    steps = in_bands([Step(x, x.nest(needed_elsewhere)) for x in passes], buffers)
-    return [Step(x, nest.simplified()) for x, nest in steps if nest.m], buffers
+    steps = [Step(x, nest) for x in passes if (nest := x.nest(needed_elsewhere)).m]
+    return [Step(x, nest.simplified()) for x, nest in in_bands(steps, buffers)], buffers
 
 
 def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:

@@ -18,7 +18,7 @@ from warpfold.plan.work import work_of
 # depend on the number of cores.
 _ITEMS, _ENOUGH_ITEMS = 256, 32
 # A scan that is split reads its data once more, so it makes do with fewer.
-_ENOUGH_SCAN_ITEMS = int(__import__("os").environ.get("SI", 8))
+_ENOUGH_SCAN_ITEMS = 8
 # A chunk this large pays for storing and merging its states.
 _CHUNK_BYTES = 1 << 18
 # States may take this share of the data's size. Writing and merging them costs more than reading.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from warpfold.plan.kernel import Sizes
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.work import work_of
+from warpfold.plan.work import LIGHT_COST, work_of
 from warpfold.reducers.algebra import MAX_BLOCK
 
 #: One core reads four sequential streams about 1.4 times as fast as one.
@@ -24,9 +24,6 @@ _MOST_STREAMS = 8
 _FILLS_VECTOR = 8
 # Accumulators may take this many of the 16 vector registers.
 _ACCUMULATOR_REGISTERS = 10
-# In instructions for each element. Light work gains a quarter from taking a whole cache line of
-# each row at a step.
-_LIGHT_COST = 40
 # How many vector instructions a loop body may have, which LLVM compiles in about 50 ms. Work that
 # reaches this is not limited by memory, so fewer copies of it cost little.
 _LOOP_INSTRUCTIONS = 300
@@ -40,6 +37,10 @@ _NARROW_ROW_BYTES = 1 << 11
 # Rows whose pitch is a multiple of this fall into few sets of the cache. Of other rows a block
 # takes 16 if its state is this large, and so dear to merge: that is a fifth faster.
 _ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 16
+# A scan that stores its columns is fastest with this many rows at a visit: eight take 1.5 times.
+_SCANNED_ROWS = 2
+# A longer vector of narrow elements would be shuffled across the halves of its register.
+_SCAN_LANES = 16
 # A block that is read twice should stay in the first-level cache, beside the next one.
 _BLOCK_BYTES = 1 << 13
 # How much of one stream to read before turning to the next, and so how far ahead to prefetch.
@@ -58,6 +59,7 @@ _STATE_BYTES = 1 << 17
 # An item this large pays for working out where it starts, and gives each stream whole pages.
 _ITEM_BYTES = 1 << 18
 _ITEMS_PER_CORE = 4
+_HEAVY_STRIP_BYTES = 128
 
 
 class Machine(NamedTuple):
@@ -167,6 +169,9 @@ class _Tiler:
         is_narrow = self._nest.pitch(self._span) < _NARROW_ROW_BYTES
         return is_narrow and self._is_inside(self._lane, self._span)
 
+    def _is_light_scan(self) -> bool:
+        return bool(self._work.scan_cost) and self._work.is_light
+
     def _block_axes(self) -> tuple[Axis, ...]:
         """The reduced axes, ending in the two that blocks are cut from."""
         nest = self._nest
@@ -189,14 +194,14 @@ class _Tiler:
         """Lanes along the kept axis, and along the span."""
         nest, work, lane, span = self._nest, self._work, self._lane, self._span
         vector_bytes = self._machine.vector_bytes
-        is_light = work.cost < _LIGHT_COST
+        is_light = work.is_light
         # Narrow elements that are widened would fill too many registers at a whole vector a time.
         widened = 4 if not is_light else 2 if work.accumulator_bytes >= 4 else 1
         vector = vector_bytes // max(nest.itemsize, widened)
         vectors = min(_floor_power_of_two(_LOOP_INSTRUCTIONS / max(work.cost, 1)), STREAMS)
         is_interleaved = self._is_inside(lane, span)
         # Up to seven channels are taken apart by shuffles, each with its own copy of the work.
-        channels = _FILLS_VECTOR - 1 if 2 * work.cost < _LIGHT_COST else STREAMS
+        channels = _FILLS_VECTOR - 1 if 2 * work.cost < LIGHT_COST else STREAMS
         is_wide = is_interleaved and lane.extent > channels
         if is_wide or span.extent < _FILLS_VECTOR or not work.sweep_count:
             if nest.pitch(lane) > nest.element_bytes:
@@ -206,14 +211,25 @@ class _Tiler:
             fitting = _ACCUMULATOR_REGISTERS * vector_bytes / work.accumulator_bytes
             lanes = min(max(_floor_power_of_two(fitting), vector), vectors * vector)
             return min(lanes, _floor_power_of_two(lane.extent)), 1
+        if work.scan_cost:
+            return self._scan_tile_shape(vector)
         lanes = lane.extent if is_interleaved and is_light else min(lane.extent, vectors)
         if self._has_long_rows():
             lanes = min(lanes, self._streams_each)
         width = vector * max(vectors // lanes, 1)
         # An ordered fold joins neighbours in a tree at every step, whose top fills no vector.
+        # Light work gains a quarter from taking a whole cache line of each row at a step.
         takes_lines = is_light and self._has_long_rows() and width == vector
         width *= 2 if takes_lines or not nest.commutative else 1
         return lanes, min(width, _floor_power_of_two(span.shortest or span.extent))
+
+    def _scan_tile_shape(self, vector: int) -> tuple[int, int]:
+        """Along a vector, a scan combines once more for each doubling of its lanes."""
+        span, work = self._span, self._work
+        width = min(vector, _SCAN_LANES, _floor_power_of_two(span.shortest or span.extent))
+        cost = work.cost + work.scan_cost * width.bit_length()
+        rows = min(_floor_power_of_two(_LOOP_INSTRUCTIONS / cost), self._streams_each, STREAMS)
+        return min(self._lane.extent, rows), width
 
     def _block_shape(self) -> tuple[int, int]:
         """Rows in a block, and how much of the span."""
@@ -250,7 +266,9 @@ class _Tiler:
         pitch = self._nest.pitch(axis)
         is_dear = self._work.state_bytes >= _DEAR_STATE_BYTES and self._span_lanes == 1
         far = _MOST_STREAMS if is_dear else max(self._streams_each, STREAMS)
-        if is_dear and pitch % _ALIASING_PITCH:
+        if self._is_light_scan() and any(stage.stores for stage in self._nest.stages):
+            far = _SCANNED_ROWS
+        elif is_dear and pitch % _ALIASING_PITCH:
             far = _DEAR_ROWS
         return min(most, max(int(_BLOCK_BYTES // pitch), far))
 
@@ -290,8 +308,14 @@ class _Tiler:
         pitch = max(int(self._nest.pitch(self._lane)), 1)
         if self._lane_axis < len(self._kept) - 1:
             return _ITEM_BYTES // pitch
-        shares = _ITEMS_PER_CORE * self._machine.cores if self._machine.cores > 1 else 1
-        return max(self._nest.m // shares, _TURN_BYTES // pitch)
+        cores, least = self._machine.cores, _TURN_BYTES
+        shares = _ITEMS_PER_CORE * cores if cores > 1 else 1
+        if self._work.scan_cost and self._has_columns():
+            # A scan's strips are few, since K is seldom split. Four times as many are 1.4 times
+            # slower, and yet narrow ones beat a split if it would repeat heavy work.
+            shares, least = cores, _TURN_BYTES if self._work.is_light else _HEAVY_STRIP_BYTES
+        # Rounded up to whole tiles, or one more strip would be left over.
+        return max(-(-self._nest.m // (shares * self._lanes)) * self._lanes, least // pitch)
 
     def _prefetch(self) -> tuple[Axis, int] | None:
         """What to ask for ahead of time, where the hardware's own prefetcher falls behind."""

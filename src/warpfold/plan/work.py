@@ -17,6 +17,8 @@ _COSTS = {
     **dict.fromkeys(("sin", "cos", "tan", "power", "remainder", "fmod", "floor_divide"), 150),
     **dict.fromkeys(("gcd", "lcm"), 150),
 }
+#: In instructions for each element. Lighter work is limited by memory.
+LIGHT_COST = 40
 
 
 class Work(NamedTuple):
@@ -29,6 +31,10 @@ class Work(NamedTuple):
     state_bytes: int
     #: Of combining the states of all the scans once; 0 if there are none.
     scan_cost: int
+
+    @property
+    def is_light(self) -> bool:
+        return self.cost < LIGHT_COST
 
 
 @functools.lru_cache(maxsize=256)

@@ -67,14 +67,14 @@ def _sum(dtype: DType, result: DType) -> BlockReducer:
 
     def fold(block: Block, x: Traced) -> State:
         zero = block.constant(-0.0)
-        return block.fold([zero, zero], term(block, x), sums._add_pairs, step=sums._add_to_pair)
+        return block.fold([zero, zero], term(block, x), sums.add_pairs, step=sums.add_to_pair)
 
     def finish(state: State) -> Traced:
         high, low = state
         # A low part of +0 would turn -0 into +0.
-        return sums._pair_value(high, where(low == 0, -0.0, low))
+        return sums.pair_value(high, where(low == 0, -0.0, low))
 
-    return BlockReducer(fold, sums._add_pairs, finish)
+    return BlockReducer(fold, sums.add_pairs, finish)
 
 
 def _extreme(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:

@@ -54,7 +54,7 @@ def total_of_products(block: Block, a: Traced, b: Traced) -> Traced:
     return total
 
 
-def _add_to_pair(pair: State, term: State) -> State:
+def add_to_pair(pair: State, term: State) -> State:
     """Knuth's two-sum, with the change of scale folded into its multiply-adds."""
     (high, low), (x,) = pair, term
     total = fma(x, 1 / HEADROOM, high)
@@ -63,7 +63,7 @@ def _add_to_pair(pair: State, term: State) -> State:
     return total, low + error
 
 
-def _add_pairs(p: State, q: State) -> State:
+def add_pairs(p: State, q: State) -> State:
     total = p[0] + q[0]
     taken = total - p[0]
     return total, fma((p[0] - (total - taken)) + (q[0] - taken), HEADROOM, p[1] + q[1])
@@ -71,7 +71,7 @@ def _add_pairs(p: State, q: State) -> State:
 
 def _merge_pairs(p: State, q: State) -> State:
     """Add, and carry what `low` has gathered into `high` before it grows enough to round."""
-    high, low = _add_pairs(p, q)
+    high, low = add_pairs(p, q)
     carried = where(low == low, fma(low, 1 / HEADROOM, high), high)
     return carried, fma(high - carried, HEADROOM, low)
 
@@ -79,10 +79,10 @@ def _merge_pairs(p: State, q: State) -> State:
 def pair_total(block: Block, x: Traced) -> State:
     zero = block.constant(0)
     term = block.only_selected(x.astype(FLOAT64), 0)
-    return block.fold([zero, zero], [term], _add_pairs, step=_add_to_pair)
+    return block.fold([zero, zero], [term], add_pairs, step=add_to_pair)
 
 
-def _pair_value(high: Traced, low: Traced) -> Traced:
+def pair_value(high: Traced, low: Traced) -> Traced:
     return where(np.isfinite(high), fma(high, HEADROOM, low), high)
 
 
@@ -101,7 +101,7 @@ def sum_(dtype: DType, result: DType) -> BlockReducer:
             add_fields,
             lambda state: state[0].astype(result),
         )
-    return BlockReducer(pair_total, _merge_pairs, lambda state: _pair_value(*state).astype(result))
+    return BlockReducer(pair_total, _merge_pairs, lambda state: pair_value(*state).astype(result))
 
 
 def dot(dtype: DType, result: DType) -> BlockReducer:
@@ -126,7 +126,7 @@ def mean(dtype: DType, result: DType) -> BlockReducer:
         count, high, low = state
         quotient = high / count
         remainder = fma(fma(-quotient, count, high), HEADROOM, low)
-        return _pair_value(quotient, remainder / count).astype(result)
+        return pair_value(quotient, remainder / count).astype(result)
 
     return BlockReducer(
         lambda block, x: [block.count(x), *pair_total(block, x)],
