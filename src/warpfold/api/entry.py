@@ -13,8 +13,9 @@ from warpfold.devices.outputs import store
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, supported
 from warpfold.graph.foreign import as_resident
+from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, constant
-from warpfold.graph.trace import Check, Trace, as_array
+from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
 from warpfold.runtime.options import placement
 
@@ -86,7 +87,10 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
                     return known[0].run(known[1], arrays + known[0].arrays)
             if joined := trace_of(*traced_leaves((first, keywords))):
                 return function(_each_input(lambda x: traced(joined, x), first), **keywords)
-            staged = stage(lambda trace: _record(function, trace, first, keywords))
+            staged = stage(
+                lambda trace: _record(function, trace, first, keywords),
+                names=lambda: {first_name: first, **keywords},
+            )
             program = staged.program()
             if key is not None:
                 scalars = staged.arrays[len(arrays) :]

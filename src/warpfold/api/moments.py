@@ -11,8 +11,8 @@ from warpfold.api.reduce import reduce
 from warpfold.api.reduction import Axes, Selection
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, FLOAT64, is_float
+from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import cast
-from warpfold.graph.trace import Check
 from warpfold.graph.traced import Traced, node_of, traced
 
 

@@ -20,8 +20,9 @@ from warpfold.graph import views, writes
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import broadcast_to, coordinates, where
+from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import VIEWS, Node, node, walk
-from warpfold.graph.trace import Check, Trace, as_array
+from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, traced
 
 # Picking walks the indexed axes once for each result. Vectors and threads make that about as quick

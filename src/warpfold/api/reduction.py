@@ -20,8 +20,8 @@ from warpfold.graph.dtypes import (
     is_float,
     supported,
 )
+from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.trace import Check
 from warpfold.graph.traced import Traced, node_of
 from warpfold.graph.ufuncs import deliver, elementwise, mask_of
 from warpfold.reducers.algebra import Algebra, Reduction

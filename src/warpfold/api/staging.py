@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.devices.errors import DeviceError
+from warpfold.api.mixing import Names, by_parameter, require_combinable
 from warpfold.devices.outputs import on_host
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.labels import LABEL_KINDS, Labels
+from warpfold.graph.libraries import Call, Check, Library, Run, is_array
 from warpfold.graph.nodes import Node
-from warpfold.graph.trace import PLAIN_ARRAYS, Check, Trace, is_array
+from warpfold.graph.trace import PLAIN_ARRAYS, Trace
 from warpfold.graph.traced import Traced, node_of
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
@@ -101,25 +103,23 @@ class Staged(NamedTuple):
     structure: Any
     #: None for the CPU.
     placement: Placement | None
+    #: The arrays of other libraries, by slot.
+    held: Mapping[Library, Mapping[int, Any]]
 
     def program(self) -> Program:
-        if self.placement is None:
-            return program_for(self.outputs)
-        from warpfold.devices.program import GpuProgram
-
-        return GpuProgram(self.outputs, self.placement)
+        """It gives the function's results, and raises for a check that fails."""
+        if not self.held:
+            return _program(self.outputs, self.checks, self.placement)
+        run: Run = functools.partial(run_call, placement=self.placement)
+        for library in sorted(self.held, key=lambda x: x.is_labelling):
+            run = functools.partial(library.run, held=self.held[library], inner=run)
+        results = self.outputs[: len(self.outputs) - len(self.checks)]
+        return lambda arrays: run(Call(results, self.checks, arrays))
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
-        values = program(arrays)
-        if self.checks:
-            flags = values[-len(self.checks) :]
-            del values[-len(self.checks) :]
-            for check, failed in zip(self.checks, flags, strict=True):
-                if failed:
-                    raise check.error(check.message)
+        results = [x if x.ndim or type(x) is not np.ndarray else x[()] for x in program(arrays)]
         if self.structure is _RESULT:
-            return values[0] if values[0].ndim else values[0][()]
-        results = [value if value.ndim else value[()] for value in values]
+            return results[0]
         if self.structure is _ALL_RESULTS:
             return tuple(results)
         pending = iter(results)
@@ -132,21 +132,47 @@ class Staged(NamedTuple):
         return map_leaves(fill, self.structure)
 
 
+def _program(
+    outputs: tuple[Node, ...], checks: Sequence[Check], placement: Placement | None
+) -> Program:
+    program: Program
+    if placement is None:
+        program = program_for(outputs)
+    else:
+        from warpfold.devices.program import GpuProgram
+
+        program = GpuProgram(outputs, placement)
+    return checked(program, checks)
+
+
+def checked(program: Program, checks: Sequence[Check]) -> Program:
+    """For a program whose last outputs are the flags of these checks."""
+
+    def run(arrays: list[Any]) -> list[Any]:
+        values = program(arrays)
+        for check, failed in zip(checks, values[-len(checks) :], strict=True):
+            if failed:
+                raise check.error(check.message)
+        return values[: -len(checks)]
+
+    return run if checks else program
+
+
+def run_call(call: Call, placement: Placement | None) -> list[Any]:
+    """On NumPy or CUDA arrays, which have the layouts that the graph's inputs name."""
+    outputs = (*call.results, *(check.flag for check in call.checks))
+    return _program(outputs, call.checks, placement)(list(call.arrays))
+
+
 def _has_float64(placement: Placement) -> bool:
     from warpfold.devices.registry import device_for
 
     return placement.device == "cuda" or device_for(placement, (), "sim").traits.has_float64
 
 
-def _require_one_place(trace: Trace) -> None:
-    if trace.has_host_arrays:
-        raise DeviceError(
-            "one array is on a CUDA device and another is a NumPy array on the host: "
-            "move one of them, so that both are in the same place"
-        )
-
-
-def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged:
+def stage(
+    record: Callable[[Trace], Any], *, names: Names = dict, has_float64: bool = True
+) -> Staged:
     trace, placement = Trace(), options.placement()
     is_elsewhere = placement.device not in (None, "cpu")
     trace.has_float64 = has_float64 and (not is_elsewhere or _has_float64(placement))
@@ -180,10 +206,10 @@ def stage(record: Callable[[Trace], Any], *, has_float64: bool = True) -> Staged
         trace.is_open = False
     for check in trace.checks:
         outputs.append(check.flag)
-    if trace.has_residents:
-        _require_one_place(trace)
+    if trace.has_residents or trace.held:
+        require_combinable(trace, names)
     on_gpu = placement if is_elsewhere or trace.has_residents else None
-    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu)
+    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held)
 
 
 def stage_call(
@@ -206,4 +232,5 @@ def stage_call(
         named = map_leaves(convert, keywords) if keywords else keywords
         return function(*[map_leaves(convert, value) for value in args], **named)
 
-    return stage(record, has_float64=has_float64)
+    names = functools.partial(by_parameter, function, args, keywords)
+    return stage(record, names=names, has_float64=has_float64)

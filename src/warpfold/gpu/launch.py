@@ -24,7 +24,8 @@ from warpfold.gpu.memory import Array, Memory
 from warpfold.gpu.variables import Variable, is_number, kind_of
 from warpfold.graph.dtypes import supported
 from warpfold.graph.foreign import as_resident
-from warpfold.graph.trace import as_array, is_array
+from warpfold.graph.libraries import is_array
+from warpfold.graph.trace import as_array
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding

@@ -15,7 +15,7 @@ from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, FLOAT32, INT64, DType, is_float, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import node
-from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.trace import Trace, described
 from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of, traced
 from warpfold.graph.ufuncs import call, deliver, elementwise
 from warpfold.graph.views import View
@@ -42,7 +42,7 @@ def result_type(*values: Any) -> DType:
 
 def _common_dtype(*values: Any) -> DType:
     """Of array-like values, among which Python scalars are weak."""
-    typed = (x if is_weak(x) or isinstance(x, Traced) else as_array(x) for x in values)
+    typed = (x if is_weak(x) or isinstance(x, Traced) else described(x).dtype for x in values)
     return supported(result_type(*typed))
 
 

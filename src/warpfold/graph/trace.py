@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from warpfold.graph.dtypes import Array, DType, supported
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.foreign import as_resident
+from warpfold.graph.foreign import Resident, as_resident
+from warpfold.graph.libraries import Check, Library, Placeholder, library_of, unwrapped
 from warpfold.graph.nodes import Node, constant, node
 
 PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 _FLOAT16_MAX = 65504
 # A trace may copy this many bytes, and this share of its arguments' size on top.
 _SNAPSHOT_BYTES, _SNAPSHOT_SHARE = 1 << 20, 1 / 32
 _SAMPLES = 1024
-
-
-def is_array(value: Any) -> bool:
-    """Of any library."""
-    is_scalar = isinstance(value, np.generic | type)
-    return not is_scalar and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
 
 def as_array(value: Any) -> Array:
@@ -32,6 +26,14 @@ def as_array(value: Any) -> Array:
         return value
     _refuse_foreign(value)
     return np.asarray(value)
+
+
+def described(value: Any) -> Any:
+    """Something with the dtype, shape and strides of any array-like value."""
+    value = unwrapped(value)[0]
+    if isinstance(value, Resident | Placeholder):
+        return value
+    return as_resident(value) or as_array(value)
 
 
 def _refuse_foreign(value: Any) -> None:
@@ -66,14 +68,6 @@ def _typed_scalar(value: Any, dtype: DType) -> Array:
         return np.array(value, dtype)
 
 
-class Check(NamedTuple):
-    """A bool scalar, and what to raise once the kernels have run if it came out true."""
-
-    flag: Node
-    message: str
-    error: type[Exception] = ValueError
-
-
 class Trace:
     """Turns concrete values into input nodes. Kernels read them when the trace is over."""
 
@@ -87,6 +81,8 @@ class Trace:
         self.arrays: list[Array] = []
         self.checks: list[Check] = []
         self.is_open = True
+        #: Each other library's arrays, by slot.
+        self.held: dict[Library, dict[int, Any]] = {}
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []
         self._known: dict[int, tuple[Any, Node]] = {}
@@ -105,12 +101,19 @@ class Trace:
         return known[1]
 
     def _in_place(self, value: Any) -> Any:
-        if type(value) is not np.ndarray and (resident := as_resident(value)):
-            self.has_residents = True
-            return resident
-        array = as_array(value)
-        self.has_host_arrays |= array.ndim > 0 and isinstance(value, np.ndarray)
+        if type(value) is not np.ndarray:
+            value, layers = unwrapped(value)
+            for library, own in layers.items():
+                self.held.setdefault(library, {})[len(self.arrays)] = own
+        array = value if type(value) is np.ndarray else described(value)
+        self.has_residents |= type(array) is Resident
+        self.has_host_arrays |= isinstance(value, np.ndarray) and value.ndim > 0
         return array
+
+    def original(self, slot: int) -> Any:
+        """What the caller gave for a slot. None for a scalar or a copy."""
+        inputs = self._known.values()
+        return next((value for value, source in inputs if source.attribute[0] == slot), None)
 
     def require_float64(self, work: str) -> None:
         if not self.has_float64:
@@ -124,7 +127,7 @@ class Trace:
 
         It is copied if that is cheap. Otherwise a sample of it is watched.
         """
-        if as_resident(value):
+        if library_of(value) or as_resident(value):
             return self.argument(value)
         array = as_array(value)
         if id(value) not in self._known:

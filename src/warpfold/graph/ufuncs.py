@@ -10,9 +10,9 @@ import numpy as np
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, is_float, supported
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.foreign import as_resident
+from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.trace import Check, Trace, as_array
+from warpfold.graph.trace import Trace, described
 from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
@@ -58,7 +58,7 @@ def _kind(value: Any) -> Any:
         return value.dtype
     if type(value) in (int, float):
         return (type(value),)
-    return supported((as_resident(value) or as_array(value)).dtype)
+    return supported(described(value).dtype)
 
 
 @implements("__call__")

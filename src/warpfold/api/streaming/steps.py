@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.staging import Program, Staged, stage
+from warpfold.api.staging import Program, Staged, checked, stage
 from warpfold.graph.nodes import Node, walk
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced
@@ -78,8 +78,8 @@ def _program(staged: Staged) -> Program:
             parts[-1] += (output,)
         else:
             parts.append((output,))
-    programs = [staged._replace(outputs=outputs).program() for outputs in parts]
-    return lambda arrays: [result for program in programs for result in program(arrays)]
+    programs = [staged._replace(outputs=outputs, checks=[]).program() for outputs in parts]
+    return checked(lambda arrays: [x for run in programs for x in run(arrays)], staged.checks)
 
 
 def _buffers(outputs: Sequence[Node]) -> int:

@@ -1,0 +1,102 @@
+"""Arrays of other libraries: how they enter a trace, and who then runs what it recorded.
+
+No library is imported here. Its adapter is loaded when one of its arrays first appears.
+"""
+
+from __future__ import annotations
+
+import abc
+import functools
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph.foreign import as_resident
+from warpfold.graph.nodes import Node
+
+#: The packages whose arrays have an adapter of that name in `warpfold.interop`.
+_ADAPTED = ("torch", "dask", "xarray", "pandas")
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
+
+
+class Check(NamedTuple):
+    """A bool scalar, and what to raise once the kernels have run if it came out true."""
+
+    flag: Node
+    message: str
+    error: type[Exception] = ValueError
+
+
+class Call(NamedTuple):
+    """A graph, and the array in each slot that its inputs name."""
+
+    results: tuple[Node, ...]
+    checks: Sequence[Check]
+    arrays: Sequence[Any]
+
+
+#: Gives a call's results as arrays, 0-d ones too, or raises for a check that failed.
+Run = Callable[[Call], list[Any]]
+
+
+class Placeholder(NamedTuple):
+    """Stands in a slot for an array whose elements are not at hand."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape
+
+
+class Library(abc.ABC):
+    """A module of `warpfold.interop` has a function `library(kind)` that gives one for a type."""
+
+    #: For people, such as "PyTorch".
+    name: str
+    #: Whether it only names the axes of another library's arrays, and so may be used beside that.
+    is_labelling = False
+
+    @abc.abstractmethod
+    def unwrap(self, value: Any) -> Any:
+        """The same memory as an ndarray, a `Resident` or another library's array, if it has any.
+
+        Otherwise a `Placeholder`.
+        """
+
+    @abc.abstractmethod
+    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+        """The call's results in kind. `held` has this library's own array for some slots."""
+
+
+def is_array(value: Any) -> bool:
+    """Of any library."""
+    is_scalar = isinstance(value, np.generic | type)
+    return not is_scalar and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(package: str, kind: type) -> Library:
+    found: Library = importlib.import_module(f"warpfold.interop.{package}").library(kind)
+    return found
+
+
+def library_of(value: Any) -> Library | None:
+    """None for NumPy's arrays, CuPy's, and anything that is no array."""
+    if isinstance(value, np.ndarray | int | float) or not is_array(value):
+        return None
+    kind: type = type(value)
+    for base in kind.__mro__:
+        if (package := base.__module__.partition(".")[0]) in _ADAPTED:
+            return _adapter(package, kind)
+    is_on_host = hasattr(kind, "__dlpack__") and not as_resident(value)
+    return _adapter("dlpack", kind) if is_on_host else None
+
+
+def unwrapped(value: Any) -> tuple[Any, dict[Library, Any]]:
+    """What lies inside every library's wrapping, and the array of each on the way."""
+    layers = {}
+    while library := library_of(value):
+        layers[library], value = value, library.unwrap(value)
+    return value, layers
