@@ -69,6 +69,17 @@ class Library(abc.ABC):
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
         """The call's results in kind. `held` has this library's own array for some slots."""
 
+    def to_pairs(self, value: Any) -> Any:
+        """A complex array as a real one of this library, with a new last axis: real, imaginary.
+
+        A view, where the library has one. It enters the trace in the complex array's place.
+        """
+        raise TypeError(f"complex {self.name} arrays are not supported: pass their two parts")
+
+    def from_pairs(self, value: Any) -> Any:
+        """The reverse, for a result of `run`. Only the outermost library of a result is asked."""
+        raise TypeError(f"complex {self.name} results are not supported: return their two parts")
+
 
 def is_array(value: Any) -> bool:
     """Of any library."""
