@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
         "docs/reductions.md",
         "docs/scans.md",
         "docs/accumulator.md",
+        "docs/pytorch.md",
         "docs/kernels.md",
         "docs/ir.md",
         "docs/tuning.md",

@@ -12,10 +12,10 @@ from warpfold.api.staging import Program, Staged, stage, traced_leaves
 from warpfold.devices.outputs import store
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, supported
-from warpfold.graph.foreign import as_resident
-from warpfold.graph.libraries import Check
+from warpfold.graph.foreign import Resident
+from warpfold.graph.libraries import Check, is_array, never_compiled_by_torch
 from warpfold.graph.nodes import Node, constant
-from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.trace import Trace, described
 from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
 from warpfold.runtime.options import placement
 
@@ -104,7 +104,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
 
         implements(*numpy_functions)(call)
         call.__module__ = "warpfold"
-        return cast(Function, call)
+        return cast(Function, never_compiled_by_torch(call))
 
     return decorate
 
@@ -149,11 +149,11 @@ def _each_input(convert: Callable[[Any], Traced], first: Any) -> Any:
 
 def blank_like(trace: Trace, out: Any) -> Traced:
     """Stands for an array that will receive a result, and whose elements are not read."""
-    array = as_resident(out) or (as_array(out) if isinstance(out, np.ndarray) else None)
-    if array is None:
+    if not is_array(out):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
+    array = described(out)
     trace.has_host_arrays |= isinstance(array, np.ndarray)
-    if not isinstance(array, np.ndarray) and not trace.has_residents:
+    if isinstance(array, Resident) and not trace.has_residents:
         raise TypeError("out is on a CUDA device, and the input is on the host: move one of them")
     return Traced(trace, views.broadcast_to(constant(0, supported(array.dtype)), array.shape))
 
@@ -164,7 +164,7 @@ def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Ke
 
     inputs = _each_input(argument, first)
     for name in _ARRAY_KEYWORDS:
-        if isinstance(value := keywords.get(name), np.ndarray) or as_resident(value):
+        if is_array(value := keywords.get(name)):
             keywords = keywords | {name: argument(value)}
     if (out := keywords.get("out")) is not None:
         keywords = keywords | {"out": blank_like(trace, out)}

@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 from warpfold.api import contractions, indexing  # noqa: F401
 from warpfold.api.staging import holds_traced, stage_call
 from warpfold.graph import calculus, rearranging  # noqa: F401
+from warpfold.graph.libraries import never_compiled_by_torch
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -28,6 +29,7 @@ class Fused(Generic[Parameters, Result]):
         #: A method's instance, which is traced like any other argument.
         self._bound = bound
 
+    @never_compiled_by_torch
     def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         given = self._bound + args
         if holds_traced((*given, *keywords.values())):

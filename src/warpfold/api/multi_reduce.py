@@ -14,6 +14,7 @@ from warpfold.api.reduction import Axes
 from warpfold.api.staging import stage
 from warpfold.devices.outputs import store
 from warpfold.graph.dtypes import FLOAT32, DType, is_float, supported
+from warpfold.graph.libraries import never_compiled_by_torch
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, traced
 from warpfold.graph.ufuncs import deliver
@@ -58,6 +59,7 @@ class Output:
             raise ValueError("beta weighs what out holds, so it needs an out")
 
 
+@never_compiled_by_torch
 def multi_reduce(
     x: Any,
     outputs: Sequence[Output],

@@ -24,6 +24,7 @@ from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import VIEWS, Node, node, walk
 from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, implements, traced
+from warpfold.reducers.builtin import builtin_algebra
 
 # Picking walks the indexed axes once for each result. Vectors and threads make that about as quick
 # as NumPy's gather up to this many times the function's other work, as for 64 class centroids.
@@ -234,7 +235,8 @@ def _pick(x: Traced, axes: tuple[int, ...], mask: Traced) -> Traced:
     if x.dtype == FLOAT64:
         x.trace.require_float64("indexing")
     bits = Traced(x.trace, node("bitcast", (x.node,), unsigned(x.itemsize), x.shape))
-    picked = Selection([bits], axes, True, mask).bitwise("bitwise_or")
+    algebra = builtin_algebra("bitwise_or", (bits.dtype,), (), bits.dtype, True, False)
+    (picked,) = Selection([bits], axes, True, mask).results("pick", algebra, [bits.node])
     return picked.view(x.dtype)
 
 

@@ -8,10 +8,14 @@ import numpy as np
 
 from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import as_resident
+from warpfold.graph.libraries import library_of
 
 
 def store(out: Any, result: Any) -> Any:
     """Copy a result into `out` with a cast, and return `out`. Both are on the host, or neither."""
+    if library := library_of(out):
+        library.assign(out, result)
+        return out
     residents = [x for x in map(as_resident, (out, result)) if x]
     if residents:
         from warpfold.devices.cuda import device_for

@@ -68,7 +68,7 @@ def _numpy_dtype(torch_dtype: Any) -> DType:
     name = str(torch_dtype).removeprefix("torch.")
     if name == "bfloat16":
         import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
-    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16", name):
+    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16|complex(64|128)", name):
         dtype: DType = np.dtype(name)
         return dtype
     raise TypeError(
@@ -78,15 +78,19 @@ def _numpy_dtype(torch_dtype: Any) -> DType:
 
 
 def _from_torch(torch: Any, tensor: Any) -> Resident:
-    if torch.version.hip:
-        raise TypeError(
-            "this tensor is on an AMD GPU, and warpfold reads in place only on NVIDIA's. Pass "
-            "tensor.cpu() with device='wgpu' or device='opencl'."
-        )
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(
             "this tensor requires grad, and warpfold would drop its gradient. Pass "
             "tensor.detach(), or make the call under torch.no_grad()."
+        )
+    return describe_tensor(torch, tensor)
+
+
+def describe_tensor(torch: Any, tensor: Any) -> Resident:
+    if tensor.is_cuda and torch.version.hip:
+        raise TypeError(
+            "this tensor is on an AMD GPU, and warpfold reads in place only on NVIDIA's. Pass "
+            "tensor.cpu() with device='wgpu' or device='opencl'."
         )
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise TypeError("this tensor is sparse or nested. Pass a dense one, as from .to_dense().")
@@ -97,8 +101,8 @@ def _from_torch(torch: Any, tensor: Any) -> Resident:
         address = tensor.data_ptr()
     if not address and tensor.numel():
         raise TypeError(
-            "this tensor has no memory of its own, as under torch.vmap, torch.compile or a "
-            "DTensor. Call warpfold outside the transform, or on the local tensor."
+            "this tensor has no memory of its own, as under torch.vmap or torch.func, or as "
+            "a DTensor. Call warpfold outside the transform, or on the local tensor."
         )
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     home = Home("torch", tensor.get_device())

@@ -8,14 +8,17 @@ from __future__ import annotations
 import abc
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from warpfold.graph.dtypes import DType, Shape
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.nodes import Node
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: The packages whose arrays have an adapter of that name in `warpfold.interop`.
 _ADAPTED = ("torch", "dask", "xarray", "pandas")
@@ -36,6 +39,8 @@ class Call(NamedTuple):
     results: tuple[Node, ...]
     checks: Sequence[Check]
     arrays: Sequence[Any]
+    #: What an error calls the array in a slot, such as "argument x".
+    name_of: Callable[[int], str] = "array {}".format
 
 
 #: Gives a call's results as arrays, 0-d ones too, or raises for a check that failed.
@@ -68,6 +73,10 @@ class Library(abc.ABC):
     @abc.abstractmethod
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
         """The call's results in kind. `held` has this library's own array for some slots."""
+
+    def assign(self, out: Any, result: Any) -> None:
+        """Copy a result, with a cast, into an `out=` argument of this library."""
+        raise TypeError(f"out cannot be a {self.name} array: use the result instead")
 
     def to_pairs(self, value: Any) -> Any:
         """A complex array as a real one of this library, with a new last axis: real, imaginary.
@@ -111,3 +120,17 @@ def unwrapped(value: Any) -> tuple[Any, dict[Library, Any]]:
     while library := library_of(value):
         layers[library], value = value, library.unwrap(value)
     return value, layers
+
+
+def never_compiled_by_torch(function: Function) -> Function:
+    """Inside torch.compile, a call of it breaks the graph and runs as it does outside."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **keywords)
+        from warpfold.interop.dynamo import call_uncompiled
+
+        return call_uncompiled(function, args, keywords)
+
+    return cast(Function, call)

@@ -1,0 +1,56 @@
+"""The gradients of the built-in scans: each is a linear recurrence that runs the other way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpfold.api.scan import scan
+from warpfold.gradients import elementwise
+from warpfold.gradients.statistics import working_dtype
+from warpfold.graph.nodes import Node, cast, walk
+from warpfold.graph.traced import Traced
+from warpfold.reducers.custom import Reducer
+
+#: The elementwise op that takes each scan one step on.
+STEPS = {
+    "sum": "add",
+    "prod": "multiply",
+    "min": "minimum",
+    "max": "maximum",
+    "logsumexp": "logaddexp",
+}
+
+_LINEAR = Reducer(
+    identity=(1.0, 0.0),
+    combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
+    finish=lambda state: state[1],
+)
+
+
+def scan_gradients(source: Node, gradient: Any) -> dict[int, Any]:
+    """By the place of the argument: the element's, and that of `initial` if there is one."""
+    name, result, axis = source.attribute
+    is_exclusive = next(x.attribute[1] for x in walk([result]) if x.op == "running")
+    first = (*[slice(None)] * axis, slice(1))
+    if name == "sum":
+        later = scan(gradient, "sum", axis, exclusive=is_exclusive, reverse=True)
+        return {1: later, 3: gradient.sum(axis, keepdims=True)}
+
+    mask, x, *start = (
+        Traced(gradient.trace, cast(arg, working_dtype(arg.dtype))) for arg in source.args
+    )
+    initial = None
+    if start:
+        # A NaN that is skipped leaves a min or a max with no start.
+        initial = np.where(start[0], start[1], np.inf if name == "min" else -np.inf)
+    before = scan(x, name, axis, exclusive=True, initial=initial, where=mask)
+    step = STEPS[name]
+    by_before, by_x = elementwise.RULES[step](getattr(np, step)(before, x), before, x)
+    by_before = np.where(mask, by_before, 1)
+    # What each state is worth to the results after it.
+    terms = (by_before, gradient if is_exclusive else by_before * gradient)
+    later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
+    own = later if is_exclusive else later + gradient
+    return {1: np.where(mask, own * by_x, 0), 3: (by_before * later + terms[1])[first]}

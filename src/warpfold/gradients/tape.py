@@ -1,0 +1,94 @@
+"""What a forward call keeps for its backward pass: its inputs, and its small statistics.
+
+Everything else is computed again, in registers, so no broadcast is ever stored.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from warpfold.gradients.backward import differentiable, gradients
+from warpfold.graph.dtypes import DType, Shape, is_float
+from warpfold.graph.libraries import Call
+from warpfold.graph.nodes import Node, node, postorder, substitute, walk
+from warpfold.graph.trace import Trace
+
+# A statistic is kept if it has at most this share of the elements of the largest input or result.
+_KEPT_SHARE = 1 / 16
+
+
+class Tape(NamedTuple):
+    """The backward pass has the forward call's slots, then `saved`, then the results' gradients."""
+
+    results: tuple[Node, ...]
+    slot_count: int
+    #: The slots whose gradients are wanted.
+    wanted: tuple[int, ...]
+    #: Which of the results have one.
+    flowing: tuple[bool, ...]
+    saved: tuple[Node, ...]
+
+
+def _stand_in(slot: int, like: Node) -> Node:
+    return node("input", (), like.dtype, like.shape, (slot, (0,) * len(like.shape), False))
+
+
+def _derive(tape: Tape, given: Sequence[bool]) -> tuple[Mapping[int, Node], list[Any]]:
+    """The gradients, and the scalars in the slots after those of the given results' gradients."""
+    first, trace = tape.slot_count + len(tape.saved), Trace()
+    seeded = [result for result, is_given in zip(tape.results, given, strict=True) if is_given]
+    trace.arrays += [None] * (first + len(seeded))  # type: ignore[list-item]
+    seeds = [(result, _stand_in(slot, result)) for slot, result in enumerate(seeded, first)]
+    return gradients(trace, seeds, tape.wanted), trace.arrays[first + len(seeded) :]
+
+
+@functools.lru_cache(maxsize=256)
+def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -> Tape:
+    """Raises TraceError if a result has no gradient, while the caller's line is still known."""
+    found = differentiable(results, wanted)
+    flowing = tuple(x in found and is_float(x.dtype) for x in results)
+    tape = Tape(results, slot_count, wanted, flowing, ())
+    backward, forward = _derive(tape, flowing)[0].values(), set(walk(results))
+    largest = max(math.prod(x.shape) for x in forward if x.op == "input" or x in results)
+
+    def is_saved(source: Node) -> bool:
+        """One of the forward pass's own statistics, or another of the same elements."""
+        if source.op != "reduce" or math.prod(source.shape) > max(largest * _KEPT_SHARE, 1):
+            return False
+        return all(x in forward or x.op == "constant" for x in source.args)
+
+    reached = postorder(backward, lambda x: () if is_saved(x) else x.args)
+    return tape._replace(saved=tuple(filter(is_saved, reached)))
+
+
+@functools.lru_cache(maxsize=256)
+def _laid_out(
+    tape: Tape, given: tuple[bool, ...], layouts: tuple[tuple[DType, Shape], ...], uses_saved: bool
+) -> tuple[Mapping[int, Node], list[Any]]:
+    found, scalars = _derive(tape, given)
+    roots = tuple(found.values())
+    if uses_saved:
+        saved = enumerate(tape.saved, tape.slot_count)
+        roots = substitute(roots, {source: _stand_in(slot, source) for slot, source in saved})
+    inputs = {}
+    for source in walk(roots):
+        if source.op == "input" and (slot := source.attribute[0]) < len(layouts):
+            dtype, strides = layouts[slot]
+            layout = (slot, strides, not dtype.isnative)
+            inputs[source] = node("input", (), source.dtype, source.shape, layout)
+    return dict(zip(found, substitute(roots, inputs), strict=True)), scalars
+
+
+def backward_call(
+    tape: Tape, given: Sequence[bool], arrays: Sequence[Any], *, uses_saved: bool
+) -> tuple[Call, list[int]]:
+    """The call for the gradients of these results, and the slot that each of its results is for.
+
+    Without `uses_saved` the statistics are computed again, and the call can itself be derived.
+    """
+    layouts = tuple([(x.dtype, x.strides) for x in arrays])
+    found, scalars = _laid_out(tape, tuple(given), layouts, uses_saved)
+    return Call(tuple(found.values()), (), [*arrays, *scalars]), list(found)

@@ -1,0 +1,52 @@
+"""Arrays on the host of any other library that speaks DLPack, such as JAX."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph.libraries import Call, Library, Run
+
+
+class _Producer(Library):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def unwrap(self, value: Any) -> Any:
+        try:
+            # NumPy's DLPack has no bfloat16, which JAX hands over as ml_dtypes' with no copy.
+            is_bfloat16 = str(getattr(value, "dtype", "")) == "bfloat16"
+            return np.asarray(value) if is_bfloat16 else np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, AttributeError) as refusal:
+            raise TypeError(
+                f"this {self.name} array cannot be read in place, as when it is being traced, is "
+                f"sharded or lies on an accelerator: {refusal}"
+            ) from refusal
+
+    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+        model = next(iter(held.values()))
+        return [_like(model, result) for result in inner(call)]
+
+    def to_pairs(self, value: Any) -> Any:
+        return value.__array_namespace__().stack([value.real, value.imag], axis=-1)
+
+    def from_pairs(self, value: Any) -> Any:
+        pairs = np.ascontiguousarray(self.unwrap(value))
+        return _like(value, pairs.view(f"c{2 * pairs.itemsize}")[..., 0])
+
+
+def _like(model: Any, result: Any) -> Any:
+    """A library with no array API namespace offers no way to make its arrays, and gets NumPy's."""
+    if not hasattr(model, "__array_namespace__"):
+        return result
+    return model.__array_namespace__().asarray(result, device=getattr(model, "device", None))
+
+
+_producer = functools.cache(_Producer)
+
+
+def library(kind: type) -> Library:
+    return _producer(kind.__module__.partition(".")[0])

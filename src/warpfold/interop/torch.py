@@ -1,0 +1,110 @@
+"""PyTorch's tensors: read in place, answered in kind, and joined to autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from warpfold.gradients import tape as tapes
+from warpfold.graph.foreign import describe_tensor
+from warpfold.graph.libraries import Call, Library, Run
+
+
+class _Torch(Library):
+    name = "PyTorch"
+
+    def unwrap(self, value: torch.Tensor) -> Any:
+        if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+            raise TypeError("this tensor has a tangent, and warpfold has no forward-mode gradients")
+        if not (value.is_cpu or value.is_cuda):
+            raise TypeError(
+                f"this tensor is on {value.device}, and warpfold reads only those on the CPU or "
+                "an NVIDIA GPU. Pass tensor.cpu()."
+            )
+        described = describe_tensor(torch, value.resolve_conj().resolve_neg())
+        if value.is_cuda:
+            return described
+        # Unlike .numpy(), DLPack leaves the tensor resizable. NumPy's has no bfloat16.
+        plain = described.original.detach()
+        bits = plain.view(torch.int16) if plain.dtype is torch.bfloat16 else plain
+        return np.from_dlpack(bits).view(described.dtype)
+
+    def wrap(self, array: Any) -> torch.Tensor:
+        if not isinstance(array, np.ndarray):
+            return array  # A CUDA kernel's result is a tensor already.
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
+
+    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+        wanted = tuple(slot for slot, tensor in held.items() if tensor.requires_grad)
+        if not wanted or not torch.is_grad_enabled():
+            return list(map(self.wrap, inner(call)))
+        tape = tapes.record(call.results, len(call.arrays), wanted)
+        others = [None if slot in held else array for slot, array in enumerate(call.arrays)]
+        recorded = _Recorded(tape, inner, others, tuple(held))
+        return list(_Fused.apply(call, recorded, *held.values()))
+
+    def assign(self, out: torch.Tensor, result: Any) -> None:
+        out.copy_(result if isinstance(result, torch.Tensor) else self.wrap(np.asarray(result)))
+
+    def to_pairs(self, value: torch.Tensor) -> torch.Tensor:
+        return torch.view_as_real(value.resolve_conj())
+
+    def from_pairs(self, value: torch.Tensor) -> torch.Tensor:
+        return torch.view_as_complex(value if value.stride(-1) == 1 else value.contiguous())
+
+
+_TORCH = _Torch()
+
+
+def library(kind: type) -> Library:
+    return _TORCH
+
+
+class _Recorded(NamedTuple):
+    """What the backward pass needs beside the tensors, which autograd keeps and watches."""
+
+    tape: tapes.Tape
+    inner: Run
+    #: The arrays of the call, with None in the tensors' slots.
+    arrays: Sequence[Any]
+    slots: tuple[int, ...]
+
+
+class _Fused(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, call: Call, recorded: _Recorded, *tensors: torch.Tensor) -> Any:
+        tape, count = recorded.tape, len(call.results)
+        with_saved = call._replace(results=call.results + tape.saved)
+        results = list(map(_TORCH.wrap, recorded.inner(with_saved)))
+        ctx.recorded = recorded
+        ctx.save_for_backward(*tensors, *results[count:])
+        ctx.set_materialize_grads(False)
+        pairs = zip(results, tape.flowing, strict=False)
+        ctx.mark_non_differentiable(*(result for result, flows in pairs if not flows))
+        return tuple(results[:count])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
+        recorded: _Recorded = ctx.recorded
+        tape, slots = recorded.tape, recorded.slots
+        given = [x is not None and flows for x, flows in zip(gradients, tape.flowing, strict=True)]
+        tensors = [
+            *ctx.saved_tensors,
+            *(x for x, is_given in zip(gradients, given, strict=True) if is_given),
+        ]
+        later = range(tape.slot_count, tape.slot_count + len(tensors) - len(slots))
+        held = dict(zip((*slots, *later), tensors, strict=True))
+        arrays = [*recorded.arrays, *later]
+        for slot, tensor in held.items():
+            arrays[slot] = _TORCH.unwrap(tensor)
+        # Gradients are on only under create_graph, where the saved statistics would be constants.
+        call, wanted = tapes.backward_call(
+            tape, given, arrays, uses_saved=not torch.is_grad_enabled()
+        )
+        found = dict(zip(wanted, _TORCH.run(call, held, recorded.inner), strict=True))
+        return None, None, *map(found.get, slots)

@@ -1,0 +1,230 @@
+"""The derived backward pass, against finite differences and PyTorch's own."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from libraries import need
+
+import warpfold as wf
+
+torch = need("torch")
+inf, nan = np.inf, np.nan
+
+
+def leaf(*shape, seed=0, low=0.2, high=0.9):
+    values = np.random.default_rng(seed).uniform(low, high, shape)
+    return torch.tensor(values, requires_grad=True)
+
+
+def check(function, *tensors):
+    """All the results as one, so that one backward kernel serves."""
+
+    def joined(*arrays):
+        return sum((n + 1) * x for n, x in enumerate(function(*arrays)))
+
+    assert torch.autograd.gradcheck(wf.fuse(joined), tensors, rtol=1e-5, atol=1e-7)
+
+
+def gradient(function, values, dtype=torch.float64):
+    x = torch.tensor(values, dtype=dtype, requires_grad=True)
+    wf.fuse(function)(x).sum().backward()
+    return x.grad.tolist()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "negative positive absolute square reciprocal sqrt cbrt deg2rad rad2deg floor sign rint",
+        "exp exp2 expm1 log log2 log10 log1p tanh",
+        "sin cos tan sinh cosh",
+        "arcsin arccos arctan arcsinh arctanh",
+    ],
+)
+def test_functions_of_one_argument(names):
+    check(lambda x: [getattr(np, name)(x) for name in names.split()], leaf(3))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "add subtract multiply divide maximum minimum fmax fmin copysign hypot heaviside nextafter",
+        "power arctan2 logaddexp logaddexp2 remainder fmod floor_divide",
+    ],
+)
+def test_functions_of_two_that_broadcast(names):
+    a, b = leaf(2, 1), leaf(3, seed=1)
+    check(lambda a, b: [getattr(np, name)(a, b) for name in names.split()], a, b)
+
+
+def test_other_elementwise_steps():
+    def steps(x):
+        parts = np.modf(3 * x)[0], np.frexp(x)[0], np.ldexp(x, 3), np.arccosh(x + 1)
+        return *parts, x**3, np.where(x > 0.5, x, -x), x.clip(0.3, 0.6), np.nan_to_num(x)
+
+    check(steps, leaf(4))
+
+
+def test_views_writes_joins_and_indexing():
+    def rearranged(x):
+        d = x * x
+        d[1:, ::2] = x[:-1, ::-2]
+        d[d > 0.6] = 0
+        joined = np.concatenate([d.T.reshape(3, 4), x[::-1, ::-1]])
+        picked = x[np.arange(3), x.argmax(1)]
+        return np.diff(joined, axis=0)[:3], picked[:, None], np.broadcast_to(x[0], (3, 4))
+
+    check(rearranged, leaf(3, 4))
+
+
+@pytest.mark.parametrize(
+    "names", ["sum mean var std norm", "min max ptp absmax prod logsumexp", "skew kurtosis"]
+)
+@pytest.mark.parametrize(("axis", "where"), [(1, True), ((0, 2), np.array([1, 0, 1], bool))])
+def test_statistics(names, axis, where):
+    check(lambda x: wf.reduce(x, names.split(), axis, where=where, ddof=1), leaf(2, 4, 3, low=-1))
+
+
+@pytest.mark.parametrize("names", ["sum mean var std norm count", "skew kurtosis", "cov corr"])
+def test_weighted_statistics(names):
+    def statistics(x, y, w):
+        inputs = (x, y) if "cov" in names else x * y
+        return wf.reduce(inputs, names.split(), 1, weights=w, ddof=0.5)
+
+    check(statistics, leaf(2, 5), leaf(2, 5, seed=1), leaf(5, seed=2))
+
+
+def test_a_weight_of_zero_has_a_gradient():
+    assert gradient(lambda w: wf.reduce(w * 0 + [1, 3, 8], "mean", weights=w), [1, 1, 0]) == [
+        -0.5,
+        0.5,
+        3,
+    ]
+
+
+def test_initial_dot_and_average():
+    def reductions(x, w, start):
+        named = (np.sum, np.prod, np.max, wf.logsumexp)
+        return *(f(x, 1, initial=start) for f in named), x @ w, np.average(x, 1, weights=w)
+
+    check(
+        reductions, leaf(3, 4), leaf(4, seed=1), torch.tensor(0.8, dtype=float, requires_grad=True)
+    )
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "logsumexp"])
+def test_scans(name):
+    def scans(x, start):
+        taken = np.array([1, 1, 0, 1], bool)
+        return wf.scan(x, name, 1, initial=start), wf.scan(
+            x, name, 1, exclusive=True, reverse=True, initial=start, where=taken
+        )
+
+    check(scans, leaf(2, 4), leaf(2, seed=3))
+
+
+def test_several_results_of_which_some_are_unused_or_integers():
+    fused = wf.fuse(lambda x, y: (x.argmax(1), np.cumsum(x * y), x.var(1), y.sum()))
+    x, y = leaf(2, 3), torch.ones(3, dtype=float)
+    assert [result.requires_grad for result in fused(x, y)] == [False, True, True, False]
+    assert torch.autograd.gradcheck(lambda x: fused(x, y)[1:3], [x])
+
+
+def test_second_derivatives():
+    def norm(x):
+        return np.cumsum((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 1) ** 2
+
+    assert torch.autograd.gradgradcheck(wf.fuse(norm), [leaf(2, 3)])
+
+
+def test_ties_share_the_gradient():
+    assert gradient(np.max, [3, 1, 3, 3, 3]) == [0.25, 0, 0.25, 0.25, 0.25]
+    assert gradient(np.max, [3, nan]) == [0, 1]
+    assert gradient(lambda x: np.maximum(x, 0), [-1, 0, 1]) == [0, 0.5, 1]
+
+
+def test_kinks_have_gradient_zero():
+    assert gradient(np.std, [0.1] * 3) == gradient(wf.norm, [0] * 3) == [0, 0, 0]
+    assert gradient(lambda x: wf.logsumexp(x, 1), [[-inf, 5], [-inf, -inf]]) == [[0, 1], [0, 0]]
+    assert gradient(lambda x: x.prod(1), [[2, 0, 3], [0, 0, 3]]) == [[0, 6, 0], [0, 0, 0]]
+
+
+def test_what_is_left_out_cannot_spoil_a_gradient():
+    assert gradient(lambda x: np.nanmean(x * x), [1, nan, 3]) == [1, 0, 3]
+    assert gradient(lambda x: np.where(x > 0, np.sqrt(x), 0), [-1, 0, 4]) == [0, 0, 0.25]
+
+
+def test_a_common_offset_does_not_spoil_float32():
+    got = gradient(np.var, [2**23, 2**23 + 1, 2**23 + 1], torch.float32)
+    np.testing.assert_allclose(got, [-4 / 9, 2 / 9, 2 / 9], rtol=3e-7)
+
+
+def test_bfloat16():
+    x = torch.linspace(-2, 2, 4096).bfloat16().requires_grad_()
+    wf.fuse(lambda x: wf.logsumexp(x * x))(x).backward()
+    wide = x.detach().double()
+    expected = 2 * wide * (x * x).detach().double().softmax(0)
+    torch.testing.assert_close(x.grad, expected.bfloat16())
+
+
+def test_parameters_that_a_function_holds_are_trained():
+    weight = torch.nn.Parameter(torch.zeros(3))
+    loss, x = wf.fuse(lambda x: ((x - weight) ** 2).mean()), torch.rand(50, 3) + 1
+    optimiser = torch.optim.SGD([weight], lr=1.5)
+    for _ in range(3):
+        optimiser.zero_grad()
+        loss(x).backward()
+        optimiser.step()
+    torch.testing.assert_close(weight.detach(), x.mean(0))
+
+
+def test_no_broadcast_is_stored():
+    q, c = (torch.rand(n, 64, requires_grad=True) for n in (4000, 100))
+
+    def inertia(q, c):
+        return ((q[:, None] - c) ** 2).sum(-1).mean()
+
+    fused = wf.fuse(inertia)
+    fused(q, c).backward()
+    tracemalloc.start()
+    got = torch.autograd.grad(fused(q, c), (q, c))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * q.nbytes
+    torch.testing.assert_close(got, torch.autograd.grad(inertia(q, c), (q, c)))
+
+
+def test_an_input_that_changes_before_backward_is_noticed():
+    x = leaf(3) * 1
+    total = wf.norm(x)
+    x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+
+
+def test_on_a_gpu_device():
+    x = leaf(5, 7)
+    with wf.options(device="sim"):
+        spread = wf.std(x, 1)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.sum(), x) for y in (spread, x.std(1, False)))
+    )
+
+
+ADD = wf.Reducer(identity=0.0, combine=np.add)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: wf.reduce(x, ADD), "a wf.Reducer"),
+        (lambda x: wf.scan(x, ADD), "a scan with a wf.Reducer"),
+        (lambda x: (x.view(np.int64) >> 1).view(np.float64), "the bits of a float"),
+        (lambda x: x.var(ddof=x[0]), "var by a parameter"),
+    ],
+)
+def test_a_gradient_that_is_not_defined_is_an_error(function, message):
+    with pytest.raises(wf.TraceError, match=f"(?s){message}.*detach"):
+        wf.fuse(function)(leaf(3))
+    with torch.no_grad():
+        assert not wf.fuse(function)(leaf(3)).requires_grad
