@@ -40,6 +40,10 @@ class Algebra(NamedTuple):
     results: Nodes
     commutative: bool
 
+    def stopping_early(self) -> Algebra:
+        """The algebra whose results are its own fields."""
+        return self._replace(results=leaves("left", self.block))
+
 
 @functools.lru_cache(maxsize=256)
 def uses_index(algebra: Algebra) -> bool:

@@ -82,6 +82,11 @@ def placement() -> Placement:
     return chosen
 
 
+def requested_threads() -> int | None:
+    """What an enclosing `options` block asks for."""
+    return _threads.get()
+
+
 def thread_count() -> int:
     if chosen := _threads.get():
         return chosen

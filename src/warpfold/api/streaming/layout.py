@@ -11,7 +11,7 @@ from warpfold.graph.dtypes import DType, Shape
 from warpfold.graph.nodes import Node, node, walk
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced
-from warpfold.reducers.algebra import Algebra, Nodes, Reduction, leaves, product
+from warpfold.reducers.algebra import Algebra, Nodes, Reduction, product
 
 
 class Recipe(NamedTuple):
@@ -41,10 +41,6 @@ class Use(NamedTuple):
     name: str
     algebra: Algebra
     arguments: Nodes
-
-    def stopping_early(self) -> Algebra:
-        """The algebra whose results are its own fields."""
-        return self.algebra._replace(results=leaves("left", self.algebra.block))
 
 
 class Recorder(Selection):
@@ -104,12 +100,12 @@ class Recorder(Selection):
 
     def product(self) -> Algebra:
         """All the reducers as one, whose results are the fields of each in turn."""
-        return product([(use.stopping_early(), use.arguments) for use in self.uses])
+        return product([(use.algebra.stopping_early(), use.arguments) for use in self.uses])
 
     def field(self, use: int, number: int) -> Traced:
         """One field of one reducer's state, folded over the selection."""
         chosen = self.uses[use]
-        algebra = chosen.stopping_early()
+        algebra = chosen.algebra.stopping_early()
         reduction = Reduction(chosen.name, algebra, number, self.domain, self.axes)
         dtype = algebra.results[number].dtype
         return Traced(self.trace, node("reduce", chosen.arguments, dtype, self.shape, reduction))
@@ -184,11 +180,11 @@ def layout_of(recipe: Recipe, dtypes: DTypes) -> Layout:
         uses=tuple(masked.uses),
         places=tuple(tuple(next(numbers) for _ in use.algebra.block) for use in masked.uses),
         dtypes=tuple(field.dtype for field in whole.block),
-        indices=tuple(at for at, field in enumerate(whole.block) if _is_index(field)),
+        indices=tuple(at for at, field in enumerate(whole.block) if is_index(field)),
         needs_mask=outline(record(as_masked=False)) != outline(masked),
         meaning=(*masked.uses, *(scalar.tobytes() for scalar in masked.trace.arrays)),
     )
 
 
-def _is_index(field: Node) -> bool:
+def is_index(field: Node) -> bool:
     return any(source.op == "block_start" for source in walk([field]))

@@ -113,7 +113,7 @@ class States:
 
         def record(trace: Trace, given: list[Traced]) -> Any:
             box, *indices = given
-            return tuple(_in_whole(index, *box) for index in indices), None
+            return tuple(in_whole(index, *box) for index in indices), None
 
         arrays = [np.array((extents, origin, whole), INT64), *(state.fields[at] for at in places)]
         indices, _ = self._steps.run("place", record, arrays)
@@ -197,8 +197,8 @@ def require_same_inputs(earlier: DTypes, later: DTypes, what: str) -> None:
         )
 
 
-def _in_whole(index: Traced, extents: Traced, origin: Traced, whole: Traced) -> Traced:
-    """A flat index within a box, as one within the whole."""
+def in_whole(index: Traced, extents: Any, origin: Any, whole: Any) -> Traced:
+    """A flat index within a box, as one within the whole. The rest have a number for each axis."""
     rest, coordinates = index, []
     for axis in range(len(extents) - 1, 0, -1):
         rest, coordinate = divmod(rest, extents[axis])

@@ -1,0 +1,114 @@
+"""Cuts a shape into cells, each of which lies within one chunk of every operand."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import TaskRef
+
+from warpfold.graph.dtypes import Shape
+from warpfold.interop.dask.arguments import Unknown
+from warpfold.interop.dask.tasks import Cell, Window
+
+Index = tuple[int, ...]
+
+
+class Grid(NamedTuple):
+    #: As Dask's: the lengths along each axis, with NaN for those that are not known.
+    chunks: tuple[tuple[Any, ...], ...]
+
+    @classmethod
+    def under(cls, shape: Shape, arrays: Sequence[Any], dtype: Any = None) -> Grid:
+        """With the `dtype` of a full-size result, an axis that no operand cuts may be cut too."""
+        chunks: list[Any] = []
+        for axis, extent in enumerate(shape, -len(shape)):
+            cuts = [
+                x.chunks[axis]
+                for x in arrays
+                if isinstance(x, da.Array) and x.ndim >= -axis and x.shape[axis] == extent
+            ]
+            ends = sorted({end for sizes in cuts for end in itertools.accumulate(sizes)} - {0})
+            if isinstance(extent, Unknown):
+                chunks.append((math.nan,) * extent.chunk_count)
+            elif ends:
+                chunks.append(tuple(b - a for a, b in itertools.pairwise((0, *ends))))
+            elif dtype is None or not all(isinstance(n, int) and n for n in shape):
+                chunks.append((extent,))
+            else:
+                chunks.append("auto")
+        if "auto" in chunks:
+            return cls(da.core.normalize_chunks(tuple(chunks), shape, dtype=dtype))
+        return cls(tuple(chunks))
+
+    @property
+    def counts(self) -> Shape:
+        return tuple(map(len, self.chunks))
+
+    def indices(self, along: Sequence[int] | None = None) -> Iterator[Index]:
+        """In C order. Along the other axes, only the first."""
+        counts = (n if along is None or at in along else 1 for at, n in enumerate(self.counts))
+        return itertools.product(*map(range, counts))
+
+    def others(self, axes: Sequence[int]) -> list[int]:
+        return [axis for axis in range(len(self.chunks)) if axis not in axes]
+
+    def keeps_order(self, axes: Sequence[int]) -> bool:
+        """Whether each cell is one stretch of these axes' elements in C order."""
+        wide = [at for at, axis in enumerate(axes) if set(self.chunks[axis]) != {1}]
+        return not wide or all(self.counts[axis] == 1 for axis in axes[wide[0] + 1 :])
+
+
+def _starts(sizes: Sequence[Any]) -> list[Any]:
+    return list(itertools.accumulate(sizes, initial=0))
+
+
+def _known(length: Any) -> int | None:
+    return None if math.isnan(length) else int(length)
+
+
+class Cells:
+    """Where the cells of a grid find their parts of some operands."""
+
+    def __init__(self, grid: Grid, operands: Sequence[Any]) -> None:
+        self._lengths = [[_known(size) for size in sizes] for sizes in grid.chunks]
+        self._origins = [[_known(at) or 0 for at in _starts(sizes)] for sizes in grid.chunks]
+        self.arrays = [_chunked(x, grid) if isinstance(x, np.ndarray) else x for x in operands]
+        self._places = [[self._along(x, axis) for axis in range(-x.ndim, 0)] for x in self.arrays]
+
+    def _along(self, array: da.Array, axis: int) -> list[tuple[int, int | None, slice]]:
+        """For each cell: which chunk it reads, that chunk's length, and which part of it."""
+        sizes, lengths = array.chunks[axis], self._lengths[axis]
+        if math.isnan(array.shape[axis]):
+            return [(at, None, slice(None)) for at in range(len(sizes))]
+        if array.shape[axis] == 1:
+            return [(sizes.index(1), 1, slice(None))] * len(lengths)
+        starts, places = _starts(sizes), []
+        for origin, length in zip(self._origins[axis], lengths, strict=False):
+            at = bisect.bisect_right(starts, origin, hi=len(sizes)) - 1
+            first = origin - starts[at]
+            places.append((at, sizes[at], slice(first, first + length)))
+        return places
+
+    def arguments(self, index: Index) -> tuple[Any, ...]:
+        """The cell, and then the chunks that it reads."""
+        windows, chunks = [], []
+        for array, axes in zip(self.arrays, self._places, strict=True):
+            places = [axes[axis][index[axis]] for axis in range(-array.ndim, 0)]
+            block, shape, slices = zip(*places, strict=True) if places else ((), (), ())
+            windows.append(Window(array.name, array.dtype, shape, slices))
+            chunks.append(TaskRef((array.name, *block)))
+        origin = tuple(origins[at] for origins, at in zip(self._origins, index, strict=True))
+        shape = tuple(lengths[at] for lengths, at in zip(self._lengths, index, strict=True))
+        return Cell(origin, shape, tuple(windows)), *chunks
+
+
+def _chunked(array: Any, grid: Grid) -> da.Array:
+    """A NumPy array, cut so that no worker is sent more of it than it needs."""
+    pairs = zip(array.shape[::-1], grid.chunks[::-1], strict=False)
+    return da.from_array(array, tuple((1,) if n == 1 else sizes for n, sizes in pairs)[::-1])

@@ -1,0 +1,199 @@
+"""The tasks of one walk over a grid: its scans, and then full-size results or reductions."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from warpfold.api.streaming.layout import Use, is_index
+from warpfold.api.streaming.states import in_whole
+from warpfold.graph.dtypes import INT64
+from warpfold.graph.nodes import Node, node, substitute, walk
+from warpfold.graph.trace import ConstantTrace
+from warpfold.graph.traced import Traced
+from warpfold.interop.dask import tasks
+from warpfold.interop.dask.expressions import Expressions
+from warpfold.interop.dask.grid import Cells, Grid, Index
+from warpfold.interop.dask.tasks import Step
+from warpfold.reducers.algebra import (
+    Algebra,
+    Nodes,
+    Reduction,
+    Scan,
+    carries_in,
+    leaf,
+    leaves,
+    product,
+)
+
+# How many states one task merges. A state can be several times as large as the result, and all of
+# these wait in memory for the last.
+_FAN_IN = 8
+
+#: Adds the task for a cell, given the states that it takes, and refers to its result.
+Maker = Callable[..., TaskRef]
+
+
+class Stage:
+    def __init__(self, expressions: Expressions, grid: Grid) -> None:
+        self._expressions, self._grid = expressions, grid
+        self._tasks: dict[Any, Task] = {}
+        self._arrays: dict[str, da.Array] = {}
+        #: For each scan that crosses cells: its state's leaves, and the state before each cell.
+        self._starts: list[tuple[Nodes, dict[Index, TaskRef]]] = []
+        self._token = tokenize(grid)
+
+    def _maker(
+        self, name: str, roots: Nodes, states: Nodes = (), run: Callable[..., Any] = Step.__call__
+    ) -> Maker:
+        """`states` are the leaves for the states that the maker will be given."""
+        used, operands = set(walk(roots)), self._expressions.arrays_in(roots)
+        starts = [(own, refs) for own, refs in self._starts if not used.isdisjoint(own)]
+        fields = (*(field for own, _ in starts for field in own), *states)
+        step = Step.of(roots, (*operands, *fields), self._expressions.scalars_in(roots))
+        cells = Cells(self._grid, list(operands.values()))
+        self._arrays |= {array.name: array for array in cells.arrays}
+        # Each step may use what the earlier ones made.
+        token = self._token = tokenize(self._token, step.token, [x.name for x in cells.arrays])
+        function = functools.partial(run, step)
+
+        def make(index: Index, *given: TaskRef, level: int = 0) -> TaskRef:
+            key = (f"{name}-{token}", level, *index)
+            before = (refs[index] for _, refs in starts)
+            self._tasks[key] = Task(key, function, *cells.arguments(index), *before, *given)
+            return TaskRef(key)
+
+        return make
+
+    def _folder(self, name: str, uses: Sequence[Use], axes: tuple[int, ...]) -> Maker:
+        """Its tasks give the state of one cell, with indices that count through all cells."""
+        whole = product([(use.algebra.stopping_early(), use.arguments) for use in uses])
+        places, fields = (result.attribute for result in whole.results), dict[int, Node]()
+        for use in uses:
+            for number, field in enumerate(use.algebra.block):
+                reduction = Reduction(use.name, use.algebra.stopping_early(), number, (), axes)
+                local = node("reduce", use.arguments, field.dtype, (), reduction)
+                fields.setdefault(next(places), local)
+        pairs = zip(whole.block, fields.values(), strict=True)
+        roots = tuple(self._in_whole(x, axes) if is_index(field) else x for field, x in pairs)
+        return self._maker(f"{name}-fold", roots)
+
+    def _in_whole(self, index: Node, axes: tuple[int, ...]) -> Node:
+        trace = ConstantTrace()
+        extents, origin = ([leaf(op, INT64, axis) for axis in axes] for op in ("extent", "origin"))
+        whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
+        box = ([Traced(trace, x) for x in part] for part in (extents, origin, whole))
+        return in_whole(Traced(trace, index), *box).node
+
+    def _merger(self, name: str, algebra: Algebra) -> Maker:
+        sides = leaves("left", algebra.block) + leaves("right", algebra.block)
+        return self._maker(f"{name}-merge", algebra.combine, sides, Step.merge)
+
+    def _with_starts(self, roots: Nodes) -> Nodes:
+        """The same, with each scan starting in each cell where the cell before it ended."""
+        replaced: dict[Node, Node] = {}
+        started: dict[tuple[Node, Nodes, int], tuple[Node, Nodes]] = {}
+        for scan in walk(roots):
+            if scan.op != "scan" or self._grid.counts[scan.attribute.axis] == 1:
+                continue
+            running, args = scan.attribute, substitute(scan.args, replaced)
+            result, all_args = running.result, args
+            # A reducer whose `finish` ignores its state has no carry.
+            for carry in carries_in([result]):
+                if (key := (carry, args, running.axis)) not in started:
+                    started[key] = self._start(running.name, *key)
+                new, all_args = started[key]
+                (result,) = substitute([result], {carry: new})
+            replaced[scan] = node("scan", all_args, scan.dtype, (), running._replace(result=result))
+        return substitute(roots, replaced)
+
+    def _start(self, name: str, carry: Node, args: Nodes, axis: int) -> tuple[Node, Nodes]:
+        """Folds the cells and scans their states. Gives the carry from those, and its arguments."""
+        scan = Scan.of(carry)
+        use = Use(name, Algebra(scan.block, scan.combine, scan.start, scan.commutative), args)
+        whole = product([(use.algebra, args)])
+        places = [x.attribute for x in product([(use.algebra.stopping_early(), args)]).results]
+        firsts = dict(zip(places, whole.results, strict=True))
+        run = functools.partial(Step.begin, axis=axis)
+        begin = self._maker(f"{name}-start", tuple(firsts.values()), run=run)
+        fold, merge = self._folder(name, [use], (axis,)), self._merger(name, whole)
+        before: dict[Index, TaskRef] = {}
+        for index in self._grid.indices():
+            # One after another, so that a chunk need not wait in memory for any later one.
+            earlier = (*index[:axis], index[axis] - 1, *index[axis + 1 :])
+            before[index] = (
+                merge(index, before[earlier], fold(earlier)) if index[axis] else begin(index)
+            )
+        first = sum(len(own) for own, _ in self._starts)
+        fields = tuple(leaf("start", x.dtype, at) for at, x in enumerate(whole.block, first))
+        self._starts.append((fields, before))
+        start = leaves("argument", (*args, *fields))[len(args) :]
+        return scan._replace(start=tuple(start[at] for at in places)).carry(), (*args, *fields)
+
+    def results(self, roots: Nodes) -> list[da.Array]:
+        """For elementwise templates."""
+        make = self._maker("fuse", self._with_starts(roots))
+        made = {index: make(index) for index in self._grid.indices()}
+        return self._arrays_of(made, [("fuse", x.dtype, ()) for x in roots], self._grid.chunks)
+
+    def reductions(self, roots: Nodes, keepdims: Sequence[bool]) -> list[da.Array]:
+        """For `reduce` templates over the same axes."""
+        roots, axes, grid = self._with_starts(roots), roots[0].attribute.axes, self._grid
+        names = [x.attribute.name.replace(" ", "_") for x in roots]
+        name = "_".join(dict.fromkeys(names))
+        if all(grid.counts[axis] == 1 for axis in axes):
+            make = self._maker(name, roots)
+            made = {index: make(index) for index in grid.indices()}
+        else:
+            made = self._in_tree(name, roots, axes)
+        pairs = zip(names, roots, keepdims, strict=True)
+        chunks = tuple((1,) if axis in axes else x for axis, x in enumerate(grid.chunks))
+        return self._arrays_of(made, [(n, x.dtype, () if k else axes) for n, x, k in pairs], chunks)
+
+    def _in_tree(self, name: str, roots: Nodes, axes: tuple[int, ...]) -> dict[Index, TaskRef]:
+        uses = [Use(x.attribute.name, x.attribute.algebra, x.args) for x in roots]
+        chosen = [(x.attribute.algebra.results[x.attribute.result],) for x in roots]
+        pairs = zip(uses, chosen, strict=True)
+        whole = product([(use.algebra._replace(results=x), use.arguments) for use, x in pairs])
+        fold, merge = self._folder(name, uses, axes), self._merger(name, whole)
+        state = leaves("left", whole.block)
+        finish = self._maker(f"{name}-finish", whole.results, state, Step.finish)
+        made = {}
+        for kept in self._grid.indices(self._grid.others(axes)):
+            cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]
+            states = [fold(index) for index in cells]
+            for level in itertools.count():
+                if len(states) == 1:
+                    break
+                groups = [states[at : at + _FAN_IN] for at in range(0, len(states), _FAN_IN)]
+                states = [merge(x, *y, level=level) for x, y in zip(cells, groups, strict=False)]
+            made[kept] = finish(kept, *states)
+        return made
+
+    def _arrays_of(
+        self, made: dict[Index, TaskRef], results: Sequence[Any], chunks: Sequence[Any]
+    ) -> list[da.Array]:
+        """Each result is a name, a dtype, and the axes that it drops."""
+        layer = f"warpfold-{self._token}"
+        graph = HighLevelGraph.from_collections(layer, self._tasks, list(self._arrays.values()))
+        arrays = []
+        for number, (name, dtype, dropped) in enumerate(results):
+            own, kept = f"{name}-{tokenize(layer, number, dropped)}", self._grid.others(dropped)
+            pick = functools.partial(tasks.result, number, dropped)
+            keys = {(own, *(index[axis] for axis in kept)): x for index, x in made.items()}
+            picks = {key: Task(key, pick, x) for key, x in keys.items()}
+            whole = HighLevelGraph(
+                {**graph.layers, own: picks}, graph.dependencies | {own: {layer}}
+            )
+            meta = np.empty((0,) * len(kept), dtype)
+            arrays.append(da.Array(whole, own, tuple(chunks[axis] for axis in kept), meta=meta))
+        return arrays

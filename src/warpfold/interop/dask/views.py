@@ -1,0 +1,75 @@
+"""Views of the Dask and NumPy arrays at a graph's leaves. No element is touched here."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph.dtypes import Shape
+from warpfold.graph.views import Slices, View, squeezed
+from warpfold.plan.paths import Path, blame
+
+
+def followed(array: Any, shape: Shape, path: Path) -> Any:
+    """An array that broadcasts to `shape`, as one that broadcasts to the end of the path."""
+    for done, (view, _) in enumerate(path, 1):
+        if 0 in view.shape:
+            array = np.empty([min(extent, 1) for extent in map(_or_one, view.shape)], array.dtype)
+        elif view.op != "broadcast":
+            array = _viewed(_with_rank(without_empty_chunks(array), len(shape)), shape, view)
+            if array is None:
+                raise blame(path[:done])
+        shape = view.shape
+    return array
+
+
+def _or_one(extent: Any) -> int:
+    return extent if isinstance(extent, int) else 1
+
+
+def _with_rank(array: Any, rank: int) -> Any:
+    return array if array.ndim == rank else array[(None,) * (rank - array.ndim)]
+
+
+def without_empty_chunks(array: Any) -> Any:
+    """Dask's slices, reshapes and assignments go wrong on some arrays that have them."""
+    for axis, sizes in enumerate(getattr(array, "chunks", ())):
+        if 0 in sizes and any(sizes):
+            array = array.blocks[(slice(None),) * axis + (np.flatnonzero(sizes).tolist(),)]
+    return array
+
+
+def as_index(slices: Slices) -> tuple[slice, ...]:
+    return tuple(slice(x.start, None if x.stop < 0 else x.stop, x.step) for x in slices)
+
+
+def _viewed(array: Any, shape: Shape, view: View) -> Any:
+    """None for a reshape that would need the broadcast elements to exist."""
+    if view.op == "transpose":
+        return array.transpose(view.attribute)
+    if view.op == "slice":
+        pairs = zip(array.shape, as_index(view.attribute), strict=True)
+        return array[(*(slice(None) if own == 1 else taken for own, taken in pairs), ...)]
+    if squeezed(shape) == squeezed(view.shape):
+        bare = array[(*(0 if extent == 1 else slice(None) for extent in shape), ...)]
+        return bare[(*(None if extent == 1 else slice(None) for extent in view.shape), ...)]
+    wanted = _regrouped(array.shape, shape, view.shape)
+    return None if wanted is None else array.reshape(wanted)
+
+
+def _regrouped(own: Shape, old: Shape, new: Shape) -> Shape | None:
+    """Where each group of axes that the reshape mixes is broadcast wholly, or not at all."""
+    wanted: list[int] = []
+    start = 0
+    for end in range(1, len(old) + 1):
+        before = math.prod(old[:end])
+        ends = [at for at in range(len(new) + 1) if math.prod(new[:at]) == before]
+        if ends:
+            group = new[len(wanted) : ends[-1]]
+            if own[start:end] != old[start:end] and squeezed(own[start:end]):
+                return None
+            wanted += group if own[start:end] == old[start:end] else [1] * len(group)
+            start = end
+    return tuple(wanted)
