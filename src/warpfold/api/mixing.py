@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -27,10 +28,14 @@ def by_parameter(
 
 
 def name_of(value: Any, arguments: Mapping[str, Any]) -> str:
+    return name_where(lambda given: given is value, arguments)
+
+
+def name_where(is_meant: Callable[[Any], bool], arguments: Mapping[str, Any]) -> str:
     """Such as "argument x", or "argument pair[1]"."""
     pending = list(arguments.items())
     for name, given in pending:
-        if given is value:
+        if is_meant(given):
             return f"argument {name}"
         if isinstance(given, tuple | list | dict):
             items = given.items() if isinstance(given, dict) else enumerate(given)
@@ -38,12 +43,13 @@ def name_of(value: Any, arguments: Mapping[str, Any]) -> str:
     return "an array that the function holds"
 
 
+def name_of_slot(trace: Trace, names: Names, slot: int) -> str:
+    return name_of(trace.original(slot), names())
+
+
 def require_combinable(trace: Trace, names: Names) -> None:
     """NumPy arrays go with any library's on the host, and axis names with any library's arrays."""
-
-    def named(slot: int) -> str:
-        return name_of(trace.original(slot), names())
-
+    named = functools.partial(name_of_slot, trace, names)
     for one, other in itertools.combinations(trace.held, 2):
         if one.is_labelling == other.is_labelling:
             first, second = (named(min(trace.held[library])) for library in (one, other))

@@ -14,15 +14,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.mixing import Names, by_parameter, require_combinable
+from warpfold.api.mixing import Names, by_parameter, name_of_slot, name_where, require_combinable
 from warpfold.devices.outputs import on_host
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.foreign import as_resident
-from warpfold.graph.labels import LABEL_KINDS, Labels
-from warpfold.graph.libraries import Call, Check, Library, Run, is_array
+from warpfold.graph.labels import Labels, labels_in
+from warpfold.graph.libraries import (
+    Call,
+    Check,
+    Library,
+    Run,
+    Unsuitable,
+    is_array,
+    lazy_library_of,
+)
 from warpfold.graph.nodes import Node
-from warpfold.graph.trace import PLAIN_ARRAYS, Trace
+from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, node_of
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
@@ -89,6 +97,8 @@ class _LookUp:
 
     def resolved(self, results: Iterator[Any]) -> Any:
         key = [next(results) if item is _RESULT else item for item in self._key]
+        if lazy := next(filter(None, map(lazy_library_of, key)), None):
+            return lazy.look_up(self._labels, key)
         taken = self._labels[tuple(on_host(item) if as_resident(item) else item for item in key)]
         return taken.copy() if isinstance(taken, np.ndarray) else taken
 
@@ -105,6 +115,8 @@ class Staged(NamedTuple):
     placement: Placement | None
     #: The arrays of other libraries, by slot.
     held: Mapping[Library, Mapping[int, Any]]
+    #: For their errors. A call without them may be remembered, and must not hold its arguments.
+    name_of: Callable[[int], str]
 
     def program(self) -> Program:
         """It gives the function's results, and raises for a check that fails."""
@@ -113,8 +125,11 @@ class Staged(NamedTuple):
         run: Run = functools.partial(run_call, placement=self.placement)
         for library in sorted(self.held, key=lambda x: x.is_labelling):
             run = functools.partial(library.run, held=self.held[library], inner=run)
+        return lambda arrays: run(self.call(arrays))
+
+    def call(self, arrays: Sequence[Any]) -> Call:
         results = self.outputs[: len(self.outputs) - len(self.checks)]
-        return lambda arrays: run(Call(results, self.checks, arrays))
+        return Call(results, self.checks, arrays, self.name_of)
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         results = [x if x.ndim or type(x) is not np.ndarray else x[()] for x in program(arrays)]
@@ -202,6 +217,9 @@ def stage(
         else:
             structure = map_leaves(collect, returned)
         trace.require_unchanged()
+    except Unsuitable as refusal:
+        error = refusal.error(f"{name_where(refusal.concerns, names())} {refusal.problem}")
+        raise error.with_traceback(refusal.__traceback__) from None
     finally:
         trace.is_open = False
     for check in trace.checks:
@@ -209,7 +227,8 @@ def stage(
     if trace.has_residents or trace.held:
         require_combinable(trace, names)
     on_gpu = placement if is_elsewhere or trace.has_residents else None
-    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held)
+    named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
+    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held, named)
 
 
 def stage_call(
@@ -223,9 +242,9 @@ def stage_call(
 
     def record(trace: Trace) -> Any:
         def convert(value: Any) -> Any:
-            if type(value) in PLAIN_ARRAYS and value.dtype.kind in LABEL_KINDS:
-                return Labels(trace, value)
             if type(value) is np.ndarray or (type(value) not in _PLAIN and is_array(value)):
+                if (labels := labels_in(value)) is not None:
+                    return Labels(trace, labels)
                 return Traced(trace, trace.argument(value), is_argument=True)
             return value
 

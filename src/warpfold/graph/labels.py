@@ -12,7 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, DType, Shape
 from warpfold.graph.errors import call_as_numpy, cannot_compile
-from warpfold.graph.trace import Trace
+from warpfold.graph.libraries import unwrapped
+from warpfold.graph.trace import PLAIN_ARRAYS, Trace
 from warpfold.graph.traced import Traced
 
 #: datetime64, timedelta64, the three kinds of string, and objects, which pandas keeps strings as.
@@ -22,6 +23,14 @@ _OPERATORS = (
     "add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow neg abs "
     "lt le gt ge eq ne bool contains setitem"
 )
+
+
+def labels_in(value: Any) -> Array | None:
+    """The labels in an array, a pandas column or a coordinate. None if it holds numbers."""
+    if getattr(getattr(value, "dtype", None), "kind", "f") not in LABEL_KINDS:
+        return None
+    array = unwrapped(value)[0]
+    return array if type(array) in PLAIN_ARRAYS else None
 
 
 class Labels:

@@ -12,6 +12,7 @@ import numpy as np
 from warpfold.graph.dtypes import DType, signed, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import result_type, where
+from warpfold.graph.libraries import is_array
 from warpfold.graph.nodes import VIEWS, Node, constant, walk
 from warpfold.graph.trace import ConstantTrace, Trace
 from warpfold.graph.traced import Traced, node_of, traced
@@ -73,7 +74,7 @@ class Reducer:
 
 def _numbers(fields: tuple[Any, ...], source: str) -> tuple[Any, ...]:
     for field in fields:
-        if not isinstance(field, _NUMBERS):
+        if not isinstance(field, _NUMBERS) and not is_array(field):
             raise TypeError(f"{source} gives {field!r}, which is not a number")
     return fields
 

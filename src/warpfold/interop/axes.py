@@ -1,0 +1,310 @@
+"""Which axis of which argument each axis of a result follows, and whether those that meet agree.
+
+Traced code broadcasts by position, so names and labels play no part in what it computes. They are
+carried through the graph afterwards, to label the results and to refuse a misaligned call.
+"""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import itertools
+import operator
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from warpfold.graph.dtypes import Shape
+from warpfold.graph.nodes import Node, walk
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Line:
+    """One axis of a labelled array."""
+
+    #: None where the library has no names for axes.
+    name: Hashable
+    #: Anything that can be sliced and has `equals`, or None.
+    labels: Any
+    length: int
+
+
+class Origin(NamedTuple):
+    """An axis of the array in a slot, as an axis of some node has it."""
+
+    slot: int
+    axis: int
+    line: Line
+    #: The position on the line of each element. Padding makes it overhang. None if unknown.
+    taken: range | None
+    #: The reshapes that split or merged the line. After one it only serves for comparing.
+    regrouped: tuple[Hashable, ...] = ()
+
+    @property
+    def window(self) -> slice | None:
+        """The part of the line that labels the axis, if one does."""
+        taken = self.taken
+        if taken is None or self.regrouped:
+            return None
+        if not taken:
+            return slice(0, 0)
+        if min(taken[0], taken[-1]) < 0 or max(taken[0], taken[-1]) >= self.line.length:
+            return None
+        return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
+
+    def by_name_only(self) -> Origin:
+        return self._replace(line=dataclasses.replace(self.line, labels=None), taken=None)
+
+
+#: All that one axis of a node follows. They agree.
+Axis = tuple[Origin, ...]
+
+
+class Outline(NamedTuple):
+    """What there is to label a node with."""
+
+    axes: tuple[Axis, ...]
+    #: The slots of the labelled arrays that it was computed from, first operands first.
+    sources: tuple[int, ...]
+    #: Those of them that are more than a mask or weights, whose name it may take.
+    subjects: tuple[int, ...]
+
+
+class Misaligned(ValueError):
+    """Two axes that meet have different names, or different labels."""
+
+    def __init__(self, one: Origin, other: Origin) -> None:
+        super().__init__(one, other)
+        self.one, self.other = one, other
+
+
+def outlines(results: Sequence[Node], lines: Mapping[int, Sequence[Line]]) -> list[Outline]:
+    """Given the axes of the labelled array in some slots. Raises `Misaligned`."""
+    follower, found = _Follower(lines), dict[Node, Outline]()
+    for item in walk(results):
+        found[item] = follower.outline(item, [found[arg] for arg in item.args])
+    return [found[result] for result in results]
+
+
+def whole(slot: int, lines: Sequence[Line]) -> Outline:
+    """Of a labelled array itself."""
+    axes = tuple((Origin(slot, at, line, range(line.length)),) for at, line in enumerate(lines))
+    return Outline(axes, (slot,), (slot,))
+
+
+def reduced(axes: Sequence[Axis], gone: Sequence[int], keepdims: bool) -> tuple[Axis, ...]:
+    """An axis that `keepdims` leaves keeps only its name."""
+    return tuple(
+        tuple(x.by_name_only() for x in axis) if at in gone else axis
+        for at, axis in enumerate(axes)
+        if keepdims or at not in gone
+    )
+
+
+def are_alike(one: Line, other: Line) -> bool:
+    if one.name != other.name or one.length != other.length:
+        return False
+    if one.labels is None or other.labels is None:
+        return one.labels is other.labels
+    return one is other or bool(one.labels.equals(other.labels))
+
+
+class _Follower:
+    def __init__(self, lines: Mapping[int, Sequence[Line]]) -> None:
+        self._lines = lines
+        self._alike: dict[tuple[Line, Line], bool] = {}
+
+    def outline(self, item: Node, args: Sequence[Outline]) -> Outline:
+        if item.op == "input" and (slot := item.attribute[0]) in self._lines:
+            return whole(slot, self._lines[slot])
+        axes, operands = self._axes(item, [x.axes for x in args]), args
+        if item.op in ("reduce", "scan", "where"):  # The first argument is a mask.
+            is_weighted = item.op == "reduce" and item.attribute.name.startswith("weighted")
+            operands = args[1:2] if is_weighted else args[1:]
+        sources = dict.fromkeys(slot for x in (*operands, *args) for slot in x.sources)
+        subjects = dict.fromkeys(slot for x in operands for slot in x.subjects)
+        return Outline(axes, tuple(sources), tuple(subjects))
+
+    def _axes(self, item: Node, args: Sequence[tuple[Axis, ...]]) -> tuple[Axis, ...]:
+        if not any(map(any, args)):
+            return ((),) * len(item.shape)
+        shapes = [arg.shape for arg in item.args]
+        match item.op:
+            case "transpose":
+                return tuple(args[0][at] for at in item.attribute)
+            case "slice":
+                return tuple(map(_sliced, args[0], item.attribute))
+            case "reshape":
+                return _reshaped(args[0], shapes[0], item.shape)
+            case "assemble":
+                return tuple(
+                    self._assembled(extent, [x[at] for x in args], [x[at] for x in item.attribute])
+                    for at, extent in enumerate(item.shape)
+                )
+            case "scan" if item.shape[along := item.attribute.axis] == 1:
+                # `initial` lies before the one element, so it rightly has another label.
+                args = [
+                    *args[:2],
+                    *((*x[:along], (), *x[along + 1 :]) if x else x for x in args[2:]),
+                ]
+            case "reduce":
+                domain, gone = item.attribute.domain, item.attribute.axes
+                axes = self._broadcast(args, shapes, domain)
+                if len(item.shape) < len(domain):
+                    return reduced(axes, gone, keepdims=False)
+                # As in xarray, an axis that had one element keeps its label.
+                return reduced(axes, [at for at in gone if domain[at] != 1], keepdims=True)
+        return self._broadcast(args, shapes, item.shape)
+
+    def _broadcast(
+        self, args: Sequence[tuple[Axis, ...]], shapes: Sequence[Shape], shape: Shape
+    ) -> tuple[Axis, ...]:
+        axes = []
+        for at in range(-len(shape), 0):
+            given = [(x[at], own[at]) for x, own in zip(args, shapes, strict=True) if -at <= len(x)]
+            axis = self._met([x for x, extent in given if extent == shape[at]])
+            # One element that is repeated has no labels to compare. If it is all that its argument
+            # has along that axis, the name still says what it was meant for.
+            for own in (x for x, extent in given if extent != shape[at]):
+                self._require_agreement(axis, [x.by_name_only() for x in own if x.line.length == 1])
+            axes.append(axis)
+        return tuple(axes)
+
+    def _met(self, axes: Sequence[Axis]) -> Axis:
+        """The axis on which these are combined, element by element."""
+        distinct = list(dict.fromkeys(filter(None, axes)))
+        if len(distinct) <= 1:
+            return distinct[0] if distinct else ()
+        for one, other in itertools.combinations(distinct, 2):
+            self._require_agreement(one, other)
+        origins = [x for axis in distinct for x in axis]
+        return _distinct(
+            x._replace(taken=_latest([y for y in origins if self._share_line(x, y)]))
+            for x in origins
+        )
+
+    def _share_line(self, one: Origin, other: Origin) -> bool:
+        """Labels are compared once for each pair, since that reads them all."""
+        pair = (one.line, other.line)
+        if pair not in self._alike:
+            self._alike[pair] = are_alike(*pair)
+        return one.regrouped == other.regrouped and self._alike[pair]
+
+    def _require_agreement(self, axis: Sequence[Origin], others: Sequence[Origin]) -> None:
+        for one, other in itertools.product(axis, others):
+            if one.regrouped == other.regrouped and not self._agree(one, other):
+                raise Misaligned(one, other)
+
+    def _agree(self, one: Origin, other: Origin) -> bool:
+        """Any two parts of one line may meet, as in `x[1:] - x[:-1]`: that is meant."""
+        if one.line.name != other.line.name:
+            return False
+        if one.line.labels is None or other.line.labels is None or self._share_line(one, other):
+            return True
+        if one.window is None or other.window is None:
+            # Unequal lines that were cut or padded to fit each other cannot be judged.
+            return one.line.length != other.line.length and not one.regrouped
+        return bool(one.line.labels[one.window].equals(other.line.labels[other.window]))
+
+    def _assembled(self, extent: int, pieces: Sequence[Axis], places: Sequence[range]) -> Axis:
+        if all(place == range(extent) for place in places):
+            return self._met(pieces)
+        if places[0] == range(extent) and pieces[0]:  # A write to part of an array.
+            for piece, place in zip(pieces[1:], places[1:], strict=True):
+                self._require_agreement(_sliced(pieces[0], place), piece)
+            return pieces[0]
+        placed = [
+            (x, place)
+            for piece, place in zip(pieces, places, strict=True)
+            for x in piece
+            if place and not x.regrouped
+        ]
+        if len({x.line.name for x, _ in placed}) != 1:
+            return ()
+        longest = max(placed, key=lambda pair: len(pair[1]))
+        if not all(self._share_line(longest[0], x) for x, _ in placed):
+            return _distinct(x.by_name_only() for x, _ in placed)
+        taken = _continued(*longest, extent)
+        if taken is None or not all(_fits(x, place, taken) for x, place in placed):
+            taken = None
+        return _distinct(x._replace(taken=taken) for x, _ in placed)
+
+
+def _distinct(origins: Iterable[Origin]) -> Axis:
+    """Copies made by `by_name_only` count as one, or a loop would pile them up."""
+    return tuple({(x.slot, x.axis, x.line.labels is None, *x[3:]): x for x in origins}.values())
+
+
+def _latest(parts: Sequence[Origin]) -> range | None:
+    """Of shifted parts of one line. The last labels them, as in `diff` and `rolling`."""
+    ranges = [x.taken for x in parts if x.taken is not None]
+    if len(ranges) < len(parts) or len({x.step for x in ranges if len(x) > 1}) > 1:
+        return None
+    inside = [x.taken for x in parts if x.taken is not None and x.window is not None]
+    return max(inside or ranges, key=lambda taken: taken.start)
+
+
+def _sliced(axis: Axis, positions: range) -> Axis:
+    def part(taken: range) -> range:
+        start, step = taken.start + positions.start * taken.step, taken.step * positions.step
+        return range(start, start + len(positions) * step, step)
+
+    return tuple(x if x.taken is None else x._replace(taken=part(x.taken)) for x in axis)
+
+
+def _continued(origin: Origin, place: range, extent: int) -> range | None:
+    """The positions of a whole axis, given those of the piece that lies at `place` on it."""
+    taken = origin.taken
+    if taken is None or taken.step % place.step:
+        return None
+    step = taken.step // place.step
+    if step == 1 and extent == origin.line.length:
+        return range(extent)  # The values moved under the labels, as in `shift` and `roll`.
+    start = taken.start - place.start * step
+    return range(start, start + extent * step, step)
+
+
+def _fits(origin: Origin, place: range, taken: range) -> bool:
+    """Whether a piece continues to these positions too, or only pads them."""
+    if _continued(origin, place, len(taken)) == taken:
+        return True
+    ends = taken[place[0]], taken[place[-1]]
+    return max(ends) < 0 or min(ends) >= origin.line.length
+
+
+def _reshaped(axes: Sequence[Axis], old: Shape, new: Shape) -> tuple[Axis, ...]:
+    result: list[Axis] = [()] * len(new)
+    for before, after in _groups(old, new):
+        extents = sorted(old[at] for at in before)
+        if set(extents) == {1}:
+            if len(before) > len(after):  # An integer index made the axes that it drops.
+                before = [at for at in before if not any(x.line.length != 1 for x in axes[at])]
+            if len(before) == len(after):
+                for source, target in zip(before, after, strict=True):
+                    result[target] = axes[source]
+        elif len(before) == len(after) == 1:
+            result[after[0]] = axes[before[0]]
+        else:
+            how = (*extents, None, *(new[at] for at in after))
+            for place, target in enumerate(after):
+                result[target] = tuple(
+                    x._replace(taken=None, regrouped=(*x.regrouped, how, part, place))
+                    for part, source in enumerate(before)
+                    for x in axes[source]
+                )
+    return tuple(result)
+
+
+def _groups(old: Shape, new: Shape) -> Iterable[tuple[list[int], list[int]]]:
+    """The axes of two shapes that hold the same elements. Those of length 1 are grouped apart."""
+    # The size of all that comes before each axis, in which an empty axis counts as a long one.
+    starts = [
+        list(itertools.accumulate((n or 2 for n in shape), operator.mul, initial=1))
+        for shape in (old, new)
+    ]
+    bounds = sorted({*starts[0]} & {*starts[1]})
+    groups: dict[tuple[bool, int], tuple[list[int], list[int]]] = {}
+    for side, shape in enumerate((old, new)):
+        for at, (extent, start) in enumerate(zip(shape, starts[side], strict=False)):
+            key = (True, start) if extent == 1 else (False, bisect.bisect(bounds, start))
+            groups.setdefault(key, ([], []))[side].append(at)
+    return groups.values()

@@ -1,0 +1,109 @@
+"""xarray: a DataArray or Variable is its data, and results get dimensions and coordinates."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from warpfold.interop.axes import Axis, Line, Outline
+from warpfold.interop.labelling import Labeller, Labelling, common_name
+from warpfold.interop.pandas import column_values
+
+
+class _Xarray(Labelling):
+    name = "xarray"
+    how_to_align = (
+        "use xr.align and x.transpose first, or pass x.data for one whose labels do not count"
+    )
+
+    def unwrap(self, value: Any) -> Any:
+        if not isinstance(value, xr.DataArray | xr.Variable):
+            raise TypeError(
+                f"a {type(value).__name__} is not one array: pass its variables, such as "
+                'ds["name"], or use ds.warpfold.reduce after `import warpfold.xarray`'
+            )
+        data = value.data
+        return column_values(data) if isinstance(data, pd.api.extensions.ExtensionArray) else data
+
+    def lines(self, value: Any) -> list[Line]:
+        coords = value.coords.variables if isinstance(value, xr.DataArray) else {}
+        return [
+            Line(dim, coords[dim] if dim in coords and coords[dim].dims == (dim,) else None, extent)
+            for dim, extent in zip(value.dims, value.shape, strict=True)
+        ]
+
+    def labeller(self, outline: Outline, held: Mapping[int, Any]) -> Labeller:
+        dims = _dims(outline.axes)
+        subjects = [held[slot] for slot in outline.subjects]
+        attrs = dict(subjects[0].attrs) if len(subjects) == 1 and keeps_attrs(None) else {}
+        if not any(isinstance(x, xr.DataArray) for x in held.values()):
+            return functools.partial(_labelled, xr.Variable, {"dims": dims, "attrs": attrs})
+        name = common_name(x.name for x in subjects if isinstance(x, xr.DataArray))
+        each = [
+            _coords(held[slot], _windows(outline.axes, dims, slot), dims)
+            for slot in outline.sources
+            if isinstance(held[slot], xr.DataArray)
+        ]
+        # As in xarray's arithmetic, coordinates on which the arrays disagree are dropped.
+        coords = functools.reduce(lambda a, b: a.merge(b).coords, each) if each else None
+        parts = {"dims": dims, "coords": coords, "name": name, "attrs": attrs}
+        return functools.partial(_labelled, xr.DataArray, parts)
+
+
+def library(kind: type) -> Labelling:
+    return _XARRAY
+
+
+_XARRAY = _Xarray()
+
+
+def keeps_attrs(keep_attrs: bool | None) -> bool:
+    return bool(xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs)
+
+
+def _dims(axes: Sequence[Axis]) -> list[Hashable]:
+    """An axis with no name, or with that of an earlier one, gets xarray's default."""
+    given = [next((x.line.name for x in axis if not x.regrouped), None) for axis in axes]
+    dims = []
+    for at, dim in enumerate(given):
+        if dim is None or dim in given[:at]:
+            dim = f"dim_{at}"
+            while dim in given:
+                dim += "_"
+        dims.append(dim)
+    return dims
+
+
+def _windows(axes: Sequence[Axis], dims: Sequence[Hashable], slot: int) -> dict[Hashable, slice]:
+    """The part of each of an array's dimensions that the result has."""
+    return {
+        dim: x.window
+        for dim, axis in zip(dims, axes, strict=True)
+        for x in axis
+        if x.slot == slot and x.line.name == dim and x.window is not None
+    }
+
+
+def _coords(array: Any, windows: Mapping[Hashable, slice], dims: Sequence[Hashable]) -> Any:
+    lost = [
+        name
+        for name, coord in array.coords.variables.items()
+        if not windows.keys() >= set(coord.dims) or (name in dims and not coord.dims)
+    ]
+    coords = array.coords.to_dataset().drop_vars(lost)
+    cuts = {dim: x for dim, x in windows.items() if x != slice(0, array.sizes[dim], 1)}
+    if cuts:
+        coords = coords.isel(cuts, missing_dims="ignore")
+    if list(windows) != [dim for dim in array.dims if dim in windows]:
+        coords = coords.transpose(*windows, missing_dims="ignore")
+    return coords.coords
+
+
+def _labelled(kind: type, parts: Mapping[str, Any], result: Any) -> Any:
+    """xarray would convert an array that lacks NumPy's protocols, and so detach a tensor."""
+    can_hold = hasattr(result, "__array_function__") or hasattr(result, "__array_namespace__")
+    return kind(data=result, **parts) if can_hold else result

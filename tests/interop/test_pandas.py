@@ -1,0 +1,180 @@
+"""pandas objects as arguments, against pandas's own results."""
+
+import numpy as np
+import pytest
+from libraries import need
+
+import warpfold as wf
+from warpfold.graph.libraries import unwrapped
+
+pd = need("pandas")
+same_series, same_frame = pd.testing.assert_series_equal, pd.testing.assert_frame_equal
+
+
+@pytest.fixture
+def s():
+    days = pd.date_range("2024-01-01", periods=6, name="day")
+    return pd.Series([3.0, 1, 4, 1, 5, 9], days, name="price")
+
+
+@pytest.fixture
+def df(s):
+    values = np.random.default_rng(0).integers(0, 9, (6, 3)) * 1.0
+    return pd.DataFrame(values, s.index, pd.Index(list("abc"), name="stock"))
+
+
+def test_numpy_backed_values_are_not_copied(s, df):
+    for value in s, df, df["b"], df.T, pd.Index([1.5, 2]):
+        assert np.shares_memory(unwrapped(value)[0], value.values)
+
+
+def test_a_series_reduces_to_a_scalar(s):
+    assert type(wf.mean(s)) is np.float64 and wf.mean(s) == s.mean()
+    assert wf.reduce(s, ["max", "argmax"]) == (9, 5)
+    assert wf.multi_reduce(s, [wf.Output("sum", pre=np.square)]) == ((s**2).sum(),)
+    same_series(wf.max(s, keepdims=True), pd.Series([9.0], name="price"))
+
+
+def test_nan_follows_the_name_of_the_function(s):
+    s.iloc[2] = np.nan
+    assert np.isnan(wf.sum(s)) and wf.nansum(s) == s.sum()
+    same_series(wf.cumsum(s), s.cumsum(skipna=False))
+    same_series(wf.nancumsum(s), s.fillna(0).cumsum())
+
+
+def test_a_scan_keeps_the_index_and_the_name(s, df):
+    same_series(wf.scan(s, "max"), s.cummax())
+    mask = (s > 1).rename("other")
+    same_series(wf.scan(s, "sum", where=mask), s.where(mask, 0).cumsum())
+    same_frame(wf.cumsum(df, axis=1), df.cumsum(axis=1))
+
+
+def test_frames(s, df):
+    same_series(wf.sum(df, axis=0), df.sum())
+    same_series(wf.max(df, axis=1), df.max(axis=1))
+    assert wf.sum(df) == df.values.sum()
+    same_frame(wf.fuse(lambda x, m: x - m)(df, df.mean()), df - df.mean())
+    same_frame(wf.fuse(lambda x, w: x * w[:, None])(df, s), df.mul(s, axis=0))
+    same_frame(wf.fuse(lambda x: x.T[1:] * 2)(df), df.T[1:] * 2)
+    same_series(wf.fuse(lambda x: x[:, 1] * 2)(df[:1]), df["b"][:1].rename(None) * 2)
+    assert type(wf.fuse(lambda x: x[:, None] - x)(df)) is np.ndarray
+
+
+def test_a_multi_index_and_duplicate_labels(s):
+    for index in pd.MultiIndex.from_product([[1, 2], list("xyz")]), [0] * 6:
+        own = s.set_axis(index)
+        same_series(wf.fuse(lambda x, y: x[1:] * y[1:])(own, own.copy()), own[1:] * own[1:])
+
+
+def _differences(x):
+    steps = np.zeros_like(x)
+    steps[1:] = x[1:] - x[:-1]
+    return steps
+
+
+def _smoothed(x):
+    padded = np.pad(x, 1, "edge")
+    return padded[:-2] + padded[1:-1] + padded[2:]
+
+
+@pytest.mark.parametrize(
+    ("function", "rows"),
+    [
+        (lambda x: x[1:] - x[:-1], slice(1, None)),
+        (lambda x: x[:-1] - x[1:], slice(1, None)),
+        (lambda x: np.diff(x, 2), slice(2, None)),
+        (lambda x: x[::2] + x[1::2], slice(1, None, 2)),
+        (lambda x: x[::-1][1:4], slice(4, 1, -1)),
+        (lambda x: x[[1, 3, 5]], slice(1, None, 2)),
+        (lambda x: np.diff(x, prepend=0), slice(None)),
+        (lambda x: np.diff(x, prepend=x[:1]), slice(None)),
+        (lambda x: np.diff(x, append=x[-1]), slice(None)),
+        (lambda x: np.concatenate([[0], x[:-1]]), slice(None)),
+        (lambda x: np.concatenate([x[1:3], x[3:5]]), slice(1, 5)),
+        (_differences, slice(None)),
+        (_smoothed, slice(None)),
+        (lambda x: np.concatenate([x[:1], x[2:]]), None),
+        (lambda x: np.concatenate([x[::2], x[1::2]]), None),
+        (lambda x: np.pad(x, 1), None),
+        (lambda x: x[[3, 0, 1]], None),
+        (lambda x: x.reshape(3, 2).sum(1), None),
+        (lambda x: x + x[::-1], None),
+    ],
+)
+def test_the_rows_that_label_a_result(s, function, rows):
+    got = wf.fuse(function)(s)
+    assert got.tolist() == function(s.to_numpy()).tolist() and got.name == "price"
+    expected = pd.RangeIndex(len(got)) if rows is None else s.index[rows]
+    pd.testing.assert_index_equal(got.index, expected)
+
+
+def test_parts_that_are_meant_to_meet(s):
+    other = (s * 2).rename("other")
+    lagged = wf.fuse(lambda a, b: a[:-1] * b[1:])(s, other)
+    same_series(lagged, (s.shift() * other)[1:])
+    same_series(wf.fuse(lambda a, b: np.diff(a) * b)(s, other[1:]), (s.diff() * other)[1:])
+    joined = wf.fuse(lambda a, b: np.concatenate([a, b]) ** 2)(s[:3], s[3:])
+    same_series(joined, (s**2).reset_index(drop=True))
+    assert wf.fuse(lambda a, b: a.sum() - b.sum())(s, s[::-1]) == 0
+
+
+def _overwritten(a, b):
+    copy = a.copy()
+    copy[1:] = b[1:]
+    return copy
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a - b,
+        lambda a, b: a[1:] - b[:-1],
+        lambda a, b: a @ b,
+        lambda a, b: wf.corr(a, b),
+        lambda a, b: np.average(a, weights=b),
+        lambda a, b: a.reshape(3, 2).sum(1) - b.reshape(3, 2).sum(1),
+        lambda a, b: np.roll(a, 1) * b,
+        lambda a, b: (a + a[::-1]) * b,
+        _overwritten,
+    ],
+)
+def test_indexes_that_disagree_are_named(s, function):
+    message = "axis 0 of argument [ab] meets axis 0 of argument [ab], but their labels differ"
+    with pytest.raises(ValueError, match=message):
+        wf.fuse(function)(s, s.sort_values())
+
+
+def test_a_way_out_of_the_labels(s, df):
+    with pytest.raises(ValueError, match=r"argument weights meets .* argument x, .*to_numpy"):
+        wf.reduce(s, "sum", weights=s[::-1])
+    assert wf.reduce(s, "sum", weights=s[::-1].to_numpy()) == s.values @ s.values[::-1]
+    with pytest.raises(ValueError, match="axis 1 of argument x meets axis 0 of argument w"):
+        wf.fuse(lambda x, w: x * w)(df[:3], s[:3])
+
+
+def test_an_index_is_data():
+    index = pd.Index([3.0, 1, 4], name="depth")
+    assert wf.sum(index) == 8 and wf.sum(pd.RangeIndex(5)) == 10
+    pd.testing.assert_index_equal(wf.cumsum(index), pd.Index([3.0, 4, 8], name="depth"))
+    column = pd.Series([1.0, 2, 3], index, name="depth")
+    same_series(wf.fuse(lambda x, at: x * at)(column, index), column * index)
+
+
+def test_columns_of_several_dtypes():
+    mixed = pd.DataFrame({"n": [1, 2], "x": [0.5, 1.5], "ok": [True, False]})
+    same_series(wf.sum(mixed, axis=0), mixed.sum().astype(float))
+    with pytest.raises(TypeError, match=r"column 'name' has dtype .*select_dtypes"):
+        wf.sum(mixed.assign(name=["a", "b"]))
+    assert wf.sum(pd.DataFrame()) == 0
+
+
+def test_dates_strings_and_categories_are_labels(s):
+    at_peak = wf.fuse(lambda x, labels: labels[x.argmax()])
+    assert at_peak(s, s.index) == s.idxmax()
+    assert at_peak(s, s.index.tz_localize("Asia/Tokyo")) == s.tz_localize("Asia/Tokyo").idxmax()
+    assert at_peak(s, pd.Series(list("uvwxyz"))) == "z"
+    grades = pd.Series([1, 2, 3, 1, 2, 7], dtype="category")
+    assert at_peak(s, grades) == 7
+    for labels in grades, s.index, pd.Series(["a"]):
+        with pytest.raises(TypeError, match="is not supported"):
+            wf.sum(labels)
