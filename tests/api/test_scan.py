@@ -224,6 +224,17 @@ def test_statistics_of_scans(axis, on_each_device):
     assert_fuses(statistics, sample((67, 301)), within=32)
 
 
+def test_a_long_series_is_scanned_band_by_band():
+    def drawdown(prices):
+        level = np.cumsum(np.rint(99 * np.diff(np.log2(prices))))
+        fall = np.maximum.accumulate(level) - level
+        return level, fall.max(), fall.argmax()
+
+    prices = 2 ** sample(4_500_001, "f4")
+    assert "bands" in wf.fuse(drawdown).explain(prices)
+    assert_fuses(drawdown, prices, signed_zeros=False)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

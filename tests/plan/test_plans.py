@@ -124,6 +124,11 @@ def test_one_pass_with_only_states_beside_it(function):
         lambda x: x.reshape(-1, 2).sum(1).max(),
         lambda x: x.cumsum(0).max(),
         lambda x: x.cumsum(1).var(0),
+        lambda x: x.cumsum(0).cumsum(1),
+        lambda x: x.cumsum(1).cumsum(0),
+        lambda x: drawdown(np.log(x).ravel(), 0),
+        # Bands cannot serve here, so the logarithms are computed again.
+        lambda x: (np.log(x) - np.log(x).mean()).max() + np.log(x).cumsum().var(),
         lambda x: np.diff(x.cumsum(1)).max(1),
         lambda x: np.diff(x, prepend=x[:, :1]).std(1),
         lambda x: np.insert(np.roll(x, 1, 0).cumsum(0), 0, 0, axis=0).argmax(0),
@@ -135,9 +140,13 @@ def test_a_large_intermediate_is_held_in_bands(function):
     assert temporary_bytes(plan(function, x)) < x.nbytes / 10
 
 
-def ops_of_largest_launch(function, *args):
-    kernel = max(plan(function, *args).launches[::-1], key=lambda x: x.nest.m * x.nest.k).kernel
+def ops_of(kernel):
     return {x.op for x in walk(expressions(kernel.stages, kernel.stores))}
+
+
+def ops_of_largest_launch(function, *args):
+    launches = plan(function, *args).launches[::-1]
+    return ops_of(max(launches, key=lambda x: x.nest.m * x.nest.k).kernel)
 
 
 def test_a_small_costly_operand_is_computed_once():
@@ -146,6 +155,12 @@ def test_a_small_costly_operand_is_computed_once():
 
     assert "cos" not in ops_of_largest_launch(weighted, blank(999, 999), blank(999))
     assert "cos" in ops_of_largest_launch(weighted, blank(999, 999), blank(999, 999))
+
+
+def test_the_costly_elements_of_a_long_scan_are_computed_once():
+    launches = plan(lambda x: drawdown(np.diff(np.log(x)), 0), blank(1 << 24)).launches
+    logs = [x for x in launches if "log" in ops_of(x.kernel)]
+    assert sum(x.nest.m * x.nest.k for x in logs) == (1 << 24) - 1
 
 
 def test_a_costly_result_is_read_back_by_a_later_pass():

@@ -1,7 +1,8 @@
 """Keeps a large temporary small, by making and using it one band at a time.
 
 The passes that write and read it take turns over the same positions of one axis. Where a reader
-reduces that axis, each band leaves a state, and the states are merged at the end.
+reduces that axis, each band leaves a state, and the states are merged at the end. Where a scan runs
+along it, each band starts from the carries of the one before.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.kernel import written_operands
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.partials import can_cut_k, phases
+from warpfold.plan.partials import can_cut_k, relay
 from warpfold.plan.passes import Pass
 from warpfold.plan.work import work_of
 
@@ -89,7 +90,8 @@ def _cut(group: Sequence[Step], temporaries: Sequence[Buffer], room: int) -> lis
     first = group[0].nest
     wanted = min(-(-sum(x.nbytes for x in temporaries) // room), _MOST_BANDS)
     number = next(at for at, buffer in enumerate(first.buffers) if buffer in temporaries)
-    for axis in sorted(first.kept, key=lambda x: (-min(x.extent, wanted), -x.strides[number])):
+    axes = first.kept + first.reduced
+    for axis in sorted(axes, key=lambda x: (-min(x.extent, wanted), -x.strides[number])):
         banding, count = _follow(group, axis), min(axis.extent, wanted)
         if banding and all(_can_cut(x.nest, banding.axes[x.jobs], count, room) for x in group):
             return list(_steps(group, temporaries, banding, count))
@@ -134,10 +136,9 @@ def _is_reduced(nest: Nest, axis: Axis) -> bool:
 def _can_cut(nest: Nest, axis: Axis, count: int, room: int) -> bool:
     if not _is_reduced(nest, axis):
         return True
-    work = work_of(nest.stages, nest.stores)
     is_in_order = nest.commutative or axis is nest.reduced[0]
-    states = count * nest.m * work.state_bytes
-    return can_cut_k(nest) and not work.scan_cost and is_in_order and states <= room
+    states = count * nest.m * work_of(nest.stages, nest.stores).state_bytes
+    return can_cut_k(nest) and is_in_order and states <= room
 
 
 def _steps(
@@ -151,16 +152,20 @@ def _steps(
         x: Buffer.dense(x.dtype, (x.nbytes // extent * longest // x.dtype.itemsize,))
         for x in temporaries
     }
-    turns, merges = [], []
+    before, turns, after = list[Step](), [], list[Step]()
     for jobs, nest in group:
         axis, slots = banding.axes[jobs], nest.unit_axis()
         place = next(at for at, x in enumerate(nest.kept + nest.reduced) if x is axis)
         nest = _narrowed(nest, small, banding, longest)
         if place >= len(nest.kept):
-            (nest, each), (merge, _) = phases(nest, count)
-            slots = each or slots
-            merges.append(Step(jobs, merge))
+            around = before
+            for phase in relay(nest, count):
+                if phase.slots is None:
+                    around.append(Step(jobs, phase.nest))
+                else:
+                    nest, slots, around = phase.nest, phase.slots, after
         turns.append((jobs, nest, (nest.kept + nest.reduced)[place], slots))
+    yield from before
     for slot, (start, end) in enumerate(itertools.pairwise(edges)):
         for jobs, nest, axis, slots in turns:
             band = nest.part(axis, start, end - start).moved(slots, slot)
@@ -168,7 +173,7 @@ def _steps(
             places = zip(nest.buffers, nest.offsets, band.offsets, strict=True)
             offsets = tuple(own if x in small.values() else moved for x, own, moved in places)
             yield Step(jobs, replace(band, offsets=offsets))
-    yield from merges
+    yield from after
 
 
 def _narrowed(nest: Nest, small: Mapping[Buffer, Buffer], banding: _Banding, length: int) -> Nest:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import carries, takes_states, written_operands
+from warpfold.plan.kernel import carries, written_operands
 from warpfold.plan.launch import Launch
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.passes import Pass
@@ -44,13 +44,14 @@ def in_words(device: str, steps: Sequence[Described], others: set[Buffer]) -> st
         f"reading {_size(_traffic(steps)[0])}, with {_size(temporaries)} of temporaries"
     ]
     for number, bands in enumerate(passes.values(), 1):
-        heading, *details = _summary(bands) + bands[0].details
+        main = max(bands, key=lambda x: sum(x.nest.footprints))
+        heading, *details = _summary(main, bands) + main.details
         lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
     return "\n".join(lines)
 
 
-def _summary(bands: Sequence[Described]) -> list[str]:
-    jobs, nest = bands[0].jobs, bands[0].nest
+def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
+    jobs, nest = main.jobs, main.nest
     stages: dict[int, list[str]] = {}
     for job, stage in jobs.stage_of.items():
         names = stages.setdefault(stage, [])
@@ -66,7 +67,7 @@ def _summary(bands: Sequence[Described]) -> list[str]:
     ]
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
-    if (count := sum(not takes_states(x.nest.stages) for x in bands)) > 1:
+    if (count := sum(x.nest.stages == nest.stages for x in bands)) > 1:
         lines.append(f"in {count:,} bands, so that only one band of a temporary is held at a time")
     return lines
 

@@ -1,7 +1,8 @@
-"""A pass done in parts of K, which know nothing of one another.
+"""A pass done in parts of K.
 
 Each part stops before `finish` and stores its states in a slot, and the slots are merged in order.
-A scan first needs the state that each part starts from, which a scan of such slots gives.
+A scan first needs the state that each part starts from, which a scan of such slots gives,
+or else the part before.
 """
 
 from __future__ import annotations
@@ -14,7 +15,17 @@ from warpfold.graph.nodes import Node, node, substitute
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.kernel import Stage, Store, carries, state_leaves
 from warpfold.plan.nest import Axis, Nest
-from warpfold.reducers.algebra import LIVE, Algebra, Fold, Nodes, Scan, carries_in, leaf, product
+from warpfold.reducers.algebra import (
+    LIVE,
+    Algebra,
+    Fold,
+    Nodes,
+    Scan,
+    carries_in,
+    leaf,
+    leaves,
+    product,
+)
 
 
 class Phase(NamedTuple):
@@ -31,7 +42,23 @@ def can_cut_k(nest: Nest) -> bool:
 
 
 def phases(nest: Nest, slot_count: int) -> list[Phase]:
-    return _Phases(nest, slot_count).of(*nest.stages)
+    """For parts that run at the same time."""
+    return _Phases(nest, slot_count).side_by_side(*nest.stages)
+
+
+def relay(nest: Nest, slot_count: int) -> list[Phase]:
+    """For parts that run one after another, of which each hands its carries to the next."""
+    return _Phases(nest, slot_count).in_turn(*nest.stages)
+
+
+def _with_replaced(stage: Stage, replaced: Mapping[Node, Node]) -> Stage:
+    values = substitute([value for _, value in stage.stores], replaced)
+    stores = tuple(zip((number for number, _ in stage.stores), values, strict=True))
+    return Stage(substitute(stage.block, replaced), stage.combine, stores)
+
+
+def _stored_to(loads: Nodes, values: Nodes) -> tuple[Store, ...]:
+    return tuple(zip((load.attribute for load in loads), values, strict=True))
 
 
 class _Phases:
@@ -39,23 +66,49 @@ class _Phases:
         self._nest, self._slots = nest, nest.unit_axis(slot_count)
         self._phases: list[Phase] = []
 
-    def of(self, stage: Stage) -> list[Phase]:
+    def side_by_side(self, stage: Stage) -> list[Phase]:
         started: set[Node] = set()
         while waiting := [x for x in carries(stage) if x not in started]:
             ready = [x for x in waiting if started.issuperset(carries_in(x.args))]
             replaced = self._start_from_earlier_parts(ready)
             started.update(replaced.values())
-            values = substitute([value for _, value in stage.stores], replaced)
-            stores = tuple(zip((number for number, _ in stage.stores), values, strict=True))
-            stage = Stage(substitute(stage.block, replaced), stage.combine, stores)
-        loads = self._fold_parts(stage, self._nest.index_operand, self._nest.commutative)
+            stage = _with_replaced(stage, replaced)
+        loads = self._new_slots(stage.block)
+        self._fold_parts(stage, loads, self._nest.index_operand, self._nest.commutative)
+        return self._merged(loads, stage.combine)
+
+    def in_turn(self, stage: Stage) -> list[Phase]:
+        replaced: dict[Node, Node] = {}
+        loads, firsts = self._new_slots(stage.block), list[Store]()
+        ends, lasts = list[Node](), list[Node]()
+        for carry in carries(stage):
+            scan = Scan.of(substitute([carry], replaced)[0])
+            starts = self._new_slots(scan.start, spare=1)
+            firsts += _stored_to(starts, scan.start)
+            scan = scan._replace(start=starts)
+            replaced[carry], later = scan.carry(), leaves("right", starts)
+            running = scan.running(is_exclusive=False)
+            lasts += Fold(scan.identity, running, later, later, None, False).fields()
+            ends += map(self._next_slot, starts)
+        if firsts:
+            self._once(tuple(firsts))
+        block, combine, stores = _with_replaced(stage, replaced)
+        block += tuple(lasts)
+        whole = Stage(block, combine + leaves("right", block)[len(combine) :], stores)
+        self._fold_parts(whole, (*loads, *ends), self._nest.index_operand, self._nest.commutative)
+        return self._merged(loads, combine)
+
+    def _merged(self, loads: Nodes, combine: Nodes) -> list[Phase]:
         if loads:
             firsts = tuple(node("first", (x,), x.dtype) for x in loads)
-            self._over_slots(Stage(firsts, stage.combine, ()), self._nest.stores, self._slots)
+            self._over_slots(Stage(firsts, combine, ()), self._nest.stores, self._slots)
         elif self._nest.stores:
-            rest = replace(self._nest, reduced=(), stages=())
-            self._phases.append(Phase(rest.without_idle_operands(), None))
+            self._once(self._nest.stores)
         return self._phases
+
+    def _once(self, stores: tuple[Store, ...]) -> None:
+        nest = replace(self._nest, reduced=(), index_operand=None, stages=(), stores=stores)
+        self._phases.append(Phase(nest.without_idle_operands(), None))
 
     def _start_from_earlier_parts(self, ready: list[Node]) -> Mapping[Node, Node]:
         """Gives each of these scans' carry, and one that starts where its part does."""
@@ -63,7 +116,8 @@ class _Phases:
         fields = [Algebra(x.block, x.combine, (), x.commutative) for x in scans]
         whole = product([(algebra, ()) for algebra in fields])
         is_unordered = whole.commutative and not carries_in(whole.block)
-        loads = self._fold_parts(Stage(whole.block, whole.combine, ()), None, is_unordered)
+        loads = self._new_slots(whole.block)
+        self._fold_parts(Stage(whole.block, whole.combine, ()), loads, None, is_unordered)
         totals = dict(zip(whole.block, loads, strict=True))
         replaced, stores = {}, list[Store]()
         for carry, scan in zip(ready, scans, strict=True):
@@ -72,25 +126,24 @@ class _Phases:
             block = Fold(scan.identity, term, scan.combine, scan.combine, None, scan.commutative)
             before = scan._replace(term=term, block=block.fields()).running(is_exclusive=True)
             starts = self._new_slots(scan.start)
-            stores += zip((x.attribute for x in starts), before, strict=True)
+            stores += _stored_to(starts, before)
             replaced[carry] = scan._replace(start=starts).carry()
         # The slots are too few for vectors along them to repay their compiling.
         self._over_slots(Stage((), (), tuple(stores)), (), self._slots._replace(shortest=1))
         return replaced
 
-    def _fold_parts(self, stage: Stage, index_operand: int | None, commutative: bool) -> Nodes:
-        """Gives the loads of the states that it stores."""
-        loads = self._new_slots(stage.block)
-        stores = zip((x.attribute for x in loads), state_leaves(0, stage.block), strict=True)
+    def _fold_parts(
+        self, stage: Stage, loads: Nodes, index_operand: int | None, commutative: bool
+    ) -> None:
+        """Each part leaves its states where these loads find them."""
         fold = replace(
             self._nest,
             commutative=commutative,
             index_operand=index_operand,
             stages=(stage,),
-            stores=tuple(stores),
+            stores=_stored_to(loads, state_leaves(0, stage.block)),
         )
         self._phases.append(Phase(fold.without_idle_operands(), self._slots))
-        return loads
 
     def _over_slots(self, stage: Stage, stores: tuple[Store, ...], slots: Axis) -> None:
         nest = replace(
@@ -98,11 +151,17 @@ class _Phases:
         )
         self._phases.append(Phase(nest.without_idle_operands(), None))
 
-    def _new_slots(self, fields: Nodes) -> Nodes:
+    def _new_slots(self, fields: Nodes, spare: int = 0) -> Nodes:
         """Adds a buffer for each field, and gives their loads."""
+        shape = (self._slots.extent + spare, *(axis.extent for axis in self._nest.kept))
+        return self._new_operands(tuple(Buffer.dense(x.dtype, shape) for x in fields), 0)
+
+    def _next_slot(self, load: Node) -> Node:
+        buffer = self._nest.buffers[load.attribute]
+        return self._new_operands((buffer,), buffer.strides[0])[0]
+
+    def _new_operands(self, states: tuple[Buffer, ...], offset: int) -> Nodes:
         nest, first = self._nest, len(self._nest.buffers)
-        shape = (self._slots.extent, *(axis.extent for axis in nest.kept))
-        states = tuple(Buffer.dense(field.dtype, shape) for field in fields)
 
         def extended(axis: Axis, state_axis: int | None = None) -> Axis:
             strides = (0 if state_axis is None else state.strides[state_axis] for state in states)
@@ -114,6 +173,6 @@ class _Phases:
             kept=tuple(extended(axis, at) for at, axis in enumerate(nest.kept, 1)),
             reduced=tuple(map(extended, nest.reduced)),
             buffers=nest.buffers + states,
-            offsets=nest.offsets + (0,) * len(states),
+            offsets=nest.offsets + (offset,) * len(states),
         )
-        return tuple(leaf("load", x.dtype, number) for number, x in enumerate(fields, first))
+        return tuple(leaf("load", x.dtype, number) for number, x in enumerate(states, first))

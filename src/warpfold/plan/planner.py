@@ -15,7 +15,7 @@ from warpfold.plan.launch import Launch, launch, launch_rest, shifted, specialis
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, group_into_passes
 from warpfold.plan.split import split
-from warpfold.plan.storage import worth_reusing, worth_storing
+from warpfold.plan.storage import worth_banding, worth_reusing, worth_storing
 from warpfold.plan.tiling import Machine, tile
 
 
@@ -40,6 +40,17 @@ class Plan(NamedTuple):
 def make_nests(outputs: Sequence[Node]) -> tuple[list[Step], list[Buffer]]:
     """The work to do, in order and for any device, and the buffer of each output."""
     stored = worth_storing(outputs)
+    steps, results = _steps(outputs, stored)
+    if banded := worth_banding(steps):
+        other, buffers = _steps(outputs, stored | banded)
+        # A buffer that is held in bands has been replaced by one that no job writes.
+        whole = {buffer for _, nest in other for buffer in nest.buffers} - set(buffers)
+        if not any(job.root in banded for buffer in whole for job in buffer.writers):
+            return other, buffers
+    return steps, results
+
+
+def _steps(outputs: Sequence[Node], stored: set[Node]) -> tuple[list[Step], list[Buffer]]:
     jobs, buffers = cut_into_jobs(outputs, stored, ())
     passes = group_into_passes(jobs)
     if reuses := worth_reusing(outputs, passes):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 from warpfold.graph.nodes import VIEWS, Node, walk
+from warpfold.plan.bands import Step
 from warpfold.plan.cutter import Reuse
 from warpfold.plan.passes import Pass
 from warpfold.plan.work import is_costly
@@ -17,6 +18,10 @@ from warpfold.plan.work import is_costly
 _LEAST_USES = 32
 # Over fewer elements than this, another launch costs more than it saves.
 _LEAST_ELEMENTS = 1 << 16
+# From this size, each band of a scan still has work for several threads.
+_LEAST_SCANNED = 1 << 22
+# From this many, lines are shared out whole.
+_FEW_ROWS, _FEW_COLUMNS = 16, 256
 
 
 def _costly(nodes: Sequence[Node]) -> set[Node]:
@@ -39,13 +44,33 @@ def worth_storing(outputs: Sequence[Node]) -> set[Node]:
         if user.op == "reduce" or not reduced.isdisjoint(user.args):
             reduced.add(user)
         size = math.prod(user.attribute.domain if user.op == "reduce" else user.shape)
-        for source in user.args if size >= _LEAST_ELEMENTS and user.op not in VIEWS else ():
-            while source.op in VIEWS:
-                (source,) = source.args
+        is_large = size >= _LEAST_ELEMENTS and user.op not in VIEWS
+        for source in map(_under_views, user.args if is_large else ()):
             is_small = 1 < math.prod(source.shape) <= size // _LEAST_USES
             if is_small and source in costly and source not in reduced:
                 stored.add(source)
     return stored
+
+
+def worth_banding(steps: Sequence[Step]) -> set[Node]:
+    """The costly elements of scans with few lines, which threads share by reading them again."""
+    stored = set()
+    for jobs, nest in steps:
+        has_few_lines = nest.m < (_FEW_COLUMNS if nest.has_columns else _FEW_ROWS)
+        if not has_few_lines or nest.m * nest.k < _LEAST_SCANNED:
+            continue
+        scans = (x for job in jobs.stage_of for x in job.evaluated if x.op == "scan")
+        for source in {_under_views(arg) for scan in scans for arg in scan.args}:
+            nodes = list(walk([source]))
+            if source in _costly(nodes) and all(x.op != "scan" for x in nodes):
+                stored.add(source)
+    return stored
+
+
+def _under_views(source: Node) -> Node:
+    while source.op in VIEWS:
+        (source,) = source.args
+    return source
 
 
 def worth_reusing(outputs: Sequence[Node], passes: Sequence[Pass]) -> set[Reuse]:
