@@ -300,3 +300,18 @@ def test_a_remembered_call_sees_new_data_and_arguments():
     assert wf.sum(x, 1, initial=1).tolist() == [4, 8]
     assert wf.sum(x.T, 0, initial=1).tolist() == [4, 8]
     assert first.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "shape", [(3_000_017,), (37, 40_001), (40_001, 37), (9, 300, 301)], ids=str
+)
+@pytest.mark.parametrize("dtype", [bool, "f4"])
+def test_any_and_all_stop_early_and_miss_nothing(shape, dtype):
+    random, x = np.random.default_rng(0), np.zeros(shape, dtype)
+    truths = wf.fuse(lambda x, axis: (x.any(axis), (x == 0).all(axis)))
+    for count in (0, 1, 1, 50, 5000):
+        x[...] = 0
+        x.flat[random.integers(x.size, size=count)] = 1
+        for view in (x, x[..., 1:]):
+            for axis in (None, 0, -1):
+                assert_same(truths(view, axis), (view.any(axis), ~view.any(axis)))

@@ -181,3 +181,10 @@ def test_explain_adds_up_the_bands():
     text = wf.fuse(lambda x: x.sum(1).max()).explain(blank(1 << 22, 4))
     assert text.startswith("2 passes on the cpu, reading 80.0 MiB")
     assert "reads 64.0 MiB, writes 16.0 MiB\n  in 7 bands" in text
+
+
+def test_any_reads_no_further_than_its_answer():
+    """Read to the end, these 2**46 elements would take hours."""
+    x = np.broadcast_to(np.arange(1 << 16) == 9, (1 << 30, 1 << 16))
+    with wf.options(threads=1):
+        assert wf.any(x) and not wf.all(x)

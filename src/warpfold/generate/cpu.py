@@ -10,6 +10,7 @@ from warpfold.generate.access import Index
 from warpfold.generate.frame import Cursor, Frame
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, apply_binary
+from warpfold.generate.settling import Settling
 from warpfold.generate.sweep import Extent, sweep
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
@@ -23,12 +24,15 @@ from warpfold.reducers.algebra import Fold, Nodes, Scan, carries_in
 def generate(kernel: Kernel, name: str) -> func.FuncOp:
     frame = Frame(kernel, name)
     with build.at_end_of(frame.function.body):
-        item = _Item(frame)
+        settling = None if kernel.settles == "never" else Settling(kernel)
+        item = _Item(frame, settling)
         if None in kernel.extents[kernel.kept_count :]:
             item.run_block_by_block()
         else:
             item.run_single_block()
-        build.emit(func.ReturnOp())
+        build.emit(
+            func.ReturnOp([settling.is_open()] if settling and kernel.settles == "at once" else [])
+        )
     return frame.function
 
 
@@ -46,8 +50,8 @@ def _store_all(state: Sequence[Value], buffers: Sequence[Value], slot: Value) ->
 
 
 class _Item:
-    def __init__(self, frame: Frame) -> None:
-        self._frame, self._kernel = frame, frame.kernel
+    def __init__(self, frame: Frame, settling: Settling | None) -> None:
+        self._frame, self._kernel, self._settling = frame, frame.kernel, settling
         self._cursor, self._strip_length = self._locate()
         self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, frame.levels())
         self._states: list[list[Value]] = []
@@ -98,9 +102,15 @@ class _Item:
                 if isinstance(extent, int):
                     lengths.append(extent)
                     continue
-                start = loops.enter_context(build.for_range(0, extent, size, "block"))
+                start = loops.enter_context(
+                    self._settling.while_open(extent, size)
+                    if self._settling
+                    else build.for_range(0, extent, size, "block")
+                )
                 lengths.append(_smaller(size, extent - start))
                 cursor, progress = cursor.moved(axis, start), progress | start
+            if self._settling:
+                self._settling.begin_block()
             yield cursor, Extent(*lengths[-2:]), build.compare("eq", progress, 0)
 
     @contextmanager
@@ -220,7 +230,10 @@ class _Item:
             return apply_binary(self._uniform, stage.combine, earlier, state)
 
         stage, buffers = self._kernel.stages[number], self._states[number]
-        _store_all(build.if_else(is_first, lambda: state, with_earlier_blocks), buffers, slot)
+        merged = build.if_else(is_first, lambda: state, with_earlier_blocks)
+        _store_all(merged, buffers, slot)
+        if self._settling:
+            self._settling.note(merged)
 
     def _store_results(self, tile: Scope, cursor: Cursor) -> None:
         for number, value in self._kernel.stores:

@@ -10,7 +10,7 @@ from warpfold.generate.scope import Level, is_leaf
 from warpfold.graph.nodes import Node, walk
 from warpfold.ir import build
 from warpfold.ir.dialects.func import FuncOp
-from warpfold.ir.types import index
+from warpfold.ir.types import i1, index
 from warpfold.ir.value import Value
 from warpfold.plan.kernel import Kernel, Sizes, expressions
 
@@ -32,7 +32,9 @@ class Frame:
         memrefs = [memref_type(operand) for operand in kernel.operands if operand.is_stored]
         count = len(Sizes._fields) + kernel.extents.count(None)
         count += sum(2 + operand.strides.count(None) for operand in kernel.operands)
-        self.function = FuncOp(name, [index, *memrefs, *[index] * count])
+        # The result says whether the other items are still needed.
+        results = [i1] * (kernel.settles == "at once")
+        self.function = FuncOp(name, [index, *memrefs, *[index] * count], results)
         arguments = iter(self.function.body.arguments)
 
         def take(hint: str) -> Value:

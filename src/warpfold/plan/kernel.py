@@ -10,7 +10,7 @@ number, and `state`, whose attribute is (stage, field).
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from warpfold.graph.dtypes import DType
 from warpfold.graph.nodes import Node, node, postorder
@@ -18,6 +18,10 @@ from warpfold.reducers.algebra import Nodes, carries_in
 
 #: An operand's number, and what to write to it.
 Store = tuple[int, Node]
+#: Whether a pass has only `any` and `all`, whose answers may be known before the end of K. Where
+#: the kept positions are chunks of one answer, the first to know it stops the launch. The states
+#: of the others are then never stored, which is safe: no bits could change the answer.
+Settles = Literal["never", "by row", "at once"]
 
 
 class Operand(NamedTuple):
@@ -66,6 +70,7 @@ class Kernel(NamedTuple):
     stages: tuple[Stage, ...]
     #: Results with one element for each kept position.
     stores: tuple[Store, ...]
+    settles: Settles
 
 
 class Sizes(NamedTuple):

@@ -69,6 +69,7 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
         stages=nest.stages,
         stores=nest.stores,
+        settles=nest.settles,
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from warpfold.graph.nodes import walk
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import Stage, Store, expressions, written_operands
+from warpfold.plan.kernel import Settles, Stage, Store, expressions, written_operands
 
 
 class Axis(NamedTuple):
@@ -32,6 +32,7 @@ class Nest:
     index_operand: int | None = None
     stages: tuple[Stage, ...] = ()
     stores: tuple[Store, ...] = ()
+    settles: Settles = "never"
 
     @property
     def m(self) -> int:

@@ -107,7 +107,9 @@ class _Phases:
         return self._phases
 
     def _once(self, stores: tuple[Store, ...]) -> None:
-        nest = replace(self._nest, reduced=(), index_operand=None, stages=(), stores=stores)
+        nest = replace(
+            self._nest, reduced=(), index_operand=None, stages=(), stores=stores, settles="never"
+        )
         self._phases.append(Phase(nest.without_idle_operands(), None))
 
     def _start_from_earlier_parts(self, ready: list[Node]) -> Mapping[Node, Node]:
@@ -147,7 +149,12 @@ class _Phases:
 
     def _over_slots(self, stage: Stage, stores: tuple[Store, ...], slots: Axis) -> None:
         nest = replace(
-            self._nest, reduced=(slots,), index_operand=None, stages=(stage,), stores=stores
+            self._nest,
+            reduced=(slots,),
+            index_operand=None,
+            stages=(stage,),
+            stores=stores,
+            settles="never",
         )
         self._phases.append(Phase(nest.without_idle_operands(), None))
 

@@ -147,6 +147,7 @@ class Pass:
             index_operand=index,
             stages=tuple(stages),
             stores=kept,
+            settles="by row" if len(stages) == 1 and all(map(_is_truth, walkers)) else "never",
         )
 
 
@@ -156,6 +157,10 @@ def _fused(parts: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra
     whole = product([(x._replace(results=(x.results[n],)), args) for x, n, args in parts])
     states = dict(zip(leaves("left", whole.block), state_leaves(stage, whole.block), strict=True))
     return whole._replace(results=substitute(whole.results, states))
+
+
+def _is_truth(job: Job) -> bool:
+    return job.reduction is not None and job.reduction.name in ("any", "all") and not job.scans
 
 
 def _placed(job: Job, placing: Placing) -> dict[Access, Access]:

@@ -104,6 +104,8 @@ def _in_chunks(nest: Nest, slots: Axis, chunks: _Chunks) -> Part:
     kept = tuple(with_slots(axis, at) for at, axis in enumerate((*outer, chunk)))
     reduced = (stretch, piece) if stretches > 1 else (piece, *inner)
     main = replace(nest, kept=kept + nest.kept, reduced=reduced)
+    if nest.settles != "never" and nest.m == 1:
+        main = replace(main, settles="at once")
     if not chunks.left_over:
         return Part(main)
     extents = (1, chunks.left_over) if stretches > 1 else (chunks.left_over,)

@@ -41,6 +41,8 @@ _ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 16
 _SCANNED_ROWS = 2
 # A longer vector of narrow elements would be shuffled across the halves of its register.
 _SCAN_LANES = 16
+# How much of a row `any` reads before it looks whether it can stop.
+_SETTLING_BYTES = 1 << 10
 # A block that is read twice should stay in the first-level cache, beside the next one.
 _BLOCK_BYTES = 1 << 13
 # How much of one stream to read before turning to the next, and so how far ahead to prefetch.
@@ -241,6 +243,8 @@ class _Tiler:
         elements = MAX_BLOCK
         if self._work.sweep_count > len(nest.stages) or is_row_inside:
             elements = min(_BLOCK_BYTES // (self._lanes * nest.element_bytes), elements)
+        if nest.settles != "never":
+            elements = min(_SETTLING_BYTES // nest.element_bytes, elements)
 
         def in_tiles(length: float) -> int:
             return max(int(length) // width, 1) * width

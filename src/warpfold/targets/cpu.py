@@ -43,7 +43,7 @@ def _entry(kernel: FuncOp) -> str:
     Threads claim items by advancing the shared `next`; a null one stands for a private counter.
     `parameters` holds the item count, the items to claim at a time and the items to do before
     returning, then the byte offset of each memref in its array, then the kernel's indices.
-    The result says whether items may be left.
+    The result says whether items may be left. None are once a kernel has returned false.
     """
     arguments = kernel.body.arguments[1:]
     arrays = sum(isinstance(argument.type, MemRefType) for argument in arguments)
@@ -63,6 +63,10 @@ def _entry(kernel: FuncOp) -> str:
     passed = [f"ptr %memref{n}" if n < arrays else f"i64 %number{n}" for n in range(len(arguments))]
     signature = "".join(f", ptr %array{n}" for n in range(arrays))
     unpack = "\n  ".join(lines)
+    callee = f"@{kernel.sym_name}({', '.join(['i64 %item', *passed])}) noinline"
+    call = f"call void {callee}\n  %needed = or i1 true, true"
+    if kernel.function_type.results:
+        call = f"%needed = call i1 {callee}"
     return f"""\
 define zeroext i1 @run_{kernel.sym_name}(ptr %shared, ptr %parameters{signature}) #0 {{
 entry:
@@ -78,8 +82,10 @@ claim:
   %any = icmp slt i64 %first, %count
   br i1 %any, label %work, label %leave
 work:
-  %item = phi i64 [%first, %claim], [%following, %work]
-  call void @{kernel.sym_name}({", ".join(["i64 %item", *passed])}) noinline
+  %item = phi i64 [%first, %claim], [%following, %worked]
+  {call}
+  br i1 %needed, label %worked, label %stop
+worked:
   %following = add i64 %item, 1
   %taken = sub i64 %following, %first
   %in_grain = icmp slt i64 %taken, %grain
@@ -90,6 +96,9 @@ claimed:
   %done_after = add i64 %done, %grain
   %in_budget = icmp slt i64 %done_after, %budget
   br i1 %in_budget, label %claim, label %leave
+stop:
+  store atomic i64 %count, ptr %next monotonic, align 8
+  ret i1 false
 leave:
   ret i1 %any
 }}

@@ -80,11 +80,13 @@ class FunctionWriter:
     def text(self) -> str:
         arguments = self._function.body.arguments
         self._name(arguments)
-        self._block(self._function.body)
+        results = self._block(self._function.body)
+        returned = self._typed(*results) if results else "void"
         # Results never overlap inputs, and inputs are only read.
         signature = ", ".join(self._typed(x).replace("ptr", "ptr noalias") for x in arguments)
-        header = f"define internal void @{self._function.sym_name}({signature}) #0 {{\nentry:"
-        body = [*self._allocas, *self._lines, "  ret void"]
+        result_type, name = returned.split()[0], self._function.sym_name
+        header = f"define internal {result_type} @{name}({signature}) #0 {{\nentry:"
+        body = [*self._allocas, *self._lines, f"  ret {returned}"]
         return "\n".join([header, *body, "}", ""])
 
     def _name(self, values: Sequence[Value]) -> None:

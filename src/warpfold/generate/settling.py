@@ -1,0 +1,56 @@
+"""Stops the block loops of `any` and `all` once no further element can change the answer."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+from warpfold.ir import build
+from warpfold.ir.dialects import memref, scf
+from warpfold.ir.types import MemRefType, i1
+from warpfold.ir.value import Value
+from warpfold.plan.kernel import Kernel
+
+
+class Settling:
+    def __init__(self, kernel: Kernel) -> None:
+        self._is_one_answer = kernel.settles == "at once"
+        self._combine = kernel.stages[0].combine
+        self._flag = build.emit(memref.AllocaOp(MemRefType((1,), i1))).result
+        self._flag.hint = "is_open"
+        self._set(build.constant(1, i1))
+
+    def _set(self, is_open: Value) -> None:
+        build.emit(memref.StoreOp(is_open, self._flag, build.as_index(0)))
+
+    def is_open(self) -> Value:
+        return build.emit(memref.LoadOp(self._flag, build.as_index(0))).res
+
+    @contextmanager
+    def while_open(self, extent: Value, step: Value | int) -> Iterator[Value]:
+        """As `build.for_range` from 0."""
+        loop = scf.WhileOp([build.as_index(0)])
+        with build.at_end_of(loop.before):
+            (start,) = loop.before.arguments
+            build.emit(scf.ConditionOp((start < extent) & self.is_open(), [start]))
+        with build.at_end_of(loop.after):
+            (start,) = loop.after.arguments
+            yield start
+            build.emit(scf.YieldOp([start + step]))
+        build.emit(loop)
+
+    def begin_block(self) -> None:
+        if not self._is_one_answer:
+            self._set(build.constant(0, i1))
+
+    def note(self, state: Sequence[Value]) -> None:
+        """A tile's state. Where its lanes are parts of one answer, one of them can settle it."""
+        pairs = zip(state, self._combine, strict=True)
+        fields = (build.compare("eq" if x.op == "bitwise_or" else "ne", y, 0) for y, x in pairs)
+        is_open = reduce(operator.or_, fields)
+        if self._is_one_answer:
+            self._set(self.is_open() & ~build.any_lane(~is_open))
+        else:
+            self._set(self.is_open() | build.any_lane(is_open))
