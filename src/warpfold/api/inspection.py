@@ -6,12 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from warpfold.api.staging import Staged
+from warpfold.graph.libraries import LazyLibrary
 from warpfold.plan import explain as cpu_words
 from warpfold.runtime import compiler, options
 from warpfold.runtime.program import plan_for
 
 
 def explain(staged: Staged) -> str:
+    for library, held in staged.held.items():
+        if isinstance(library, LazyLibrary):
+            return library.explain(staged.call(staged.arrays), held)
     if staged.placement is None:
         return cpu_words.explain(plan_for(staged.outputs))
     from warpfold.devices.program import GpuProgram
@@ -34,6 +38,12 @@ def source(trace: Callable[..., Staged], target: Any) -> str:
     traits = sources.traits_of(dialect, warp_size)
     with options.options(device="cpu"):
         staged = trace(has_float64=traits.has_float64)
+    for library, held in staged.held.items():
+        if isinstance(library, LazyLibrary):
+            raise TypeError(
+                f"{staged.name_of(min(held))} belongs to {library.name}, and its kernels depend on "
+                "chunks that are not there yet: pass a NumPy array like one of them"
+            )
     is_on_cpu = device in (None, "cpu") and staged.placement is None
     with compiler.compiling:
         if target == "llvm" or (target == "mlir" and is_on_cpu):

@@ -8,11 +8,13 @@ import numpy as np
 
 from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import as_resident
-from warpfold.graph.libraries import library_of
+from warpfold.graph.libraries import lazy_library_of, library_of
 
 
 def store(out: Any, result: Any) -> Any:
     """Copy a result into `out` with a cast, and return `out`. Both are on the host, or neither."""
+    if lazy := lazy_library_of(result):
+        raise TypeError(f"out cannot take a {lazy.name} result, which is lazy: use the result")
     if library := library_of(out):
         library.assign(out, result)
         return out

@@ -6,6 +6,7 @@ No library is imported here. Its adapter is loaded when one of its arrays first 
 from __future__ import annotations
 
 import abc
+import dataclasses
 import functools
 import importlib
 import sys
@@ -88,6 +89,32 @@ class Library(abc.ABC):
     def from_pairs(self, value: Any) -> Any:
         """The reverse, for a result of `run`. Only the outermost library of a result is asked."""
         raise TypeError(f"complex {self.name} results are not supported: return their two parts")
+
+
+class LazyLibrary(Library):
+    """One whose `run` computes nothing: its arrays stand for work that is done later."""
+
+    @abc.abstractmethod
+    def explain(self, call: Call, held: Mapping[int, Any]) -> str:
+        """What `run` would set up, for people."""
+
+    @abc.abstractmethod
+    def look_up(self, labels: Any, key: Sequence[Any]) -> Any:
+        """`labels[key]`, where the key holds results of `run`."""
+
+
+def lazy_library_of(value: Any) -> LazyLibrary | None:
+    """Also where another library's array wraps it."""
+    return next((x for x in unwrapped(value)[1] if isinstance(x, LazyLibrary)), None)
+
+
+@dataclasses.dataclass
+class Unsuitable(Exception):
+    """An adapter's refusal while tracing. It becomes `error`, with the argument's name in front."""
+
+    error: type[Exception]
+    problem: str
+    concerns: Callable[[Any], bool]
 
 
 def is_array(value: Any) -> bool:

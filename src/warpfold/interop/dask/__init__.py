@@ -1,23 +1,67 @@
-"""Dask arrays. A call's graph becomes Dask tasks, each of which runs a kernel on its chunks."""
+"""Dask arrays. A call's graph becomes Dask tasks, each of which runs kernels on its chunks."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from warpfold.graph.libraries import Call, Library, Placeholder, Run
+import dask
+import dask.array as da
+import numpy as np
+
+from warpfold.graph import views
+from warpfold.graph.libraries import (
+    Call,
+    LazyLibrary,
+    Library,
+    Placeholder,
+    Run,
+    Unsuitable,
+    unwrapped,
+)
+from warpfold.interop.dask import explain, pairs
 from warpfold.interop.dask.arguments import placeholder
+from warpfold.interop.dask.tasks import foreign_chunk
 from warpfold.interop.dask.translation import Translation
 
 
-class _Dask(Library):
+class _Dask(LazyLibrary):
     name = "Dask"
 
     def unwrap(self, value: Any) -> Placeholder:
         return placeholder(value)
 
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
-        return Translation(call, held).results
+        return _translated(call, held).results
+
+    def explain(self, call: Call, held: Mapping[int, Any]) -> str:
+        return explain.in_words(_translated(call, held).stages)
+
+    def look_up(self, labels: Any, key: Sequence[Any]) -> da.Array:
+        """In one task, since labels are few."""
+        items = tuple(unwrapped(item)[1].get(self, item) for item in key)
+        blank = tuple(views.stand_in(x.shape) if isinstance(x, da.Array) else x for x in items)
+        shape = views.stand_in(labels.shape)[blank].shape
+        taken = dask.delayed(operator.getitem, pure=True)(np.array(labels), items)
+        return da.from_delayed(taken, shape, labels.dtype)
+
+    def to_pairs(self, value: Any) -> da.Array:
+        return pairs.to_pairs(value)
+
+    def from_pairs(self, value: Any) -> da.Array:
+        return pairs.from_pairs(value)
+
+
+def _translated(call: Call, held: Mapping[int, da.Array]) -> Translation:
+    for slot, array in held.items():
+        if problem := foreign_chunk(array._meta):
+            raise TypeError(f"{call.name_of(slot)} {problem}")
+    try:
+        return Translation(call, held)
+    except Unsuitable as refusal:
+        slot = next(slot for slot, array in held.items() if refusal.concerns(array))
+        raise refusal.error(f"{call.name_of(slot)} {refusal.problem}") from None
 
 
 _DASK = _Dask()

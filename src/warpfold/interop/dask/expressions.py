@@ -10,7 +10,7 @@ import numpy as np
 from warpfold.graph import views
 from warpfold.graph.dtypes import INT64, Array, Shape
 from warpfold.graph.nodes import VIEWS, Node, node, postorder, walk
-from warpfold.interop.dask.views import followed
+from warpfold.interop.dask.viewing import followed
 from warpfold.plan import paths
 from warpfold.plan.layout import Layout
 from warpfold.plan.paths import MustStore, Path

@@ -13,7 +13,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from warpfold.graph.dtypes import Shape
-from warpfold.interop.dask.arguments import Unknown
+from warpfold.interop.dask.arguments import Unknown, shape_of
 from warpfold.interop.dask.tasks import Cell, Window
 
 Index = tuple[int, ...]
@@ -28,13 +28,12 @@ class Grid(NamedTuple):
         """With the `dtype` of a full-size result, an axis that no operand cuts may be cut too."""
         chunks: list[Any] = []
         for axis, extent in enumerate(shape, -len(shape)):
-            cuts = [
-                x.chunks[axis]
-                for x in arrays
-                if isinstance(x, da.Array) and x.ndim >= -axis and x.shape[axis] == extent
-            ]
+            along = [x for x in arrays if isinstance(x, da.Array) and x.ndim >= -axis]
+            cuts = [x.chunks[axis] for x in along if shape_of(x)[axis] == extent]
             ends = sorted({end for sizes in cuts for end in itertools.accumulate(sizes)} - {0})
             if isinstance(extent, Unknown):
+                if not cuts:
+                    extent.refuse()  # No chunk would tell a task how long its cell is.
                 chunks.append((math.nan,) * extent.chunk_count)
             elif ends:
                 chunks.append(tuple(b - a for a, b in itertools.pairwise((0, *ends))))

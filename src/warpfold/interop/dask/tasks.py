@@ -58,7 +58,7 @@ class Window(NamedTuple):
                 f"the Dask array {self.array} of {self.dtype} has a chunk of {array.dtype}: pass "
                 "the right dtype= where it is made"
             )
-        return array[(*self.slices, ...)]
+        return array[self.slices] if self.slices else array
 
 
 def foreign_chunk(chunk: Any) -> str | None:
@@ -151,8 +151,10 @@ class Step(NamedTuple):
 
         fields = [field for state in states for field in state.fields]
         arrays = [np.array((origin, shape), INT64), *parts, *fields, *self.scalars]
-        threads = self.settings["threads"] or (None if _has_machine_to_itself() else 1)
-        with options.options(**self.settings | {"threads": threads}):
+        settings = dict(self.settings)
+        if not settings["threads"] and not _has_machine_to_itself():
+            settings["threads"] = 1
+        with options.options(**settings):
             results, _ = _steps.run((self.template, shape), record, arrays)
         return tuple(map(np.asarray, results))
 

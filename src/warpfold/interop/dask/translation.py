@@ -17,12 +17,14 @@ from warpfold.graph.dtypes import Shape
 from warpfold.graph.libraries import Call, Check
 from warpfold.graph.nodes import Node, constant, node, walk
 from warpfold.graph.views import View
-from warpfold.interop.dask import tasks, views
+from warpfold.interop.dask import tasks, viewing
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Grid
 from warpfold.interop.dask.stage import Stage
 from warpfold.plan.paths import MustStore
 from warpfold.reducers.algebra import Nodes, leaves
+
+_ALWAYS_STORED = ("reduce", "assemble")
 
 
 class Job(NamedTuple):
@@ -56,8 +58,7 @@ class Translation:
         for level in _levels(roots):
             self._stored |= {x: self._assembled(x) for x in level if x.op == "assemble"}
             self._reduce([x for x in level if x.op == "reduce"])
-        computed = self._run([self._job(x) for x in dict.fromkeys(roots) if x.op != "reduce"])
-        arrays = [(self._stored if x.op == "reduce" else computed)[x].copy() for x in roots]
+        arrays = self._arrays(roots)
         self.results, flags = arrays[: len(call.results)], arrays[len(call.results) :]
         if flags:
             self.results = [_checked(x, call.checks, flags) for x in self.results]
@@ -69,10 +70,10 @@ class Translation:
             except MustStore as failure:
                 (source,) = failure.args
             if source.op == "scan":
-                self._stored[source] = self._array(source)
+                (self._stored[source],) = self._arrays([source])
             else:
                 (inner,), path = source.args, ((View("reshape", source.shape), source),)
-                self._stored[source] = views.followed(self._array(inner), inner.shape, path)
+                self._stored[source] = viewing.followed(self._arrays([inner])[0], inner.shape, path)
 
     def _job(self, source: Node) -> Job:
         """Stores the node's elements."""
@@ -104,8 +105,11 @@ class Translation:
             made.update(zip((job.source for job in group), arrays, strict=True))
         return made
 
-    def _array(self, source: Node) -> da.Array:
-        return self._run([self._job(source)])[source]
+    def _arrays(self, sources: Sequence[Node]) -> list[da.Array]:
+        """Each node's elements, as a kernel wrote them."""
+        new = [x for x in dict.fromkeys(sources) if x.op not in _ALWAYS_STORED]
+        made = self._stored | self._run([self._job(x) for x in new])
+        return [made[x].copy() for x in sources]
 
     def _reduce(self, sources: Sequence[Node]) -> None:
         jobs = [self._reducing_job(x) for x in sources if x not in self._stored]
@@ -120,12 +124,12 @@ class Translation:
     def _assembled(self, source: Node) -> da.Array:
         places = source.attribute
         whole = tuple(map(range, source.shape))
-        pieces = [self._array(piece) for piece in source.args]
+        pieces = self._arrays(source.args)
         if places[0] == whole:
-            base = pieces[0].copy()
+            base = pieces[0]
             for piece, slices in zip(pieces[1:], places[1:], strict=True):
                 if piece.size:
-                    base[views.as_index(slices)] = piece
+                    base[viewing.as_index(slices)] = piece
             return base
         axis = next(axis for axis, taken in enumerate(places[0]) if taken != whole[axis])
         return da.concatenate(pieces, axis)
@@ -142,7 +146,7 @@ def _levels(roots: Nodes) -> list[list[Node]]:
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
         depth[source] = max((depth[arg] for arg in source.args), default=0)
-        if source.op in ("reduce", "assemble"):
+        if source.op in _ALWAYS_STORED:
             depth[source] += 1
             levels.setdefault(depth[source], []).append(source)
     return [levels[at] for at in sorted(levels)]

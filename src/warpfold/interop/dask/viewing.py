@@ -55,21 +55,23 @@ def _viewed(array: Any, shape: Shape, view: View) -> Any:
     if squeezed(shape) == squeezed(view.shape):
         bare = array[(*(0 if extent == 1 else slice(None) for extent in shape), ...)]
         return bare[(*(None if extent == 1 else slice(None) for extent in view.shape), ...)]
-    wanted = _regrouped(array.shape, shape, view.shape)
-    return None if wanted is None else array.reshape(wanted)
+    return _regrouped(array, shape, view.shape)
 
 
-def _regrouped(own: Shape, old: Shape, new: Shape) -> Shape | None:
-    """Where each group of axes that the reshape mixes is broadcast wholly, or not at all."""
+def _regrouped(array: Any, old: Shape, new: Shape) -> Any:
+    """Each group of axes that the reshape mixes must be broadcast wholly, or not at all."""
+    joined: list[int] = []
     wanted: list[int] = []
     start = 0
     for end in range(1, len(old) + 1):
-        before = math.prod(old[:end])
-        ends = [at for at in range(len(new) + 1) if math.prod(new[:at]) == before]
-        if ends:
-            group = new[len(wanted) : ends[-1]]
-            if own[start:end] != old[start:end] and squeezed(own[start:end]):
+        if ends := [
+            at for at in range(len(new) + 1) if math.prod(new[:at]) == math.prod(old[:end])
+        ]:
+            own, group = array.shape[start:end], new[len(wanted) : ends[-1]]
+            if own != old[start:end] and squeezed(own):
                 return None
-            wanted += group if own[start:end] == old[start:end] else [1] * len(group)
+            joined.append(math.prod(own))
+            wanted += group if own == old[start:end] else [1] * len(group)
             start = end
-    return tuple(wanted)
+    # Dask joins axes or splits them, but not both at once.
+    return array.reshape(joined).reshape(wanted)
