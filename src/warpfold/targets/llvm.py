@@ -81,7 +81,7 @@ class FunctionWriter:
         arguments = self._function.body.arguments
         self._name(arguments)
         results = self._block(self._function.body)
-        returned = self._typed(*results) if results else "void"
+        returned = self._typed(results[0]) if results else "void"
         # Results never overlap inputs, and inputs are only read.
         signature = ", ".join(self._typed(x).replace("ptr", "ptr noalias") for x in arguments)
         result_type, name = returned.split()[0], self._function.sym_name
