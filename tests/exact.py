@@ -143,6 +143,12 @@ def assert_same(got, expected, *, within=0, signed_zeros=True, label=""):
 
 
 def _agree(got, expected, within, signed_zeros):
+    if np.ma.isMaskedArray(expected):
+        is_masked_alike = np.ma.getmaskarray(got) == np.ma.getmaskarray(expected)
+        return is_masked_alike & _agree(got.filled(0), expected.filled(0), within, signed_zeros)
+    if expected.dtype.kind == "c":
+        parts = (got.real, expected.real), (got.imag, expected.imag)
+        return np.all([_agree(*pair, within, signed_zeros) for pair in parts], 0)
     if not is_float(expected.dtype):
         return got == expected
     info = ml_dtypes.finfo(expected.dtype)

@@ -24,6 +24,7 @@ _BY_DTYPE = ["min", "max", "ptp", "absmax", "argmin", "argmax", "any", "all", "s
 _BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 _WEIGHTED = ["count", "count_nonzero", "mean", "var", "std", "skew", "kurtosis", "norm"]
 _BY_CLASS = [*_WEIGHTED, "logsumexp"]
+_OF_COMPLEX = ["sum", "mean", "var", "std", "norm"]
 
 
 def hash_lift(x):
@@ -40,6 +41,7 @@ class Case(NamedTuple):
     weights: str | None = None
     #: How many times the first piece was given. Nine make two runs.
     repeats: int = 1
+    is_masked: bool = False
 
 
 CASES = {
@@ -57,6 +59,9 @@ CASES = {
     "two of float64": Case(["cov", "corr"], ["float64"] * 2),
     "two of weighted float32": Case(["cov", "corr"], ["float32"] * 2, "float32"),
     "two of weighted float64": Case(["cov", "corr"], ["float64"] * 2, "float64"),
+    "complex64": Case([*_OF_COMPLEX, "prod", "any", "count_nonzero"], ["complex64"]),
+    "weighted complex128": Case([*_OF_COMPLEX, "count"], ["complex128"], "float64"),
+    "masked": Case(["sum", "min", "var", "argmax"], ["int32"], is_masked=True),
     "reducer": Case(
         wf.Reducer(identity=HASH.identity, lift=hash_lift, combine=hash_combine),
         ["int32"],
@@ -77,12 +82,17 @@ def piece(case, *, is_first):
     steps = steps if is_first else steps[::-1, ::-1] // 2 + 1
 
     def array(dtype, steps):
+        if np.dtype(dtype).kind == "c":
+            part = np.finfo(dtype).dtype
+            return array(part, steps) + 1j * array(part, np.roll(steps, 2, 1) - 1)
         if not is_float(np.dtype(dtype)):
             return (steps > 0 if dtype == "bool" else steps).astype(dtype).T
         offset = {2: 8, 4: 3e3, 8: 5e9}[np.dtype(dtype).itemsize]
         return (steps.T / 7 + [0, offset, 0, 0]).astype(dtype)
 
     arrays = tuple(array(x, np.roll(steps, at, 1) + at) for at, x in enumerate(case.dtypes))
+    if case.is_masked:
+        arrays = tuple(np.ma.array(x, mask=steps.T > 6) for x in arrays)
     weights = None
     if case.weights:
         weights = (np.array([[3], [5], [9], [6], [2]]) * (1.1 if is_first else 2.7)).astype(

@@ -204,8 +204,7 @@ ROW = np.ones((1, 2))
         (ROW, {"where": np.ones(2)}, TypeError, "where must be an array of bool"),
         (ROW, {"where": None}, TypeError, "where must be an array of bool"),
         (ROW, {"weights": ROW}, ValueError, "had no weights, and this piece has them"),
-        (ROW.astype(complex), {}, TypeError, "complex128 is not supported"),
-        (np.ma.array(ROW), {}, TypeError, "masked arrays"),
+        (ROW.astype(complex), {}, TypeError, "cannot hold every value of this one's complex128"),
     ],
 )
 def test_a_refused_piece_changes_nothing(piece, options, error, message):

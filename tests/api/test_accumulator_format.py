@@ -36,7 +36,8 @@ def test_a_stored_state_keeps_its_meaning(version, name):
     case, plain = CASES[name], VERSIONS[version][name]
     first, second = piece(case, is_first=True), piece(case, is_first=False)
     pieces = [*[first] * case.repeats, second, *[first] * case.repeats]
-    arrays = tuple(map(np.concatenate, zip(*(x.arrays for x in pieces), strict=True)))
+    join = np.ma.concatenate if case.is_masked else np.concatenate
+    arrays = tuple(map(join, zip(*(x.arrays for x in pieces), strict=True)))
     weights = case.weights and np.concatenate([x.weights for x in pieces])
     where = np.repeat([x.where for x in pieces], len(first.arrays[0]), 0)
 
@@ -44,7 +45,7 @@ def test_a_stored_state_keeps_its_meaning(version, name):
         is_in = np.arange(len(where))[:, None] < piece_count * len(first.arrays[0])
         x = arrays if len(arrays) > 1 else arrays[0]
         expected = wf.reduce(x, case.statistics, 0, where=where & is_in, weights=weights, ddof=1)
-        within = 1 if name.endswith(("float16", "float32")) else 16
+        within = 1 if name.endswith(("float16", "float32", "complex64")) else 16
         assert_same(off_zero(accumulator.result()), off_zero(expected), within=within)
 
     accumulator = loaded(plain)
@@ -137,7 +138,7 @@ def _field(plain, value):
     [
         (lambda plain: plain.pop("axis"), "it lacks 'axis'"),
         (lambda plain: plain.update(statistics="median"), "unknown statistic"),
-        (lambda plain: plain.update(dtypes=("complex64",)), "complex64 is not supported"),
+        (lambda plain: plain.update(dtypes=("timedelta64",)), "timedelta64 is not supported"),
         (lambda plain: plain["runs"][0].update(length=-1), "length -1"),
         (lambda plain: plain["runs"][0]["fields"].pop("max"), "need .*max.top of max, uint64"),
         (lambda plain: _field(plain, np.float32(0)), "has the fields .*sum.low of sum, float32"),

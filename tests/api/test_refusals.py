@@ -100,22 +100,12 @@ ROUTES = {
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize(
-    ("value", "message"),
-    [(np.ma.array([True] * 3, mask=[0, 1, 0]), "masked arrays"), (Tensor(), r"detach\(\)")],
-    ids=["masked", "tensor"],
-)
-def test_no_mask_or_gradient_is_dropped(route, value, message):
-    with pytest.raises(TypeError, match=message):
-        ROUTES[route](value)
+def test_no_gradient_is_dropped(route):
+    with pytest.raises(TypeError, match=r"detach\(\)"):
+        ROUTES[route](Tensor())
 
 
-def test_a_masked_out_is_refused():
-    with pytest.raises(TypeError, match="masked arrays"):
-        wf.sum(np.ones((2, 3)), 0, out=np.ma.zeros(3))
-
-
-@pytest.mark.parametrize("dtype", ["c8", "O", "U1", "m8[s]", "M8[s]", "i4, f4"])
+@pytest.mark.parametrize("dtype", ["O", "U1", "m8[s]", "M8[s]", "i4, f4"])
 def test_unsupported_dtypes(dtype):
     for call in (
         lambda: wf.sum(np.zeros(3, dtype)),
@@ -124,11 +114,6 @@ def test_unsupported_dtypes(dtype):
     ):
         with pytest.raises(TypeError, match="is not supported"):
             call()
-
-
-def test_a_complex_scalar():
-    with pytest.raises(TypeError, match="complex128 is not supported"):
-        wf.fuse(lambda x: x * 1j)(np.ones(3))
 
 
 @pytest.mark.parametrize(

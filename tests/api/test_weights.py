@@ -102,8 +102,7 @@ def test_weights_are_read_once_and_in_place():
     [
         ("mean", {"weights": np.ones(2)}, ValueError, r"weights of shape \(2,\) .* \(2, 3\)"),
         ("mean", {"weights": np.ones((4, 2, 3))}, ValueError, r"\(4, 2, 3\) .* \(2, 3\)"),
-        ("mean", {"weights": np.ones(3, complex)}, TypeError, "complex128"),
-        ("mean", {"weights": np.ma.ones(3)}, TypeError, "masked"),
+        ("mean", {"weights": np.ones(3, complex)}, TypeError, "weights cannot hold complex"),
         (["sum", "prod"], {"weights": 2}, ValueError, "prod takes no weights"),
         ("logsumexp", {"weights": 2}, ValueError, "logsumexp takes no weights"),
         (

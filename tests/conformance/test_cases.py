@@ -107,8 +107,8 @@ def test_byte_order():
 
 
 def test_a_mask_is_never_dropped():
-    with pytest.raises(TypeError, match="masked"):
-        wf.mean(np.ma.array([[1.0, 3], [9, 9]], mask=[[0, 0], [1, 1]]), 1)
+    x = np.ma.array([[1, 3], [9, 9]], "f4", mask=[[0, 0], [1, 1]])
+    assert wf.mean(x, 1).tolist() == [2, None]
 
 
 def test_a_count_beyond_32_bits(name):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.api.linalg import refuse_matrix_product
-from warpfold.api.reduction import Selection
+from warpfold.api.reduction import select
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, result_type
 from warpfold.graph.traced import Traced, implements
@@ -57,9 +57,9 @@ def _contract(
     if not summed:
         total: Traced = functools.reduce(operator.mul, factors)
     elif others:
-        total = Selection([functools.reduce(operator.mul, others), last], summed).dot(dtype)
+        total = select([functools.reduce(operator.mul, others), last], summed).dot(dtype)
     else:
-        total = Selection([last], summed).accumulate("sum", dtype)
+        total = select([last], summed).accumulate("sum", dtype)
     return total.transpose([[x for x in domain if x in kept].index(label) for label in kept])
 
 

@@ -8,15 +8,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.api.staging import Program, Staged, stage, traced_leaves
+from warpfold.api.staging import Program, Staged, in_slots, stage, traced_leaves
 from warpfold.devices.outputs import store
 from warpfold.graph import views
-from warpfold.graph.dtypes import Array, supported
+from warpfold.graph.dtypes import Array, real_of, supported
 from warpfold.graph.foreign import Resident
 from warpfold.graph.libraries import Check, is_array, never_compiled_by_torch
 from warpfold.graph.nodes import Node, constant
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import Traced, implements, node_of, trace_of, traced
+from warpfold.graph.traced import Traced, implements, is_masked, node_of, trace_of, traced
 from warpfold.runtime.options import placement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -81,7 +81,7 @@ def entry(*numpy_functions: Any) -> Callable[[Function], Function]:
 
         def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
             arrays = [first]
-            if key is None:
+            if key is None or first.dtype.kind == "c":
                 arrays, key = _arrays_and_key(first, keywords)
                 if known := programs.get(key):
                     return known[0].run(known[1], arrays + known[0].arrays)
@@ -126,15 +126,15 @@ def _key(values: Sequence[Any]) -> tuple[Any, ...] | None:
 
 def _arrays_and_key(first: Any, keywords: Keywords) -> tuple[list[Any], Any]:
     """For a call with several arrays. There is no key if one comes twice, and so has one slot."""
-    names = [name for name in _ARRAY_KEYWORDS if type(keywords.get(name)) is np.ndarray]
+    names = [name for name in _ARRAY_KEYWORDS if isinstance(keywords.get(name), np.ndarray)]
     arrays = [*(first if type(first) is Inputs else [first]), *(keywords[name] for name in names)]
-    if set(map(type, arrays)) != {np.ndarray} or len(set(map(id, arrays))) < len(arrays):
+    if len(set(map(id, arrays))) < len(arrays):
         return arrays, None
     others = {name: value for name, value in keywords.items() if name not in names}
     if (rest := _key(list(others.values()))) is None:
         return arrays, None
-    layouts = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
-    return arrays, (layouts, type(first), placement(), tuple(names), rest, *others)
+    arrays, layouts = in_slots(arrays)
+    return arrays, layouts and (layouts, type(first), placement(), tuple(names), rest, *others)
 
 
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
@@ -151,16 +151,18 @@ def blank_like(trace: Trace, out: Any) -> Traced:
     """Stands for an array that will receive a result, and whose elements are not read."""
     if not is_array(out):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
-    array = described(out)
+    array = described(out.data if is_masked(out) else out)
     trace.has_host_arrays |= isinstance(array, np.ndarray)
     if isinstance(array, Resident) and not trace.has_residents:
         raise TypeError("out is on a CUDA device, and the input is on the host: move one of them")
-    return Traced(trace, views.broadcast_to(constant(0, supported(array.dtype)), array.shape))
+    zeros = views.broadcast_to(constant(0, supported(real_of(array.dtype))), array.shape)
+    blank = Traced(trace, zeros).astype(array.dtype)
+    return blank.view(np.ma.MaskedArray) if is_masked(out) else blank
 
 
 def _record(function: Callable[..., Any], trace: Trace, first: Any, keywords: Keywords) -> Any:
     def argument(value: Any) -> Traced:
-        return Traced(trace, trace.argument(value), is_argument=True)
+        return traced(trace, value, is_argument=True)
 
     inputs = _each_input(argument, first)
     for name in _ARRAY_KEYWORDS:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from warpfold.api.picking import Run, checked, read, require_affordable
+from warpfold.api.picking import Run, checked, require_affordable
 from warpfold.graph.dtypes import INTP, Shape
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
@@ -49,11 +49,11 @@ def _key_along(shape: Shape, indices: Traced, axis: int) -> tuple[Any, ...]:
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Traced:
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, indices = as_traced(arr, indices)
     if axis is None:
         arr, axis = arr.ravel(), 0
-    return read(arr, _key_along(arr.shape, indices, axis))
+    return arr[_key_along(arr.shape, indices, axis)]
 
 
 @implements(np.put_along_axis)

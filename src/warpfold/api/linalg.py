@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.api.entry import entry
-from warpfold.api.reduction import Axes, Selection
+from warpfold.api.reduction import Axes, Selection, select
 from warpfold.graph.dtypes import FLOAT64, float_or_default
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.functions import where as choose
-from warpfold.graph.traced import Traced, implements
+from warpfold.graph.traced import Traced, implements, is_masked
 
 
 @entry(np.linalg.norm)
@@ -31,7 +31,7 @@ def norm(
     With no `ord` it is the Euclidean norm over any axes. Matrix norms that need singular values
     are refused.
     """
-    selection = Selection([x], axis, keepdims, where, out=out)
+    selection = select([x], axis, keepdims, where, out=out)
     rank = len(selection.axes)
     if ord is None or (rank == 2 and ord in ("fro", "f")):
         return selection.delivered(selection.real("norm"))
@@ -49,17 +49,18 @@ def norm(
         raise ValueError(f"invalid norm order {ord!r} for matrices")
     rows, columns = normalize_axis_tuple((0, 1) if axis is None else axis, x.ndim)
     summed = rows if ord in (1, -1) else columns
-    sums = _magnitudes(x).sum(summed, keepdims=True, where=where)
-    is_max = ord in (1, np.inf)
-    return selection.delivered(
-        sums.max(axis, keepdims=keepdims, initial=0)
-        if is_max
-        else sums.min(axis, keepdims=keepdims)
-    )
+    sums = _magnitudes(x).sum(summed, keepdims=True, where=selection.where)
+    if ord in (1, np.inf):
+        extreme = sums.max(axis, keepdims=keepdims, initial=0)
+    else:
+        extreme = sums.min(axis, keepdims=keepdims)
+    return selection.delivered(selection.as_result(extreme))
 
 
 def _magnitudes(x: Traced) -> Any:
-    return abs(x.astype(float_or_default(x.dtype)))
+    """As a plain array, whatever lies under a mask."""
+    x = x.data if is_masked(x) else x
+    return abs(x if x.dtype.kind == "c" else x.astype(float_or_default(x.dtype)))
 
 
 @implements(np.linalg.vector_norm)
@@ -68,12 +69,16 @@ def vector_norm(
 ) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"invalid norm order {ord!r} for vectors")
+    selection = select([x], axis, keepdims, where)
     if ord == 2:
-        return Selection([x], axis, keepdims, where).real("norm")
-    size = _magnitudes(x)
+        return selection.real("norm")
+    return selection.as_result(_other_norm(_magnitudes(x), axis, keepdims, ord, selection.where))
+
+
+def _other_norm(size: Any, axis: Axes, keepdims: bool, ord: Any, where: Any) -> Any:
     if ord in (np.inf, -np.inf):
         selection = Selection([size], axis, keepdims, where)
-        may_be_empty = selection.is_empty or selection.is_masked
+        may_be_empty = selection.is_empty or selection.is_masked or selection.has_unknown_length
         if ord > 0:
             return selection.extreme("max", 0 if may_be_empty else None)
         return selection.extreme("min")
@@ -95,6 +100,12 @@ def vecdot(
     x1: Any, x2: Any, *, axis: int = -1, keepdims: bool = False, dtype: Any = None, out: Any = None
 ) -> Traced:
     a, b = as_traced(x1, x2)
+    return _inner(a.conj(), b, axis, keepdims, dtype, out)
+
+
+def _inner(
+    a: Traced, b: Traced, axis: int = -1, keepdims: bool = False, dtype: Any = None, out: Any = None
+) -> Traced:
     if not (a.ndim and b.ndim):
         raise ValueError("an inner product needs operands of at least one dimension")
     factors: list[Any] = [a, b]
@@ -105,7 +116,7 @@ def vecdot(
     lengths = [x.shape[normalize_axis_index(along, x.ndim)] for x in factors]
     if lengths[0] != lengths[1]:
         raise ValueError(f"an inner product needs vectors of one length, not {lengths}")
-    selection = Selection(factors, along, out=out[0] if out else None)
+    selection = select(factors, along, out=out[0] if out else None)
     result: Any = selection.dot(dtype)
     if keepdims:
         result = np.expand_dims(result, axis)
@@ -133,8 +144,8 @@ def matmul(a: Any, b: Any) -> Traced:
     if a.ndim > 1 and b.ndim > 1:
         refuse_matrix_product()
     if b.ndim <= 1 or not a.ndim:
-        return vecdot(a, b)
-    return vecdot(a.reshape(*[1] * (b.ndim - 2), len(a), 1), b, axis=-2)
+        return _inner(a, b)
+    return _inner(a.reshape(*[1] * (b.ndim - 2), len(a), 1), b, axis=-2)
 
 
 @implements(np.vdot)

@@ -8,12 +8,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.api.entry import entry
 from warpfold.api.reduce import reduce
-from warpfold.api.reduction import Axes, Selection
-from warpfold.graph import views
-from warpfold.graph.dtypes import BOOL, FLOAT64, is_float
-from warpfold.graph.libraries import Check
-from warpfold.graph.nodes import cast
-from warpfold.graph.traced import Traced, node_of, traced
+from warpfold.api.reduction import Axes, complex_if_wanted, select
+from warpfold.graph.dtypes import FLOAT64, is_float, real_of
+from warpfold.graph.functions import broadcast_to
+from warpfold.graph.traced import Traced, converted, traced
 
 
 @entry(np.average)
@@ -32,22 +30,24 @@ def average(
     """
     axes = None if axis is None else normalize_axis_tuple(axis, a.ndim, "axis")
     if weights is None:
-        selection = Selection([a], axes, keepdims)
+        selection = select([a], axes, keepdims)
         mean = selection.mean()
+        if not returned:
+            return mean
         count = math.prod(a.shape[at] for at in selection.axes)
-        total = node_of(a.trace, count, mean.dtype) if returned else None
+        given = selection.plain("count") if selection.is_masked else count
+        total = converted(a.trace, given, mean.dtype)
     else:
         weights = _aligned(traced(a.trace, weights), a, axes)
-        floor = a.dtype if is_float(a.dtype) else FLOAT64
+        floor = a.dtype if is_float(real_of(a.dtype)) else FLOAT64
         dtype = np.result_type(a.dtype, weights.dtype, floor)
-        mean = Selection([a, weights], axes, keepdims).average(dtype)
-        total = Selection([weights], axes, keepdims).accumulate("sum", dtype).node
-        is_zero = ~Traced(a.trace, cast(total, BOOL)).all()
-        message = "Weights sum to zero, can't be normalized"
-        a.trace.checks.append(Check(is_zero.node, message, ZeroDivisionError))
-    if total is None or not returned:
-        return mean
-    return mean, Traced(a.trace, views.broadcast_to(total, mean.shape))
+        selection = select([a, weights], axes, keepdims)
+        mean = selection.average(dtype)
+        counted = broadcast_to(weights, a.shape) if selection.is_masked else weights
+        totals = select([complex_if_wanted(counted, dtype)], axes, keepdims, selection.where)
+        total = selection.as_result(totals.accumulate("sum", dtype))
+        mean = selection.unless_weightless(mean, total)
+    return (mean, broadcast_to(total, mean.shape).__copy__()) if returned else mean
 
 
 def _aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced:

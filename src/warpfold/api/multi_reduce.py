@@ -13,11 +13,11 @@ from warpfold.api.reduce import reduce
 from warpfold.api.reduction import Axes
 from warpfold.api.staging import stage
 from warpfold.devices.outputs import store
-from warpfold.graph.dtypes import FLOAT32, DType, is_float, supported
+from warpfold.graph.dtypes import FLOAT32, DType, is_float, numeric
 from warpfold.graph.libraries import never_compiled_by_torch
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, traced
-from warpfold.graph.ufuncs import deliver
+from warpfold.graph.ufuncs import hand_over
 from warpfold.reducers.custom import Reducer
 
 _EXTREMES = ("min", "max", "absmax", "ptp", "argmin", "argmax")
@@ -53,7 +53,7 @@ class Output:
             if (function := getattr(self, name)) is not None and not callable(function):
                 raise TypeError(f"{name} must be a function, not {function!r}")
         for name in ("alpha", "beta"):
-            if not isinstance(number := getattr(self, name), int | float | np.generic):
+            if not isinstance(number := getattr(self, name), int | float | complex | np.generic):
                 raise TypeError(f"{name} must be a number, not {number!r}")
         if self.beta != 0 and self.out is None:
             raise ValueError("beta weighs what out holds, so it needs an out")
@@ -108,13 +108,13 @@ def multi_reduce(
     if isinstance(x, Traced):
         results = [compute(x, output, output.out) for output in outputs]
         pairs = zip(results, outputs, strict=True)
-        return tuple(deliver(x.trace, result.node, output.out) for result, output in pairs)
+        return tuple(hand_over(result, output.out) for result, output in pairs)
 
     def record(trace: Trace) -> tuple[Traced, ...]:
-        source = Traced(trace, trace.argument(x), is_argument=True)
+        source = traced(trace, x, is_argument=True)
         return tuple(compute(source, output, _old(trace, output)) for output in outputs)
 
-    staged = stage(record)
+    staged = stage(record, names=lambda: {"x": x})
     # Only now is any `out` written, so one may overlap the input and no error half-writes it.
     results = list(staged.run(staged.program(), staged.arrays))
     for at, output in enumerate(outputs):
@@ -127,11 +127,11 @@ def _old(trace: Trace, output: Output) -> Traced | None:
     if output.out is None:
         return None
     blank = blank_like(trace, output.out)
-    return blank if output.beta == 0 else Traced(trace, trace.argument(output.out))
+    return blank if output.beta == 0 else traced(trace, output.out, is_argument=True)
 
 
 def _result_dtype(output: Output, old: Traced | None) -> DType | None:
-    asked = None if output.dtype is None else supported(np.dtype(output.dtype))
+    asked = None if output.dtype is None else numeric(np.dtype(output.dtype))
     if old is not None and asked is not None and asked != old.dtype:
         raise TypeError(f"dtype is {asked}, but out holds {old.dtype}")
     return asked if old is None else old.dtype

@@ -9,10 +9,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from warpfold.api.entry import entry
-from warpfold.api.reduction import Axes, Selection
+from warpfold.api.reduction import Axes, complex_if_wanted, select
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.graph.functions import where as choose
-from warpfold.graph.traced import Traced
+from warpfold.graph.traced import is_masked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,7 +48,7 @@ class _Total(Protocol):
     ) -> Any: ...
 
 
-def _total(name: str, summary: str, method: Callable[..., Traced]) -> _Total:
+def _total(name: str, summary: str, method: str) -> _Total:
     @_named(name, summary)
     def total(
         a: Any,
@@ -59,8 +59,10 @@ def _total(name: str, summary: str, method: Callable[..., Traced]) -> _Total:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        selection = Selection([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
-        return selection.delivered(method(selection, name.removeprefix("nan"), dtype, initial))
+        a = complex_if_wanted(a, dtype, out, initial)
+        selection = select([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
+        statistic = getattr(selection, method)
+        return selection.delivered(statistic(name.removeprefix("nan"), dtype, initial))
 
     return total
 
@@ -89,7 +91,8 @@ def _mean(name: str) -> _Mean:
         *,
         where: Any = True,
     ) -> Any:
-        selection = Selection([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
+        a = complex_if_wanted(a, dtype, out)
+        selection = select([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
         return selection.delivered(selection.mean(dtype))
 
     return mean
@@ -131,15 +134,16 @@ def _spread(name: str, summary: str) -> _Spread:
             if ddof != 0:
                 raise ValueError("ddof and correction can't be provided simultaneously.")
             ddof = correction
-        selection = Selection([a], axis, keepdims, where, skipna=skipna, out=out)
+        selection = select([a], axis, keepdims, where, skipna=skipna, out=out)
         result = selection.spread(statistic, dtype, ddof)
         if mean is not None:
-            mask = Traced(a.trace, selection.mask)
-            deviations = Selection([a.astype(FLOAT64) - mean], axis, keepdims, mask)
+            wide = a.astype(np.result_type(a.dtype, FLOAT64))
+            deviations = select([wide - mean], axis, keepdims, selection.where)
             freedom = selection.plain("count") - ddof
             freedom = choose(freedom > 0, freedom, np.nan if selection.skips_nan else 0)
-            root = deviations.real("norm") / np.sqrt(freedom)
-            result = (root if statistic == "std" else root * root).astype(result.dtype)
+            root = deviations.real("norm").with_each_part(lambda x: x / np.sqrt(freedom))
+            around = (root if statistic == "std" else root * root).astype(result.dtype)
+            result = result.with_data(around) if is_masked(result) else around
         return selection.delivered(result)
 
     return spread
@@ -174,7 +178,7 @@ def _extreme(name: str, summary: str) -> _Extreme:
                 f"reduction operation '{statistic}imum' does not have an identity, "
                 "so to use a where mask one has to specify 'initial'"
             )
-        selection = Selection([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
+        selection = select([a], axis, keepdims, where, skipna=_skips_nan(name), out=out)
         return selection.delivered(selection.extreme(name.removeprefix("nan"), initial))
 
     return extreme
@@ -189,11 +193,8 @@ class _Position(Protocol):
 def _position(name: str, summary: str) -> _Position:
     @_named(name, summary)
     def position(a: Any, axis: Axes = None, out: Any = None, *, keepdims: bool = False) -> Any:
-        selection = Selection([a], axis, keepdims, skipna=_skips_nan(name), out=out)
-        index = selection.position(name.removeprefix("nan"))
-        if selection.skips_nan:
-            selection.fail_if(index < 0, "All-NaN slice encountered")
-        return selection.delivered(index)
+        selection = select([a], axis, keepdims, skipna=_skips_nan(name), out=out)
+        return selection.delivered(selection.numpy_position(name.removeprefix("nan")))
 
     return position
 
@@ -215,7 +216,7 @@ def _truth(name: str, summary: str) -> _Truth:
     def truth(
         a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Any:
-        selection = Selection([a], axis, keepdims, where, out=out)
+        selection = select([a], axis, keepdims, where, out=out)
         return selection.delivered(selection.truth(name))
 
     return truth
@@ -223,17 +224,17 @@ def _truth(name: str, summary: str) -> _Truth:
 
 @_named("ptp", "The maximum less the minimum")
 def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Any:
-    selection = Selection([a], axis, keepdims, out=out)
+    selection = select([a], axis, keepdims, out=out)
     return selection.delivered(selection.ptp())
 
 
 @_named("count_nonzero", "How many elements are not zero")
 def count_nonzero(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return Selection([a], axis, keepdims).plain("count_nonzero")
+    return select([a], axis, keepdims).plain("count_nonzero")
 
 
-sum, nansum = (_total(x, "The sum", Selection.accumulate) for x in ("sum", "nansum"))
-prod, nanprod = (_total(x, "The product", Selection.accumulate) for x in ("prod", "nanprod"))
+sum, nansum = (_total(x, "The sum", "accumulate") for x in ("sum", "nansum"))
+prod, nanprod = (_total(x, "The product", "accumulate") for x in ("prod", "nanprod"))
 mean, nanmean = map(_mean, ("mean", "nanmean"))
 var, nanvar = (_spread(x, "The variance") for x in ("var", "nanvar"))
 std, nanstd = (_spread(x, "The standard deviation") for x in ("std", "nanstd"))
@@ -244,7 +245,7 @@ argmax, nanargmax = (_position(x, "The first maximum's index") for x in ("argmax
 any = _truth("any", "Whether any element is true")
 all = _truth("all", "Whether every element is true")
 absmax = _extreme("absmax", "`max(abs(a))`")
-logsumexp = _total("logsumexp", "`log(sum(exp(a)))`, without overflow", Selection.real)
-bitwise_and = _total("bitwise_and", "The bitwise AND of the elements", Selection.bitwise)
-bitwise_or = _total("bitwise_or", "The bitwise OR of the elements", Selection.bitwise)
-bitwise_xor = _total("bitwise_xor", "The bitwise XOR of the elements", Selection.bitwise)
+logsumexp = _total("logsumexp", "`log(sum(exp(a)))`, without overflow", "real")
+bitwise_and = _total("bitwise_and", "The bitwise AND of the elements", "bitwise")
+bitwise_or = _total("bitwise_or", "The bitwise OR of the elements", "bitwise")
+bitwise_xor = _total("bitwise_xor", "The bitwise XOR of the elements", "bitwise")

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpfold.api import numpy_named
 from warpfold.api.entry import Inputs, entry
-from warpfold.api.reduction import Axes, Selection
+from warpfold.api.reduction import Axes, Selection, select
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile
@@ -99,7 +99,7 @@ def _logaddexp(a: Traced, dtype: Any, **keywords: Any) -> Any:
 def _hypot(
     a: Traced, dtype: Any, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Traced:
-    selection = Selection([a], axis, keepdims, where, out=out)
+    selection = select([a], axis, keepdims, where, out=out)
     norm = selection.real("norm", _loop_dtype(np.hypot, a, dtype), initial)
     # Here infinity wins over NaN, which it does not in a norm.
     is_infinite = numpy_named.any(np.isinf(a), axis, keepdims=keepdims, where=where)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
+from typing import cast as typed
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -20,12 +22,14 @@ from warpfold.graph.dtypes import (
     is_float,
     supported,
 )
+from warpfold.graph.errors import NotPlain
 from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.traced import Traced, node_of
-from warpfold.graph.ufuncs import deliver, elementwise, mask_of
+from warpfold.graph.traced import Traced, is_masked, node_of, traced
+from warpfold.graph.ufuncs import elementwise, hand_over, mask_of
 from warpfold.reducers.algebra import Algebra, Reduction
 from warpfold.reducers.builtin import builtin_algebra
+from warpfold.reducers.custom import Reducer, custom_algebra
 from warpfold.reducers.sums import is_narrow
 
 Axes = int | Sequence[int] | None
@@ -39,7 +43,8 @@ class Selection:
 
     Under weights, an element counts as often as its weight says.
 
-    Its methods are the statistics, with NumPy's dtypes and NumPy's errors.
+    Its methods are the statistics, with NumPy's dtypes and NumPy's errors. They see only plain
+    real arrays: for an input that may be masked or complex, ask those of `in_kind()`.
     """
 
     def __init__(
@@ -55,7 +60,10 @@ class Selection:
         out: Traced | None = None,
     ) -> None:
         self.trace = inputs[0].trace
-        self.inputs = [node_of(self.trace, x) for x in inputs]
+        #: The inputs as they were given, and then each real array in them.
+        self.operands = inputs
+        self.inputs = [node_of(self.trace, part) for x in inputs for part in x.numbers]
+        self.gives_masked = any(map(is_masked, inputs))
         self.x = self.inputs[0]
         if not self.trace.has_float64 and any(x.dtype == FLOAT64 for x in self.inputs):
             self.trace.require_float64("a reduction")
@@ -68,10 +76,33 @@ class Selection:
         self.out, self.min_count = out, _checked_count(min_count)
         self.has_where = where is not True or weights is not None
         self.mask = _EVERY_ELEMENT if where is True else self._mask(where)
+        for x in inputs:
+            if x.missing is not None:
+                self._keep((~x.missing).node)
         self.skips_nan = skipna and any(is_float(x.dtype) for x in self.inputs)
         if skipna:
             self._skip_nan(*self.inputs)
         self.weights = None if weights is None else self._weigh(weights, skipna)
+
+    def in_kind(self) -> Self:
+        """Something with these same methods, whose results are masked or complex as they should."""
+        selection: Any = self
+        if len(self.inputs) > len(self.operands):
+            from warpfold.api.kinds.complex import ComplexSelection
+
+            selection = ComplexSelection(self)
+        if self.gives_masked:
+            from warpfold.api.kinds.masked import MaskedSelection
+
+            selection = MaskedSelection(selection, self)
+        return typed(Self, selection)
+
+    def over(self, *inputs: Traced) -> Self:
+        """The same elements of other arrays, which are plain."""
+        other = copy.copy(self)
+        other.inputs = [x.node for x in inputs]
+        other.x = other.inputs[0]
+        return other
 
     def _keep(self, condition: Node) -> None:
         both = elementwise("bitwise_and", (self.mask, condition), BOOL)
@@ -85,7 +116,9 @@ class Selection:
     def _weigh(self, given: Any, skipna: bool) -> Node:
         """Check the weights, and leave out the elements that have none."""
         weak = common_float(x.dtype for x in self.inputs) if type(given) is float else None
-        weights = node_of(self.trace, given, weak)
+        if is_masked(given):
+            given = traced(self.trace, given).filled(0)
+        weights = self._plain_node("weights", given, weak)
         if weights.dtype == FLOAT64:
             self.trace.require_float64("a weighted reduction")
         try:
@@ -115,8 +148,18 @@ class Selection:
         return self.mask is not _EVERY_ELEMENT
 
     @property
+    def where(self) -> Any:
+        """For another selection of the same elements."""
+        return Traced(self.trace, self.mask) if self.is_masked else True
+
+    @property
     def is_empty(self) -> bool:
         return 0 in self.domain and not math.prod(self.domain[axis] for axis in self.axes)
+
+    @property
+    def has_unknown_length(self) -> bool:
+        """As after `x[x > 0]` of a Dask array."""
+        return not all(isinstance(self.domain[axis], int) for axis in self.axes)
 
     def results(self, name: str, algebra: Algebra, arguments: Sequence[Node]) -> list[Traced]:
         args = (self.mask, *arguments)
@@ -132,7 +175,11 @@ class Selection:
             return result
         if self.out.shape != result.shape:
             raise ValueError(f"out has shape {self.out.shape}, but the result has {result.shape}")
-        return deliver(self.trace, result.node, self.out, casting="unsafe")
+        return hand_over(result, self.out, casting="unsafe")
+
+    def as_result(self, value: Traced) -> Traced:
+        """A statistic of these elements that was worked out some other way."""
+        return value
 
     def _builtin(
         self,
@@ -165,10 +212,16 @@ class Selection:
             name, elements = f"weighted {name}", (*elements, self.weights)
         return self._builtin(name, result, *elements, parameters=parameters)
 
+    def _plain_node(self, name: str, value: Any, dtype: DType | None) -> Node:
+        try:
+            return node_of(self.trace, value, dtype)
+        except NotPlain as refusal:
+            raise TypeError(f"{name} cannot hold {refusal.what} here") from None
+
     def _scalar(self, name: str, value: Any, dtype: DType) -> Node:
         if value is None or isinstance(value, str):
             raise TypeError(f"{name} must be a number, not {value!r}")
-        scalar = node_of(self.trace, value, dtype)
+        scalar = self._plain_node(name, value, dtype)
         if scalar.shape:
             raise ValueError(f"{name} must be a scalar, not an array of shape {scalar.shape}")
         return scalar
@@ -176,9 +229,9 @@ class Selection:
     def _result_dtype(self, dtype: Any, default: DType) -> DType:
         if dtype is not None:
             return supported(np.dtype(dtype))
-        return default if self.out is None else np.result_type(default, self.out.dtype)
+        return default if self.out is None else supported(np.result_type(default, self.out.dtype))
 
-    def _float_dtype(self, dtype: Any = None) -> DType:
+    def float_dtype(self, dtype: Any = None) -> DType:
         """Of a mean and its kin. Integer weights only repeat elements, so they play no part."""
         operands = self.inputs
         if self.weights is not None and is_float(self.weights.dtype):
@@ -199,7 +252,7 @@ class Selection:
         """sum or prod."""
         x, weights = self.x, self.weights
         if weights is not None and (is_float(x.dtype) or is_float(weights.dtype)):
-            return self._weighed(name, self._float_dtype(dtype), x)
+            return self._weighed(name, self.float_dtype(dtype), x)
         default = x.dtype
         if not is_float(default) and self.out is None:
             default = np.dtype("uint" if default.kind == "u" else "int")
@@ -227,7 +280,7 @@ class Selection:
         return self._builtin("weighted mean", result, *self.inputs)
 
     def mean(self, dtype: Any = None) -> Traced:
-        result = self._float_dtype(dtype)
+        result = self.float_dtype(dtype)
         if not is_float(result):
             if self.skips_nan:
                 self._require_float("nanmean", dtype)
@@ -238,9 +291,15 @@ class Selection:
         """var or std."""
         if name == "std" or self.skips_nan:
             self._require_float(name, dtype)
-        result = self._float_dtype(dtype)
+        result = self.float_dtype(dtype)
         x = self._in_precision_of(result)
         return self._weighed(name, result, x, parameters=self._freedom(ddof))
+
+    def unrounded(self, name: str, ddof: Any = 0) -> Traced:
+        """var or norm of narrow floats in float64, by the reducer that gives it rounded."""
+        x = self.x if self.weights is None else cast(self.x, FLOAT64)
+        parameters = self._freedom(ddof) if name == "var" else ()
+        return self._weighed(name, FLOAT64, x, parameters=parameters)
 
     def _freedom(self, ddof: Any) -> tuple[Node, Node]:
         """With no freedom left, NumPy's var divides by 0 and its nanvar gives NaN."""
@@ -249,7 +308,7 @@ class Selection:
     def moment(self, name: str, ddof: Any = 0) -> Traced:
         """skew or kurtosis of one input, or cov or corr of two."""
         parameters = self._freedom(ddof) if name == "cov" else ()
-        return self._weighed(name, self._float_dtype(), *self.inputs, parameters=parameters)
+        return self._weighed(name, self.float_dtype(), *self.inputs, parameters=parameters)
 
     def extreme(self, name: str, initial: Any = None) -> Traced:
         """min, max or absmax. Where a mask leaves nothing, floats give NaN, integers an error."""
@@ -257,10 +316,12 @@ class Selection:
         if name == "absmax":
             name, x = "max", abs(Traced(self.trace, x)).node
         if initial is None and not self.min_count:
+            message = f"zero-size array to reduction operation {name}imum which has no identity"
             if self.is_empty:
-                raise ValueError(
-                    f"zero-size array to reduction operation {name}imum which has no identity"
-                )
+                raise ValueError(message)
+            if self.has_unknown_length:
+                every = Selection([Traced(self.trace, x)], self.axes)
+                self.fail_if(every.plain("count") == 0, message)
             if self.has_where and not is_float(self.x.dtype):
                 cause = "where selects" if self.weights is None else "where and weights select"
                 message = f"{cause} nothing from a slice, and integers have no {name} for it"
@@ -274,11 +335,20 @@ class Selection:
 
     def position(self, name: str) -> Traced:
         """argmin or argmax, or -1 where nothing is selected."""
+        for axis in self.axes:
+            operator.index(self.domain[axis])  # An index needs lengths that are known.
         if self.is_empty and not self.min_count:
             raise ValueError(f"attempt to get {name} of an empty sequence")
         if self.out is not None and self.out.dtype.kind not in "iu":
             raise TypeError(f"out must hold integers for {name}, not {self.out.dtype}")
         return self._builtin(name, INTP, self.x)
+
+    def numpy_position(self, name: str) -> Traced:
+        """As NumPy's functions, which have no -1."""
+        index = self.position(name)
+        if self.skips_nan:
+            self.fail_if(index < 0, "All-NaN slice encountered")
+        return index
 
     def bitwise(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         result = self._result_dtype(dtype, self.x.dtype)
@@ -298,18 +368,32 @@ class Selection:
         """count or count_nonzero, in which an element counts as its weight."""
         if (weights := self.weights) is None:
             return self.plain(name)
-        if name == "count_nonzero":
-            choice = (cast(self.x, BOOL), weights, constant(0, weights.dtype))
-            weights = elementwise("where", choice, weights.dtype)
+        # Even a plain count goes through x, from which a result gets the labels of its axes.
+        of_zero = constant(0, weights.dtype) if name == "count_nonzero" else weights
+        weights = elementwise("where", (cast(self.x, BOOL), weights, of_zero), weights.dtype)
         return self._builtin("sum", FLOAT64 if is_float(weights.dtype) else INTP, weights)
 
     def real(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         """norm or logsumexp."""
         self._require_float(name, dtype)
-        result = self._float_dtype(dtype)
+        result = self.float_dtype(dtype)
         if self.weights is not None:
             return self._weighed(name, result, self.x)
         return self._builtin(name, result, self._in_precision_of(result), initial=initial)
+
+    def custom(self, reducer: Reducer) -> Any:
+        """What a user's reducer gives: an array or a tuple of them."""
+        dtypes = [source.dtype for source in self.inputs]
+        algebra, parameters, pack = custom_algebra(
+            reducer, self.trace, dtypes, is_masked=self.is_masked
+        )
+        return pack(self.results("Reducer", algebra, [*self.inputs, *parameters]))
+
+    def unless_weightless(self, mean: Traced, total: Traced) -> Traced:
+        """NumPy's average fails where the total weight is 0."""
+        message = "Weights sum to zero, can't be normalized"
+        self.trace.checks.append(Check((total == 0).any().node, message, ZeroDivisionError))
+        return mean
 
     def fail_if(self, condition: Traced, message: str) -> None:
         """Have the call raise ValueError, once it has run, if the condition holds anywhere."""
@@ -319,6 +403,23 @@ class Selection:
         self.trace.checks.append(
             Check(condition.any().node if condition.ndim else condition.node, message)
         )
+
+
+def select(inputs: Sequence[Traced], *args: Any, **keywords: Any) -> Selection:
+    """A selection of arrays of any kind."""
+    return Selection(inputs, *args, **keywords).in_kind()
+
+
+def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
+    """A real array as a complex one, if the result's dtype, `out` or `initial` is complex."""
+    wanted = [y for y in others if y is not None and np.iscomplexobj(y)]
+    if dtype is not None and np.dtype(dtype).kind == "c":
+        wanted = [np.dtype(dtype)]
+    if not wanted or x.dtype.kind == "c":
+        return x
+    return x.astype(
+        np.result_type(x.dtype, *(np.asarray(y) if type(y) is list else y for y in wanted))
+    )
 
 
 def _checked_count(min_count: Any) -> int:

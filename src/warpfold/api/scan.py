@@ -1,19 +1,20 @@
 """`wf.scan`, and NumPy's cumulative functions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
+from typing import cast as typed
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from warpfold.api.entry import Inputs, entry
-from warpfold.api.reduction import Selection
+from warpfold.api.reduction import Selection, complex_if_wanted
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.graph.errors import cannot_compile
-from warpfold.graph.functions import as_traced, concatenate, full_like
+from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.traced import Traced, implements, node_of
+from warpfold.graph.traced import Traced, implements
 from warpfold.graph.ufuncs import elementwise
 from warpfold.reducers.algebra import Nodes, Running
 from warpfold.reducers.custom import Operations, Reducer, custom_running
@@ -60,6 +61,24 @@ class _Scanning(Selection):
         self._axis = 0 if self._is_flat else self.axes[0]
         self._is_exclusive, self._is_reversed = bool(exclusive), bool(reverse)
 
+    def _as_laid_out(self, x: Traced) -> Traced:
+        """An array over the inputs, in the shape of the results."""
+        spread = broadcast_to(x, self.domain)
+        return spread.reshape(-1) if self._is_flat else spread
+
+    def in_kind(self) -> Self:
+        scanning: Any = self
+        if len(self.inputs) > len(self.operands):
+            from warpfold.api.kinds.complex import ComplexSelection
+
+            scanning = ComplexSelection(self)
+        if self.gives_masked:
+            from warpfold.api.kinds.masked import MaskedScanning
+
+            masks = [self._as_laid_out(x.missing) for x in self.operands if x.missing is not None]
+            scanning = MaskedScanning(scanning, masks)
+        return typed(Self, scanning)
+
     def _flipped(self, source: Node) -> Node:
         taken = [range(extent) for extent in source.shape]
         taken[self._axis] = taken[self._axis][::-1]
@@ -86,7 +105,7 @@ class _Scanning(Selection):
         """A number, or an array that lacks the scanned axis or has it with length 1."""
         if initial is None or isinstance(initial, str):
             raise TypeError(f"initial must be a number or an array, not {initial!r}")
-        given = node_of(self.trace, initial, dtype)
+        given = self._plain_node("initial", initial, dtype)
         kept = (1,) if self._is_flat else self.shape
         others = kept[: self._axis] + kept[self._axis + 1 :]
         wanted = kept if len(given.shape) == len(kept) else others
@@ -132,7 +151,7 @@ class _Scanning(Selection):
         result = BOOL if name in ("any", "all") else self._result_dtype(dtype, self.x.dtype)
         return self._builtin(name, result, cast(self.x, result), initial=initial)
 
-    def custom(self, reducer: Reducer, initial: Any) -> Any:
+    def custom(self, reducer: Reducer, initial: Any = None) -> Any:
         fields = () if initial is None else Operations(reducer).fields(initial, "initial")
         results, parameters, pack = custom_running(
             reducer,
@@ -193,8 +212,12 @@ def _scan(
     if isinstance(statistic, np.ufunc):
         statistic, skips_nan, x, dtype = _as_statistic(statistic, x, None)
         skipna = skipna or skips_nan
+    if not isinstance(statistic, Reducer):
+        x = complex_if_wanted(x, None, initial)
     inputs = x if isinstance(x, Inputs) else [x]
-    scanning = _Scanning(inputs, axis, where, skipna=skipna, exclusive=exclusive, reverse=reverse)
+    scanning = _Scanning(
+        inputs, axis, where, skipna=skipna, exclusive=exclusive, reverse=reverse
+    ).in_kind()
     if isinstance(statistic, Reducer):
         return scanning.custom(statistic, initial)
     if not isinstance(statistic, str):
@@ -224,7 +247,9 @@ def _ufunc_accumulate(
     if axis is None and array.ndim > 1:
         raise ValueError("accumulate does not allow multiple axes")
     name, skipna, array, dtype = _as_statistic(ufunc, array, dtype)
-    scanning = _Scanning([array], axis, skipna=skipna, out=target)
+    scanning = _Scanning(
+        [complex_if_wanted(array, dtype, target)], axis, skipna=skipna, out=target
+    ).in_kind()
     return scanning.delivered(scanning.named(name, dtype))
 
 
@@ -236,7 +261,8 @@ class _Cumulative(Protocol):
 
 def _cumulative(name: str, summary: str) -> _Cumulative:
     def cumulative(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
-        scanning = _Scanning([a], axis, skipna=name.startswith("nan"), out=out)
+        a = complex_if_wanted(a, dtype, out)
+        scanning = _Scanning([a], axis, skipna=name.startswith("nan"), out=out).in_kind()
         return scanning.delivered(scanning.named(name.partition("cum")[2], dtype))
 
     cumulative.__name__ = cumulative.__qualname__ = name
@@ -261,7 +287,7 @@ def _array_api_form(name: str, identity: int) -> Callable[..., Traced]:
     ) -> Traced:
         if axis is None and x.ndim > 1:
             raise ValueError("For arrays which have more than one dimension ``axis`` is required.")
-        scanning = _Scanning([x], axis, out=out)
+        scanning = _Scanning([complex_if_wanted(x, dtype, out)], axis, out=out).in_kind()
         result = scanning.named(name, dtype)
         if include_initial:
             at = normalize_axis_index(axis or 0, result.ndim)

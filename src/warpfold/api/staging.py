@@ -23,15 +23,18 @@ from warpfold.graph.labels import Labels, labels_in
 from warpfold.graph.libraries import (
     Call,
     Check,
+    Labeller,
+    LabellingLibrary,
     Library,
     Run,
     Unsuitable,
     is_array,
     lazy_library_of,
+    library_of,
 )
 from warpfold.graph.nodes import Node
 from warpfold.graph.trace import Trace
-from warpfold.graph.traced import Traced, node_of
+from warpfold.graph.traced import Traced, is_masked, node_of, traced
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
 from warpfold.runtime.program import program_for
@@ -76,7 +79,7 @@ def traced_leaves(tree: Any, kinds: tuple[type, ...] = (Traced,)) -> list[Any]:
     found = []
 
     def note(leaf: Any) -> Any:
-        if type(leaf) in kinds:
+        if isinstance(leaf, kinds):
             found.append(leaf)
         return leaf
 
@@ -89,18 +92,60 @@ def holds_traced(values: Sequence[Any]) -> bool:
     return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values, _STAND_INS))
 
 
-class _LookUp:
-    """Labels that a function returned. The key holds `_RESULT` for each computed index."""
+def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
+    """What a trace's slots would hold for these arguments, and all that it would know of them.
 
-    def __init__(self, labels: Array, key: tuple[Any, ...]) -> None:
-        self._labels, self._key = labels, key
+    That is None unless they are NumPy's.
+    """
+    are_ndarrays = set(map(type, arrays)) == {np.ndarray}
+    if are_ndarrays and "c" not in [x.dtype.kind for x in arrays]:
+        return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
+        return arrays, None
+    from warpfold.graph.kinds.entering import slots_of
+
+    split = [(x, slots_of(x)) for x in arrays]
+    layouts = tuple([(type(x), x.dtype, x.shape, *[y.strides for y in own]) for x, own in split])
+    return [part for _, own in split for part in own], layouts
+
+
+class _Built:
+    """A result that is made from others: labels, or a masked, complex or labelled array.
+
+    The parts hold `_RESULT` for each that the kernels compute.
+    """
+
+    def __init__(self, build: Callable[..., Any], parts: list[Any]) -> None:
+        self._build, self._parts = build, parts
 
     def resolved(self, results: Iterator[Any]) -> Any:
-        key = [next(results) if item is _RESULT else item for item in self._key]
-        if lazy := next(filter(None, map(lazy_library_of, key)), None):
-            return lazy.look_up(self._labels, key)
-        taken = self._labels[tuple(on_host(item) if as_resident(item) else item for item in key)]
-        return taken.copy() if isinstance(taken, np.ndarray) else taken
+        return self._build(*[_filled(results, part) for part in self._parts])
+
+
+def _filled(results: Iterator[Any], leaf: Any) -> Any:
+    if type(leaf) is _Built:
+        return leaf.resolved(results)
+    return next(results) if leaf is _RESULT else leaf
+
+
+def _labelled(
+    labeller_for: Callable[[Sequence[Node]], Labeller], collect: Callable[[Any], Any], leaf: Any
+) -> Any:
+    """What `collect` makes of a result, with the labels of the arrays that give it its axes."""
+    collected, parts = collect(leaf), []
+    if isinstance(leaf, Traced):
+        parts = [*leaf.numbers, leaf.missing]
+    elif type(leaf) is Labels and leaf.array.ndim == len(leaf.key or ()) == 1:
+        parts = list(leaf.key or ())
+    nodes = [part.node for part in parts if part is not None]
+    return _Built(labeller_for(nodes), [collected]) if nodes else collected
+
+
+def _look_up(labels: Array, *key: Any) -> Any:
+    if lazy := next(filter(None, map(lazy_library_of, key)), None):
+        return lazy.look_up(labels, key)
+    taken = labels[tuple(on_host(item) if as_resident(item) else item for item in key)]
+    return taken.copy() if isinstance(taken, np.ndarray) else taken
 
 
 class Staged(NamedTuple):
@@ -123,8 +168,8 @@ class Staged(NamedTuple):
         if not self.held:
             return _program(self.outputs, self.checks, self.placement)
         run: Run = functools.partial(run_call, placement=self.placement)
-        for library in sorted(self.held, key=lambda x: x.is_labelling):
-            run = functools.partial(library.run, held=self.held[library], inner=run)
+        for library, held in self.held.items():
+            run = functools.partial(library.run, held=held, inner=run)
         return lambda arrays: run(self.call(arrays))
 
     def call(self, arrays: Sequence[Any]) -> Call:
@@ -137,14 +182,7 @@ class Staged(NamedTuple):
             return results[0]
         if self.structure is _ALL_RESULTS:
             return tuple(results)
-        pending = iter(results)
-
-        def fill(leaf: Any) -> Any:
-            if type(leaf) is _LookUp:
-                return leaf.resolved(pending)
-            return next(pending) if leaf is _RESULT else leaf
-
-        return map_leaves(fill, self.structure)
+        return map_leaves(functools.partial(_filled, iter(results)), self.structure)
 
 
 def _program(
@@ -196,12 +234,18 @@ def stage(
     def collect(leaf: Any) -> Any:
         # Not recursive: a closure that holds itself would keep the inputs alive.
         if type(leaf) is Labels:
-            return _LookUp(leaf.array, tuple(map(collect_array, leaf.key or (...,))))
-        return collect_array(leaf)
+            build, parts = functools.partial(_look_up, leaf.array), leaf.key or (...,)
+        elif type(leaf) is not Traced and isinstance(leaf, Traced):
+            build, parts = leaf.taken_apart()
+        else:
+            return collect_array(leaf)
+        return _Built(build, [collect_array(part) for part in parts])
 
     def collect_array(leaf: Any) -> Any:
-        if type(leaf) is not Traced:
-            if traced_leaves(getattr(leaf, "__dict__", None), _STAND_INS):
+        if not isinstance(leaf, Traced):
+            # xarray's own arithmetic wraps a stand-in as it would any array.
+            inside = getattr(leaf, "data" if library_of(leaf) else "__dict__", None)
+            if traced_leaves(inside, _STAND_INS):
                 raise cannot_compile(
                     f"results inside a {type(leaf).__name__}",
                     "Return them in a tuple, a list, a dict or a dataclass.",
@@ -212,7 +256,11 @@ def stage(
 
     try:
         returned = record(trace)
-        if type(returned) is tuple and set(map(type, returned)) == {Traced}:
+        named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
+        if trace.held and (labelling := [x for x in trace.held if isinstance(x, LabellingLibrary)]):
+            labeller_for = labelling[0].labellers(trace.held[labelling[0]], named)
+            structure = map_leaves(functools.partial(_labelled, labeller_for, collect), returned)
+        elif type(returned) is tuple and set(map(type, returned)) == {Traced}:
             outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
         else:
             structure = map_leaves(collect, returned)
@@ -227,7 +275,6 @@ def stage(
     if trace.has_residents or trace.held:
         require_combinable(trace, names)
     on_gpu = placement if is_elsewhere or trace.has_residents else None
-    named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
     return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held, named)
 
 
@@ -245,7 +292,7 @@ def stage_call(
             if type(value) is np.ndarray or (type(value) not in _PLAIN and is_array(value)):
                 if (labels := labels_in(value)) is not None:
                     return Labels(trace, labels)
-                return Traced(trace, trace.argument(value), is_argument=True)
+                return traced(trace, value, is_argument=True)
             return value
 
         named = map_leaves(convert, keywords) if keywords else keywords

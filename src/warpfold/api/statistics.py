@@ -13,27 +13,28 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from warpfold.api.reduction import Selection
+from warpfold.api.staging import map_leaves
 from warpfold.graph.dtypes import float_or_default
 from warpfold.graph.functions import where
 from warpfold.graph.traced import Traced
-from warpfold.reducers.custom import Reducer, custom_algebra
+from warpfold.reducers.custom import Reducer
 
 #: The method of `Selection` behind each statistic that needs only its name.
-_METHODS: dict[str, Callable[[Selection, str], Traced]] = {
-    **dict.fromkeys(("sum", "prod"), Selection.accumulate),
-    "mean": lambda selection, _: selection.mean(),
-    **dict.fromkeys(("min", "max", "absmax"), Selection.extreme),
-    "ptp": lambda selection, _: selection.ptp(),
-    **dict.fromkeys(("argmin", "argmax"), Selection.position),
-    **dict.fromkeys(("any", "all"), Selection.truth),
-    **dict.fromkeys(("count", "count_nonzero"), Selection.occurrences),
-    **dict.fromkeys(("norm", "logsumexp"), Selection.real),
-    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), Selection.bitwise),
+_METHODS = {
+    **dict.fromkeys(("sum", "prod"), "accumulate"),
+    "mean": "mean",
+    **dict.fromkeys(("min", "max", "absmax"), "extreme"),
+    "ptp": "ptp",
+    **dict.fromkeys(("argmin", "argmax"), "position"),
+    **dict.fromkeys(("any", "all"), "truth"),
+    **dict.fromkeys(("count", "count_nonzero"), "occurrences"),
+    **dict.fromkeys(("norm", "logsumexp"), "real"),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), "bitwise"),
 }
 #: Likewise, for those that are given ddof.
-_WITH_DDOF: dict[str, Callable[..., Traced]] = {
-    **dict.fromkeys(("var", "std"), Selection.spread),
-    **dict.fromkeys(("skew", "kurtosis", "cov", "corr"), Selection.moment),
+_WITH_DDOF = {
+    **dict.fromkeys(("var", "std"), "spread"),
+    **dict.fromkeys(("skew", "kurtosis", "cov", "corr"), "moment"),
 }
 NAMES = (*_METHODS, *_WITH_DDOF)
 _OF_TWO = ("cov", "corr")
@@ -62,6 +63,7 @@ def inputs_of(x: Any, statistics: Any) -> tuple[Any, ...]:
 
 def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
     """What `wf.reduce` returns for a name, a list of names or a `Reducer`."""
+    selection = selection.in_kind()
     if isinstance(statistics, Reducer):
         return _custom(selection, statistics)
     if isinstance(statistics, str):
@@ -78,15 +80,16 @@ def _named(selection: Selection, name: Any, ddof: Any) -> Traced:
     if name not in NAMES:
         raise ValueError(f"unknown statistic {name!r}: use {', '.join(sorted(NAMES))}")
     _require_options(selection, name)
-    given = len(selection.inputs)
+    given = len(selection.operands)
     if name in _OF_TWO and given != 2:
         raise ValueError(f"{name} takes a tuple of two arrays, (x, y), and was given {given}")
     if name not in (*_OF_TWO, "count") and given != 1:
         raise ValueError(f"{name} takes one array: only count can stand beside cov and corr")
     if name in _WITH_DDOF:
-        result = _WITH_DDOF[name](selection, name, ddof=ddof)
+        result: Traced = getattr(selection, _WITH_DDOF[name])(name, ddof=ddof)
     else:
-        result = _METHODS[name](selection, name)
+        method = getattr(selection, _METHODS[name])
+        result = method() if _METHODS[name] == name else method(name)
     if name in ("count", "count_nonzero"):
         return result
     return _unless_too_few(selection, result, -1 if name in ("argmin", "argmax") else None)
@@ -94,12 +97,7 @@ def _named(selection: Selection, name: Any, ddof: Any) -> Traced:
 
 def _custom(selection: Selection, reducer: Reducer) -> Any:
     _require_options(selection, "a Reducer")
-    dtypes = [source.dtype for source in selection.inputs]
-    algebra, parameters, pack = custom_algebra(
-        reducer, selection.trace, dtypes, is_masked=selection.is_masked
-    )
-    results = selection.results("Reducer", algebra, [*selection.inputs, *parameters])
-    return pack([_unless_too_few(selection, result) for result in results])
+    return map_leaves(lambda x: _unless_too_few(selection, x), selection.custom(reducer))
 
 
 def _require_options(selection: Selection, name: str) -> None:
@@ -117,7 +115,9 @@ def _unless_too_few(selection: Selection, result: Traced, missing: int | None = 
         return result
     is_enough = selection.plain("count") >= selection.min_count
     if missing is None:
-        return where(is_enough, result.astype(float_or_default(result.dtype)), math.nan)
+        return result.with_each_part(
+            lambda part: where(is_enough, part.astype(float_or_default(part.dtype)), math.nan)
+        )
     return where(is_enough, result, missing)
 
 

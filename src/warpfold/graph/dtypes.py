@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.graph.errors import NotPlain
+
 DType = np.dtype[Any]
 Array = np.ndarray[Any, DType]
 Shape = tuple[int, ...]
@@ -21,10 +23,36 @@ def supported(dtype: DType) -> DType:
     """The native-order form of a dtype, or a TypeError if kernels cannot handle it."""
     if dtype.kind in "biu" or (is_float(dtype) and 2 <= dtype.itemsize <= 8):
         return np.dtype(dtype.type)
+    if is_complex(dtype):
+        raise not_real(dtype)
     raise TypeError(
         f"dtype {dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
-        "float32 and float64"
+        "float32, float64, complex64 and complex128"
     )
+
+
+def numeric(dtype: DType) -> DType:
+    """As `supported`, for a traced value, which may also be a pair of real arrays."""
+    return np.dtype(dtype.type) if is_complex(dtype) else supported(dtype)
+
+
+def not_real(dtype: DType) -> NotPlain:
+    return NotPlain(
+        f"dtype {dtype} is not supported: only real numbers are taken here", "complex numbers"
+    )
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.char in "FD" and dtype.kind == "c"
+
+
+def real_of(dtype: DType) -> DType:
+    """The dtype of each part of a complex number. Any other stays as it is."""
+    return np.dtype(dtype.char.lower()) if is_complex(dtype) else dtype
+
+
+def complex_of(part: DType) -> DType:
+    return np.dtype(f"c{2 * part.itemsize}")
 
 
 def is_float(dtype: DType) -> bool:

@@ -16,6 +16,25 @@ class TraceError(TypeError):
     __module__ = "warpfold"
 
 
+class NotPlain(TypeError):
+    """A masked or complex array was met by code for plain real ones.
+
+    A step that can take them apart catches this, so plain arrays pay for no test.
+    """
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+
+
+def not_unmasked() -> NotPlain:
+    return NotPlain(
+        "masked arrays are not supported here, and the mask will not be dropped: "
+        "pass x.filled(value)",
+        "a masked array",
+    )
+
+
 def cannot_compile(operation: str, remedy: str) -> TraceError:
     """An error that names the operation, the user's line and a way out."""
     place = ""
@@ -34,6 +53,9 @@ def call_as_numpy(
     """Call the traced form of a NumPy function, which may lack some of NumPy's arguments."""
     try:
         return implementation(*args, **keywords)
+    except NotPlain as refusal:
+        remedy = "Pass plain real arrays, such as x.filled(value), or z.real and z.imag."
+        raise cannot_compile(f"np.{name} with {refusal.what}", remedy) from None
     except TypeError:
         try:
             inspect.signature(implementation).bind(*args, **keywords)

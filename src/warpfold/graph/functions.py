@@ -12,12 +12,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.graph import views
-from warpfold.graph.dtypes import BOOL, FLOAT32, INT64, DType, is_float, supported
+from warpfold.graph.dtypes import BOOL, FLOAT32, INT64, DType, is_float, numeric, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import node
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of, traced
-from warpfold.graph.ufuncs import call, deliver, elementwise
+from warpfold.graph.traced import (
+    Traced,
+    converted,
+    deferring,
+    implements,
+    is_masked,
+    is_weak,
+    node_of,
+    trace_of,
+    traced,
+)
+from warpfold.graph.ufuncs import call, elementwise, hand_over
 from warpfold.graph.views import View
 
 UNSET: Any = object()
@@ -40,17 +50,24 @@ def result_type(*values: Any) -> DType:
     return np.result_type(*(x.dtype if isinstance(x, Traced) else x for x in values))
 
 
-def _common_dtype(*values: Any) -> DType:
+def common_dtype(*values: Any) -> DType:
     """Of array-like values, among which Python scalars are weak."""
-    typed = (x if is_weak(x) or isinstance(x, Traced) else described(x).dtype for x in values)
-    return supported(result_type(*typed))
+    typed = (
+        x if is_weak(x) or isinstance(x, Traced) or type(x) is complex else described(x).dtype
+        for x in values
+    )
+    return numeric(result_type(*typed))
 
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: np.size(views.stand_in(a.shape), axis))
-implements(np.real)(lambda val: val)
-implements(np.iscomplexobj)(lambda x: False)
+implements(np.real)(lambda val: val.real)
+implements(np.imag)(lambda val: val.imag)
+implements(np.iscomplexobj)(lambda x: x.dtype.kind == "c")
+implements(np.isrealobj)(lambda x: x.dtype.kind != "c")
+implements(np.iscomplex)(lambda x: x.imag != 0)
+implements(np.isreal)(lambda x: x.imag == 0)
 implements(np.astype)(Traced.astype)
 implements(np.copy)(lambda a, order="K": a.astype(a.dtype, order))
 implements(np.fix)(lambda x: call(np.trunc, x))
@@ -58,7 +75,14 @@ implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
 
 
+@implements(np.angle)
+def angle(z: Traced, deg: bool = False) -> Any:
+    radians = call(np.arctan2, z.imag, z.real)
+    return radians * (180 / np.pi) if deg else radians
+
+
 @implements(np.where)
+@deferring("where")
 def where(condition: Any, x: Any = UNSET, y: Any = UNSET) -> Traced:
     if (x is UNSET) != (y is UNSET):
         raise ValueError("either both or neither of x and y should be given")
@@ -69,7 +93,7 @@ def where(condition: Any, x: Any = UNSET, y: Any = UNSET) -> Traced:
         )
     trace = trace_of(condition, x, y)
     assert trace is not None
-    dtype = _common_dtype(x, y)
+    dtype = supported(common_dtype(x, y))
     args = (node_of(trace, condition, BOOL), node_of(trace, x, dtype), node_of(trace, y, dtype))
     return Traced(trace, elementwise("where", args, dtype))
 
@@ -86,33 +110,43 @@ def clip(
 ) -> Traced:
     low, high = (a_min if min is None else min), (a_max if max is None else max)
     result, *_ = as_traced(a, *(x for x in (low, high, out) if isinstance(x, Traced)))
+    low, high = (traced(result.trace, x) if is_masked(x) else x for x in (low, high))
     if result.dtype.kind in "iu":
         limits = np.iinfo(result.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     if low is not None and high is not None:
-        result = result.astype(_common_dtype(result, low, high), copy=False)
+        result = result.astype(common_dtype(result, low, high), copy=False)
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         if bound is not None:
             result = call(ufunc, result, bound)
-    return deliver(result.trace, result.node, out)
+    return hand_over(result, out)
 
 
 @implements(np.round, np.around)
 def round_(a: Traced, decimals: int = 0, out: Any = None) -> Traced:
+    return hand_over(a.with_each_part(lambda part: _rounded(part, decimals)), out)
+
+
+def _rounded(a: Traced, decimals: int) -> Traced:
     # NumPy multiplies the scale up, a rounding at a time, until it is infinite.
     result, scale = a, math.prod([10.0] * min(abs(operator.index(decimals)), 309))
     if decimals < 0:
         result = (call(np.rint, a / scale) * scale).astype(a.dtype)
     elif a.dtype.kind not in "iu":
         result = call(np.rint, a * scale) / scale if decimals else call(np.rint, a)
-    return deliver(a.trace, result.node, out)
+    return result
 
 
 @implements(np.nan_to_num)
 def nan_to_num(
     x: Traced, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Traced:
+    result = x.with_each_part(lambda part: _finite(part, nan, posinf, neginf))
+    return hand_over(result, None if copy else x)
+
+
+def _finite(x: Traced, nan: float, posinf: Any, neginf: Any) -> Traced:
     result = x
     if is_float(x.dtype):
         largest = np.nextafter(np.array(np.inf, x.dtype), np.array(0, x.dtype))
@@ -121,8 +155,8 @@ def nan_to_num(
             (x == np.inf, largest if posinf is None else posinf),
             (x == -np.inf, -largest if neginf is None else neginf),
         ):
-            result = where(found, Traced(x.trace, node_of(x.trace, value, x.dtype)), result)
-    return deliver(x.trace, result.node, None if copy else x)
+            result = where(found, converted(x.trace, value, x.dtype), result)
+    return result
 
 
 @implements(np.isclose)
@@ -147,8 +181,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Traced:
     trace = trace_of(*condlist, *choicelist, default)
     assert trace is not None
-    typed = (x if is_weak(x) else traced(trace, x) for x in (*choicelist, default))
-    result = Traced(trace, node_of(trace, default, supported(result_type(*typed))))
+    typed = (traced(trace, x) if is_masked(x) else x for x in (*choicelist, default))
+    result = converted(trace, default, common_dtype(*typed))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where(condition, choice, result)
     return result
@@ -158,8 +192,8 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     trace = trace_of(dst, src, where)
     assert trace is not None
-    given = node_of(trace, src, _common_dtype(dst, src) if is_weak(src) else None)
-    deliver(trace, given, dst, where=where, casting=casting)
+    given = converted(trace, src, common_dtype(dst, src)) if is_weak(src) else traced(trace, src)
+    hand_over(given, dst, where=where, casting=casting)
 
 
 def _triangle(is_kept: np.ufunc) -> Callable[..., Traced]:
@@ -176,15 +210,18 @@ implements(np.triu)(_triangle(np.greater_equal))
 
 @implements(np.sinc)
 def sinc(x: Traced) -> Traced:
-    angle = np.pi * x
-    return where(angle == 0, 1.0, call(np.sin, angle) / angle)
+    turn = np.pi * x
+    return where(turn == 0, 1.0, call(np.sin, turn) / turn)
 
 
 @implements(np.full_like)
 def full_like(a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
-    value = node_of(a.trace, fill_value, a.dtype if dtype is None else supported(np.dtype(dtype)))
-    shape = a.shape if shape is None else np.broadcast_shapes(shape)
-    return Traced(a.trace, views.broadcast_to(value, shape))
+    value = converted(a.trace, fill_value, a.dtype if dtype is None else numeric(np.dtype(dtype)))
+    wanted = a.shape if shape is None else np.broadcast_shapes(shape)
+    if views.broadcast_shapes((value.shape, wanted)) != wanted:
+        raise ValueError(f"could not broadcast an array of shape {value.shape} to shape {wanted}")
+    result = value.viewed(View("broadcast", wanted)).__copy__()
+    return a.with_data(result) if shape is None and is_masked(a) else result
 
 
 def _filled_with(value: int) -> Callable[..., Traced]:
@@ -254,6 +291,7 @@ implements(np.fliplr)(lambda m: flip(m, 1))
 
 
 @implements(np.concatenate)
+@deferring("concatenate")
 def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Traced:
     pieces = as_traced(*arrays)
     if axis is None:

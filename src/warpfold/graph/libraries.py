@@ -91,6 +91,30 @@ class Library(abc.ABC):
         raise TypeError(f"complex {self.name} results are not supported: return their two parts")
 
 
+#: Puts labels on a result. It can be pickled, and holds no elements of any argument.
+Labeller = Callable[[Any], Any]
+
+
+class LabellingLibrary(Library):
+    """Its labels play no part in running. They go on each result once that is put together."""
+
+    is_labelling = True
+
+    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+        return inner(call)
+
+    @abc.abstractmethod
+    def labellers(
+        self, held: Mapping[int, Any], name_of: Callable[[int], str]
+    ) -> Callable[[Sequence[Node]], Labeller]:
+        """For a result, given its parts. That raises if arguments meet out of alignment in it."""
+
+
+def without_labels(value: Any) -> Any:
+    library = library_of(value)
+    return library.unwrap(value) if library and library.is_labelling else value
+
+
 class LazyLibrary(Library):
     """One whose `run` computes nothing: its arrays stand for work that is done later."""
 

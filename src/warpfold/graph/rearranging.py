@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from warpfold.graph import views
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
-from warpfold.graph.traced import Traced, implements, node_of
+from warpfold.graph.traced import Traced, converted, implements
 
 
 def along(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
@@ -91,7 +91,7 @@ def pad(
             "Use np.concatenate, or pad before the call.",
         )
     trace, pairs = array.trace, (array.ndim, 2)
-    fills = broadcast_to(Traced(trace, node_of(trace, constant_values, array.dtype)), pairs)
+    fills = broadcast_to(converted(trace, constant_values, array.dtype), pairs)
     result = array.__copy__()
     for axis, widths in enumerate(np.broadcast_to(pad_width, pairs).tolist()):
         if any(widths):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from warpfold.graph.dtypes import Array, DType, supported
-from warpfold.graph.errors import cannot_compile
+from warpfold.graph.errors import cannot_compile, not_unmasked
 from warpfold.graph.foreign import Resident, as_resident
 from warpfold.graph.libraries import Check, Library, Placeholder, library_of, unwrapped
 from warpfold.graph.nodes import Node, constant, node
@@ -42,10 +43,7 @@ def _refuse_foreign(value: Any) -> None:
             for item in value:
                 _refuse_foreign(item)
     elif isinstance(value, np.ndarray) and hasattr(value, "mask") and hasattr(value, "filled"):
-        raise TypeError(
-            "masked arrays are not supported, and the mask will not be dropped: "
-            "pass x.data with where=~np.ma.getmaskarray(x)"
-        )
+        raise not_unmasked()
     elif isinstance(getattr(value, "trace", None), Trace):
         np.asarray(value)  # A traced value has its own error.
     elif type(value) not in PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
@@ -86,6 +84,7 @@ class Trace:
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []
         self._known: dict[int, tuple[Any, Node]] = {}
+        self._read_through: dict[int, tuple[Any, list[Any]]] = {}
         self._snapshot_bytes = 0
         self._watched: list[tuple[Array, bytes]] = []
 
@@ -100,12 +99,23 @@ class Trace:
             known = self._known[id(value)] = (value, self._input(self._in_place(value)))
         return known[1]
 
+    def arguments_for(self, value: Any, split: Callable[[Any], list[Any]]) -> list[Node]:
+        """A masked or complex array that was passed in, as the plain ones that it splits into."""
+        if id(value) not in self._read_through:
+            self._read_through[id(value)] = (value, split(value))
+        sources = [self.argument(array) for array in self._read_through[id(value)][1]]
+        if (library := library_of(value)) and library.is_labelling:
+            self.held.setdefault(library, {}).update({x.attribute[0]: value for x in sources})
+        return sources
+
     def _in_place(self, value: Any) -> Any:
+        array = value
         if type(value) is not np.ndarray:
             value, layers = unwrapped(value)
+            array = described(value)
+            supported(array.dtype)  # One that is refused must leave no slot behind.
             for library, own in layers.items():
                 self.held.setdefault(library, {})[len(self.arrays)] = own
-        array = value if type(value) is np.ndarray else described(value)
         self.has_residents |= type(array) is Resident
         self.has_host_arrays |= isinstance(value, np.ndarray) and value.ndim > 0
         return array
@@ -113,7 +123,9 @@ class Trace:
     def original(self, slot: int) -> Any:
         """What the caller gave for a slot. None for a scalar or a copy."""
         inputs = self._known.values()
-        return next((value for value, source in inputs if source.attribute[0] == slot), None)
+        given = next((value for value, source in inputs if source.attribute[0] == slot), None)
+        wholes = (x for x, parts in self._read_through.values() if any(y is given for y in parts))
+        return next(wholes, given)
 
     def require_float64(self, work: str) -> None:
         if not self.has_float64:
@@ -130,6 +142,7 @@ class Trace:
         if library_of(value) or as_resident(value):
             return self.argument(value)
         array = as_array(value)
+        supported(array.dtype)
         if id(value) not in self._known:
             passed_bytes = sum(getattr(known, "nbytes", 0) for known, _ in self._known.values())
             spare = _SNAPSHOT_BYTES + passed_bytes * _SNAPSHOT_SHARE - self._snapshot_bytes
@@ -149,8 +162,9 @@ class Trace:
 
     def _input(self, array: Array) -> Node:
         layout = (len(self.arrays), array.strides, not array.dtype.isnative)
+        source = node("input", (), supported(array.dtype), array.shape, layout)
         self.arrays.append(array)
-        return node("input", (), supported(array.dtype), array.shape, layout)
+        return source
 
 
 class ConstantTrace(Trace):

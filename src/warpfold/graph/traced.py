@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
+from typing import cast as typed
 
 import numpy as np
 
 from warpfold.graph import views, writes
-from warpfold.graph.dtypes import BOOL, DType, Shape, supported
-from warpfold.graph.errors import call_as_numpy, cannot_compile
-from warpfold.graph.nodes import Node, cast, node
+from warpfold.graph.dtypes import BOOL, DType, Shape, numeric, supported
+from warpfold.graph.errors import NotPlain, call_as_numpy, cannot_compile
+from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.trace import Trace
 from warpfold.graph.views import View
 
@@ -35,8 +37,25 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
     return register
 
 
+def deferring(step: str) -> Callable[[Function], Function]:
+    """If the function meets a masked or complex value, that kind's step of this name runs."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def plain_or_not(*args: Any, **keywords: Any) -> Any:
+            try:
+                return function(*args, **keywords)
+            except NotPlain:
+                from warpfold.graph.kinds.entering import take_over
+            return take_over(step, args, keywords)
+
+        return typed(Function, plain_or_not)
+
+    return decorate
+
+
 def _operator(ufunc: np.ufunc) -> Callable[..., Traced]:
-    return lambda *operands: _IMPLEMENTATIONS["__call__"](ufunc, *operands)
+    return lambda *operands: _IMPLEMENTATIONS["operator"](ufunc, *operands)
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
@@ -51,11 +70,27 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
     return plain, lambda self, other: plain(other, self), in_place
 
 
+class _OnClassOnly:
+    """A method that reads as None on an instance.
+
+    Ufuncs look for `__array_ufunc__` on the class. The operators of numpy.ma look on the instance,
+    and leave `masked + traced` to ours only if they find None.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._function if instance is None else None
+
+
 class Traced:
     """A handle on a node. A write rebinds the handle, and views follow the array they look into."""
 
     __slots__ = ("_base", "_base_node", "_node", "_view", "is_argument", "trace")
     __hash__ = None  # type: ignore[assignment]
+    # Likewise above a DataFrame's.
+    __pandas_priority__ = 5000
 
     def __init__(self, trace: Trace, source: Node, *, is_argument: bool = False) -> None:
         self.trace = trace
@@ -157,8 +192,22 @@ class Traced:
         return self.size * self.itemsize
 
     @property
+    def numbers(self) -> Sequence[Traced]:
+        """The plain arrays that hold its values."""
+        return (self,)
+
+    @property
+    def missing(self) -> Traced | None:
+        """Where it is masked. None if that is known to be nowhere."""
+        return None
+
+    @property
     def real(self) -> Traced:
         return self
+
+    @property
+    def imag(self) -> Traced:
+        return Traced(self.trace, views.broadcast_to(constant(0, self.dtype), self.shape))
 
     @property
     def T(self) -> Traced:
@@ -172,6 +221,13 @@ class Traced:
     def conj(self) -> Traced:
         return self
 
+    def conjugate(self) -> Traced:
+        return self.conj()
+
+    def with_each_part(self, function: Callable[[Traced], Traced]) -> Traced:
+        """For a step that treats the two parts of a complex number alike, and keeps a mask."""
+        return function(self)
+
     def astype(
         self,
         dtype: Any,
@@ -180,18 +236,25 @@ class Traced:
         subok: bool = True,
         copy: bool = True,
     ) -> Traced:
-        dtype = supported(np.dtype(dtype))
+        dtype = numeric(np.dtype(dtype))
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
         if dtype == self.dtype and not copy:
             return self
         # The transposes keep a Fortran-order copy from being taken for one that reshapes in place.
-        return Traced(self.trace, cast((self.T.T if order == "F" else self).node, dtype))
+        return converted(self.trace, self.T.T if order == "F" else self, dtype)
 
     def view(self, dtype: Any) -> Traced:
+        if isinstance(dtype, type) and dtype.__name__ == "MaskedArray":
+            from warpfold.graph.kinds.masked import Masked
+
+            return Masked.over(self)
         dtype = np.dtype(dtype)
-        is_swapped = not dtype.isnative or views.is_byte_swapped(self.node)
-        if dtype.itemsize != self.itemsize or BOOL in (dtype, self.dtype) or is_swapped:
+        are_bits = dtype.itemsize == self.itemsize and not {dtype.kind, self.dtype.kind} & {
+            "b",
+            "c",
+        }
+        if not are_bits or not dtype.isnative or views.is_byte_swapped(self.node):
             raise cannot_compile(f"a view of {self.dtype} as {dtype}", "Take it before the call.")
         return self.viewed(views.Bitcast("bitcast", self.shape, supported(dtype)))
 
@@ -217,7 +280,7 @@ class Traced:
         return (self.T if order == "F" else self).viewed(views.Ravel("reshape", shape))
 
     def flatten(self, order: str = "C") -> Traced:
-        return Traced(self.trace, self.reshape(-1, order=order).node)
+        return self.reshape(-1, order=order).__copy__()
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -231,8 +294,9 @@ class Traced:
         is_view = shape or key is ... or (isinstance(key, tuple) and ... in key)
         return result if is_view else Traced(self.trace, result.node)
 
+    @deferring("setitem")
     def __setitem__(self, key: Any, value: Any) -> None:
-        given = node_of(self.trace, value, self.dtype)
+        given = node_of(self.trace, value, self.node.dtype)
         if getattr(key, "dtype", None) == BOOL and math.prod(given.shape) == 1:
             mask = node_of(self.trace, key, BOOL)
             if mask.shape != self.shape[: len(mask.shape)]:
@@ -251,7 +315,7 @@ class Traced:
 
     def _is_own_view(self, value: Any, slices: views.Slices, shape: Shape) -> bool:
         """`d[1:] += 1` ends by storing the view, which has been written through, to itself."""
-        middle = value._base if isinstance(value, Traced) and value.shape == shape else None
+        middle = value._base if type(value) is Traced and value.shape == shape else None
         if middle is None or value._view.op != "reshape":
             return False
         return middle._base is self and middle._view == views.sliced(slices)
@@ -286,6 +350,7 @@ class Traced:
         # A method fails only when called, so that `hasattr` works as on an array.
         return refuse if callable(getattr(np.ndarray, name)) else refuse()
 
+    @_OnClassOnly
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and ufunc in _IMPLEMENTATIONS:
             return self.__array_function__(ufunc, (), inputs, keywords)
@@ -346,7 +411,7 @@ class Traced:
         # NumPy's operator squares an array itself, which gives a bool array another dtype.
         if type(exponent) is int and exponent == 2 and self.dtype == BOOL and self.shape:
             return _IMPLEMENTATIONS["__call__"](np.square, self)
-        return _IMPLEMENTATIONS["__call__"](np.power, self, exponent)
+        return _IMPLEMENTATIONS["operator"](np.power, self, exponent)
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
@@ -381,7 +446,7 @@ def trace_of(*values: Any) -> Trace | None:
     """The trace that the traced values among these belong to, if there are any."""
     found = None
     for value in values:
-        if type(value) is Traced:
+        if isinstance(value, Traced):
             found = found or value.trace
             _require_member(found, value)
     return found
@@ -400,9 +465,14 @@ def is_weak(value: Any) -> bool:
     return type(value) in (int, float, bool)
 
 
+def is_masked(value: Any) -> bool:
+    """Whether this is a masked array, traced or not. numpy.ma is slow to import."""
+    return isinstance(value, Traced | np.ndarray) and hasattr(type(value), "filled")
+
+
 def node_of(trace: Trace, value: Any, dtype: DType | None = None) -> Node:
     """The node for anything array-like, cast to `dtype` if one is given."""
-    if type(value) is Traced:
+    if isinstance(value, Traced):
         _require_member(trace, value)
         source = value.node
     elif dtype is not None and is_weak(value):
@@ -412,5 +482,20 @@ def node_of(trace: Trace, value: Any, dtype: DType | None = None) -> Node:
     return source if dtype is None else cast(source, dtype)
 
 
-def traced(trace: Trace, value: Any) -> Traced:
-    return value if type(value) is Traced else Traced(trace, node_of(trace, value))
+def traced(trace: Trace, value: Any, *, is_argument: bool = False) -> Traced:
+    """The stand-in for anything array-like, which was passed in or which the function holds."""
+    if isinstance(value, Traced):
+        return value
+    try:
+        source = trace.argument(value) if is_argument else trace.captured(value)
+    except NotPlain:
+        from warpfold.graph.kinds.entering import entered
+    else:
+        return Traced(trace, source, is_argument=is_argument)
+    return entered(trace, value, is_argument=is_argument)
+
+
+@deferring("converted")
+def converted(trace: Trace, value: Any, dtype: DType) -> Traced:
+    """Anything array-like as a new array of this dtype."""
+    return Traced(trace, node_of(trace, value, supported(dtype)))

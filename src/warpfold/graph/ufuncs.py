@@ -13,7 +13,16 @@ from warpfold.graph.errors import cannot_compile
 from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import Traced, implements, is_weak, node_of, trace_of
+from warpfold.graph.traced import (
+    Traced,
+    deferring,
+    implements,
+    is_masked,
+    is_weak,
+    node_of,
+    trace_of,
+    traced,
+)
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = {
@@ -54,15 +63,14 @@ def _loop_dtypes(
 
 
 def _kind(value: Any) -> Any:
-    if type(value) is Traced:
-        return value.dtype
+    if isinstance(value, Traced):
+        return value.node.dtype
     if type(value) in (int, float):
         return (type(value),)
     return supported(described(value).dtype)
 
 
-@implements("__call__")
-def call(
+def _call(
     ufunc: np.ufunc,
     *inputs: Any,
     out: tuple[Any, ...] | None = None,
@@ -80,38 +88,54 @@ def call(
     if out is None and where is True and len(results) == 1:
         return Traced(trace, results[0])
     delivered = tuple(
-        deliver(trace, result, target, where=where, casting=casting)
+        _deliver(trace, result, target, where, casting)
         for result, target in zip(results, out or (None,) * ufunc.nout, strict=True)
     )
     return delivered if ufunc.nout > 1 else delivered[0]
 
 
-def deliver(
-    trace: Trace, result: Node, out: Any, *, where: Any = True, casting: Any = "same_kind"
-) -> Traced:
-    """Hand a result over as NumPy would: as a new array, or stored to `out`."""
+call = implements("__call__")(deferring("ufunc")(_call))
+# numpy.ma masks more for `a / b` than for np.divide.
+implements("operator")(deferring("operator")(_call))
+
+
+def require_deliverable(dtype: DType, out: Any, where: Any, casting: Any) -> None:
     if out is None:
         if where is not True:
             raise cannot_compile(
                 "where= without out=, which leaves elements unset", "Use np.where instead."
             )
-        return Traced(trace, result)
-    if not isinstance(out, Traced):
+    elif not isinstance(out, Traced):
         raise cannot_compile(
             "a write to an ordinary array",
             "Use `a = a + x` for `a += x`, or make the array with np.zeros_like(x).",
         )
-    if not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(f"cannot cast the result from {result.dtype} to {out.dtype} ({casting})")
-    result = cast(result, out.dtype)
+    elif not np.can_cast(dtype, out.dtype, casting):
+        raise TypeError(f"cannot cast the result from {dtype} to {out.dtype} ({casting})")
+
+
+def _deliver(trace: Trace, result: Node, out: Any, where: Any, casting: Any) -> Traced:
+    require_deliverable(result.dtype, out, where, casting)
+    if out is None:
+        return Traced(trace, result)
+    result = cast(result, out.node.dtype)
     if where is not True:
         result = elementwise("where", (mask_of(trace, where), result, out.node), out.dtype)
     out.store(result)
-    return out
+    target: Traced = out
+    return target
+
+
+@deferring("hand over")
+def hand_over(result: Traced, out: Any, *, where: Any = True, casting: Any = "same_kind") -> Traced:
+    """As NumPy would: as a new array, or stored to `out`."""
+    return _deliver(result.trace, result.node, out, where, casting)
 
 
 def mask_of(trace: Trace, where: Any) -> Node:
     """A `where=` argument. NumPy converts a list or a scalar to bool, but never an array."""
+    if is_masked(where):
+        where = traced(trace, where).filled(False)
     mask = node_of(trace, where, None if isinstance(where, Traced | np.ndarray) else BOOL)
     if mask.dtype != BOOL:
         raise TypeError(f"where must be an array of bool, not of {mask.dtype}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from warpfold.api.reduction import Axes, Selection
 from warpfold.graph import views
-from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph.dtypes import DType, Shape, real_of
 from warpfold.graph.nodes import Node, node, walk
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced
@@ -29,10 +29,12 @@ class DTypes(NamedTuple):
 
     inputs: tuple[DType, ...]
     weights: DType | None
+    #: Whether results are masked arrays, for which a state also counts its elements.
+    is_masked: bool = False
 
     def __str__(self) -> str:
         weights = "" if self.weights is None else f" with {self.weights} weights"
-        return " and ".join(map(str, self.inputs)) + weights
+        return "masked " * self.is_masked + " and ".join(map(str, self.inputs)) + weights
 
 
 class Use(NamedTuple):
@@ -70,13 +72,15 @@ class Recorder(Selection):
 
         def ones(dtype: DType) -> Traced:
             # Not constants, or the fields of two arrays of one dtype would pass for the same.
-            return Traced(trace, views.broadcast_to(trace.scalar(1, dtype), shape))
+            one = trace.scalar(1, real_of(dtype))
+            return Traced(trace, views.broadcast_to(one, shape)).astype(dtype)
 
         # Any device merges any states, since they hold float64 whatever the data was.
         trace.has_float64 = True
         weights = None if dtypes.weights is None else ones(dtypes.weights)
         inputs = [ones(dtype) for dtype in dtypes.inputs]
         selection = cls(recipe._replace(axis=()), inputs, True, weights, as_masked=as_masked)
+        selection.gives_masked = dtypes.is_masked
         trace.checks.clear()  # The elements were checked when they were folded.
         return selection
 

@@ -23,11 +23,22 @@ from warpfold.api.streaming.layout import (
 )
 from warpfold.api.streaming.steps import Steps
 from warpfold.devices.outputs import on_host
-from warpfold.graph.dtypes import INT64, Array, DType, Shape, common_float, is_float, supported
+from warpfold.graph.dtypes import (
+    INT64,
+    Array,
+    DType,
+    Shape,
+    common_float,
+    is_complex,
+    is_float,
+    numeric,
+    real_of,
+)
+from warpfold.graph.errors import NotPlain
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.functions import where as choose
 from warpfold.graph.trace import Trace, as_array
-from warpfold.graph.traced import Traced
+from warpfold.graph.traced import Traced, is_masked
 from warpfold.reducers.extremes import NO_INDEX
 
 
@@ -77,7 +88,9 @@ class States:
         def record(trace: Trace, given: list[Traced]) -> Any:
             mask = given.pop() if has_where else True
             own = DTypes(
-                tuple(x.dtype for x in given[:count]), given[-1].dtype if is_weighted else None
+                tuple(x.dtype for x in given[:count]),
+                given[-1].dtype if is_weighted else None,
+                any(map(is_masked, given[:count])),
             )
             return self._record_fold(given, mask, own, dtypes or own)
 
@@ -88,10 +101,15 @@ class States:
     def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
         require_same_inputs(dtypes, own, "this piece")
         wanted = (*dtypes.inputs, *([] if dtypes.weights is None else [dtypes.weights]))
-        inputs = [x.astype(dtype) for x, dtype in zip(given, wanted, strict=True)]
+        # A complex piece that is read as real is empty, or is refused below.
+        inputs = [
+            (x if is_complex(dtype) else x.real).astype(dtype)
+            for x, dtype in zip(given, wanted, strict=True)
+        ]
         weights = None if dtypes.weights is None else inputs.pop()
         layout = self.layout(dtypes)
         recorder = Recorder(self.recipe, inputs, mask, weights, as_masked=layout.needs_mask)
+        recorder.gives_masked = dtypes.is_masked
         length = math.prod(recorder.domain[axis] for axis in recorder.axes)
         if length and not all(map(_holds, wanted, (x.dtype for x in given))):
             raise TypeError(
@@ -150,16 +168,24 @@ class States:
 
 
 def _as_piece(value: Any) -> Any:
-    return value if type(value) is np.ndarray or as_resident(value) else as_array(value)
+    if type(value) is np.ndarray or as_resident(value):
+        return value
+    try:
+        return as_array(value)
+    except NotPlain:
+        from warpfold.graph.kinds.entering import stacked
+    return stacked(value)
 
 
 def _as_weights(weights: Any, inputs: list[Any], dtypes: DTypes | None) -> Any:
     """A Python number has the dtype that `wf.reduce` gives it, or the earlier weights' if exact."""
     if type(weights) not in (int, float):
         return _as_piece(weights)
-    elements = dtypes.inputs if dtypes else [supported((as_resident(x) or x).dtype) for x in inputs]
+    elements = dtypes.inputs if dtypes else [numeric((as_resident(x) or x).dtype) for x in inputs]
     with np.errstate(all="ignore"):
-        own = np.array(weights, common_float(elements) if type(weights) is float else None)
+        own = np.array(
+            weights, common_float(map(real_of, elements)) if type(weights) is float else None
+        )
         earlier = own if dtypes is None or dtypes.weights is None else own.astype(dtypes.weights)
     return earlier if earlier.item() == own.item() else own
 
@@ -180,7 +206,8 @@ def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
 
 def _holds(wide: DType, narrow: DType) -> bool:
     """NumPy calls int64 to float64 a safe cast, but it rounds."""
-    may_round = is_float(wide) and narrow.kind in "iu" and narrow.itemsize >= wide.itemsize
+    part = real_of(wide)
+    may_round = is_float(part) and narrow.kind in "iu" and narrow.itemsize >= part.itemsize
     return bool(np.can_cast(narrow, wide)) and not may_round
 
 

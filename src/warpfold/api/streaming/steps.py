@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.staging import Program, Staged, checked, stage
+from warpfold.api.staging import Program, Staged, checked, in_slots, stage
 from warpfold.graph.nodes import Node, walk
 from warpfold.graph.trace import Trace
-from warpfold.graph.traced import Traced
+from warpfold.graph.traced import Traced, traced
 from warpfold.reducers.algebra import product
 from warpfold.runtime.options import placement
 
@@ -38,29 +38,35 @@ class Steps:
         key = None
         if _ONLY_NUMPY.issuperset(map(type, arrays)):
             key = (name, placement(), *[(x.shape, x.strides, x.dtype) for x in arrays])
+        if (step := self._known.get(key)) is not None:
+            return step.staged.run(step.program, arrays + step.staged.arrays), step.note
+        # Masked and complex arrays are known by the plain ones that they are read through.
+        slots, layouts = in_slots(arrays)
+        if slots is not arrays:
+            key = (name, placement(), layouts)
         if (step := self._known.get(key)) is None:
-            step, arrays = _compile(record, arrays)
+            step, slots = _compile(record, arrays)
             if key is not None:
                 if len(self._known) >= _REMEMBERED_STEPS:
                     self._known.clear()
                 self._known[key] = step
-        return step.staged.run(step.program, arrays + step.staged.arrays), step.note
+        return step.staged.run(step.program, slots + step.staged.arrays), step.note
 
 
 def _compile(record: Record, arrays: list[Any]) -> tuple[_Step, list[Any]]:
     """The step, and the arrays in the form that its program takes."""
     note, count = None, 0
 
-    def traced(trace: Trace) -> Any:
+    def recorded(trace: Trace) -> Any:
         nonlocal note, count
         # An array that comes twice needs two slots, since the next call may have two arrays.
-        distinct = [x.view() if type(x) is np.ndarray else x for x in arrays]
-        given = [Traced(trace, trace.argument(x), is_argument=True) for x in distinct]
+        distinct = [x.view() if isinstance(x, np.ndarray) else x for x in arrays]
+        given = [traced(trace, x, is_argument=True) for x in distinct]
         count = len(trace.arrays)
         results, note = record(trace, given)
         return results
 
-    staged = stage(traced)
+    staged = stage(recorded)
     step = _Step(staged._replace(arrays=staged.arrays[count:]), _program(staged), note)
     return step, staged.arrays[:count]
 

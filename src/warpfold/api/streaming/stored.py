@@ -19,7 +19,7 @@ from warpfold.api.streaming.layout import DTypes, Layout, Use
 from warpfold.api.streaming.settings import Settings, checked_settings
 from warpfold.api.streaming.states import State
 from warpfold.api.streaming.stream import Run, Stream
-from warpfold.graph.dtypes import Array, DType, supported
+from warpfold.graph.dtypes import Array, DType, is_complex, numeric
 from warpfold.reducers.custom import Reducer
 
 VERSION = 1
@@ -79,14 +79,16 @@ def _named_places(settings: Settings, layout: Layout, dtypes: DTypes) -> _Places
     else:
         counts = {statistics if isinstance(statistics, str) else "Reducer": len(layout.uses)}
     uses = zip(layout.uses, layout.places, strict=True)
-    return {
-        statistic: {
-            f"{use.name}.{name}": at
-            for use, places in itertools.islice(uses, count)
-            for name, at in zip(_field_names(use), places, strict=True)
-        }
-        for statistic, count in counts.items()
-    }
+    has_parts = any(map(is_complex, dtypes.inputs))
+    named: _Places = {statistic: {} for statistic in counts}
+    for statistic, own in named.items():
+        for use, places in itertools.islice(uses, counts[statistic]):
+            names = [f"{use.name}.{name}" for name in _field_names(use)]
+            # A reducer comes a second time for the imaginary part. Counts are of whole elements.
+            if has_parts and names[0] in own and use.name != "count":
+                names = [f"imag.{name}" for name in names]
+            own.update(zip(names, places, strict=True))
+    return named
 
 
 def _field_names(use: Use) -> list[str]:
@@ -100,9 +102,9 @@ def to_plain(settings: Settings, stream: Stream) -> dict[str, Any]:
     plain: dict[str, Any] = {"version": VERSION, **settings._asdict()}
     if isinstance(settings.statistics, Reducer):
         plain["statistics"] = _plain_reducer(settings.statistics)
-    plain |= {"dtypes": (), "weights": None, "runs": []}
+    plain |= {"dtypes": (), "weights": None, "masked": False, "runs": []}
     if stream.runs:
-        inputs, weights = dtypes = stream.runs[0].state.dtypes
+        inputs, weights, plain["masked"] = dtypes = stream.runs[0].state.dtypes
         places = _named_places(settings, stream.states.layout(dtypes), dtypes)
         plain["dtypes"] = tuple(dtype.name for dtype in inputs)
         plain["weights"] = None if weights is None else weights.name
@@ -182,7 +184,7 @@ def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
     if not plain["runs"]:
         return settings, Stream(states)
     weights = None if plain["weights"] is None else _dtype(plain["weights"])
-    dtypes = DTypes(tuple(map(_dtype, plain["dtypes"])), weights)
+    dtypes = DTypes(tuple(map(_dtype, plain["dtypes"])), weights, bool(plain["masked"]))
     layout = states.layout(dtypes)
     places = _named_places(settings, layout, dtypes)
     runs = tuple(_load_run(run, dtypes, layout, places) for run in plain["runs"])
@@ -195,7 +197,7 @@ def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
 def _dtype(name: str) -> DType:
     if name == "bfloat16":
         import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
-    return supported(np.dtype(name))
+    return numeric(np.dtype(name))
 
 
 def _load_run(run: dict[str, Any], dtypes: DTypes, layout: Layout, places: _Places) -> Run:

@@ -1,0 +1,1 @@
+"""Statistics of masked and complex arrays, in terms of those of plain real ones."""
