@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/scans.md",
         "docs/accumulator.md",
         "docs/pytorch.md",
+        "docs/xarray.md",
         "docs/kernels.md",
         "docs/ir.md",
         "docs/tuning.md",

@@ -163,7 +163,7 @@ def test_an_index_is_data():
 def test_columns_of_several_dtypes():
     mixed = pd.DataFrame({"n": [1, 2], "x": [0.5, 1.5], "ok": [True, False]})
     same_series(wf.sum(mixed, axis=0), mixed.sum().astype(float))
-    with pytest.raises(TypeError, match=r"column 'name' has dtype .*select_dtypes"):
+    with pytest.raises(TypeError, match=r"argument a has a column 'name' of .*select_dtypes"):
         wf.sum(mixed.assign(name=["a", "b"]))
     assert wf.sum(pd.DataFrame()) == 0
 
@@ -178,3 +178,58 @@ def test_dates_strings_and_categories_are_labels(s):
     for labels in grades, s.index, pd.Series(["a"]):
         with pytest.raises(TypeError, match="is not supported"):
             wf.sum(labels)
+
+
+def test_labels_that_are_looked_up_get_the_index_of_their_positions(df):
+    got = wf.fuse(lambda x, days: days[x.argmax(0)])(df, df.index)
+    same_series(got, df.idxmax())
+
+
+def test_a_column_that_the_function_holds(s):
+    same_series(wf.fuse(lambda x: s * x)(s.to_numpy()), s * s)
+    gappy = s.astype("Float64").shift()
+    same_series(wf.fuse(lambda x: x * gappy)(s), s * gappy)
+
+
+@pytest.mark.parametrize("dtype", ["Int16", "Float64", "int16[pyarrow]"])
+def test_missing_values_are_left_out_or_kept(s, dtype):
+    if "pyarrow" in dtype:
+        need("pyarrow")
+    column = s.astype(dtype).mask(s == 1)
+    nullable = column.astype(dtype.removesuffix("[pyarrow]").title())
+    assert wf.reduce(column, ["sum", "min", "count", "argmin"]) == (21, 3, 4, 0)
+    assert wf.mean(column) == column.mean() and wf.mean(column[1:2]) is pd.NA
+    same_series(wf.cumsum(column), nullable.cumsum(), check_dtype=False)
+    same_series(wf.fuse(lambda x: x * 2)(column), nullable * 2)
+    same_series(wf.fuse(lambda x: x > 3)(column), nullable > 3)
+    assert wf.fuse(lambda x: x * 2)(column.dropna()).dtype == nullable.dtype
+
+
+def test_nullable_values_are_not_copied_or_shared_with_results():
+    column = pd.Series([1, None, 3], dtype="Int64")
+    seen, result = unwrapped(column)[0], wf.fuse(lambda x: x + 0)(column)
+    column[0], column[1] = pd.NA, 2
+    assert seen.tolist() == [None, 2, 3] and result.isna().tolist() == [False, True, False]
+
+
+def test_nullable_frames_masks_and_arrays(s, df):
+    gappy = df.astype({"a": "Float64", "b": "Int64"})
+    gappy.iloc[1:3, 0] = gappy.iloc[:, 1] = pd.NA
+    same_series(wf.mean(gappy, axis=0), gappy.astype("Float64").mean())
+    same_frame(wf.fuse(lambda x: x * 2)(gappy), gappy.astype("Float64") * 2)
+    mask = pd.Series([True, None, True, False, False, None], s.index, "boolean")
+    assert wf.sum(s, where=mask) == s[mask].sum()
+    with pytest.raises(ValueError, match="argument a meets axis 0 of argument b"):
+        wf.fuse(lambda a, b: a + b)(gappy["a"], s[::-1])
+    values = pd.array([1, None, 2], "Int64")
+    pd.testing.assert_extension_array_equal(wf.cumsum(values), pd.array([1, None, 3], "Int64"))
+
+
+def test_complex_values(s, df):
+    z, frame = s * (1 + 2j), df * (1 + 2j)
+    assert wf.sum(z) == z.sum()
+    same_series(wf.fuse(lambda x: x * x)(z), z * z)
+    same_series(wf.sum(frame, axis=0), frame.sum())
+    same_frame(wf.fuse(lambda x: x * 1j)(frame[["a"]]), frame[["a"]] * 1j)
+    gappy = s.shift()
+    same_series(wf.fuse(lambda x: x * 1j)(gappy.astype("Float64")), gappy * 1j)

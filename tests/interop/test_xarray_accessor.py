@@ -109,6 +109,13 @@ def test_short_dimensions(da):
     assert_same(da[0, 0, 0].warpfold.reduce("sum"), da[0, 0, 0].sum())
 
 
+def test_complex_data_skips_nan_too(da):
+    z = da * (1 + 2j)
+    got = z.warpfold.reduce(["mean", "std"], "lon", keepdims=True)
+    for name in got:
+        assert_same(got[name].rename("t"), getattr(z, name)("lon", keepdims=True))
+
+
 def test_a_multi_index_is_kept(da):
     stacked = da.stack(cell=("lat", "lon"))
     got = stacked.warpfold.reduce(["mean"], "time")
@@ -135,6 +142,12 @@ def test_weights_are_matched_as_xarray_matches_them(da, kind):
     for name in got:
         expected = getattr(da.weighted(weights), name)("lat", keep_attrs=True)
         assert_same(got[name].rename("t"), expected)
+
+
+def test_the_total_weight_has_the_labels_of_the_data(da):
+    weights = da.lat + 40
+    got = da.warpfold.reduce("count", "lat", weights=weights, skipna=False)
+    assert_same(got, xr.full_like(da.sum("lat"), weights.sum()))
 
 
 def test_a_scalar_coordinate_of_the_weights_labels_nothing(da):
@@ -329,7 +342,8 @@ def test_dask_stays_lazy_and_each_chunk_is_read_once(da, lazy):
     [
         (lambda x: x.warpfold.scan("sum", "time"), lambda x: x.cumsum("time")),
         (lambda x: x.reduce(wf.nanmean, "time"), lambda x: x.mean("time")),
-        (lambda x: wf.nanmean(x, 0), lambda x: x.mean("time")),
+        (lambda x: wf.nanmean(x.rename(None), 0), lambda x: x.rename(None).mean("time")),
+        (lambda x: (x * 1j).warpfold.reduce("sum", "time"), lambda x: (x * 1j).sum("time")),
         (
             lambda x: x.groupby("time.month").reduce(wf.nanmean),
             lambda x: x.groupby("time.month").mean(),
@@ -345,3 +359,9 @@ def test_other_calls_stay_lazy(da, lazy, call, expected):
     got = call(chunked)
     assert not reads
     assert_same(got.compute(), expected(da))
+
+
+def test_unknown_chunk_sizes(lazy):
+    values = lazy[0].data.ravel()
+    positive = xr.DataArray(values[values > 0], dims="sample")
+    xr.testing.assert_allclose(positive.warpfold.reduce("sum"), positive.sum())

@@ -148,12 +148,12 @@ def test_a_scan_of_one_element_goes_on_from_the_one_before(da):
 
 def test_coordinates_serve_as_labels(da):
     when, day = wf.fuse(lambda a, t, d: (t[a.argmax(0)], d[a.argmax(0)]))(da, da.time, da.day)
-    np.testing.assert_array_equal(when, da.idxmax("time"))
+    xr.testing.assert_equal(when, da.idxmax("time"))
     np.testing.assert_array_equal(day, da.day[da.argmax("time")])
 
 
 def test_a_dataset_is_not_an_array(da):
-    with pytest.raises(TypeError, match="Dataset is not one array: pass its variables"):
+    with pytest.raises(TypeError, match="argument a is a Dataset, not one array"):
         wf.sum(da.to_dataset())
 
 
@@ -181,3 +181,15 @@ def test_labels_after_a_reduction_hold_nothing_of_the_piece(da):
     identical(labelled, da.sum("time", keepdims=True))
     identical(after_reduction(da, None, False).label(da.values.sum()), da.sum())
     assert after_reduction(da.values, 0, False) is None
+
+
+def test_masked_results_have_nan(da):
+    gappy = np.ma.masked_greater(da.values, 4)
+    identical(wf.fuse(lambda a, b: a + b)(da, gappy), da + da.where(da <= 4))
+    column = xr.DataArray(pd.array([1, None, 3], "Int64"), dims="x")
+    assert wf.sum(column) == 4 and wf.sum(column[1:2]).isnull()
+
+
+def test_xarrays_own_arithmetic_on_a_stand_in_is_refused(da):
+    with pytest.raises(wf.TraceError, match="results inside a DataArray"):
+        wf.fuse(lambda a: da * a)(da)

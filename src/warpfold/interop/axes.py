@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import Node, walk
+from warpfold.graph.nodes import Node, postorder
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Line:
     name: Hashable
     #: Anything that can be sliced and has `equals`, or None.
     labels: Any
+    #: NaN where Dask does not know it.
     length: int
 
 
@@ -77,17 +78,12 @@ class Misaligned(ValueError):
         self.one, self.other = one, other
 
 
-def outlines(results: Sequence[Node], lines: Mapping[int, Sequence[Line]]) -> list[Outline]:
-    """Given the axes of the labelled array in some slots. Raises `Misaligned`."""
-    follower, found = _Follower(lines), dict[Node, Outline]()
-    for item in walk(results):
-        found[item] = follower.outline(item, [found[arg] for arg in item.args])
-    return [found[result] for result in results]
-
-
 def whole(slot: int, lines: Sequence[Line]) -> Outline:
     """Of a labelled array itself."""
-    axes = tuple((Origin(slot, at, line, range(line.length)),) for at, line in enumerate(lines))
+    axes = tuple(
+        (Origin(slot, at, line, range(line.length) if isinstance(line.length, int) else None),)
+        for at, line in enumerate(lines)
+    )
     return Outline(axes, (slot,), (slot,))
 
 
@@ -108,21 +104,34 @@ def are_alike(one: Line, other: Line) -> bool:
     return one is other or bool(one.labels.equals(other.labels))
 
 
-class _Follower:
+class Follower:
+    """Of one call, given the axes of the labelled array in some of its slots."""
+
     def __init__(self, lines: Mapping[int, Sequence[Line]]) -> None:
         self._lines = lines
+        self._found: dict[Node, Outline] = {}
         self._alike: dict[tuple[Line, Line], bool] = {}
 
-    def outline(self, item: Node, args: Sequence[Outline]) -> Outline:
+    def outline(self, parts: Sequence[Node]) -> Outline:
+        """Of one result, which has several parts if masked or complex. Raises `Misaligned`."""
+        found = self._found
+        for item in postorder(parts, lambda item: () if item in found else item.args):
+            if item not in found:
+                found[item] = self._outline(item, [found[arg] for arg in item.args])
+        each = [found[part] for part in parts]
+        axes = tuple(map(self._met, zip(*(x.axes for x in each), strict=True)))
+        return _from(axes, each, each)
+
+    def _outline(self, item: Node, args: Sequence[Outline]) -> Outline:
         if item.op == "input" and (slot := item.attribute[0]) in self._lines:
-            return whole(slot, self._lines[slot])
-        axes, operands = self._axes(item, [x.axes for x in args]), args
+            # A complex array enters with one more axis, for its two parts.
+            lines = self._lines[slot]
+            return whole(slot, [*lines, *(Line(None, None, n) for n in item.shape[len(lines) :])])
+        operands = args
         if item.op in ("reduce", "scan", "where"):  # The first argument is a mask.
             is_weighted = item.op == "reduce" and item.attribute.name.startswith("weighted")
             operands = args[1:2] if is_weighted else args[1:]
-        sources = dict.fromkeys(slot for x in (*operands, *args) for slot in x.sources)
-        subjects = dict.fromkeys(slot for x in operands for slot in x.subjects)
-        return Outline(axes, tuple(sources), tuple(subjects))
+        return _from(self._axes(item, [x.axes for x in args]), args, operands)
 
     def _axes(self, item: Node, args: Sequence[tuple[Axis, ...]]) -> tuple[Axis, ...]:
         if not any(map(any, args)):
@@ -229,6 +238,12 @@ class _Follower:
         return _distinct(x._replace(taken=taken) for x, _ in placed)
 
 
+def _from(axes: tuple[Axis, ...], args: Sequence[Outline], operands: Sequence[Outline]) -> Outline:
+    sources = dict.fromkeys(slot for x in (*operands, *args) for slot in x.sources)
+    subjects = dict.fromkeys(slot for x in operands for slot in x.subjects)
+    return Outline(axes, tuple(sources), tuple(subjects))
+
+
 def _distinct(origins: Iterable[Origin]) -> Axis:
     """Copies made by `by_name_only` count as one, or a loop would pile them up."""
     return tuple({(x.slot, x.axis, x.line.labels is None, *x[3:]): x for x in origins}.values())
@@ -296,9 +311,13 @@ def _reshaped(axes: Sequence[Axis], old: Shape, new: Shape) -> tuple[Axis, ...]:
 
 def _groups(old: Shape, new: Shape) -> Iterable[tuple[list[int], list[int]]]:
     """The axes of two shapes that hold the same elements. Those of length 1 are grouped apart."""
-    # The size of all that comes before each axis, in which an empty axis counts as a long one.
+    # The size of all that comes before each axis, in which an empty or unknown one counts as long.
     starts = [
-        list(itertools.accumulate((n or 2 for n in shape), operator.mul, initial=1))
+        list(
+            itertools.accumulate(
+                (n if isinstance(n, int) and n else 2 for n in shape), operator.mul, initial=1
+            )
+        )
         for shape in (old, new)
     ]
     bounds = sorted({*starts[0]} & {*starts[1]})

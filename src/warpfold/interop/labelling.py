@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.graph.libraries import Call, Library, Run, library_of
+from warpfold.graph.libraries import Labeller, LabellingLibrary, library_of
+from warpfold.graph.nodes import Node
 from warpfold.interop import axes
 from warpfold.interop.axes import Line, Misaligned, Outline
 
-#: Puts labels on a result. It can be pickled, and holds no elements of any argument.
-Labeller = Callable[[Any], Any]
 
-
-class Labelling(Library):
-    is_labelling = True
+class Labelling(LabellingLibrary):
     #: What a user can do about axes that disagree.
     how_to_align: str
 
@@ -28,13 +25,18 @@ class Labelling(Library):
     @abc.abstractmethod
     def labeller(self, outline: Outline, held: Mapping[int, Any]) -> Labeller: ...
 
-    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
-        try:
-            outlines = axes.outlines(call.results, {at: self.lines(x) for at, x in held.items()})
-        except Misaligned as error:
-            raise ValueError(self._disagreement(error, call.name_of)) from None
-        labellers = [self.labeller(outline, held) for outline in outlines]
-        return [label(result) for label, result in zip(labellers, inner(call), strict=True)]
+    def labellers(
+        self, held: Mapping[int, Any], name_of: Callable[[int], str]
+    ) -> Callable[[Sequence[Node]], Labeller]:
+        follower = axes.Follower({slot: self.lines(array) for slot, array in held.items()})
+
+        def labeller_for(parts: Sequence[Node]) -> Labeller:
+            try:
+                return self.labeller(follower.outline(parts), held)
+            except Misaligned as error:
+                raise ValueError(self._disagreement(error, name_of)) from None
+
+        return labeller_for
 
     def _disagreement(self, error: Misaligned, name_of: Callable[[int], str]) -> str:
         one, other = error.one, error.other

@@ -11,8 +11,9 @@ import pandas as pd
 
 from warpfold.graph.dtypes import Array, DType
 from warpfold.graph.labels import LABEL_KINDS
+from warpfold.graph.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
-from warpfold.interop.labelling import Labeller, Labelling, common_name
+from warpfold.interop.labelling import Labelling, common_name
 
 _NULLABLE = {
     "b": pd.arrays.BooleanArray,
@@ -72,10 +73,11 @@ def _frame_values(frame: Any) -> Any:
     dtypes = list(frame.dtypes)
     for label, dtype in zip(frame.columns, dtypes, strict=True):
         if dtype.kind in LABEL_KINDS:
-            raise TypeError(
-                f"column {label!r} has dtype {dtype}, and a DataFrame must hold only numbers: "
+            problem = (
+                f"has a column {label!r} of dtype {dtype}, and a DataFrame must hold only numbers: "
                 'pass frame.select_dtypes(["number", "bool"]), or its columns one by one'
             )
+            raise Unsuitable(TypeError, problem, lambda given: given is frame)
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return frame.to_numpy(np.result_type(*set(dtypes)) if dtypes else float)
     columns = [column_values(column) for _, column in frame.items()]
@@ -92,6 +94,8 @@ def _index(axis: Axis) -> Any:
 def _column(values: Array) -> Any:
     if not isinstance(values, np.ma.MaskedArray):
         return values
+    if values.dtype.kind == "c":
+        return values.filled(np.nan)  # pandas has no nullable complex numbers.
     dtype = _nullable_dtype(values.dtype)
     return _NULLABLE[dtype.kind](values.data.astype(dtype, copy=False), np.ma.getmaskarray(values))
 
@@ -131,5 +135,5 @@ def _bare(is_index: bool, name: Hashable, result: Any) -> Any:
     )
 
 
-def _scalar(result: Array) -> Any:
-    return pd.NA if np.ma.is_masked(result) else np.asarray(result)
+def _scalar(result: Any) -> Any:
+    return pd.NA if np.ma.is_masked(result) else result[()]

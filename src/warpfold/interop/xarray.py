@@ -6,12 +6,16 @@ import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from warpfold.graph.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
-from warpfold.interop.labelling import Labeller, Labelling, common_name
+from warpfold.interop.labelling import Labelling, common_name
 from warpfold.interop.pandas import column_values
+
+_PROTOCOLS = ("__array_function__", "__array_namespace__")
 
 
 class _Xarray(Labelling):
@@ -22,10 +26,11 @@ class _Xarray(Labelling):
 
     def unwrap(self, value: Any) -> Any:
         if not isinstance(value, xr.DataArray | xr.Variable):
-            raise TypeError(
-                f"a {type(value).__name__} is not one array: pass its variables, such as "
+            problem = (
+                f"is a {type(value).__name__}, not one array: pass its variables, such as "
                 'ds["name"], or use ds.warpfold.reduce after `import warpfold.xarray`'
             )
+            raise Unsuitable(TypeError, problem, lambda given: given is value)
         data = value.data
         return column_values(data) if isinstance(data, pd.api.extensions.ExtensionArray) else data
 
@@ -40,8 +45,9 @@ class _Xarray(Labelling):
         dims = _dims(outline.axes)
         subjects = [held[slot] for slot in outline.subjects]
         attrs = dict(subjects[0].attrs) if len(subjects) == 1 and keeps_attrs(None) else {}
+        variable_of = functools.partial(_variable, dims, attrs)
         if not any(isinstance(x, xr.DataArray) for x in held.values()):
-            return functools.partial(_labelled, xr.Variable, {"dims": dims, "attrs": attrs})
+            return variable_of
         name = common_name(x.name for x in subjects if isinstance(x, xr.DataArray))
         each = [
             _coords(held[slot], _windows(outline.axes, dims, slot), dims)
@@ -50,8 +56,7 @@ class _Xarray(Labelling):
         ]
         # As in xarray's arithmetic, coordinates on which the arrays disagree are dropped.
         coords = functools.reduce(lambda a, b: a.merge(b).coords, each) if each else None
-        parts = {"dims": dims, "coords": coords, "name": name, "attrs": attrs}
-        return functools.partial(_labelled, xr.DataArray, parts)
+        return functools.partial(_data_array, variable_of, coords, name)
 
 
 def library(kind: type) -> Labelling:
@@ -103,7 +108,12 @@ def _coords(array: Any, windows: Mapping[Hashable, slice], dims: Sequence[Hashab
     return coords.coords
 
 
-def _labelled(kind: type, parts: Mapping[str, Any], result: Any) -> Any:
+def _variable(dims: Sequence[Hashable], attrs: Mapping[Any, Any], result: Any) -> Any:
     """xarray would convert an array that lacks NumPy's protocols, and so detach a tensor."""
-    can_hold = hasattr(result, "__array_function__") or hasattr(result, "__array_namespace__")
-    return kind(data=result, **parts) if can_hold else result
+    can_hold = isinstance(result, np.generic) or any(hasattr(result, x) for x in _PROTOCOLS)
+    return xr.Variable(dims, result, attrs) if can_hold else result
+
+
+def _data_array(variable_of: Labeller, coords: Any, name: Hashable, result: Any) -> Any:
+    variable = variable_of(result)
+    return result if variable is result else xr.DataArray(variable, coords, name=name)
