@@ -17,12 +17,13 @@ lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 
 # An editable install has no bytecode, which an ordinary one has and start-up times depend on.
 # Every benchmark runs even if an earlier one misses a target.
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m compileall -q src
-	status=0; for name in latency reducers simulator throughput analyses; do \
+	status=0; for name in latency reducers simulator throughput analyses libraries; do \
 		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 

@@ -1,4 +1,4 @@
-"""Sweeps shapes, views, dtypes and sizes for any point that is slower than NumPy, or scales badly."""
+"""Sweeps shapes, views, dtypes and sizes for points that lose to NumPy, or scale badly."""
 
 import argparse
 import itertools

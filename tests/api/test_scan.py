@@ -224,6 +224,23 @@ def test_statistics_of_scans(axis, on_each_device):
     assert_fuses(statistics, sample((67, 301)), within=32)
 
 
+@pytest.mark.parametrize("shape", [(5000, 100), (1_000_003,)], ids=str)
+def test_a_scan_has_one_value_wherever_it_is_used(shape):
+    def compared(returns):
+        wealth = np.cumprod(1 + returns, axis=0)
+        return (wealth == wealth.max(0)).any(0), (wealth - wealth[-1])[-1]
+
+    def records(returns):
+        wealth = np.cumprod(1 + returns, axis=0)
+        return wealth, np.maximum.accumulate(wealth, axis=0)
+
+    returns = np.random.default_rng(0).normal(0, 0.001, shape)
+    has_peak, last = wf.fuse(compared)(returns)
+    assert has_peak.all() and not last.any()
+    wealth, peak = wf.fuse(records)(returns)
+    assert_same(peak, np.maximum.accumulate(wealth, axis=0))
+
+
 def test_a_long_series_is_scanned_band_by_band():
     def drawdown(prices):
         level = np.cumsum(np.rint(99 * np.diff(np.log2(prices))))

@@ -11,7 +11,7 @@ from warpfold.devices import registry
 from warpfold.devices.sim import SimDevice
 from warpfold.graph import trace
 from warpfold.graph.foreign import Home, Resident
-from warpfold.runtime.host_arrays import bytes_under
+from warpfold.host_arrays import bytes_under
 
 SEEDS = int(os.environ.get("WARPFOLD_TEST_LAYOUTS", 36))
 

@@ -125,6 +125,12 @@ def test_one_pass_with_only_states_beside_it(function):
         lambda x: x.cumsum(0).max(),
         lambda x: x.cumsum(1).var(0),
         lambda x: x.cumsum(0).cumsum(1),
+        lambda x: np.concatenate([x, x * 2]).sum(1),
+        lambda x: np.concatenate([x, x * 2], 1).sum(0),
+        lambda x: np.pad(x, 1).sum(0),
+        lambda x: np.roll(x, 1, 0).argmax(),
+        lambda x: drawdown(np.diff(x.ravel(), prepend=x[0, 0]), 0),
+        lambda x: np.maximum.accumulate(np.insert(x.cumsum()[1:], 0, 0)),
         lambda x: x.cumsum(1).cumsum(0),
         lambda x: drawdown(np.log(x).ravel(), 0),
         # Bands cannot serve here, so the logarithms are computed again.

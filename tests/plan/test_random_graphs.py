@@ -1,4 +1,4 @@
-"""Random chains of scans, reductions and views. Integers make every plan's answer exact."""
+"""Random chains of scans, reductions, views and joins. Integers make every plan's answer exact."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import warpfold as wf
-from warpfold.plan import bands, split, storage
+from warpfold.plan import bands, passes, split, storage
 from warpfold.runtime.program import program_for
 
 EXTENTS = (1, 2, 3, 5, 8, 17, 33, 70, 301)
@@ -38,11 +38,21 @@ def view(x, draw):
     return x[tuple(draw.choice(keys if extent > 1 else keys[:4]) for extent in x.shape)]
 
 
+def join(x, draw):
+    axis, how = draw.randrange(x.ndim), draw.random()
+    if how < 0.3:
+        return np.roll(x, draw.choice([0, 1, -2]), axis)
+    if how < 0.4:
+        return np.pad(x, 1)
+    edge = x[(*[slice(None)] * axis, slice(draw.choice([0, 1, 1, None])))]
+    return np.concatenate(draw.sample([edge * 2, x], 2), axis)
+
+
 def analysis(x, seed):
     draw, values = random.Random(seed), [x]
     for _ in range(draw.randint(2, 6)):
         x = draw.choice([y for y in values[-2:] if y.ndim] or values[:1])
-        step = draw.choice([scan, scan, reduction, reduction, view, None])
+        step = draw.choice([scan, scan, reduction, reduction, view, join, None])
         if step:
             values.append(step(x, draw))
         if step is None or draw.random() < 0.4:
@@ -78,6 +88,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(bands, "_LEAST_BYTES", 64)
     monkeypatch.setattr(bands, "_SHARE", 1 / 4)
     monkeypatch.setattr(storage, "_LEAST_ELEMENTS", 64)
+    monkeypatch.setattr(passes, "_CACHED_ROW_BYTES", 4096)
     yield
     program_for.cache_clear()
 

@@ -11,11 +11,11 @@ from warpfold.devices.base import Device, Triple
 from warpfold.devices.sim import SimDevice
 from warpfold.ir import symbols
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import arith, gpu, memref
+from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.dialects.gpu.kernels import GridOp
-from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.outline import extract_kernel
+from warpfold.lower.sites import known_integer
 from warpfold.sim import arrays
 from warpfold.sim.lanes import Lanes
 from warpfold.sim.machine import Machine
@@ -59,13 +59,6 @@ def _launch(
     host.program.memory.version += 1
 
 
-def _constant(value: Value | None) -> int | None:
-    if value is None:
-        return 0
-    number = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
-    return number if isinstance(number, int) else None
-
-
 def kernels_of(module: Operation, block: Triple | None) -> Iterator[Operation]:
     """Each kernel as a module of its own. `block` stands in for sizes that are not constants."""
     targets = symbols.resolve(module)
@@ -75,14 +68,15 @@ def kernels_of(module: Operation, block: Triple | None) -> Iterator[Operation]:
             isinstance(kernel, gpu.FuncOp) and kernel.is_kernel
         ):
             launch = launches.get(kernel)
-            x, y, z = map(_constant, launch.sizes[3:]) if launch else (None,) * 3
+            x, y, z = map(known_integer, launch.sizes[3:]) if launch else (None,) * 3
             size = (
                 getattr(kernel, "known_block_size", None) or (x and y and z and (x, y, z)) or block
             )
             if not size:
                 message = "the size of this kernel's blocks is not a constant: give it with --block"
                 raise LoweringError(message, kernel.location)
-            shared_bytes = _constant(launch.dynamic_shared_memory_size if launch else None)
+            shared = launch.dynamic_shared_memory_size if launch else None
+            shared_bytes = 0 if shared is None else known_integer(shared)
             if shared_bytes is None:
                 raise LoweringError("the size of shared memory must be a constant", kernel.location)
             yield extract_kernel(module, kernel, size, shared_bytes)[0]

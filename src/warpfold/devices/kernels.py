@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from warpfold import host_arrays
 from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import Resident
@@ -17,7 +18,6 @@ from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.printer import to_text
 from warpfold.ir.types import MemRefType, Type
 from warpfold.plan.jobs import Buffer
-from warpfold.runtime import host_arrays
 from warpfold.runtime.compiler import compiling
 
 #: A kernel's Python ints, and MLIR's indices, have this many.

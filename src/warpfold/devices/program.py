@@ -15,6 +15,7 @@ from warpfold.generate.grid.kernel import generate
 from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import Resident
 from warpfold.graph.nodes import Node
+from warpfold.host_arrays import bytes_under, is_copied
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.grid.launch import GridLaunch
 from warpfold.plan.grid.pieces import Window
@@ -23,7 +24,6 @@ from warpfold.plan.jobs import Buffer
 from warpfold.plan.traits import Traits
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.compiler import compiling
-from warpfold.runtime.host_arrays import bytes_under, is_copied
 from warpfold.runtime.options import Placement
 
 KERNEL_NAME = "fused"

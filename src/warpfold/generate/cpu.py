@@ -9,7 +9,7 @@ from warpfold.generate import casts
 from warpfold.generate.access import Index
 from warpfold.generate.frame import Cursor, Frame
 from warpfold.generate.scans import Carries, Scanner
-from warpfold.generate.scope import Level, Scope, apply_binary
+from warpfold.generate.scope import Level, Levels, Scope, apply_binary
 from warpfold.generate.settling import Settling
 from warpfold.generate.sweep import Extent, sweep
 from warpfold.graph.nodes import Node
@@ -53,7 +53,7 @@ class _Item:
     def __init__(self, frame: Frame, settling: Settling | None) -> None:
         self._frame, self._kernel, self._settling = frame, frame.kernel, settling
         self._cursor, self._strip_length = self._locate()
-        self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, frame.levels())
+        self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, Levels(frame.leaf_level))
         self._states: list[list[Value]] = []
         #: Of the tile at hand, where its block starts.
         self._carries: Carries = {}

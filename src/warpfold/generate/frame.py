@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate.access import Accessor, Index, advanced, memref_type
-from warpfold.generate.scope import Level, is_leaf
-from warpfold.graph.nodes import Node, walk
+from warpfold.generate.scope import Level
+from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import i1, index
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel, Sizes, expressions
+from warpfold.plan.kernel import Kernel, Sizes
 
 _LEAF_LEVELS = {
     "constant": Level.ITEM,
@@ -56,20 +56,13 @@ class Frame:
             self.accessors.append(Accessor(operand, base, given(operand.strides, "stride"), ahead))
         self.origin = Cursor(self, origins)
 
-    def levels(self) -> dict[Node, Level]:
-        kernel = self.kernel
-        levels: dict[Node, Level] = {}
-        for source in walk(expressions(kernel.stages, kernel.stores)):
-            if source.op == "load":
-                strides = kernel.operands[source.attribute].strides
-                level = Level.ITEM if strides[kernel.lane_axis] == 0 else Level.TILE
-                is_steady = all(stride == 0 for stride in strides[kernel.kept_count :])
-                levels[source] = level if is_steady else Level.ELEMENT
-            elif is_leaf(source):
-                levels[source] = _LEAF_LEVELS.get(source.op, Level.ELEMENT)
-            else:
-                levels[source] = max(levels[arg] for arg in source.args)
-        return levels
+    def leaf_level(self, source: Node) -> Level:
+        if source.op != "load":
+            return _LEAF_LEVELS.get(source.op, Level.ELEMENT)
+        strides = self.kernel.operands[source.attribute].strides
+        if any(stride != 0 for stride in strides[self.kernel.kept_count :]):
+            return Level.ELEMENT
+        return Level.ITEM if strides[self.kernel.lane_axis] == 0 else Level.TILE
 
 
 class Cursor(NamedTuple):

@@ -26,6 +26,24 @@ def is_leaf(source: Node) -> bool:
     return not source.args or source.op in ("field", "first", "running")
 
 
+class Levels(dict[Node, Level]):
+    """The level of each node, worked out when it is first asked for."""
+
+    def __init__(self, leaf_level: Callable[[Node], Level]) -> None:
+        self._leaf_level = leaf_level
+
+    def __missing__(self, root: Node) -> Level:
+        for source in postorder([root], lambda x: () if x in self or is_leaf(x) else x.args):
+            if source not in self:
+                levels = (
+                    [self._leaf_level(source)]
+                    if is_leaf(source)
+                    else [self[x] for x in source.args]
+                )
+                self[source] = max(levels)
+        return self[root]
+
+
 class Scope:
     """The values known in the loop body that is being built. All have one shape."""
 

@@ -26,6 +26,7 @@ from warpfold.graph.dtypes import supported
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.libraries import is_array
 from warpfold.graph.trace import as_array
+from warpfold.host_arrays import is_copied
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
@@ -34,7 +35,6 @@ from warpfold.ir.types import MemRefType, Strided
 from warpfold.ir.value import Value
 from warpfold.ir.verifier import verify
 from warpfold.plan.jobs import Buffer
-from warpfold.runtime.host_arrays import is_copied
 from warpfold.runtime.options import placement
 from warpfold.sim import run
 from warpfold.sim.faults import Triple

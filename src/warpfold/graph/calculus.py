@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,30 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any =
     axis = normalize_axis_index(axis, result.ndim)
     if n and len(pieces) > 1:
         edge = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
-        result = concatenate([x if x.ndim else broadcast_to(x, edge) for x in pieces], axis)
+        pieces = [x if x.ndim else broadcast_to(x, edge) for x in pieces]
+        result, n = _differences_of_joined(pieces, axis), n - 1
     for _ in range(n):
-        later, earlier = along(result, axis, 1, None), along(result, axis, 0, -1)
-        result = later != earlier if result.dtype == BOOL else later - earlier
+        result = _differences(result, axis)
     return result
+
+
+def _difference(later: Traced, earlier: Traced) -> Traced:
+    return later != earlier if later.dtype == BOOL else later - earlier
+
+
+def _differences(x: Traced, axis: int) -> Traced:
+    return _difference(along(x, axis, 1, None), along(x, axis, 0, -1))
+
+
+def _differences_of_joined(pieces: list[Traced], axis: int) -> Traced:
+    """Joins the differences: an array that is read at two shifts could not be held in bands."""
+    joined = concatenate(pieces, axis)
+    pieces = [x.astype(joined.dtype) for x in pieces if x.shape[axis]] or [joined]
+    parts = [_differences(pieces[0], axis)]
+    for before, piece in itertools.pairwise(pieces):
+        seam = _difference(along(piece, axis, 0, 1), along(before, axis, -1, None))
+        parts += seam, _differences(piece, axis)
+    return concatenate(parts, axis)
 
 
 @implements(np.ediff1d)

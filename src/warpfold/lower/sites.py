@@ -128,11 +128,14 @@ def _children(operation: Operation) -> Iterator[Operation]:
             yield from block.operations
 
 
+def known_integer(value: Value) -> int | None:
+    number = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
+    return number if isinstance(number, int) else None
+
+
 def _known_workgroup_size(kernel: KernelBodyOp) -> int | None:
     if isinstance(kernel, gpu.LaunchOp):
-        makers = [size.owner for size in kernel.sizes[3:]]
-        numbers = [x.value for x in makers if isinstance(x, arith.ConstantOp)]
-        extents = [number for number in numbers if isinstance(number, int)]
+        extents = [size for size in map(known_integer, kernel.sizes[3:]) if size is not None]
     else:
         assert isinstance(kernel, gpu.FuncOp)
         extents = list(kernel.known_block_size or ())

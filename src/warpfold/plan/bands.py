@@ -8,12 +8,13 @@ along it, each band starts from the carries of the one before.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from warpfold.plan.band_axes import BandAxis, Crossing, Span, follow
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import written_operands
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.partials import can_cut_k, relay
 from warpfold.plan.passes import Pass
@@ -34,19 +35,12 @@ class Step(NamedTuple):
     nest: Nest
 
 
-class _Banding(NamedTuple):
-    extent: int
-    #: The axis in each pass, and its stride in each buffer that they hand to one another.
-    axes: Mapping[Pass, Axis]
-    strides: Mapping[Buffer, int]
-
-
-def in_bands(steps: Sequence[Step], results: Sequence[Buffer]) -> list[Step]:
+def in_bands(steps: Sequence[Step]) -> list[Step]:
     """The same work. The nests come with their axes not yet merged."""
     buffers = dict.fromkeys(buffer for step in steps for buffer in step.nest.buffers)
     inputs = sum(min(x.nbytes, x.span) for x in buffers if x.slot is not None)
     room = max(int(inputs * _SHARE), _LEAST_BYTES)
-    large = [x for x in buffers if x.slot is None and x.nbytes > room and x not in results]
+    large = [x for x in buffers if x.is_temporary and x.nbytes > room]
     # Each unit is the steps that must stay together.
     units = [[step] for step in steps]
     for group in _sharing(steps, large):
@@ -86,113 +80,95 @@ def _around(
 
 
 def _cut(group: Sequence[Step], temporaries: Sequence[Buffer], room: int) -> list[Step] | None:
-    """Along the outermost axis that is long enough, or else the longest."""
-    first = group[0].nest
+    """Along the outermost axis that gives enough bands, or else the one that gives most."""
+    first, nests = max(temporaries, key=lambda x: x.nbytes), [step.nest for step in group]
     wanted = min(-(-sum(x.nbytes for x in temporaries) // room), _MOST_BANDS)
-    number = next(at for at, buffer in enumerate(first.buffers) if buffer in temporaries)
-    axes = first.kept + first.reduced
-    for axis in sorted(axes, key=lambda x: (-min(x.extent, wanted), -x.strides[number])):
-        banding, count = _follow(group, axis), min(axis.extent, wanted)
-        if banding and all(_can_cut(x.nest, banding.axes[x.jobs], count, room) for x in group):
-            return list(_steps(group, temporaries, banding, count))
-    return None
+    best, best_count = None, 1
+    for at in sorted(range(len(first.shape)), key=lambda at: -first.strides[at]):
+        if best_count < min(first.shape[at], wanted) and (axis := follow(nests, first, at)):
+            limits = (_most_bands(*pair, room) for pair in zip(nests, axis.spans, strict=True))
+            if (count := min(first.shape[at], wanted, *limits)) > best_count:
+                best, best_count = axis, count
+    return best and _steps(group, temporaries, best, best_count)
 
 
-def _follow(group: Sequence[Step], first: Axis) -> _Banding | None:
-    """Finds an axis of the first pass in the others, through the buffers between them."""
-    nests = [step.nest for step in group]
-    written = {x.buffers[n] for x in nests for n in written_operands(x.stages, x.stores)}
-    handed = {buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1}
-    axes, strides = {group[0].jobs: first}, dict[Buffer, int]()
-    # Each round reaches at least one more pass.
-    for jobs, nest in list(group) * len(group):
-        operands = [(at, x) for at, x in enumerate(nest.buffers) if x in handed]
-        for axis, (number, buffer) in itertools.product(nest.kept + nest.reduced, operands):
-            if (axis.extent, axis.strides[number]) == (first.extent, strides.get(buffer)):
-                axes.setdefault(jobs, axis)
-        for number, buffer in operands if jobs in axes else ():
-            stride = strides.setdefault(buffer, axes[jobs].strides[number])
-            # The result of a pass is whole only after the last band of an axis that it reduces.
-            if stride <= 0 or not _stays_in_band(nest, number, axes[jobs], stride):
-                return None
-    return _Banding(first.extent, axes, strides) if len(axes) == len(group) else None
-
-
-def _stays_in_band(nest: Nest, number: int, axis: Axis, stride: int) -> bool:
-    """Whether position n of the axis touches only position n of the buffer's axis."""
-    period = stride * axis.extent
-    others = (x for x in nest.kept + nest.reduced if x is not axis and x.strides[number] % period)
-    reaches = [(x.extent - 1) * x.strides[number] for x in others]
-    start = nest.offsets[number] % period
-    lowest, highest = (start + sum(end(reach, 0) for reach in reaches) for end in (min, max))
-    is_an_axis = nest.buffers[number].nbytes % period == 0
-    return is_an_axis and axis.strides[number] == stride and lowest >= 0 and highest < stride
-
-
-def _is_reduced(nest: Nest, axis: Axis) -> bool:
-    return any(x is axis for x in nest.reduced)
-
-
-def _can_cut(nest: Nest, axis: Axis, count: int, room: int) -> bool:
-    if not _is_reduced(nest, axis):
-        return True
-    is_in_order = nest.commutative or axis is nest.reduced[0]
-    states = count * nest.m * work_of(nest.stages, nest.stores).state_bytes
-    return can_cut_k(nest) and is_in_order and states <= room
+def _most_bands(nest: Nest, span: Span, room: int) -> int:
+    """A pass that reduces the axis keeps a state for each."""
+    if span.place is None or span.place < len(nest.kept):
+        return _MOST_BANDS
+    if not can_cut_k(nest) or not (nest.commutative or span.place == len(nest.kept)):
+        return 1
+    return room // (nest.m * work_of(nest.stages, nest.stores).state_bytes)
 
 
 def _steps(
-    group: Sequence[Step], temporaries: Sequence[Buffer], banding: _Banding, count: int
-) -> Iterator[Step]:
-    extent = banding.extent
-    unit = _ALIGNMENT if extent >= 4 * _ALIGNMENT * count else 1
-    edges = [*(n * extent // count // unit * unit for n in range(count)), extent]
-    longest = max(end - start for start, end in itertools.pairwise(edges))
-    small = {
-        x: Buffer.dense(x.dtype, (x.nbytes // extent * longest // x.dtype.itemsize,))
-        for x in temporaries
-    }
-    before, turns, after = list[Step](), [], list[Step]()
-    for jobs, nest in group:
-        axis, slots = banding.axes[jobs], nest.unit_axis()
-        place = next(at for at, x in enumerate(nest.kept + nest.reduced) if x is axis)
-        nest = _narrowed(nest, small, banding, longest)
-        if place >= len(nest.kept):
+    group: Sequence[Step], temporaries: Sequence[Buffer], axis: BandAxis, count: int
+) -> list[Step]:
+    start, end = min(x.start for x in axis.spans), max(x.end for x in axis.spans)
+    unit = _ALIGNMENT if end - start >= 4 * _ALIGNMENT * count else 1
+    edges = [*(start + n * (end - start) // count // unit * unit for n in range(count)), end]
+    bands = list(itertools.starmap(range, itertools.pairwise(edges)))
+    narrowing = _Narrowing({x: axis.crossings[x] for x in temporaries}, max(map(len, bands)))
+    before, turns, after = list[Step](), {band: list[Step]() for band in bands}, list[Step]()
+    for (jobs, nest), span in zip(group, axis.spans, strict=True):
+        own = [band for band in bands if band.start < span.end and span.start < band.stop]
+        nest, slots = narrowing.of(nest), nest.unit_axis()
+        if span.place is not None and span.place >= len(nest.kept):
             around = before
-            for phase in relay(nest, count):
+            for phase in relay(nest, len(own)):
                 if phase.slots is None:
                     around.append(Step(jobs, phase.nest))
                 else:
                     nest, slots, around = phase.nest, phase.slots, after
-        turns.append((jobs, nest, (nest.kept + nest.reduced)[place], slots))
-    yield from before
-    for slot, (start, end) in enumerate(itertools.pairwise(edges)):
-        for jobs, nest, axis, slots in turns:
-            band = nest.part(axis, start, end - start).moved(slots, slot)
-            # Every band has the same place in a temporary.
-            places = zip(nest.buffers, nest.offsets, band.offsets, strict=True)
-            offsets = tuple(own if x in small.values() else moved for x, own, moved in places)
-            yield Step(jobs, replace(band, offsets=offsets))
-    yield from after
+        for slot, band in enumerate(own):
+            part = narrowing.in_band(nest, span, band).moved(slots, slot)
+            turns[band].append(Step(jobs, part))
+    return [*before, *itertools.chain(*turns.values()), *after]
 
 
-def _narrowed(nest: Nest, small: Mapping[Buffer, Buffer], banding: _Banding, length: int) -> Nest:
-    """The pass on temporaries whose band axis has only this length."""
+class _Narrowing:
+    """Temporaries that have room for one band of the axis."""
 
-    def squeezed(distances: Sequence[int]) -> tuple[int, ...]:
-        found = list(distances)
+    def __init__(self, crossings: Mapping[Buffer, Crossing], length: int) -> None:
+        self._crossings, self._length = crossings, length
+        self._narrow = {
+            x: Buffer.dense(x.dtype, (math.prod(x.shape) // crossing.extent * length,))
+            for x, crossing in crossings.items()
+        }
+        self._strides = {self._narrow[x]: crossing.stride for x, crossing in crossings.items()}
+
+    def of(self, nest: Nest) -> Nest:
+        """The pass on them, begun at the first position of each."""
+        axes = [list(axis.strides) for axis in nest.kept + nest.reduced]
+        offsets = list(nest.offsets)
         for number, buffer in enumerate(nest.buffers):
-            if buffer in small:
-                stride = banding.strides[buffer]
-                periods = int(found[number] / (stride * banding.extent))
-                found[number] -= periods * stride * (banding.extent - length)
-        return tuple(found)
+            if buffer not in self._crossings:
+                continue
+            stride, extent, _ = self._crossings[buffer]
+            outer = offsets[number] // (stride * extent)
+            offsets[number] = outer * stride * self._length + offsets[number] % stride
+            for strides in axes:
+                if strides[number] % (stride * extent) == 0:
+                    strides[number] = strides[number] // extent * self._length
+        new = [
+            Axis(x.extent, tuple(y)) for x, y in zip(nest.kept + nest.reduced, axes, strict=True)
+        ]
+        return replace(
+            nest,
+            kept=tuple(new[: len(nest.kept)]),
+            reduced=tuple(new[len(nest.kept) :]),
+            buffers=tuple(self._narrow.get(buffer, buffer) for buffer in nest.buffers),
+            offsets=tuple(offsets),
+        )
 
-    kept, reduced = (
-        tuple(axis._replace(strides=squeezed(axis.strides)) for axis in axes)
-        for axes in (nest.kept, nest.reduced)
-    )
-    buffers = tuple(small.get(buffer, buffer) for buffer in nest.buffers)
-    return replace(
-        nest, kept=kept, reduced=reduced, buffers=buffers, offsets=squeezed(nest.offsets)
-    )
+    def in_band(self, nest: Nest, span: Span, band: range) -> Nest:
+        """The part of such a pass that lies in a band."""
+        start, part = max(band.start, span.start), nest
+        if span.place is not None:
+            axis = (nest.kept + nest.reduced)[span.place]
+            part = nest.part(axis, start - span.start, min(band.stop, span.end) - start)
+        offsets = (
+            own + (start - band.start) * self._strides[x] if x in self._strides else moved
+            for x, own, moved in zip(nest.buffers, nest.offsets, part.offsets, strict=True)
+        )
+        return replace(part, offsets=tuple(offsets))

@@ -72,10 +72,13 @@ class _Cutter:
                 self._results[source] = self._compute(source)
         # An array that is returned twice is computed twice, so that the two share no memory.
         first = {output: at for at, output in reversed(list(enumerate(outputs)))}
-        return self._jobs, [
+        results = [
             self._results[x] if x in self._results and first[x] == at else self._compute(x)
             for at, x in enumerate(outputs)
         ]
+        for buffer in results:
+            buffer.is_result = True
+        return self._jobs, results
 
     def _compute(self, source: Node) -> Buffer:
         expression = self._express(source, [source], source.shape)

@@ -26,6 +26,7 @@ class Buffer:
     #: The place of an input among the call's arrays.
     slot: int | None = None
     is_swapped: bool = False
+    is_result: bool = False
     writers: list[Job] = field(default_factory=list)
 
     @classmethod
@@ -36,6 +37,10 @@ class Buffer:
             strides[axis] = stride
             stride *= shape[axis]
         return cls(dtype, shape, strides)
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.slot is None and not self.is_result
 
     @property
     def layout(self) -> Layout:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from warpfold.graph.nodes import Node, substitute
@@ -22,6 +22,7 @@ _CACHED_ROW_BYTES = 1 << 20
 _SHARED_CACHE_ROW_BYTES, _ROWS_FOR_EVERY_CORE = 1 << 22, 16
 # Columns are read at memory speed only in strips at least this wide.
 _NARROWEST_STRIP = 512
+_CACHE_LINE = 64
 
 
 class Pass:
@@ -62,6 +63,8 @@ class Pass:
         if placing.is_rearranged and not any(x.buffer.shape for x in shared):
             return False
         inside = [other for other in job.needs if other in self.stage_of]
+        if not inside and _stays_apart(job, self.stage_of):
+            return False
         if not all(self._reads_own_row(placed, other) for other in inside):
             return False
         accesses = list(self._accesses | dict.fromkeys(placed.values()))
@@ -157,6 +160,18 @@ def _fused(parts: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra
     whole = product([(x._replace(results=(x.results[n],)), args) for x, n, args in parts])
     states = dict(zip(leaves("left", whole.block), state_leaves(stage, whole.block), strict=True))
     return whole._replace(results=substitute(whole.results, states))
+
+
+def _stays_apart(job: Job, others: Iterable[Job]) -> bool:
+    """A piece of a large joined temporary has its own pass, so that bands can pass it by.
+
+    Pieces that interleave in memory are written together.
+    """
+    buffer, layout = job.target
+    if job.root.op != "assemble" or not buffer.is_temporary or buffer.nbytes <= _CACHED_ROW_BYTES:
+        return False
+    offsets = (other.target.layout.offset for other in others if other.target.buffer is buffer)
+    return all(abs(offset - layout.offset) >= _CACHE_LINE for offset in offsets)
 
 
 def _is_truth(job: Job) -> bool:

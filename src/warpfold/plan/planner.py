@@ -10,12 +10,13 @@ from typing import NamedTuple
 from warpfold.graph.nodes import Node
 from warpfold.plan.bands import Step, in_bands
 from warpfold.plan.cutter import cut_into_jobs
-from warpfold.plan.jobs import Buffer
+from warpfold.plan.jobs import Buffer, Job
+from warpfold.plan.kernel import written_operands
 from warpfold.plan.launch import Launch, launch, launch_rest, shifted, specialise
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, group_into_passes
 from warpfold.plan.split import split
-from warpfold.plan.storage import worth_banding, worth_reusing, worth_storing
+from warpfold.plan.storage import unrepeatable_scans, worth_banding, worth_reusing, worth_storing
 from warpfold.plan.tiling import Machine, tile
 
 
@@ -44,7 +45,7 @@ def make_nests(outputs: Sequence[Node]) -> tuple[list[Step], list[Buffer]]:
     if banded := worth_banding(steps):
         other, buffers = _steps(outputs, stored | banded)
         # A buffer that is held in bands has been replaced by one that no job writes.
-        whole = {buffer for _, nest in other for buffer in nest.buffers} - set(buffers)
+        whole = {buffer for _, nest in other for buffer in nest.buffers if buffer.is_temporary}
         if not any(job.root in banded for buffer in whole for job in buffer.writers):
             return other, buffers
     return steps, results
@@ -56,9 +57,16 @@ def _steps(outputs: Sequence[Node], stored: set[Node]) -> tuple[list[Step], list
     if reuses := worth_reusing(outputs, passes):
         jobs, buffers = cut_into_jobs(outputs, stored, reuses)
         passes = group_into_passes(jobs)
-    needed_elsewhere = {other for x in passes for other in x.needs}
-    steps = [Step(x, nest) for x in passes if (nest := x.nest(needed_elsewhere)).m]
-    return [Step(x, nest.simplified()) for x, nest in in_bands(steps, buffers)], buffers
+    if unrepeatable := unrepeatable_scans(passes) - stored:
+        return _steps(outputs, stored | unrepeatable)
+    # From the end, so that what only an empty pass needs is left out too.
+    needed, steps = set[Job](), list[Step]()
+    for group in reversed(passes):
+        nest = group.nest(needed)
+        if nest.m and written_operands(nest.stages, nest.stores):
+            needed |= group.needs
+            steps.insert(0, Step(group, nest))
+    return [Step(x, nest.simplified()) for x, nest in in_bands(steps)], buffers
 
 
 def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:

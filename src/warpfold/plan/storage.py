@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from warpfold.graph.dtypes import FLOAT64, is_float
 from warpfold.graph.nodes import VIEWS, Node, walk
 from warpfold.plan.bands import Step
 from warpfold.plan.cutter import Reuse
 from warpfold.plan.passes import Pass
 from warpfold.plan.work import is_costly
+from warpfold.reducers.algebra import Nodes, Scan, carries_in
 
 # A value is stored if each element is used this often, so it is 3% of what it is broadcast to.
 _LEAST_USES = 32
@@ -71,6 +73,29 @@ def _under_views(source: Node) -> Node:
     while source.op in VIEWS:
         (source,) = source.args
     return source
+
+
+def unrepeatable_scans(passes: Sequence[Pass]) -> set[Node]:
+    """Those that several passes would run, each grouping the elements, and rounding, its own way.
+
+    Stored, `w == w.max()` holds somewhere.
+    """
+    users: dict[Nodes, set[Pass]] = {}
+    found = []
+    for group in passes if len(passes) > 1 else ():
+        for source in (x for job in group.stage_of for x in job.evaluated):
+            if source.op == "scan" and _shows_its_grouping(source):
+                users.setdefault(source.args, set()).add(group)
+                found.append(source)
+    return {source for source in found if len(users[source.args]) > 1}
+
+
+def _shows_its_grouping(scan: Node) -> bool:
+    """The states of sums, and of narrow products, have some 30 bits more than their results."""
+    name, result, _ = scan.attribute
+    if name == "sum" or (name == "prod" and scan.dtype != FLOAT64):
+        return False
+    return any(is_float(x.dtype) for carry in carries_in([result]) for x in Scan.of(carry).start)
 
 
 def worth_reusing(outputs: Sequence[Node], passes: Sequence[Pass]) -> set[Reuse]:

@@ -39,8 +39,6 @@ _NARROW_ROW_BYTES = 1 << 11
 _ALIASING_PITCH, _DEAR_STATE_BYTES, _DEAR_ROWS = 1 << 10, 24, 16
 # A scan that stores its columns is fastest with this many rows at a visit: eight take 1.5 times.
 _SCANNED_ROWS = 2
-# A longer vector of narrow elements would be shuffled across the halves of its register.
-_SCAN_LANES = 16
 # How much of a row `any` reads before it looks whether it can stop.
 _SETTLING_BYTES = 1 << 10
 # A block that is read twice should stay in the first-level cache, beside the next one.
@@ -203,7 +201,9 @@ class _Tiler:
         vectors = min(_floor_power_of_two(_LOOP_INSTRUCTIONS / max(work.cost, 1)), STREAMS)
         is_interleaved = self._is_inside(lane, span)
         # Up to seven channels are taken apart by shuffles, each with its own copy of the work.
-        channels = _FILLS_VECTOR - 1 if 2 * work.cost < LIGHT_COST else STREAMS
+        channels = (
+            _FILLS_VECTOR - 1 if 2 * work.cost < LIGHT_COST and not work.scan_cost else STREAMS
+        )
         is_wide = is_interleaved and lane.extent > channels
         if is_wide or span.extent < _FILLS_VECTOR or not work.sweep_count:
             if nest.pitch(lane) > nest.element_bytes:
@@ -214,7 +214,7 @@ class _Tiler:
             lanes = min(max(_floor_power_of_two(fitting), vector), vectors * vector)
             return min(lanes, _floor_power_of_two(lane.extent)), 1
         if work.scan_cost:
-            return self._scan_tile_shape(vector)
+            return self._scan_tile_shape()
         lanes = lane.extent if is_interleaved and is_light else min(lane.extent, vectors)
         if self._has_long_rows():
             lanes = min(lanes, self._streams_each)
@@ -225,10 +225,13 @@ class _Tiler:
         width *= 2 if takes_lines or not nest.commutative else 1
         return lanes, min(width, _floor_power_of_two(span.shortest or span.extent))
 
-    def _scan_tile_shape(self, vector: int) -> tuple[int, int]:
+    def _scan_tile_shape(self) -> tuple[int, int]:
         """Along a vector, a scan combines once more for each doubling of its lanes."""
         span, work = self._span, self._work
-        width = min(vector, _SCAN_LANES, _floor_power_of_two(span.shortest or span.extent))
+        # The same in every phase of a split, so that a scan rounds alike in each.
+        width = min(
+            self._machine.vector_bytes // 4, _floor_power_of_two(span.shortest or span.extent)
+        )
         cost = work.cost + work.scan_cost * width.bit_length()
         rows = min(_floor_power_of_two(_LOOP_INSTRUCTIONS / cost), self._streams_each, STREAMS)
         return min(self._lane.extent, rows), width

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.host_arrays import bytes_under, in_native_form, overlapping
 from warpfold.ir.types import MemRefType, ScalarType, Type, VectorType
-from warpfold.runtime.host_arrays import bytes_under, in_native_form, overlapping
 from warpfold.sim import access
 from warpfold.sim.lanes import Lanes, as_unsigned, dtype_of, wrap
 from warpfold.sim.machine import Machine

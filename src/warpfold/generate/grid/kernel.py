@@ -10,8 +10,8 @@ from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame, smaller
 from warpfold.generate.grid.slices import Element, Slice
 from warpfold.generate.scans import Carries
-from warpfold.generate.scope import Level, Scope, flattened, is_leaf, regrouped
-from warpfold.graph.nodes import Node, postorder
+from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
+from warpfold.graph.nodes import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
@@ -35,31 +35,17 @@ def generate(kernel: GridKernel, name: str) -> builtin.ModuleOp:
     return holding(function)
 
 
-class _Levels(dict[Node, Level]):
-    """Worked out on demand, since pairs bring nodes that the kernel does not list."""
-
-    def __init__(self, kernel: GridKernel) -> None:
-        self._kernel = kernel
-
-    def __missing__(self, root: Node) -> Level:
-        for source in postorder([root], lambda x: () if x in self or is_leaf(x) else x.args):
-            if source not in self:
-                self[source] = self._level(source)
-        return self[root]
-
-    def _level(self, source: Node) -> Level:
-        if source.op == "load":
-            strides = self._kernel.operands[source.attribute].strides[self._kernel.kept_count :]
-            return Level.ITEM if all(stride == 0 for stride in strides) else Level.ELEMENT
-        if is_leaf(source):
-            return _LEAF_LEVELS.get(source.op, Level.ELEMENT)
-        return max(self[arg] for arg in source.args)
+def _leaf_level(kernel: GridKernel, source: Node) -> Level:
+    if source.op != "load":
+        return _LEAF_LEVELS.get(source.op, Level.ELEMENT)
+    strides = kernel.operands[source.attribute].strides[kernel.kept_count :]
+    return Level.ITEM if all(stride == 0 for stride in strides) else Level.ELEMENT
 
 
 class _Thread:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel, self._steady = frame, frame.kernel, Slice(frame, None)
-        levels, rows = _Levels(frame.kernel), range(len(frame.rows))
+        levels, rows = Levels(partial(_leaf_level, frame.kernel)), range(len(frame.rows))
         self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
 
     def _leaf(self, row: int, source: Node) -> Value:
@@ -113,8 +99,7 @@ class _Thread:
         def fold(block: Block, *, is_empty: bool = False) -> States:
             return [merger.state(fields, is_empty=is_empty) for fields in block.fold(stage)]
 
-        is_one_slice = self._kernel.extents[self._kernel.kept_count :] == (frame.tile.k_slice,)
-        if frame.tile.k_cluster == 1 and is_one_slice:
+        if frame.tile.is_one_slice(self._kernel.extents[self._kernel.kept_count :]):
             return fold(Block(frame, self._rows, starts, build.as_index(0)))
         empty = fold(Block(frame, self._rows, starts, None), is_empty=True)
         if length == 0:

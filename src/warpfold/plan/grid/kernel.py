@@ -8,6 +8,7 @@ cluster are then combined.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from warpfold.graph.dtypes import DType
@@ -40,6 +41,10 @@ class Tile(NamedTuple):
     def gap(self) -> int:
         """How far along K its next run is."""
         return self.run * (1 if self.is_ordered else self.k_cluster)
+
+    def is_one_slice(self, extents: Sequence[int | None]) -> bool:
+        """Whether reduced axes of these lengths are one slice of one thread, and need no loop."""
+        return self.k_cluster == 1 and tuple(extents) == (self.k_slice,)
 
     def place(self, at: int) -> int:
         """How far along K an element of a slice is from the first."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from warpfold.graph.nodes import constant
 from warpfold.plan.grid.alignment import ACCESS_BYTES, Along, Widths, lowest_bit
 from warpfold.plan.grid.kernel import GridKernel, Operand, Sizes, Tile
-from warpfold.plan.grid.tiling import Tiler, is_unrolled, item_count
+from warpfold.plan.grid.tiling import Tiler, item_count
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.partials import phases
@@ -115,10 +115,8 @@ def _launch(
 ) -> GridLaunch:
     axes, kept_count = (chunks, *nest.kept, *nest.reduced), 1 + len(nest.kept)
     extents: list[int | None] = [1 if axis.extent == 1 else None for axis in axes]
-    if chunks.extent == 1 and is_unrolled(nest, tile):
+    if not nest.k or (chunks.extent == 1 and tile.is_one_slice([x.extent for x in nest.reduced])):
         extents[-1] = nest.k
-    elif not nest.k:
-        extents[-1] = 0
 
     def operand(number: int, buffer: Buffer) -> Operand:
         if number not in nest.used_operands or buffer in setting.scalars:

@@ -53,11 +53,6 @@ def _power_above(number: int) -> int:
     return 1 << max(number - 1, 0).bit_length()
 
 
-def is_unrolled(nest: Nest, tile: Tile) -> bool:
-    """Whether K is one slice of one thread, so that the kernel has no loop."""
-    return len(nest.reduced) == 1 and tile.k_cluster == 1 and nest.k in (0, tile.k_slice)
-
-
 def item_count(nest: Nest, m_slice: int) -> int:
     last = nest.kept[-1].extent
     return nest.m // last * -(-last // m_slice)
