@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
         "docs/reductions.md",
         "docs/scans.md",
         "docs/accumulator.md",
+        "docs/numpy-arrays.md",
         "docs/pytorch.md",
         "docs/xarray.md",
         "docs/kernels.md",

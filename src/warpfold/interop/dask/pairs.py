@@ -12,10 +12,8 @@ from warpfold.interop.dask.tasks import foreign_chunk
 
 
 def to_pairs(array: da.Array) -> da.Array:
-    part = np.empty(0, array.dtype).real.dtype
-    meta = array._meta if foreign_chunk(array._meta) else np.empty(0, part)
     chunks = (*array.chunks, (2,))
-    return array.map_blocks(_split, new_axis=array.ndim, chunks=chunks, dtype=part, meta=meta)
+    return array.map_blocks(_split, new_axis=array.ndim, chunks=chunks, meta=array._meta.real)
 
 
 def _split(chunk: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -50,12 +51,26 @@ def _viewed(array: Any, shape: Shape, view: View) -> Any:
     if view.op == "transpose":
         return array.transpose(view.attribute)
     if view.op == "slice":
-        pairs = zip(array.shape, as_index(view.attribute), strict=True)
-        return array[(*(slice(None) if own == 1 else taken for own, taken in pairs), ...)]
+        pairs = zip(array.shape, view.attribute, strict=True)
+        return _sliced(array, tuple(range(1) if own == 1 else taken for own, taken in pairs))
     if squeezed(shape) == squeezed(view.shape):
         bare = array[(*(0 if extent == 1 else slice(None) for extent in shape), ...)]
         return bare[(*(None if extent == 1 else slice(None) for extent in view.shape), ...)]
     return _regrouped(array, shape, view.shape)
+
+
+def _sliced(array: Any, slices: Slices) -> Any:
+    cut = {axis: taken for axis, taken in enumerate(slices) if taken != range(array.shape[axis])}
+    if not cut or isinstance(array, np.ndarray) or any(array.numblocks[x] > 1 for x in cut):
+        return array[(*as_index(slices), ...)]
+    # Dask would copy a part such as one channel, or the real halves of complex numbers.
+    index = tuple(x if at in cut else slice(None) for at, x in enumerate(as_index(slices)))
+    chunks = tuple((len(cut[at]),) if at in cut else x for at, x in enumerate(array.chunks))
+    return array.map_blocks(functools.partial(_part, index), chunks=chunks, meta=array._meta)
+
+
+def _part(index: tuple[slice, ...], chunk: Any) -> Any:
+    return chunk[index]
 
 
 def _regrouped(array: Any, old: Shape, new: Shape) -> Any:
