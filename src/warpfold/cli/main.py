@@ -6,6 +6,7 @@ import typer
 
 from warpfold import __version__
 from warpfold.cli import mlir
+from warpfold.cli.cache import cache
 from warpfold.cli.devices import devices
 from warpfold.cli.stats import stats
 from warpfold.cli.streams import replace_closed_streams
@@ -16,6 +17,7 @@ app.command()(mlir.run)
 app.command()(mlir.check)
 app.command(cls=mlir.EmitCommand)(mlir.emit)
 app.command()(devices)
+app.command()(cache)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -6,37 +6,64 @@ The code generator is imported only on a cache miss, which keeps a start from th
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from warpfold.locks import fork_safe_lock
 from warpfold.plan.kernel import Kernel
 from warpfold.runtime import loader
+from warpfold.runtime.threads import interruptibly
 from warpfold.targets.host import host
 
-_KERNEL_NAME = "fused"
+T = TypeVar("T")
 
+_KERNEL_NAME = "fused"
+_IMPORTED_AT = time.time()
+
+#: Held around the code generator and LLVM. After Ctrl-C, that is longer than `compiling`.
+_generating = fork_safe_lock()
 #: Held from planning to loading, so that each kernel is compiled once and no fork cuts in.
 compiling = fork_safe_lock()
 
 
+def _undisturbed(work: Callable[[], T]) -> T:
+    """LLVM does not notice Ctrl-C, and neither it nor an import is safe to stop or fork in."""
+
+    def locked() -> T:
+        with _generating:
+            return work()
+
+    return interruptibly(locked)
+
+
 @functools.lru_cache(maxsize=1024)
 def entry_point(kernel: Kernel) -> Any:
-    from warpfold.runtime import disk_cache
+    arrays = sum(x.is_stored for x in kernel.operands)
+    return _undisturbed(lambda: loader.load(_object_code(kernel), _KERNEL_NAME, arrays))
 
-    key = disk_cache.key(kernel, host())
+
+def _object_code(kernel: Kernel) -> bytes:
+    from warpfold.runtime import disk_cache, fingerprint
+
+    key = fingerprint.key(kernel, host())
     code = disk_cache.read(key)
     if code is None:
         from warpfold.generate.cpu import generate
         from warpfold.targets.cpu import to_object
 
         code = to_object(generate(kernel, _KERNEL_NAME), host())
-        disk_cache.write(key, code)
-    return loader.load(code, _KERNEL_NAME, sum(x.is_stored for x in kernel.operands))
+        if fingerprint.describes_this_process(_IMPORTED_AT):
+            disk_cache.write(key, code)
+    return code
 
 
 def source(kernels: Sequence[Kernel], target: str) -> str:
     """The target is "llvm" or "mlir"."""
+    return _undisturbed(lambda: _source(kernels, target))
+
+
+def _source(kernels: Sequence[Kernel], target: str) -> str:
     from warpfold.generate.cpu import generate
     from warpfold.ir.dialects.builtin import ModuleOp
     from warpfold.ir.printer import to_text

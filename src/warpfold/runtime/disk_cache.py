@@ -1,32 +1,35 @@
-"""Object code on disk. The cache is disposable: any failure to use it means compiling again."""
+"""Object code on disk. The cache is disposable: any failure to use it means compiling again.
+
+No process locks it. A file appears whole, by a rename, and may vanish at any moment.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
-import threading
-from typing import Any
+import re
+import stat
+import time
+from typing import NamedTuple
 
-import llvmlite
-
-from warpfold.graph.nodes import Node, walk
-from warpfold.plan.kernel import Kernel, expressions
-from warpfold.targets.host import Processor
+from warpfold.runtime.options import whole_number_from
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-#: Nothing in these shapes a CPU kernel, and reading them would slow every start.
-_UNRELATED_FOLDERS = {
-    "__pycache__",
-    "cli",
-    "core_form",
-    "devices",
-    "emulation",
-    "gpu",
-    "grid",
-    "sim",
-}
+# Room for some ten thousand kernels.
+_DEFAULT_MIB = 128
+# Keys with the same first digit share this part of the limit, so a write examines few files.
+_SHARE = 1 / 16
+# No write takes this long, so the process that left such a partial file is dead.
+_ABANDONED_SECONDS = 3600
+_OWN_NAME = re.compile(r"[0-9a-f]{64}\.kernel(?P<partial>\.[0-9a-f]{16})?")
+
+
+class Entry(NamedTuple):
+    last_used: float
+    size: int
+    path: str
+    is_partial: bool
 
 
 def directory() -> str:
@@ -34,58 +37,101 @@ def directory() -> str:
         return chosen
     import platformdirs
 
-    return platformdirs.user_cache_dir("warpfold", appauthor=False)
+    # For a user without a home, as in many containers, platformdirs fails or leaves the "~".
+    with contextlib.suppress(RuntimeError):
+        if os.path.isabs(default := platformdirs.user_cache_dir("warpfold", appauthor=False)):
+            return default
+    raise OSError("this user has no cache directory: set WARPFOLD_CACHE_DIR")
 
 
-@functools.cache
-def _compiler_version() -> bytes:
-    """Changes with the source, so that an edited checkout never loads an older one's code."""
-    package = os.path.dirname(os.path.dirname(__file__))
-    digest = hashlib.sha256(f"{llvmlite.__version__} {object.__basicsize__}".encode())
-    paths: list[str] = []
-    for folder, inner, names in os.walk(package):
-        inner[:] = set(inner) - _UNRELATED_FOLDERS
-        paths += (os.path.join(folder, name) for name in names)
-    for path in sorted(path for path in paths if path.endswith(".py")):
-        with open(path, "rb") as file:
-            digest.update(file.read())
-    return digest.digest()
+def limit() -> int:
+    """In bytes."""
+    mebibytes = whole_number_from("WARPFOLD_CACHE_MIB", least=0)
+    return (_DEFAULT_MIB if mebibytes is None else mebibytes) << 20
 
 
-def key(kernel: Kernel, processor: Processor) -> str:
-    numbers = {x: n for n, x in enumerate(walk(expressions(kernel.stages, kernel.stores)))}
+def read(key: str) -> bytes | None:
+    """The key is a SHA-256 digest, in hexadecimal."""
+    room = limit() * _SHARE
+    try:
+        with open(path := _path(key), "rb", opener=_open_privately) as file:
+            status = os.fstat(file.fileno())
+            if not _is_trusted(status) or status.st_size > room:
+                return None
+            checksum, code = file.read(_DIGEST_BYTES), file.read()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Many file systems keep no time of access.
+    return code if checksum == _checksum(key, code) else None
 
-    def plain(part: Any) -> Any:
-        if isinstance(part, Node):
-            return numbers[part]
-        return [plain(item) for item in part] if isinstance(part, tuple) else part
 
-    nodes = [(x.op, plain(x.args), x.dtype.type.__name__, x.attribute) for x in numbers]
-    description = repr((processor, plain(kernel), nodes)).encode()
-    return hashlib.sha256(_compiler_version() + description).hexdigest()
+def write(key: str, code: bytes) -> None:
+    content, room = _checksum(key, code) + code, limit() * _SHARE
+    if len(content) > room:
+        return
+    with contextlib.suppress(OSError):
+        os.makedirs(directory(), mode=0o700, exist_ok=True)
+        try:
+            _write_whole(_path(key), content)
+        finally:
+            _prune(key[0], room)
+
+
+def entries(prefix: str = "") -> list[Entry]:
+    """Our own files, whatever else the directory holds."""
+    folder, found = directory(), []
+    try:
+        names = [name for name in os.listdir(folder) if name.startswith(prefix)]
+    except FileNotFoundError:
+        return []
+    for match in filter(None, map(_OWN_NAME.fullmatch, names)):
+        with contextlib.suppress(FileNotFoundError):
+            status = os.lstat(path := os.path.join(folder, match[0]))
+            if stat.S_ISREG(status.st_mode):
+                found.append(Entry(status.st_mtime, status.st_size, path, bool(match["partial"])))
+    return found
+
+
+def _path(key: str) -> str:
+    return os.path.join(directory(), f"{key}.kernel")
 
 
 def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def read(key: str) -> bytes | None:
-    try:
-        with open(os.path.join(directory(), f"{key}.kernel"), "rb") as file:
-            checksum, code = file.read(_DIGEST_BYTES), file.read()
-    except OSError:
-        return None
-    return code if checksum == _checksum(key, code) else None
+def _open_privately(path: str, flags: int) -> int:
+    """Follows no link, and waits for no pipe."""
+    careful = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    return os.open(path, flags | careful, 0o600)
 
 
-def write(key: str, code: bytes) -> None:
-    path = os.path.join(directory(), f"{key}.kernel")
-    partial = f"{path}.{os.getpid()}.{threading.get_ident()}"
+def _is_trusted(status: os.stat_result) -> bool:
+    """The checksum only shows damage: whoever can write the file can write that too."""
+    if not hasattr(os, "geteuid"):
+        return True
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid() and not is_shared
+
+
+def _write_whole(path: str, content: bytes) -> None:
+    # Not the process id, which containers that share a directory have in common.
+    partial = f"{path}.{os.urandom(8).hex()}"
     try:
-        os.makedirs(directory(), mode=0o700, exist_ok=True)
-        with open(partial, "wb") as file:
-            file.write(_checksum(key, code) + code)
+        with open(partial, "xb", opener=_open_privately) as file:
+            file.write(content)
         os.replace(partial, path)
-    except OSError:
+    finally:
         with contextlib.suppress(OSError):
             os.remove(partial)
+
+
+def _prune(prefix: str, room: float) -> None:
+    """Keeps the files that were used last."""
+    abandoned = time.time() - _ABANDONED_SECONDS
+    for entry in sorted(entries(prefix), reverse=True):
+        room -= entry.size
+        if room < 0 or (entry.is_partial and entry.last_used < abandoned):
+            with contextlib.suppress(OSError):
+                os.remove(entry.path)

@@ -1,17 +1,31 @@
-"""Links object code into this process."""
+"""Links object code into this process, and unloads what is no longer used. One thread at a time."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import itertools
-from typing import Any
+import weakref
+from typing import Any, NamedTuple
 
+# A linker keeps 9 KB of every library that it has unloaded, so it is given only this many and is
+# freed with the last of them. One for each would cost 1.5 ms and 110 KB more a kernel.
+_LIBRARIES_PER_LINKER = 32
+
+
+class _Loaded(NamedTuple):
+    function: weakref.ref[Any]
+    library: Any
+    #: Must outlive the library.
+    linker: Any
+
+
+_loaded: list[_Loaded] = []
 _library_numbers = itertools.count()
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(_generation: int) -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
@@ -19,15 +33,25 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler()
 
 
+def _unload_unused() -> None:
+    """A finaliser would take LLVM's lock in any thread, where a fork might cut in."""
+    for at in reversed(range(len(_loaded))):
+        if _loaded[at].function() is None:
+            _loaded[at].library.close()
+            del _loaded[at]
+
+
 def load(object_code: bytes, kernel_name: str, array_count: int) -> Any:
     """A kernel's entry point, which `targets.cpu` describes. Calling it releases the GIL."""
     import llvmlite.binding as llvm
 
-    symbol = f"run_{kernel_name}"
+    _unload_unused()
+    symbol, number = f"run_{kernel_name}", next(_library_numbers)
+    linker = _linker(number // _LIBRARIES_PER_LINKER)
     # The process supplies fma and rounding on processors that have no instruction for them.
     builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
-    library = builder.export_symbol(symbol).link(_linker(), f"library{next(_library_numbers)}")
+    library = builder.export_symbol(symbol).link(linker, f"library{number}")
     arguments: list[Any] = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * array_count]
-    function: Any = ctypes.CFUNCTYPE(ctypes.c_bool, *arguments)(library[symbol])
-    function.library = library  # The code is unloaded when nothing holds its library.
+    function = ctypes.CFUNCTYPE(ctypes.c_bool, *arguments)(library[symbol])
+    _loaded.append(_Loaded(weakref.ref(function), library, linker))
     return function

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from warpfold.plan.tuning import Tuning
+from warpfold.runtime.cgroups import quota_in_cores
 
 if TYPE_CHECKING:
     from warpfold.devices.base import Device
@@ -54,7 +56,8 @@ def options(
         tuning: How reductions are laid out on a GPU device.
 
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
-    WARPFOLD_NUM_THREADS. By default every core that the process may run on is used.
+    WARPFOLD_NUM_THREADS. By default every core that the process may run on is used, up to its
+    container's CPU quota.
     """
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
@@ -87,15 +90,20 @@ def requested_threads() -> int | None:
     return _threads.get()
 
 
+def whole_number_from(variable: str, *, least: int) -> int | None:
+    """None if the environment does not set it."""
+    if not (text := os.environ.get(variable)):
+        return None
+    if not text.strip().isdecimal() or int(text) < least:
+        raise ValueError(f"{variable} must be an integer of at least {least}, not {text!r}")
+    return int(text)
+
+
 def thread_count() -> int:
-    if chosen := _threads.get():
-        return chosen
-    if text := os.environ.get("WARPFOLD_NUM_THREADS"):
-        if not text.strip().isdecimal() or int(text) < 1:
-            raise ValueError(f"WARPFOLD_NUM_THREADS must be a positive integer, not {text!r}")
-        return int(text)
-    return core_count()
+    return _threads.get() or whole_number_from("WARPFOLD_NUM_THREADS", least=1) or core_count()
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this thread may run on, as far as its container pays for them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, quota_in_cores() or sys.maxsize)

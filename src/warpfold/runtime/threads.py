@@ -1,16 +1,22 @@
-"""Runs one launch on several threads. The caller is one of them."""
+"""Runs one launch on several threads, and keeps the main thread ready for Ctrl-C."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import sys
 import threading
-from collections.abc import Sequence
-from queue import SimpleQueue
-from typing import Any
+from collections.abc import Callable, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # Far past any item count, and far from overflowing when threads advance it further.
 _STOP = 1 << 62
+# A wait wakes up this often, since a signal that another thread receives does not end it.
+_WAIT_SECONDS = 0.05
 
 
 class _Task:
@@ -19,7 +25,7 @@ class _Task:
     def __init__(self, entry: Any, arguments: Sequence[Any]) -> None:
         self._next_item = ctypes.c_int64()
         self._call: tuple[Any, Sequence[Any]] | None = (entry, arguments)
-        self._busy: list[threading.Lock] = []
+        self._busy: list[threading.RLock] = []
 
     def work(self) -> None:
         # The entry point returns every few milliseconds, which lets Python notice Ctrl-C.
@@ -27,18 +33,31 @@ class _Task:
             pass
 
     def help(self) -> None:
-        busy = threading.Lock()
+        busy = threading.RLock()
         with busy:
             self._busy.append(busy)
             self.work()
 
-    def close(self) -> None:
-        """Hand out no more items, let go of the arrays, and wait for the items in progress."""
+    def stop(self) -> None:
         self._next_item.value = _STOP
+
+    def close(self) -> None:
+        """Let go of the arrays, and wait for the items in progress. It may be called again."""
         self._call = None
         for busy in self._busy:
-            with busy:
+            while not busy.acquire(timeout=_WAIT_SECONDS):
                 pass
+
+
+def _start(target: Callable[[], None], *, is_daemon: bool) -> bool:
+    """False if the system has no thread to give."""
+    if sys.is_finalizing():
+        return False  # It would never run.
+    try:
+        threading.Thread(target=target, name="warpfold", daemon=is_daemon).start()
+    except RuntimeError:
+        return False
+    return True
 
 
 class _Pool:
@@ -52,10 +71,9 @@ class _Pool:
 
     def offer(self, task: _Task, helpers: int) -> None:
         with self._growing:
-            while self._size < helpers:
-                threading.Thread(target=self._serve, name="warpfold", daemon=True).start()
+            while self._size < helpers and _start(self._serve, is_daemon=True):
                 self._size += 1
-        for _ in range(helpers):
+        for _ in range(min(helpers, self._size)):
             self._tasks.put(task)
 
     def _serve(self) -> None:
@@ -69,9 +87,38 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_shared(entry: Any, arguments: Sequence[Any], threads: int) -> None:
+    """The caller is one of the threads."""
     task = _Task(entry, arguments)
     try:
         _pool.offer(task, threads - 1)
         task.work()
-    finally:
         task.close()
+    except BaseException:
+        task.stop()
+        task.close()
+        raise
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """For work that Ctrl-C could not stop, or would leave half done.
+
+    Only the main thread is interrupted, so that one waits while another does the work. After
+    Ctrl-C the work goes on, and Python's exit waits for it.
+    """
+    outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+    def serve() -> None:
+        try:
+            outcome.put((work(), None))
+        except BaseException as error:
+            outcome.put((None, error))
+
+    if threading.get_ident() != threading.main_thread().ident or not _start(serve, is_daemon=False):
+        return work()
+    while True:
+        with contextlib.suppress(Empty):
+            result, failure = outcome.get(timeout=_WAIT_SECONDS)
+            break
+    if failure is not None:
+        raise failure
+    return result  # type: ignore[no-any-return]
