@@ -28,7 +28,7 @@ def cache(
         give_up(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     with writing_output():
         print(f"directory  {printable(directory)}")
-        print(f"kernels    {sum(not entry.is_partial for entry in entries)}")
+        print(f"kernels    {len(entries)}")
         print(f"size       {sum(entry.size for entry in entries) / 2**20:.2f} MiB")
         print(f"limit      {limit >> 20} MiB")
 

@@ -46,16 +46,22 @@ def entry_point(kernel: Kernel) -> Any:
 def _object_code(kernel: Kernel) -> bytes:
     from warpfold.runtime import disk_cache, fingerprint
 
+    if not fingerprint.describes_this_process(_IMPORTED_AT):
+        return _compile(kernel)
     key = fingerprint.key(kernel, host())
-    code = disk_cache.read(key)
-    if code is None:
-        from warpfold.generate.cpu import generate
-        from warpfold.targets.cpu import to_object
-
-        code = to_object(generate(kernel, _KERNEL_NAME), host())
+    if (code := disk_cache.read(key)) is None:
+        code = _compile(kernel)
+        # The code generator may have been read from disk only now.
         if fingerprint.describes_this_process(_IMPORTED_AT):
             disk_cache.write(key, code)
     return code
+
+
+def _compile(kernel: Kernel) -> bytes:
+    from warpfold.generate.cpu import generate
+    from warpfold.targets.cpu import to_object
+
+    return to_object(generate(kernel, _KERNEL_NAME), host())
 
 
 def source(kernels: Sequence[Kernel], target: str) -> str:

@@ -6,11 +6,11 @@ No process locks it. A file appears whole, by a rename, and may vanish at any mo
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
 import stat
-import time
 from typing import NamedTuple
 
 from warpfold.runtime.options import whole_number_from
@@ -20,16 +20,14 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _DEFAULT_MIB = 128
 # Keys with the same first digit share this part of the limit, so a write examines few files.
 _SHARE = 1 / 16
-# No write takes this long, so the process that left such a partial file is dead.
-_ABANDONED_SECONDS = 3600
-_OWN_NAME = re.compile(r"[0-9a-f]{64}\.kernel(?P<partial>\.[0-9a-f]{16})?")
+# With the longer ending it is being written, or its writer was killed.
+_OWN_NAME = re.compile(r"[0-9a-f]{64}\.kernel(\.[0-9a-f]{16})?")
 
 
 class Entry(NamedTuple):
     last_used: float
     size: int
     path: str
-    is_partial: bool
 
 
 def directory() -> str:
@@ -54,7 +52,7 @@ def read(key: str) -> bytes | None:
     """The key is a SHA-256 digest, in hexadecimal."""
     room = limit() * _SHARE
     try:
-        with open(path := _path(key), "rb", opener=_open_privately) as file:
+        with open(path := _path(key), "rb") as file:
             status = os.fstat(file.fileno())
             if not _is_trusted(status) or status.st_size > room:
                 return None
@@ -72,24 +70,19 @@ def write(key: str, code: bytes) -> None:
         return
     with contextlib.suppress(OSError):
         os.makedirs(directory(), mode=0o700, exist_ok=True)
-        try:
-            _write_whole(_path(key), content)
-        finally:
-            _prune(key[0], room)
+        _write_whole(_path(key), content)
+        _prune(key[0], room)
 
 
 def entries(prefix: str = "") -> list[Entry]:
     """Our own files, whatever else the directory holds."""
-    folder, found = directory(), []
-    try:
-        names = [name for name in os.listdir(folder) if name.startswith(prefix)]
-    except FileNotFoundError:
-        return []
-    for match in filter(None, map(_OWN_NAME.fullmatch, names)):
-        with contextlib.suppress(FileNotFoundError):
-            status = os.lstat(path := os.path.join(folder, match[0]))
-            if stat.S_ISREG(status.st_mode):
-                found.append(Entry(status.st_mtime, status.st_size, path, bool(match["partial"])))
+    found = []
+    with contextlib.suppress(FileNotFoundError), os.scandir(directory()) as files:
+        for file in files:
+            if file.name.startswith(prefix) and _OWN_NAME.fullmatch(file.name):
+                with contextlib.suppress(FileNotFoundError):
+                    status = file.stat()
+                    found.append(Entry(status.st_mtime, status.st_size, file.path))
     return found
 
 
@@ -101,25 +94,18 @@ def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def _open_privately(path: str, flags: int) -> int:
-    """Follows no link, and waits for no pipe."""
-    careful = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    return os.open(path, flags | careful, 0o600)
-
-
 def _is_trusted(status: os.stat_result) -> bool:
     """The checksum only shows damage: whoever can write the file can write that too."""
     if not hasattr(os, "geteuid"):
         return True
-    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    return stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid() and not is_shared
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _write_whole(path: str, content: bytes) -> None:
     # Not the process id, which containers that share a directory have in common.
     partial = f"{path}.{os.urandom(8).hex()}"
     try:
-        with open(partial, "xb", opener=_open_privately) as file:
+        with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
             file.write(content)
         os.replace(partial, path)
     finally:
@@ -129,9 +115,8 @@ def _write_whole(path: str, content: bytes) -> None:
 
 def _prune(prefix: str, room: float) -> None:
     """Keeps the files that were used last."""
-    abandoned = time.time() - _ABANDONED_SECONDS
     for entry in sorted(entries(prefix), reverse=True):
         room -= entry.size
-        if room < 0 or (entry.is_partial and entry.last_used < abandoned):
+        if room < 0:
             with contextlib.suppress(OSError):
                 os.remove(entry.path)

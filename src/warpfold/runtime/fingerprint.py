@@ -45,7 +45,8 @@ def key(kernel: Kernel, processor: Processor) -> str:
 def describes_this_process(imported_at: float) -> bool:
     """Not after an upgrade or an edit under a running process, nor without source files."""
     try:
-        times = [os.stat(path).st_mtime for path in _source_files()]
+        # An installer may keep a file's old time of modification, but not its time of change.
+        times = [max(x.st_mtime, x.st_ctime) for x in map(os.stat, _source_files())]
     except OSError:
         return False
     now = time.time()  # A file from the future only shows a wrong clock.

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 # Far past any item count, and far from overflowing when threads advance it further.
 _STOP = 1 << 62
-# A wait wakes up this often, since a signal that another thread receives does not end it.
-_WAIT_SECONDS = 0.05
 
 
 class _Task:
@@ -25,7 +22,7 @@ class _Task:
     def __init__(self, entry: Any, arguments: Sequence[Any]) -> None:
         self._next_item = ctypes.c_int64()
         self._call: tuple[Any, Sequence[Any]] | None = (entry, arguments)
-        self._busy: list[threading.RLock] = []
+        self._busy: list[threading.Lock] = []
 
     def work(self) -> None:
         # The entry point returns every few milliseconds, which lets Python notice Ctrl-C.
@@ -33,31 +30,30 @@ class _Task:
             pass
 
     def help(self) -> None:
-        busy = threading.RLock()
+        busy = threading.Lock()
         with busy:
             self._busy.append(busy)
             self.work()
 
-    def stop(self) -> None:
-        self._next_item.value = _STOP
-
     def close(self) -> None:
-        """Let go of the arrays, and wait for the items in progress. It may be called again."""
+        """Hand out no more items, let go of the arrays, and wait for the items in progress."""
+        self._next_item.value = _STOP
         self._call = None
         for busy in self._busy:
-            while not busy.acquire(timeout=_WAIT_SECONDS):
+            with busy:
                 pass
 
 
-def _start(target: Callable[[], None], *, is_daemon: bool) -> bool:
-    """False if the system has no thread to give."""
+def _started(target: Callable[[], None], *, is_daemon: bool) -> threading.Thread | None:
+    """None if the system has no thread to give."""
     if sys.is_finalizing():
-        return False  # It would never run.
+        return None  # It would never run.
+    thread = threading.Thread(target=target, name="warpfold", daemon=is_daemon)
     try:
-        threading.Thread(target=target, name="warpfold", daemon=is_daemon).start()
+        thread.start()
     except RuntimeError:
-        return False
-    return True
+        return None
+    return thread
 
 
 class _Pool:
@@ -71,7 +67,7 @@ class _Pool:
 
     def offer(self, task: _Task, helpers: int) -> None:
         with self._growing:
-            while self._size < helpers and _start(self._serve, is_daemon=True):
+            while self._size < helpers and _started(self._serve, is_daemon=True):
                 self._size += 1
         for _ in range(min(helpers, self._size)):
             self._tasks.put(task)
@@ -94,8 +90,7 @@ def run_shared(entry: Any, arguments: Sequence[Any], threads: int) -> None:
         task.work()
         task.close()
     except BaseException:
-        task.stop()
-        task.close()
+        task.close()  # Perhaps again: the caller may unmap an array that a helper still reads.
         raise
 
 
@@ -113,12 +108,12 @@ def interruptibly(work: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.put((None, error))
 
-    if threading.get_ident() != threading.main_thread().ident or not _start(serve, is_daemon=False):
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or not (worker := _started(serve, is_daemon=False)):
         return work()
-    while True:
-        with contextlib.suppress(Empty):
-            result, failure = outcome.get(timeout=_WAIT_SECONDS)
-            break
+    # Python takes a thread for dead once its `join` is interrupted, so the long wait is this one.
+    result, failure = outcome.get()
+    worker.join()
     if failure is not None:
         raise failure
     return result  # type: ignore[no-any-return]
