@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from libraries import need
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parent.parent
         "docs/accumulator.md",
         "docs/numpy-arrays.md",
         "docs/pytorch.md",
+        "docs/dask.md",
         "docs/xarray.md",
         "docs/kernels.md",
         "docs/ir.md",
@@ -30,6 +32,8 @@ def test_examples_run(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert blocks
+    for library in re.findall(r"^import (torch|dask|xarray|pandas)\b", text, re.MULTILINE):
+        need(library, load=False)
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks), encoding="utf-8")
     runpy.run_path(str(script))

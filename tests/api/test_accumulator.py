@@ -250,7 +250,7 @@ def test_a_refused_merge_names_the_mismatch(changes, piece, error, message):
         (lambda: wf.Accumulator("var", ddof="1"), TypeError, "ddof must be a number"),
         (lambda: wf.Accumulator("sum", min_count=-1), ValueError, "min_count"),
         (lambda: wf.Accumulator("sum").merge(ROW), TypeError, "not ndarray"),
-        (lambda: wf.fuse(wf.Accumulator("sum").update)(ROW), wf.TraceError, "cannot"),
+        (lambda: wf.fuse(wf.Accumulator("sum").update)(ROW), wf.TraceError, "Accumulator.update"),
     ],
 )
 def test_bad_arguments(call, error, message):

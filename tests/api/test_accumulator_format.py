@@ -97,6 +97,13 @@ def test_a_checkpoint_goes_on_with_the_same_bits(protocol):
     assert_same(unused.result(), original.result())
 
 
+def test_the_stored_arrays_are_copies():
+    accumulator = wf.Accumulator("sum", 0)
+    accumulator.update([[1, 2]])
+    accumulator.__getstate__()["runs"][0]["fields"]["sum"]["sum.total"][:] = 0
+    assert accumulator.result().tolist() == [1, 2]
+
+
 def test_processes_exchange_states(tmp_path):
     path, accumulator = tmp_path / "state", example()
     path.write_bytes(pickle.dumps(accumulator))

@@ -92,7 +92,9 @@ def test_jax():
         import jax, jax.numpy as jnp, numpy as np, warpfold as wf
 
         x = jnp.arange(12.0).reshape(3, 4)
-        results = [*wf.reduce(x, ["mean", "argmax"], 1), wf.cumsum(x.astype("bfloat16"))[-1]]
+        accumulator = wf.Accumulator("argmax", 1)
+        accumulator.update(x)
+        results = [wf.mean(x, 1), accumulator.result(), wf.cumsum(x.astype("bfloat16"))[-1]]
         print([(isinstance(y, jax.Array), y.dtype.name, y.tolist()) for y in results])
         try:
             jax.grad(wf.sum)(x)

@@ -1,16 +1,11 @@
 """DataArrays and Variables as arguments: the labels that results get, and misaligned calls."""
 
-import gc
-import pickle
-import weakref
-
 import numpy as np
 import pytest
 from libraries import need
 
 import warpfold as wf
 from warpfold.graph.libraries import unwrapped
-from warpfold.interop.labelling import after_reduction
 
 xr, pd = need("xarray"), need("pandas")
 identical = xr.testing.assert_identical
@@ -162,25 +157,6 @@ def test_a_tensor_result_is_not_detached(da):
     weights = torch.ones(4, dtype=torch.float64, requires_grad=True)
     wf.fuse(lambda a, w: (a * w).sum())(da, weights).backward()
     assert weights.grad.tolist() == da.sum("time").values.tolist()
-
-
-def test_labels_after_a_reduction_hold_nothing_of_the_piece(da):
-    piece = da.copy(deep=True)
-    held = [weakref.ref(x) for x in (piece.data, piece.cell.data)]
-    reduced = pickle.loads(pickle.dumps(kept := after_reduction(piece, 0, False)))
-    del piece
-    gc.collect()
-    assert [ref() for ref in held] == [None, None]
-    identical(reduced.label(da.values.sum(0)), da.sum("time"))
-    kept.require_like(after_reduction(da[:1], -2, False), "piece")
-    with pytest.raises(ValueError, match="axes that piece keeps have other names or labels"):
-        kept.require_like(after_reduction(da[:, ::-1], 0, False), "piece")
-    with pytest.raises(TypeError, match="piece belongs to pandas"):
-        kept.require_like(after_reduction(da.to_pandas(), 0, False), "piece")
-    labelled = after_reduction(da[:1], 0, True).label(da.values.sum(0, keepdims=True))
-    identical(labelled, da.sum("time", keepdims=True))
-    identical(after_reduction(da, None, False).label(da.values.sum()), da.sum())
-    assert after_reduction(da.values, 0, False) is None
 
 
 def test_masked_results_have_nan(da):

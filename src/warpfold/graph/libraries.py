@@ -75,6 +75,17 @@ class Library(abc.ABC):
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
         """The call's results in kind. `held` has this library's own array for some slots."""
 
+    def namespace_of(self, value: Any) -> str | None:
+        """The module whose `asarray` makes such arrays. None if there is no way to make one."""
+        return None
+
+    def like(self, model: Any, array: Any) -> Any:
+        """A NumPy array as one of the model's kind."""
+        return array
+
+    def needs_gradient(self, value: Any) -> bool:
+        return False
+
     def assign(self, out: Any, result: Any) -> None:
         """Copy a result, with a cast, into an `out=` argument of this library."""
         raise TypeError(f"out cannot be a {self.name} array: use the result instead")
@@ -109,6 +120,14 @@ class LabellingLibrary(Library):
     ) -> Callable[[Sequence[Node]], Labeller]:
         """For a result, given its parts. That raises if arguments meet out of alignment in it."""
 
+    @abc.abstractmethod
+    def after_reduction(self, value: Any, axis: Any, keepdims: bool) -> Labeller:
+        """For a reduction of this array that no graph leads to, as an accumulator's."""
+
+    @abc.abstractmethod
+    def common_labels(self, earlier: Any, later: Any, axis: Any, what: str) -> Any:
+        """`earlier`, less the labels that `later` contradicts. Their kept axes must be alike."""
+
 
 def without_labels(value: Any) -> Any:
     library = library_of(value)
@@ -125,6 +144,10 @@ class LazyLibrary(Library):
     @abc.abstractmethod
     def look_up(self, labels: Any, key: Sequence[Any]) -> Any:
         """`labels[key]`, where the key holds results of `run`."""
+
+    @abc.abstractmethod
+    def computed(self, results: Sequence[Any]) -> Sequence[Any]:
+        """Results of `run` as NumPy's, with the work that they share done once."""
 
 
 def lazy_library_of(value: Any) -> LazyLibrary | None:

@@ -28,21 +28,23 @@ class _Producer(Library):
 
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
         model = next(iter(held.values()))
-        return [_like(model, result) for result in inner(call)]
+        return [self.like(model, result) for result in inner(call)]
+
+    def namespace_of(self, value: Any) -> str | None:
+        has_one = hasattr(value, "__array_namespace__")
+        return value.__array_namespace__().__name__ if has_one else None
+
+    def like(self, model: Any, array: Any) -> Any:
+        if self.namespace_of(model) is None:
+            return array
+        return model.__array_namespace__().asarray(array, device=getattr(model, "device", None))
 
     def to_pairs(self, value: Any) -> Any:
         return value.__array_namespace__().stack([value.real, value.imag], axis=-1)
 
     def from_pairs(self, value: Any) -> Any:
         pairs = np.ascontiguousarray(self.unwrap(value))
-        return _like(value, pairs.view(f"c{2 * pairs.itemsize}")[..., 0])
-
-
-def _like(model: Any, result: Any) -> Any:
-    """A library with no array API namespace offers no way to make its arrays, and gets NumPy's."""
-    if not hasattr(model, "__array_namespace__"):
-        return result
-    return model.__array_namespace__().asarray(result, device=getattr(model, "device", None))
+        return self.like(value, pairs.view(f"c{2 * pairs.itemsize}")[..., 0])
 
 
 _producer = functools.cache(_Producer)

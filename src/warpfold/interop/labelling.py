@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.graph.libraries import Labeller, LabellingLibrary, library_of
+from warpfold.graph.libraries import Labeller, LabellingLibrary
 from warpfold.graph.nodes import Node
 from warpfold.interop import axes
 from warpfold.interop.axes import Line, Misaligned, Outline
@@ -25,6 +25,10 @@ class Labelling(LabellingLibrary):
     @abc.abstractmethod
     def labeller(self, outline: Outline, held: Mapping[int, Any]) -> Labeller: ...
 
+    @abc.abstractmethod
+    def agreed(self, one: Any, other: Any) -> Any:
+        """`one`, less what the two disagree on beside their axes."""
+
     def labellers(
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
     ) -> Callable[[Sequence[Node]], Labeller]:
@@ -37,6 +41,24 @@ class Labelling(LabellingLibrary):
                 raise ValueError(self._disagreement(error, name_of)) from None
 
         return labeller_for
+
+    def after_reduction(self, value: Any, axis: Any, keepdims: bool) -> Labeller:
+        outline = axes.whole(0, self.lines(value))
+        # Even one element stands for a longer axis, so its label must not be kept.
+        left = axes.reduced(outline.axes, _reduced_axes(value, axis), keepdims)
+        return self.labeller(outline._replace(axes=left), {0: value})
+
+    def common_labels(self, earlier: Any, later: Any, axis: Any, what: str) -> Any:
+        kept, own = (
+            [line for at, line in enumerate(self.lines(x)) if at not in _reduced_axes(x, axis)]
+            for x in (earlier, later)
+        )
+        if len(kept) != len(own) or not all(map(axes.are_alike, kept, own)):
+            raise ValueError(
+                f"the axes that {what} keeps have other names or labels than those of the earlier "
+                f"pieces, and warpfold combines arrays by position: {self.how_to_align}"
+            )
+        return self.agreed(earlier, later)
 
     def _disagreement(self, error: Misaligned, name_of: Callable[[int], str]) -> str:
         one, other = error.one, error.other
@@ -53,43 +75,11 @@ class Labelling(LabellingLibrary):
         )
 
 
+def _reduced_axes(value: Any, axis: Any) -> Sequence[int]:
+    return range(value.ndim) if axis is None else normalize_axis_tuple(axis, value.ndim)
+
+
 def common_name(names: Iterable[Hashable]) -> Hashable:
     """The name of a result: that of its operands, if those that have one agree."""
     given = {name for name in names if name is not None}
     return given.pop() if len(given) == 1 else None
-
-
-class Reduced(NamedTuple):
-    """The labels that a reduction leaves of an array."""
-
-    library: Labelling
-    kept: list[Line]
-    #: Takes the reduction of the bare data.
-    label: Labeller
-
-    def require_like(self, other: Reduced, name: str) -> None:
-        """`name` is the argument that `other` came from."""
-        if other.library.name != self.library.name:
-            raise TypeError(
-                f"{name} belongs to {other.library.name} and earlier pieces to "
-                f"{self.library.name}, which cannot be combined: convert one of them"
-            )
-        if len(self.kept) != len(other.kept) or not all(map(axes.are_alike, self.kept, other.kept)):
-            raise ValueError(
-                f"the axes that {name} keeps have other names or labels than those of earlier "
-                f"pieces, and warpfold combines arrays by position: {self.library.how_to_align}"
-            )
-
-
-def after_reduction(piece: Any, axis: int | Sequence[int] | None, keepdims: bool) -> Reduced | None:
-    """For a result that no graph leads to, as an accumulator's. None if the piece has no labels."""
-    library = library_of(piece)
-    if not isinstance(library, Labelling):
-        return None
-    lines = library.lines(piece)
-    gone = range(len(lines)) if axis is None else normalize_axis_tuple(axis, len(lines), "axis")
-    outline = axes.whole(0, lines)
-    # Even a piece of one element stands for a longer axis, so its label must not be kept.
-    left = axes.reduced(outline.axes, gone, keepdims)
-    kept = [line for at, line in enumerate(lines) if at not in gone]
-    return Reduced(library, kept, library.labeller(outline._replace(axes=left), {0: piece}))

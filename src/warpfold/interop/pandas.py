@@ -45,6 +45,10 @@ class _Pandas(Labelling):
         is_index = any(isinstance(x, pd.Index) for x in held.values())
         return functools.partial(_bare, is_index, name)
 
+    def agreed(self, one: Any, other: Any) -> Any:
+        is_named = isinstance(one, pd.Series | pd.Index)
+        return one.rename(None) if is_named and one.name != getattr(other, "name", None) else one
+
 
 def library(kind: type) -> Labelling:
     return _PANDAS

@@ -40,13 +40,22 @@ class _Torch(Library):
         return torch.from_numpy(array)
 
     def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
-        wanted = tuple(slot for slot, tensor in held.items() if tensor.requires_grad)
-        if not wanted or not torch.is_grad_enabled():
+        wanted = tuple(slot for slot, tensor in held.items() if self.needs_gradient(tensor))
+        if not wanted:
             return list(map(self.wrap, inner(call)))
         tape = tapes.record(call.results, len(call.arrays), wanted)
         others = [None if slot in held else array for slot, array in enumerate(call.arrays)]
         recorded = _Recorded(tape, inner, others, tuple(held))
         return list(_Fused.apply(call, recorded, *held.values()))
+
+    def namespace_of(self, value: torch.Tensor) -> str:
+        return "torch"
+
+    def like(self, model: torch.Tensor, array: Any) -> torch.Tensor:
+        return self.wrap(array)
+
+    def needs_gradient(self, value: torch.Tensor) -> bool:
+        return bool(value.requires_grad and torch.is_grad_enabled())
 
     def assign(self, out: torch.Tensor, result: Any) -> None:
         out.copy_(result if isinstance(result, torch.Tensor) else self.wrap(np.asarray(result)))

@@ -58,6 +58,16 @@ class _Xarray(Labelling):
         coords = functools.reduce(lambda a, b: a.merge(b).coords, each) if each else None
         return functools.partial(_data_array, variable_of, coords, name)
 
+    def agreed(self, one: Any, other: Any) -> Any:
+        if not isinstance(one, xr.DataArray) or not isinstance(other, xr.DataArray):
+            return one
+        own, theirs = one.coords.variables, other.coords.variables
+        # Such as the time of a piece that is one step.
+        differing = [x for x in own if x in theirs and not own[x].equals(theirs[x])]
+        agreed = one.drop_vars(differing)
+        agreed.name = one.name if one.name == other.name else None
+        return agreed
+
 
 def library(kind: type) -> Labelling:
     return _XARRAY

@@ -8,9 +8,11 @@ from typing import Any
 from warpfold.api.reduction import Axes
 from warpfold.api.statistics import inputs_of
 from warpfold.api.streaming import stored
+from warpfold.api.streaming.kind import NUMPY, Kind, kind_of
 from warpfold.api.streaming.settings import Settings, checked_settings
 from warpfold.api.streaming.states import State
 from warpfold.api.streaming.stream import Run, Stream
+from warpfold.graph.libraries import never_compiled_by_torch
 from warpfold.locks import fork_safe_lock
 from warpfold.reducers.custom import Reducer
 
@@ -21,14 +23,15 @@ class Accumulator:
     """The result of `wf.reduce` for data that arrives in pieces, or lies with several workers.
 
     The arguments are those of `wf.reduce`. Pieces count as joined along the first reduced axis,
-    so argmin and argmax count from the start of the stream.
+    so argmin and argmax count from the start of the stream. Results are arrays of the pieces'
+    library, on the host.
 
     A call that fails changes nothing. An accumulator can be copied, and pickled for any later
     release to load.
     """
 
     __module__ = "warpfold"  # Pickles name it, so it must not follow this file.
-    __slots__ = ("__weakref__", "_settings", "_stream")
+    __slots__ = ("__weakref__", "_contents", "_settings")
 
     def __init__(
         self,
@@ -41,8 +44,9 @@ class Accumulator:
         min_count: int = 0,
     ) -> None:
         self._settings = checked_settings(statistics, axis, keepdims, skipna, ddof, min_count)
-        self._stream = Stream(self._settings.states())
+        self._contents = Stream(self._settings.states()), NUMPY
 
+    @never_compiled_by_torch
     def update(self, piece: Any, *, where: Any = True, weights: Any = None) -> None:
         """Take in the next piece: an array, or a tuple of them as for `wf.reduce`.
 
@@ -51,55 +55,66 @@ class Accumulator:
         dtype holds all of its own. Give `weights` with every piece or with none.
         """
         inputs = inputs_of(piece, self._settings.statistics)
-        self._append(self._stream.fold(inputs, where, weights), "this piece")
+        kind = kind_of(piece, inputs, where, weights, self._settings.axis)
+        self._append(self._contents[0].fold(inputs, where, weights), kind, "this piece")
 
+    @never_compiled_by_torch
     def merge(self, other: Accumulator) -> None:
         """Take in the pieces of `other`, as if they came next. `other` stays as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(
                 f"merge takes an Accumulator, not {type(other).__name__}: give data to update"
             )
-        theirs = other._stream
-        _require_same_settings(self._settings, other._settings, self._stream, theirs)
+        theirs, kind = other._contents
+        _require_same_settings(self._settings, other._settings, self._contents[0], theirs)
         if theirs.runs:
-            self._append(theirs.whole(), "the other accumulator")
+            self._append(theirs.whole(), kind, "the other accumulator")
 
+    @never_compiled_by_torch
     def result(self) -> Any:
         """What `wf.reduce` gives for the pieces so far. More may follow."""
-        if not self._stream.runs:
+        stream, kind = self._contents
+        if not stream.runs:
             raise ValueError(
                 "this accumulator has had no piece, so its result has no shape or dtype: "
                 "update it first, if only with an empty piece"
             )
-        return self._stream.result()
+        return kind.dressed(stream.result(), self._settings.axis, self._settings.keepdims)
 
-    def _append(self, run: Run, what: str) -> None:
+    def _append(self, run: Run, kind: Kind, what: str) -> None:
         """One assignment is the only change. If another thread got in first, merge again."""
         while True:
-            before = self._stream
-            after = before.followed_by(run, what)
+            before = self._contents
+            stream = before[0].followed_by(run, what)
+            joined = before[1].joined(kind, self._settings.axis, what)
+            if joined.namespace and stream.runs[0].state.dtypes.is_masked:
+                raise TypeError(
+                    f"with {what}, results would be masked and belong to {joined.namespace}, which "
+                    "has no masks: pass x.data with where=~np.ma.getmaskarray(x)"
+                )
             with _replacing:
-                if self._stream is before:
-                    self._stream = after
+                if self._contents is before:
+                    self._contents = stream, joined
                     return
 
     def __copy__(self) -> Accumulator:
         copy = object.__new__(type(self))
-        copy._settings, copy._stream = self._settings, self._stream
+        copy._settings, copy._contents = self._settings, self._contents
         return copy
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Accumulator:
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored.to_plain(self._settings, self._stream)
+        return stored.to_plain(self._settings, *self._contents)
 
     def __setstate__(self, plain: dict[str, Any]) -> None:
-        self._settings, self._stream = stored.from_plain(plain)
+        self._settings, stream, kind = stored.from_plain(plain)
+        self._contents = stream, kind
 
     def __repr__(self) -> str:
         statistics, axis = self._settings[:2]
-        return f"<Accumulator of {statistics!r}, axis={axis}: {self._stream.length} per slice>"
+        return f"<Accumulator of {statistics!r}, axis={axis}: {self._contents[0].length} per slice>"
 
 
 def _require_same_settings(ours: Settings, theirs: Settings, p: Stream, q: Stream) -> None:

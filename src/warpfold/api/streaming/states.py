@@ -34,9 +34,10 @@ from warpfold.graph.dtypes import (
     numeric,
     real_of,
 )
-from warpfold.graph.errors import NotPlain
+from warpfold.graph.errors import NotPlain, cannot_compile
 from warpfold.graph.foreign import as_resident
 from warpfold.graph.functions import where as choose
+from warpfold.graph.libraries import is_array, lazy_library_of, library_of, without_labels
 from warpfold.graph.trace import Trace, as_array
 from warpfold.graph.traced import Traced, is_masked
 from warpfold.reducers.extremes import NO_INDEX
@@ -94,8 +95,13 @@ class States:
             )
             return self._record_fold(given, mask, own, dtypes or own)
 
+        def names() -> dict[str, Any]:
+            piece = arrays[0] if count == 1 else arrays[:count]
+            others = ["weights"] * is_weighted + ["where"] * has_where
+            return {"piece": piece, **dict(zip(others, arrays[count:], strict=True))}
+
         key = ("fold", count, is_weighted, has_where, dtypes)
-        fields, (dtypes, length) = self._steps.run(key, record, arrays)
+        fields, (dtypes, length) = self._steps.run(key, record, arrays, names)
         return State(_as_fields(fields), dtypes, length)
 
     def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
@@ -168,8 +174,18 @@ class States:
 
 
 def _as_piece(value: Any) -> Any:
-    if type(value) is np.ndarray or as_resident(value):
+    """Another library's array on the host becomes a NumPy view, so its steps are remembered."""
+    if type(value) is np.ndarray:
         return value
+    if isinstance(value, Traced):
+        raise cannot_compile(
+            "Accumulator.update", "Return the piece from the fused function, and update with that."
+        )
+    value = without_labels(value)
+    if as_resident(value) or lazy_library_of(value):
+        return value
+    if library := library_of(value):
+        return library.unwrap(value)
     try:
         return as_array(value)
     except NotPlain:
@@ -194,14 +210,15 @@ def _as_mask(where: Any) -> Any:
     """As in NumPy, a list or a scalar is converted to bool, but never an array."""
     if where is None:
         raise TypeError("where must be an array of bool, or True for every element")
-    is_array = isinstance(where, np.ndarray) or as_resident(where)
-    return _as_piece(where) if is_array else as_array(where).astype(bool)
+    return _as_piece(where) if is_array(where) else as_array(where).astype(bool)
 
 
 def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
     if type(results[0]) is np.ndarray:
         return tuple(results)
-    return tuple(map(np.asarray if isinstance(results[0], np.generic) else on_host, results))
+    if lazy := lazy_library_of(results[0]):
+        results = lazy.computed(results)
+    return tuple(on_host(x) if as_resident(x) else np.asarray(x) for x in results)
 
 
 def _holds(wide: DType, narrow: DType) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.api.mixing import Names
 from warpfold.api.staging import Program, Staged, checked, in_slots, stage
 from warpfold.graph.nodes import Node, walk
 from warpfold.graph.trace import Trace
@@ -33,7 +34,9 @@ class Steps:
     def __init__(self) -> None:
         self._known: dict[Hashable, _Step] = {}
 
-    def run(self, name: Hashable, record: Record, arrays: list[Any]) -> tuple[Any, Any]:
+    def run(
+        self, name: Hashable, record: Record, arrays: list[Any], names: Names = dict
+    ) -> tuple[Any, Any]:
         """The results and the note. `name` stands for all that `record` depends on."""
         key = None
         if _ONLY_NUMPY.issuperset(map(type, arrays)):
@@ -45,7 +48,7 @@ class Steps:
         if slots is not arrays:
             key = (name, placement(), layouts)
         if (step := self._known.get(key)) is None:
-            step, slots = _compile(record, arrays)
+            step, slots = _compile(record, arrays, names)
             if key is not None:
                 if len(self._known) >= _REMEMBERED_STEPS:
                     self._known.clear()
@@ -53,22 +56,28 @@ class Steps:
         return step.staged.run(step.program, slots + step.staged.arrays), step.note
 
 
-def _compile(record: Record, arrays: list[Any]) -> tuple[_Step, list[Any]]:
+def _compile(record: Record, arrays: list[Any], names: Names) -> tuple[_Step, list[Any]]:
     """The step, and the arrays in the form that its program takes."""
     note, count = None, 0
 
     def recorded(trace: Trace) -> Any:
         nonlocal note, count
         # An array that comes twice needs two slots, since the next call may have two arrays.
-        distinct = [x.view() if isinstance(x, np.ndarray) else x for x in arrays]
+        distinct = [
+            _alias(x) if id(x) in map(id, arrays[:at]) else x for at, x in enumerate(arrays)
+        ]
         given = [traced(trace, x, is_argument=True) for x in distinct]
         count = len(trace.arrays)
         results, note = record(trace, given)
         return results
 
-    staged = stage(recorded)
+    staged = stage(recorded, names=names)
     step = _Step(staged._replace(arrays=staged.arrays[count:]), _program(staged), note)
     return step, staged.arrays[:count]
+
+
+def _alias(array: Any) -> Any:
+    return array.view() if isinstance(array, np.ndarray) else array
 
 
 def _program(staged: Staged) -> Program:

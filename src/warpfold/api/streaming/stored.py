@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.api.streaming.kind import Kind
 from warpfold.api.streaming.layout import DTypes, Layout, Use
 from warpfold.api.streaming.settings import Settings, checked_settings
 from warpfold.api.streaming.states import State
@@ -98,11 +99,13 @@ def _field_names(use: Use) -> list[str]:
     return {len(names): names for names in map(str.split, _FIELD_NAMES[use.name])}[count]
 
 
-def to_plain(settings: Settings, stream: Stream) -> dict[str, Any]:
+def to_plain(settings: Settings, stream: Stream, kind: Kind) -> dict[str, Any]:
     plain: dict[str, Any] = {"version": VERSION, **settings._asdict()}
     if isinstance(settings.statistics, Reducer):
         plain["statistics"] = _plain_reducer(settings.statistics)
     plain |= {"dtypes": (), "weights": None, "masked": False, "runs": []}
+    labels = None if kind.labels is None else pickle.dumps(kind.labels)
+    plain |= {"namespace": kind.namespace, "labels": labels}
     if stream.runs:
         inputs, weights, plain["masked"] = dtypes = stream.runs[0].state.dtypes
         places = _named_places(settings, stream.states.layout(dtypes), dtypes)
@@ -126,8 +129,9 @@ def _plain_reducer(reducer: Reducer) -> dict[str, Any]:
 
 
 def _plain_run(run: Run, places: _Places) -> dict[str, Any]:
+    copies = [field.copy() for field in run.state.fields]
     fields = {
-        statistic: {name: run.state.fields[at] for name, at in own.items()}
+        statistic: {name: copies[at] for name, at in own.items()}
         for statistic, own in places.items()
     }
     return {"pieces": run.pieces, "length": run.state.length, "fields": fields}
@@ -157,7 +161,7 @@ def _contents(value: Any) -> Iterator[Any]:
         yield f"{value};".encode()
 
 
-def from_plain(plain: Any) -> tuple[Settings, Stream]:
+def from_plain(plain: Any) -> tuple[Settings, Stream, Kind]:
     version = plain.get("version") if isinstance(plain, dict) else None
     if type(version) is not int or version < 1:
         raise ValueError(f"this stored accumulator has the unknown format version {version!r}")
@@ -169,10 +173,12 @@ def from_plain(plain: Any) -> tuple[Settings, Stream]:
     try:
         if plain["checksum"] != checksum(plain):
             raise ValueError("its checksum does not match its contents")
-        return _load(plain)
+        settings, stream = _load(plain)
+        namespace, labels = plain["namespace"], plain["labels"]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"this stored accumulator is damaged: {cause}") from error
+    return settings, stream, Kind(namespace, labels and pickle.loads(labels))
 
 
 def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:

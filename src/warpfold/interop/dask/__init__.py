@@ -46,6 +46,15 @@ class _Dask(LazyLibrary):
         taken = dask.delayed(operator.getitem, pure=True)(np.array(labels), items)
         return da.from_delayed(taken, shape, labels.dtype)
 
+    def computed(self, results: Sequence[Any]) -> Sequence[Any]:
+        return tuple(dask.compute(*results))
+
+    def namespace_of(self, value: Any) -> str:
+        return "dask.array"
+
+    def like(self, model: Any, array: Any) -> da.Array:
+        return da.from_array(array)
+
     def to_pairs(self, value: Any) -> da.Array:
         return pairs.to_pairs(value)
 
