@@ -241,6 +241,21 @@ def test_a_scan_has_one_value_wherever_it_is_used(shape):
     assert_same(peak, np.maximum.accumulate(wealth, axis=0))
 
 
+@pytest.mark.parametrize("initial", [[300], np.array([-1]), [np.nan], [0.5], 300, 0.5, -np.inf])
+def test_an_initial_that_integers_cannot_hold_is_refused(initial):
+    x = np.ones((3, 1), "u1")
+    for statistic in "max", wf.Reducer(identity=np.uint8(0), combine=np.maximum):
+        with pytest.raises(ValueError, match=r"initial has a value .* uint8, cannot hold"):
+            wf.scan(x, statistic, 0, initial=initial)
+
+
+@pytest.mark.parametrize("initial", [[200], np.array([200.0]), 200.0])
+def test_an_initial_of_another_dtype_that_fits(initial):
+    assert_same(
+        wf.scan(np.ones((3, 1), "u1"), "max", 0, initial=initial), np.full((3, 1), 200, "u1")
+    )
+
+
 def test_a_long_series_is_scanned_band_by_band():
     def drawdown(prices):
         level = np.cumsum(np.rint(99 * np.diff(np.log2(prices))))

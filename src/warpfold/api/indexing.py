@@ -14,7 +14,7 @@ from warpfold.graph.dtypes import INTP, Shape
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.trace import as_array
-from warpfold.graph.traced import Traced, implements, traced
+from warpfold.graph.traced import Traced, implements, is_weak, traced
 
 
 def _in_mode(index: Any, length: int, mode: str) -> Any:
@@ -69,7 +69,12 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
 def fill_diagonal(a: Traced, val: Any) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"an array of shape {a.shape} has no main diagonal")
-    a[(np.arange(min(a.shape)),) * a.ndim] = val
+    length = min(a.shape)
+    if not is_weak(val) and (val := traced(a.trace, val).ravel()).size not in (1, length):
+        if not val.size:
+            return
+        val = np.tile(val, math.ceil(length / val.size))[:length]
+    a[(np.arange(length),) * a.ndim] = val
 
 
 @implements(np.isin)

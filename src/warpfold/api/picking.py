@@ -73,6 +73,11 @@ def _as_index(index: Any) -> Any:
         return index
     if not isinstance(index, Traced):
         index = np.zeros(0, INTP) if isinstance(index, list) and not index else as_array(index)
+    if index.dtype == BOOL and not isinstance(index, Traced):
+        raise cannot_compile(
+            "indexing by a constant mask",
+            "Index by its positions, as in x[np.nonzero(mask)], or use where=mask or np.where.",
+        )
     if index.dtype == BOOL:
         raise cannot_compile(
             "boolean indexing such as x[x > 0], whose shape depends on the data",
@@ -200,8 +205,9 @@ class _Picking:
         given = self.over_domain(Traced(trace, writes.spread_over(value, self.shape, whole)))
         if any(given.shape[axis] != 1 for axis in self.free):
             raise cannot_compile(
-                "a write of several values at computed positions, which may coincide",
-                "Write one value to them all, or one to each row, as in d[np.arange(n), j] = v.",
+                "a write of several values at positions that are computed or unevenly spaced",
+                "Write them one by one, one value to them all, or one to each row, as in "
+                "d[np.arange(n), j] = v.",
             )
         if self.mask is not None:
             is_written = self.mask.any(self.free, keepdims=True) if self.free else self.mask
@@ -261,7 +267,7 @@ class _ScalarIndexed(views.Indexed):
 @implements("__getitem__")
 def read(array: Traced, key: Any) -> Traced:
     items = key if isinstance(key, tuple) else (key,)
-    if all(x.is_scalar() if isinstance(x, Traced) else views.is_basic(x) for x in items):
+    if all(x.is_scalar() if isinstance(x, Traced) else views.gives_view(x) for x in items):
         result = array.viewed(_ScalarIndexed("index", (), (array.trace, key)))
         return result if result.ndim else Traced(array.trace, result.node)
     return Traced(array.trace, _Picking(array, key).read())

@@ -84,7 +84,7 @@ def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda a, dtype, **keywords: function(a.astype(BOOL), **keywords)
+    return lambda a, dtype, **keywords: function(a.astype(BOOL), dtype=BOOL, **keywords)
 
 
 def _loop_dtype(ufunc: np.ufunc, a: Traced, dtype: Any) -> Any:

@@ -34,7 +34,7 @@ from warpfold.reducers.sums import is_narrow
 
 Axes = int | Sequence[int] | None
 
-_EVERY_ELEMENT = constant(True, BOOL)
+EVERY_ELEMENT = constant(True, BOOL)
 _ZERO, _NAN = constant(0, FLOAT64), constant(np.nan, FLOAT64)
 
 
@@ -75,7 +75,7 @@ class Selection:
             self.shape = tuple([n for at, n in enumerate(domain) if at not in axes])
         self.out, self.min_count = out, _checked_count(min_count)
         self.has_where = where is not True or weights is not None
-        self.mask = _EVERY_ELEMENT if where is True else self._mask(where)
+        self.mask = EVERY_ELEMENT if where is True else self._mask(where)
         for x in inputs:
             if x.missing is not None:
                 self._keep((~x.missing).node)
@@ -106,7 +106,7 @@ class Selection:
 
     def _keep(self, condition: Node) -> None:
         both = elementwise("bitwise_and", (self.mask, condition), BOOL)
-        self.mask = condition if self.mask is _EVERY_ELEMENT else both
+        self.mask = condition if self.mask is EVERY_ELEMENT else both
 
     def _skip_nan(self, *arrays: Node) -> None:
         for x in arrays:
@@ -145,7 +145,7 @@ class Selection:
 
     @property
     def is_masked(self) -> bool:
-        return self.mask is not _EVERY_ELEMENT
+        return self.mask is not EVERY_ELEMENT
 
     @property
     def where(self) -> Any:
@@ -187,22 +187,30 @@ class Selection:
         result: DType,
         *elements: Node,
         parameters: tuple[Node, ...] = (),
-        initial: Any = None,
+        has_initial: bool = False,
     ) -> Traced:
-        if initial is not None:
-            start = self._scalar("initial", initial, result)
-            is_number = elementwise("equal", (start, start), BOOL)
-            skips = self.skips_nan and name in ("min", "max")
-            parameters = (start, is_number if skips else _EVERY_ELEMENT)
         algebra = builtin_algebra(
             name,
             tuple([x.dtype for x in elements]),
             tuple([x.dtype for x in parameters]),
             result,
             self.is_masked,
-            initial is not None,
+            has_initial,
         )
         return self.results(name, algebra, (*elements, *parameters))[0]
+
+    def _started(self, name: str, result: DType, x: Node, initial: Any) -> Traced:
+        """A statistic that may start from `initial`. These also have a running form."""
+        if initial is None:
+            return self._builtin(name, result, x)
+        start = self._scalar("initial", initial, result)
+        parameters = (start, self._is_taken(name, start))
+        return self._builtin(name, result, x, parameters=parameters, has_initial=True)
+
+    def _is_taken(self, name: str, start: Node) -> Node:
+        """As in NumPy, nanmin and nanmax skip an initial NaN too."""
+        skips = self.skips_nan and name in ("min", "max")
+        return elementwise("equal", (start, start), BOOL) if skips else EVERY_ELEMENT
 
     def _weighed(
         self, name: str, result: DType, *elements: Node, parameters: tuple[Node, ...] = ()
@@ -264,7 +272,7 @@ class Selection:
         # Integers wrap to the same result whether they are widened before or after adding.
         if result.kind not in "iu" or is_float(x.dtype) or initial is not None:
             x = cast(x, result)
-        return self._builtin(name, result, x, initial=initial)
+        return self._started(name, result, x, initial)
 
     def dot(self, dtype: Any = None) -> Traced:
         """The sum of the products of two inputs."""
@@ -328,7 +336,7 @@ class Selection:
                 self.fail_if(self.plain("count") == 0, message)
         if initial is None and name == "max" and x.op == "absolute" and is_float(x.dtype):
             name = "absmax"
-        return self._builtin(name, x.dtype, x, initial=initial)
+        return self._started(name, x.dtype, x, initial)
 
     def ptp(self) -> Traced:
         return self.extreme("max") - self.extreme("min")
@@ -354,7 +362,7 @@ class Selection:
         result = self._result_dtype(dtype, self.x.dtype)
         if is_float(result):
             raise TypeError(f"{name} takes integers or bool, not {result}")
-        return self._builtin(name, result, cast(self.x, result), initial=initial)
+        return self._started(name, result, cast(self.x, result), initial)
 
     def truth(self, name: str) -> Traced:
         """any or all."""
@@ -379,7 +387,7 @@ class Selection:
         result = self.float_dtype(dtype)
         if self.weights is not None:
             return self._weighed(name, result, self.x)
-        return self._builtin(name, result, self._in_precision_of(result), initial=initial)
+        return self._started(name, result, self._in_precision_of(result), initial)
 
     def custom(self, reducer: Reducer) -> Any:
         """What a user's reducer gives: an array or a tuple of them."""

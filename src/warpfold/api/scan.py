@@ -8,13 +8,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from warpfold.api.entry import Inputs, entry
-from warpfold.api.reduction import Selection, complex_if_wanted
+from warpfold.api.reduction import EVERY_ELEMENT, Selection, complex_if_wanted
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
 from warpfold.graph.nodes import Node, cast, constant, node
-from warpfold.graph.traced import Traced, implements
+from warpfold.graph.traced import Traced, implements, is_weak
 from warpfold.graph.ufuncs import elementwise
 from warpfold.reducers.algebra import Nodes, Running
 from warpfold.reducers.custom import Operations, Reducer, custom_running
@@ -94,7 +94,8 @@ class _Scanning(Selection):
     def _scans(
         self, name: str, results: Nodes, elements: Sequence[Node], parameters: Sequence[Node]
     ) -> list[Traced]:
-        args = tuple(map(self._arranged, (self.mask, *elements)))
+        """The first of the `elements` is the mask."""
+        args = tuple(map(self._arranged, elements))
         scans = (
             node("scan", (*args, *parameters), x.dtype, args[0].shape, Running(name, x, self._axis))
             for x in results
@@ -105,7 +106,7 @@ class _Scanning(Selection):
         """A number, or an array that lacks the scanned axis or has it with length 1."""
         if initial is None or isinstance(initial, str):
             raise TypeError(f"initial must be a number or an array, not {initial!r}")
-        given = self._plain_node("initial", initial, dtype)
+        given = self._exactly(initial, dtype)
         kept = (1,) if self._is_flat else self.shape
         others = kept[: self._axis] + kept[self._axis + 1 :]
         wanted = kept if len(given.shape) == len(kept) else others
@@ -117,25 +118,37 @@ class _Scanning(Selection):
                 f"lines, which have shape {others}"
             ) from None
 
-    def _builtin(  # type: ignore[override]
-        self, name: str, result: DType, x: Node, *, initial: Any = None
-    ) -> Traced:
+    def _exactly(self, initial: Any, dtype: DType) -> Node:
+        """Floats may round it, and bool takes its truth. Integers must hold it as it is."""
+        if dtype.kind not in "iu":
+            return self._plain_node("initial", initial, dtype)
+        message = f"initial has a value that the scan's dtype, {dtype}, cannot hold"
+        if is_weak(initial):
+            if not np.iinfo(dtype).min <= initial <= np.iinfo(dtype).max or initial % 1:
+                raise ValueError(f"{message}: {initial}")
+            return self._plain_node("initial", initial, dtype)
+        given = Traced(self.trace, self._plain_node("initial", initial, None))
+        held = given.astype(dtype)
+        if not np.can_cast(given.dtype, dtype):
+            back = held.astype(given.dtype) if is_float(given.dtype) else held
+            self.fail_if(back != given, message)
+        return held.node
+
+    def _started(self, name: str, result: DType, x: Node, initial: Any) -> Traced:
+        mask = self.mask
         if name == "sum" and self.is_masked:
             # What is left out counts as +0, as in np.nancumsum.
-            x = elementwise("where", (self.mask, x, constant(0, x.dtype)), x.dtype)
-            self.mask = constant(True, BOOL)
+            x, mask = elementwise("where", (mask, x, constant(0, x.dtype)), x.dtype), EVERY_ELEMENT
         if initial is None and self._is_exclusive and is_float(result):
             initial = _FLOAT_STARTS.get(name)
         start: tuple[Node, ...] = ()
         if initial is not None:
             x, value = cast(x, result), self._for_each_line(initial, result)
-            is_skipped = self.skips_nan and name in ("min", "max")
-            is_number = elementwise("equal", (value, value), BOOL)
-            start = (is_number if is_skipped else constant(True, BOOL), value)
+            start = (self._is_taken(name, value), value)
         results = builtin_running(
-            name, x.dtype, result, self.is_masked, bool(start), self._is_exclusive
+            name, x.dtype, result, mask is not EVERY_ELEMENT, bool(start), self._is_exclusive
         )
-        return self._scans(name, results, [x], start)[0]
+        return self._scans(name, results, [mask, x], start)[0]
 
     def named(self, name: str, dtype: Any = None, initial: Any = None) -> Traced:
         if name not in _NAMES:
@@ -149,7 +162,7 @@ class _Scanning(Selection):
         if name in _BITWISE:
             return self.bitwise(name, dtype, initial)
         result = BOOL if name in ("any", "all") else self._result_dtype(dtype, self.x.dtype)
-        return self._builtin(name, result, cast(self.x, result), initial=initial)
+        return self._started(name, result, cast(self.x, result), initial)
 
     def custom(self, reducer: Reducer, initial: Any = None) -> Any:
         fields = () if initial is None else Operations(reducer).fields(initial, "initial")
@@ -162,7 +175,7 @@ class _Scanning(Selection):
             is_masked=self.is_masked,
             is_exclusive=self._is_exclusive,
         )
-        return pack(self._scans("Reducer", results, self.inputs, parameters))
+        return pack(self._scans("Reducer", results, [self.mask, *self.inputs], parameters))
 
 
 def scan(
@@ -233,7 +246,9 @@ def _as_statistic(ufunc: np.ufunc, x: Traced, dtype: Any) -> tuple[str, bool, Tr
         )
     if ufunc is np.logaddexp and dtype is None:
         dtype = ufunc.resolve_dtypes((x.dtype, x.dtype, None))[-1]
-    return *_UFUNCS[ufunc], x.astype(BOOL) if ufunc is np.logical_xor else x, dtype
+    if ufunc is np.logical_xor:
+        x, dtype = x.astype(BOOL), BOOL
+    return *_UFUNCS[ufunc], x, dtype
 
 
 @implements("accumulate")

@@ -96,6 +96,12 @@ class Labels:
     def __repr__(self) -> str:
         return f"Labels({self.dtype})"
 
+    def __str__(self) -> str:
+        return repr(self) if self.key is None else self._refuse("str() or formatting")
+
+    def __format__(self, specification: str) -> str:
+        return str(self)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -50,8 +50,7 @@ def _refuse_foreign(value: Any) -> None:
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
         way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
         raise TypeError(
-            f"{kind} is not supported: warpfold takes NumPy arrays. "
-            f"If its plain values are all you need, pass {way_out}"
+            f"{kind} is not supported here. If its plain values are all you need, pass {way_out}"
         )
 
 
@@ -87,6 +86,10 @@ class Trace:
         self._read_through: dict[int, tuple[Any, list[Any]]] = {}
         self._snapshot_bytes = 0
         self._watched: list[tuple[Array, bytes]] = []
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        """A traced array has its trace where an ndarray has the method of that name."""
+        raise cannot_compile("ndarray.trace", "Use x[np.arange(n), np.arange(n)].sum().")
 
     def scalar(self, value: Any, dtype: DType) -> Node:
         """A Python scalar, as a run-time argument of the given dtype."""

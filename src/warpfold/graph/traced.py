@@ -292,7 +292,7 @@ class Traced:
         slices, shape = views.basic_index(self.shape, key)
         result = self.viewed(views.sliced(slices)).viewed(View("reshape", shape))
         is_view = shape or key is ... or (isinstance(key, tuple) and ... in key)
-        return result if is_view else Traced(self.trace, result.node)
+        return result if is_view and views.gives_view(key) else Traced(self.trace, result.node)
 
     @deferring("setitem")
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -368,13 +368,14 @@ class Traced:
         # NumPy comes here for `table[i]` too, and gives no way to tell the two apart.
         if self.dtype.kind in "iu":
             raise cannot_compile(
-                "indexing an ordinary array by a traced value, or np.asarray or np.array of one",
-                "Pass the indexed array as an argument of the fused function. For a conversion, "
-                "use x.astype(dtype), x.copy() or np.stack.",
+                "a list of traced values as an array, np.asarray or np.array of one, or indexing "
+                "an ordinary array by one",
+                "Use np.stack([a, b]) for a list, and x.astype(dtype) or x.copy() for a "
+                "conversion. Pass an indexed array as an argument of the fused function.",
             )
         raise cannot_compile(
-            "np.asarray or np.array of a traced value, which has no data yet",
-            "Leave the conversion out, or use x.astype(dtype), x.copy() or np.stack.",
+            "a list of traced values as an array, or np.asarray or np.array of one",
+            "Use np.stack([a, b]) for a list. Leave a conversion out, or use x.astype(dtype).",
         )
 
     def __bool__(self) -> NoReturn:

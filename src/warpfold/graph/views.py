@@ -126,6 +126,12 @@ def is_basic(key: Any) -> bool:
     return True
 
 
+def gives_view(key: Any) -> bool:
+    """A 0-d array picks as an integer does, but NumPy copies what it picks."""
+    items = key if isinstance(key, tuple) else (key,)
+    return is_basic(key) and not any(isinstance(item, np.ndarray) for item in items)
+
+
 def is_byte_swapped(source: Node) -> bool:
     """Whether this is an input in the other byte order, or a view of one."""
     while source.op in VIEWS:
