@@ -5,13 +5,21 @@ BENCH_VENV ?= .venv-bench
 EXTRAS ?= dev
 INSTALLED = $(VENV)/installed-$(EXTRAS)
 
-.PHONY: demo test lint bench gpu
+# `make fuzz MINUTES=0 DEVICES=sim SEED=12` runs the one case sim:12.
+MINUTES ?= 5
+SEED ?= 0
+DEVICES ?= cpu sim
+
+.PHONY: demo test fuzz lint bench gpu
 
 demo: $(INSTALLED)
 	$(VENV)/bin/python examples/demo.py
 
 test: $(INSTALLED)
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+fuzz: $(INSTALLED)
+	PYTHONPATH=tests $(VENV)/bin/python -m fuzz --minutes $(MINUTES) --seed $(SEED) --devices $(DEVICES)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .

@@ -1,71 +1,9 @@
-"""GPU plans: random layouts and tunings on the simulator, and what `Tuning` refuses."""
-
-import os
+"""GPU plans: what `Tuning` refuses, and what the planner chooses."""
 
 import numpy as np
 import pytest
-from layouts import check_random_layout
 
 import warpfold as wf
-from warpfold.devices import registry
-from warpfold.devices.sim import SimDevice
-from warpfold.graph import trace
-from warpfold.graph.foreign import Home, Resident
-from warpfold.host_arrays import bytes_under
-
-SEEDS = int(os.environ.get("WARPFOLD_TEST_LAYOUTS", 36))
-
-
-def random_tuning(random):
-    choices = {
-        "m_cluster": (1, 2, 8, 16),
-        "k_cluster": (1, 2, 16, 64),
-        "m_slice": (1, 2, 3, 4),
-        "k_slice": (1, 3, 4, 8),
-        "load_axis": ("m", "k"),
-        "k_groups": (1, 2, 7),
-    }
-    picked = {name: x[random.integers(len(x))] for name, x in choices.items()}
-    return wf.Tuning(**{name: x for name, x in picked.items() if random.random() < 0.5})
-
-
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_random_layout_tuning_and_limits(seed):
-    random = np.random.default_rng([seed, 1])
-    device = SimDevice(warp_size=int(random.choice([4, 16, 32, 64])))
-    if random.random() < 0.3:
-        device.traits = device.traits._replace(max_buffer_bytes=1 << 15, max_groups=3)
-    device.traits = device.traits._replace(processors=int(random.choice([1, 100])))
-    try:
-        with wf.options(device=device, tuning=random_tuning(random) if seed % 5 < 3 else None):
-            check_random_layout(seed, large=(9, 14))
-    except ValueError as refusal:
-        known = ("k_groups must be 1", "k_slice must be", "block_size is", "a row that is")
-        assert str(refusal).startswith(known)
-
-
-class InPlace(SimDevice):
-    """Stands in for a GPU that holds the arrays: every NumPy array counts as lying on it."""
-
-    def adopt(self, resident, start):
-        data, address = bytes_under([resident.original])
-        assert address == resident.address + start
-        return data
-
-    def wrap(self, memory, dtype, shape, strides):
-        return np.ndarray(shape, dtype, memory, 0, strides)
-
-
-@pytest.mark.parametrize("seed", range(SEEDS, SEEDS + SEEDS // 2))
-def test_random_layout_in_place(seed, monkeypatch):
-    def in_place(self, x):
-        self.has_residents = True
-        return Resident(x, Home("cupy", 0), x.ctypes.data, x.dtype, x.shape, x.strides)
-
-    monkeypatch.setattr(trace.Trace, "_in_place", in_place)
-    monkeypatch.setattr(registry, "_device_of", lambda residents: InPlace())
-    with wf.options(tuning=wf.Tuning(k_cluster=8) if seed % 2 else wf.Tuning()):
-        check_random_layout(seed, large=(9, 14))
 
 
 @pytest.mark.parametrize(

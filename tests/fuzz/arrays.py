@@ -1,0 +1,111 @@
+"""Input arrays: hard values, in any layout."""
+
+import ml_dtypes
+import numpy as np
+from exact import edge_values, is_float
+
+
+def _whole(random, shape, dtype):
+    """Sums of these are exact, and many tie."""
+    return random.integers(0 if dtype.kind in "bu" else -9, 2 if dtype.kind == "b" else 10, shape)
+
+
+def _spread(random, shape, dtype):
+    if is_float(dtype):
+        return random.normal(0.3, 1, shape)
+    return random.integers(0, 2**64, shape, np.uint64) >> np.uint64(63 * (dtype.kind == "b"))
+
+
+def _peaks(random, shape, dtype):
+    """A few elements stand out, so a wrong index or a lost element cannot hide in a tie."""
+    x = np.full(shape, random.integers(2) if dtype.kind == "b" else 7)
+    if x.size:
+        x.flat[random.integers(x.size, size=3)] = 0, 100, 100
+    return x
+
+
+def _ramp(random, shape, dtype):
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape) * random.choice([1, -1])
+
+
+def _edges(random, shape, dtype):
+    """A few kinds only, or else every sum would be NaN."""
+    return random.choice(random.choice(edge_values(dtype), 3), shape)
+
+
+def _offset(random, shape, dtype):
+    return random.normal(0, 1, shape) + 0.01 / float(ml_dtypes.finfo(dtype).eps)
+
+
+def _near_one(random, shape, dtype):
+    return random.normal(1, 0.01, shape)
+
+
+def _zeros(random, shape, dtype):
+    return np.where(random.random(shape) < random.choice([0.5, 1]), -0.0, 0.0)
+
+
+def _wide(random, shape, dtype):
+    info = ml_dtypes.finfo(dtype)
+    return np.ldexp(random.uniform(-1, 1, shape), random.integers(info.minexp, info.maxexp, shape))
+
+
+def _huge(random, shape, dtype):
+    return random.uniform(-0.5, 1, shape) * float(ml_dtypes.finfo(dtype).max)
+
+
+def _tiny(random, shape, dtype):
+    return random.normal(0.3, 1, shape) * float(ml_dtypes.finfo(dtype).tiny)
+
+
+_OF_ANY = (_whole, _whole, _spread, _spread, _peaks, _ramp, _edges)
+_OF_FLOATS = (_offset, _near_one, _zeros, _wide, _huge, _tiny)
+_VALUES = {make.__name__[1:]: make for make in _OF_ANY + _OF_FLOATS}
+
+
+def array(shape, dtype, values, seed, *, among=(), swapped=False, **layout):
+    """`among` names values that are strewn among the others: "nan" and "edges"."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    with np.errstate(all="ignore"):
+        x = np.array(_VALUES[values](random, shape, dtype)).astype(dtype)
+    for kind in among:
+        share = random.choice([2 / max(x.size, 1), 0.03, 0.6])
+        strewn = _edges(random, shape, dtype) if kind == "edges" else np.nan
+        np.copyto(x, strewn, "unsafe", random.random(shape) < share)
+    return _laid_out(x, dtype.newbyteorder() if swapped else dtype, **layout)
+
+
+def _laid_out(x, dtype, order=None, steps=None, gap=0, misaligned=0):
+    """A step of 0 broadcasts. `gap` elements lie between rows."""
+    order, steps = order or range(x.ndim), steps or (1,) * x.ndim
+    strides, size = [0] * x.ndim, dtype.itemsize
+    for axis in reversed(order):
+        strides[axis] = size * steps[axis]
+        size *= max(x.shape[axis] * abs(steps[axis]), 1) + gap
+    start = sum(
+        -stride * max(n - 1, 0) for n, stride in zip(x.shape, strides, strict=True) if stride < 0
+    )
+    # What lies between the elements is NaN or a large number, so reading it shows.
+    memory = np.full(size + misaligned, 1 if dtype.kind == "b" else 0xFF, np.uint8)
+    placed = np.ndarray(x.shape, dtype, memory, start + misaligned, strides)
+    placed[...] = x
+    placed.flags.writeable = False
+    return placed
+
+
+def draw_array(draw, shape, dtype):
+    """The text of a call of `array`."""
+    values = draw.choice(_OF_ANY + _OF_FLOATS * is_float(dtype)).__name__[1:]
+    rank = len(shape)
+    options = [
+        (0.15, "among", draw.choice([["edges"], ["nan", "edges"][not is_float(dtype) :]])),
+        (0.15 * is_float(dtype), "among", ["nan"]),
+        (0.08 * (dtype.kind in "iuf"), "swapped", True),
+        (0.35 * (rank > 1), "order", draw.sample(range(rank), rank)),
+        (0.35 * (rank > 0), "steps", draw.choices([1, 2, -1, -3, 0], [8, 2, 3, 1, 1], k=rank)),
+        (0.15 * (rank > 1), "gap", 1),
+        (0.08, "misaligned", draw.choice([1, dtype.itemsize])),
+    ]
+    chosen = {name: value for chance, name, value in options if draw.random() < chance}
+    keywords = "".join(f", {name}={value}" for name, value in chosen.items())
+    return f"array({shape}, {dtype.name!r}, {values!r}, {draw.randrange(1000)}{keywords})"

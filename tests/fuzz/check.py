@@ -1,0 +1,82 @@
+"""Runs a case, and holds each step to the reference.
+
+A step with one right answer needs no more than its operands, so it may stay inside the kernels. A
+statistic that rounds is always among the results, and later steps are checked on what it gave. A
+function such as exp gives the same bits wherever it is used, so it is asked for in a call apart.
+"""
+
+import numpy as np
+from exact import quietly
+
+import warpfold as wf
+from fuzz.bounds import Near, same
+from fuzz.cases import expected, native
+from fuzz.names import NAMES
+
+#: Words of the documented refusals: a tuning that does not suit the work, and a lack of float64.
+_REFUSALS = (
+    "k_groups must be 1",
+    "k_slice must be",
+    "block_size is",
+    "a row that is",
+    "the threads that share a line",
+    "in float64",
+)
+
+
+class Refused(Exception):
+    pass
+
+
+def _require(name, got, wanted):
+    is_near = isinstance(wanted, Near)
+    nominal = wanted.rounded() if is_near else wanted
+    found, due = (f"{x.dtype}{list(x.shape)}" for x in (got, nominal))
+    assert found == due, f"{name} is {found}, not {due}"
+    wrong = ~(wanted.admits(got) if is_near else same(got, wanted))
+    if wrong.any():
+        at = tuple(np.argwhere(wrong)[0].tolist())
+        right = f"{wanted.exact[at]!s} ± {wanted.slack[at]!s}" if is_near else wanted[at]
+        raise AssertionError(
+            f"{name}{list(at)} is {got[at]}, not {right} ({wrong.sum()} of {wrong.size} are wrong)"
+        )
+
+
+def _alone(step, values):
+    (name,) = step.operands
+    function, x = eval(f"lambda {name}: {step.text}", dict(NAMES)), values[name]
+    return wf.fuse(function)(x.ravel()).reshape(x.shape)
+
+
+def _run(case, arrays):
+    names = dict(NAMES)
+    exec(case.function(), names)
+    fused = wf.fuse(names["function"])
+    try:
+        with wf.options(threads=3):
+            results = dict(zip(case.results, map(np.asarray, fused(*arrays)), strict=True))
+    except (ValueError, wf.TraceError) as error:
+        if any(words in str(error) for words in _REFUSALS):
+            raise Refused(str(error)) from error
+        raise
+    if case.seed.startswith("cpu"):
+        with wf.options(threads=1):
+            for name, again in zip(case.results, fused(*arrays), strict=True):
+                assert again.tobytes() == results[name].tobytes(), f"{name} depends on the threads"
+    return results
+
+
+def check(case):
+    arrays = {name: eval(text, dict(NAMES)) for name, text in case.arrays.items()}
+    values = {name: native(x) for name, x in arrays.items()}
+    with eval(case.setting, dict(NAMES)):
+        results = _run(case, arrays.values())
+        for step in case.steps:
+            for name, wanted in zip(step.targets, expected(step.text, values), strict=True):
+                if step.is_rounding and name not in results:
+                    results[name] = _alone(step, values)
+                if name in results:
+                    quietly(_require, name, results[name], wanted)
+                    values[name] = results[name]
+                else:
+                    values[name] = quietly(wanted.rounded) if isinstance(wanted, Near) else wanted

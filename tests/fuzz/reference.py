@@ -1,0 +1,172 @@
+"""Stands in for `wf` in a case's text, from the documents and with NumPy alone.
+
+A result is an array if there is one right answer, and otherwise a `Near`. What warpfold must
+refuse raises here too.
+"""
+
+import functools
+import math
+
+import numpy as np
+from exact import is_float
+
+from fuzz import reducers, running
+from fuzz.bounds import Near
+from fuzz.moments import BOUNDS, moment
+
+
+def _moved(result, move):
+    if type(result) is tuple:
+        return tuple(_moved(part, move) for part in result)
+    return result.moved(move) if isinstance(result, Near) else move(result)
+
+
+def _nan_where(condition, result):
+    if isinstance(result, Near):
+        exact = np.where(condition, np.nan, result.exact)
+        return Near(exact, np.where(condition, 0, result.slack), result.dtype)
+    return np.where(condition, np.array(np.nan, result.dtype), result)
+
+
+def _last(result):
+    return _moved(result, lambda x: x[:, -1])
+
+
+class _Rows:
+    """A row for each result, with its elements in logical order."""
+
+    def __init__(self, x, axis, where=True, skipna=False, weights=None):
+        inputs = x if type(x) is tuple else (x,)
+        self.domain = np.broadcast_shapes(*(y.shape for y in inputs))
+        every = range(len(self.domain))
+        self.axes = sorted(every[at] for at in (every if axis is None else np.atleast_1d(axis)))
+        self.kept = [at for at in every if at not in self.axes]
+        self.inputs = [self.of(y) for y in inputs]
+        self.x, self.taken = self.inputs[0], self.of(where)
+        self.weights = None if weights is None else self.of(weights)
+        self.skips_nan = skipna and np.any([is_float(y.dtype) for y in inputs])
+        for y in self.inputs * skipna:
+            self.taken = self.taken & (y == y)
+        if weights is not None:
+            w = self.weights
+            if (self.taken & (w < 0)).any():
+                raise ValueError("a weight is negative")
+            self.taken = self.taken & (w != 0) & ((w == w) | (not skipna))
+
+    def of(self, x):
+        shape = [math.prod(self.domain[at] for at in axes) for axes in (self.kept, self.axes)]
+        return np.broadcast_to(x, self.domain).transpose(self.kept + self.axes).reshape(shape)
+
+    def shaped(self, result, keepdims):
+        kept = [n if at in self.kept else 1 for at, n in enumerate(self.domain)]
+        shape = kept if keepdims else [self.domain[at] for at in self.kept]
+        return _moved(result, lambda x: x.reshape(shape))
+
+    def float_dtype(self):
+        dtypes = {x.dtype if is_float(x.dtype) else np.dtype("f8") for x in self.inputs}
+        if self.weights is not None and is_float(self.weights.dtype):
+            dtypes.add(self.weights.dtype)
+        if len(dtypes) == 1:
+            return dtypes.pop()
+        return np.dtype("f8" if np.dtype("f8") in dtypes else "f4")
+
+    def folded(self, name, x=None, initial=None, dtype=None):
+        x = self.x if x is None else x
+        return _last(running.prefixes(name, x, self.taken, initial, dtype))
+
+    def extreme(self, name, x, may_be_empty):
+        is_empty = ~self.taken.any(1)
+        if not may_be_empty and (not x.shape[1] or (is_empty.any() and not is_float(x.dtype))):
+            raise ValueError("nothing to take an extreme of")
+        result = self.folded(name, x)
+        return _nan_where(is_empty, result) if is_float(x.dtype) else result
+
+    def position(self, name):
+        x = self.x.astype("f8") if is_float(self.x.dtype) else self.x
+        is_best = self.taken & ((x == self.folded(name[3:], x)[:, None]) | (x != x))
+        return np.where(is_best.any(1), is_best.argmax(1), -1)
+
+    def statistic(self, name, ddof, may_be_empty):
+        x, w = self.x, self.weights
+        if name in ("count", "count_nonzero"):
+            counted = self.taken if name == "count" else x != 0
+            if w is None:
+                return (counted & self.taken).sum(1)
+            terms = np.where(counted, w, w.dtype.type(0))
+            return self.folded("sum", terms, dtype="f8" if is_float(w.dtype) else "i8")
+        if name in ("argmin", "argmax"):
+            return self.position(name)
+        if name in ("min", "max"):
+            return self.extreme(name, x, may_be_empty)
+        if name == "absmax":
+            return self.extreme("max", abs(x), may_be_empty)
+        if name == "ptp":
+            return self.extreme("max", x, may_be_empty) - self.extreme("min", x, may_be_empty)
+        if w is not None and name in ("prod", "logsumexp", "bitwise_xor"):
+            raise ValueError(f"{name} takes no weights")
+        if name not in BOUNDS or (name == "sum" and w is None):
+            return self.folded(name)
+        if name == "sum" and not (is_float(x.dtype) or is_float(w.dtype)):
+            dtype = running.result_dtype(name, x.dtype)
+            return self.folded(name, x.astype(dtype) * w.astype(dtype))
+        return moment(name, self.inputs, self.taken, w, self.float_dtype(), ddof, self.skips_nan)
+
+    def counted(self, name, ddof, min_count):
+        result = self.statistic(name, ddof, min_count > 0)
+        if not min_count or name.startswith("count"):
+            return result
+        if name in ("any", "all") or name.startswith("bitwise"):
+            raise ValueError(f"{name} has no NaN to give")
+        is_short = self.taken.sum(1) < min_count
+        if name.startswith("arg"):
+            return np.where(is_short, -1, result)
+        return _nan_where(is_short, result if is_float(result.dtype) else result.astype("f8"))
+
+
+def reduce(x, statistics, axis=None, *, keepdims=False, ddof=0, min_count=0, **selection):
+    rows = _Rows(x, axis, **selection)
+    if isinstance(statistics, dict):
+        result = _last(reducers.prefixes(statistics, rows.inputs, rows.taken))
+    elif isinstance(statistics, str):
+        result = rows.counted(statistics, ddof, min_count)
+    else:
+        result = tuple(rows.counted(name, ddof, min_count) for name in statistics)
+    return rows.shaped(result, keepdims)
+
+
+def _from_initial(name, skipna, x, axis, *, initial, keepdims=False, where=True, dtype=None):
+    rows = _Rows(x, axis, where, skipna)
+    return rows.shaped(rows.folded(name, None, initial, dtype), keepdims)
+
+
+def __getattr__(name):
+    """`sum`, `nanmax` and the others that take `initial`."""
+    if name.removeprefix("nan") not in running.RUNNING:
+        raise AttributeError(name)
+    return functools.partial(_from_initial, name.removeprefix("nan"), name.startswith("nan"))
+
+
+def scan(x, statistic, axis=None, *, exclusive=False, reverse=False, initial=None, **selection):
+    rows = _Rows(x, axis, **selection)
+    order = np.s_[:, :: -1 if reverse else 1]
+    inputs, taken = [y[order] for y in rows.inputs], rows.taken[order]
+    if isinstance(statistic, dict):
+        result = reducers.prefixes(statistic, inputs, taken)
+    else:
+        is_bare = initial is None and not exclusive and is_float(rows.x.dtype)
+        if is_bare and statistic == "sum":
+            initial = -0.0
+        elif np.ndim(initial):
+            initial = np.broadcast_to(initial, rows.shaped(taken.any(1), True).shape).reshape(-1, 1)
+        result = running.prefixes(statistic, inputs[0], taken, initial)
+        if is_bare and statistic in ("min", "max"):
+            result = _nan_where(np.pad(taken, [(0, 0), (1, 0)]).cumsum(1) == 0, result)
+
+    def restored(lines):
+        lines = (lines[:, :-1] if exclusive else lines[:, 1:])[order]
+        if axis is None:
+            return lines.reshape(-1)
+        shape = [rows.domain[at] for at in rows.kept + rows.axes]
+        return np.moveaxis(lines.reshape(shape), -1, axis)
+
+    return _moved(result, restored)

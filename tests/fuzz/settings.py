@@ -1,0 +1,115 @@
+"""Where a case runs, and how it is planned there."""
+
+import contextlib
+from unittest import mock
+
+import gpus
+import numpy as np
+
+import warpfold as wf
+from warpfold.devices import program as gpu_program
+from warpfold.devices import registry
+from warpfold.devices.sim import SimDevice
+from warpfold.graph import trace
+from warpfold.graph.foreign import Home, Resident
+from warpfold.host_arrays import bytes_under
+from warpfold.plan import bands, passes, split, storage
+from warpfold.plan.grid import launch
+from warpfold.plan.tiling import Machine
+from warpfold.runtime import program
+
+#: "sim" has any warp size and any limits, so it covers sim32 and sim64.
+DEVICES = ("cpu", "sim", *(name for name in gpus.NAMES if not name.startswith("sim")))
+WITHOUT_FLOAT64 = ("wgpu32bit", "fiber-metal")
+
+#: With these, small arrays get the chunks, bands, stored values and threads that large ones do.
+_AS_IF_LARGE = [
+    (split, "_CHUNK_BYTES", 256),
+    (split, "_MOST_WORKSPACE", 1 / 4),
+    (bands, "_LEAST_BYTES", 64),
+    (bands, "_SHARE", 1 / 4),
+    (storage, "_LEAST_ELEMENTS", 64),
+    (passes, "_CACHED_ROW_BYTES", 4096),
+    (program, "_EFFORT_PER_THREAD", 256),
+]
+_TUNINGS = {
+    "m_cluster": [1, 2, 4, 8],
+    "k_cluster": [1, 2, 8, 32],
+    "m_slice": [1, 2, 3, 4],
+    "k_slice": [1, 2, 3, 4],
+    "k_groups": [1, 2, 5],
+    "load_axis": ["m", "k"],
+}
+
+
+class _InPlace(SimDevice):
+    """Stands in for a GPU that holds the arrays: every NumPy array counts as lying on it."""
+
+    def adopt(self, resident, start):
+        data, address = bytes_under([resident.original])
+        assert address == resident.address + start
+        return data
+
+    def wrap(self, memory, dtype, shape, strides):
+        return np.ndarray(shape, dtype, memory, 0, strides)
+
+
+def _as_resident(self, x):
+    self.has_residents = True
+    # No GPU library has arrays that are byte-swapped or misaligned.
+    x = x if x.dtype.isnative and x.flags.aligned else x.astype(x.dtype.newbyteorder("="))
+    return Resident(x, Home("cupy", 0), x.ctypes.data, x.dtype, x.shape, x.strides)
+
+
+@contextlib.contextmanager
+def setting(
+    name, *, as_if_large=False, vector_bytes=None, tuning=None, wide_indices=False,
+    in_place=False, warp_size=32, **traits,
+):  # fmt: skip
+    """`in_place`, `warp_size` and the traits are for the simulator."""
+    patches, device = _AS_IF_LARGE * as_if_large, name
+    if name == "sim":
+        device = (_InPlace if in_place else SimDevice)(warp_size=warp_size)
+        device.traits = device.traits._replace(**traits)
+    elif name != "cpu":
+        device = gpus.open_for_test(name)
+    if vector_bytes:
+        patches.append((program, "Machine", lambda _, cores: Machine(vector_bytes, cores)))
+    if wide_indices:
+        patches.append((launch, "_MOST_32_BIT_INDEX", 0))
+    if in_place:
+        patches.append((trace.Trace, "_in_place", _as_resident))
+        patches.append((registry, "_device_of", lambda residents: device))
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(mock.patch.object(*patch))
+        # Plans are kept under keys that know nothing of these patches.
+        for plans in (program.program_for, gpu_program._plan):
+            plans.cache_clear()
+            stack.callback(plans.cache_clear)
+        stack.enter_context(wf.options(device=None if in_place else device, tuning=tuning))
+        yield
+
+
+def draw_setting(draw, device):
+    """The text of a call of `setting`, and the most elements that an input should have."""
+    as_if_large = draw.random() < 0.6
+    if device == "cpu":
+        powers = (8, 16) if as_if_large else draw.choice([(2, 13), (2, 13), (17, 21)])
+        most = 2 ** draw.uniform(*powers)
+        options = [(1, "vector_bytes", draw.choice([16, 32, 64]))]
+    else:
+        most = 2 ** draw.uniform(3, 12 if device == "sim" else 15)
+        fields = [(name, draw.choice(x)) for name, x in _TUNINGS.items() if draw.random() < 0.35]
+        tuning = f"wf.Tuning({', '.join(f'{name}={x!r}' for name, x in fields)})"
+        options = [(0.4, "tuning", tuning), (0.1, "wide_indices", True)]
+    if device == "sim":
+        options += [
+            (1, "warp_size", draw.choice([4, 16, 32, 64])),
+            (0.5, "processors", draw.choice([1, 100])),
+            (0.15, "max_groups", 3),
+            (0.2, *draw.choice([("max_buffer_bytes", 1 << 13), ("in_place", True)])),
+        ]
+    options.append((as_if_large, "as_if_large", True))
+    keywords = "".join(f", {name}={x}" for chance, name, x in options if draw.random() < chance)
+    return f"setting({device!r}{keywords})", int(most)

@@ -1,0 +1,187 @@
+"""Random steps, as text. One that the reference refuses is drawn again, so these need not be valid.
+
+Each function takes the draw, the name of its main operand and a `Scope`.
+"""
+
+import math
+
+from exact import is_float
+
+from fuzz.elementwise import ROUNDING
+from fuzz.reducers import REDUCERS
+from fuzz.running import RUNNING
+
+STATISTICS = [*RUNNING, "mean", "var", "std", "norm", "skew", "kurtosis", "ptp", "absmax"]
+STATISTICS += ["argmin", "argmax", "count", "count_nonzero"]
+_COMMON = ["sum", "sum", "mean", "var", "max", "argmax"]
+
+_UNARY = ["-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"]
+_UNARY += ["np.isnan({})", "np.isfinite({})", "{} * 3", "{} + 1", "{} / 4", "{} * 0.1", "{} > 0"]
+_UNARY += ["{} % 7", "{} // 3", "{} >> 1", "np.maximum({}, 0)", "np.tril({})", "np.diff({})"]
+_SYMBOLS = ["+", "+", "-", "-", "-", "*", "*", "/", "//", "%", "<", ">=", "==", "!=", "&", "|", "^"]
+_BINARY = [f"{{}} {symbol} {{}}" for symbol in _SYMBOLS]
+_BINARY += [f"np.{name}({{}}, {{}})" for name in ("maximum", "minimum", "fmax", "logical_and")]
+
+
+def _keywords(draw, *options):
+    """Each option is a chance, a name and a value, or a function that gives it."""
+    chosen = [(name, value) for chance, name, value in options if draw.random() < chance]
+    return "".join(f", {name}={x() if callable(x) else x}" for name, x in chosen)
+
+
+def _mask(draw, x, scope):
+    y = scope.partner(x, within=True)
+    return y if scope[y].dtype == bool else f"{y} {draw.choice(['> 0', '!= 7', '< 5'])}"
+
+
+def _axis(draw, x, scope):
+    return draw.randrange(-scope[x].ndim, scope[x].ndim)
+
+
+def _axes(draw, x, scope):
+    rank, how = scope[x].ndim, draw.random()
+    if how < 0.15 or not rank:
+        return None
+    if how < 0.7:
+        return _axis(draw, x, scope)
+    return tuple(draw.sample(range(rank), draw.randint(0, rank)))
+
+
+def _key(draw, shape):
+    keys = [":", ":", ":", "-1", "0", ":-1", "1:", "::-1", "::2", "1::3", "None, :", ":1"]
+    return ", ".join(draw.choice(keys) for _ in shape) or "None"
+
+
+def unary(draw, x, scope):
+    return draw.choice(_UNARY).format(x)
+
+
+def rounding(draw, x, scope):
+    return f"np.{draw.choice(ROUNDING)}({x})"
+
+
+def binary(draw, x, scope):
+    operands = draw.sample([x, scope.partner(x)], 2)
+    if draw.random() < 0.15:
+        return "np.where({}, {}, {})".format(_mask(draw, x, scope), *operands)
+    return draw.choice(_BINARY).format(*operands)
+
+
+def cast(draw, x, scope):
+    dtype = draw.choice(scope.dtypes)
+    if is_float(scope[x].dtype) and dtype.kind in "iu":
+        x = f"np.where(abs({x}) < 100, {f'abs({x})' if dtype.kind == 'u' else x}, 0)"
+    return f"{x}.astype({dtype.name!r})"
+
+
+def view(draw, x, scope):
+    shape, how = scope[x].shape, draw.random()
+    if how < 0.25:
+        return f"{x}.transpose({draw.sample(range(len(shape)), len(shape))})"
+    if how < 0.5:
+        part = math.gcd(math.prod(shape), draw.choice([1, 2, 3, 4, 6, 16, *shape]))
+        return f"{x}.reshape({draw.choice([(part, -1), (-1, part), -1, shape[::-1]])})"
+    if how < 0.55:
+        return f"np.broadcast_to({x}, {(draw.choice([2, 3, 40]), *shape)})"
+    if how < 0.6:
+        return f"np.repeat({x}, 2, {_axis(draw, x, scope)})"
+    return f"{x}[{_key(draw, shape)}]"
+
+
+def join(draw, x, scope):
+    axis, how = _axis(draw, x, scope), draw.random()
+    if how < 0.2:
+        return f"np.roll({x}, {draw.choice([0, 1, -2])}, {axis})"
+    if how < 0.35:
+        return f"np.pad({x}, {draw.choice([1, (0, 2)])}, {draw.choice(['constant', 'edge'])!r})"
+    if how < 0.5:
+        return f"np.stack([{x}, {scope.partner(x)}], {axis})"
+    edge = f"{x}[{':, ' * (axis % scope[x].ndim)}{draw.choice([':0', ':1', '-1:', ':'])}] * 2"
+    return "np.concatenate([{}, {}], {})".format(*draw.sample([edge, x], 2), axis)
+
+
+def write(draw, x, scope):
+    key = _key(draw, scope[x].shape)
+    value = draw.choice(["1", f"{x}[{key}] * 2", f"np.flip({x})[{key}]"])
+    return f"written({x}, np.s_[{key}], {value})"
+
+
+def pick(draw, x, scope):
+    axis = _axis(draw, x, scope)
+    index = f"wf.reduce({scope.partner(x)}, 'argmax', {axis}, keepdims=True)"
+    return f"np.take_along_axis({x}, {index}, {axis})"
+
+
+def _selection(draw, x, scope):
+    return (0.25, "where", lambda: _mask(draw, x, scope)), (0.25, "skipna", True)
+
+
+def _reducer(draw, x, scope):
+    name = draw.choice(list(REDUCERS))
+    return f"({x}, {scope.partner(x)}), {name}" if name == "AFFINE" else f"{x}, {name}"
+
+
+def statistics(draw, x, scope):
+    inputs, names = x, draw.choices(STATISTICS + _COMMON * 2, k=draw.choice([1, 1, 1, 2, 3]))
+    if draw.random() < 0.08:
+        inputs, names = f"({x}, {scope.partner(x)})", draw.sample(["cov", "corr"], len(names[:2]))
+    keywords = _keywords(
+        draw,
+        (0.5, "keepdims", True),
+        *_selection(draw, x, scope),
+        (0.2, "weights", lambda: f"abs({scope.partner(x, within=True)})"),
+        (0.08, "min_count", draw.choice([1, 2, 5])),
+        (0.4 * bool({"var", "std", "cov"} & {*names}), "ddof", 1),
+    )
+    names = list(dict.fromkeys(names))
+    chosen = names[0] if len(names) == 1 else names
+    return f"wf.reduce({inputs}, {chosen!r}, {_axes(draw, x, scope)}{keywords})"
+
+
+def from_initial(draw, x, scope):
+    name = draw.choice([name for name in RUNNING if name not in ("any", "all")] + ["sum"] * 2)
+    # Casts to these are defined for every value.
+    dtypes = [y for y in scope.dtypes if is_float(y) or not is_float(scope[x].dtype)]
+    keywords = _keywords(
+        draw,
+        (1, "initial", draw.choice([0, 1, 3])),
+        (0.5, "keepdims", True),
+        (0.4, "where", lambda: _mask(draw, x, scope)),
+        (0.4 * (name == "sum"), "dtype", repr(draw.choice(dtypes).name)),
+    )
+    nan = "nan" * (name in ("sum", "prod", "min", "max") and draw.random() < 0.3)
+    return f"wf.{nan}{name}({x}, {_axes(draw, x, scope)}{keywords})"
+
+
+def custom(draw, x, scope):
+    keywords = _keywords(draw, (0.5, "keepdims", True), *_selection(draw, x, scope))
+    return f"wf.reduce({_reducer(draw, x, scope)}, {_axes(draw, x, scope)}{keywords})"
+
+
+def scan(draw, x, scope):
+    axis = None if draw.random() < 0.12 else _axis(draw, x, scope)
+    is_custom, name = draw.random() < 0.2, draw.choice([*RUNNING, *["sum"] * 6, "max"])
+    initials = [1, 0]
+    if axis is not None and name in ("sum", "min", "max") and scope[x].size:
+        initials.append(f"{x}[{':, ' * (axis % scope[x].ndim)}-1:]")
+    keywords = _keywords(
+        draw,
+        (0.2, "exclusive", True),
+        (0.25, "reverse", True),
+        (0.2 * (not is_custom), "initial", draw.choice(initials)),
+        *_selection(draw, x, scope),
+    )
+    scanned = _reducer(draw, x, scope) if is_custom else f"{x}, {name!r}"
+    return f"wf.scan({scanned}, {axis}{keywords})"
+
+
+#: How often each kind is drawn.
+FOLDS = {statistics: 20, from_initial: 3, custom: 4, scan: 12}
+STEPS = FOLDS | {unary: 7, rounding: 3, binary: 20, cast: 4, view: 12, join: 5, write: 2, pick: 1}
+
+
+def written(x, key, value):
+    """An assignment, as an expression."""
+    x = x.copy()
+    x[key] = value
+    return x

@@ -1,0 +1,21 @@
+"""A few cases on every device. `make fuzz` runs more."""
+
+import contextlib
+
+import pytest
+
+from fuzz.cases import draw_case
+from fuzz.check import Refused, check
+from fuzz.settings import DEVICES
+
+# A kernel for 64 OpenCL lanes takes many seconds to compile.
+_COUNTS = {"cpu": 48, "sim": 30, "opencl64": 0}
+SEEDS = [f"{device}:{number}" for device in DEVICES for number in range(_COUNTS.get(device, 1))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_case(seed):
+    case = draw_case(seed)
+    print(case)
+    with contextlib.suppress(Refused):
+        check(case)
