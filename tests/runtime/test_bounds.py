@@ -1,6 +1,7 @@
-"""Arrays that touch protected pages: a kernel that reads past either end would crash."""
+"""Arrays that touch protected pages: a kernel that went past either end would crash."""
 
 import ctypes
+import functools
 import math
 import mmap
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import warpfold as wf
+from warpfold.runtime import program
 
 
 def fenced(shape, dtype, *, at_end):
@@ -40,3 +42,77 @@ def test_an_empty_array_is_never_read():
     assert empty.ctypes.data == full.ctypes.data + full.nbytes
     assert np.isnan(wf.var(empty))
     assert np.isnan(wf.var(empty.reshape(3, 0), axis=1)).all()
+
+
+def check(function, *arrays):
+    """The data are small integers, so NumPy is a good reference even in narrow floats."""
+    for ours, numpys in zip(wf.fuse(function)(*arrays), function(*arrays), strict=True):
+        np.testing.assert_allclose(ours, numpys, rtol=1e-3)
+
+
+@pytest.fixture(params=[False, True], ids=["at the start", "at the end"])
+def array(request, monkeypatch):
+    """Makes inputs against a protected page, where results and temporaries are put too."""
+
+    def allocate(shape, dtype, _buffer=None, _offset=0, strides=None):
+        return np.ndarray(shape, dtype, fenced(shape, dtype, at_end=request.param), 0, strides)
+
+    monkeypatch.setattr(program, "_allocate", allocate)
+    return functools.partial(fenced, at_end=request.param)
+
+
+LAYOUTS = {
+    "bool": lambda array: array((9, 131), bool),
+    "reversed int8": lambda array: array((9, 131), np.int8)[::-1, ::-1],
+    "every third int16": lambda array: array((9, 130), np.int16)[:, ::3],
+    "float16 columns": lambda array: array((131, 9), np.float16).T,
+    "swapped": lambda array: array((9, 35), ">f8"),
+    "packed field": lambda array: array((9, 35), "u1,f4")["f1"],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_and_narrow_dtypes(array, layout):
+    check(lambda x: (x.max(0), x.argmin(1), x.any(), np.where(x > 0, x, 1)), LAYOUTS[layout](array))
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (41, 67)], ids=str)
+def test_scans_and_their_stores(array, shape):
+    def scans(x):
+        return np.maximum.accumulate(x[:, ::-1], 1), x[::-1].cumsum(0, x.dtype)
+
+    check(scans, array(shape, np.int16))
+
+
+def test_the_states_of_a_split_pass(array):
+    check(lambda x: (x.cumsum(dtype=np.int32), x.argmax()), array((3_000_017,), np.uint8))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_weights_and_masks(array, axis):
+    def weighted(x, weights, mask):
+        return np.average(x, axis, weights), x.sum(axis, where=mask)
+
+    shape = (41, 67)
+    check(weighted, array(shape, np.float32), array((shape[axis],), np.uint8), array(shape, bool))
+
+
+def test_stages_joins_and_writes(array):
+    def edited(x):
+        centred = x - x.max(1, keepdims=True)
+        centred[1:, 2:] = x[:-1, :-2]
+        return centred, np.diff(x).sum(0), np.concatenate([x, x[:, ::-1]], 1).max(1)
+
+    check(edited, array((41, 67), np.float32))
+
+
+def test_indices_also_those_out_of_bounds(array):
+    def pick(x, at):
+        return x[np.arange(len(x)), at], x[0][at]
+
+    x, at = array((41, 101), np.float32), array((41,), np.int32)
+    check(pick, x, at)
+    for outside in 101, -102, 2**31 - 1:
+        at[0] = at[-1] = outside
+        with pytest.raises(IndexError):
+            wf.fuse(pick)(x, at)

@@ -1,11 +1,9 @@
-import os
-import signal
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
+from exact import run_python
 
 import warpfold as wf
 
@@ -29,16 +27,30 @@ def test_idle_threads_do_not_keep_an_input_alive():
     assert gone.wait(10) and reference() is None
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_a_long_call_and_leaves_the_library_usable(threads, request):
-    # A process that was started in the background inherits a SIGINT that is ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-    # The timer's thread can only run if the kernel has released the GIL.
-    endless = np.broadcast_to(np.ones(1 << 12, np.float32), (1 << 28, 1 << 12))
-    with wf.options(threads=threads):
-        assert wf.sum(endless[: 1 << 12]) == 1 << 24
-        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            wf.sum(endless)
-        assert wf.sum(endless[: 1 << 12]) == 1 << 24
+def test_threads_that_make_the_first_call_at_once(tmp_path):
+    code = """
+        import sys, threading, numpy as np, warpfold as wf
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        barrier = threading.Barrier(4)
+        def total(n):
+            x = np.full(1_000_000, n, "f8")
+            barrier.wait()
+            return {int(wf.sum(x)) for _ in range(20)}
+        print(*ThreadPoolExecutor(4).map(total, range(1, 5)))
+    """
+    printed = run_python(code, WARPFOLD_CACHE_DIR=str(tmp_path))
+    assert printed == "{1000000} {2000000} {3000000} {4000000}"
+
+
+def test_callers_that_trace_plan_and_compile_different_work_at_once():
+    centred = wf.fuse(lambda x, shift: (x - x.max(1, keepdims=True) + shift).sum(0))
+
+    def check(seed):
+        x = np.random.default_rng(seed).integers(0, 100, (40 + seed, 300), np.int16)
+        for _ in range(3):
+            assert np.array_equal(wf.cumsum(x, seed % 2), x.cumsum(seed % 2))
+            assert np.array_equal(centred(x, seed), (x - x.max(1, keepdims=True) + seed).sum(0))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, range(32)))

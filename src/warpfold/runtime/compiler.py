@@ -14,7 +14,7 @@ from warpfold.locks import fork_safe_lock
 from warpfold.plan.kernel import Kernel
 from warpfold.runtime import loader
 from warpfold.runtime.threads import interruptibly
-from warpfold.targets.host import host
+from warpfold.targets.host import Processor, host
 
 T = TypeVar("T")
 
@@ -35,6 +35,11 @@ def _undisturbed(work: Callable[[], T]) -> T:
             return work()
 
     return interruptibly(locked)
+
+
+@functools.cache
+def processor() -> Processor:
+    return _undisturbed(host)  # It imports LLVM.
 
 
 @functools.lru_cache(maxsize=1024)

@@ -18,8 +18,7 @@ from warpfold.plan.launch import Launch
 from warpfold.plan.planner import Plan, make_plan
 from warpfold.plan.tiling import Machine
 from warpfold.runtime import options, threads
-from warpfold.runtime.compiler import compiling, entry_point
-from warpfold.targets.host import host
+from warpfold.runtime.compiler import compiling, entry_point, processor
 
 # Efforts are in bytes read. With less than this for each, waking threads costs what it gains.
 _EFFORT_PER_THREAD = 1 << 21
@@ -90,7 +89,7 @@ def _call(launch: Launch, places: list[int]) -> _Call:
 
 def plan_for(outputs: Sequence[Node]) -> Plan:
     with compiling:
-        return make_plan(outputs, Machine(host().vector_bytes, options.core_count()))
+        return make_plan(outputs, Machine(processor().vector_bytes, options.core_count()))
 
 
 @functools.lru_cache(maxsize=512)
