@@ -26,7 +26,7 @@ from warpfold.ir.types import (
     index,
     integer,
 )
-from warpfold.lower.emulation.routines import kernel_of
+from warpfold.lower.modules import kernel_of
 from warpfold.sim import run
 from warpfold.sim.lanes import dtype_of
 

@@ -9,6 +9,7 @@ import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
+from lower.core_rules import require_core_form
 from lower.core_runs import assert_agrees, in_core_form, printed_by, run_in_core_form
 from lowering import kernel_text, lowered, named
 from mlir_tools import mlir_opt, needs_mlir
@@ -17,7 +18,7 @@ from warpfold import gpu, ir
 from warpfold.ir import VerificationError, parse
 from warpfold.ir.types import ScalarType
 from warpfold.lower.collectives import expand_collectives
-from warpfold.lower.core_form import require_core_form, structure
+from warpfold.lower.core_form import structure
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.outline import extract_kernel
 from warpfold.lower.subgroups import is_ballot

@@ -20,15 +20,15 @@ from core_ops import (
     store,
 )
 from exact import assert_same
+from lower.core_rules import require_core_form
 
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.types import PRIVATE, MemRefType, bf16, f16, f32, f64, i8, i16, i32, i64
-from warpfold.lower.core_form import require_core_form
 from warpfold.lower.emulation import FEATURES, emulate
-from warpfold.lower.emulation.retyping import defined_values
 from warpfold.lower.emulation.soft_floats import GUESS
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.modules import defined_values
 from warpfold.lower.rewrite import rewrite
 
 #: An emulated fma is not exact everywhere, so it has tests of its own.

@@ -13,7 +13,7 @@ from gpu_samples import SAMPLES, kernel_text, of_kernel, of_text
 import warpfold as wf
 from warpfold import gpu
 from warpfold.ir.types import f16, f64, i64
-from warpfold.lower.emulation.routines import kernel_of
+from warpfold.lower.modules import kernel_of
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit_together
 

@@ -13,7 +13,7 @@ from warpfold import gpu, ir
 from warpfold.devices import kernels
 from warpfold.devices.base import DeviceError
 from warpfold.ir.types import f16, i8, i64
-from warpfold.lower.emulation.routines import kernel_of
+from warpfold.lower.modules import kernel_of
 from warpfold.sim import run
 
 LANGUAGES = ("fiber-cuda", "fiber-hip64", "fiber-metal", "opencl32")

@@ -12,10 +12,10 @@ from warpfold.devices.sim import SimDevice
 from warpfold.ir import symbols
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
+from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.dialects.gpu.kernels import GridOp
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.outline import extract_kernel
-from warpfold.lower.sites import known_integer
 from warpfold.sim import arrays
 from warpfold.sim.lanes import Lanes
 from warpfold.sim.machine import Machine

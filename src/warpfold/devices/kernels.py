@@ -17,6 +17,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.printer import to_text
 from warpfold.ir.types import MemRefType, Type
+from warpfold.lower.modules import kernel_of
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime.compiler import compiling
 
@@ -105,7 +106,7 @@ def _groups(arrays: Mapping[int, Array], is_written: Sequence[bool]) -> Iterator
 
 def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
     """Run a module's one kernel. Host arrays are copied over, and back if they may change."""
-    (kernel,) = (x for x in module.walk() if isinstance(x, gpu.FuncOp) and x.is_kernel)
+    kernel = kernel_of(module)
     given, is_written, types = list(arguments), _may_write(kernel), kernel.function_type.inputs
     for at, argument in enumerate(given):
         is_locked = isinstance(argument, np.ndarray) and not argument.flags.writeable

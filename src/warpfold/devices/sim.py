@@ -13,6 +13,7 @@ from warpfold.ir import limits
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.gpu import FuncOp
 from warpfold.ir.types import MemRefType
+from warpfold.lower.modules import kernel_of
 from warpfold.plan.traits import Traits
 from warpfold.sim import run
 from warpfold.sim.lanes import dtype_of
@@ -41,7 +42,7 @@ class SimDevice(Device):
         into[:] = memory[: len(into)]
 
     def compile(self, module: Operation, *, index_bits: int) -> tuple[Operation, FuncOp]:
-        return module, next(x for x in module.walk() if isinstance(x, FuncOp) and x.is_kernel)
+        return module, kernel_of(module)
 
     def launch(self, kernel: Any, grid: Triple, arguments: Sequence[View | np.generic]) -> None:
         module, function = kernel

@@ -16,7 +16,7 @@ from warpfold.devices.base import Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.types import MemRefType
-from warpfold.lower.emulation.routines import kernel_of
+from warpfold.lower.modules import kernel_of
 from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.source import Source
@@ -233,8 +233,7 @@ class WgpuDevice(Device):
         most = self._limits["max-storage-buffers-per-shader-stage"]
         self._require(buffers, most, "buffers", "Give each kernel fewer arrays")
         self._require(source.block[0], self.traits.max_block, "threads in a workgroup", "Use fewer")
-        shared = [x.type_as(MemRefType) for x in kernel_of(module).shared_buffers]
-        size = sum((x.shape[0] or 0) * x.item_bytes for x in shared)
+        size = sum(x.type_as(MemRefType).static_bytes for x in kernel_of(module).shared_buffers)
         what = "bytes of shared memory, at 4 or more for each element"
         self._require(size, self.traits.shared_bytes, what, "Use smaller shared arrays")
         return _Compiled(source, {False: self._build(source, writes_all=False)})

@@ -104,13 +104,9 @@ def _region(state: Sequence[Variable], combine: Callable[[Fields, Fields], Field
 
 def _require_self_contained(region: Region) -> None:
     """Any thread may be the one to run it, so it cannot use one thread's values."""
-    inside = list(region.walk())
-    owners = {*region.blocks, *inside, *(b for x in inside for r in x.regions for b in r.blocks)}
-    for operation in inside:
-        for value in operation.operands:
-            if value.owner not in owners:
-                name = f"'{value.hint}'" if value.hint else "a value from outside it"
-                raise TypeError(f"a combining function cannot use {name}: put that in its state")
+    for value in region.outside_values():
+        name = f"'{value.hint}'" if value.hint else "a value from outside it"
+        raise TypeError(f"a combining function cannot use {name}: put that in its state")
 
 
 def _by_kinds(value: Any, op: str | tuple[str, ...]) -> Combination:

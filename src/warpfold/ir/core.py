@@ -40,6 +40,11 @@ class Block:
     def successors(self) -> list[Block]:
         return self.operations[-1].successors if self.operations else []
 
+    @property
+    def values(self) -> list[Value]:
+        """Those that it defines: its arguments, and the results of its own ops."""
+        return [*self.arguments, *(x for operation in self.operations for x in operation.results)]
+
 
 class Region:
     def __init__(self, *blocks: Block) -> None:
@@ -63,6 +68,13 @@ class Region:
         for block in self.blocks:
             for operation in block.operations:
                 yield from operation.walk()
+
+    def outside_values(self) -> list[Value]:
+        """What its ops use and it does not define, in the order of first use."""
+        inside = list(self.walk())
+        owners = {*self.blocks, *inside, *(block for x in inside for block in x.blocks)}
+        used = dict.fromkeys(value for operation in inside for value in operation.operands)
+        return [value for value in used if value.owner not in owners]
 
 
 class Operation:
@@ -157,6 +169,16 @@ class Operation:
     def result(self) -> Value:
         (only,) = self.results
         return only
+
+    @property
+    def stem(self) -> str:
+        """The name without its dialect."""
+        return self.name.partition(".")[2]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Of all its regions."""
+        return [block for region in self.regions for block in region.blocks]
 
     @property
     def bodies(self) -> list[Body]:

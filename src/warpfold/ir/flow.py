@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from warpfold.ir import limits
 from warpfold.ir.core import Block, Region
 
 #: Blocks in an order to run them in. A list inside the list is a loop.
@@ -95,12 +96,21 @@ class _Forest:
         return self._least.get(block, block)
 
 
-def schedule(start: Block, among: set[Block], depth_limit: int) -> Schedule:
+def schedule(region: Region) -> Schedule:
     """Blocks after all that lead to them, and the whole of a loop before what follows it.
 
-    Threads that run in this order meet again as early as they can. Edges back to `start` are
-    ignored. Raises RecursionError if loops nest deeper than the limit.
+    Threads that run in this order meet again as early as they can. Raises RecursionError if loops
+    nest deeper than the limit.
     """
+    return _schedule(region.entry, set(region.blocks), limits.NESTING)
+
+
+def blocks_of(steps: Schedule) -> list[Block]:
+    return [x for step in steps for x in ([step] if isinstance(step, Block) else blocks_of(step))]
+
+
+def _schedule(start: Block, among: set[Block], depth_limit: int) -> Schedule:
+    """Edges back to `start` are ignored."""
     if depth_limit < 0:
         raise RecursionError
     order = reverse_postorder(start, among)
@@ -115,6 +125,6 @@ def schedule(start: Block, among: set[Block], depth_limit: int) -> Schedule:
             new = [x for x in sources[frontier.pop()] if x in unplaced and x not in loop]
             loop.update(new)
             frontier += new
-        result.append(schedule(head, loop, depth_limit - 1) if loop else head)
+        result.append(_schedule(head, loop, depth_limit - 1) if loop else head)
         unplaced -= loop | {head}
     return result

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from warpfold.ir.core import Operation
 from warpfold.ir.literals import SymbolPath
 
@@ -30,10 +32,20 @@ def resolve(root: Operation) -> dict[Operation, Operation]:
                 operation.require(name in known, f"names {SymbolPath(path)}, which is not defined")
                 target = known[name]
             targets[operation] = target
-        for region in operation.regions:
-            for block in region.blocks:
-                for inner in block.operations:
-                    visit(inner, operation if operation.is_symbol_table else module)
+        for block in operation.blocks:
+            for inner in block.operations:
+                visit(inner, operation if operation.is_symbol_table else module)
 
     visit(root, root)
     return targets
+
+
+def reached(start: Operation, targets: Mapping[Operation, Operation]) -> list[Operation]:
+    """An op, then every definition that it names, directly or not. `targets` is from `resolve`."""
+    found, seen = [start], {start}
+    for definition in found:
+        for operation in definition.walk():
+            if (target := targets.get(operation)) and target not in seen:
+                seen.add(target)
+                found.append(target)
+    return found

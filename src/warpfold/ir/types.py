@@ -121,6 +121,11 @@ class MemRefType:
         return lane_count(self.item) * self.element.bytes
 
     @property
+    def static_bytes(self) -> int:
+        """What all its items take, or 0 if that is known only at run time."""
+        return (static_size(self.shape) or 0) * self.item_bytes
+
+    @property
     def is_shared(self) -> bool:
         return self.space in (WORKGROUP, "3")
 

@@ -102,16 +102,12 @@ def _verify_region(
             verify_block(block)
             pending += [(block, False), *((inner, True) for inner in dominated[block][::-1])]
         else:
-            visible.difference_update(_defined_in(block))
+            visible.difference_update(block.values)
 
     # A block that nothing reaches may use any value of the region.
     if unreachable := [block for block in region.blocks[1:] if block not in dominators]:
-        everything = [value for block in region.blocks for value in _defined_in(block)]
+        everything = [value for block in region.blocks for value in block.values]
         visible.update(everything)
         for block in unreachable:
             verify_block(block)
         visible.difference_update(everything)
-
-
-def _defined_in(block: Block) -> list[Value]:
-    return [*block.arguments, *(x for operation in block.operations for x in operation.results)]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
+from warpfold.ir.dialects.gpu.matrices import MatrixOp
 from warpfold.ir.value import types_of
 from warpfold.lower.combiners import State, combiner_of
 from warpfold.lower.errors import LoweringError
@@ -64,8 +65,8 @@ def _require_expandable(operation: CollectiveOp, sites: Sites, warp_size: int) -
                 f"subgroup of {warp_size} lanes; use smaller clusters or wider subgroups"
             )
     for inner in (y for x in (operation, *sites.callees(operation)) for y in x.walk()):
-        is_joint = isinstance(inner, CollectiveOp | gpu.ShuffleOp | gpu.BarrierOp)
-        if inner is not operation and (is_joint or inner.name.startswith("gpu.subgroup_mma_")):
+        is_joint = isinstance(inner, CollectiveOp | MatrixOp | gpu.ShuffleOp | gpu.BarrierOp)
+        if inner is not operation and is_joint:
             raise refuse(
                 f"combines with '{inner.name}', which needs other threads; "
                 "compute that before or after the region"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from warpfold.ir import flow, limits
+from warpfold.ir import flow
 from warpfold.ir.core import Block, Region
 
 
@@ -20,7 +20,7 @@ class BlockOrder:
         #: For each loop's head, a place just after its last block.
         self._latches: dict[Block, float] = {}
         self._loops: dict[float, list[Block]] = {}
-        self._lay_out(flow.schedule(region.entry, set(region.blocks), limits.NESTING))
+        self._lay_out(flow.schedule(region))
         self._places = {block: at for at, block in enumerate(self.blocks)}
 
     def _lay_out(self, schedule: flow.Schedule, depth: int = 0) -> None:

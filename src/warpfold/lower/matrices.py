@@ -8,12 +8,13 @@ from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, gpu, vector
 from warpfold.ir.dialects.func import FunctionOp
-from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS
+from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixOp
 from warpfold.ir.types import FunctionType, MatrixType, ScalarType, Type, f16, f32
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.fragments import Layout, fetch, slots_spanned, tabulate
 from warpfold.lower.matrix_access import load_matrix, store_matrix
+from warpfold.lower.modules import defined_values
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.sites import Sites
 from warpfold.lower.threads import Team, as_i32, shuffle
@@ -28,7 +29,7 @@ def expand_matrices(module: Operation, warp_size: int) -> None:
             if isinstance(value.type, MatrixType)
         ]
         for operation in module.walk()
-        if operation.name.startswith("gpu.subgroup_mma_")
+        if isinstance(operation, MatrixOp)
     }
     sites = Sites(module)
     sites.assert_width(layouts, warp_size)
@@ -60,10 +61,9 @@ def _convert_types(module: Operation, warp_size: int) -> None:
     def convert(type_: Type) -> Type:
         return Layout(type_, warp_size).fragment_type if isinstance(type_, MatrixType) else type_
 
+    for value in defined_values(module):
+        value.type = convert(value.type)
     for operation in module.walk():
-        blocks = (block for region in operation.regions for block in region.blocks)
-        for value in (*operation.results, *(x for block in blocks for x in block.arguments)):
-            value.type = convert(value.type)
         if isinstance(operation, FunctionOp):
             inputs, results = operation.function_type.inputs, operation.function_type.results
             converted = (tuple(map(convert, types)) for types in (inputs, results))

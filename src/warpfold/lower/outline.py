@@ -35,12 +35,8 @@ def extract_kernel(
             f"the kernel needs blocks of {promised} threads, not {block}", op.location
         )
     targets = symbols.resolve(module)
-    originals: dict[Operation, None] = {op: None}
-    reached = list(op.walk())
-    for operation in reached:
-        if (target := targets.get(operation)) and target not in originals:
-            originals[target] = None
-            reached += target.walk()
+    originals = symbols.reached(op, targets)
+    reached = [operation for original in originals for operation in original.walk()]
     passed = {targets[x]: x.result for x in reached if _is_passed(targets.get(x))}
 
     copies = {original: deep_copy(original) for original in originals}
@@ -97,10 +93,6 @@ def _as_function(launch: gpu.LaunchOp) -> tuple[gpu.FuncOp, list[Value]]:
     """A kernel made of the launch's own blocks, and the values that it takes from the host."""
     body, prologue = launch.body, Block()
     kernel = gpu.FuncOp((launch.function or ("kernel",))[0], [], loc=launch.location)
-    operations = list(body.walk())
-    blocks = [*body.blocks, *(z for x in operations for y in x.regions for z in y.blocks)]
-    owners = {*operations, *blocks}
-    used = dict.fromkeys(x for operation in operations for x in operation.operands)
     replaced: dict[Value, Value] = {}
     captured = []
     ids = [(name, axis) for name in LAUNCH_IDS for axis in DIMENSIONS]
@@ -108,14 +100,14 @@ def _as_function(launch: gpu.LaunchOp) -> tuple[gpu.FuncOp, list[Value]]:
         for value, id_ in zip(body.arguments, ids, strict=False):
             replaced[value] = build.emit(gpu.GridIdOp(*id_)).result
             replaced[value].hint = value.hint
-        for value in (x for x in used if x.owner not in owners):
+        for value in body.outside_values():
             if isinstance(value.owner, arith.ConstantOp):
                 replaced[value] = build.emit(deep_copy(value.owner)).result
             else:
                 replaced[value] = kernel.add_input(value.type, value.hint)
                 replaced[value].owner = body.entry
                 captured.append(value)
-    for operation in operations:
+    for operation in body.walk():
         operation.operands = [replaced.get(x, x) for x in operation.operands]
     for block in body.blocks:
         if isinstance(end := block.operations[-1], gpu.TerminatorOp):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 
 from warpfold.ir import build, limits, symbols
 from warpfold.ir.core import Block, Operation
-from warpfold.ir.dialects import arith, cf, func, gpu, memref
+from warpfold.ir.dialects import cf, func, gpu, memref
+from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.dialects.gpu.kernels import KernelBodyOp
-from warpfold.ir.types import MemRefType, static_size
+from warpfold.ir.types import MemRefType
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
 
@@ -53,7 +54,7 @@ class Site:
         owner = self.owner
         held = owner.shared_buffers if isinstance(owner, KernelBodyOp) else []
         types = [type_, *(buffer.type_as(MemRefType) for buffer in held)]
-        total = sum((static_size(x.shape) or 0) * x.item_bytes for x in types)
+        total = sum(x.static_bytes for x in types)
         if total > limits.SHARED_BYTES:
             raise LoweringError(
                 f"with its collectives, '{owner.name}' needs at least {total:,} bytes of shared "
@@ -91,19 +92,14 @@ class Sites:
             module = operation
         elif isinstance(operation, func.FuncOp | KernelBodyOp):
             site = self.bodies[operation] = Site(operation, module)
-        for inner in _children(operation):
-            self._visit(inner, module, site)
+        for block in operation.blocks:
+            for inner in block.operations:
+                self._visit(inner, module, site)
 
     def callees(self, caller: Operation) -> list[Operation]:
         """The functions that the regions of an op call, directly or not."""
-        found: dict[Operation, None] = {}
-        pending = [caller]
-        while pending:
-            for operation in pending.pop().walk():
-                if isinstance(operation, func.CallOp) and self.targets[operation] not in found:
-                    found[self.targets[operation]] = None
-                    pending.append(self.targets[operation])
-        return list(found)
+        named = symbols.reached(caller, self.targets)[1:]
+        return [x for x in named if isinstance(x, func.FuncOp)]
 
     def assert_width(self, operations: Iterable[Operation], warp_size: int) -> None:
         """Make each kernel that runs one of these ops fail at any other subgroup width."""
@@ -120,17 +116,6 @@ class Sites:
                 width = build.emit(gpu.SubgroupIdOp("gpu.subgroup_size")).result
                 build.emit(cf.AssertOp(build.compare("eq", width, warp_size), message))
             entry.operations[:0] = check.operations
-
-
-def _children(operation: Operation) -> Iterator[Operation]:
-    for region in operation.regions:
-        for block in region.blocks:
-            yield from block.operations
-
-
-def known_integer(value: Value) -> int | None:
-    number = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
-    return number if isinstance(number, int) else None
 
 
 def _known_workgroup_size(kernel: KernelBodyOp) -> int | None:

@@ -145,8 +145,8 @@ def is_ballot(operation: Operation) -> bool:
     if operation.uniform or operation.cluster_size or not _is_named(shift, "arith.shli"):
         return False
     assert isinstance(shift, Operation)
-    one, cast = (operand.owner for operand in shift.operands)
-    is_one = isinstance(one, arith.ConstantOp) and one.value == 1 and one.res.type in (i32, i64)
+    one, cast = shift.operands[0], shift.operands[1].owner
+    is_one = arith.known_integer(one) == 1 and one.type in (i32, i64)
     return is_one and isinstance(cast, arith.CastOp) and _is_named(cast.source.owner, "gpu.lane_id")
 
 

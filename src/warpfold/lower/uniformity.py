@@ -14,6 +14,7 @@ from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects import cf, func, gpu, memref, scf, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS, KernelBodyOp
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import PRIVATE, MemRefType
 from warpfold.ir.value import Value
 from warpfold.lower.divergence import BlockOrder
@@ -60,8 +61,8 @@ def mark_uniform(module: Operation) -> None:
     control = control_of(module)
     for operation in module.walk():
         if isinstance(operation, CollectiveOp):
-            is_wide = isinstance(operation, WORKGROUP_COLLECTIVES)
-            if control[operation] <= (Varies.NEVER if is_wide else Varies.BY_SUBGROUP):
+            spans_workgroup = isinstance(operation, WORKGROUP_COLLECTIVES)
+            if control[operation] <= (Varies.NEVER if spans_workgroup else Varies.BY_SUBGROUP):
                 operation.uniform = True
 
 
@@ -188,7 +189,7 @@ class _Call:
             return Varies.BY_SUBGROUP
         if isinstance(operation, gpu.ShuffleOp) and operation.mode == "idx":
             return max(Varies.BY_SUBGROUP, self._of(operation.offset))
-        exchanges = (CollectiveOp, gpu.ShuffleOp, memref.AtomicRMWOp, memref.GenericAtomicRMWOp)
+        exchanges = (CollectiveOp, gpu.ShuffleOp, AtomicOp)
         if isinstance(operation, exchanges) or _makes_private_memory(operation):
             return Varies.BY_THREAD
         return self._of(*(operand for inner in operation.walk() for operand in inner.operands))

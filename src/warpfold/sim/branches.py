@@ -67,7 +67,7 @@ class Graph:
                 if step in self._waiting:
                     self._visit(step)
                 continue
-            watch, blocks = StallWatch(self._machine), _flattened(step)
+            watch, blocks = StallWatch(self._machine), flow.blocks_of(step)
             while pending := [self._waiting[x] for x in blocks if x in self._waiting]:
                 if blocks[0] in self._waiting and len(pending) == 1:
                     watch.turn(*pending[0])
@@ -85,8 +85,7 @@ class Graph:
         mask, arguments = self._waiting.pop(block)
         # Threads that have left a loop still need the values from their own last turn.
         is_shared = block in self._visited and mask is not self._everyone
-        defined = [*block.arguments, *(x for op in block.operations for x in op.results)]
-        earlier = {value: values[value] for value in defined if is_shared and value in values}
+        earlier = {x: values[x] for x in block.values if x in values} if is_shared else {}
         self._visited.add(block)
         machine.mask = mask
         values.update(zip(block.arguments, arguments, strict=True))
@@ -99,9 +98,3 @@ class Graph:
         else:
             self._send(None, mask, operands)
         values.update({value: choose(mask, values[value], old) for value, old in earlier.items()})
-
-
-def _flattened(schedule: flow.Schedule) -> list[Block]:
-    return [
-        x for step in schedule for x in ([step] if isinstance(step, Block) else _flattened(step))
-    ]

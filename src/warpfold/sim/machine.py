@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TextIO, TypeVar
 
 import numpy as np
 
-from warpfold.ir import flow, limits, symbols
+from warpfold.ir import flow, symbols
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.value import Value
 from warpfold.sim.branches import Graph
@@ -75,11 +75,7 @@ class Program:
         self.depth = 0
         #: Runs kernels, where they are not to be simulated.
         self.launcher: Callable[..., None] | None = None
-        self.schedule = functools.cache(self._schedule)
-
-    @staticmethod
-    def _schedule(region: Region) -> flow.Schedule:
-        return flow.schedule(region.entry, set(region.blocks), limits.NESTING)
+        self.schedule = functools.cache(flow.schedule)
 
 
 class Machine:

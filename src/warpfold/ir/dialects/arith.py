@@ -81,6 +81,12 @@ class ConstantOp(Operation):
             self.require(all(isinstance(n, int) for n in numbers), "needs an integer value")
 
 
+def known_integer(value: Value) -> int | None:
+    """The number, if the value is an integer constant."""
+    number = value.owner.value if isinstance(value.owner, ConstantOp) else None
+    return number if isinstance(number, int) and not value.element.is_float else None
+
+
 class _FlaggedOp(Operation):
     fastmath = fastmath_flags()
     overflow = Permissions("overflow", "nsw nuw", key="overflowFlags")
@@ -91,7 +97,7 @@ class _FlaggedOp(Operation):
 
     def verify_flags(self, *, on_floats: bool) -> None:
         if self.attributes:
-            stem = self.name.partition(".")[2]
+            stem = self.stem
             self.require(self.fastmath == "none" or on_floats, "takes no fastmath flags")
             self.require(self.overflow == "none" or stem in self._MAY_OVERFLOW, "cannot overflow")
             self.require(not self.exact or stem in self._MAY_BE_EXACT, "cannot be exact")

@@ -20,23 +20,22 @@ from __future__ import annotations
 import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is rebuilt)
 from warpfold.ir import build, limits
 from warpfold.ir.core import Block, Operation
-from warpfold.ir.dialects import func, gpu, memref, vector
+from warpfold.ir.dialects import gpu
 from warpfold.ir.dialects.memref.access import AccessOp
-from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType, static_size
+from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.core_form.arguments import Arguments
 from warpfold.lower.core_form.bounds import Bounds, anything
-from warpfold.lower.core_form.check import require_core_form
 from warpfold.lower.core_form.dead_code import remove_dead_code
 from warpfold.lower.core_form.flattener import Flattener
 from warpfold.lower.core_form.program import Program
 from warpfold.lower.core_form.simplify import simplify
+from warpfold.lower.core_form.tidying import tidy_callees
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.modules import home_of, kernel_of
 from warpfold.lower.parameters import Parameter
 
-__all__ = ["require_core_form", "to_core_form"]
-
-_READS = (memref.LoadOp, vector.LoadOp, gpu.SubgroupMmaLoadMatrixOp)
+__all__ = ["to_core_form"]
 
 
 def to_core_form(
@@ -49,7 +48,7 @@ def to_core_form(
     """
     if index_bits not in (32, 64):
         raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")
-    container, kernel = _only_kernel(module)
+    container, kernel = home_of(module), kernel_of(module)
     program = Program(module, kernel, index_bits, warp_size)
     entry, parameters, buffers = _flattened(program, kernel)
     inputs = zip(entry.arguments, parameters, strict=True)
@@ -61,28 +60,14 @@ def to_core_form(
     kernel.function_type = FunctionType(tuple(types_of(entry.arguments)), ())
     kernel.attributes.pop("arg_attrs", None)
     _attach(kernel, [buffer for buffer in buffers if buffer in live])
-    container.body.entry.operations = [*_called(program, kernel), kernel]
+    container.body.entry.operations = [*program.functions.values(), kernel]
+    tidy_callees(container)
     if module is not container:
         module.regions[0].entry.operations = [container]
 
-    accesses = (x for x in kernel.walk() if isinstance(x, AccessOp))
-    written = {x.base for x in accesses if not isinstance(x, _READS)}
+    written = {x.base for x in kernel.walk() if isinstance(x, AccessOp) and x.writes}
     pairs = zip(parameters, entry.arguments, strict=False)
     return tuple(parameter._replace(is_written=x in written) for parameter, x in pairs)
-
-
-def _only_kernel(module: Operation) -> tuple[gpu.ModuleOp, gpu.FuncOp]:
-    found = [
-        (container, x)
-        for container in module.walk()
-        if isinstance(container, gpu.ModuleOp)
-        for x in container.body.entry.operations
-        if isinstance(x, gpu.FuncOp) and x.is_kernel
-    ]
-    if len(found) != 1:
-        message = f"the module has {len(found)} gpu.func kernels; give it exactly one"
-        raise LoweringError(message, module.location)
-    return found[0]
 
 
 def _flattened(program: Program, kernel: gpu.FuncOp) -> tuple[Block, list[Parameter], list[Value]]:
@@ -112,25 +97,9 @@ def _attach(kernel: gpu.FuncOp, buffers: list[Value]) -> None:
                 buffer.owner = kernel.body.entry
                 kernel.body.arguments.append(buffer)
                 kernel.workgroup_attributions += type_.is_shared
-                size += (static_size(type_.shape) or 0) * type_.item_bytes
+                size += type_.static_bytes
         if size > limit:
             message = (
                 f"the kernel needs {size:,} bytes of {role} memory, and the limit is {limit:,}"
             )
             raise LoweringError(f"{message}; use smaller buffers and vectors", kernel.location)
-
-
-def _called(program: Program, kernel: gpu.FuncOp) -> list[func.FuncOp]:
-    """The functions that are still needed, cleaned up, with callees first."""
-
-    def callees(caller: Operation) -> set[str]:
-        return {x.callee[0] for x in caller.walk() if isinstance(x, func.CallOp)}
-
-    names, needed = callees(kernel), []
-    for function in reversed(program.functions.values()):
-        if function.sym_name in names:
-            simplify(function.body.entry, {}, {})
-            remove_dead_code(function.body.entry)
-            names |= callees(function)
-            needed.append(function)
-    return needed[::-1]

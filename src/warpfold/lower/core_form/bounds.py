@@ -37,7 +37,7 @@ def of_result(operation: Operation, operands: Sequence[Bounds]) -> Bounds:
 def _unwrapped(operation: Operation, operands: Sequence[Bounds]) -> Bounds | None:
     a, b, bits = operands[0], operands[-1], operation.operands[0].element.bits
     is_shift = 0 <= b.low <= b.high < bits
-    match operation.name.partition(".")[2]:
+    match operation.stem:
         case "select":
             return around(*operands[1], *b)
         case "extsi" | "trunci" | "index_cast":

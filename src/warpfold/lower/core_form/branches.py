@@ -8,7 +8,7 @@ simulator. A block that is the only place left to go needs no test.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from warpfold.ir import build, flow, limits
 from warpfold.ir.core import Block, Operation, Region
@@ -49,18 +49,14 @@ class Graph:
         self, region: Region, values: dict[Value, Value], copy_block: Callable[[Block], None]
     ) -> None:
         try:
-            self._schedule = flow.schedule(region.entry, set(region.blocks), limits.NESTING)
+            self._schedule = flow.schedule(region)
         except RecursionError:
             message = f"loops nest deeper than the limit of {limits.NESTING}; flatten some of them"
             raise LoweringError(message, region.entry.operations[-1].location) from None
-        blocks = list(_blocks(self._schedule))
+        blocks = flow.blocks_of(self._schedule)
         self._numbers: dict[Target, int] = {x: at for at, x in enumerate([*blocks, None])}
         self._values, self._copy_block = values, copy_block
-        homes = {
-            value: block
-            for block in blocks
-            for value in (*block.arguments, *(y for x in block.operations for y in x.results))
-        }
+        homes = {value: block for block in blocks for value in block.values}
         #: What each block uses of the others' values, and what the others use of its own.
         self._imports: dict[Block, dict[Value, None]] = {block: {} for block in blocks}
         self._exports: dict[Block, dict[Value, None]] = {block: {} for block in blocks}
@@ -70,7 +66,7 @@ class Graph:
                     self._imports[block][value] = self._exports[home][value] = None
 
     def emit(self, arguments: Sequence[Value], result_types: Sequence[Type]) -> list[Value]:
-        entry = next(_blocks(self._schedule))
+        entry = flow.blocks_of(self._schedule)[0]
         variables: Variables = {(entry, at): value for at, value in enumerate(arguments)}
         self._follow(self._schedule, variables, {entry})
         return _read(variables, {(None, at): type_ for at, type_ in enumerate(result_types)})
@@ -78,7 +74,7 @@ class Graph:
     def _follow(self, schedule: flow.Schedule, variables: Variables, pending: set[Target]) -> None:
         """`pending` holds every target that some thread may be waiting at."""
         for step in schedule:
-            blocks = list(_blocks([step]))
+            blocks = flow.blocks_of([step])
             run = functools.partial(self._step, step, pending.intersection(blocks))
             if pending.issubset(blocks):
                 run(variables)
@@ -97,7 +93,7 @@ class Graph:
         if isinstance(step, Block):
             self._visit(step, variables)
             return
-        blocks = list(_blocks(step))
+        blocks = flow.blocks_of(step)
         head, assigned = blocks[0], self._assigned(blocks)
         # Where every thread enters at the head, a turn needs nothing else of the one before.
         carried = _incoming(head) if entries == {head} else assigned
@@ -147,11 +143,6 @@ class Graph:
         if isinstance(end, cf.SwitchOp):
             return [equals(self._values[end.flag], case) for case in end.cases]
         return [self._values[end.condition]] if isinstance(end, cf.CondBranchOp) else []
-
-
-def _blocks(schedule: flow.Schedule) -> Iterator[Block]:
-    for step in schedule:
-        yield from [step] if isinstance(step, Block) else _blocks(step)
 
 
 def _edges(block: Block) -> list[tuple[Target, list[Value]]]:

@@ -55,9 +55,8 @@ class _Needs:
             else:
                 needs += operation.operands
                 self._add_cause(operation, parent)
-            for region in operation.regions:
-                for inner in region.blocks:
-                    self.add_block(inner, operation)
+            for inner in operation.blocks:
+                self.add_block(inner, operation)
 
     def _add_cause(self, operation: Operation, parent: Operation | None) -> None:
         is_store = isinstance(operation, memref.StoreOp | vector.StoreOp)
@@ -93,9 +92,8 @@ class _Needs:
 def _sweep(block: Block, live: set[Node]) -> None:
     block.operations = [x for x in block.operations if x in live or x.is_terminator]
     for operation in block.operations:
-        for region in operation.regions:
-            for inner in region.blocks:
-                _sweep(inner, live)
+        for inner in operation.blocks:
+            _sweep(inner, live)
         if isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
             _drop_carried(operation, live)
 
@@ -111,7 +109,7 @@ def _drop_carried(operation: scf.IfOp | scf.ForOp | scf.WhileOp, live: set[Node]
 
     results = operation.results
     if isinstance(operation, scf.IfOp):
-        for body in (x for region in operation.regions for x in region.blocks):
+        for body in operation.blocks:
             trim(_end(body), results)
         if len(operation.else_body.blocks) == 1 and live.isdisjoint(results):
             is_empty = len(operation.else_body.entry.operations) == 1

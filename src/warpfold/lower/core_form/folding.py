@@ -143,7 +143,7 @@ class Facts:
         if operation.name == "arith.trunci" and source.element.bits >= target.bits:
             return source if source.type == target else build.cast("trunci", source, target)
         if operation.name in ("arith.trunci", inner.name):
-            return build.cast(inner.name.removeprefix("arith."), source, target)
+            return build.cast(inner.stem, source, target)
         return None
 
     def _remainder(self, x: Value, multiple: Value) -> Value | None:
@@ -160,7 +160,7 @@ class Facts:
         return None
 
     def _binary(self, operation: Operation) -> Value | None:
-        stem, (a, b) = operation.name.partition(".")[2], operation.operands
+        stem, (a, b) = operation.stem, operation.operands
         if stem in _COMMUTATIVE and a in self._literals:
             a, b = operation.operands = [b, a]
         if a is b and stem in (*_IDEMPOTENT, "subi", "xori"):

@@ -17,10 +17,8 @@ Condition = Value | bool
 
 def known(number: Index) -> Index:
     """A constant as a Python number, and any other value as it is."""
-    if isinstance(number, Value) and isinstance(number.owner, arith.ConstantOp):
-        assert isinstance(number.owner.value, int)
-        return number.owner.value
-    return number
+    constant = arith.known_integer(number) if isinstance(number, Value) else None
+    return number if constant is None else constant
 
 
 def as_value(number: Index, type_: ScalarType) -> Value:

@@ -84,9 +84,8 @@ class _Simplifier:
             return self._if(operation, block)
         if isinstance(operation, scf.ForOp):
             return self._for(operation, block)
-        for region in operation.regions:
-            for inner in region.blocks:
-                self.visit(inner)
+        for inner in operation.blocks:
+            self.visit(inner)
         return None
 
     def _shared(self, operation: Operation) -> Sequence[Value] | None:
@@ -100,7 +99,7 @@ class _Simplifier:
         return body.operations[-1].operands
 
     def _if(self, operation: scf.IfOp, block: Block) -> Sequence[Value] | None:
-        bodies = [region.entry for region in operation.regions if region.blocks]
+        bodies = operation.blocks
         if (holds := self.facts.integer(operation.condition)) is not None:
             taken = bodies[:1] if holds else bodies[1:]
             return self._inlined(taken[0], block) if taken else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, i1
@@ -84,11 +84,6 @@ class View:
 
     def numbers(self) -> list[Index]:
         return [self.choice, self.base, self.offset, *self.sizes, *self.strides]
-
-    def with_numbers(self, numbers: Position) -> View:
-        (choice, base, offset, *rest), rank = numbers, len(self.sizes)
-        sizes, strides = rest[:rank], rest[rank:]
-        return replace(self, choice=choice, base=base, offset=offset, sizes=sizes, strides=strides)
 
 
 Lowered = Value | Vector | View

@@ -6,18 +6,19 @@ from collections.abc import Collection
 from functools import partial
 
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import func, gpu
+from warpfold.ir.dialects import gpu
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32, i64
-from warpfold.lower.core_form.dead_code import remove_dead_code
-from warpfold.lower.core_form.simplify import simplify
+from warpfold.lower.core_form.tidying import tidy, tidy_callees
 from warpfold.lower.emulation import atomics, floats, halves, integers
 from warpfold.lower.emulation.fma import expand_fma
 from warpfold.lower.emulation.long_integers import split_i64
 from warpfold.lower.emulation.narrow_memory import use_words
 from warpfold.lower.emulation.retyping import retype
-from warpfold.lower.emulation.routines import expand, home_of, kernel_of
+from warpfold.lower.emulation.routines import expand
 from warpfold.lower.emulation.scalar_arguments import pack_scalars
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.modules import kernel_of
 from warpfold.lower.rewrite import Pattern
 
 __all__ = ["FEATURES", "emulate"]
@@ -57,7 +58,7 @@ _BITS_OF = {f16: i16, bf16: i16, f64: i64}
 def _with_implied(module: Operation, lacks: Collection[str]) -> set[str]:
     found = set(lacks)
     if "long_atomics" in found and any(
-        isinstance(x, atomics.ATOMICS) and x.res.element.bits == 64 for x in module.walk()
+        isinstance(x, AtomicOp) and x.res.element.bits == 64 for x in module.walk()
     ):
         found.add("i64")
     return found.union(*(FEATURES[name] for name in found))
@@ -98,18 +99,9 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
 
 
 def _tidy(module: Operation) -> None:
-    """Fold what the patterns left, and drop the functions that are no longer called."""
-    kernel, home = kernel_of(module), home_of(module).body.entry
-    called = {kernel.sym_name}
-    kept: list[Operation] = []
-    for function in reversed(home.operations):
-        assert isinstance(function, func.FunctionOp)
-        if function.sym_name in called:
-            simplify(function.body.entry, {}, {})
-            remove_dead_code(function.body.entry)
-            called |= {x.callee[0] for x in function.walk() if isinstance(x, func.CallOp)}
-            kept.append(function)
-    home.operations = kept[::-1]
+    """Fold what the patterns left."""
+    tidy(kernel_of(module).body.entry)
+    tidy_callees(module)
 
 
 def emulate(module: Operation, lacks: Collection[str]) -> None:

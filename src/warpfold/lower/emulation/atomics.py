@@ -7,11 +7,9 @@ from collections.abc import Callable, Collection
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import memref, scf
-from warpfold.ir.dialects.memref.access import ATOMIC_KINDS
+from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AtomicOp
 from warpfold.ir.types import PRIVATE, ScalarType, integer
 from warpfold.ir.value import Value
-
-ATOMICS = (memref.AtomicRMWOp, memref.GenericAtomicRMWOp)
 
 
 def update(base: Value, subscript: Value, change: Callable[[Value], Value]) -> Value:
@@ -37,7 +35,7 @@ def changed_by(operation: Operation, old: Value) -> Value:
 
 def expand_private(operation: Operation) -> Value | None:
     """No other thread can reach a private buffer."""
-    if not isinstance(operation, ATOMICS) or operation.memref_type.space != PRIVATE:
+    if not isinstance(operation, AtomicOp) or operation.memref_type.space != PRIVATE:
         return None
     old = build.emit(memref.LoadOp(operation.base, *operation.indices)).result
     build.emit(memref.StoreOp(changed_by(operation, old), operation.base, *operation.indices))

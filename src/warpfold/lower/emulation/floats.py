@@ -13,7 +13,7 @@ from warpfold.ir.value import Value
 from warpfold.lower.elementary.floats import to_bits
 from warpfold.lower.emulation import formats, soft_floats
 from warpfold.lower.emulation.routines import call
-from warpfold.lower.emulation.words import resize, stem
+from warpfold.lower.emulation.words import resize
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.halves import expand_half_casts
 
@@ -33,7 +33,7 @@ _ROUTINES: dict[str, Callable[..., Value]] = {
 
 
 def _in_software(operation: Operation) -> Value:
-    name, element = stem(operation), operation.result.element
+    name, element = operation.stem, operation.result.element
     if name not in _ROUTINES:
         message = f"'{operation.name}' on {element} is not of core form, so it cannot be emulated"
         raise LoweringError(message, operation.location)
@@ -46,7 +46,7 @@ def _in_software(operation: Operation) -> Value:
 
 def expand_sign_op(operation: Operation) -> Value | None:
     """negf, absf and copysign, on the bits of a float of any type."""
-    name = stem(operation)
+    name = operation.stem
     if name not in ("negf", "absf", "copysign"):
         return None
     element = operation.result.element
@@ -65,7 +65,7 @@ def _compare(a: Value, b: Value, *, predicate: str) -> Value:
 
 def expand_ordering(operation: Operation) -> Value | None:
     """Comparisons and extrema on bits, which no compiler can take to be free of NaN."""
-    if stem(operation) not in ("cmpf", "maximumf", "minimumf", "maxnumf", "minnumf"):
+    if operation.stem not in ("cmpf", "maximumf", "minimumf", "maxnumf", "minnumf"):
         return None
     element = operation.operands[0].element
     if not isinstance(operation, arith.CmpFOp):
@@ -95,7 +95,7 @@ def expand_f64(operation: Operation) -> Value | None:
     """Leaves only what moves an f64 around."""
     if not any(x.type == f64 for x in (*operation.operands, *operation.results)):
         return None
-    name = stem(operation)
+    name = operation.stem
     if isinstance(operation, arith.CmpFOp):
         return expand_ordering(operation)
     if isinstance(operation, arith.CastOp) and name != "bitcast":
@@ -115,7 +115,7 @@ def expand_f64(operation: Operation) -> Value | None:
 
 def expand_i64_conversion(operation: Operation) -> Value | None:
     """Between i64 and a float, for a target that has no i64 to convert."""
-    name = stem(operation)
+    name = operation.stem
     if name not in ("sitofp", "uitofp", "fptosi", "fptoui"):
         return None
     (x,), target = operation.operands, operation.result.element
@@ -130,7 +130,7 @@ def expand_i64_conversion(operation: Operation) -> Value | None:
 
 
 def expand_rounding(operation: Operation) -> Value | None:
-    is_rounding = operation.name.startswith("math.") and stem(operation) in _ROUNDINGS
+    is_rounding = operation.name.startswith("math.") and operation.stem in _ROUNDINGS
     return _in_software(operation) if is_rounding else None
 
 

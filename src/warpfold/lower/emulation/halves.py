@@ -15,7 +15,7 @@ from warpfold.lower.elementary.floats import from_bits, to_bits, two_sum
 from warpfold.lower.emulation import formats, words
 from warpfold.lower.emulation.floats import expand_sign_op
 from warpfold.lower.emulation.routines import call
-from warpfold.lower.emulation.words import resize, stem
+from warpfold.lower.emulation.words import resize
 
 
 def _widen_f16(bits: Value) -> Value:
@@ -58,7 +58,7 @@ def _widened(x: Value) -> Value:
 
 
 def _cast(operation: arith.CastOp) -> Value | None:
-    name, x, target = stem(operation), operation.source, operation.res.element
+    name, x, target = operation.stem, operation.source, operation.res.element
     if name in ("fptosi", "fptoui"):
         return build.cast(name, _widened(x), target)
     if name in ("sitofp", "uitofp"):

@@ -10,7 +10,7 @@ from warpfold.ir.types import i8, i16, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.routines import call_all
-from warpfold.lower.emulation.words import resize, stem
+from warpfold.lower.emulation.words import resize
 
 NARROW = (i8, i16)
 #: These keep the bits above a narrow integer clear, so they can work on the i32 that holds it.
@@ -21,7 +21,7 @@ def expand_narrow(operation: Operation) -> Value | None:
     """Leaves only what moves i8 and i16 around, extends them or truncates to them."""
     if not any(x.type in NARROW for x in (*operation.operands, *operation.results)):
         return None
-    name = stem(operation)
+    name = operation.stem
     if isinstance(operation, arith.CmpIOp):
         is_signed = operation.predicate[0] == "s"
         wide = [resize(x, i32, is_signed=is_signed) for x in operation.operands]
@@ -66,7 +66,7 @@ def _divide(a: Value, b: Value) -> list[Value]:
 
 
 def expand_i64_division(operation: Operation) -> Value | None:
-    name = stem(operation)
+    name = operation.stem
     if name not in ("divui", "remui", "divsi", "remsi") or operation.result.type != i64:
         return None
     a, b = operation.operands

@@ -9,16 +9,17 @@ from functools import partial
 from warpfold.ir import build
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, gpu, memref, scf, vector
-from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import FunctionType, MemRefType, i32, i64, index
 from warpfold.ir.value import Value, types_of
-from warpfold.lower.emulation import accesses, atomics, pairs, words
+from warpfold.lower.emulation import accesses, pairs, words
 from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.emulation.pairs import Pair
 from warpfold.lower.emulation.retyping import update_signatures
-from warpfold.lower.emulation.routines import call_all, expand, kernel_of, making_routines
-from warpfold.lower.emulation.words import as_subscript, position_of, resize, stem
+from warpfold.lower.emulation.routines import call_all, expand, making_routines
+from warpfold.lower.emulation.words import as_subscript, position_of, resize
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.modules import kernel_of
 
 #: Ops that only pass values on, and so take each word as one more.
 _CARRIERS = (scf.IfOp, scf.ForOp, scf.WhileOp, scf.ConditionOp, func.ExitOp, func.CallOp)
@@ -58,7 +59,7 @@ def _shift_by_constant(name: str, a: Pair, count: int) -> Pair:
 
 
 def _elementwise(operation: Operation, a: Pair, *others: Pair) -> Sequence[Value]:
-    name = stem(operation)
+    name = operation.stem
     if name == "absi":
         return pairs.choose(a.high < 0, pairs.negate(a), a)
     if name in ("ctlz", "cttz"):
@@ -79,8 +80,8 @@ def _elementwise(operation: Operation, a: Pair, *others: Pair) -> Sequence[Value
             return _CALLED[name](Pair(a_low, a_high), Pair(b_low, b_high))
 
         return call_all(f"{name}_i64", combine, *a, *b)
-    count = words.known(b.low)
-    if count is not None and 0 <= count < 64 and words.known(b.high) == 0:
+    count = arith.known_integer(b.low)
+    if count is not None and 0 <= count < 64 and arith.known_integer(b.high) == 0:
         return _shift_by_constant(name, a, count)
 
     def shift(low: Value, high: Value, count: Value) -> Pair:
@@ -104,7 +105,7 @@ class _Splitter:
         self.kernel = kernel
         self.used = {x for operation in kernel.walk() for x in operation.operands}
         self.kinds: dict[Value, set[object]] = {}
-        for atomic in (x for x in kernel.walk() if isinstance(x, atomics.ATOMICS)):
+        for atomic in (x for x in kernel.walk() if isinstance(x, AtomicOp)):
             self.kinds.setdefault(atomic.base, set()).add(atomic.attributes.get("kind"))
 
     def flat(self, values: Sequence[Value]) -> list[Value]:
@@ -154,9 +155,8 @@ class _Splitter:
             operation.operands += group
             operation.segments[number] = len(group)
         operation.results = self.divided(operation.results)
-        for region in operation.regions:
-            for block in region.blocks:
-                self.block(block)
+        for block in operation.blocks:
+            self.block(block)
         build.emit(operation)
 
     def replace(self, operation: Operation) -> None:
@@ -177,7 +177,7 @@ class _Splitter:
     def access(self, operation: AccessOp) -> None:
         (subscript,) = self.flat(operation.indices)
         base, at = operation.base, position_of(subscript) << 1
-        if isinstance(operation, atomics.ATOMICS):
+        if isinstance(operation, AtomicOp):
             self.atomic(operation, at)
         elif isinstance(operation, memref.StoreOp | vector.StoreOp):
             accesses.store(base, at, self.parts[operation.value])
@@ -209,7 +209,7 @@ class _Splitter:
     def compute(self, operation: Operation) -> Sequence[Value]:
         operands = operation.operands
         if isinstance(operation, arith.ConstantOp):
-            number = words.known(operation.res)
+            number = arith.known_integer(operation.res)
             assert number is not None
             return words.pattern(number, i32), words.pattern(number >> 32, i32)
         if isinstance(operation, arith.ElementwiseOp):

@@ -14,14 +14,15 @@ from operator import or_
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import memref, vector
-from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MemRefType, VectorType, i32
 from warpfold.ir.value import Value
 from warpfold.lower.emulation import accesses, atomics
 from warpfold.lower.emulation.integers import NARROW
 from warpfold.lower.emulation.retyping import update_signatures
-from warpfold.lower.emulation.routines import expand, kernel_of
+from warpfold.lower.emulation.routines import expand
 from warpfold.lower.emulation.words import as_subscript, position_of, resize, shift_right
+from warpfold.lower.modules import kernel_of
 
 
 class _Buffer:
@@ -30,9 +31,7 @@ class _Buffer:
         self.per_word = 4 // self.element.bytes if is_packed else 1
         #: Whether a thread may read a word while another writes a different part of it.
         self.is_contended = any(
-            not isinstance(x, memref.LoadOp | vector.LoadOp)
-            and accesses.element_count(x) < self.per_word
-            for x in users
+            x.writes and accesses.element_count(x) < self.per_word for x in users
         )
         base.type = replace(base.type_as(MemRefType), item=i32)
 
@@ -107,7 +106,7 @@ def use_words(module: Operation) -> None:
             return None
         assert isinstance(operation, AccessOp)
         buffer, at = buffers[operation.base], position_of(operation.indices[0])
-        if isinstance(operation, atomics.ATOMICS):
+        if isinstance(operation, AtomicOp):
             return [buffer.update(at, operation)]
         if isinstance(operation, memref.StoreOp | vector.StoreOp):
             buffer.store(at, accesses.stored(operation))

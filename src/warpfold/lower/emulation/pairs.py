@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from warpfold.ir import build
 from warpfold.ir.build import compare, select
+from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.value import Value
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.words import is_nonzero, is_zero, resize
@@ -60,7 +61,7 @@ def order(predicate: str, a: Pair, b: Pair) -> Value:
     if predicate in ("eq", "ne"):
         return compare(predicate, (a.low ^ b.low) | (a.high ^ b.high), 0)
     # Against many constants, such as 0, the low words cannot change the answer.
-    if words.known(b.low) == (0 if predicate[1:] in ("lt", "ge") else -1):
+    if known_integer(b.low) == (0 if predicate[1:] in ("lt", "ge") else -1):
         return compare(predicate, a.high, b.high)
     by_low = compare(f"u{predicate[1:]}", a.low, b.low)
     return select(compare("eq", a.high, b.high), by_low, compare(predicate, a.high, b.high))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from warpfold.ir import build
@@ -13,14 +13,7 @@ from warpfold.ir.types import FunctionType, MemRefType, ScalarType, Type, Vector
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.routines import expand
-
-
-def defined_values(module: Operation) -> Iterator[Value]:
-    for operation in module.walk():
-        yield from operation.results
-        for region in operation.regions:
-            for block in region.blocks:
-                yield from block.arguments
+from warpfold.lower.modules import defined_values
 
 
 def update_signatures(module: Operation) -> None:

@@ -9,21 +9,13 @@ from contextvars import ContextVar
 
 from warpfold.ir import build, symbols
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import func, gpu
+from warpfold.ir.dialects import func
 from warpfold.ir.types import FunctionType
 from warpfold.ir.value import Value, types_of
+from warpfold.lower.modules import home_of
 from warpfold.lower.rewrite import Pattern, rewrite
 
 Body = Callable[..., Value | Sequence[Value]]
-
-
-def kernel_of(module: Operation) -> gpu.FuncOp:
-    return next(x for x in module.walk() if isinstance(x, gpu.FuncOp))
-
-
-def home_of(module: Operation) -> gpu.ModuleOp:
-    """What holds the kernel and its functions."""
-    return next(x for x in module.walk() if isinstance(x, gpu.ModuleOp))
 
 
 class _Library:

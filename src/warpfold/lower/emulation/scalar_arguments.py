@@ -7,8 +7,8 @@ from warpfold.ir.core import Operation
 from warpfold.ir.types import FunctionType, MemRefType, i32, i64, integer
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import accesses
-from warpfold.lower.emulation.routines import kernel_of
 from warpfold.lower.emulation.words import resize, shift_right
+from warpfold.lower.modules import kernel_of
 
 
 def _read(packed: Value, offset: int, size: int) -> Value:

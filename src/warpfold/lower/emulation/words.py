@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith
 from warpfold.ir.literals import signed_value
 from warpfold.ir.types import ScalarType, i32, index
 from warpfold.ir.value import Value
-
-
-def stem(operation: Operation) -> str:
-    """An op's name without its dialect."""
-    return operation.name.partition(".")[2]
-
-
-def known(x: Value) -> int | None:
-    """The number in an integer constant."""
-    is_constant = isinstance(x.owner, arith.ConstantOp)
-    return int(x.owner.attributes["value"].value) if is_constant else None  # type: ignore[union-attr]
 
 
 def pattern(bits: int, element: ScalarType) -> Value:

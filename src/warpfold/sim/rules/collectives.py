@@ -186,12 +186,12 @@ def _subgroup_reduce(machine: Machine, operation: ClusteredOp, *values: Lanes) -
 
 @rule(wf.SubgroupScanOp, wf.WorkgroupScanOp)
 def _scan(machine: Machine, operation: wf.ScanOp, *_: Lanes) -> list[Lanes]:
-    is_wide = isinstance(operation, wf.WorkgroupScanOp)
-    _arrive(machine, operation, "workgroup" if is_wide else "subgroup")
+    spans_workgroup = isinstance(operation, wf.WorkgroupScanOp)
+    _arrive(machine, operation, "workgroup" if spans_workgroup else "subgroup")
     combiner = _Combiner(machine, operation)
     inclusive = combiner.scan_subgroups(_state(machine, machine.get(operation.values)))
     result = combiner.before(inclusive) if operation.first else inclusive
-    if is_wide:
+    if spans_workgroup:
         result = combiner.join(combiner.prefixes(inclusive, machine.batch.group_size), result)
     if not operation.first:
         return [Lanes(field) for field in result.fields]

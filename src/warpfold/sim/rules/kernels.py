@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warpfold.ir import limits
+from warpfold.ir import limits, symbols
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref, scf
 from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS, GridOp, KernelBodyOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i8, lane_count, static_size
 from warpfold.ir.value import Value
 from warpfold.sim.faults import Triple
@@ -67,21 +68,15 @@ def _dynamic_shared_memory(machine: Machine, operation: gpu.DynamicSharedMemoryO
 
 def _reached(program: Program, kernel: Operation) -> list[Operation]:
     """The kernel's ops, and those of all that it calls or names."""
-    found, seen = list(kernel.walk()), {kernel}
-    for operation in found:
-        if (target := program.targets.get(operation)) and target not in seen:
-            seen.add(target)
-            found += target.walk()
-    return found
+    return [x for owner in symbols.reached(kernel, program.targets) for x in owner.walk()]
 
 
 def _may_wait(program: Program, operations: Sequence[Operation]) -> bool:
     """Whether a thread could spin on an atomic until another workgroup changes it."""
-    atomics = (memref.AtomicRMWOp, memref.GenericAtomicRMWOp)
     for operation in operations:
         if isinstance(operation, scf.WhileOp) or any(len(x.blocks) > 1 for x in operation.regions):
             inside = _reached(program, operation)
-            if any(isinstance(x, atomics) and x.result in program.used for x in inside):
+            if any(isinstance(x, AtomicOp) and x.result in program.used for x in inside):
                 return True
     return False
 

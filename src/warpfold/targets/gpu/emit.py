@@ -8,13 +8,15 @@ from functools import partial
 
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import func, gpu
-from warpfold.ir.types import i32
+from warpfold.ir.dialects.gpu.matrices import MatrixOp
+from warpfold.ir.types import MemRefType, i32
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.core_form import to_core_form
 from warpfold.lower.emulation import emulate
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.matrices import expand_matrices
+from warpfold.lower.modules import kernel_of
 from warpfold.lower.parameters import Parameter
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.uniformity import control_of
@@ -23,7 +25,6 @@ from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.header import header
 from warpfold.targets.gpu.hip import Hip
-from warpfold.targets.gpu.kernel import Kernel
 from warpfold.targets.gpu.kernel_writer import KernelWriter
 from warpfold.targets.gpu.matrix_unit import MatrixUnit, matrix_needs
 from warpfold.targets.gpu.metal import Metal
@@ -81,7 +82,7 @@ class _File:
         """Returns all but the text."""
         dialect, warp_size = self._dialect, self._warp_size
         parameters, unit = _lower(module, dialect, warp_size, index_bits)
-        function = _kernel_of(module)
+        function = kernel_of(module)
         others = [x for x in module.walk() if isinstance(x, func.FuncOp)]
         callees = {x.sym_name: self._names.fresh(x.sym_name) for x in others}
         for other in others:
@@ -97,7 +98,7 @@ class _File:
             control=control_of(module) if dialect.vote else {},
             unit=unit,
         )
-        _require_room(writer.kernel, dialect, function)
+        _require_room(function, dialect)
         self._functions.append(writer.write_kernel())
         kernel, assertions = writer.kernel, tuple(writer.assertions)
         if assertions:
@@ -126,16 +127,16 @@ def _lower(
     module: Operation, dialect: Dialect, warp_size: int, index_bits: int
 ) -> tuple[tuple[Parameter, ...], MatrixUnit | None]:
     """Leave only what the dialect, and the matrix unit that is returned, can spell."""
-    block = _block_of(_kernel_of(module))
+    block = _block_of(kernel_of(module))
     threads = math.prod(block)
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
     expand_collectives(module, warp_size, keep=is_native)
     needs = matrix_needs(module, threads, warp_size)
     unit = dialect.matrix_unit(needs) if needs else None
-    if not unit and any(x.name.startswith("gpu.subgroup_mma_") for x in module.walk()):
+    if not unit and any(isinstance(x, MatrixOp) for x in module.walk()):
         expand_matrices(module, warp_size)
     prepare.flatten_ids(module, block, warp_size)
-    _kernel_of(module).known_block_size = threads, 1, 1
+    kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
     parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
     emulate(module, dialect.lacks)
@@ -157,22 +158,14 @@ def _chosen(dialect: Dialect | str, warp_size: int) -> Dialect:
     return dialect
 
 
-def _require_room(kernel: Kernel, dialect: Dialect, function: Operation) -> None:
-    size = sum((x.size or 0) * x.element.bytes for x in kernel.buffers if x.space == "shared")
+def _require_room(function: gpu.FuncOp, dialect: Dialect) -> None:
+    size = sum(x.type_as(MemRefType).static_bytes for x in function.shared_buffers)
     if size > dialect.shared_bytes:
         raise LoweringError(
             f"the kernel needs {size:,} bytes of shared memory, and {dialect.name} allows "
             f"{dialect.shared_bytes:,}; use smaller shared arrays",
             function.location,
         )
-
-
-def _kernel_of(module: Operation) -> gpu.FuncOp:
-    kernels = [x for x in module.walk() if isinstance(x, gpu.FuncOp) and x.is_kernel]
-    if len(kernels) != 1:
-        message = f"a source holds one kernel, and this module has {len(kernels)}"
-        raise LoweringError(message, module.location)
-    return kernels[0]
 
 
 def _block_of(kernel: gpu.FuncOp) -> tuple[int, ...]:

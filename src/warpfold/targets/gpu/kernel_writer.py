@@ -10,8 +10,13 @@ from functools import singledispatchmethod
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, gpu, memref, vector, wf
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
-from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixAccessOp, stored_element
-from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.dialects.gpu.matrices import (
+    ELEMENTWISE_KINDS,
+    MatrixAccessOp,
+    MatrixOp,
+    stored_element,
+)
+from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
 from warpfold.ir.value import Value
 from warpfold.lower.emulation.accesses import element_count
@@ -25,9 +30,6 @@ from warpfold.targets.gpu.prepare import collective_key
 from warpfold.targets.gpu.printing import printf_call
 from warpfold.targets.gpu.text import Names, braced, comment
 from warpfold.targets.gpu.writer import FunctionWriter
-
-_ATOMICS = memref.AtomicRMWOp, memref.GenericAtomicRMWOp
-_WRITES = *_ATOMICS, memref.StoreOp, vector.StoreOp, gpu.SubgroupMmaStoreMatrixOp
 
 
 class KernelWriter(FunctionWriter):
@@ -71,19 +73,19 @@ class KernelWriter(FunctionWriter):
 
     def _buffer(self, value: Value, space: Space) -> Buffer:
         users = [x for x in self._operations if isinstance(x, AccessOp) and x.base is value]
-        is_written = space != "global" or any(isinstance(x, _WRITES) for x in users)
-        has_atomics = any(isinstance(x, _ATOMICS) for x in self._operations)
+        is_written = space != "global" or any(x.writes for x in users)
+        has_atomics = any(isinstance(x, AtomicOp) for x in self._operations)
         self._buffers[value] = Buffer(
             self.name(value, "buffer" if space == "global" else space),
             value.element,
             space,
             value.type_as(MemRefType).shape[0],
             is_written,
-            is_atomic=any(isinstance(x, _ATOMICS) for x in users),
+            is_atomic=any(isinstance(x, AtomicOp) for x in users),
             is_coherent=space == "global" and is_written and has_atomics,
             run=math.gcd(
                 max(map(element_count, users), default=1),
-                *(element_count(x) for x in users if isinstance(x, _WRITES)),
+                *(element_count(x) for x in users if x.writes),
             ),
         )
         return self._buffers[value]
@@ -272,7 +274,7 @@ class KernelWriter(FunctionWriter):
         """Whether lanes that have to be named inside an op may take different ways through it."""
         if not self.dialect.vote or not any(map(_needs_lanes, operation.walk())):
             return False
-        inside = (x for region in operation.regions for y in region.blocks for x in y.operations)
+        inside = (x for block in operation.blocks for x in block.operations)
         return any(self._control.get(x) == Varies.BY_THREAD for x in inside)
 
     def _vote(self, condition: str) -> str:
@@ -356,4 +358,4 @@ def _needs_lanes(operation: Operation) -> bool:
 
 
 def _is_joint(operation: Operation) -> bool:
-    return _needs_lanes(operation) or operation.name.startswith("gpu.subgroup_mma_")
+    return _needs_lanes(operation) or isinstance(operation, MatrixOp)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
-from warpfold.ir.types import MatrixType, MemRefType, ScalarType, static_size
+from warpfold.ir.types import MatrixType, MemRefType, ScalarType
 from warpfold.targets.gpu.kernel import Place
 
 
@@ -51,7 +51,7 @@ def matrix_needs(module: Operation, threads: int, warp_size: int) -> MatrixNeeds
         {(x.res.type_as(MatrixType).role, x.transpose) for x in loads},
         warp_size,
         threads // warp_size,
-        sum((static_size(x.shape) or 0) * x.item_bytes for x in types if x.is_shared),
+        sum(x.static_bytes for x in types if x.is_shared),
     )
 
 

@@ -9,9 +9,10 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, gpu, memref, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
-from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AtomicYieldOp
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import i1, i32, i64, index, integer
 from warpfold.ir.value import Value
+from warpfold.lower.emulation.atomics import generalise
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.threads import as_i32, lane_id, shuffle
@@ -93,8 +94,7 @@ def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
         )
         width = build.apply("arith.minsi", operation.width, warp_size)
         valid = build.compare("ult", source, build.apply("arith.maxsi", width, 0))
-        maker = offset.owner
-        is_small = isinstance(maker, arith.ConstantOp) and maker.value in range(warp_size)
+        is_small = arith.known_integer(offset) in range(warp_size)
         if not (is_small and mode in dialect.shuffles):
             mode, offset = "idx", source & (warp_size - 1)
         return [shuffle(mode, operation.value, offset, warp_size).res, valid]
@@ -132,7 +132,7 @@ def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
         return None
     (value,), maker = operation.operands, operation.operands[0].owner
     if isinstance(maker, arith.CastOp) and maker.source.type == i1:
-        vote, extension = maker.source, maker.name.removeprefix("arith.")
+        vote, extension = maker.source, maker.stem
     elif not dialect.collective(collective_key(operation, value)):
         vote, extension = build.compare("ne", value, 0), "extui"
     else:
@@ -143,7 +143,7 @@ def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
 
 def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
     """An atomic that the dialect lacks, in the form that is written as a compare-and-swap loop."""
-    if not isinstance(operation, memref.AtomicRMWOp | memref.GenericAtomicRMWOp):
+    if not isinstance(operation, AtomicOp):
         return None
     element = operation.res.element
     if isinstance(operation, memref.AtomicRMWOp) and dialect.has_atomic(operation.kind, element):
@@ -153,11 +153,4 @@ def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
             f"{dialect.name} has no {element.bits}-bit atomics; use 32 bits, or another target",
             operation.location,
         )
-    if isinstance(operation, memref.GenericAtomicRMWOp):
-        return None
-    loop, name = memref.GenericAtomicRMWOp(operation.base, *operation.indices), operation.kind
-    with build.at_end_of(loop.body):
-        combine, (old,) = ATOMIC_KINDS[name], loop.body.arguments
-        new = build.apply(combine, old, operation.value) if combine else operation.value
-        build.emit(AtomicYieldOp([new]))
-    return build.emit(loop).res
+    return generalise(operation, on=[element])

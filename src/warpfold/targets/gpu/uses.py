@@ -44,9 +44,8 @@ class Uses:
             for operand in _spelled_operands(operation):
                 self._counts[operand] += 1
                 self._users[operand] = block
-            for region in operation.regions:
-                for inner in region.blocks:
-                    self._visit(inner)
+            for inner in operation.blocks:
+                self._visit(inner)
 
     def is_used(self, value: Value) -> bool:
         return value in self._counts

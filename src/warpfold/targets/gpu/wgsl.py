@@ -10,7 +10,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, scf
 from warpfold.ir.types import ScalarType, VectorType, f16, f32, i32, i64, index, integer
 from warpfold.ir.value import Value
-from warpfold.lower.emulation.routines import kernel_of
+from warpfold.lower.modules import kernel_of
 from warpfold.lower.rewrite import rewrite
 from warpfold.targets.gpu import wgsl_checks
 from warpfold.targets.gpu.dialect import Dialect

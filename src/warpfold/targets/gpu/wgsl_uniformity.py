@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import cf, gpu, memref, scf, vector
+from warpfold.ir.dialects import cf, gpu, scf
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import i32
 from warpfold.ir.value import Value
@@ -53,8 +53,7 @@ def _flows(operation: Operation) -> Iterator[tuple[Sequence[Value], Sequence[Val
 def _distrusted(kernel: gpu.FuncOp) -> set[Value]:
     operations = list(kernel.walk())
     found = {y for x in operations if x.name.startswith(_OWN_TO_A_THREAD) for y in x.results}
-    accesses = (x for x in operations if isinstance(x, AccessOp))
-    found |= {x.base for x in accesses if not isinstance(x, memref.LoadOp | vector.LoadOp)}
+    found |= {x.base for x in operations if isinstance(x, AccessOp) and x.writes}
     found |= set(kernel.shared_buffers)
     flows, count = [flow for x in operations for flow in _flows(x)], 0
     while count < len(found):

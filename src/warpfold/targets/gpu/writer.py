@@ -10,7 +10,6 @@ from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, scf
 from warpfold.ir.types import i1, i32, i64, index
 from warpfold.ir.value import Value
-from warpfold.lower.emulation.words import known
 from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.arithmetic import SHIFTS
 from warpfold.targets.gpu.dialect import Dialect
@@ -127,7 +126,7 @@ class FunctionWriter:
 
     @_write.register
     def _elementwise(self, operation: arith.ElementwiseOp) -> None:
-        stem, element = operation.name.partition(".")[2], operation.res.element
+        stem, element = operation.stem, operation.res.element
         operands = self.read(operation.operands)
         if stem == "xori" and operands[1] == self.dialect.constant(1, i1):
             stem, operands = "not", operands[:1]
@@ -137,7 +136,7 @@ class FunctionWriter:
 
     @_write.register
     def _compare(self, operation: arith.CompareOp) -> None:
-        stem = f"{operation.name.partition('.')[2]}.{operation.predicate}"
+        stem = f"{operation.stem}.{operation.predicate}"
         operands = self.read(operation.operands)
         self.bind(operation.res, self.dialect.operation(stem, operation.lhs.element, *operands))
 
@@ -148,7 +147,7 @@ class FunctionWriter:
 
     @_write.register
     def _cast(self, operation: arith.CastOp) -> None:
-        stem, text = operation.name.partition(".")[2], self.texts[operation.source]
+        stem, text = operation.stem, self.texts[operation.source]
         source, target = operation.source.element, operation.res.element
         if target == index:
             # It is only ever a subscript, which may be of either width.
@@ -257,7 +256,7 @@ def _is_masked(count: Value) -> bool:
     maker = count.owner
     if not isinstance(maker, Operation) or maker.name != "arith.andi":
         return False
-    return known(maker.operands[1]) in range(count.element.bits)
+    return arith.known_integer(maker.operands[1]) in range(count.element.bits)
 
 
 def _results_of(function: str) -> str:

@@ -25,7 +25,6 @@ from warpfold.ir.types import (
     i32,
     i64,
     index,
-    static_size,
     token,
     type_list,
 )
@@ -118,7 +117,7 @@ class KernelBodyOp(Operation):
             assert isinstance(type_, MemRefType)
             is_there = type_.space == space or (type_.space or "0").isdigit()
             self.require(is_there, f"needs {role} buffers in the {role} address space")
-            total += (static_size(type_.shape) or 0) * type_.item_bytes
+            total += type_.static_bytes
         self.require(
             total <= limit, f"has {total:,} bytes of {role} buffers; the limit is {limit:,}"
         )

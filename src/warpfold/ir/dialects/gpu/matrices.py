@@ -44,7 +44,11 @@ def stored_element(matrix: MatrixType) -> ScalarType:
     return i8 if matrix.element in (si8, ui8) else matrix.element
 
 
-class MatrixAccessOp(AccessOp):
+class MatrixOp(Operation):
+    """Any op on warp matrices."""
+
+
+class MatrixAccessOp(AccessOp, MatrixOp):
     """Element (r, c) lies r * lead_dimension + c scalars past the indexed item.
 
     With `transpose`, it lies c * lead_dimension + r past it. In a memref of vectors,
@@ -114,7 +118,7 @@ class SubgroupMmaStoreMatrixOp(MatrixAccessOp):
         self.verify_matrix(matrix)
 
 
-class SubgroupMmaConstantMatrixOp(Operation):
+class SubgroupMmaConstantMatrixOp(MatrixOp):
     """A matrix with one run-time scalar in every element."""
 
     name = "gpu.subgroup_mma_constant_matrix"
@@ -130,7 +134,7 @@ class SubgroupMmaConstantMatrixOp(Operation):
         self.require(self.value.type == element, f"needs a value of its element type, {element}")
 
 
-class SubgroupMmaComputeOp(Operation):
+class SubgroupMmaComputeOp(MatrixOp):
     """a * b + c. The two flags only record how the operands were loaded."""
 
     name = "gpu.subgroup_mma_compute"
@@ -157,7 +161,7 @@ class SubgroupMmaComputeOp(Operation):
         self.require_inferred_types()
 
 
-class SubgroupMmaElementwiseOp(Operation):
+class SubgroupMmaElementwiseOp(MatrixOp):
     """`minf` and `maxf` propagate NaN."""
 
     name = "gpu.subgroup_mma_elementwise"

@@ -34,6 +34,11 @@ class AccessOp(Operation):
     base, indices = Operand(MemRefType), Operands(index)
 
     @property
+    def writes(self) -> bool:
+        """Whether it may change the memory."""
+        return not self.results
+
+    @property
     def memref_type(self) -> MemRefType:
         return self.base.type_as(MemRefType)
 
@@ -93,6 +98,10 @@ class PrefetchOp(AccessOp):
         """For a read, into the nearest cache."""
         super().__init__((base, indices), is_write=False, is_data=True, locality=3, loc=loc)
 
+    @property
+    def writes(self) -> bool:
+        return False
+
     def verify(self) -> None:
         super().verify()
         self.require(0 <= self.locality <= 3, "needs a locality from 0 to 3")
@@ -110,8 +119,16 @@ class PrefetchOp(AccessOp):
         self.is_data = parser.one_of("data", "instr") == "data"
 
 
-class AtomicRMWOp(_ReadOp):
-    """Combine a value into memory in one step, with acquire-release order. Gives the old value."""
+class AtomicOp(_ReadOp):
+    """Changes an item in one step, with acquire-release order, and gives the old one."""
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+
+class AtomicRMWOp(AtomicOp):
+    """Combines a value into the item."""
 
     name = "memref.atomic_rmw"
     form = "$kind $value, $base[$indices] attr-dict : (type($value), type($base)) -> type($res)"
@@ -136,8 +153,8 @@ class AtomicYieldOp(ExitOp):
     name = "memref.atomic_yield"
 
 
-class GenericAtomicRMWOp(_ReadOp):
-    """Replace an item, in one step, by what `body` makes of it. Gives the old value."""
+class GenericAtomicRMWOp(AtomicOp):
+    """Replaces the item by what `body` makes of it."""
 
     name = "memref.generic_atomic_rmw"
     form = "$base[$indices] : type($base) $body attr-dict"

@@ -19,7 +19,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, Result
 from warpfold.ir.literals import UNIT, Literal, spell_string
 from warpfold.ir.location import Location
-from warpfold.ir.types import MemRefType, TensorType, Type, index, static_size
+from warpfold.ir.types import MemRefType, TensorType, Type, index
 from warpfold.ir.value import Value
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 def require_within_limit(operation: Operation, type_: MemRefType) -> None:
     """Refuse a static allocation that is too large. The simulator checks the dynamic ones."""
-    size = (static_size(type_.shape) or 0) * type_.item_bytes
+    size = type_.static_bytes
     limit = limits.SHARED_BYTES if type_.is_shared else limits.ALLOCATION_BYTES
     operation.require(size <= limit, f"allocates {size:,} bytes, and the limit is {limit:,}")
 

@@ -83,8 +83,7 @@ class _InsertElementOp(_ElementOp):
 
 def replace_retired_ops(module: Operation) -> None:
     """The module must have been verified."""
-    regions = [region for operation in module.walk() for region in operation.regions]
-    for block in (block for region in regions for block in region.blocks):
+    for block in [block for operation in module.walk() for block in operation.blocks]:
         block.operations = [new for old in block.operations for new in _today(old)]
 
 

@@ -65,7 +65,7 @@ def _compare(flattener: Flattener, operation: arith.CompareOp, *operands: Number
 
 @rule(arith.CastOp)
 def _cast(flattener: Flattener, operation: arith.CastOp, source: Numbers) -> Numbers:
-    name = operation.name.removeprefix("arith.")
+    name = operation.stem
     before, after = (flattener.sized(x.element) for x in (operation.source, operation.res))
     return flattener.tabulate(
         operation.res, lambda at: integers.convert(name, element_at(source, at), before, after)

@@ -118,10 +118,10 @@ def _require_lasting(flattener: Flattener, loop: Operation, carried: Sequence[Va
 @rule(scf.IfOp)
 def _if(flattener: Flattener, operation: scf.IfOp, condition: Value) -> list[Lowered]:
     carrier = _Carrier(flattener, operation, operation.results)
-    bodies = [Block() for region in operation.regions if region.blocks]
-    for region, body in zip(operation.regions, bodies, strict=False):
+    bodies = [Block() for _ in operation.blocks]
+    for old, body in zip(operation.blocks, bodies, strict=True):
         with build.at_end_of(body):
-            build.emit(scf.YieldOp(carrier.pack(flattener.run(region.entry))))
+            build.emit(scf.YieldOp(carrier.pack(flattener.run(old))))
     return carrier.unpack(build.emit(scf.IfOp(condition, carrier.types, *bodies)).results)
 
 

@@ -1,15 +1,11 @@
 """The rules of core form, as a check."""
 
-from __future__ import annotations
-
-from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, func, gpu, scf, vector
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.dialects.vector.memory import VectorAccessOp
 from warpfold.ir.types import (
     MatrixType,
     MemRefType,
-    Type,
     VectorType,
     bf16,
     f16,
@@ -22,7 +18,6 @@ from warpfold.ir.types import (
     i64,
     index,
 )
-from warpfold.ir.value import Value
 from warpfold.ir.verifier import verify
 from warpfold.lower.core_form.derived import BASIC
 from warpfold.lower.core_form.rules.vector_memory import is_wide
@@ -42,14 +37,13 @@ _ON_BOOLEANS = ("arith.andi", "arith.ori", "arith.xori", "arith.extsi", "arith.e
 _IDS = (gpu.GridIdOp, gpu.SubgroupIdOp)
 
 
-def require_core_form(module: Operation) -> None:
+def require_core_form(module):
     """Raise VerificationError at the first op that core form does not allow."""
     verify(module)
     containers = [x for x in module.walk() if isinstance(x, gpu.ModuleOp)]
     module.require(len(containers) == 1, "must hold one gpu.module")
     *functions, kernel = containers[0].body.entry.operations
     kernel.require(isinstance(kernel, gpu.FuncOp) and kernel.is_kernel, "must be the kernel")
-    assert isinstance(kernel, gpu.FuncOp)
     for at, argument in enumerate(kernel.body.arguments):
         is_input = at < kernel.input_count
         fits = (is_input and argument.type in _STORED) or _is_flat(argument.type, is_input)
@@ -66,14 +60,14 @@ def require_core_form(module: Operation) -> None:
         defined.add(function.attributes["sym_name"])
 
 
-def _is_flat(type_: Type, is_input: bool) -> bool:
+def _is_flat(type_, is_input):
     if not isinstance(type_, MemRefType) or type_.layout or type_.item not in _STORED:
         return False
     # An input has a size only if it holds the packed scalars.
     return len(type_.shape) == 1 and (is_input or type_.shape[0] is not None)
 
 
-def _require_allowed(operation: Operation, *, in_kernel: bool) -> None:
+def _require_allowed(operation, *, in_kernel):
     name = operation.name
     is_listed = name in (_IN_KERNELS if in_kernel else _IN_FUNCTIONS)
     is_gpu = isinstance(operation, _IDS) or name.startswith("gpu.subgroup_mma_")
@@ -90,7 +84,7 @@ def _require_allowed(operation: Operation, *, in_kernel: bool) -> None:
         operation.require(operation.lower.type in (i32, i64), "must count in i32 or i64")
 
 
-def _may_use(operation: Operation, value: Value) -> bool:
+def _may_use(operation, value):
     type_, maker = value.type, value.owner
     if type_ == index and isinstance(operation, AccessOp):
         return isinstance(maker, arith.CastOp)
@@ -109,7 +103,7 @@ def _may_use(operation: Operation, value: Value) -> bool:
     return type_ in (i1, *_STORED) or isinstance(type_, MatrixType)
 
 
-def _may_make(operation: Operation, value: Value) -> bool:
+def _may_make(operation, value):
     if value.type == index:
         return operation.name == "arith.index_cast" or isinstance(operation, _IDS)
     if isinstance(value.type, VectorType):
