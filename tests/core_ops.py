@@ -8,7 +8,8 @@ from exact import assert_same, edge_values, quietly
 
 from warpfold.devices.arguments import pack
 from warpfold.ir import build, verify
-from warpfold.ir.dialects import arith, builtin, gpu, memref, vector
+from warpfold.ir.dialects import arith, gpu, memref, vector
+from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.types import (
     PRIVATE,
     WORKGROUP,
@@ -37,9 +38,8 @@ _FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
 
 def core_kernel(types, body, block=BLOCK):
     """A module in core form. `body` takes the kernel, the thread's number and the arguments."""
-    module = builtin.ModuleOp(is_gpu_container=True)
-    with build.at_end_of(module.body), build.at_end_of(build.emit(gpu.ModuleOp("kernels")).body):
-        kernel = build.emit(gpu.FuncOp("compute", types, known_block_size=(block, 1, 1)))
+    kernel = gpu.FuncOp("compute", types, known_block_size=(block, 1, 1))
+    module = holding(kernel)
     with build.at_end_of(kernel.body):
         thread = build.cast("index_cast", build.emit(gpu.GridIdOp("gpu.global_id", "x")).res, i32)
         body(kernel, thread, *kernel.body.arguments)

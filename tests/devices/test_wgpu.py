@@ -92,13 +92,6 @@ def test_every_op(name, element):
     assert table.differences(results) == []
 
 
-def test_every_op_with_native_f16(device):
-    native = varied(device, Wgsl(has_f16=True, is_standard=False))
-    table = Table(f16, operations(f16), operands_for(device, f16))
-    assert table.differences(run_table(native, table)) == []
-    assert_as_simulated(native, *moves(f16, 8))
-
-
 @pytest.mark.parametrize("element", [f32, f64], ids=str)
 def test_the_compiler_does_no_algebra(device, element):
     functions = {

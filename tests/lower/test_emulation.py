@@ -36,7 +36,7 @@ EVERYTHING = set(FEATURES) - {"fma"}
 TARGETS = {
     "only 32 bits": EVERYTHING,
     "f16 and no f64": {"bf16", "f64"},
-    "f16 and no i16": EVERYTHING - {"f16", "i64", "f64"},
+    "32 and 64 bits": EVERYTHING - {"i64", "f64"},
 }
 _GONE = {"f16": [f16], "bf16": [bf16], "f64": [f64], "i64": [i64], "narrow_integers": [i8, i16]}
 

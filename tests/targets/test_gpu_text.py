@@ -14,7 +14,6 @@ import warpfold as wf
 from warpfold import gpu, ir
 from warpfold.devices import kernels
 from warpfold.targets.gpu.emit import emit
-from warpfold.targets.gpu.hip import Hip
 
 
 def text_of(sample, dialect, warp_size=32):
@@ -146,7 +145,6 @@ def test_matrix_units_are_used_where_they_fit():
     assert "simdgroup_load" not in text_of("product odd pitch", "metal")
     # Tensor cores would round these inputs to tf32.
     assert "wmma" not in text_of("product f32", "cuda")
-    assert "mfma" not in text_of("product f16", Hip(has_matrix_cores=False), 64)
 
 
 def test_refusals_name_the_line_and_a_remedy():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from warpfold.devices.errors import DeviceError as DeviceError
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
+from warpfold.ir.dialects.gpu.threads import Triple as Triple
 from warpfold.plan.traits import Traits
-
-Triple = tuple[int, int, int]
+from warpfold.targets.gpu.source import Source
 
 
 class View(NamedTuple):
@@ -26,6 +26,13 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
 
+class Compiled(NamedTuple):
+    """A driver's handle for a kernel, and the source that it came from."""
+
+    handle: Any
+    source: Source
+
+
 class Device(ABC):
     """Work is done in the order that it is asked for. Only `download` has to wait for it."""
 
@@ -33,6 +40,11 @@ class Device(ABC):
     #: For people: the hardware or the stand-in.
     description: str
     traits: Traits
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for the devices that can launch each other's kernels."""
+        return self
 
     @abstractmethod
     def allocate(self, size: int) -> Any:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from warpfold.devices.arguments import bind
-from warpfold.devices.base import Device, DeviceError, Triple, View
-from warpfold.devices.cuda_driver import call, core, current_ordinal, driver, open_gpu
+from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
+from warpfold.devices.cuda_driver import Gpu, call, core, current_ordinal, driver, open_gpu
 from warpfold.devices.cuda_libraries import (
     DEFAULT_STREAM,
     CuPy,
@@ -24,7 +24,6 @@ from warpfold.graph.foreign import Home, Resident
 from warpfold.ir.core import Operation
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit
-from warpfold.targets.gpu.source import Source
 
 
 def _passed(value: Memory | np.generic) -> int | np.generic:
@@ -35,11 +34,6 @@ def _passed(value: Memory | np.generic) -> int | np.generic:
     return value if type(value) in (np.int32, np.int64) else value.view(unsigned(value.itemsize))
 
 
-class _Compiled(NamedTuple):
-    kernel: Any
-    source: Source
-
-
 class CudaDevice(Device):
     """A GPU and a stream on it. By default, the current GPU's default stream."""
 
@@ -48,12 +42,15 @@ class CudaDevice(Device):
     def __init__(self, ordinal: int | None = None, stream: int = DEFAULT_STREAM) -> None:
         ordinal = current_ordinal() if ordinal is None else ordinal
         self._gpu = gpu = open_gpu(ordinal)
-        self.key = ("cuda", ordinal)
         self.description = f"{gpu.title}, sm_{gpu.capability}"
         self.traits = gpu.traits
         self._handle = stream
         with gpu:
             self._stream = core.Stream.from_handle(stream)
+
+    @property
+    def key(self) -> Gpu:
+        return self._gpu
 
     def allocate(self, size: int) -> Memory:
         # Never empty, and a whole number of elements of any type.
@@ -83,13 +80,13 @@ class CudaDevice(Device):
                 call(driver.cuMemcpyDtoHAsync, start, memory.address, into.nbytes, self._handle)
                 call(driver.cuStreamSynchronize, self._handle)
 
-    def compile(self, module: Operation, *, index_bits: int) -> _Compiled:
+    def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         dialect = Cuda(capability=self._gpu.capability)
         source = emit(module, dialect, warp_size=self.traits.warp_size, index_bits=index_bits)
-        return _Compiled(self._gpu.load(source), source)
+        return Compiled(self._gpu.load(source), source)
 
     def launch(
-        self, kernel: _Compiled, grid: Triple, arguments: Sequence[View | np.generic]
+        self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
         if 0 in grid:
             return
@@ -102,7 +99,7 @@ class CudaDevice(Device):
         values = map(_passed, bind(source.parameters, arguments))
         configuration = core.LaunchConfig(grid=grid, block=source.block)
         with self._gpu:
-            core.launch(self._stream, configuration, kernel.kernel, *values)
+            core.launch(self._stream, configuration, kernel.handle, *values)
 
 
 class BoundDevice(CudaDevice):

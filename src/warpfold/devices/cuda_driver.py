@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from warpfold.devices.base import DeviceError
+from warpfold.devices.errors import out_of_memory
 from warpfold.plan.traits import Traits
 from warpfold.runtime import disk_cache
 from warpfold.targets.gpu.source import Source
@@ -136,15 +137,9 @@ class Gpu:
         if error is not None and _is_from_cuda(error):
             raise self._explain(error) from None
 
-    def out_of_memory(self) -> DeviceError:
-        return DeviceError(
-            f"{self.title} ran out of memory. Free some, pass the data in smaller parts, or use "
-            "device='cpu' on a copy in host memory."
-        )
-
     def _explain(self, error: BaseException) -> DeviceError:
         if "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
-            return self.out_of_memory()
+            return out_of_memory(self.title)
         if "CUDA_ERROR_ASSERT" in str(error):
             return DeviceError(
                 f"an assertion failed in a kernel on {self.title}, which printed it to standard "

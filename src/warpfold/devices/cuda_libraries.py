@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from warpfold.devices.base import DeviceError
 from warpfold.devices.cuda_driver import Gpu, call, driver, open_gpu
+from warpfold.devices.errors import out_of_memory
 from warpfold.graph.dtypes import DType, Shape
 
 #: CU_STREAM_LEGACY. The libraries call it 0, which the driver's bindings can be set to read as
@@ -82,7 +83,7 @@ class Torch(Library):
         try:
             tensor = torch.empty(size, dtype=torch.uint8, device=self._device)
         except torch.cuda.OutOfMemoryError as error:
-            raise self._gpu.out_of_memory() from error
+            raise out_of_memory(self._gpu.title) from error
         return Memory(tensor.data_ptr(), tensor)
 
     def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any:
@@ -111,7 +112,7 @@ class CuPy(Library):
             with self._current():
                 pointer = cuda.alloc(size)
         except cuda.memory.OutOfMemoryError as error:
-            raise self._gpu.out_of_memory() from error
+            raise out_of_memory(self._gpu.title) from error
         return Memory(pointer.ptr, pointer)
 
     def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any:

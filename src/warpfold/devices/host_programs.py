@@ -59,6 +59,13 @@ def _launch(
     host.program.memory.version += 1
 
 
+def _constant_block(launch: GridOp | None) -> Triple | None:
+    if launch is None:
+        return None
+    x, y, z = map(known_integer, launch.sizes[3:])
+    return (x, y, z) if x and y and z else None
+
+
 def kernels_of(module: Operation, block: Triple | None) -> Iterator[Operation]:
     """Each kernel as a module of its own. `block` stands in for sizes that are not constants."""
     targets = symbols.resolve(module)
@@ -68,10 +75,7 @@ def kernels_of(module: Operation, block: Triple | None) -> Iterator[Operation]:
             isinstance(kernel, gpu.FuncOp) and kernel.is_kernel
         ):
             launch = launches.get(kernel)
-            x, y, z = map(known_integer, launch.sizes[3:]) if launch else (None,) * 3
-            size = (
-                getattr(kernel, "known_block_size", None) or (x and y and z and (x, y, z)) or block
-            )
+            size = getattr(kernel, "known_block_size", None) or _constant_block(launch) or block
             if not size:
                 message = "the size of this kernel's blocks is not a constant: give it with --block"
                 raise LoweringError(message, kernel.location)

@@ -15,8 +15,10 @@ from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import Resident
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
+from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.printer import to_text
 from warpfold.ir.types import MemRefType, Type
+from warpfold.ir.value import Value
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime.compiler import compiling
@@ -39,7 +41,7 @@ def resident_view(device: Any, resident: Any) -> View:
 
 def compiled(device: Device, name: Hashable, make: Callable[[], Operation], index_bits: int) -> Any:
     """The device's handle for the kernel that `name` stands for, which `make` builds if need be."""
-    key = getattr(device, "key", device), name
+    key = device.key, name
     if (handle := _compiled.get(key)) is None:
         with compiling:
             if len(_compiled) >= _REMEMBERED_KERNELS:
@@ -48,11 +50,18 @@ def compiled(device: Device, name: Hashable, make: Callable[[], Operation], inde
     return handle
 
 
+def _only_reads(operation: Operation, operand: Value) -> bool:
+    if isinstance(operation, AccessOp):
+        return not operation.writes
+    if isinstance(operation, memref.CopyOp):
+        return operand is not operation.target
+    return isinstance(operation, memref.DimOp)
+
+
 def _may_write(kernel: gpu.FuncOp) -> list[bool]:
-    """For each argument, false if it is only ever read."""
-    others = (x for x in kernel.walk() if not ("load" in x.name or isinstance(x, memref.DimOp)))
-    used = {operand for operation in others for operand in operation.operands}
-    return [argument in used for argument in kernel.body.arguments[: kernel.input_count]]
+    """For each argument, false if it is only ever read. One that is passed on may be written."""
+    at_risk = {y for x in kernel.walk() for y in x.operands if not _only_reads(x, y)}
+    return [argument in at_risk for argument in kernel.body.arguments[: kernel.input_count]]
 
 
 def _takes_offset(type_: Type) -> bool:

@@ -8,19 +8,19 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from warpfold.devices.arguments import bind
 from warpfold.devices.assertions import checked_status
-from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
+from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
-from warpfold.targets.gpu.source import Source
 
 try:
     import pyopencl as cl
@@ -38,11 +38,6 @@ _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_HOST_MEMORY,
 )
-
-
-class _Compiled(NamedTuple):
-    kernel: Any
-    source: Source
 
 
 def _flaw(device: Any) -> str | None:
@@ -128,10 +123,7 @@ class OpenClDevice(Device):
         except cl.Error as error:
             # Drivers allocate lazily, so any call may be the one that runs out.
             if error.code in _OUT_OF_MEMORY:
-                raise DeviceError(
-                    f"{self._title} ran out of memory. Free some, pass the data in smaller parts, "
-                    "or use device='cpu'."
-                ) from None
+                raise out_of_memory(self._title) from None
             raise DeviceError(f"{self._title} could not {action}: {error}\n{_ELSEWHERE}") from None
 
     def _build(self, text: str, entry: str) -> Any:
@@ -168,12 +160,7 @@ class OpenClDevice(Device):
         )
 
     def allocate(self, size: int) -> Any:
-        if size > self.traits.max_buffer_bytes:
-            raise DeviceError(
-                f"{self._title} cannot hold {size:,} bytes in one buffer; its limit is "
-                f"{self.traits.max_buffer_bytes:,}. Pass the data in smaller parts, or use "
-                "device='cpu'."
-            )
+        require_one_buffer(self._title, size, self.traits.max_buffer_bytes)
         with self._reporting("allocate"):
             # OpenCL has no empty buffers, and narrow atomics work on whole words.
             return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size + -size % 4, 4))
@@ -190,7 +177,7 @@ class OpenClDevice(Device):
             with self._reporting("copy to the host"):
                 cl.enqueue_copy(self._queue, into, memory)
 
-    def compile(self, module: Operation, *, index_bits: int) -> _Compiled:
+    def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         width = self.traits.warp_size
         source = emit(module, self._dialect, warp_size=width, index_bits=index_bits)
         with self._reporting(f"compile {source.entry}"):
@@ -202,10 +189,10 @@ class OpenClDevice(Device):
                 f"{self._title} compiled {source.entry} for subgroups of {actual}, after choosing "
                 f"{width} for another kernel. {_ELSEWHERE}"
             )
-        return _Compiled(kernel, source)
+        return Compiled(kernel, source)
 
     def launch(
-        self, kernel: _Compiled, grid: Triple, arguments: Sequence[View | np.generic]
+        self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
         if 0 in grid:
             return
@@ -218,5 +205,5 @@ class OpenClDevice(Device):
         reporting = self._reporting(f"launch {source.entry}")
         with checked_status(self, source) as status, self._lock, reporting:
             for at, value in enumerate(values + status):
-                kernel.kernel.set_arg(at, value)
-            cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, threads, source.block)
+                kernel.handle.set_arg(at, value)
+            cl.enqueue_nd_range_kernel(self._queue, kernel.handle, threads, source.block)

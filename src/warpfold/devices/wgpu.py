@@ -13,6 +13,7 @@ import numpy as np
 from warpfold.devices.arguments import bind, pack
 from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.types import MemRefType
@@ -93,7 +94,7 @@ class WgpuDevice(Device):
         adapter = _adapter()
         info, self._limits = adapter.info, adapter.limits
         self._title = info["device"]
-        optional = {"shader-f16", *(_LONG_FEATURES if has_64_bits else ())}
+        optional = set(_LONG_FEATURES if has_64_bits else ())
         features = _subgroup_features(adapter) | (optional & adapter.features)
         with self._reporting("start"):
             self._device = adapter.request_device_sync(
@@ -102,7 +103,6 @@ class WgpuDevice(Device):
             self._zeros = self._uniform(bytes(16))
             lanes, has_fused_fma = self._probe()
         width = min(lanes, _INTEL_LANES if info["vendor_id"] == _INTEL else max(Wgsl.warp_sizes))
-        # f16 stays emulated, since WGSL does not say how it is rounded.
         self.dialect = Wgsl(
             has_i64="shader-int64" in features,
             has_f64="shader-f64" in features,
@@ -141,10 +141,7 @@ class WgpuDevice(Device):
         try:
             yield
         except MemoryError:
-            raise DeviceError(
-                f"{self._title} ran out of memory. Free some, pass the data in smaller parts, "
-                "or use device='cpu'."
-            ) from None
+            raise out_of_memory(self._title) from None
         except DeviceError:
             raise
         except (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError) as error:
@@ -158,11 +155,7 @@ class WgpuDevice(Device):
         return int(found[1]), bool(found[0] == 2.0**-24)
 
     def allocate(self, size: int) -> Any:
-        if size > self._largest_buffer:
-            raise DeviceError(
-                f"{self._title} cannot hold {size:,} bytes in one buffer; its limit is "
-                f"{self._largest_buffer:,}. Pass the data in smaller parts, or use device='cpu'."
-            )
+        require_one_buffer(self._title, size, self._largest_buffer)
         with self._reporting("allocate"):
             # A kernel may see a buffer as whole vectors, and none may be empty.
             padded = max(size + -size % 16, 16)

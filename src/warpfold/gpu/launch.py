@@ -30,6 +30,7 @@ from warpfold.host_arrays import is_copied
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
+from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.location import VerificationError
 from warpfold.ir.types import MemRefType, Strided
 from warpfold.ir.value import Value
@@ -37,7 +38,6 @@ from warpfold.ir.verifier import verify
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime.options import placement
 from warpfold.sim import run
-from warpfold.sim.faults import Triple
 
 Size = int | Sequence[int]
 

@@ -146,7 +146,7 @@ class Integer(Attribute[T]):
 
 
 class Alignment(Integer[int | None]):
-    """An optional number of bytes. It is kept, and never acted on."""
+    """An optional number of bytes. Only a `vector.load` or `vector.store` on a GPU relies on it."""
 
     description = "a power of two"
 

@@ -140,6 +140,15 @@ def bitcast(source: Value, element: ScalarType) -> Value:
     return source if source.element == element else cast("bitcast", source, element)
 
 
+def resize(source: Value, element: ScalarType, *, is_signed: bool = False) -> Value:
+    """An integer, truncated or extended to the width of `element`."""
+    if source.element.bits == element.bits:
+        return source
+    if source.element.bits > element.bits:
+        return cast("trunci", source, element)
+    return cast("extsi" if is_signed else "extui", source, element)
+
+
 def broadcast(source: Value, shape: tuple[int, ...]) -> Value:
     return source if source.shape == shape else emit(vector.BroadcastOp(source, shape)).result
 

@@ -83,7 +83,10 @@ class Parser(TypeParser):
         operation = self._blank_operation()
         self._check_brace_before(operation, start)
         self._open_operations.append(operation)
-        self._generic(operation) if is_generic else operation.parse(self)
+        if is_generic:
+            self._generic(operation)
+        else:
+            operation.parse(self)
         self._open_operations.pop()
         for key in _SEGMENT_KEYS:
             operation.attributes.pop(key, None)

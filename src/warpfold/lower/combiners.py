@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.ir import build
-from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.core import Block
 from warpfold.ir.dialects import func
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
 from warpfold.ir.dialects.kinds import kinds_for
 from warpfold.ir.value import Value, types_of
+from warpfold.lower.copies import deep_copy
 from warpfold.lower.sites import Site
 
 #: The values that one thread brings to a collective.
@@ -62,7 +63,7 @@ class _Inlined(Combiner):
         values = dict(zip(self._block.arguments, [*earlier, *later], strict=True))
         *operations, end = self._block.operations
         for operation in operations:
-            build.emit(_copy(operation, values))
+            build.emit(deep_copy(operation, values))
         return [values[value] for value in end.operands]
 
 
@@ -83,21 +84,3 @@ class _Outlined(Combiner):
 
     def combine(self, earlier: State, later: State) -> State:
         return build.emit(func.CallOp(self._function, [*earlier, *later])).results
-
-
-def _copy(operation: Operation, values: dict[Value, Value]) -> Operation:
-    """Copy an op that has no branches in it. `values` maps the originals to their copies."""
-    copy = type(operation).blank(operation.name, operation.location)
-    copy.operands = [values[operand] for operand in operation.operands]
-    copy.segments, copy.attributes = list(operation.segments), dict(operation.attributes)
-    copy.regions = [Region(*(_copy_block(x, values) for x in y.blocks)) for y in operation.regions]
-    copy.set_results(types_of(operation.results))
-    values.update(zip(operation.results, copy.results, strict=True))
-    return copy
-
-
-def _copy_block(block: Block, values: dict[Value, Value]) -> Block:
-    copy = Block(types_of(block.arguments))
-    values.update(zip(block.arguments, copy.arguments, strict=True))
-    copy.operations = [_copy(operation, values) for operation in block.operations]
-    return copy

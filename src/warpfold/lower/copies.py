@@ -31,9 +31,11 @@ def block_like(arguments: Sequence[Value]) -> Block:
     return block
 
 
-def deep_copy(operation: Operation) -> Operation:
-    """A copy with all that the op holds. It uses the same values from outside."""
-    values: dict[Value, Value] = {}
+def deep_copy(operation: Operation, values: dict[Value, Value]) -> Operation:
+    """A copy with all that the op holds.
+
+    `values` has what to use in place of any values from outside, and gains the op's own.
+    """
     blocks: dict[Block, Block] = {}
 
     def copied(old: Operation) -> Operation:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from warpfold.ir import build, symbols
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, builtin, func, gpu, memref
-from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS
+from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS, holding
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
 from warpfold.ir.literals import Literal
 from warpfold.ir.types import WORKGROUP, FunctionType, MemRefType, i8, static_size
@@ -39,7 +39,7 @@ def extract_kernel(
     reached = [operation for original in originals for operation in original.walk()]
     passed = {targets[x]: x.result for x in reached if _is_passed(targets.get(x))}
 
-    copies = {original: deep_copy(original) for original in originals}
+    copies = {original: deep_copy(original, {}) for original in originals}
     named = {
         new: targets[old]
         for original, copy in copies.items()
@@ -66,9 +66,7 @@ def extract_kernel(
         if isinstance(function, gpu.FuncOp | func.FuncOp) and function.body.blocks:
             _connect(function, named, list(passed), dynamic)
 
-    result, container = builtin.ModuleOp(is_gpu_container=True), gpu.ModuleOp("kernels")
-    container.body.entry.operations += [*kept, kernel]
-    result.body.entry.operations.append(container)
+    result = holding(*kept, kernel)
     verify(result)
     return result, [*captured, *passed.values()]
 
@@ -102,7 +100,7 @@ def _as_function(launch: gpu.LaunchOp) -> tuple[gpu.FuncOp, list[Value]]:
             replaced[value].hint = value.hint
         for value in body.outside_values():
             if isinstance(value.owner, arith.ConstantOp):
-                replaced[value] = build.emit(deep_copy(value.owner)).result
+                replaced[value] = build.emit(deep_copy(value.owner, {})).result
             else:
                 replaced[value] = kernel.add_input(value.type, value.hint)
                 replaced[value].owner = body.entry

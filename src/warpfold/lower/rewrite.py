@@ -1,4 +1,4 @@
-"""The one driver behind every lowering pass."""
+"""Replaces ops, wherever a pattern matches them."""
 
 from __future__ import annotations
 

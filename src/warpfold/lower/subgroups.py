@@ -120,17 +120,13 @@ class ActiveLanes(Lanes):
         return self._read_last(state, self._sibling_mask(offset, 1) & (self._own_bit - 1))
 
     def _sibling_mask(self, offset: int, stride: int) -> Value:
-        start = self._sibling_start(offset, stride)
-        if self._mask_type == i64:
-            start = build.cast("extui", start, i64)
+        start = build.resize(self._sibling_start(offset, stride), self._mask_type)
         block = sum(1 << lane for lane in range(0, offset, stride))
         return self._active & build.apply("arith.shli", block, start)
 
     def _read_last(self, state: State, mask: Value) -> tuple[State, Value]:
         exists = build.compare("ne", mask, 0)
-        last = self._mask_type.bits - 1 - build.apply("math.ctlz", mask)
-        if self._mask_type == i64:
-            last = build.cast("trunci", last, i32)
+        last = build.resize(self._mask_type.bits - 1 - build.apply("math.ctlz", mask), i32)
         return self._read("idx", state, build.select(exists, last, self.lane))[0], exists
 
 

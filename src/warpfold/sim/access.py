@@ -136,11 +136,10 @@ class Touch:
 
     def check(self, access: Access, *, is_unchanged: Array | None = None) -> None:
         machine = self._machine
-        if access != "read" and not self.buffer.bytes.flags.writeable:
+        is_read_only = not self.buffer.bytes.flags.writeable
+        if access != "read" and is_read_only:
             self._refuse("other", np.ones(1, bool), "{0} writes {it}, which is read-only")
-        if not machine.detector or self.buffer.scope == "private":
-            return
-        if not self.buffer.bytes.flags.writeable:
+        if is_read_only or not machine.detector or self.buffer.scope == "private":
             return
         race = machine.detector.access(
             self.buffer.tracked(),

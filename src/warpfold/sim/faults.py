@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.location import LocatedError, Location
 
 Kind = Literal["race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "other"]
-Triple = tuple[int, int, int]
 
 
 class Thread(NamedTuple):

@@ -12,9 +12,10 @@ import warpfold.sim.rules  # noqa: F401  (defines what each op does)
 from warpfold.ir import limits, symbols
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import func, gpu
+from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import arrays
-from warpfold.sim.faults import SimulationError, Triple
+from warpfold.sim.faults import SimulationError
 from warpfold.sim.machine import Machine, Program
 from warpfold.sim.rules.kernels import run_grid
 from warpfold.sim.threads import host_batch

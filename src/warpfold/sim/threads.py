@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from warpfold.sim.faults import Thread, Triple
+from warpfold.ir.dialects.gpu.threads import Triple
+from warpfold.sim.faults import Thread
 from warpfold.sim.lanes import Array
 
 

@@ -94,7 +94,8 @@ def definition(function: FunctionType) -> Definition | None:
             # A line may hold several lambdas, so the code's own columns decide.
             is_there = node.lineno == code.co_firstlineno and code.co_name == "<lambda>"
             is_it = is_there and all(_encloses(node.body, span) for span in spans)
-        found += [node] * is_it
+        if is_it:
+            found.append(node)
     return Definition(found[-1], code.co_filename, lines) if found else None
 
 

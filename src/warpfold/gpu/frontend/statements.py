@@ -77,8 +77,10 @@ class Statements(Expressions):
                 self.paths.conditional_loop(lambda: self.value(test), names, lambda: self.run(body))
             case ast.For(_, source, _, []):
                 items = self.value(source)
-                is_range = isinstance(items, range | Range)
-                self._count(statement, items) if is_range else self._unroll(statement, items)
+                if isinstance(items, range | Range):
+                    self._count(statement, items)
+                else:
+                    self._unroll(statement, items)
             case ast.While() | ast.For():
                 raise TypeError("a loop's `else` is not supported in a kernel")
             case ast.Return(value):

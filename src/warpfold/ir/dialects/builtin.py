@@ -52,8 +52,10 @@ class ModuleOp(SymbolTableOp):
         for key in self.attributes:
             is_allowed = "." in key or key in self.attribute_fields
             self.require(is_allowed, f"needs a dialect's prefix on the attribute '{key}'")
+        if self.is_gpu_container:
+            return
         own = (x for x in self.body.entry.operations if not x.is_symbol_table)
-        for operation in () if self.is_gpu_container else (y for x in own for y in x.walk()):
+        for operation in (y for x in own for y in x.walk()):
             is_launch = operation.name == "gpu.launch_func"
             operation.require(
                 not is_launch, "needs the attribute gpu.container_module on its module"

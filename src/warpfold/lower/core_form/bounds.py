@@ -85,4 +85,6 @@ def decide(predicate: str, a: Bounds, b: Bounds) -> bool | None:
     if predicate[1] == "g":
         a, b = b, a
     slack = predicate[2] == "e"
-    return True if a.high < b.low + slack else False if a.low >= b.high + slack else None
+    if a.high < b.low + slack:
+        return True
+    return False if a.low >= b.high + slack else None

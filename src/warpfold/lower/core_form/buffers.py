@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from warpfold.ir import build
 from warpfold.ir.core import Block, Operation, Region
-from warpfold.ir.dialects import arith, memref, scf
+from warpfold.ir.dialects import arith, memref
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.fields import ANY_MEMREF
 from warpfold.ir.types import ScalarType, i8, index, integer
 from warpfold.ir.value import Value
+from warpfold.lower.carried import ControlOp, carried
 from warpfold.lower.core_form import integers
 from warpfold.lower.core_form.branches import UnsetOp
 from warpfold.lower.core_form.positions import Index, add, as_value, times
@@ -80,27 +81,15 @@ class Origins:
                         self._accessed[origin].add(in_memory(value.element))
 
     def _add(self, operation: Operation) -> None:
-        ends = [x.entry.operations[-1].operands for x in operation.regions if x.blocks]
-        if isinstance(operation, scf.IfOp):
-            self._join([operation.results], ends)
-        elif isinstance(operation, scf.ForOp):
-            self._join(
-                [operation.results, operation.body.arguments[1:]], [operation.initial, *ends]
-            )
-        elif isinstance(operation, scf.WhileOp):
-            self._join([operation.before.arguments], [operation.initial, ends[1]])
-            self._join([operation.results, operation.after.arguments], [ends[0][1:]])
+        if isinstance(operation, ControlOp):
+            for takers, givers in carried(operation):
+                for value in (x for x in takers if isinstance(x.type, ANY_MEMREF)):
+                    self._sources[value] += givers
         elif operation.results and isinstance(operation.results[0].type, ANY_MEMREF):
             given = operation.operands[1:] if isinstance(operation, arith.SelectOp) else None
             sources = given or [x for x in operation.operands if isinstance(x.type, ANY_MEMREF)]
             if sources or isinstance(operation, UnsetOp):
                 self._sources[operation.results[0]] = sources
-
-    def _join(self, targets: Sequence[list[Value]], sources: Sequence[list[Value]]) -> None:
-        for values in targets:
-            for value, *given in zip(values, *sources, strict=True):
-                if isinstance(value.type, ANY_MEMREF):
-                    self._sources[value] += given
 
     def origin(self, root: Value) -> Origin:
         if isinstance(root.owner, Block):

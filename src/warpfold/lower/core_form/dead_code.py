@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import gpu, memref, scf, vector
 from warpfold.ir.value import Value
+from warpfold.lower.carried import ControlOp, carried, controls
 
 #: These ops, and those of `arith` and `math`, matter only for their results.
 _WITHOUT_EFFECTS = (
@@ -50,15 +51,15 @@ class _Needs:
             needs += [parent] if parent else []
             for result in operation.results:
                 self.edges[result].append(operation)
-            if isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
+            if isinstance(operation, ControlOp):
                 self._add_control(operation)
             else:
                 needs += operation.operands
-                self._add_cause(operation, parent)
+                self._add_effect(operation)
             for inner in operation.blocks:
                 self.add_block(inner, operation)
 
-    def _add_cause(self, operation: Operation, parent: Operation | None) -> None:
+    def _add_effect(self, operation: Operation) -> None:
         is_store = isinstance(operation, memref.StoreOp | vector.StoreOp)
         if is_store and operation.operands[1] in self._local_buffers:
             self.edges[operation.operands[1]].append(operation)
@@ -68,25 +69,12 @@ class _Needs:
         ):
             self.roots.append(operation)
 
-    def _add_control(self, operation: scf.IfOp | scf.ForOp | scf.WhileOp) -> None:
-        ends = [_end(region.entry).operands for region in operation.regions if region.blocks]
-        if isinstance(operation, scf.IfOp):
-            self.edges[operation].append(operation.condition)
-            self._link(operation.results, *ends)
-        elif isinstance(operation, scf.ForOp):
-            self.edges[operation] += operation.operands[:3]
-            carried = operation.body.arguments[1:]
-            self._link(operation.results, carried)
-            self._link(carried, operation.results, operation.initial, *ends)
-        else:
-            self.edges[operation].append(ends[0][0])
-            self._link(operation.before.arguments, operation.initial, ends[1])
-            self._link(operation.after.arguments, operation.results)
-            self._link(operation.results, ends[0][1:])
-
-    def _link(self, values: Sequence[Value], *sources: Sequence[Value]) -> None:
-        for value, *needed in zip(values, *sources, strict=True):
-            self.edges[value] += needed
+    def _add_control(self, operation: ControlOp) -> None:
+        self.edges[operation] += controls(operation)
+        # A position is kept or dropped as a whole.
+        for takers, givers in carried(operation):
+            for value in takers:
+                self.edges[value] += [*takers, *givers]
 
 
 def _sweep(block: Block, live: set[Node]) -> None:
@@ -94,11 +82,11 @@ def _sweep(block: Block, live: set[Node]) -> None:
     for operation in block.operations:
         for inner in operation.blocks:
             _sweep(inner, live)
-        if isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
+        if isinstance(operation, ControlOp):
             _drop_carried(operation, live)
 
 
-def _drop_carried(operation: scf.IfOp | scf.ForOp | scf.WhileOp, live: set[Node]) -> None:
+def _drop_carried(operation: ControlOp, live: set[Node]) -> None:
     def kept(values: Sequence[Value], deciders: Sequence[Value]) -> list[Value]:
         return [x for x, decider in zip(values, deciders, strict=True) if decider in live]
 
@@ -111,9 +99,9 @@ def _drop_carried(operation: scf.IfOp | scf.ForOp | scf.WhileOp, live: set[Node]
     if isinstance(operation, scf.IfOp):
         for body in operation.blocks:
             trim(_end(body), results)
-        if len(operation.else_body.blocks) == 1 and live.isdisjoint(results):
-            is_empty = len(operation.else_body.entry.operations) == 1
-            operation.else_body.blocks = [] if is_empty else operation.else_body.blocks
+        is_idle = all(len(block.operations) == 1 for block in operation.else_body.blocks)
+        if is_idle and live.isdisjoint(results):
+            operation.else_body.blocks = []
     elif isinstance(operation, scf.ForOp):
         body = operation.body.entry
         trim(operation, results)

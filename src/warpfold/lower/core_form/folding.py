@@ -186,10 +186,8 @@ class Facts:
             return build.apply(operation.name, x, build.apply(operation.name, earlier, b))
         is_unsigned = stem.endswith("ui") or left.low >= 0
         if stem[:3] in ("div", "rem") and is_unsigned and number > 0 and number.bit_count() == 1:
+            if stem[:3] == "rem":
+                return a & number - 1
             shift = "arith.shrsi" if left.low >= 0 else "arith.shrui"
-            return (
-                a & number - 1
-                if stem[:3] == "rem"
-                else build.apply(shift, a, number.bit_length() - 1)
-            )
+            return build.apply(shift, a, number.bit_length() - 1)
         return None

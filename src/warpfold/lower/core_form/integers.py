@@ -36,10 +36,8 @@ def constant(number: float, element: ScalarType) -> Value:
     return build.constant(number, holder(element))
 
 
-def resized(x: Value, target: ScalarType, extension: str = "extsi") -> Value:
-    if x.element.bits == target.bits:
-        return x
-    return build.cast(extension if x.element.bits < target.bits else "trunci", x, target)
+def resized(x: Value, target: ScalarType) -> Value:
+    return build.resize(x, target, is_signed=True)
 
 
 def wrapped(x: Value, element: ScalarType) -> Value:
@@ -53,7 +51,7 @@ def unsigned(x: Value, element: ScalarType, target: ScalarType) -> Value:
     """The bits of an `element`, with zeros above them."""
     if x.element.bits > element.bits:
         x &= (1 << element.bits) - 1
-    return resized(x, target, "extui")
+    return build.resize(x, target)
 
 
 def apply(name: str, element: ScalarType, compute: Callable[..., Value], *operands: Value) -> Value:

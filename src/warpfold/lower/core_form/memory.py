@@ -37,14 +37,14 @@ class Memory:
         self._buffers: dict[Origin, Buffer] = {}
         self._numbers: dict[Origin, int] = {}
 
-    def _attribute(self, count: int, item: ScalarType, space: str, hint: str | None) -> Buffer:
+    def _new_buffer(self, count: int, item: ScalarType, space: str, hint: str | None) -> Buffer:
         # No target takes an array of no items.
         value = Value(MemRefType((max(count, 1),), item, space=space), self.prologue, hint)
         self.prologue.arguments.append(value)
         return Buffer(value, self._index_type)
 
     def scratch(self, count: int, element: ScalarType) -> Buffer:
-        return self._attribute(count, in_memory(element), PRIVATE, "vector")
+        return self._new_buffer(count, in_memory(element), PRIVATE, "vector")
 
     def number(self, origin: Origin) -> int:
         return self._numbers.setdefault(origin, len(self._numbers))
@@ -60,7 +60,7 @@ class Memory:
             if type_.item == i8:
                 item = self.origins.item_of_bytes(origin)
                 count = -(-count // item.bytes)
-            self._buffers[origin] = self._attribute(count, item, space, hint)
+            self._buffers[origin] = self._new_buffer(count, item, space, hint)
         return View([origin], self.number(origin), 0, 0, sizes, dense_strides(sizes, lanes))
 
     def add_global(self, definition: memref.GlobalOp) -> View:
@@ -74,7 +74,7 @@ class Memory:
         if definition in self._buffers:
             return self.add_local(definition, type_, PRIVATE, name)
         count, element = static_size(type_.shape) or 0, type_.element
-        self._buffers[definition] = self._attribute(count, self._stored(element), PRIVATE, name)
+        self._buffers[definition] = self._new_buffer(count, self._stored(element), PRIVATE, name)
         view = self.add_local(definition, type_, PRIVATE, name)
         given = initial.value
         sized = self._index_type if element == index else element
@@ -83,9 +83,12 @@ class Memory:
                 self.store(view, at, integers.constant(x, sized), element)
         return view
 
+    def _is_narrowed(self, element: ScalarType) -> bool:
+        """Whether a local buffer may hold indices at their own width, as no view sees its bytes."""
+        return element == index and not self.origins.has_views
+
     def _stored(self, element: ScalarType) -> ScalarType:
-        is_narrowed = element == index and not self.origins.has_views
-        return self._index_type if is_narrowed else in_memory(element)
+        return self._index_type if self._is_narrowed(element) else in_memory(element)
 
     def items_under(self, view: View) -> set[ScalarType]:
         return {self._buffers[x].memory.element for x in view.origins if x in self._buffers}
@@ -105,8 +108,7 @@ class Memory:
         return among(0)
 
     def _type_in(self, buffer: Buffer, element: ScalarType) -> ScalarType:
-        is_narrowed = element == index and not self.origins.has_views
-        return buffer.memory.element if is_narrowed else in_memory(element)
+        return buffer.memory.element if self._is_narrowed(element) else in_memory(element)
 
     def load(self, view: View, at: Index, element: ScalarType) -> Value:
         def access(buffer: Buffer) -> list[Value]:
@@ -130,4 +132,4 @@ class Memory:
 
 
 def to_stored(value: Value, stored: ScalarType) -> Value:
-    return integers.resized(value, stored, "extui" if value.type == i1 else "extsi")
+    return build.resize(value, stored, is_signed=value.type != i1)

@@ -70,11 +70,9 @@ class _Simplifier:
             return None if operation.result.type == index else self._shared(operation)
         if isinstance(operation, gpu.GridIdOp | gpu.SubgroupIdOp):
             count = self._counts.get((operation.name, operation.attributes.get("dimension")))
-            is_open = operation.name == "gpu.global_id"
-            highest = (
-                count - 1 if count else bounds.anything(index).high if is_open else _LARGEST_ID
-            )
-            self.facts.bounds[operation.result] = Bounds(0, highest)
+            is_global = operation.name == "gpu.global_id"
+            limit = bounds.anything(index).high if is_global else _LARGEST_ID
+            self.facts.bounds[operation.result] = Bounds(0, count - 1 if count else limit)
             return self._shared(operation)
         if isinstance(operation, func.CallOp):
             return self._shared(operation)

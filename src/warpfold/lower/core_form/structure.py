@@ -130,10 +130,10 @@ class Structure:
     def _switch(self, operation: scf.IndexSwitchOp, values: dict[Value, Value]) -> list[Value]:
         """One `scf.if` after another, as a chain of elses could nest too deep."""
         types = types_of(operation.results)
-        matches = [equals(values[operation.selector], case) for case in operation.cases]
-        is_default = ~functools.reduce(Value.__or__, matches) if matches else None
-        if is_default is None:
+        if not operation.cases:
             return self._run(operation.default, (), values, types)
+        matches = [equals(values[operation.selector], case) for case in operation.cases]
+        is_default = ~functools.reduce(Value.__or__, matches)
         results = list(map(unset, types))
         for region, is_taken in zip(operation.regions, [is_default, *matches], strict=True):
             run = functools.partial(self._run, region, (), values, types)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, i1
 from warpfold.ir.value import Value
-from warpfold.lower.core_form import integers
 from warpfold.lower.core_form.buffers import Buffer, Origin
 from warpfold.lower.core_form.positions import Index, Position, add, dot, ravel, same
 
@@ -62,7 +61,7 @@ class Array(Vector):
         return build.compare("ne", item, 0) if self._held == i1 else item
 
     def set(self, position: Position, value: Value) -> None:
-        item = integers.resized(value, self._buffer.memory.element, "extui")
+        item = build.resize(value, self._buffer.memory.element)
         self._buffer.store(ravel(position, self._shape), item)
 
 

@@ -34,7 +34,7 @@ FEATURES: dict[str, tuple[str, ...]] = {
     # Buffers of i8 and i16 become buffers of i32.
     "narrow_memory": (),
     # Values of i8 and i16 become i32.
-    "narrow_integers": ("narrow_memory", "bf16", "scalar_arguments"),
+    "narrow_integers": ("narrow_memory", "f16", "bf16", "scalar_arguments"),
     # They are packed into one more buffer.
     "scalar_arguments": (),
     # Comparisons, minima and maxima of floats that heed NaN, subnormals and the sign of zero.
@@ -86,16 +86,13 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
         ("exact_rounding", floats.expand_rounding),
         ("narrow_integers", integers.expand_narrow),
     ]
-    patterns: list[Pattern] = [
+    return [
         partial(_refuse_printing, of=soft),
         atomics.expand_private,
         partial(atomics.generalise, on=generic),
         partial(halves.expand_halves, lacking=[x for x in soft if x != f64]),
         *(pattern for name, pattern in optional if name in lacks),
     ]
-    if "narrow_integers" in lacks and f16 not in soft:
-        patterns.append(halves.expand_beside_f16)
-    return patterns
 
 
 def _tidy(module: Operation) -> None:

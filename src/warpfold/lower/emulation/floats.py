@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith
 from warpfold.ir.types import ScalarType, f32, f64, i1, i32, i64, integer
@@ -13,7 +14,6 @@ from warpfold.ir.value import Value
 from warpfold.lower.elementary.floats import to_bits
 from warpfold.lower.emulation import formats, soft_floats
 from warpfold.lower.emulation.routines import call
-from warpfold.lower.emulation.words import resize
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.halves import expand_half_casts
 

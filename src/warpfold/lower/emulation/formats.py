@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.build import select
+from warpfold.ir.build import resize, select
 from warpfold.ir.types import f32, f64, i32
 from warpfold.ir.value import Value
 from warpfold.lower.elementary.floats import LAYOUTS, Layout
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.routines import call
-from warpfold.lower.emulation.words import is_zero, resize
+from warpfold.lower.emulation.words import is_zero
 
 
 def layout(bits: Value) -> Layout:

@@ -6,16 +6,16 @@ from collections.abc import Collection
 from functools import partial
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith
-from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32
+from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i32
 from warpfold.ir.value import Value
 from warpfold.lower import halves
 from warpfold.lower.elementary.floats import from_bits, to_bits, two_sum
 from warpfold.lower.emulation import formats, words
 from warpfold.lower.emulation.floats import expand_sign_op
 from warpfold.lower.emulation.routines import call
-from warpfold.lower.emulation.words import resize
 
 
 def _widen_f16(bits: Value) -> Value:
@@ -93,15 +93,3 @@ def expand_halves(operation: Operation, *, lacking: Collection[ScalarType]) -> V
         return build.cast("truncf", call(f"fma_for_{element}", _fma, *wide), element)
     result = build.apply(operation.name, *map(_widened, operation.operands))
     return build.cast("truncf", result, element)
-
-
-def expand_beside_f16(operation: Operation) -> Value | None:
-    """For a target with f16 and no i16: reach the bits through f32, which loses NaN payloads."""
-    if operation.name != "arith.bitcast":
-        return None
-    (x,), target = operation.operands, operation.result.element
-    if x.element == f16 and target != f16:
-        return build.bitcast(call("f16_from_f32", partial(_narrow, to=f16), _widened(x)), target)
-    if target == f16 and x.element != f16:
-        return build.cast("truncf", call("f32_from_f16", _widen_f16, build.bitcast(x, i16)), f16)
-    return None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.build import compare, select
+from warpfold.ir.build import compare, resize, select
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith
 from warpfold.ir.types import i8, i16, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.routines import call_all
-from warpfold.lower.emulation.words import resize
 
 NARROW = (i8, i16)
 #: These keep the bits above a narrow integer clear, so they can work on the i32 that holds it.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, gpu, memref, scf, vector
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
@@ -17,7 +18,7 @@ from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.emulation.pairs import Pair
 from warpfold.lower.emulation.retyping import update_signatures
 from warpfold.lower.emulation.routines import call_all, expand, making_routines
-from warpfold.lower.emulation.words import as_subscript, position_of, resize
+from warpfold.lower.emulation.words import as_subscript, position_of
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.modules import kernel_of
 
@@ -66,9 +67,8 @@ def _elementwise(operation: Operation, a: Pair, *others: Pair) -> Sequence[Value
         zeros = pairs.leading_zeros(a) if name == "ctlz" else pairs.trailing_zeros(a)
         return zeros, build.like(zeros, 0)
     if name == "ctpop":
-        return build.apply(operation.name, a.low) + build.apply(operation.name, a.high), build.like(
-            a.low, 0
-        )
+        ones = build.apply(operation.name, a.low) + build.apply(operation.name, a.high)
+        return ones, build.like(ones, 0)
     (b,) = others
     if name in ("andi", "ori", "xori"):
         return [build.apply(operation.name, x, y) for x, y in zip(a, b, strict=True)]
@@ -116,9 +116,8 @@ class _Splitter:
 
     def define(self, value: Value, parts: Sequence[Value]) -> None:
         self.parts[value] = list(parts)
-        for part, suffix in zip(
-            parts, ("_low", "_high") if value.type == i64 else ("",), strict=False
-        ):
+        suffixes = ("_low", "_high") if value.type == i64 else ("",)
+        for part, suffix in zip(parts, suffixes, strict=False):
             part.hint = part.hint or (value.hint and value.hint + suffix)
 
     def divided(self, values: Sequence[Value]) -> list[Value]:
@@ -171,8 +170,7 @@ class _Splitter:
         elif isinstance(operation, AccessOp):
             self.access(operation)
         else:
-            parts = self.compute(operation)
-            self.define(operation.result, parts)
+            self.define(operation.result, self.compute(operation))
 
     def access(self, operation: AccessOp) -> None:
         (subscript,) = self.flat(operation.indices)

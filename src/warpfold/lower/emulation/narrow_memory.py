@@ -12,6 +12,7 @@ from functools import reduce
 from operator import or_
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import memref, vector
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
@@ -21,7 +22,7 @@ from warpfold.lower.emulation import accesses, atomics
 from warpfold.lower.emulation.integers import NARROW
 from warpfold.lower.emulation.retyping import update_signatures
 from warpfold.lower.emulation.routines import expand
-from warpfold.lower.emulation.words import as_subscript, position_of, resize, shift_right
+from warpfold.lower.emulation.words import as_subscript, position_of, shift_right
 from warpfold.lower.modules import kernel_of
 
 

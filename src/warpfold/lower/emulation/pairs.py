@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpfold.ir import build
-from warpfold.ir.build import compare, select
+from warpfold.ir.build import compare, resize, select
 from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.value import Value
 from warpfold.lower.emulation import words
-from warpfold.lower.emulation.words import is_nonzero, is_zero, resize
+from warpfold.lower.emulation.words import is_nonzero, is_zero
 
 
 class Pair(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, func
 from warpfold.ir.literals import float_bits
@@ -52,17 +53,15 @@ def retype(module: Operation, holders: Mapping[ScalarType, ScalarType]) -> None:
             return words.pattern(bits % (1 << element.bits), holders[element])
         if operation not in casts:
             return None
-        (source, target), (x,), is_signed = (
-            casts[operation],
-            operation.operands,
-            operation.name == "arith.extsi",
-        )
+        (source, target) = casts[operation]
+        (x,) = operation.operands
+        is_signed = operation.name == "arith.extsi"
         if operation.name == "arith.bitcast":
             return build.bitcast(x, operation.result.element)
         if is_signed and source in holders:
             spare = x.element.bits - source.bits
             x = x << spare >> spare
-        x = words.resize(x, operation.result.element, is_signed=is_signed)
+        x = resize(x, operation.result.element, is_signed=is_signed)
         return x & (1 << target.bits) - 1 if target in holders else x
 
     expand(module, [mend])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.core import Operation
 from warpfold.ir.types import FunctionType, MemRefType, i32, i64, integer
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import accesses
-from warpfold.lower.emulation.words import resize, shift_right
+from warpfold.lower.emulation.words import shift_right
 from warpfold.lower.modules import kernel_of
 
 
@@ -27,10 +28,8 @@ def pack_scalars(module: Operation) -> None:
     """
     kernel = kernel_of(module)
     entry = kernel.body.entry
-    inputs, attributions = (
-        entry.arguments[: kernel.input_count],
-        entry.arguments[kernel.input_count :],
-    )
+    inputs = entry.arguments[: kernel.input_count]
+    attributions = entry.arguments[kernel.input_count :]
     offsets, end = {}, 0
     for argument in inputs:
         if not isinstance(argument.type, MemRefType):
@@ -40,10 +39,8 @@ def pack_scalars(module: Operation) -> None:
         return
     packed = Value(MemRefType((-(-end // 16) * 4,), i32), entry, "scalars")
     inputs = [*(x for x in inputs if x not in offsets), packed]
-    entry.arguments, kernel.function_type = (
-        inputs + attributions,
-        FunctionType(tuple(types_of(inputs)), ()),
-    )
+    entry.arguments = inputs + attributions
+    kernel.function_type = FunctionType(tuple(types_of(inputs)), ())
     kernel.attributes.pop("arg_attrs", None)
 
     rest, entry.operations, loaded = entry.operations, [], {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.build import compare, select
+from warpfold.ir.build import compare, resize, select
 from warpfold.ir.dialects import arith
 from warpfold.ir.types import ScalarType, f32, i32, i64
 from warpfold.ir.value import Value
@@ -25,7 +25,7 @@ from warpfold.lower.emulation.formats import (
     unpack_normalised,
 )
 from warpfold.lower.emulation.pairs import Pair
-from warpfold.lower.emulation.words import is_nonzero, is_zero, resize, shift_right, sticky
+from warpfold.lower.emulation.words import is_nonzero, is_zero, shift_right, sticky
 
 #: Stands for the exponent of zero: below that of any product.
 _NO_POWER = -(1 << 16)
@@ -251,9 +251,7 @@ def from_integer(n: Value, *, to: ScalarType, is_signed: bool) -> Value:
 def to_integer(a: Value) -> Value:
     """Toward zero, as an i64 that is right both signed and unsigned if it is in range."""
     digits, power = unpack(a)
-    digits, count = (
-        resize(digits, i64),
-        resize(words.smaller(build.apply("math.absi", power), 63), i64),
-    )
+    digits = resize(digits, i64)
+    count = resize(words.smaller(build.apply("math.absi", power), 63), i64)
     magnitude = select(power < 0, shift_right(digits, count), digits << count)
     return select(a < 0, -magnitude, magnitude)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from warpfold.ir import build
+from warpfold.ir.build import resize
 from warpfold.ir.dialects import arith
 from warpfold.ir.literals import signed_value
 from warpfold.ir.types import ScalarType, i32, index
@@ -12,14 +13,6 @@ from warpfold.ir.value import Value
 def pattern(bits: int, element: ScalarType) -> Value:
     """A constant with these low bits."""
     return build.constant(signed_value(bits % (1 << element.bits), element), element)
-
-
-def resize(x: Value, element: ScalarType, *, is_signed: bool = False) -> Value:
-    if x.element == element:
-        return x
-    if x.element.bits > element.bits:
-        return build.cast("trunci", x, element)
-    return build.cast("extsi" if is_signed else "extui", x, element)
 
 
 def shift_right(x: Value, count: Value | int) -> Value:

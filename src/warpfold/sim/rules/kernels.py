@@ -11,11 +11,10 @@ from warpfold.ir import limits, symbols
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref, scf
 from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS, GridOp, KernelBodyOp
-from warpfold.ir.dialects.gpu.threads import DIMENSIONS
+from warpfold.ir.dialects.gpu.threads import DIMENSIONS, Triple
 from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i8, lane_count, static_size
 from warpfold.ir.value import Value
-from warpfold.sim.faults import Triple
 from warpfold.sim.lanes import Array, Lanes
 from warpfold.sim.machine import Machine, Program, rule
 from warpfold.sim.races import Detector

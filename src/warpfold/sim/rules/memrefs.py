@@ -84,9 +84,10 @@ def _allocate(machine: Machine, operation: AllocationOp, *operands: Lanes) -> li
 @rule(memref.DeallocOp, gpu.DeallocOp)
 def _free(machine: Machine, operation: Operation, *operands: Lanes) -> list[Lanes]:
     # A kernel's buffers last as long as its workgroup.
-    if not machine.detector and not machine.program.memory.buffers.pop(
-        operands[-1].data[0, 0], None
-    ):
+    if machine.detector:
+        return tokens(operation)
+    (number,) = Descriptor.of(operands[-1].data).buffer
+    if not machine.program.memory.buffers.pop(number, None):
         machine.fault("other", "the memref has been freed already")
     return tokens(operation)
 
@@ -122,8 +123,8 @@ def _store(
 def _copy(machine: Machine, operation: memref.CopyOp | gpu.MemcpyOp, *_: Lanes) -> list[Lanes]:
     source, target = machine.get([operation.source, operation.target])
     shapes = [Descriptor.of(x.data).sizes for x in (source, target)]
-    differ = shapes[0].shape[1] != shapes[1].shape[1] or machine.first_active(np.not_equal(*shapes))
-    if differ is not None:
+    ranks_differ = shapes[0].shape[1] != shapes[1].shape[1]
+    if ranks_differ or machine.first_active(np.not_equal(*shapes)) is not None:
         machine.fault("out-of-bounds", "out of bounds: a copy between memrefs of different shapes")
     type_ = ranked_type(operation.source, source)
     items = access.read(machine, access.whole(machine, type_, source))

@@ -10,7 +10,7 @@ from typing import ClassVar
 from warpfold.ir import limits
 from warpfold.ir.core import Operation
 from warpfold.ir.location import Location
-from warpfold.ir.types import ScalarType, VectorType, f32, i8, i16, i32, i64, integer
+from warpfold.ir.types import ScalarType, VectorType, i8, i16, i32, i64, integer
 from warpfold.targets.gpu.arithmetic import Arithmetic
 from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
@@ -36,10 +36,8 @@ class Dialect(Arithmetic, ABC):
     ids: ClassVar[Mapping[str, str]]
     #: The statement that waits for the workgroup, and orders its shared and global memory.
     barrier: ClassVar[str]
-    #: By mode, of a value and an offset or lane. Only "idx" is needed.
+    #: By mode, of an i32 or f32 and an offset or lane. Only "idx" is needed.
     shuffles: ClassVar[Mapping[str, str]]
-    #: Others are shuffled as pieces of i32.
-    shuffled_types: ClassVar[Collection[ScalarType]] = (i32, f32)
     #: The mask of the lanes that reach it, as the integer {type}.
     ballot: ClassVar[str]
     #: Where lanes may drift apart: the mask of those among {lanes} for which {0} holds. The writer
@@ -85,9 +83,7 @@ class Dialect(Arithmetic, ABC):
         return []
 
     def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
-        *head, last = "\n".join(listed(self.kernel_head(kernel), self.parameters(kernel))).split(
-            "\n"
-        )
+        *head, last = listed(self.kernel_head(kernel), self.parameters(kernel))
         return [*head, *braced(last, [*map(self.array, kernel.buffers), *body])]
 
     def parameters(self, kernel: Kernel) -> list[str]:
@@ -193,10 +189,8 @@ class Dialect(Arithmetic, ABC):
         return self._atomic(kind, place.buffer, f"&{place}", value)
 
     def _atomic(self, kind: str, buffer: Buffer, *operands: str) -> str:
-        template, space = (
-            self.atomics[f"{kind}.{buffer.element}"],
-            self.spaces.get(buffer.space, ""),
-        )
+        template = self.atomics[f"{kind}.{buffer.element}"]
+        space = self.spaces.get(buffer.space, "")
         return self.fill(template, buffer.element, *operands, space=space)
 
     def compare_exchange(self, place: Place, old: str, new: str, seen: str) -> list[str]:

@@ -18,7 +18,7 @@ from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.matrices import expand_matrices
 from warpfold.lower.modules import kernel_of
 from warpfold.lower.parameters import Parameter
-from warpfold.lower.rewrite import rewrite
+from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.lower.uniformity import control_of
 from warpfold.targets.gpu import prepare
 from warpfold.targets.gpu.cuda import Cuda
@@ -135,14 +135,18 @@ def _lower(
     unit = dialect.matrix_unit(needs) if needs else None
     if not unit and any(isinstance(x, MatrixOp) for x in module.walk()):
         expand_matrices(module, warp_size)
-    prepare.flatten_ids(module, block, warp_size)
+    prepare.flatten_ids(module, block)
     kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
     parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
     emulate(module, dialect.lacks)
-    fitting = prepare.split_shuffle, prepare.restore_vote, prepare.expand_atomic
-    patterns = [partial(x, dialect=dialect) for x in fitting]
-    rewrite(module, [*patterns, partial(expand_half_casts, native_f16=True)])
+    patterns: list[Pattern] = [
+        prepare.split_shuffle,
+        partial(prepare.restore_vote, dialect=dialect),
+        partial(prepare.expand_atomic, dialect=dialect),
+        partial(expand_half_casts, native_f16=True),
+    ]
+    rewrite(module, patterns)
     dialect.adapt(module, warp_size)
     return parameters, unit
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 from warpfold.targets.gpu.arithmetic import (
@@ -99,10 +99,6 @@ class Hip(Dialect):
     shared_bytes = 64 << 10
     has_printf = True
 
-    def __init__(self, *, has_matrix_cores: bool = True, lacks: Collection[str] = ()) -> None:
-        super().__init__(lacks=lacks)
-        self._has_matrix_cores = has_matrix_cores
-
     def notes(self, kernel: Kernel) -> list[str]:
         return ["Compile without -ffast-math, -ffp-contract=fast or -fgpu-flush-denormals-to-zero."]
 
@@ -119,7 +115,7 @@ class Hip(Dialect):
         return f'extern "C" __global__ {size}\nvoid {kernel.name}'
 
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return MatrixCores.meeting(needs, self) if self._has_matrix_cores else None
+        return MatrixCores.meeting(needs, self)
 
     def define(self) -> dict[str, str]:
         lane = "return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0u));"

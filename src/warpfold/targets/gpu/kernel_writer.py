@@ -238,10 +238,8 @@ class KernelWriter(FunctionWriter):
             text = self._joint(template, result, self.texts[operation.operands[at]])
             if isinstance(operation, wf.ScanOp) and operation.first:
                 # Every lane must make the call, so it cannot be a side of the select.
-                scanned, lane = (
-                    self.names.fresh("scanned"),
-                    dialect.id("gpu.lane_id", "x", self.kernel),
-                )
+                scanned = self.names.fresh("scanned")
+                lane = dialect.id("gpu.lane_id", "x", self.kernel)
                 self.lines.append(dialect.let(scanned, self.type_of(result), text))
                 is_first = dialect.operation("cmpi.eq", i32, lane, dialect.constant(0, i32))
                 first = self.texts[operation.operands[count + at]]
@@ -334,11 +332,9 @@ class KernelWriter(FunctionWriter):
         self, operation: gpu.SubgroupMmaConstantMatrixOp | gpu.SubgroupMmaElementwiseOp
     ) -> None:
         dialect, unit, type_ = self.dialect, self._matrices, operation.res.type_as(MatrixType)
-        name, at, element = (
-            self.declare(operation.res),
-            self.names.fresh("slot"),
-            stored_element(type_),
-        )
+        name = self.declare(operation.res)
+        at = self.names.fresh("slot")
+        element = stored_element(type_)
         if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
             value = self.texts[operation.value]
         else:

@@ -10,7 +10,7 @@ from warpfold.ir.dialects import arith, gpu, memref, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
 from warpfold.ir.dialects.memref.access import AtomicOp
-from warpfold.ir.types import i1, i32, i64, index, integer
+from warpfold.ir.types import f32, i1, i32, i64, index, integer
 from warpfold.ir.value import Value
 from warpfold.lower.emulation.atomics import generalise
 from warpfold.lower.errors import LoweringError
@@ -43,10 +43,9 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
     )
 
 
-def flatten_ids(module: Operation, block: tuple[int, ...], warp_size: int) -> None:
+def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
     """Lay the workgroup's threads along x, where every device fills subgroups as the IR does."""
     threads = math.prod(block)
-    counts = {"gpu.subgroup_size": warp_size, "gpu.num_subgroups": -(-threads // warp_size)}
     original = set(module.walk())
 
     def along(name: str, axis: str) -> Value:
@@ -63,8 +62,6 @@ def flatten_ids(module: Operation, block: tuple[int, ...], warp_size: int) -> No
         return build.cast("index_cast", build.apply("arith.remui", narrow, block[at]), index)
 
     def expand(operation: Operation) -> Value | None:
-        if operation.name in counts:
-            return build.as_index(counts[operation.name])
         if not isinstance(operation, gpu.GridIdOp) or operation not in original:
             return None
         axis = operation.dimension
@@ -89,9 +86,8 @@ def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
         if not isinstance(operation, gpu.ShuffleOp) or operation not in original:
             return None
         mode, offset, lane = operation.mode, operation.offset, as_i32(lane_id())
-        source = {"xor": lane ^ offset, "up": lane - offset, "down": lane + offset}.get(
-            mode, offset
-        )
+        sources = {"xor": lane ^ offset, "up": lane - offset, "down": lane + offset, "idx": offset}
+        source = sources[mode]
         width = build.apply("arith.minsi", operation.width, warp_size)
         valid = build.compare("ult", source, build.apply("arith.maxsi", width, 0))
         is_small = arith.known_integer(offset) in range(warp_size)
@@ -102,9 +98,9 @@ def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
     rewrite(module, [expand])
 
 
-def split_shuffle(operation: Operation, dialect: Dialect) -> list[Value] | None:
-    """A shuffle of a type that the dialect cannot move, as shuffles of i32."""
-    if not isinstance(operation, gpu.ShuffleOp) or operation.res.type in dialect.shuffled_types:
+def split_shuffle(operation: Operation) -> list[Value] | None:
+    """A shuffle of a type that not every language moves, as shuffles of i32."""
+    if not isinstance(operation, gpu.ShuffleOp) or operation.res.type in (i32, f32):
         return None
     element = operation.res.element
     bits = build.bitcast(operation.value, integer(element.bits))
@@ -116,10 +112,8 @@ def split_shuffle(operation: Operation, dialect: Dialect) -> list[Value] | None:
         halves = bits, build.apply("arith.shrui", bits, 32)
         low, high = (build.cast("extui", moved(build.cast("trunci", x, i32)), i64) for x in halves)
         bits = low | high << 32
-    elif element.bits < 32:
-        bits = build.cast("trunci", moved(build.cast("extui", bits, i32)), bits.element)
     else:
-        bits = moved(bits)
+        bits = build.resize(moved(build.resize(bits, i32)), bits.element)
     # Nothing uses `valid` after `bound_shuffles`.
     return [build.bitcast(bits, element), operation.valid]
 

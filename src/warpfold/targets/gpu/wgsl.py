@@ -7,9 +7,10 @@ from typing import ClassVar
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import arith, scf
-from warpfold.ir.types import ScalarType, VectorType, f16, f32, i32, i64, index, integer
+from warpfold.ir.dialects import arith, memref, scf
+from warpfold.ir.types import ScalarType, VectorType, i32, i64, index, integer
 from warpfold.ir.value import Value
+from warpfold.lower.emulation.words import as_subscript
 from warpfold.lower.modules import kernel_of
 from warpfold.lower.rewrite import rewrite
 from warpfold.targets.gpu import wgsl_checks
@@ -43,12 +44,10 @@ fn wf_uniform(a: u32, thread: u32) -> u32 {
 
 
 def _narrow_subscript(operation: Operation) -> Value | None:
-    if not isinstance(operation, arith.CastOp) or (operation.source.type, operation.res.type) != (
-        i64,
-        index,
-    ):
+    if not isinstance(operation, arith.CastOp) or operation.res.type != index:
         return None
-    return build.cast("index_cast", build.cast("trunci", operation.source, i32), index)
+    source = operation.source
+    return as_subscript(build.resize(source, i32)) if source.type == i64 else None
 
 
 def _divided(position: str, divisor: int, plus: int = 0) -> str:
@@ -81,7 +80,6 @@ class Wgsl(WgslArithmetic, Dialect):
         "idx": "subgroupShuffle({0}, wf_first_lane + {1})",
         "xor": "subgroupShuffleXor({0}, {1})",
     }
-    shuffled_types: ClassVar[Collection[ScalarType]] = (i32, f16, f32)
     ballot = "{type}(wf_ballot(wf_first_lane))"
     #: Only `wgsl_uniformity` leaves one, of a value that is the same in all threads.
     collectives: ClassVar[Mapping[str, str]] = {"workgroup.or.i32": "wf_uniform({0}, wf_thread)"}
@@ -94,7 +92,6 @@ class Wgsl(WgslArithmetic, Dialect):
     def __init__(
         self,
         *,
-        has_f16: bool = False,
         has_i64: bool = False,
         has_f64: bool = False,
         has_long_atomics: bool = False,
@@ -102,20 +99,19 @@ class Wgsl(WgslArithmetic, Dialect):
         is_standard: bool = True,
         checks_loops: bool = False,
     ) -> None:
-        """The first four are shader-f16, shader-int64, shader-f64 and shader-int64-atomic-all-ops.
+        """The first three are shader-int64, shader-f64 and shader-int64-atomic-all-ops.
 
-        With f16, the device decides how it is rounded. f64 is used only beside i64. Standard WGSL
-        needs `enable subgroups;`, which wgpu refuses, and proof that barriers are reached by all.
-        `checks_loops` is for Mesa's CPU driver.
+        f64 is used only beside i64, and shader-f16 never, since WGSL does not say how it rounds.
+        Standard WGSL needs `enable subgroups;`, which wgpu refuses, and proof that barriers are
+        reached by all. `checks_loops` is for Mesa's CPU driver.
         """
-        present = {"f16": has_f16, "i64": has_i64, "f64": has_f64 and has_i64, "fma": has_fused_fma}
-        present["long_atomics"] = has_long_atomics
-        always = (
-            "narrow_integers",
-            "exact_division",
-            "exact_ordering",
-            "exact_rounding",
-        )
+        present = {
+            "i64": has_i64,
+            "f64": has_f64 and has_i64,
+            "long_atomics": has_long_atomics,
+            "fma": has_fused_fma,
+        }
+        always = ("narrow_integers", "exact_division", "exact_ordering", "exact_rounding")
         super().__init__(lacks=[*always, *(name for name, has in present.items() if not has)])
         self._is_standard, self._checks_loops = is_standard, checks_loops
 
@@ -128,11 +124,8 @@ class Wgsl(WgslArithmetic, Dialect):
             prove_barriers_uniform(kernel)
         if names_subgroups(x.name for x in kernel.walk()):
             wgsl_checks.check_subgroups(kernel, warp_size)
-        has_loops = any(
-            isinstance(x, scf.ForOp | scf.WhileOp) or x.name == "memref.generic_atomic_rmw"
-            for x in module.walk()
-        )
-        if has_loops and self._checks_loops:
+        loops = scf.ForOp, scf.WhileOp, memref.GenericAtomicRMWOp
+        if self._checks_loops and any(isinstance(x, loops) for x in module.walk()):
             wgsl_checks.check_loops(kernel)
 
     def notes(self, kernel: Kernel) -> list[str]:
@@ -146,7 +139,7 @@ class Wgsl(WgslArithmetic, Dialect):
         return notes
 
     def preamble(self, kernel: Kernel) -> list[str]:
-        lines = ["enable f16;"] * ("f16" not in self.lacks)
+        lines = []
         if kernel.uses_subgroups:
             if self._is_standard:
                 # The IR says which lanes take part, where WGSL's analysis cannot tell.

@@ -62,7 +62,7 @@ fn wf_ctpop_i64(a: u64) -> u64 {
 class WgslArithmetic(Arithmetic):
     types: ClassVar[Mapping[str, str]] = {
         "i1": "bool", "i32": "u32", "i64": "u64", "si32": "i32", "si64": "i64",
-        "f16": "f16", "f32": "f32", "f64": "f64",
+        "f32": "f32", "f64": "f64",
     }  # fmt: skip
     operations: ClassVar[Mapping[str, str]] = OPERATIONS | _OPERATIONS
 

@@ -14,40 +14,22 @@ from warpfold.ir.dialects import cf, gpu, scf
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import i32
 from warpfold.ir.value import Value
+from warpfold.lower.carried import ControlOp, carried, controls
 from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.rewrite import rewrite
 
 _OWN_TO_A_THREAD = ("gpu.thread_id", "gpu.lane_id", "gpu.subgroup_", "gpu.shuffle")
 
 
-def _controls(operation: Operation) -> Sequence[Value]:
-    if isinstance(operation, scf.WhileOp):
-        return operation.before.exits[0].operands[:1]
-    return operation.operands[: 3 if isinstance(operation, scf.ForOp) else 1]
-
-
 def _flows(operation: Operation) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
     """Some values, and those that depend on them."""
-    if not isinstance(operation, scf.IfOp | scf.ForOp | scf.WhileOp):
+    if not isinstance(operation, ControlOp):
         yield operation.operands, operation.results
         return
-    regions = [x for x in operation.regions if x.blocks]
-    inside = [x for region in regions for x in region.arguments]
-    yield _controls(operation), [*inside, *operation.results]
-    count = len(operation.results)
-    if isinstance(operation, scf.WhileOp):
-        before, after = operation.before, operation.after
-        givers = [operation.initial, after.exits[0].operands]
-        for *sources, target in zip(*givers, before.arguments, strict=True):
-            yield sources, [target]
-        givers, takers = [before.exits[0].operands[1:]], [after.arguments, operation.results]
-    elif isinstance(operation, scf.ForOp):
-        givers = [operation.initial, operation.body.exits[0].operands]
-        takers = [inside[1:], operation.results]
-    else:
-        givers, takers = [x.exits[0].operands for x in regions], [operation.results]
-    for at in range(count):
-        yield [x[at] for x in givers], [x[at] for x in takers]
+    inside = [x for block in operation.blocks for x in block.arguments]
+    yield controls(operation), [*inside, *operation.results]
+    for takers, givers in carried(operation):
+        yield givers, takers
 
 
 def _distrusted(kernel: gpu.FuncOp) -> set[Value]:
@@ -77,8 +59,8 @@ def prove_barriers_uniform(kernel: gpu.FuncOp) -> None:
     doubted = {
         x
         for x in kernel.walk()
-        if isinstance(x, scf.IfOp | scf.ForOp | scf.WhileOp)
-        and not distrusted.isdisjoint(_controls(x))
+        if isinstance(x, ControlOp)
+        and not distrusted.isdisjoint(controls(x))
         and any(isinstance(inner, gpu.BarrierOp) for inner in x.walk())
     }
 

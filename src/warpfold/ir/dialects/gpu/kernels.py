@@ -196,10 +196,10 @@ class FuncOp(FunctionOp, KernelBodyOp):
         self.regions = [parser.region(arguments)]
 
 
-def holding(kernel: FuncOp) -> builtin.ModuleOp:
-    """A module of this one kernel."""
+def holding(*definitions: Operation) -> builtin.ModuleOp:
+    """A module of one `gpu.module`, which has a kernel and what it names."""
     outer, inner = builtin.ModuleOp(is_gpu_container=True), ModuleOp("kernels")
-    inner.body.entry.operations.append(kernel)
+    inner.body.entry.operations += definitions
     outer.body.entry.operations.append(inner)
     return outer
 

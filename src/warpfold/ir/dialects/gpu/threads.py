@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from warpfold.ir.printer import Printer
 
 DIMENSIONS = ("x", "y", "z")
+#: A size or a position along each of them.
+Triple = tuple[int, int, int]
 
 _OPERAND_ON_THIS_LINE = re.compile(r"[ \t]*%")
 

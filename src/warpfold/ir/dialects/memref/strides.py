@@ -189,11 +189,9 @@ class SubViewOp(WindowOp):
 
     def verify(self) -> None:
         super().verify()
-        (full,), type_, kept = (
-            self.infer_types(),
-            self.res.type_as(MemRefType),
-            self.kept_dimensions,
-        )
+        (full,) = self.infer_types()
+        type_ = self.res.type_as(MemRefType)
+        kept = self.kept_dimensions
         dropped = {extent for dim, extent in enumerate(full.shape) if dim not in kept}
         fits = len(kept) == len(type_.shape) and dropped <= {1}
         rule = f"must give {full}, or that without some dimensions of extent 1"

@@ -20,6 +20,8 @@ from warpfold.lower.core_form.positions import Position
 from warpfold.lower.core_form.rules.arithmetic import Numbers
 from warpfold.lower.core_form.values import element_at
 from warpfold.lower.subgroups import is_ballot
+from warpfold.lower.threads import lane_id
+from warpfold.sim import formats
 
 #: CUDA's printf takes no more arguments.
 PRINT_LIMIT = 32
@@ -76,8 +78,7 @@ def _collective(flattener: Flattener, operation: CollectiveOp, *operands: Number
         return _unexpanded(flattener, operation)
     if is_ballot(operation):
         # Targets know it by its form, whatever the width of an index.
-        lane = build.emit(gpu.SubgroupIdOp("gpu.lane_id")).result
-        shift = build.cast("index_cast", lane, operation.result.element)
+        shift = build.cast("index_cast", lane_id(), operation.result.element)
         return [build.emit(shell(operation, [build.apply("arith.shli", 1, shift)])).result]
 
     def combined(result: Value, given: Sequence[Numbers]) -> Numbers:
@@ -117,7 +118,7 @@ def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) ->
     """One call, so that the lines of different threads do not mix."""
     source, end = operation.source, PUNCTUATION[operation.punctuation]
     if source is None:
-        text = end if operation.text is None else operation.text.partition("\0")[0]
+        text = end if operation.text is None else formats.up_to_nul(operation.text)
         build.emit(gpu.PrintfOp(text.replace("%", "%%")))
         return
     if math.prod(source.shape) > PRINT_LIMIT:
@@ -126,6 +127,6 @@ def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) ->
     scalars = [_printable(element_at(values[0], at), element) for at in positions]
     letter = "u" if element.is_unsigned or element == index else "d"
     text = "%g" if element.is_float else f"%{'ll' * (element.bits > 32)}{letter}"
-    for extent in reversed(source.shape or (1,)) if isinstance(source.type, VectorType) else ():
-        text = f"( {', '.join([text] * extent)} )"
+    if isinstance(source.type, VectorType):
+        text = formats.vector_text([text] * len(scalars), source.shape)
     build.emit(gpu.PrintfOp(text + end, *scalars))

@@ -59,7 +59,7 @@ def _shape_cast(flattener: Flattener, operation: vector.ShapeCastOp, source: Vec
 
 @rule(vector.TransposeOp)
 def _transpose(flattener: Flattener, operation: vector.TransposeOp, source: Vector) -> Numbers:
-    order = sorted(range(len(operation.permutation)), key=operation.permutation.__getitem__)
+    order = [operation.permutation.index(dim) for dim in range(len(operation.permutation))]
     return flattener.rearranged(operation.res, lambda at: source.at([at[dim] for dim in order]))
 
 

@@ -41,10 +41,8 @@ def _allocate(flattener: Flattener, operation: AllocationOp, *dynamic: Value) ->
     shape = tuple(size for size in sizes if isinstance(size, int) and size >= 0)
     if len(shape) < len(sizes):
         raise refusal(operation, "needs constant sizes on a device; allocate the most it can need")
-    origin, space = (
-        flattener.memory.origins.origin(result),
-        WORKGROUP if type_.is_shared else PRIVATE,
-    )
+    origin = flattener.memory.origins.origin(result)
+    space = WORKGROUP if type_.is_shared else PRIVATE
     return flattener.memory.add_local(origin, replace(type_, shape=shape), space, result.hint)
 
 
