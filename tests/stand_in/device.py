@@ -12,7 +12,7 @@ import tempfile
 import numpy as np
 
 from warpfold.devices.arguments import bind, pack
-from warpfold.devices.base import Device, DeviceError
+from warpfold.devices.base import Compiled, Device, DeviceError
 from warpfold.plan.traits import Traits
 from warpfold.targets.gpu.emit import DIALECTS, emit
 
@@ -109,7 +109,8 @@ class StandIn(Device):
             arguments = [f"Argument{{p[{at}]}}" for at in range(len(source.parameters))]
         call = f'extern "C" void run(void** p) {{ {source.entry}({", ".join(arguments)}); }}'
         implied = ("-include", "cuda_runtime.h") if self._language == "cuda" else ()
-        return _build(f"{source.text}{_ARGUMENT}\n{call}\n", *_KERNEL_FLAGS, *implied).run, source
+        library = _build(f"{source.text}{_ARGUMENT}\n{call}\n", *_KERNEL_FLAGS, *implied)
+        return Compiled(library.run, source)
 
     def launch(self, kernel, grid, arguments):
         function, source = kernel

@@ -60,7 +60,10 @@ class Device(ABC):
 
     @abstractmethod
     def compile(self, module: Operation, *, index_bits: int) -> Any:
-        """Compile a module that has one kernel, with a `known_block_size`. It may be rewritten."""
+        """Compile a module that has one kernel, with a `known_block_size`. It may be rewritten.
+
+        A device that goes through source gives a `Compiled`.
+        """
 
     @abstractmethod
     def launch(self, kernel: Any, grid: Triple, arguments: Sequence[View | np.generic]) -> None:

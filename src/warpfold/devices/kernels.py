@@ -10,15 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from warpfold import host_arrays
-from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
 from warpfold.graph.foreign import Resident
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import gpu, memref
-from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.printer import to_text
-from warpfold.ir.types import MemRefType, Type
-from warpfold.ir.value import Value
+from warpfold.ir.types import MemRefType
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime.compiler import compiling
@@ -50,37 +47,32 @@ def compiled(device: Device, name: Hashable, make: Callable[[], Operation], inde
     return handle
 
 
-def _only_reads(operation: Operation, operand: Value) -> bool:
-    if isinstance(operation, AccessOp):
-        return not operation.writes
-    if isinstance(operation, memref.CopyOp):
-        return operand is not operation.target
-    return isinstance(operation, memref.DimOp)
-
-
-def _may_write(kernel: gpu.FuncOp) -> list[bool]:
-    """For each argument, false if it is only ever read. One that is passed on may be written."""
-    at_risk = {y for x in kernel.walk() for y in x.operands if not _only_reads(x, y)}
-    return [argument in at_risk for argument in kernel.body.arguments[: kernel.input_count]]
-
-
-def _takes_offset(type_: Type) -> bool:
-    """Whether the kernel can find an array that does not start where its memory does."""
-    assert isinstance(type_, MemRefType)
-    return type_.strided.offset is None
+def _require_layout(array: Array, type_: MemRefType) -> None:
+    """The kernel is told only the strides that its type leaves open."""
+    if type_.layout and array.size:
+        axes = zip(array.shape, array.strides, type_.layout.strides, strict=False)
+        fits = all(n == 1 or fixed is None or x == fixed * type_.item_bytes for n, x, fixed in axes)
+    else:
+        fits = array.flags.c_contiguous
+    if not fits:
+        raise DeviceError(
+            f"an array with strides of {array.strides} bytes is not a {type_}: pass a copy in "
+            "that layout, or leave the strides open, as in strided<[?, ?], offset: ?>"
+        )
 
 
 class _Transfer:
     """The bytes under host arrays that overlap, copied to the device together."""
 
-    def __init__(self, device: Device, group: Sequence[Array], types: Sequence[Type]) -> None:
+    def __init__(self, device: Device, group: Sequence[Array], types: Sequence[MemRefType]) -> None:
         data, self._start = host_arrays.bytes_under(group)
-        pairs = zip(group, types, strict=True)
-        if any(byte_bounds(x)[0] != self._start and not _takes_offset(type_) for x, type_ in pairs):
-            raise DeviceError(
-                "arguments that the kernel may write overlap at different offsets, which only "
-                "the simulator can run: pass one array, and the offset as a number"
-            )
+        for array, type_ in zip(group, types, strict=True):
+            _require_layout(array, type_)
+            if byte_bounds(array)[0] != self._start and type_.strided.offset is not None:
+                raise DeviceError(
+                    "arguments that the kernel may write overlap at different offsets, which only "
+                    "the simulator can run: pass one array, and the offset as a number"
+                )
         if len(data) > device.traits.max_buffer_bytes:
             raise DeviceError(
                 f"an array spans {len(data):,} bytes, and {device.description} takes "
@@ -103,36 +95,41 @@ class _Transfer:
             array[...] = np.ndarray(array.shape, array.dtype, received, offset, array.strides)
 
 
-def _is_hosted(argument: Any, type_: Type) -> bool:
-    return isinstance(type_, MemRefType) and isinstance(argument, np.ndarray)
-
-
-def _groups(arrays: Mapping[int, Array], is_written: Sequence[bool]) -> Iterator[list[int]]:
+def _groups(arrays: Mapping[int, Array], written: set[int]) -> Iterator[list[int]]:
     """Arrays have to share their memory on the device only if one of them is written."""
     for group in host_arrays.overlapping(arrays):
-        yield from [group] if any(is_written[at] for at in group) else ([at] for at in group)
+        yield from [group] if written.intersection(group) else ([at] for at in group)
+
+
+def _require_writable(argument: Any, at: int) -> None:
+    is_resident = isinstance(argument, Resident)
+    if not (argument.is_writable if is_resident else argument.flags.writeable):
+        raise ValueError(f"the kernel writes to argument {at}, which is read-only")
 
 
 def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
-    """Run a module's one kernel. Host arrays are copied over, and back if they may change."""
-    kernel = kernel_of(module)
-    given, is_written, types = list(arguments), _may_write(kernel), kernel.function_type.inputs
-    for at, argument in enumerate(given):
-        is_locked = isinstance(argument, np.ndarray) and not argument.flags.writeable
-        if is_written[at] and (is_locked or not getattr(argument, "is_writable", True)):
-            raise ValueError(f"the kernel writes to argument {at}, which is read-only")
-    hosted = {at: x for at, x in enumerate(given) if _is_hosted(x, types[at])}
+    """Run a module's one kernel on any device but the simulator, which needs no copies.
+
+    Host arrays are copied over, and back if the kernel writes them.
+    """
+    inputs = enumerate(kernel_of(module).function_type.inputs)
+    types = {at: type_ for at, type_ in inputs if isinstance(type_, MemRefType)}
+    name = to_text(module), *(operation.location for operation in module.walk())
+    kernel: Compiled = compiled(device, name, lambda: module, INDEX_BITS)
+    written = {x.argument for x in kernel.source.parameters if x.role == "buffer" and x.is_written}
+    for at in written:
+        _require_writable(arguments[at], at)
+    given = [resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
+    hosted = {at: x for at, x in enumerate(arguments) if at in types and isinstance(x, np.ndarray)}
     with host_arrays.in_native_form(hosted) as native:
         transfers = []
-        for group in _groups(native, is_written):
+        for group in _groups(native, written):
             transfer = _Transfer(device, [native[at] for at in group], [types[at] for at in group])
-            transfers.append((transfer, [native[at] for at in group if is_written[at]]))
+            transfers.append((transfer, [native[at] for at in group if at in written]))
             for at in group:
                 given[at] = transfer.view(native[at])
-        bound = [resident_view(device, x) if isinstance(x, Resident) else x for x in given]
         if math.prod(grid):
-            name = to_text(module), *(operation.location for operation in module.walk())
-            device.launch(compiled(device, name, lambda: module, INDEX_BITS), grid, bound)
-        for transfer, written in transfers:
-            if written:
-                transfer.store_back(written)
+            device.launch(kernel, grid, given)
+        for transfer, changed in transfers:
+            if changed:
+                transfer.store_back(changed)

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from warpfold.devices.arguments import bind, pack
 from warpfold.devices.assertions import checked_status
-from warpfold.devices.base import Device, DeviceError, Triple, View
+from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
@@ -50,12 +50,6 @@ fn probe(@builtin(local_invocation_index) thread: u32, @builtin(subgroup_size) l
     }
 }
 """
-
-
-class _Compiled(NamedTuple):
-    source: Source
-    #: By whether every buffer is declared as written.
-    pipelines: dict[bool, Any]
 
 
 @functools.cache
@@ -220,7 +214,7 @@ class WgpuDevice(Device):
                 f"{remedy}, or use device='cpu'."
             )
 
-    def compile(self, module: Operation, *, index_bits: int) -> _Compiled:
+    def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         source = emit(module, self.dialect, warp_size=self.traits.warp_size, index_bits=index_bits)
         buffers = sum(x.role in ("buffer", "status") for x in source.parameters)
         most = self._limits["max-storage-buffers-per-shader-stage"]
@@ -229,17 +223,18 @@ class WgpuDevice(Device):
         size = sum(x.type_as(MemRefType).static_bytes for x in kernel_of(module).shared_buffers)
         what = "bytes of shared memory, at 4 or more for each element"
         self._require(size, self.traits.shared_bytes, what, "Use smaller shared arrays")
-        return _Compiled(source, {False: self._build(source, writes_all=False)})
+        # The handle has a pipeline by whether every buffer is declared as written.
+        return Compiled({False: self._build(source, writes_all=False)}, source)
 
     def launch(
-        self, kernel: _Compiled, grid: Triple, arguments: Sequence[View | np.generic]
+        self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
         if 0 in grid:
             return
         self._require(
             max(grid), self.traits.max_groups, "workgroups along one axis", "Launch in parts"
         )
-        source = kernel.source
+        pipelines, source = kernel
         values = bind(source.parameters, arguments)
         buffers = [x for x in values if not isinstance(x, np.generic)]
         has_scalars = len(buffers) < len(values)
@@ -250,9 +245,9 @@ class WgpuDevice(Device):
             if y.role == "buffer"
         }
         writes_all = len(uses) > len({memory for memory, _ in uses})
-        if writes_all not in kernel.pipelines:
-            kernel.pipelines[writes_all] = self._build(source, writes_all=writes_all)
+        if writes_all not in pipelines:
+            pipelines[writes_all] = self._build(source, writes_all=writes_all)
         with checked_status(self, source) as status, self._reporting(f"launch {source.entry}"):
             uniforms = [self._uniform(pack(values))] if has_scalars else []
             bound = [*buffers, *status, *uniforms, self._zeros]
-            self._dispatch(kernel.pipelines[writes_all], bound, grid)
+            self._dispatch(pipelines[writes_all], bound, grid)
