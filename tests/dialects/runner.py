@@ -46,6 +46,8 @@ def compiled(text):
     command = [
         "mlir-runner-22",
         "--entry-point-result=void",
+        # LLVM 22 crashes on some vectors of i1 when it has AVX-512's mask registers.
+        "--mattr=-avx512f",
         f"--shared-libs={','.join(LIBRARIES)}",
     ]
     done = subprocess.run(command, input=lowered.encode(), capture_output=True)

@@ -170,7 +170,8 @@ class _Splitter:
         elif isinstance(operation, AccessOp):
             self.access(operation)
         else:
-            self.define(operation.result, self.compute(operation))
+            parts = self.compute(operation)  # First, as it refuses the ops that have no result.
+            self.define(operation.result, parts)
 
     def access(self, operation: AccessOp) -> None:
         (subscript,) = self.flat(operation.indices)
