@@ -16,8 +16,8 @@ from typing import NamedTuple
 from warpfold.runtime.options import whole_number_from
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-# Room for some ten thousand kernels.
-_DEFAULT_MIB = 128
+# Room for some ten thousand kernels. Every write lists the directory, so more would slow it.
+_DEFAULT_MIB = 32
 # Keys with the same first digit share this part of the limit, so a write examines few files.
 _SHARE = 1 / 16
 # With the longer ending it is being written, or its writer was killed.
