@@ -4,6 +4,7 @@ import collections
 import os
 import pickle
 import signal
+import threading
 import time
 import tracemalloc
 
@@ -187,3 +188,8 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
         finally:
             go.touch()
         assert_same(tuple(future.result(120) for future in futures), both(data))
+
+        # Chunks this large would be shared among threads anywhere else.
+        assert wf.sum(da.ones(1 << 24, chunks=1 << 22)).compute() == 1 << 24
+        threads = client.run(lambda: [thread.name for thread in threading.enumerate()])
+        assert not any("warpfold" in names for names in threads.values())

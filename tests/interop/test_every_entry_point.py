@@ -82,8 +82,22 @@ def test_libraries_that_cannot_be_combined_are_named(pair, entry_point):
         ENTRY_POINTS[entry_point][0](x, where=where)
 
 
+def test_a_list_of_a_librarys_arrays_is_refused():
+    with pytest.raises(TypeError, match=r"a list of Dask arrays .* stack them"):
+        wf.sum([chunked(A)] * 2)
+
+
+@pytest.mark.parametrize("call", [wf.sum, wf.cumsum])
+def test_a_dimensions_name_as_the_axis_leads_to_the_accessor(call):
+    with pytest.raises(TypeError, match=r"axis takes numbers, not 'time'.*warpfold\.xarray"):
+        call(labelled(A), "time")
+
+
 @pytest.mark.parametrize("entry_point", ["scan", "Accumulator"])
-def test_unknown_chunk_sizes_are_named(entry_point):
+@pytest.mark.parametrize(
+    "key", [lambda x: x > 0, lambda x: (..., x[0] > 0)], ids=["reduced", "kept"]
+)
+def test_unknown_chunk_sizes_are_named(key, entry_point):
     x = chunked(A)
     with pytest.raises(ValueError, match=r"argument (x|piece) has unknown chunk sizes"):
-        ENTRY_POINTS[entry_point][0](x[x > 0])
+        ENTRY_POINTS[entry_point][0](x[key(x)])

@@ -159,6 +159,10 @@ def test_a_tensor_result_is_not_detached(da):
     assert weights.grad.tolist() == da.sum("time").values.tolist()
 
 
+def test_coordinates_are_not_copied(da):
+    assert np.shares_memory(wf.cumsum(da, 0).cell.data, da.cell.data)
+
+
 def test_masked_results_have_nan(da):
     gappy = np.ma.masked_greater(da.values, 4)
     identical(wf.fuse(lambda a, b: a + b)(da, gappy), da + da.where(da <= 4))

@@ -444,6 +444,11 @@ def _normalised(axis: Axes, rank: int) -> tuple[int, ...]:
     if type(axis) is int and -rank <= axis < rank:
         return (axis % rank,)
     given = axis if isinstance(axis, Sequence) else (axis,)
+    if isinstance(axis, str) or any(isinstance(item, str) for item in given):
+        raise TypeError(
+            f"axis takes numbers, not {axis!r}: for the names of xarray's dimensions, use "
+            "x.warpfold.reduce or x.warpfold.scan after `import warpfold.xarray`"
+        )
     if any(isinstance(item, bool | np.bool_) for item in given):
         raise TypeError("an axis must be an integer, not a bool")
     if not rank and given is not axis and operator.index(given[0]) in (0, -1):

@@ -54,7 +54,7 @@ class _Scanning(Selection):
         exclusive: bool = False,
         reverse: bool = False,
     ) -> None:
-        if isinstance(axis, Sequence):
+        if isinstance(axis, Sequence) and not isinstance(axis, str):
             raise TypeError(f"a scan runs along one axis, not {axis!r}")
         super().__init__(inputs, axis, True, where, skipna=skipna, out=out)
         self._is_flat = axis is None or not self.domain

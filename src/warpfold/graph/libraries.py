@@ -88,7 +88,7 @@ class Library(abc.ABC):
 
     def assign(self, out: Any, result: Any) -> None:
         """Copy a result, with a cast, into an `out=` argument of this library."""
-        raise TypeError(f"out cannot be a {self.name} array: use the result instead")
+        raise TypeError(f"out cannot belong to {self.name}: use the result instead")
 
     def to_pairs(self, value: Any) -> Any:
         """A complex array as a real one of this library, with a new last axis: real, imaginary.

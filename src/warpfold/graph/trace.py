@@ -41,6 +41,10 @@ def _refuse_foreign(value: Any) -> None:
     if isinstance(value, list | tuple):
         if not all(issubclass(kind, _SCALARS) for kind in set(map(type, value))):
             for item in value:
+                if library := library_of(item):
+                    raise TypeError(
+                        f"a list of {library.name} arrays is not supported: stack them into one"
+                    )
                 _refuse_foreign(item)
     elif isinstance(value, np.ndarray) and hasattr(value, "mask") and hasattr(value, "filled"):
         raise not_unmasked()
@@ -50,7 +54,8 @@ def _refuse_foreign(value: Any) -> None:
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
         way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
         raise TypeError(
-            f"{kind} is not supported here. If its plain values are all you need, pass {way_out}"
+            f"{kind} is not supported, as it is no array that warpfold knows. "
+            f"If its plain values are all you need, pass {way_out}"
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -33,10 +34,11 @@ class Labelling(LabellingLibrary):
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
     ) -> Callable[[Sequence[Node]], Labeller]:
         follower = axes.Follower({slot: self.lines(array) for slot, array in held.items()})
+        labeller = functools.cache(functools.partial(self.labeller, held=held))
 
         def labeller_for(parts: Sequence[Node]) -> Labeller:
             try:
-                return self.labeller(follower.outline(parts), held)
+                return labeller(follower.outline(parts))
             except Misaligned as error:
                 raise ValueError(self._disagreement(error, name_of)) from None
 

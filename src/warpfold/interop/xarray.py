@@ -126,4 +126,7 @@ def _variable(dims: Sequence[Hashable], attrs: Mapping[Any, Any], result: Any) -
 
 def _data_array(variable_of: Labeller, coords: Any, name: Hashable, result: Any) -> Any:
     variable = variable_of(result)
-    return result if variable is result else xr.DataArray(variable, coords, name=name)
+    if variable is result:
+        return result
+    # The constructor would copy every coordinate, for each result.
+    return xr.DataArray(variable, name=name).assign_coords(coords)

@@ -47,8 +47,10 @@ class Kind(NamedTuple):
             assert library is not None
             results = map_leaves(lambda x: library.like(model, np.asarray(x)), results)
         if self.labels is not None:
-            labeller = _labelling(self.labels).after_reduction(self.labels, axis, keepdims)
-            results = map_leaves(labeller, results)
+            labels = copy.deepcopy(self.labels)  # Results share their coordinates with it.
+            results = map_leaves(
+                _labelling(labels).after_reduction(labels, axis, keepdims), results
+            )
         return results
 
 
@@ -80,6 +82,8 @@ def kind_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis: A
         )
         arrays = [traced(trace, x, is_argument=True) for x in inputs]
         selection = Selection(arrays, axis, True, mask, weights=counts)
+        for extent in selection.shape:
+            operator.index(extent)  # A state needs a shape that is known.
         truths = (Traced(trace, x).astype(bool) for x in selection.inputs)
         of_all = selection.over(functools.reduce(operator.or_, truths)).truth("any")
         return selection.in_kind().as_result(of_all)
