@@ -143,8 +143,7 @@ def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
     if isinstance(operation, memref.AtomicRMWOp) and dialect.has_atomic(operation.kind, element):
         return None
     if not dialect.can_exchange(element):
-        raise LoweringError(
-            f"{dialect.name} has no {element.bits}-bit atomics; use 32 bits, or another target",
-            operation.location,
-        )
+        remedy = "use 32 bits, or another target" if element.bits > 32 else "use another target"
+        message = f"{dialect.name} has no {element.bits}-bit atomics; {remedy}"
+        raise LoweringError(message, operation.location)
     return generalise(operation, on=[element])
