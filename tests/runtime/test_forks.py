@@ -43,19 +43,20 @@ def test_a_fork_while_another_thread_traces_and_plans():
 
 
 @pytest.mark.parametrize("is_abandoned", [False, True], ids=["in another thread", "after Ctrl-C"])
-def test_a_fork_during_a_compile(is_abandoned):
+def test_a_fork_waits_for_a_compile(is_abandoned):
     code = f"""
         import os, signal, threading, time, numpy as np, warpfold as wf
         from warpfold.targets import cpu
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x, begun, optimised = np.ones(100), threading.Event(), cpu.optimised
+        x, optimised = np.ones(100), cpu.optimised
+        begun, ended = threading.Event(), threading.Event()
         def slowly(*arguments):
             cpu.optimised = optimised
-            with cpu.llvm.ffi.lib._lock:
-                begun.set()
-                if {is_abandoned}:
-                    os.kill(os.getpid(), signal.SIGINT)
-                time.sleep(0.3)
+            begun.set()
+            if {is_abandoned}:
+                os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.3)
+            ended.set()
             return optimised(*arguments)
         cpu.optimised = slowly
         try:
@@ -65,7 +66,7 @@ def test_a_fork_during_a_compile(is_abandoned):
         begun.wait()
         if (child := os.fork()) == 0:
             signal.alarm(60)
-            os._exit(int(wf.sum(x) != 100))
+            os._exit(int(not ended.is_set() or wf.sum(x) != 100))
         print(os.waitpid(child, 0)[1], wf.sum(x))
     """
     assert run_python(code, WARPFOLD_CACHE_MIB="0") == "0 100.0"
