@@ -147,22 +147,28 @@ class _Cutter:
         is_reused = self._reuses and (root, source) in self._reuses
         return self._results[source] if is_reused else self._buffers.get(source)
 
-    def _operands(self, source: Node, path: Path) -> list[_Item]:
+    def _operands(self, source: Node, path: Path, use: scans.Use) -> list[_Item]:
         if source.op in VIEWS:
             view = View(source.op, source.shape, source.attribute)
             return [(source.args[0], paths.prepended(view, source, path))]
-        if source.op == "scan" and (element := scans.as_reduction(source, path)):
-            if element not in self._buffers:
-                self._buffers[element] = self._reduce(element)
-            return [paths.broadcast(element, source.shape, path)]
+        if isinstance(use, Node):
+            if use not in self._buffers:
+                self._buffers[use] = self._reduce(use)
+            return [paths.broadcast(use, source.shape, path)]
         return [paths.broadcast(arg, source.shape, path) for arg in source.args]
 
     def _express(self, root: Node, sources: Sequence[Node], shape: Shape) -> _Expression:
         """The sources, broadcast to `shape`, as scalar expressions."""
         operands: dict[_Item, list[_Item]] = {}
+        uses: dict[_Item, scans.Use] = {}
 
         def children(item: _Item) -> list[_Item]:
-            operands[item] = [] if self._buffer_of(item[0], root) else self._operands(*item)
+            if self._buffer_of(item[0], root):
+                operands[item] = []
+                return []
+            if item[0].op == "scan":
+                uses[item] = scans.use(*item)
+            operands[item] = self._operands(*item, uses.get(item))
             return operands[item]
 
         items = [paths.broadcast(source, shape, ()) for source in sources]
@@ -175,12 +181,12 @@ class _Cutter:
             if buffer := self._buffer_of(source, root):
                 scalars[item] = node("read", (), source.dtype, (), _access(source, buffer, path))
                 reads[scalars[item]] = path
-            elif source.op in VIEWS or len(args) < len(source.args):
+            elif source.op in VIEWS or isinstance(uses.get(item), Node):
                 scalars[item] = args[0]
             elif source.op != "scan":
                 scalars[item] = node(source.op, args, source.dtype, (), source.attribute)
                 evaluated.append(source)
-            elif course := scans.course(source, path):
+            elif isinstance(course := uses[item], scans.Course):
                 scalars[item] = scans.running(source, args)
                 evaluated.append(source)
                 courses.append((source, course))

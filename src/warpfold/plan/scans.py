@@ -22,25 +22,25 @@ class Course(NamedTuple):
     is_backward: bool
 
 
-def _positions(scan: Node, path: Path) -> Layout:
-    """For each element of the job, how far along its line the scan's element is."""
+#: A course; or, where a job stays at one position of each line, the reduction that gives the
+#: element there; or None if that element is the first.
+Use = Course | Node | None
+
+
+def use(scan: Node, path: Path) -> Use:
     strides = [int(axis == scan.attribute.axis) for axis in range(len(scan.shape))]
-    return followed(Layout.strided(scan.shape, strides), path)
+    # For each element of the job, how far along its line the scan's element is.
+    positions = followed(Layout.strided(scan.shape, strides), path)
+    is_along = tuple(any(stride for _, stride in factors) for factors in positions.axes)
+    if any(is_along):
+        return _course(scan, positions, is_along)
+    return _element_at(scan, positions.offset) if positions.offset else None
 
 
-def _moves(positions: Layout) -> tuple[bool, ...]:
-    return tuple(any(stride for _, stride in factors) for factors in positions.axes)
-
-
-def course(scan: Node, path: Path) -> Course | None:
-    """None if the job stays at one position of each line."""
-    positions = _positions(scan, path)
-    is_along = _moves(positions)
+def _course(scan: Node, positions: Layout, is_along: tuple[bool, ...]) -> Course:
     steps = [
         x for factors, moves in zip(positions.axes, is_along, strict=True) if moves for x in factors
     ]
-    if not steps:
-        return None
     direction, length = steps[-1][1], 1
     for extent, stride in reversed(steps):
         if stride != direction * length:
@@ -51,13 +51,10 @@ def course(scan: Node, path: Path) -> Course | None:
     return Course(is_along, direction < 0)
 
 
-def as_reduction(scan: Node, path: Path) -> Node | None:
-    """What a job reads if it takes one later element of each line, such as the last."""
-    positions, axis = _positions(scan, path), scan.attribute.axis
-    if any(_moves(positions)) or not positions.offset:
-        return None
+def _element_at(scan: Node, position: int) -> Node:
+    axis = scan.attribute.axis
     taken = [range(extent) for extent in scan.shape]
-    taken[axis] = range(positions.offset + 1)
+    taken[axis] = range(position + 1)
     prefix = views.sliced(tuple(taken)).of(scan)
     reduction = Reduction("last", last_element(scan.dtype), 0, prefix.shape, (axis,))
     shape = (*scan.shape[:axis], 1, *scan.shape[axis + 1 :])
