@@ -9,7 +9,6 @@ import tempfile
 import time
 import traceback
 
-from fuzz.cases import draw_case
 from fuzz.check import Refused, check
 from fuzz.settings import DEVICES
 
@@ -18,13 +17,12 @@ _SHARES = {"cpu": 12, "sim": 6}
 
 
 def _outcome(seed):
-    case = draw_case(seed)
     try:
-        check(case)
+        check(seed)
     except Refused:
         return "refused"
     except Exception:
-        print(f"\n{case}\n\n{traceback.format_exc(-3)}", flush=True)
+        print(f"\n{traceback.format_exc(-3)}", flush=True)
         return "failed"
     return "passed"
 

@@ -1,8 +1,12 @@
 """Input arrays: hard values, in any layout."""
 
+from typing import NamedTuple
+
 import ml_dtypes
 import numpy as np
 from exact import edge_values, is_float
+
+from fuzz.text import keywords
 
 
 def _whole(random, shape, dtype):
@@ -93,19 +97,33 @@ def _laid_out(x, dtype, order=None, steps=None, gap=0, misaligned=0):
     return placed
 
 
-def draw_array(draw, shape, dtype):
-    """The text of a call of `array`."""
+def draw_values(draw, dtype):
+    """The text of the arguments of `array` that choose its elements."""
     values = draw.choice(_OF_ANY + _OF_FLOATS * is_float(dtype)).__name__[1:]
-    rank = len(shape)
-    options = [
-        (0.15, "among", draw.choice([["edges"], ["nan", "edges"][not is_float(dtype) :]])),
-        (0.15 * is_float(dtype), "among", ["nan"]),
+    strewn = [["edges"], *[["nan"], ["nan"], ["nan", "edges"]] * is_float(dtype)]
+    among = keywords(draw, (0.3, "among", draw.choice(strewn)))
+    return f"{values!r}, {draw.randrange(1000)}{among}"
+
+
+def draw_layout(draw, rank, dtype):
+    return keywords(
+        draw,
         (0.08 * (dtype.kind in "iuf"), "swapped", True),
         (0.35 * (rank > 1), "order", draw.sample(range(rank), rank)),
         (0.35 * (rank > 0), "steps", draw.choices([1, 2, -1, -3, 0], [8, 2, 3, 1, 1], k=rank)),
         (0.15 * (rank > 1), "gap", 1),
         (0.08, "misaligned", draw.choice([1, dtype.itemsize])),
-    ]
-    chosen = {name: value for chance, name, value in options if draw.random() < chance}
-    keywords = "".join(f", {name}={value}" for name, value in chosen.items())
-    return f"array({shape}, {dtype.name!r}, {values!r}, {draw.randrange(1000)}{keywords})"
+    )
+
+
+class Input(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    values: str
+    layout: str
+
+    def __str__(self):
+        return f"array({self.shape}, {self.dtype.name!r}, {self.values}{self.layout})"
+
+    def made(self):
+        return eval(str(self))

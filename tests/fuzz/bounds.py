@@ -47,6 +47,11 @@ class Near(NamedTuple):
         return np.where(self.slack == 0, same(got, self.rounded()), is_near)
 
 
+def nominal(result):
+    with np.errstate(all="ignore"):
+        return result.rounded() if isinstance(result, Near) else result
+
+
 def same(a, b):
     """The same bits, but for those of a NaN."""
     bits = f"u{a.dtype.itemsize}"

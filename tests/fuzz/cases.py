@@ -1,4 +1,4 @@
-"""A case, drawn from a seed such as "cpu:12": arrays, a function of them, and a setting."""
+"""Cases, drawn from a seed such as "cpu:12": arrays, a function of them, and a setting."""
 
 import math
 import random
@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from exact import DTYPES, FLOATS, quietly
 
-from fuzz import elementwise, reference, steps
-from fuzz.arrays import array, draw_array
-from fuzz.bounds import Near
+from fuzz import elementwise, reference
+from fuzz.arrays import Input, draw_layout, draw_values
+from fuzz.bounds import Near, nominal
 from fuzz.reducers import REDUCERS
 from fuzz.settings import WITHOUT_FLOAT64, draw_setting
+from fuzz.steps import FOLDS, STEPS, rounding, written
 
+#: The reference takes about as long over this many elements as a case takes to compile.
+_VALUES_TRIED = 100_000
 _EXTENTS = (1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 64, 65, 129, 301)
 
 
@@ -31,7 +34,7 @@ class Step(NamedTuple):
 class Case(NamedTuple):
     seed: str
     setting: str
-    arrays: dict[str, str]
+    arrays: dict[str, Input]
     steps: list[Step]
     results: list[str]
 
@@ -43,7 +46,7 @@ class Case(NamedTuple):
 
     def __str__(self):
         """A script that runs the case, from tests/."""
-        arrays = "\n".join(f"{name} = {text}" for name, text in self.arrays.items())
+        arrays = "\n".join(f"{name} = {x}" for name, x in self.arrays.items())
         return (
             f"# {self.seed}\nfrom fuzz.names import *\n\n{self.function()}\n\n{arrays}\n"
             f"with {self.setting}:\n    results = wf.fuse(function)({', '.join(self.arrays)})"
@@ -56,7 +59,7 @@ def native(x):
 
 def expected(text, values):
     """The reference's results for one step, as a tuple."""
-    names = {"np": elementwise, "wf": reference, "written": steps.written, **REDUCERS}
+    names = {"np": elementwise, "wf": reference, "written": written, **REDUCERS}
     results = quietly(eval, text, names | values)
     results = results if type(results) is tuple else (results,)
     return tuple(x if isinstance(x, Near) else np.asarray(x) for x in results)
@@ -85,8 +88,9 @@ class Scope(dict):
     def add_array(self, shape):
         name, draw = f"x{len(self.arrays)}", self._draw
         dtype = self._usual if draw.random() < 0.7 else draw.choice(self.dtypes)
-        self.arrays[name] = draw_array(draw, shape, dtype)
-        self[name] = native(eval(self.arrays[name], {"array": array}))
+        layout = draw_layout(draw, len(shape), dtype)
+        self.arrays[name] = Input(shape, dtype, draw_values(draw, dtype), layout)
+        self[name] = native(self.arrays[name].made())
         return name
 
     def partner(self, x, *, within=False):
@@ -108,7 +112,7 @@ class Scope(dict):
 
 
 def _draw_step(draw, scope, kinds, most):
-    """The step's kind, its text and its expected results."""
+    """The step's kind, its text and its values."""
     while True:
         before = dict(scope), dict(scope.arrays)
         (kind,) = draw.choices(list(kinds), list(kinds.values()))
@@ -118,42 +122,64 @@ def _draw_step(draw, scope, kinds, most):
         operands = [scope[name] for name in Step((), text, False).operands]
         try:
             if math.prod(np.broadcast_shapes(*(y.shape for y in operands))) <= most:
-                results = expected(text, scope)
-                values = [y.rounded() if isinstance(y, Near) else y for y in results]
+                values = list(map(nominal, expected(text, scope)))
                 if all(y.size <= most and y.ndim < 6 and y.dtype in scope.dtypes for y in values):
-                    return kind, text, results, values
-        except (TypeError, ValueError, IndexError, OverflowError):
+                    return kind, text, values
+        except (TypeError, ValueError, IndexError, ArithmeticError):
             pass
         scope.clear()
         scope.update(before[0])
         scope.arrays = before[1]
 
 
-def draw_case(seed):
-    draw, device = random.Random(seed), seed.partition(":")[0]
-    setting, most = draw_setting(draw, device)
-    dtypes = [x for x in DTYPES if x != np.float64 or device not in WITHOUT_FLOAT64]
-    scope = Scope(draw, dtypes)
-    scope.add_array(_draw_shape(draw, most))
-    # Compilers other than ours take seconds for each kernel.
-    count = draw.randint(1, 7 if device in ("cpu", "sim") else 4)
-    folding = draw.randrange(count)
-    drawn, uncertain, shown = [], set(), set()
-    for number in range(count):
-        kinds = steps.FOLDS if number == folding else steps.STEPS
-        kind, text, results, values = quietly(_draw_step, draw, scope, kinds, max(3 * most, 5000))
-        first = sum(len(step.targets) for step in drawn)
-        targets = tuple(f"v{first + at}" for at in range(len(results)))
-        step = Step(targets, text, kind is steps.rounding)
-        drawn.append(step)
-        scope.update(zip(targets, values, strict=True))
+def _must_be_results(steps, arrays):
+    """The statistics that may round, whose values later steps are checked on."""
+    values = {name: native(x.made()) for name, x in arrays.items()}
+    uncertain, needed = set(), set()
+    for step in steps:
         inherits = not uncertain.isdisjoint(step.operands)
-        for name, result in zip(targets, results, strict=True):
+        for name, result in zip(step.targets, expected(step.text, values), strict=True):
+            values[name] = nominal(result)
             rounds = isinstance(result, Near) and (inherits or result.slack.any())
             if inherits or rounds:
                 uncertain.add(name)
-            if (rounds and not step.is_rounding) or draw.random() < 0.15:
-                shown.add(name)
-    used = {name for step in drawn for name in step.operands}
-    results = [x for step in drawn for x in step.targets if x in shown or x not in used]
-    return Case(seed, setting, scope.arrays, drawn, results)
+            if rounds and not step.is_rounding:
+                needed.add(name)
+    return needed
+
+
+def _draw_steps(draw, scope, count, most):
+    folding, drawn = draw.randrange(count), []
+    for number in range(count):
+        kinds = FOLDS if number == folding else STEPS
+        kind, text, values = quietly(_draw_step, draw, scope, kinds, max(3 * most, 5000))
+        first = sum(len(step.targets) for step in drawn)
+        targets = tuple(f"v{first + at}" for at in range(len(values)))
+        drawn.append(Step(targets, text, kind is rounding))
+        scope.update(zip(targets, values, strict=True))
+    return drawn
+
+
+def draw_cases(seed):
+    """A case, and then the same with other values, which need no new kernels."""
+    draw, device = random.Random(seed), seed.partition(":")[0]
+    setting, most = draw_setting(draw, device)
+    scope = Scope(draw, [x for x in DTYPES if x != np.float64 or device not in WITHOUT_FLOAT64])
+    scope.add_array(_draw_shape(draw, most))
+    # Compilers other than ours take seconds for each kernel.
+    steps = _draw_steps(draw, scope, draw.randint(1, 9 if device in ("cpu", "sim") else 4), most)
+    needed = _must_be_results(steps, scope.arrays)
+    inner = {name for step in steps for name in step.operands} - needed
+    results = [x for step in steps for x in step.targets if x not in inner or draw.random() < 0.15]
+    case = Case(seed, setting, scope.arrays, steps, results)
+    yield case
+    for _ in range(min(_VALUES_TRIED // most, 2 if device == "sim" else 8)):
+        arrays = {
+            name: x._replace(values=draw_values(draw, x.dtype)) for name, x in case.arrays.items()
+        }
+        try:
+            needed = _must_be_results(steps, arrays)
+        except (ValueError, IndexError):
+            continue
+        if needed <= set(results):
+            yield case._replace(arrays=arrays)

@@ -9,8 +9,8 @@ import numpy as np
 from exact import quietly
 
 import warpfold as wf
-from fuzz.bounds import Near, same
-from fuzz.cases import expected, native
+from fuzz.bounds import Near, nominal, same
+from fuzz.cases import draw_cases, expected, native
 from fuzz.names import NAMES
 
 #: Words of the documented refusals: a tuning that does not suit the work, and a lack of float64.
@@ -30,8 +30,7 @@ class Refused(Exception):
 
 def _require(name, got, wanted):
     is_near = isinstance(wanted, Near)
-    nominal = wanted.rounded() if is_near else wanted
-    found, due = (f"{x.dtype}{list(x.shape)}" for x in (got, nominal))
+    found, due = (f"{x.dtype}{list(x.shape)}" for x in (got, nominal(wanted)))
     assert found == due, f"{name} is {found}, not {due}"
     wrong = ~(wanted.admits(got) if is_near else same(got, wanted))
     if wrong.any():
@@ -66,8 +65,8 @@ def _run(case, arrays):
     return results
 
 
-def check(case):
-    arrays = {name: eval(text, dict(NAMES)) for name, text in case.arrays.items()}
+def _check(case):
+    arrays = {name: x.made() for name, x in case.arrays.items()}
     values = {name: native(x) for name, x in arrays.items()}
     with eval(case.setting, dict(NAMES)):
         results = _run(case, arrays.values())
@@ -77,6 +76,14 @@ def check(case):
                     results[name] = _alone(step, values)
                 if name in results:
                     quietly(_require, name, results[name], wanted)
-                    values[name] = results[name]
-                else:
-                    values[name] = quietly(wanted.rounded) if isinstance(wanted, Near) else wanted
+                values[name] = results[name] if name in results else nominal(wanted)
+
+
+def check(seed):
+    """An error has the text of its case as a note."""
+    for case in draw_cases(seed):
+        try:
+            _check(case)
+        except Exception as error:
+            error.add_note(f"\n{case}")
+            raise

@@ -6,6 +6,7 @@ import numpy as np
 from exact import is_float
 
 from fuzz.bounds import Near, wide
+from fuzz.reference import vecdot as vecdot
 
 ROUNDING = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "arctan", "cbrt")
 _CHOOSERS = {"maximum": np.logical_and, "fmax": np.logical_and}

@@ -11,7 +11,7 @@ import numpy as np
 from exact import is_float
 
 from fuzz import reducers, running
-from fuzz.bounds import Near
+from fuzz.bounds import Near, wide
 from fuzz.moments import BOUNDS, moment
 
 
@@ -132,6 +132,25 @@ def reduce(x, statistics, axis=None, *, keepdims=False, ddof=0, min_count=0, **s
     else:
         result = tuple(rows.counted(name, ddof, min_count) for name in statistics)
     return rows.shaped(result, keepdims)
+
+
+def average(x, axis, weights):
+    """As NumPy's: weights may be negative, and one of 0 hides nothing."""
+    rows, dtype = _Rows((x, weights), axis), np.average(x[:0], (), weights[:0]).dtype
+    w = wide(rows.inputs[1])
+    total = moment("sum", [w], rows.taken, None, dtype).exact
+    if (abs(total) <= abs(w).sum(1) / 2).any():
+        raise ValueError("nothing is promised of weights that cancel")
+    return rows.shaped(moment("mean", [rows.x], rows.taken, w, dtype), False)
+
+
+def vecdot(x, y):
+    """Products of narrow floats are exact. Others round, or wrap, as elementwise steps do."""
+    dtype = np.vecdot(x, y).dtype
+    rows = _Rows((x.astype(dtype), y.astype(dtype)), -1)
+    if is_float(dtype) and dtype != np.float64:
+        return rows.shaped(moment("sum", [rows.x], rows.taken, rows.inputs[1], dtype), False)
+    return rows.shaped(rows.folded("sum", np.multiply(*rows.inputs), dtype=dtype), False)
 
 
 def _from_initial(name, skipna, x, axis, *, initial, keepdims=False, where=True, dtype=None):

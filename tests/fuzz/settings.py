@@ -7,6 +7,7 @@ import gpus
 import numpy as np
 
 import warpfold as wf
+from fuzz.text import keywords
 from warpfold.devices import program as gpu_program
 from warpfold.devices import registry
 from warpfold.devices.sim import SimDevice
@@ -111,5 +112,4 @@ def draw_setting(draw, device):
             (0.2, *draw.choice([("max_buffer_bytes", 1 << 13), ("in_place", True)])),
         ]
     options.append((as_if_large, "as_if_large", True))
-    keywords = "".join(f", {name}={x}" for chance, name, x in options if draw.random() < chance)
-    return f"setting({device!r}{keywords})", int(most)
+    return f"setting({device!r}{keywords(draw, *options)})", int(most)

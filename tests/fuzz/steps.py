@@ -10,23 +10,26 @@ from exact import is_float
 from fuzz.elementwise import ROUNDING
 from fuzz.reducers import REDUCERS
 from fuzz.running import RUNNING
+from fuzz.text import keywords
 
 STATISTICS = [*RUNNING, "mean", "var", "std", "norm", "skew", "kurtosis", "ptp", "absmax"]
 STATISTICS += ["argmin", "argmax", "count", "count_nonzero"]
 _COMMON = ["sum", "sum", "mean", "var", "max", "argmax"]
 
-_UNARY = ["-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"]
-_UNARY += ["np.isnan({})", "np.isfinite({})", "{} * 3", "{} + 1", "{} / 4", "{} * 0.1", "{} > 0"]
-_UNARY += ["{} % 7", "{} // 3", "{} >> 1", "np.maximum({}, 0)", "np.tril({})", "np.diff({})"]
+_UNARY = [
+    *("-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"),
+    *("np.trunc({})", "np.isnan({})", "np.isfinite({})", "np.nan_to_num({})", "np.sign({} + 0)"),
+    *("np.maximum({}, 0)", "np.tril({})", "np.triu({}, 1)", "np.diff({})", "np.diff({}, 2, 0)"),
+    *("np.isin({}, [0, 7, 3])", "np.frexp({})[0]", "np.modf({})[0]", "np.zeros_like({})"),
+]
 _SYMBOLS = ["+", "+", "-", "-", "-", "*", "*", "/", "//", "%", "<", ">=", "==", "!=", "&", "|", "^"]
+_SYMBOLS += ["<<", ">>"]
 _BINARY = [f"{{}} {symbol} {{}}" for symbol in _SYMBOLS]
-_BINARY += [f"np.{name}({{}}, {{}})" for name in ("maximum", "minimum", "fmax", "logical_and")]
-
-
-def _keywords(draw, *options):
-    """Each option is a chance, a name and a value, or a function that gives it."""
-    chosen = [(name, value) for chance, name, value in options if draw.random() < chance]
-    return "".join(f", {name}={x() if callable(x) else x}" for name, x in chosen)
+_BINARY += [f"np.{name}({{}}, {{}})" for name in ("maximum", "minimum", "fmax", "fmin", "fmod")]
+_BINARY += ["np.logical_and({}, {})", "np.logical_xor({}, {})"]
+#: Python's are weak, and NumPy's are not.
+_SCALARS = ["0", "1", "2", "3", "7", "-1", "255", "0.1", "-0.0", "1e30", "np.inf", "True"]
+_SCALARS += ["np.int8(-3)", "np.uint64(5)", "np.float32(0.3)"]
 
 
 def _mask(draw, x, scope):
@@ -61,14 +64,16 @@ def rounding(draw, x, scope):
 
 
 def binary(draw, x, scope):
-    operands = draw.sample([x, scope.partner(x)], 2)
     if draw.random() < 0.15:
-        return "np.where({}, {}, {})".format(_mask(draw, x, scope), *operands)
-    return draw.choice(_BINARY).format(*operands)
+        return f"np.where({_mask(draw, x, scope)}, {x}, {scope.partner(x)})"
+    other = draw.choice(_SCALARS) if draw.random() < 0.3 else scope.partner(x)
+    return draw.choice(_BINARY).format(*draw.sample([x, other], 2))
 
 
 def cast(draw, x, scope):
     dtype = draw.choice(scope.dtypes)
+    if draw.random() < 0.3 and scope[x].dtype.kind in "iu" and dtype.kind != "b":
+        return f"{x}.astype('u{dtype.itemsize}').view({dtype.name!r})"
     if is_float(scope[x].dtype) and dtype.kind in "iu":
         x = f"np.where(abs({x}) < 100, {f'abs({x})' if dtype.kind == 'u' else x}, 0)"
     return f"{x}.astype({dtype.name!r})"
@@ -85,6 +90,8 @@ def view(draw, x, scope):
         return f"np.broadcast_to({x}, {(draw.choice([2, 3, 40]), *shape)})"
     if how < 0.6:
         return f"np.repeat({x}, 2, {_axis(draw, x, scope)})"
+    if how < 0.65:
+        return f"np.tile({x}, {draw.choice([2, (3, 1)])})"
     return f"{x}[{_key(draw, shape)}]"
 
 
@@ -101,6 +108,8 @@ def join(draw, x, scope):
 
 
 def write(draw, x, scope):
+    if draw.random() < 0.2:
+        return f"written({x}, np.broadcast_to({_mask(draw, x, scope)}, {scope[x].shape}), 1)"
     key = _key(draw, scope[x].shape)
     value = draw.choice(["1", f"{x}[{key}] * 2", f"np.flip({x})[{key}]"])
     return f"written({x}, np.s_[{key}], {value})"
@@ -108,6 +117,8 @@ def write(draw, x, scope):
 
 def pick(draw, x, scope):
     axis = _axis(draw, x, scope)
+    if draw.random() < 0.4:
+        return f"np.take({x}, {draw.choices([0, -1, 1, 2], k=draw.randint(1, 4))}, {axis})"
     index = f"wf.reduce({scope.partner(x)}, 'argmax', {axis}, keepdims=True)"
     return f"np.take_along_axis({x}, {index}, {axis})"
 
@@ -125,7 +136,7 @@ def statistics(draw, x, scope):
     inputs, names = x, draw.choices(STATISTICS + _COMMON * 2, k=draw.choice([1, 1, 1, 2, 3]))
     if draw.random() < 0.08:
         inputs, names = f"({x}, {scope.partner(x)})", draw.sample(["cov", "corr"], len(names[:2]))
-    keywords = _keywords(
+    options = keywords(
         draw,
         (0.5, "keepdims", True),
         *_selection(draw, x, scope),
@@ -135,14 +146,14 @@ def statistics(draw, x, scope):
     )
     names = list(dict.fromkeys(names))
     chosen = names[0] if len(names) == 1 else names
-    return f"wf.reduce({inputs}, {chosen!r}, {_axes(draw, x, scope)}{keywords})"
+    return f"wf.reduce({inputs}, {chosen!r}, {_axes(draw, x, scope)}{options})"
 
 
 def from_initial(draw, x, scope):
     name = draw.choice([name for name in RUNNING if name not in ("any", "all")] + ["sum"] * 2)
     # Casts to these are defined for every value.
     dtypes = [y for y in scope.dtypes if is_float(y) or not is_float(scope[x].dtype)]
-    keywords = _keywords(
+    options = keywords(
         draw,
         (1, "initial", draw.choice([0, 1, 3])),
         (0.5, "keepdims", True),
@@ -150,12 +161,19 @@ def from_initial(draw, x, scope):
         (0.4 * (name == "sum"), "dtype", repr(draw.choice(dtypes).name)),
     )
     nan = "nan" * (name in ("sum", "prod", "min", "max") and draw.random() < 0.3)
-    return f"wf.{nan}{name}({x}, {_axes(draw, x, scope)}{keywords})"
+    return f"wf.{nan}{name}({x}, {_axes(draw, x, scope)}{options})"
+
+
+def product(draw, x, scope):
+    y, axis = scope.partner(x), _axis(draw, x, scope)
+    if draw.random() < 0.5:
+        return f"np.vecdot({x}, {y})"
+    return f"wf.average({x}, {axis}, np.broadcast_to({y}, {scope[x].shape}))"
 
 
 def custom(draw, x, scope):
-    keywords = _keywords(draw, (0.5, "keepdims", True), *_selection(draw, x, scope))
-    return f"wf.reduce({_reducer(draw, x, scope)}, {_axes(draw, x, scope)}{keywords})"
+    options = keywords(draw, (0.5, "keepdims", True), *_selection(draw, x, scope))
+    return f"wf.reduce({_reducer(draw, x, scope)}, {_axes(draw, x, scope)}{options})"
 
 
 def scan(draw, x, scope):
@@ -164,7 +182,7 @@ def scan(draw, x, scope):
     initials = [1, 0]
     if axis is not None and name in ("sum", "min", "max") and scope[x].size:
         initials.append(f"{x}[{':, ' * (axis % scope[x].ndim)}-1:]")
-    keywords = _keywords(
+    options = keywords(
         draw,
         (0.2, "exclusive", True),
         (0.25, "reverse", True),
@@ -172,12 +190,12 @@ def scan(draw, x, scope):
         *_selection(draw, x, scope),
     )
     scanned = _reducer(draw, x, scope) if is_custom else f"{x}, {name!r}"
-    return f"wf.scan({scanned}, {axis}{keywords})"
+    return f"wf.scan({scanned}, {axis}{options})"
 
 
 #: How often each kind is drawn.
-FOLDS = {statistics: 20, from_initial: 3, custom: 4, scan: 12}
-STEPS = FOLDS | {unary: 7, rounding: 3, binary: 20, cast: 4, view: 12, join: 5, write: 2, pick: 1}
+FOLDS = {statistics: 20, from_initial: 3, product: 2, custom: 4, scan: 12}
+STEPS = FOLDS | {unary: 5, rounding: 3, binary: 24, cast: 4, view: 12, join: 5, write: 2, pick: 2}
 
 
 def written(x, key, value):

@@ -4,7 +4,6 @@ import contextlib
 
 import pytest
 
-from fuzz.cases import draw_case
 from fuzz.check import Refused, check
 from fuzz.settings import DEVICES
 
@@ -15,7 +14,5 @@ SEEDS = [f"{device}:{number}" for device in DEVICES for number in range(_COUNTS.
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_case(seed):
-    case = draw_case(seed)
-    print(case)
     with contextlib.suppress(Refused):
-        check(case)
+        check(seed)
