@@ -63,6 +63,19 @@ def test_inside_torch_compile():
         same(*(torch.autograd.grad(f(x).sum(), x) for f in (compiled, step)))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_an_accumulator_inside_torch_compile():
+    accumulator, x = wf.Accumulator("sum", 0), torch.rand(4, 5)
+
+    @torch.compile(backend="aot_eager")
+    def step(x):
+        accumulator.update(x.sin())
+        return accumulator.result() / 2
+
+    step(x)
+    same(step(x), x.sin().sum(0))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.api.staging import Program, Staged, in_slots, stage, traced_leaves
+from warpfold.api.nesting import traced_leaves
+from warpfold.api.staging import Program, Staged, in_slots, stage
 from warpfold.devices.outputs import store
 from warpfold.graph import views
 from warpfold.graph.dtypes import Array, real_of, supported

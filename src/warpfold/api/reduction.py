@@ -73,7 +73,7 @@ class Selection:
             self.shape = tuple(1 if at in axes else n for at, n in enumerate(domain))
         else:
             self.shape = tuple([n for at, n in enumerate(domain) if at not in axes])
-        self.out, self.min_count = out, _checked_count(min_count)
+        self.out, self.min_count = out, checked_count(min_count)
         self.has_where = where is not True or weights is not None
         self.mask = EVERY_ELEMENT if where is True else self._mask(where)
         for x in inputs:
@@ -430,12 +430,16 @@ def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
     )
 
 
-def _checked_count(min_count: Any) -> int:
-    if isinstance(min_count, bool | np.bool_) or not hasattr(min_count, "__index__"):
-        raise TypeError(f"min_count must be an integer, not {min_count!r}")
-    if min_count < 0:
-        raise ValueError(f"min_count must not be negative, and is {min_count}")
-    return operator.index(min_count)
+def checked_integer(name: str, value: Any) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
+def checked_count(min_count: Any) -> int:
+    if (count := checked_integer("min_count", min_count)) < 0:
+        raise ValueError(f"min_count must not be negative, and is {count}")
+    return count
 
 
 def _normalised(axis: Axes, rank: int) -> tuple[int, ...]:

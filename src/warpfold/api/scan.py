@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from warpfold.api.entry import Inputs, entry
 from warpfold.api.reduction import EVERY_ELEMENT, Selection, complex_if_wanted
+from warpfold.api.statistics import inputs_of
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.graph.errors import cannot_compile
@@ -204,9 +205,7 @@ def scan(
         skipna: Whether to leave out NaN.
     """
     if isinstance(statistic, Reducer) and isinstance(x, tuple):
-        if not x:
-            raise ValueError("a reducer needs at least one array")
-        x = Inputs(x)
+        x = Inputs(inputs_of(x, statistic))
     return _scan(x, statistic, axis, exclusive, reverse, initial, where, skipna)
 
 

@@ -5,16 +5,14 @@ All this happens on every call, so the common shapes of arguments and results ta
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpfold.api.mixing import Names, by_parameter, name_of_slot, name_where, require_combinable
+from warpfold.api.nesting import PLAIN, STAND_INS, map_leaves, traced_leaves
 from warpfold.devices.outputs import on_host
 from warpfold.graph.dtypes import Array
 from warpfold.graph.errors import cannot_compile
@@ -42,54 +40,8 @@ from warpfold.runtime.program import program_for
 #: From the arrays of a call to its results.
 Program = Callable[[list[Any]], list[Any]]
 
-_PLAIN = frozenset((int, float, bool, str, type(None)))
-_LEAVES = _PLAIN | {np.ndarray, Traced, object}
-_STAND_INS = (Traced, Labels)
 #: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
 _RESULT, _ALL_RESULTS = object(), object()
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Apply a function to everything inside nested tuples, lists, dicts and dataclasses.
-
-    A container in which nothing changes is not copied.
-    """
-    if type(tree) in _LEAVES:
-        return function(tree)
-    if isinstance(tree, tuple | list):
-        items = [map_leaves(function, item) for item in tree]
-        unchanged = all(map(operator.is_, items, tree))
-        return tree if unchanged else getattr(tree, "_make", type(tree))(items)
-    if isinstance(tree, dict):
-        parts, set_part = tree, operator.setitem
-    elif dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        parts = {field.name: getattr(tree, field.name, None) for field in dataclasses.fields(tree)}
-        set_part = object.__setattr__  # type: ignore[assignment]
-    else:
-        return function(tree)
-    rebuilt = tree
-    for name, part in parts.items():
-        if (mapped := map_leaves(function, part)) is not part:
-            rebuilt = copy.copy(tree) if rebuilt is tree else rebuilt
-            set_part(rebuilt, name, mapped)
-    return rebuilt
-
-
-def traced_leaves(tree: Any, kinds: tuple[type, ...] = (Traced,)) -> list[Any]:
-    found = []
-
-    def note(leaf: Any) -> Any:
-        if isinstance(leaf, kinds):
-            found.append(leaf)
-        return leaf
-
-    map_leaves(note, tree)
-    return found
-
-
-def holds_traced(values: Sequence[Any]) -> bool:
-    kinds = set(map(type, values))
-    return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values, _STAND_INS))
 
 
 def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
@@ -245,7 +197,7 @@ def stage(
         if not isinstance(leaf, Traced):
             # xarray's own arithmetic wraps a stand-in as it would any array.
             inside = getattr(leaf, "data" if library_of(leaf) else "__dict__", None)
-            if traced_leaves(inside, _STAND_INS):
+            if traced_leaves(inside, STAND_INS):
                 raise cannot_compile(
                     f"results inside a {type(leaf).__name__}",
                     "Return them in a tuple, a list, a dict or a dataclass.",
@@ -289,7 +241,7 @@ def stage_call(
 
     def record(trace: Trace) -> Any:
         def convert(value: Any) -> Any:
-            if type(value) is np.ndarray or (type(value) not in _PLAIN and is_array(value)):
+            if type(value) is np.ndarray or (type(value) not in PLAIN and is_array(value)):
                 if (labels := labels_in(value)) is not None:
                     return Labels(trace, labels)
                 return traced(trace, value, is_argument=True)

@@ -12,8 +12,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from warpfold.api.nesting import map_leaves
 from warpfold.api.reduction import Selection
-from warpfold.api.staging import map_leaves
 from warpfold.graph.dtypes import float_or_default
 from warpfold.graph.functions import where
 from warpfold.graph.traced import Traced
@@ -49,16 +49,19 @@ _WITHOUT_WEIGHTS = {
 _WITHOUT_NAN = ("any", "all", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
+def takes_several(statistics: Any) -> bool:
+    """Whether these are of more than one array, or may be."""
+    names = statistics if isinstance(statistics, list | tuple) else [statistics]
+    return isinstance(statistics, Reducer) or any(name in _OF_TWO for name in names)
+
+
 def inputs_of(x: Any, statistics: Any) -> tuple[Any, ...]:
     """A tuple is several arrays for a `Reducer`, cov and corr. For the rest it is one array."""
     if not isinstance(x, tuple):
         return (x,)
-    if isinstance(statistics, Reducer):
-        if not x:
-            raise ValueError("a reducer needs at least one array")
-        return x
-    names = statistics if isinstance(statistics, list | tuple) else [statistics]
-    return x if x and any(name in _OF_TWO for name in names) else (x,)
+    if not x and isinstance(statistics, Reducer):
+        raise ValueError("a reducer needs at least one array")
+    return x if x and takes_several(statistics) else (x,)
 
 
 def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:

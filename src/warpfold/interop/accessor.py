@@ -14,6 +14,7 @@ import xarray as xr
 
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
+from warpfold.api.statistics import takes_several
 from warpfold.graph.labels import LABEL_KINDS
 from warpfold.interop.xarray import keeps_attrs
 from warpfold.reducers.custom import Reducer
@@ -61,9 +62,9 @@ class Accessor:
             keep_attrs: Whether results get the data's attributes; by default, xarray's option.
         """
         others = _numbered("other", other)
-        if others and not _takes_several(statistics):
+        if others and not takes_several(statistics):
             raise ValueError(f"other is only for cov, corr and a Reducer, not for {statistics!r}")
-        if not others and not isinstance(statistics, Reducer) and _takes_several(statistics):
+        if not others and not isinstance(statistics, Reducer) and takes_several(statistics):
             raise ValueError("cov and corr need a second DataArray: pass it as other")
         operands = _aligned({_SELF: self._data, **others, "where": where, "weights": weights})
         gone = _chosen(dim, list(_sizes(operands)))
@@ -152,11 +153,6 @@ class Accessor:
 
         data = operands[_SELF]
         return _for_each_variable(compute, data, chosen, keeps_attrs(keep_attrs), is_scan=True)
-
-
-def _takes_several(statistics: Any) -> bool:
-    names = statistics if isinstance(statistics, list | tuple) else [statistics]
-    return isinstance(statistics, Reducer) or "cov" in names or "corr" in names
 
 
 def _numbered(name: str, given: Any) -> Operands:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.api.nesting import map_leaves
 from warpfold.api.reduction import Selection
-from warpfold.api.staging import map_leaves
 from warpfold.graph.functions import where
 from warpfold.graph.kinds.masked import Masked
 from warpfold.graph.traced import Traced

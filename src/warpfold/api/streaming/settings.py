@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import functools
 import numbers
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from warpfold.api.reduction import checked_count, checked_integer
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.api.streaming.layout import DTypes, Recipe
 from warpfold.api.streaming.states import States
@@ -54,17 +52,10 @@ def checked_settings(
     elif not isinstance(statistics, Reducer):
         raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
     if isinstance(axis, Sequence):
-        axis = tuple(sorted(_integer("an axis", item) for item in axis))
+        axis = tuple(sorted(checked_integer("an axis", item) for item in axis))
     elif axis is not None:
-        axis = _integer("an axis", axis)
+        axis = checked_integer("an axis", axis)
     if not isinstance(ddof, numbers.Real):
         raise TypeError(f"ddof must be a number, not {ddof!r}")
-    if (min_count := _integer("min_count", min_count)) < 0:
-        raise ValueError(f"min_count must not be negative, and is {min_count}")
+    min_count = checked_count(min_count)
     return Settings(statistics, axis, bool(keepdims), bool(skipna), float(ddof), min_count)
-
-
-def _integer(name: str, value: Any) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
