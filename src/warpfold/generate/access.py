@@ -23,11 +23,16 @@ def memref_type(operand: Operand) -> MemRefType:
     return MemRefType((None,), i8 if operand.is_irregular else casts.stored_type(operand.dtype))
 
 
+def times(a: Index, b: Index) -> Index:
+    """With nothing emitted for a one."""
+    return a if b == 1 else b if a == 1 else a * b
+
+
 def advanced(offset: Value, steps: Index, stride: Index) -> Value:
     """offset + steps * stride, with nothing emitted for a zero."""
     if 0 in (steps, stride):
         return offset
-    return offset + (steps if stride == 1 else stride if steps == 1 else steps * stride)
+    return offset + times(steps, stride)
 
 
 class Accessor:
@@ -83,6 +88,14 @@ class Accessor:
             return range(lanes)
         pitch = abs(stride) * self.operand.unit
         return range(0, lanes, max(_CACHE_LINE // pitch, 1) if pitch else lanes)
+
+    def shares_line(self, along: int, step: int) -> bool:
+        """Whether a position of the span is in the same 64 bytes as the one a step before."""
+        stride = self.strides[-1]
+        if not isinstance(stride, int) or not along:
+            return False
+        pitch = abs(stride) * self.operand.unit
+        return along * pitch // _CACHE_LINE == (along - step) * pitch // _CACHE_LINE
 
     def prefetch(self, offset: Value) -> None:
         build.emit(memref.PrefetchOp(self.base, offset))

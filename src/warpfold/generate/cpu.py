@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index
+from warpfold.generate.access import Index, times
 from warpfold.generate.frame import Cursor, Frame
 from warpfold.generate.scans import Carries, Scanner
-from warpfold.generate.scope import Level, Levels, Scope, apply_binary
+from warpfold.generate.scope import Level, Levels, Scope
 from warpfold.generate.settling import Settling
+from warpfold.generate.states import Field, States
 from warpfold.generate.sweep import Extent, sweep
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
-from warpfold.ir.dialects import func, memref, vector
-from warpfold.ir.types import MemRefType, VectorType, i1, i64
+from warpfold.ir.dialects import func
+from warpfold.ir.types import VectorType, i1, i64
 from warpfold.ir.value import Value
 from warpfold.plan.kernel import Kernel, carries, state_leaves, sweeps
 from warpfold.reducers.algebra import Fold, Nodes, Scan, carries_in
@@ -40,29 +42,32 @@ def _smaller(a: Index, b: Index) -> Value:
     return build.apply("arith.minsi", build.as_index(a), b)
 
 
+def _parts(whole: Index, part: Index) -> Value:
+    """Rounded up."""
+    return (build.as_index(whole) + part - 1) // part
+
+
 def _as_int64(number: Index) -> Value:
     return build.cast("index_cast", build.as_index(number), i64)
 
 
-def _store_all(state: Sequence[Value], buffers: Sequence[Value], slot: Value) -> None:
-    for value, buffer in zip(state, buffers, strict=True):
-        build.emit(vector.StoreOp(casts.to_stored(value), buffer, slot))
+def _store_all(fields: Sequence[Field], slot: Value, state: Sequence[Value]) -> None:
+    for field, value in zip(fields, state, strict=True):
+        field.store(slot, value)
 
 
 class _Item:
     def __init__(self, frame: Frame, settling: Settling | None) -> None:
         self._frame, self._kernel, self._settling = frame, frame.kernel, settling
         self._cursor, self._strip_length = self._locate()
+        #: How far apart a block's positions are along an axis, where they are not neighbours.
+        self._steps: dict[int, Index] = {}
+        if dealt := self._kernel.dealt:
+            self._steps[dealt.axis] = _parts(frame.extents[dealt.axis], dealt.size)
         self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, Levels(frame.leaf_level))
-        self._states: list[list[Value]] = []
+        self._states: list[States] = []
         #: Of the tile at hand, where its block starts.
         self._carries: Carries = {}
-
-    def _allocate(self, field: Node) -> Value:
-        type_ = MemRefType((self._kernel.capacity,), casts.stored_type(field.dtype))
-        buffer = build.emit(memref.AllocaOp(type_)).result
-        buffer.hint = "states"
-        return buffer
 
     def _locate(self) -> tuple[Cursor, Value]:
         """Where the item starts, and how long its strip is."""
@@ -84,7 +89,8 @@ class _Item:
             number: int = source.attribute
             return self._frame.accessors[number].load_scalar(self._cursor.offsets[number])
         assert source.op == "block_step" and self._kernel.index_operand is not None
-        return _as_int64(self._frame.accessors[self._kernel.index_operand].strides[-1])
+        stride = self._frame.accessors[self._kernel.index_operand].strides[-1]
+        return _as_int64(times(stride, self._steps.get(self._frame.span_axis, 1)))
 
     @contextmanager
     def _each_block(self) -> Iterator[tuple[Cursor, Extent, Value]]:
@@ -102,16 +108,22 @@ class _Item:
                 if isinstance(extent, int):
                     lengths.append(extent)
                     continue
-                start = loops.enter_context(
-                    self._settling.while_open(extent, size)
-                    if self._settling
-                    else build.for_range(0, extent, size, "block")
-                )
-                lengths.append(_smaller(size, extent - start))
+                if axis in self._steps:
+                    start = loops.enter_context(self._block_loop(self._steps[axis], 1))
+                    lengths.append(_parts(extent - start, self._steps[axis]))
+                else:
+                    start = loops.enter_context(self._block_loop(extent, size))
+                    lengths.append(_smaller(size, extent - start))
                 cursor, progress = cursor.moved(axis, start), progress | start
             if self._settling:
                 self._settling.begin_block()
-            yield cursor, Extent(*lengths[-2:]), build.compare("eq", progress, 0)
+            steps = (self._steps.get(axis, 1) for axis in (frame.row_axis, frame.span_axis))
+            yield cursor, Extent(*lengths[-2:], *steps), build.compare("eq", progress, 0)
+
+    def _block_loop(self, end: Index, step: Index) -> AbstractContextManager[Value]:
+        if self._settling:
+            return self._settling.while_open(end, step)
+        return build.for_range(0, end, step, "block")
 
     @contextmanager
     def _each_tile(self, cursor: Cursor) -> Iterator[tuple[Cursor, Value]]:
@@ -128,8 +140,8 @@ class _Item:
     def _tile_scope(self, parent: Scope, cursor: Cursor, slot: Value) -> Scope:
         def leaf(source: Node) -> Value:
             if source.op == "state":
-                stage, field = source.attribute
-                return self._load(self._states[stage][field], source, slot)
+                states: States = self._states[source.attribute[0]]
+                return states.load(source.attribute[1], slot)
             if source.op == "first":
                 if self._frame.extents[-1] == 0:  # An empty reduction is one block of no span.
                     element = casts.element_type(source.dtype)
@@ -153,13 +165,6 @@ class _Item:
         scope = tile.nested(Level.ELEMENT, tile.shape, leaf)
         scanner = Scanner(self._uniform, self._carries)
         return scope.values([value])[0]
-
-    def _load(self, buffer: Value, field: Node, slot: Value) -> Value:
-        load = vector.LoadOp((self._kernel.lanes,), buffer, slot)
-        return casts.from_stored(build.emit(load).result, field.dtype)
-
-    def _load_all(self, buffers: Sequence[Value], fields: Nodes, slot: Value) -> list[Value]:
-        return [self._load(*pair, slot) for pair in zip(buffers, fields, strict=True)]
 
     def _block_scope(self, extent: Extent) -> Scope:
         return self._uniform.nested(
@@ -199,41 +204,65 @@ class _Item:
 
     def run_block_by_block(self) -> None:
         for number, stage in enumerate(self._kernel.stages):
-            self._states.append([self._allocate(field) for field in stage.block])
+            self._states.append(States(stage, self._kernel, self._uniform))
             starts = {carry: Scan.of(carry).start for carry in carries(stage)}
             carried = self._start_scans(starts) if starts else {}
             with self._each_block() as (start, extent, is_first):
-                block = self._block_scope(extent)
-                with self._each_tile(start) as (cursor, slot):
-                    tile = self._tile_scope(block, cursor, slot)
-                    self._carries = {x: self._load_all(carried[x], starts[x], slot) for x in starts}
-                    state, after = self._fold_block(number, tile, cursor, extent)
-                    for carry, buffers in carried.items():
-                        _store_all(after[carry], buffers, slot)
-                    if state:
-                        self._merge(number, state, slot, is_first)
+                visit = functools.partial(self._visit_tiles, number, carried, start, is_first)
+                self._unrolled_if_full(extent, visit)
         with self._each_tile(self._cursor) as (cursor, slot):
             self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
-    def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Value]]:
-        """Gives the buffers that hold each carry from one block to the next."""
-        carried = {carry: list(map(self._allocate, start)) for carry, start in starts.items()}
+    def _unrolled_if_full(self, extent: Extent, visit: Callable[[Extent], None]) -> None:
+        """Gives a dealt block a fixed size. Only the last few blocks are shorter."""
+        if (dealt := self._kernel.dealt) is None:
+            visit(extent)
+            return
+
+        def branch(size: Extent) -> list[Value]:
+            visit(size)
+            return []
+
+        if dealt.axis == self._frame.span_axis:
+            size, full = extent.span, extent._replace(span=dealt.size)
+        else:
+            size, full = extent.rows, extent._replace(rows=dealt.size)
+        is_full = build.compare("eq", build.as_index(size), dealt.size)
+        build.if_else(is_full, lambda: branch(full), lambda: branch(extent))
+
+    def _visit_tiles(
+        self,
+        number: int,
+        carried: Mapping[Node, Sequence[Field]],
+        start: Cursor,
+        is_first: Value,
+        extent: Extent,
+    ) -> None:
+        """Take one block into the states of every tile in the strip."""
+        block, states = self._block_scope(extent), self._states[number]
+        states.merge_common(block, is_first)
+        with self._each_tile(start) as (cursor, slot):
+            tile = self._tile_scope(block, cursor, slot)
+            self._carries = {
+                carry: [field.load(slot, self._kernel.lanes) for field in fields]
+                for carry, fields in carried.items()
+            }
+            state, after = self._fold_block(number, tile, cursor, extent)
+            for carry, fields in carried.items():
+                _store_all(fields, slot, after[carry])
+            merged = states.merge(block, state, slot, is_first)
+            if self._settling:
+                self._settling.note(merged)
+
+    def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
+        """Gives the fields that hold each carry from one block to the next."""
+        capacity = self._kernel.capacity
+        carried = {carry: [Field(x, capacity) for x in start] for carry, start in starts.items()}
         with self._each_tile(self._cursor) as (cursor, slot):
             tile = self._tile_scope(self._uniform, cursor, slot)
             for carry, start in starts.items():
-                _store_all(tile.values(start), carried[carry], slot)
+                _store_all(carried[carry], slot, tile.values(start))
         return carried
-
-    def _merge(self, number: int, state: Sequence[Value], slot: Value, is_first: Value) -> None:
-        def with_earlier_blocks() -> list[Value]:
-            earlier = self._load_all(buffers, stage.block, slot)
-            return apply_binary(self._uniform, stage.combine, earlier, state)
-
-        stage, buffers = self._kernel.stages[number], self._states[number]
-        merged = build.if_else(is_first, lambda: state, with_earlier_blocks)
-        _store_all(merged, buffers, slot)
-        if self._settling:
-            self._settling.note(merged)
 
     def _store_results(self, tile: Scope, cursor: Cursor) -> None:
         for number, value in self._kernel.stores:

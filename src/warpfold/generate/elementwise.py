@@ -209,6 +209,8 @@ def emit_elementwise(source: Node, args: Sequence[Value]) -> Value:
     op, dtype = source.op, source.args[0].dtype
     if op == "where":
         return build.select(*args)
+    if op == "unless_short":
+        return args[0]
     if op == "cast":
         return casts.convert(args[0], dtype, source.dtype)
     if op == "bitcast":

@@ -17,7 +17,7 @@ from warpfold.plan.kernel import Kernel, Sizes
 _LEAF_LEVELS = {
     "constant": Level.ITEM,
     "block_step": Level.ITEM,
-    "block_size": Level.BLOCK,
+    **dict.fromkeys(("block_size", "earlier"), Level.BLOCK),
     **dict.fromkeys(("state", "field", "first", "block_start"), Level.TILE),
 }
 
@@ -80,6 +80,12 @@ class Cursor(NamedTuple):
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         return accessor.load(self.offsets[number], accessor.strides[kernel.lane_axis], kernel.lanes)
 
+    def is_woven(self, number: int) -> bool:
+        """Whether the tile's lanes fill the gaps between an operand's elements along the span."""
+        kernel, accessor = self.frame.kernel, self.frame.accessors[number]
+        lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
+        return accessor.can_load_interleaved(span_stride, lane_stride, kernel.lanes)
+
     def load_tile(self, number: int, along: Index) -> Value:
         """The tile that starts `along` the span."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
@@ -98,7 +104,7 @@ class Cursor(NamedTuple):
             return accessor.load(offset, lane_stride, lanes)
         if lane_stride == 0:
             return build.broadcast(accessor.load(offset, span_stride, width), (lanes, width))
-        if accessor.can_load_interleaved(span_stride, lane_stride, lanes):
+        if self.is_woven(number):
             rows = [accessor.load_interleaved(offset, lanes, width, n) for n in range(lanes)]
         else:
             starts = (advanced(offset, lane, lane_stride) for lane in range(lanes))
@@ -110,6 +116,8 @@ class Cursor(NamedTuple):
         kernel = self.frame.kernel
         for offset, accessor in zip(self.offsets, self.frame.accessors, strict=True):
             if not accessor.operand.is_prefetched:
+                continue
+            if isinstance(along, int) and accessor.shares_line(along, kernel.span_lanes):
                 continue
             start = advanced(offset, along, accessor.strides[-1]) + accessor.ahead
             rows = accessor.lines(kernel.lanes, accessor.strides[kernel.lane_axis])

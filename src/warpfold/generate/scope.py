@@ -11,6 +11,9 @@ from warpfold.graph.nodes import Node, constant_value, postorder
 from warpfold.ir import build
 from warpfold.ir.value import Value
 
+#: Gives a value for each of a tile's kept lanes to all of that lane's elements, in this shape.
+Spread = Callable[[Value, tuple[int, ...]], Value]
+
 
 class Level(IntEnum):
     """How often a value changes."""
@@ -44,6 +47,10 @@ class Levels(dict[Node, Level]):
         return self[root]
 
 
+def along_rows(lanes: Value, shape: tuple[int, ...]) -> Value:
+    return build.stack([build.broadcast(x, shape[1:]) for x in build.unstack(lanes)])
+
+
 class Scope:
     """The values known in the loop body that is being built. All have one shape."""
 
@@ -54,15 +61,25 @@ class Scope:
         shape: tuple[int, ...],
         leaf: Callable[[Node], Value],
         levels: Mapping[Node, Level],
+        spread: Spread = along_rows,
     ) -> None:
-        self.shape = shape
+        self.shape, self._spread_lanes = shape, spread
         self._parent, self._level, self._leaf, self._levels = parent, level, leaf, levels
         self._block = build.insertion_block()
         self._values: dict[Node, Value] = {}
 
-    def nested(self, level: Level, shape: tuple[int, ...], leaf: Callable[[Node], Value]) -> Scope:
+    def nested(
+        self,
+        level: Level,
+        shape: tuple[int, ...],
+        leaf: Callable[[Node], Value],
+        spread: Spread = along_rows,
+    ) -> Scope:
         """A scope at the current insertion point."""
-        return Scope(self, level, shape, leaf, self._levels)
+        return Scope(self, level, shape, leaf, self._levels, spread)
+
+    def level_of(self, source: Node) -> Level:
+        return self._levels[source]
 
     def bind(self, nodes: Sequence[Node], values: Sequence[Value]) -> None:
         self._values.update(zip(nodes, values, strict=True))
@@ -92,10 +109,9 @@ class Scope:
         return emit_elementwise(source, [self._values[arg] for arg in source.args])
 
     def _spread(self, outer: Value) -> Value:
-        """A scalar to every lane, or a tile's lanes each along its own row."""
         if not outer.shape or outer.shape == self.shape:
             return build.broadcast(outer, self.shape)
-        return build.stack([build.broadcast(x, self.shape[1:]) for x in build.unstack(outer)])
+        return self._spread_lanes(outer, self.shape)
 
 
 def apply_binary(

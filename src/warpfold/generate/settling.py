@@ -29,7 +29,7 @@ class Settling:
         return build.emit(memref.LoadOp(self._flag, build.as_index(0))).res
 
     @contextmanager
-    def while_open(self, extent: Value, step: Value | int) -> Iterator[Value]:
+    def while_open(self, extent: Value | int, step: Value | int) -> Iterator[Value]:
         """As `build.for_range` from 0."""
         loop = scf.WhileOp([build.as_index(0)])
         with build.at_end_of(loop.before):

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from warpfold.generate.access import Index
+from warpfold.generate.access import Index, times
 from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
+from warpfold.generate.layouts import Rows, Woven
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import Node
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, i1, i32
+from warpfold.ir.types import ScalarType, VectorType, i1, i32
 from warpfold.ir.value import Value
 from warpfold.lower.lanes import each_row, reduce_rows
 from warpfold.plan.kernel import Kernel, Store
@@ -28,6 +29,9 @@ class Extent(NamedTuple):
 
     rows: Index
     span: Index
+    #: How many positions apart its rows are, and the elements of each.
+    row_step: Index = 1
+    span_step: Index = 1
 
 
 def sweep(
@@ -43,8 +47,9 @@ def sweep(
     """The state of each fold over the block, and the carries after it, along the tile's lanes."""
     frame, kernel = cursor.frame, cursor.frame.kernel
     width = kernel.span_lanes
-    shape = (kernel.lanes, width) if width > 1 else (kernel.lanes,)
-    accumulators = [_Accumulator(fold, uniform, shape, kernel.vector_bytes) for fold in folds]
+    layout = Woven(kernel) if kernel.is_woven else Rows(kernel)
+    shape = layout.shape
+    accumulators = [_Accumulator(fold, uniform, layout, kernel) for fold in folds]
     start = [x.start() for x in accumulators] + [_held(x, kernel) for x in carries.values()]
 
     def parted(flat: Sequence[Value]) -> tuple[list[list[Value]], Carries]:
@@ -56,27 +61,29 @@ def sweep(
 
         def leaf(source: Node) -> Value:
             if source.op == "load":
-                return row.load_tile(source.attribute, along)
+                return layout.load(row, source.attribute, at)
             if source.op == "running":
                 return scanner.value(source, scope)
             if source.op == "position":
-                return _counting_from(along, shape, source)
+                return _counting_from(along, layout, element_type(source.dtype))
             if repeated is None:
                 return build.constant(1, VectorType(shape, i1))
-            return _counting_from(0 - repeated, shape, None) >= 0
+            return _counting_from(0 - repeated, layout, i32) >= 0
 
-        if prefetch and repeated is None:
-            row.prefetch_tile(along)
+        at = times(along, extent.span_step)
+        if prefetch:
+            row.prefetch_tile(at)
         states, before = parted(flat)
-        scope, scanner = tile.nested(Level.ELEMENT, shape, leaf), Scanner(uniform, before)
+        scope = tile.nested(Level.ELEMENT, shape, leaf, layout.spread)
+        scanner = Scanner(uniform, before)
         terms = [scope.values(fold.term) for fold in folds]
         for number, value in stores:
             (result,) = scope.values([value])
             if carries and repeated is not None:
                 # A scan has gone past the repeated elements, so what it stored there must stay.
                 (is_new,) = scope.values([LIVE])
-                result = build.select(is_new, result, row.load_tile(number, along))
-            row.store_tile(number, along, result)
+                result = build.select(is_new, result, layout.load(row, number, at))
+            layout.store(row, number, at, result)
         for carry in carries:
             scanner.advance(carry, scope)
         triples = zip(accumulators, states, terms, strict=True)
@@ -101,13 +108,15 @@ def sweep(
             whole < span, lambda: step(row, last, whole - last, flat), lambda: flat
         )
 
+    def sweep_row_at(at: Index, flat: list[Value]) -> list[Value]:
+        return sweep_row(cursor.moved(frame.row_axis, times(at, extent.row_step)), flat)
+
     flat = flattened(start)
-    if extent.rows == 1:
-        flat = sweep_row(cursor, flat)
+    if isinstance(extent.rows, int):
+        for at in range(extent.rows):
+            flat = sweep_row_at(at, flat)
     else:
-        flat = build.for_loop(
-            0, extent.rows, 1, flat, lambda at, x: sweep_row(cursor.moved(frame.row_axis, at), x)
-        )
+        flat = build.for_loop(0, extent.rows, 1, flat, sweep_row_at)
     states, after = parted(flat)
     joined = [x.joined(state) for x, state in zip(accumulators, states, strict=True)]
     return joined, {carry: [_first_column(x) for x in state] for carry, state in after.items()}
@@ -128,27 +137,22 @@ def _first_column(held: Value) -> Value:
     return build.stack([build.extract(row, 0) for row in build.unstack(held)])
 
 
-def _counting_from(first: Index, shape: tuple[int, ...], model: Node | None) -> Value:
-    """`first` plus each lane's place along the span."""
-    element = element_type(model.dtype) if model else i32
+def _counting_from(first: Index, layout: Rows, element: ScalarType) -> Value:
+    """`first` plus each element's place along the span."""
     start = build.cast("index_cast", build.as_index(first), element)
-    if len(shape) == 1:
-        return build.broadcast(start, shape)
-    places = build.constant(tuple(range(shape[1])), VectorType(shape[1:], element))
-    return build.broadcast(build.broadcast(start, shape[1:]) + places, shape)
+    return build.broadcast(start, layout.shape) + layout.places(element)
 
 
 class _Accumulator:
     """Runs one fold on tiles of a given shape."""
 
-    def __init__(
-        self, fold: Fold, uniform: Scope, tile: tuple[int, ...], vector_bytes: int
-    ) -> None:
-        self._fold, self._uniform = fold, uniform
-        self._shape = tile[:1]
-        if len(tile) == 2 and fold.commutative:
+    def __init__(self, fold: Fold, uniform: Scope, layout: Rows, kernel: Kernel) -> None:
+        self._fold, self._uniform, self._layout = fold, uniform, layout
+        tile = layout.shape
+        self._shape = tile if kernel.is_woven else tile[:1]
+        if len(tile) == 2 and fold.commutative and not kernel.is_woven:
             # A wide state takes a tile in slices, which costs the same and spares registers.
-            register = vector_bytes // max(field.dtype.itemsize for field in fold.identity)
+            register = kernel.vector_bytes // max(field.dtype.itemsize for field in fold.identity)
             is_slow = any(is_float(field.dtype) for field in fold.identity)
             chains = 1 << ((_CHAINS - 1) // tile[0]).bit_length() if is_slow else 1
             self._shape = (tile[0], min(tile[1], register * chains))
@@ -174,6 +178,7 @@ class _Accumulator:
     def joined(self, state: list[Value]) -> list[Value]:
         if len(self._shape) == 1:
             return state
+        state = [self._layout.to_rows(field) for field in state]
         if self._fold.kind is None:
             return reduce_rows(state, self._combine, ordered=False)
         (identity,) = self._uniform.values(self._fold.identity)

@@ -10,10 +10,11 @@ number, and `state`, whose attribute is (stage, field).
 
 from __future__ import annotations
 
+import functools
 from typing import Literal, NamedTuple
 
 from warpfold.graph.dtypes import DType
-from warpfold.graph.nodes import Node, node, postorder
+from warpfold.graph.nodes import Node, constant, node, postorder, substitute, walk
 from warpfold.reducers.algebra import Nodes, carries_in
 
 #: An operand's number, and what to write to it.
@@ -50,6 +51,18 @@ class Stage(NamedTuple):
     stores: tuple[Store, ...]
 
 
+class Dealt(NamedTuple):
+    """The row or span axis, whose positions are dealt out to the blocks like cards.
+
+    Each position in a block is then a stream of memory, which the next block goes on with.
+    """
+
+    axis: int
+    #: The positions in a full block. They are unrolled: a load that jumped from stream to stream
+    #: would make the processor prefetch streams that do not exist, and take twice as long.
+    size: int
+
+
 class Kernel(NamedTuple):
     #: The kept axes, then the reduced ones, outermost first; None for a run-time extent.
     #: A block has part of the last axis, its span, in each of some rows of the axis before.
@@ -59,7 +72,10 @@ class Kernel(NamedTuple):
     #: A tile has `lanes` positions of the lane axis by `span_lanes` of the span.
     lanes: int
     span_lanes: int
+    #: Whether the lanes are channels that can be folded without taking them apart.
+    is_woven: bool
     vector_bytes: int
+    dealt: Dealt | None
     #: The longest strip, for whose states the kernel has room.
     capacity: int
     operands: tuple[Operand, ...]
@@ -86,6 +102,13 @@ class Sizes(NamedTuple):
     stream_tiles: int
     block_rows: int
     block_span: int
+
+
+@functools.lru_cache(maxsize=256)
+def for_short_blocks(stage: Stage) -> Stage:
+    """The stage where no block has more than `SHORT_BLOCK` elements."""
+    zeros = {x: constant(0, x.dtype) for x in walk(stage.block) if x.op == "unless_short"}
+    return stage._replace(block=substitute(stage.block, zeros))
 
 
 def state_leaves(stage: int, fields: Nodes) -> Nodes:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import Kernel, Operand
+from warpfold.plan.kernel import Kernel, Operand, for_short_blocks
 from warpfold.plan.nest import Nest
 from warpfold.plan.split import Rest
 from warpfold.plan.tiling import SHORT, Tiling
 from warpfold.plan.work import work_of
+from warpfold.reducers.algebra import SHORT_BLOCK
 
 
 class Launch(NamedTuple):
@@ -42,6 +44,12 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         extents[last] = axes[last].extent
         vector_axes.add(last)
 
+    block = [
+        tiling.dealt.size if tiling.dealt and tiling.dealt.axis == at else extents[at]
+        for at in (last - 1, last)
+    ]
+    has_short_blocks = math.prod(n or math.inf for n in block) <= SHORT_BLOCK
+
     def operand(number: int, buffer: Buffer) -> Operand:
         strides = [axis.strides[number] for axis in axes]
         is_stored = buffer is not COORDINATES
@@ -62,12 +70,14 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         lane_axis=tiling.lane_axis,
         lanes=tiling.lanes,
         span_lanes=tiling.span_lanes,
+        is_woven=tiling.is_woven,
         vector_bytes=vector_bytes,
+        dealt=tiling.dealt,
         capacity=tiling.capacity,
         operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
         index_operand=nest.index_operand,
         prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
-        stages=nest.stages,
+        stages=tuple(map(for_short_blocks, nest.stages)) if has_short_blocks else nest.stages,
         stores=nest.stores,
         settles=nest.settles,
     )

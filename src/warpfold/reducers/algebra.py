@@ -10,7 +10,8 @@ Their leaves, beside constants:
   in the reduced axes.
 
 A `fold` node runs one accumulator over a block, and a `field` node picks from its state. A `first`
-node is its argument at the block's first element.
+node is its argument at the block's first element. An `unless_short` node is its argument, for which
+a kernel may put 0 if no block has more than `SHORT_BLOCK` elements.
 
 A `carry` node is a state that goes along the reduced axes in order, and a `running` node picks a
 field of it as it is at the element at hand. So a scan is used like any elementwise value.
@@ -29,6 +30,9 @@ Nodes = tuple[Node, ...]
 
 #: No block is longer, so a position or a count fits 16 bits, and a sum of 16-bit numbers 32.
 MAX_BLOCK = 1 << 14
+#: The squares of this many float32 numbers add up exactly in float64, unless they lie so far apart
+#: that a variance hardly cancels.
+SHORT_BLOCK = 16
 
 LIVE = node("live", (), BOOL)
 

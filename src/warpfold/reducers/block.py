@@ -99,6 +99,10 @@ class Block:
         """The block's first element, selected or not."""
         return Traced(self.trace, node("first", (x.node,), x.dtype))
 
+    def unless_short(self, x: Traced) -> Traced:
+        """`x`, or perhaps 0 if the block has at most `SHORT_BLOCK` elements."""
+        return Traced(self.trace, node("unless_short", (x.node,), x.dtype))
+
     def position(self, x: Traced) -> Traced:
         return self._leaf("position", lane_integer(x))
 

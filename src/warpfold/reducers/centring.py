@@ -123,9 +123,16 @@ def _fold_narrow(block: Block, x: Traced) -> Folded:
     # afford, and one sweep is enough. Under a mask no element is sure to be there.
     x = x.astype(FLOAT32)
     centre = (total * share).astype(FLOAT32) if block.is_masked else block.first(x)
-    deviation = where(block.selected, x, centre).astype(FLOAT64) - centre
-    rest = fma(-count, centre, total)
-    squares = fma(-rest, rest * share, sums.total_of_products(block, deviation, deviation))
+
+    def around(centre: Traced) -> tuple[Traced, Traced]:
+        deviation = where(block.selected, x, centre).astype(FLOAT64) - centre
+        return deviation, fma(-count, centre, total)
+
+    # A short block needs no centre, as long as the product that cancels its squares is exact.
+    deviation, rest = around(block.unless_short(centre))
+    raw, product = sums.total_of_products(block, deviation, deviation), rest * rest
+    squares = (fma(count, raw, -product) - fma(rest, rest, -product)) * share
+    deviation, rest = around(centre)
     return Folded((count, total, squares), deviation, deviation, rest, rest * share, squares)
 
 

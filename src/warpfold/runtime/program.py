@@ -22,8 +22,8 @@ from warpfold.runtime.compiler import compiling, entry_point, processor
 
 # Efforts are in bytes read. With less than this for each, waking threads costs what it gains.
 _EFFORT_PER_THREAD = 1 << 21
-# Long claims keep a thread's streams going, and many let the threads finish together.
-_EFFORT_PER_CLAIM, _CLAIMS_PER_CORE = 1 << 20, 16
+# Long claims keep a thread's streams going, and short last ones let the threads finish together.
+_LEAST_EFFORT_PER_CLAIM, _SHARES_PER_CORE = 1 << 16, 4
 # Some tens of milliseconds, between which Python can notice Ctrl-C.
 _EFFORT_PER_CALL = 1 << 28
 _MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
@@ -76,11 +76,11 @@ def _call(launch: Launch, places: list[int]) -> _Call:
     items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
     threads = min(launch.effort // _EFFORT_PER_THREAD, items)
     if threads < 2 and launch.effort < _EFFORT_PER_CALL:
-        threads, grain, budget = 0, items, items
+        threads, least, shares, budget = 0, items, 1, items
     else:
-        claim = min(launch.effort // (_CLAIMS_PER_CORE * options.core_count()), _EFFORT_PER_CLAIM)
-        grain, budget = max(claim // each, 1), _EFFORT_PER_CALL // each
-    numbers = (items, grain, budget, *launch.starts, *launch.arguments)
+        least, budget = max(_LEAST_EFFORT_PER_CLAIM // each, 1), _EFFORT_PER_CALL // each
+        shares = max(_SHARES_PER_CORE * options.core_count(), launch.effort // _EFFORT_PER_CALL)
+    numbers = (items, least, shares, budget, *launch.starts, *launch.arguments)
     only = slice(places[0], places[0] + 1)
     pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(only)
     parameters = struct.pack(f"{len(numbers)}q", *numbers)

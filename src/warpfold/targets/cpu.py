@@ -41,13 +41,14 @@ def _entry(kernel: FuncOp) -> str:
     """The C entry point, `bool run_NAME(int64 *next, int64 *parameters, PyObject *array...)`.
 
     Threads claim items by advancing the shared `next`; a null one stands for a private counter.
-    `parameters` holds the item count, the items to claim at a time and the items to do before
+    A claim is `least` items and one of `shares` parts of those left, so claims shrink towards the
+    end. `parameters` holds the item count, those two numbers and the items to do before
     returning, then the byte offset of each memref in its array, then the kernel's indices.
     The result says whether items may be left. None are once a kernel has returned false.
     """
     arguments = kernel.body.arguments[1:]
     arrays = sum(isinstance(argument.type, MemRefType) for argument in arguments)
-    names = ["count", "grain", "budget", *(f"number{n}" for n in range(len(arguments)))]
+    names = ["count", "least", "shares", "budget", *(f"number{n}" for n in range(len(arguments)))]
     lines = []
     for at, name in enumerate(names):
         lines += [
@@ -78,6 +79,10 @@ entry:
   br label %claim
 claim:
   %done = phi i64 [0, %entry], [%done_after, %claimed]
+  %seen = load atomic i64, ptr %next monotonic, align 8
+  %left = sub i64 %count, %seen
+  %share = sdiv i64 %left, %shares
+  %grain = add i64 %share, %least
   %first = atomicrmw add ptr %next, i64 %grain monotonic
   %any = icmp slt i64 %first, %count
   br i1 %any, label %work, label %leave
