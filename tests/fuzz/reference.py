@@ -146,7 +146,9 @@ def average(x, axis, weights):
 
 def vecdot(x, y):
     """Products of narrow floats are exact. Others round, or wrap, as elementwise steps do."""
-    dtype = np.vecdot(x, y).dtype
+    if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-1]:
+        raise ValueError("the vectors differ in length")
+    dtype = np.result_type(x, y)
     rows = _Rows((x.astype(dtype), y.astype(dtype)), -1)
     if is_float(dtype) and dtype != np.float64:
         return rows.shaped(moment("sum", [rows.x], rows.taken, rows.inputs[1], dtype), False)

@@ -19,7 +19,7 @@ _COMMON = ["sum", "sum", "mean", "var", "max", "argmax"]
 _UNARY = [
     *("-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"),
     *("np.trunc({})", "np.isnan({})", "np.isfinite({})", "np.nan_to_num({})", "np.sign({} + 0)"),
-    *("np.maximum({}, 0)", "np.tril({})", "np.triu({}, 1)", "np.diff({})", "np.diff({}, 2, 0)"),
+    *("np.maximum({}, 0)", "np.diff({})", "np.diff({}, 2, 0)"),
     *("np.isin({}, [0, 7, 3])", "np.frexp({})[0]", "np.modf({})[0]", "np.zeros_like({})"),
 ]
 _SYMBOLS = ["+", "+", "-", "-", "-", "*", "*", "/", "//", "%", "<", ">=", "==", "!=", "&", "|", "^"]
@@ -56,6 +56,9 @@ def _key(draw, shape):
 
 
 def unary(draw, x, scope):
+    # Of a vector, these would make a square too large to hold.
+    if scope[x].ndim > 1 and draw.random() < 0.1:
+        return f"np.{draw.choice(['tril', 'triu'])}({x}, {draw.choice([0, 1, -2])})"
     return draw.choice(_UNARY).format(x)
 
 
