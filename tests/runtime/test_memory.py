@@ -48,3 +48,29 @@ def test_code_is_unloaded_once_it_has_left_the_cache_and_not_before():
     bytes_per_kernel, total = run_python(code, MALLOC_ARENA_MAX="1").split()
     assert int(bytes_per_kernel) < 2000  # The code alone takes a page.
     assert total == "100.0"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on where Linux puts a mapping")
+def test_a_kernel_loads_where_the_free_pages_are_gigabytes_apart():
+    code = """
+        import ctypes, mmap, numpy as np, warpfold as wf
+        from ctypes import c_long, c_size_t, c_void_p
+        from warpfold.runtime import loader
+        libc, load = ctypes.CDLL(None), loader.load
+        libc.mmap.restype = c_void_p
+        def reserve(size):
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            return libc.mmap(None, c_size_t(size), 0, flags, -1, c_long(0))
+        def load_among_holes(*arguments):
+            start = reserve(64 << 32)
+            while reserve(mmap.PAGESIZE) > start:
+                pass
+            for hole in range(1, 64):
+                libc.munmap(c_void_p(start + (hole << 32)), c_size_t(mmap.PAGESIZE))
+            return load(*arguments)
+        x = np.zeros(1000, np.float32)
+        wf.sum(x)
+        loader.load = load_among_holes
+        print(wf.fuse(lambda x: np.exp(x).sum())(x))
+    """
+    assert float(run_python(code)) == 1000

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import sys
 import weakref
 from typing import Any, NamedTuple
 
@@ -30,7 +31,9 @@ def _linker(_generation: int) -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # LLVM's older linker, which Windows needs, maps code and constants apart. It aborts the
+    # process if a large array comes to lie between them.
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 def _unload_unused() -> None:
