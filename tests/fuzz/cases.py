@@ -38,6 +38,10 @@ class Case(NamedTuple):
     steps: list[Step]
     results: list[str]
 
+    @property
+    def device(self):
+        return self.seed.partition(":")[0]
+
     def function(self):
         lines = [f"def function({', '.join(self.arrays)}):"]
         for step in self.steps:

@@ -12,20 +12,20 @@ import warpfold as wf
 from fuzz.bounds import Near, nominal, same
 from fuzz.cases import draw_cases, expected, native
 from fuzz.names import NAMES
+from fuzz.settings import WITHOUT_FLOAT64
 
-#: Words of the documented refusals: a tuning that does not suit the work, and a lack of float64.
-_REFUSALS = (
-    "k_groups must be 1",
-    "k_slice must be",
-    "block_size is",
-    "a row that is",
-    "the threads that share a line",
-    "in float64",
-)
+#: How the refusal of a tuning that does not suit the work begins.
+_UNSUITABLE = ("k_groups must", "k_slice must", "block_size is", "a row that", "the threads that")
 
 
 class Refused(Exception):
-    pass
+    """As the documents say it must be."""
+
+
+def _is_due(error, case):
+    if isinstance(error, wf.TraceError):
+        return case.device in WITHOUT_FLOAT64 and "in float64" in str(error)
+    return "tuning=" in case.setting and str(error).startswith(_UNSUITABLE)
 
 
 def _require(name, got, wanted):
@@ -55,10 +55,10 @@ def _run(case, arrays):
         with wf.options(threads=3):
             results = dict(zip(case.results, map(np.asarray, fused(*arrays)), strict=True))
     except (ValueError, wf.TraceError) as error:
-        if any(words in str(error) for words in _REFUSALS):
+        if _is_due(error, case):
             raise Refused(str(error)) from error
         raise
-    if case.seed.startswith("cpu"):
+    if case.device == "cpu":
         with wf.options(threads=1):
             for name, again in zip(case.results, fused(*arrays), strict=True):
                 assert again.tobytes() == results[name].tobytes(), f"{name} depends on the threads"
