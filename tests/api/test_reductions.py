@@ -315,3 +315,15 @@ def test_any_and_all_stop_early_and_miss_nothing(shape, dtype):
         for view in (x, x[..., 1:]):
             for axis in (None, 0, -1):
                 assert_same(truths(view, axis), (view.any(axis), ~view.any(axis)))
+
+
+@pytest.mark.parametrize("shape", [(5_000_017,), (37, 40_001), (9, 300, 301)], ids=str)
+def test_extremes_of_bools_stop_early_at_the_first_one(shape):
+    random, x = np.random.default_rng(0), np.zeros(shape, bool)
+    for count in (0, 1, 50, 5000):
+        x.flat[random.integers(x.size, size=count)] = True
+        for view in (x, np.flip(x), x.T):
+            for axis in (None, -1):
+                assert_same(wf.argmax(view, axis), view.argmax(axis))
+                assert_same(wf.argmin(~view, axis), view.argmax(axis))
+                assert_same(wf.max(view, axis), view.max(axis))

@@ -194,3 +194,4 @@ def test_any_reads_no_further_than_its_answer():
     x = np.broadcast_to(np.arange(1 << 16) == 9, (1 << 30, 1 << 16))
     with wf.options(threads=1):
         assert wf.any(x) and not wf.all(x)
+        assert wf.max(x) and not wf.min(x)

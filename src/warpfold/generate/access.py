@@ -10,13 +10,13 @@ from warpfold.ir.dialects import memref, vector
 from warpfold.ir.types import MemRefType, VectorType, i8, i64
 from warpfold.ir.value import Value
 from warpfold.plan.kernel import Operand
+from warpfold.plan.nest import CACHE_LINE
 
 #: An index that may be known at compile time.
 Index = Value | int
 
 # Up to this many bytes between lanes, loading whole vectors and shuffling beats a load per lane.
 _SHUFFLED_PITCH = 16
-_CACHE_LINE = 64
 
 
 def memref_type(operand: Operand) -> MemRefType:
@@ -87,7 +87,7 @@ class Accessor:
         if not isinstance(stride, int):
             return range(lanes)
         pitch = abs(stride) * self.operand.unit
-        return range(0, lanes, max(_CACHE_LINE // pitch, 1) if pitch else lanes)
+        return range(0, lanes, max(CACHE_LINE // pitch, 1) if pitch else lanes)
 
     def shares_line(self, along: int, step: int) -> bool:
         """Whether a position of the span is in the same 64 bytes as the one a step before."""
@@ -95,7 +95,7 @@ class Accessor:
         if not isinstance(stride, int) or not along:
             return False
         pitch = abs(stride) * self.operand.unit
-        return along * pitch // _CACHE_LINE == (along - step) * pitch // _CACHE_LINE
+        return along * pitch // CACHE_LINE == (along - step) * pitch // CACHE_LINE
 
     def prefetch(self, offset: Value) -> None:
         build.emit(memref.PrefetchOp(self.base, offset))

@@ -252,7 +252,7 @@ class _Item:
                 _store_all(fields, slot, after[carry])
             merged = states.merge(block, state, slot, is_first)
             if self._settling:
-                self._settling.note(merged)
+                self._settling.note(self._uniform, merged)
 
     def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
         """Gives the fields that hold each carry from one block to the next."""

@@ -1,12 +1,11 @@
-"""Stops the block loops of `any` and `all` once no further element can change the answer."""
+"""Stops the block loops of `any` and its kin once no further element can change the answer."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 
+from warpfold.generate.scope import Scope, apply_binary
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, scf
 from warpfold.ir.types import MemRefType, i1
@@ -17,7 +16,7 @@ from warpfold.plan.kernel import Kernel
 class Settling:
     def __init__(self, kernel: Kernel) -> None:
         self._is_one_answer = kernel.settles == "at once"
-        self._combine = kernel.stages[0].combine
+        self._settled = kernel.stages[0].settled
         self._flag = build.emit(memref.AllocaOp(MemRefType((1,), i1))).result
         self._flag.hint = "is_open"
         self._set(build.constant(1, i1))
@@ -45,12 +44,11 @@ class Settling:
         if not self._is_one_answer:
             self._set(build.constant(0, i1))
 
-    def note(self, state: Sequence[Value]) -> None:
+    def note(self, uniform: Scope, state: Sequence[Value]) -> None:
         """A tile's state. Where its lanes are parts of one answer, one of them can settle it."""
-        pairs = zip(state, self._combine, strict=True)
-        fields = (build.compare("eq" if x.op == "bitwise_or" else "ne", y, 0) for y, x in pairs)
-        is_open = reduce(operator.or_, fields)
+        assert self._settled
+        (is_settled,) = apply_binary(uniform, [self._settled], state, ())
         if self._is_one_answer:
-            self._set(self.is_open() & ~build.any_lane(~is_open))
+            self._set(self.is_open() & ~build.any_lane(is_settled))
         else:
-            self._set(self.is_open() | build.any_lane(is_open))
+            self._set(self.is_open() | build.any_lane(~is_settled))

@@ -68,7 +68,7 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
     if (count := sum(x.nest.stages == nest.stages for x in bands)) > 1:
-        lines.append(f"in {count:,} bands, so that only one band of a temporary is held at a time")
+        lines.append(f"in {count:,} bands, one after another")
     return lines
 
 

@@ -19,9 +19,9 @@ from warpfold.reducers.algebra import Nodes, carries_in
 
 #: An operand's number, and what to write to it.
 Store = tuple[int, Node]
-#: Whether a pass has only `any` and `all`, whose answers may be known before the end of K. Where
-#: the kept positions are chunks of one answer, the first to know it stops the launch. The states
-#: of the others are then never stored, which is safe: no bits could change the answer.
+#: Whether an item stops once its states are settled. Where the kept positions are chunks of one
+#: answer, the first to know it stops the launch. The states of the others are then never stored,
+#: which is safe: no bits could change the answer.
 Settles = Literal["never", "by row", "at once"]
 
 
@@ -49,6 +49,8 @@ class Stage(NamedTuple):
     combine: Nodes
     #: Full-size results, written element by element.
     stores: tuple[Store, ...]
+    #: As in `Algebra`.
+    settled: Node | None = None
 
 
 class Dealt(NamedTuple):
@@ -154,4 +156,5 @@ def expressions(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> list[No
     roots = [value for _, value in stores]
     for stage in stages:
         roots += [*stage.block, *stage.combine, *(value for _, value in stage.stores)]
+        roots += [stage.settled] if stage.settled else []
     return roots

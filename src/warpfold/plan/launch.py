@@ -13,7 +13,7 @@ from warpfold.plan.kernel import Kernel, Operand, for_short_blocks
 from warpfold.plan.nest import Nest
 from warpfold.plan.split import Rest
 from warpfold.plan.tiling import SHORT, Tiling
-from warpfold.plan.work import work_of
+from warpfold.plan.work import effort_of
 from warpfold.reducers.algebra import SHORT_BLOCK
 
 
@@ -24,7 +24,6 @@ class Launch(NamedTuple):
     starts: tuple[int, ...]
     arguments: tuple[int, ...]
     item_count: int
-    #: How long the launch takes, in the time of reading that many bytes.
     effort: int
     nest: Nest
     tiling: Tiling
@@ -54,7 +53,7 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         strides = [axis.strides[number] for axis in axes]
         is_stored = buffer is not COORDINATES
         is_irregular = is_stored and any(stride % buffer.dtype.itemsize for stride in strides)
-        prefetched = bool(_ahead(nest, tiling, number))
+        prefetched = bool(_prefetch_stride(nest, tiling, number))
         plain = Operand(buffer.dtype, (), is_stored, buffer.is_swapped, is_irregular, prefetched)
         fixed = tuple(
             stride // plain.unit
@@ -79,16 +78,15 @@ def specialise(nest: Nest, tiling: Tiling, vector_bytes: int) -> Kernel:
         prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
         stages=tuple(map(for_short_blocks, nest.stages)) if has_short_blocks else nest.stages,
         stores=nest.stores,
-        settles=nest.settles,
+        settles=tiling.settles,
     )
 
 
-def _ahead(nest: Nest, tiling: Tiling, number: int) -> int:
-    """How far ahead an operand is prefetched, in bytes; 0 for not at all."""
-    if tiling.prefetch is None or number not in nest.streamed:
-        return 0
-    axis, steps = tiling.prefetch
-    return steps * axis.strides[number]
+def _prefetch_stride(nest: Nest, tiling: Tiling, number: int) -> int:
+    """0 for an operand that is not prefetched."""
+    return (
+        tiling.prefetch.axis.strides[number] if tiling.prefetch and number in nest.streamed else 0
+    )
 
 
 def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
@@ -96,6 +94,7 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
     arguments = list(tiling.sizes)
     arguments += [x.extent for x, fixed in zip(axes, kernel.extents, strict=True) if fixed is None]
     buffers, starts = [], []
+    steps_ahead = tiling.prefetch.steps if tiling.prefetch else 0
     for number, operand in enumerate(kernel.operands):
         first = nest.offsets[number]
         if operand.is_stored:
@@ -106,17 +105,15 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
             first = behind
         pairs = zip(axes, operand.strides, strict=True)
         strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
-        arguments += [n // operand.unit for n in (first, _ahead(nest, tiling, number), *strides)]
-    # Two instructions for each element take about as long as reading one more byte of it.
-    each = max(nest.element_bytes, work_of(nest.stages, nest.stores).cost // 2)
-    effort = nest.m * max(nest.k, 1) * each
+        ahead = steps_ahead * _prefetch_stride(nest, tiling, number)
+        arguments += [n // operand.unit for n in (first, ahead, *strides)]
     return Launch(
         kernel,
         tuple(buffers),
         tuple(starts),
         tuple(arguments),
         tiling.item_count,
-        effort,
+        effort_of(nest),
         nest,
         tiling,
     )

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from warpfold.graph.nodes import walk
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import Settles, Stage, Store, expressions, written_operands
+from warpfold.plan.kernel import Stage, Store, expressions, written_operands
+
+CACHE_LINE = 64
 
 
 class Axis(NamedTuple):
@@ -32,7 +34,8 @@ class Nest:
     index_operand: int | None = None
     stages: tuple[Stage, ...] = ()
     stores: tuple[Store, ...] = ()
-    settles: Settles = "never"
+    #: Whether the kept positions are chunks of one answer, which any of them can settle.
+    is_one_answer: bool = False
 
     @property
     def m(self) -> int:
@@ -68,6 +71,16 @@ class Nest:
     def element_bytes(self) -> int:
         """What one element costs to read or write."""
         return sum(self.buffers[number].dtype.itemsize for number in self.streamed) or 8
+
+    @functools.cached_property
+    def fetched_bytes(self) -> int:
+        """What memory delivers for one element, which in a stepped view is also the gaps."""
+        axes = [axis for axis in self.kept + self.reduced if axis.extent > 1]
+        steps = (
+            min((abs(axis.strides[n]) for axis in axes if axis.strides[n]), default=0)
+            for n in self.streamed
+        )
+        return max(sum(min(step, CACHE_LINE) for step in steps), self.element_bytes)
 
     def pitch(self, axis: Axis) -> float:
         """How far a step along the axis moves in memory, averaged over the streamed operands."""

@@ -92,7 +92,7 @@ class _Phases:
             ends += map(self._next_slot, starts)
         if firsts:
             self._once(tuple(firsts))
-        block, combine, stores = _with_replaced(stage, replaced)
+        block, combine, stores, _ = _with_replaced(stage, replaced)
         block += tuple(lasts)
         whole = Stage(block, combine + leaves("right", block)[len(combine) :], stores)
         self._fold_parts(whole, (*loads, *ends), self._nest.index_operand, self._nest.commutative)
@@ -107,9 +107,7 @@ class _Phases:
         return self._phases
 
     def _once(self, stores: tuple[Store, ...]) -> None:
-        nest = replace(
-            self._nest, reduced=(), index_operand=None, stages=(), stores=stores, settles="never"
-        )
+        nest = replace(self._nest, reduced=(), index_operand=None, stages=(), stores=stores)
         self._phases.append(Phase(nest.without_idle_operands(), None))
 
     def _start_from_earlier_parts(self, ready: list[Node]) -> Mapping[Node, Node]:
@@ -154,7 +152,6 @@ class _Phases:
             index_operand=None,
             stages=(stage,),
             stores=stores,
-            settles="never",
         )
         self._phases.append(Phase(nest.without_idle_operands(), None))
 

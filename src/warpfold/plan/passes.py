@@ -12,7 +12,7 @@ from warpfold.graph.nodes import Node, substitute
 from warpfold.plan.jobs import COORDINATES, Access, Job
 from warpfold.plan.kernel import Stage, Store, state_leaves
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
-from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
 from warpfold.reducers.algebra import Algebra, Nodes, leaf, leaves, product, uses_index
 
@@ -22,7 +22,6 @@ _CACHED_ROW_BYTES = 1 << 20
 _SHARED_CACHE_ROW_BYTES, _ROWS_FOR_EVERY_CORE = 1 << 22, 16
 # Columns are read at memory speed only in strips at least this wide.
 _NARROWEST_STRIP = 512
-_CACHE_LINE = 64
 
 
 class Pass:
@@ -137,7 +136,9 @@ class Pass:
             fused = _fused(parts, len(stages))
             results.update(zip(reductions, fused.results, strict=True))
             full_size = stores([job for job in jobs if not job.reduction])
-            stages.append(Stage(fused.block, fused.combine, full_size))
+            has_more_to_do = full_size or any(job.scans for job in jobs)
+            settled = None if has_more_to_do else fused.settled
+            stages.append(Stage(fused.block, fused.combine, full_size, settled))
         stored = [job for job in results if job in needed_elsewhere]
         kept = stores(stored + [job for job in self.stage_of if job in self._kept])
         algebras = [job.reduction.algebra for job in results if job.reduction]
@@ -150,7 +151,6 @@ class Pass:
             index_operand=index,
             stages=tuple(stages),
             stores=kept,
-            settles="by row" if len(stages) == 1 and all(map(_is_truth, walkers)) else "never",
         )
 
 
@@ -171,11 +171,7 @@ def _stays_apart(job: Job, others: Iterable[Job]) -> bool:
     if job.root.op != "assemble" or not buffer.is_temporary or buffer.nbytes <= _CACHED_ROW_BYTES:
         return False
     offsets = (other.target.layout.offset for other in others if other.target.buffer is buffer)
-    return all(abs(offset - layout.offset) >= _CACHE_LINE for offset in offsets)
-
-
-def _is_truth(job: Job) -> bool:
-    return job.reduction is not None and job.reduction.name in ("any", "all") and not job.scans
+    return all(abs(offset - layout.offset) >= CACHE_LINE for offset in offsets)
 
 
 def _placed(job: Job, placing: Placing) -> dict[Access, Access]:

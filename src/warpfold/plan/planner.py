@@ -18,6 +18,7 @@ from warpfold.plan.passes import Pass, group_into_passes
 from warpfold.plan.split import split
 from warpfold.plan.storage import unrepeatable_scans, worth_banding, worth_reusing, worth_storing
 from warpfold.plan.tiling import Machine, tile
+from warpfold.plan.turns import in_turns
 
 
 class PlannedPass(NamedTuple):
@@ -74,7 +75,8 @@ def make_plan(outputs: Sequence[Node], machine: Machine) -> Plan:
     passes: list[PlannedPass] = []
     # The bands of a pass mostly differ only in where they start.
     planned: dict[Nest, PlannedPass] = {}
-    for jobs, nest in steps:
+    turns = (Step(x.jobs, nest) for x in steps for nest in in_turns(x.nest, machine.vector_bytes))
+    for jobs, nest in turns:
         shape = replace(nest, offsets=())
         if twin := planned.get(shape):
             shifts = list(map(operator.sub, nest.offsets, twin.nest.offsets))

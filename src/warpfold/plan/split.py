@@ -12,7 +12,7 @@ from typing import NamedTuple
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.partials import can_cut_k, phases
 from warpfold.plan.tiling import STREAMS, Machine, tile
-from warpfold.plan.work import work_of
+from warpfold.plan.work import EFFORT_PER_THREAD, effort_of, work_of
 
 # How many items to make, and how many need no splitting. They are fixed, so that results do not
 # depend on the number of cores.
@@ -66,7 +66,8 @@ def split(nest: Nest, vector_bytes: int) -> list[Part]:
 
 
 def _choose_chunks(nest: Nest, vector_bytes: int) -> _Chunks | None:
-    if not can_cut_k(nest) or _affordable_chunks(nest) < STREAMS:
+    is_worth_threads = effort_of(nest) >= 2 * EFFORT_PER_THREAD
+    if not (is_worth_threads and can_cut_k(nest)) or _affordable_chunks(nest) < STREAMS:
         return None
     # Tiled for a fixed number of cores, so that the chunks are the same however many there are.
     has_scans = bool(work_of(nest.stages, nest.stores).scan_cost)
@@ -103,9 +104,8 @@ def _in_chunks(nest: Nest, slots: Axis, chunks: _Chunks) -> Part:
     chunk = Axis(chunks.equal, tuple(stretches * n for n in stretch.strides), 1)
     kept = tuple(with_slots(axis, at) for at, axis in enumerate((*outer, chunk)))
     reduced = (stretch, piece) if stretches > 1 else (piece, *inner)
-    main = replace(nest, kept=kept + nest.kept, reduced=reduced)
-    if nest.settles != "never" and nest.m == 1:
-        main = replace(main, settles="at once")
+    is_one_answer = nest.m == 1 and nest.index_operand is None
+    main = replace(nest, kept=kept + nest.kept, reduced=reduced, is_one_answer=is_one_answer)
     if not chunks.left_over:
         return Part(main)
     extents = (1, chunks.left_over) if stretches > 1 else (chunks.left_over,)
@@ -115,7 +115,7 @@ def _in_chunks(nest: Nest, slots: Axis, chunks: _Chunks) -> Part:
 
 def _affordable_chunks(nest: Nest) -> int:
     row_bytes = nest.k * nest.element_bytes
-    worthwhile = nest.m * row_bytes // _CHUNK_BYTES
+    worthwhile = effort_of(nest) // _CHUNK_BYTES
     share = work_of(nest.stages, nest.stores).state_bytes / max(row_bytes, 1)
     affordable = max(_WORKSPACE_SHARE / share, min(_MOST_WORKSPACE / share, 2 * STREAMS))
     return min(worthwhile, int(affordable))
@@ -125,5 +125,8 @@ def _cut(extent: int, count: int, shortest: int) -> tuple[int, int, int]:
     """The number of equal chunks, their length, and what is left: 0, or `shortest` or more."""
     count = min(count, extent // (2 * shortest))
     count = count // STREAMS * STREAMS or count or 1
-    length = (extent - shortest if extent % count else extent) // count
+    shared = extent - shortest if extent % count else extent
+    length = shared // count
+    # One thread folds what is left, which beside many short chunks could be a third of the work.
+    count += (shared // length - count) // STREAMS * STREAMS
     return count, length, extent - count * length

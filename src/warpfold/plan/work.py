@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warpfold.graph.nodes import Node, postorder
 from warpfold.plan.kernel import Stage, Store, carries, expressions, sweeps
+from warpfold.plan.nest import Nest
 from warpfold.reducers.algebra import Fold, Nodes, Scan
 
 # Rough instruction counts of the ops that take many.
@@ -19,6 +20,8 @@ _COSTS = {
 }
 #: In instructions for each element. Lighter work is limited by memory.
 LIGHT_COST = 40
+#: With less effort than this for each, waking threads costs what it gains.
+EFFORT_PER_THREAD = 1 << 21
 
 
 class Work(NamedTuple):
@@ -54,6 +57,13 @@ def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
         state_bytes=sum(x.dtype.itemsize for stage in stages for x in stage.block) + carried,
         scan_cost=_cost([x for scan in scans for x in scan.combine]),
     )
+
+
+def effort_of(nest: Nest) -> int:
+    """How long a pass takes, in the time of reading that many bytes."""
+    # Two instructions for each element take about as long as reading one more byte of it.
+    each = max(nest.fetched_bytes, work_of(nest.stages, nest.stores).cost // 2)
+    return nest.m * max(nest.k, 1) * each
 
 
 def _cost(roots: list[Node]) -> int:

@@ -43,6 +43,8 @@ class Algebra(NamedTuple):
     combine: Nodes
     results: Nodes
     commutative: bool
+    #: Whether no later element can change the state, as `left`. None if that is never known.
+    settled: Node | None = None
 
     def stopping_early(self) -> Algebra:
         """The algebra whose results are its own fields."""
@@ -153,6 +155,7 @@ def product(parts: Sequence[tuple[Algebra, Nodes]]) -> Algebra:
     numbers: dict[Node, int] = {}
     combine: dict[Node, Node] = {}
     results: list[Node] = []
+    settled: list[Node] = []
     for algebra, arguments in parts:
         bound = dict(zip(leaves("argument", arguments), arguments, strict=True))
         block = substitute(algebra.block, bound)
@@ -161,6 +164,11 @@ def product(parts: Sequence[tuple[Algebra, Nodes]]) -> Algebra:
                 bound[own] = leaf(side, field.dtype, numbers.setdefault(field, len(numbers)))
         combine = dict(zip(block, substitute(algebra.combine, bound), strict=True)) | combine
         results += substitute(algebra.results, bound)
+        settled += substitute([algebra.settled] if algebra.settled else [], bound)
     commutative = all(algebra.commutative for algebra, _ in parts)
     fields = tuple(numbers)
-    return Algebra(fields, tuple(combine[field] for field in fields), tuple(results), commutative)
+    whole = Algebra(fields, tuple(combine[field] for field in fields), tuple(results), commutative)
+    if settled and len(settled) == len(parts):
+        both = functools.reduce(lambda p, q: node("bitwise_and", (p, q), BOOL), settled)
+        return whole._replace(settled=both)
+    return whole

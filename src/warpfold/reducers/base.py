@@ -24,6 +24,8 @@ class BlockReducer(NamedTuple):
     #: (state, *parameters) -> a result, or a tuple of them
     finish: Callable[..., Any]
     commutative: bool = True
+    #: state -> whether no later element can change it
+    is_settled: Callable[[State], Traced] | None = None
 
     def with_initial(self) -> BlockReducer:
         """This reducer with one more element in front, given as a parameter: NumPy's `initial`."""
@@ -59,4 +61,5 @@ def to_algebra(
     combine = tuple(field.node for field in reducer.combine(side("left"), side("right")))
     finished = reducer.finish(side("left"), *arguments[len(elements) :])
     results = tuple(x.node for x in (finished if isinstance(finished, tuple) else (finished,)))
-    return Algebra(block, combine, results, reducer.commutative)
+    settled = reducer.is_settled(side("left")).node if reducer.is_settled else None
+    return Algebra(block, combine, results, reducer.commutative, settled)

@@ -12,6 +12,7 @@ from warpfold.graph.functions import where
 from warpfold.graph.traced import Traced
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.reducers.sums import settling
 
 NO_INDEX = np.iinfo(INT64).max
 
@@ -42,7 +43,8 @@ def extreme(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
     as_signed, as_unsigned = signed(dtype.itemsize), unsigned(dtype.itemsize)
     if not is_float(dtype):
         lanes = as_unsigned if dtype == BOOL else dtype
-        return _by_ufuncs(lambda x: (x.astype(lanes),), (ufunc,), lambda x: x.astype(result))
+        plain = _by_ufuncs(lambda x: (x.astype(lanes),), (ufunc,), lambda x: x.astype(result))
+        return settling(plain, at_true=ufunc is np.maximum) if dtype == BOOL else plain
 
     # Three integer reductions of the raw bits give both extremes, with NaN of either sign and
     # with -0 below +0, and never widen a half float.
@@ -106,4 +108,7 @@ def arg_extreme(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
         found = where(best == worst, block.reduce(np.minimum, position), found)
         return best, where(found == np.iinfo(found.dtype).max, NO_INDEX, block.index(found))
 
-    return BlockReducer(fold, combine, lambda s: where(s[1] == NO_INDEX, -1, s[1]).astype(INTP))
+    reducer = BlockReducer(fold, combine, lambda s: where(s[1] == NO_INDEX, -1, s[1]).astype(INTP))
+    if dtype != BOOL:
+        return reducer
+    return reducer._replace(is_settled=lambda state: state[0] == int(is_max))

@@ -160,7 +160,13 @@ def of_integers(ufunc: np.ufunc, lanes: DType, result: DType, pre: Any = None) -
 
 def truth(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
     """`any` or `all`."""
-    return of_integers(ufunc, unsigned(dtype.itemsize), result, pre=lambda x: x != 0)
+    reducer = of_integers(ufunc, unsigned(dtype.itemsize), result, pre=lambda x: x != 0)
+    return settling(reducer, at_true=ufunc is np.bitwise_or)
+
+
+def settling(reducer: BlockReducer, *, at_true: bool) -> BlockReducer:
+    """For one whose first field is a truth, of which one value is final."""
+    return reducer._replace(is_settled=lambda state: state[0] != 0 if at_true else state[0] == 0)
 
 
 def prod(dtype: DType, result: DType) -> BlockReducer:

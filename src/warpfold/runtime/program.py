@@ -17,11 +17,10 @@ from warpfold.plan.jobs import Buffer
 from warpfold.plan.launch import Launch
 from warpfold.plan.planner import Plan, make_plan
 from warpfold.plan.tiling import Machine
+from warpfold.plan.work import EFFORT_PER_THREAD
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
 
-# Efforts are in bytes read. With less than this for each, waking threads costs what it gains.
-_EFFORT_PER_THREAD = 1 << 21
 # Long claims keep a thread's streams going, and short last ones let the threads finish together.
 _LEAST_EFFORT_PER_CLAIM, _SHARES_PER_CORE = 1 << 16, 4
 # Some tens of milliseconds, between which Python can notice Ctrl-C.
@@ -74,7 +73,7 @@ def _call(launch: Launch, places: list[int]) -> _Call:
             "split the function in two"
         )
     items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
-    threads = min(launch.effort // _EFFORT_PER_THREAD, items)
+    threads = min(launch.effort // EFFORT_PER_THREAD, items)
     if threads < 2 and launch.effort < _EFFORT_PER_CALL:
         threads, least, shares, budget = 0, items, 1, items
     else:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from warpfold.plan.kernel import Dealt, Sizes
+from warpfold.plan.kernel import Dealt, Settles, Sizes
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.tiling.axes import SHORT, STREAMS, Axes, Machine
 from warpfold.plan.tiling.blocks import choose_block
@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
     is_woven: bool
     is_span_unrolled: bool
     dealt: Dealt | None
+    settles: Settles
     capacity: int
     sizes: Sizes
     prefetch: Prefetch | None
@@ -65,6 +66,7 @@ def tile(nest: Nest, machine: Machine) -> Tiling:
         is_woven=shape.is_woven,
         is_span_unrolled=block.is_span_unrolled,
         dealt=dealt,
+        settles=axes.settles(),
         capacity=strips.capacity,
         sizes=Sizes(strips.length, strips.number, strips.stream_tiles, block.rows, block.span),
         prefetch=choose_prefetch(axes, shape, block, strips),

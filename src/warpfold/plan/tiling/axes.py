@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from warpfold.plan.kernel import Settles
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.work import work_of
 
@@ -66,6 +67,16 @@ class Axes:
     @property
     def is_unordered(self) -> bool:
         return self.nest.commutative and not self.work.scan_cost
+
+    def settles(self) -> Settles:
+        nest = self.nest
+        if len(nest.stages) != 1 or not (nest.stages[0].settled and self.work.sweep_count):
+            return "never"
+        # The first position that settles an argmax is the answer only if they come in order.
+        is_in_order = len(nest.reduced) == 1 and not self.has_columns()
+        if nest.index_operand is not None and not is_in_order:
+            return "never"
+        return "at once" if nest.is_one_answer else "by row"
 
     def is_inside(self, inner: Axis, outer: Axis) -> bool:
         return inner.extent > 1 and self.nest.pitch(inner) < self.nest.pitch(outer)

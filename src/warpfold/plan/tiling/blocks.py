@@ -55,7 +55,7 @@ def _shape(axes: Axes, tile: Tile) -> tuple[int, int]:
     elements = MAX_BLOCK
     if work.sweep_count > len(nest.stages) or is_row_inside:
         elements = min(_BLOCK_BYTES // (tile.lanes * nest.element_bytes), elements)
-    if nest.settles != "never":
+    if axes.settles() != "never":
         elements = min(_SETTLING_BYTES // nest.element_bytes, elements)
 
     def in_tiles(length: float) -> int:

@@ -14,6 +14,8 @@ from warpfold.plan.tiling.tiles import Tile
 # Over all streams: what memory delivers to a core in the time of one miss. A quarter of it is a
 # tenth slower, and so is twice as much.
 _PREFETCH_BYTES = 1 << 13
+# Data this small are likely to be in cache, where asking ahead costs up to a quarter.
+_CACHED_BYTES = 5 << 20
 
 
 class Prefetch(NamedTuple):
@@ -25,6 +27,8 @@ def choose_prefetch(axes: Axes, tile: Tile, block: Block, strips: Strips) -> Pre
     nest, lane, span = axes.nest, axes.lane, axes.span
 
     def ahead(axis: Axis, streams: int) -> Prefetch:
+        if sum(nest.footprints) <= _CACHED_BYTES:
+            return Prefetch(axis, 0)  # As good as none, and the same kernel.
         each = _PREFETCH_BYTES / axes.arrays / min(max(streams, 1), MOST_STREAMS)
         return Prefetch(axis, math.ceil(each / max(nest.pitch(axis), 1)))
 

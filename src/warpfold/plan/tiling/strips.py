@@ -80,7 +80,7 @@ def _wanted(axes: Axes, tile: Tile, block: Block) -> tuple[int, int]:
     is_walked_twice = len(axes.nest.stages) > 1
     if axes.crosses_span(axes.lane):
         return STREAMS * CROSSED_SIDE, 1
-    if axes.has_columns():
+    if axes.has_columns() and axes.nest.pitch(axes.lane):
         return (STREAMS * positions if is_walked_twice else axes.lane.extent), 1
     if axes.span.extent > block.span or axes.row.extent > block.rows:
         return tile.lanes, 1
