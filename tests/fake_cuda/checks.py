@@ -151,10 +151,9 @@ def test_arrays_on_two_gpus_are_refused():
         wf.fuse(lambda a, b: (a * b).sum())(to_torch(VALUES), to_torch(VALUES, 1))
 
 
-@each_library
-def test_out_on_another_gpu_is_refused(put):
+def test_a_cupy_out_on_another_gpu_is_refused():
     with pytest.raises(DeviceError, match=r"cuda:\d and another to \w+ on cuda:\d\. Move"):
-        wf.sum(put(VALUES), axis=1, out=put(np.zeros(37, np.float32), 1))
+        wf.sum(to_cupy(VALUES), axis=1, out=to_cupy(np.zeros(37, np.float32), 1))
 
 
 def test_a_gpu_that_does_not_exist():
@@ -186,7 +185,6 @@ def test_an_earlier_fault_is_reported_by_a_launch(monkeypatch, fault, message):
 @pytest.mark.parametrize(
     ("attribute", "value", "remedy"),
     [
-        ("requires_grad", True, r"tensor\.detach\(\)"),
         ("layout", "sparse", r"to_dense\(\)"),
         ("is_neg", lambda: True, r"resolve_neg\(\)"),
         ("data_ptr", lambda: 0, "outside the transform"),
@@ -198,6 +196,12 @@ def test_tensors_that_cannot_be_read_in_place(attribute, value, remedy):
         wf.sum(x)
 
 
+def test_a_kernel_does_not_drop_a_gradient():
+    (x := to_torch(np.zeros(7))).requires_grad = True
+    with pytest.raises(TypeError, match=r"tensor\.detach\(\)"):
+        keep(x, *NUMBERS, block=1)
+
+
 def test_a_parameter_is_read_under_no_grad(monkeypatch):
     (x := to_torch(LONG)).requires_grad = True
     monkeypatch.setattr(torch, "is_grad_enabled", lambda: False)
@@ -205,9 +209,12 @@ def test_a_parameter_is_read_under_no_grad(monkeypatch):
 
 
 @each_library
-def test_a_dtype_that_no_kernel_takes(put):
-    with pytest.raises(TypeError, match=r"complex64 is not supported: warpfold takes"):
-        wf.sum(put(VALUES.astype(np.complex64)))
+def test_complex_arrays(put):
+    values = (np.arange(12).reshape(3, 4) * (1 + 2j)).astype(np.complex64)
+    z, held = put(values).T[::2], put(values[:, 0])
+    total = wf.fuse(lambda z: (z * held).sum(1))(z)
+    assert type(total) is type(z)
+    assert np.array_equal(total.get(), values.T[::2] @ values[:, 0])
 
 
 def test_an_expanded_tensor_is_not_written():

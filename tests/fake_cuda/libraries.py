@@ -130,6 +130,9 @@ class _Array:
     def T(self):
         return self._viewed(self.raw.T)
 
+    def view(self, dtype):
+        return self._viewed(self.raw.view(dtype.name))
+
     def write(self, values):
         raw = self.raw  # The queued work must not keep the allocation alive.
         self.runtime.enqueue(self.data.gpu, lambda: np.copyto(raw, values, casting="unsafe"))
@@ -153,8 +156,9 @@ TorchDevice = collections.namedtuple("TorchDevice", "type index")
 
 
 class Tensor(_Array):
+    __module__ = "torch"  # By this, warpfold hands it to the adapter, as it does a real one.
     runtime = Runtime()
-    is_cuda, requires_grad, is_nested, layout = True, False, False, "strided"
+    is_cuda, is_cpu, requires_grad, is_nested, layout = True, False, False, False, "strided"
 
     @property
     def dtype(self):
@@ -169,14 +173,16 @@ class Tensor(_Array):
     def is_neg(self):
         return False
 
+    def resolve_neg(self):
+        return self
+
+    resolve_conj = resolve_neg
+
     def numel(self):
         return self.raw.size
 
-    def stride(self):
-        return tuple(stride // self.raw.itemsize for stride in self.raw.strides)
-
-    def view(self, dtype):
-        return self._viewed(self.raw.view(dtype.name))
+    def stride(self, axis=slice(None)):
+        return tuple(stride // self.raw.itemsize for stride in self.raw.strides)[axis]
 
     def expand(self, *shape):
         return self._viewed(np.broadcast_to(self.raw, shape))
@@ -205,6 +211,12 @@ def torch():
     vars(module).update(_DTYPES, Tensor=Tensor, device=TorchDevice, empty=empty, tensor=tensor)
     module.strided, module.version = Tensor.layout, types.SimpleNamespace(hip=None)
     module.is_grad_enabled = lambda: True
+    module.view_as_real = lambda z: z[..., None].view(module.float32)
+    module.view_as_complex = lambda pairs: pairs.view(module.complex64)[..., 0]
+    module.asarray, module.from_numpy = functools.partial(tensor, device="cuda"), np.asarray
+    module.jit = types.SimpleNamespace(is_tracing=lambda: False)
+    forward_ad = types.SimpleNamespace(unpack_dual=lambda x: types.SimpleNamespace(tangent=None))
+    module.autograd = types.SimpleNamespace(Function=object, forward_ad=forward_ad)
     module.cuda = types.SimpleNamespace(
         OutOfMemoryError=OutOfMemoryError,
         Stream=Stream,

@@ -145,6 +145,7 @@ def test_ties_share_the_gradient():
 
 def test_kinks_have_gradient_zero():
     assert gradient(np.std, [0.1] * 3) == gradient(wf.norm, [0] * 3) == [0, 0, 0]
+    assert gradient(lambda x: wf.norm(x, 3), [0] * 3) == [0, 0, 0]
     assert gradient(lambda x: wf.logsumexp(x, 1), [[-inf, 5], [-inf, -inf]]) == [[0, 1], [0, 0]]
     assert gradient(lambda x: x.prod(1), [[2, 0, 3], [0, 0, 3]]) == [[0, 6, 0], [0, 0, 0]]
 
@@ -228,3 +229,34 @@ def test_a_gradient_that_is_not_defined_is_an_error(function, message):
         wf.fuse(function)(leaf(3))
     with torch.no_grad():
         assert not wf.fuse(function)(leaf(3)).requires_grad
+
+
+def test_a_narrow_result_does_not_round_the_elements():
+    got = gradient(lambda x: x.var(dtype=np.float32), [1e9, 1e9 + 1, 1e9 + 5])
+    np.testing.assert_allclose(got, [-4 / 3, -2 / 3, 2], rtol=1e-6)
+
+
+def test_the_second_derivative_of_a_product_with_two_zeros():
+    hessian = torch.autograd.functional.hessian(wf.prod, torch.tensor([0.0, 0, 3]))
+    assert hessian.tolist() == [[0, 3, 0], [3, 0, 0], [0, 0, 0]]
+
+
+def test_an_input_that_backward_does_not_read_may_change():
+    x = leaf(4)
+    h = x * 1
+    h += wf.mean(h)
+    h.sum().backward()
+    assert x.grad.tolist() == [2] * 4
+
+
+def test_initial_outside_fuse():
+    x, start = np.ones((2, 3)), leaf(2)
+    (wf.scan(x, "sum", 1, initial=start).sum() + wf.sum(x, initial=start[0])).backward()
+    assert start.grad.tolist() == [4, 3]
+
+
+def test_cross_entropy_with_indices_that_are_tensors():
+    x, labels = leaf(4, 3), torch.tensor([2, 0, 0, 1])
+    loss = wf.fuse(lambda x: (wf.logsumexp(x, 1) - x[torch.arange(4), labels]).mean())
+    expected = torch.nn.functional.cross_entropy(x, labels)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in (loss(x), expected)))

@@ -1,5 +1,6 @@
 """PyTorch's tensors and JAX's arrays, in and out."""
 
+import inspect
 import tracemalloc
 
 import numpy as np
@@ -96,6 +97,38 @@ def test_a_tangent_is_never_dropped():
     forward = torch.autograd.forward_ad
     with forward.dual_level(), pytest.raises(TypeError, match="forward-mode"):
         wf.sum(forward.make_dual(torch.ones(2), torch.ones(2)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_jit_trace_does_not_record_a_constant():
+    with pytest.raises(TypeError, match=r"jit\.trace"):
+        torch.jit.trace(lambda x: wf.sum(x) + 1, torch.ones(3))
+
+
+def test_a_held_tensor_that_changes_after_its_use_is_noticed():
+    held = torch.ones(3)
+    with pytest.raises(wf.TraceError, match="a change to an array"):
+        wf.fuse(lambda x: (x * held, held.add_(1)))(torch.ones(3))
+
+
+def test_labels_at_one_position_keep_their_axis():
+    names = wf.fuse(lambda x, names: names[x.argmax(1)])(torch.eye(2)[1:], np.array(["a", "b"]))
+    assert names.tolist() == ["b"]
+
+
+def test_a_fused_method_has_the_signature_that_torch_looks_for():
+    class Norm(torch.nn.Module):
+        @wf.fuse
+        def forward(self, x):
+            return x / x.std()
+
+    assert list(inspect.signature(Norm().forward).parameters) == ["x"]
+
+
+def test_an_error_names_the_users_line_and_not_one_of_torchs():
+    need("torch._dynamo")
+    with pytest.raises(wf.TraceError, match=r"wf\.max\(torch"):
+        wf.max(torch.ones(2, dtype=torch.complex64))
 
 
 def test_jax():

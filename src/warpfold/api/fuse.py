@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
@@ -25,7 +26,8 @@ class Fused(Generic[Parameters, Result]):
     def __init__(self, function: Callable[Parameters, Result], *bound: Any) -> None:
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
-        functools.update_wrapper(self, function)
+        # A method's signature lacks its instance.
+        functools.update_wrapper(self, types.MethodType(function, *bound) if bound else function)
         self._function: Callable[..., Result] = function
         #: A method's instance, which is traced like any other argument.
         self._bound = bound

@@ -9,31 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from warpfold.api.picking import Run, checked, require_affordable
+from warpfold.api.picking import Run, as_positions, checked, require_affordable
 from warpfold.graph.dtypes import INTP, Shape
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
-from warpfold.graph.trace import as_array
+from warpfold.graph.rearranging import flat_or_along
 from warpfold.graph.traced import Traced, implements, is_weak, traced
 
 
-def _in_mode(index: Any, length: int, mode: str) -> Any:
-    if mode not in ("raise", "wrap", "clip"):
+def _brought_in_bounds(index: Any, length: int, mode: str) -> Any:
+    if mode not in ("wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode == "raise":
-        return index
-    index = (index if isinstance(index, Traced) else as_array(index)).astype(
-        INTP, casting="same_kind"
-    )
+    index = index.astype(INTP, casting="same_kind")
     return index % length if mode == "wrap" else np.clip(index, 0, length - 1)
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
-    if axis is None:
-        a, axis = a.ravel(), 0
-    axis = normalize_axis_index(axis, a.ndim)
-    return a[(*[slice(None)] * axis, _in_mode(indices, a.shape[axis], mode))].copy()
+def take(a: Traced, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    a, axis = flat_or_along(a, axis)
+    if mode != "raise":
+        indices = _brought_in_bounds(as_positions(a.trace, indices), a.shape[axis], mode)
+    return a[(*[slice(None)] * axis, indices)].copy()
 
 
 def _key_along(shape: Shape, indices: Traced, axis: int) -> tuple[Any, ...]:
@@ -51,8 +47,7 @@ def _key_along(shape: Shape, indices: Traced, axis: int) -> tuple[Any, ...]:
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, indices = as_traced(arr, indices)
-    if axis is None:
-        arr, axis = arr.ravel(), 0
+    arr, axis = flat_or_along(arr, axis)
     return arr[_key_along(arr.shape, indices, axis)]
 
 
@@ -111,11 +106,12 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     if not len(indices) == len(extents) == len(modes):
         raise ValueError(f"{len(indices)} indices and {len(modes)} modes for the shape {extents}")
     flat: Any = 0
-    for index, extent, own in _slowest_first(
-        list(zip(indices, extents, modes, strict=True)), order
-    ):
-        index = _in_mode(index.astype(INTP, casting="same_kind"), extent, own)
+    axes = list(zip(indices, extents, modes, strict=True))
+    for index, extent, own in _slowest_first(axes, order):
         if own == "raise":
+            index = index.astype(INTP, casting="same_kind")
             index = checked(index, 0, extent, ValueError, "an axis")
+        else:
+            index = _brought_in_bounds(index, extent, own)
         flat = flat * extent + index
     return flat

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from warpfold.api.arguments import Axes
 from warpfold.api.entry import entry
-from warpfold.api.reduction import Axes, Selection, select
+from warpfold.api.reduction import Selection, select
 from warpfold.graph.dtypes import FLOAT64, float_or_default
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
@@ -92,7 +93,10 @@ def _other_norm(size: Any, axis: Axes, keepdims: bool, ord: Any, where: Any) -> 
     )
     unit = choose((unit > 0) & (unit < np.inf), unit, 1)
     total = ((wide / unit) ** ord).sum(axis, keepdims=keepdims, where=where)
-    return (total ** (1 / ord) * unit.reshape(total.shape)).astype(size.dtype)
+    root = total ** (1 / ord)
+    if ord > 0:
+        root = choose(total == 0, 0, root)  # The same value, with a gradient of 0 and not NaN.
+    return (root * unit.reshape(total.shape)).astype(size.dtype)
 
 
 @implements(np.vecdot, np.linalg.vecdot)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from warpfold.api.arguments import Axes, complex_if_wanted
 from warpfold.api.entry import entry
 from warpfold.api.reduce import reduce
-from warpfold.api.reduction import Axes, complex_if_wanted, select
+from warpfold.api.reduction import select
 from warpfold.graph.dtypes import FLOAT64, is_float, real_of
 from warpfold.graph.functions import broadcast_to
 from warpfold.graph.traced import Traced, converted, traced

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.api.arguments import Axes
 from warpfold.api.entry import blank_like
 from warpfold.api.reduce import reduce
-from warpfold.api.reduction import Axes
 from warpfold.api.staging import stage
 from warpfold.devices.outputs import store
-from warpfold.graph.dtypes import FLOAT32, DType, is_float, numeric
+from warpfold.graph.dtypes import DType, is_float, numeric, working_dtype
 from warpfold.graph.libraries import never_compiled_by_torch
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced, traced
@@ -92,7 +92,7 @@ def multi_reduce(
         dtype = _result_dtype(output, old)
         # A position is not a value, so its dtype says nothing of how to hold the input.
         wanted = None if output.statistic in ("argmin", "argmax") else dtype
-        work = _working_dtype(source.dtype, wanted) if acc_dtype is None else acc_dtype
+        work = _accumulating_dtype(source.dtype, wanted) if acc_dtype is None else acc_dtype
         terms = source.astype(work)
         terms = traced(source.trace, output.pre(terms)) if output.pre else terms
         skipna = not propagate_nan and output.statistic in _EXTREMES
@@ -137,15 +137,12 @@ def _result_dtype(output: Output, old: Traced | None) -> DType | None:
     return asked if old is None else old.dtype
 
 
-def _working_dtype(given: DType, result: DType | None) -> DType:
-    def widened(dtype: DType) -> DType:
-        return FLOAT32 if is_float(dtype) and dtype.itemsize == 2 else dtype
-
+def _accumulating_dtype(given: DType, result: DType | None) -> DType:
     if result is None:
-        return widened(given)
-    common = np.result_type(widened(given), widened(result))
+        return working_dtype(given)
+    common = np.result_type(working_dtype(given), working_dtype(result))
     # An integer result, such as an index or a count, is no reason to change floats or to make any.
-    return common if is_float(result) or not is_float(common) else widened(given)
+    return common if is_float(result) or not is_float(common) else working_dtype(given)
 
 
 def _blended(value: Traced, output: Output, old: Traced | None) -> Traced:

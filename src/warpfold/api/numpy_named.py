@@ -8,8 +8,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from warpfold.api.arguments import Axes, complex_if_wanted
 from warpfold.api.entry import entry
-from warpfold.api.reduction import Axes, complex_if_wanted, select
+from warpfold.api.reduction import select
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.graph.functions import where as choose
 from warpfold.graph.traced import is_masked

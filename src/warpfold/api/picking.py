@@ -22,7 +22,7 @@ from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import broadcast_to, coordinates, where
 from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import VIEWS, Node, node, walk
-from warpfold.graph.trace import Trace, as_array
+from warpfold.graph.trace import Trace, described
 from warpfold.graph.traced import Traced, implements, traced
 from warpfold.reducers.builtin import builtin_algebra
 
@@ -68,11 +68,18 @@ def _is_known_below(index: Node, length: int) -> bool:
     return searched <= length and index.args[0].op == "constant"
 
 
-def _as_index(index: Any) -> Any:
+def as_positions(trace: Trace, index: Any) -> Any:
+    """A NumPy array if the elements are at hand, since a slice may then take them. Else traced."""
+    if isinstance(index, Traced):
+        return index
+    array = np.zeros(0, INTP) if isinstance(index, list) and not index else described(index)
+    return array if isinstance(array, np.ndarray) else traced(trace, index)
+
+
+def _as_index(trace: Trace, index: Any) -> Any:
     if isinstance(index, Run):
         return index
-    if not isinstance(index, Traced):
-        index = np.zeros(0, INTP) if isinstance(index, list) and not index else as_array(index)
+    index = as_positions(trace, index)
     if index.dtype == BOOL and not isinstance(index, Traced):
         raise cannot_compile(
             "indexing by a constant mask",
@@ -135,7 +142,7 @@ class _Picking:
 
     def __init__(self, array: Traced, key: Any) -> None:
         given = key if isinstance(key, tuple) else (key,)
-        items = [item if _is_slice(item) else _as_index(item) for item in given]
+        items = [item if _is_slice(item) else _as_index(array.trace, item) for item in given]
         view = array[tuple(item if _is_slice(item) else slice(None) for item in items)]
         indices: dict[int, Traced | Run] = {}
         axis, taken_axes = 0, set[int | None]()

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from warpfold.api import numpy_named
+from warpfold.api.arguments import Axes
 from warpfold.api.entry import Inputs, entry
-from warpfold.api.reduction import Axes, Selection, select
+from warpfold.api.reduction import Selection, select
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile

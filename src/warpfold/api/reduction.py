@@ -10,8 +10,8 @@ from typing import Any, Self
 from typing import cast as typed
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
+from warpfold.api.arguments import Axes, checked_axes, checked_count
 from warpfold.graph import views
 from warpfold.graph.dtypes import (
     BOOL,
@@ -31,8 +31,6 @@ from warpfold.reducers.algebra import Algebra, Reduction
 from warpfold.reducers.builtin import builtin_algebra
 from warpfold.reducers.custom import Reducer, custom_algebra
 from warpfold.reducers.sums import is_narrow
-
-Axes = int | Sequence[int] | None
 
 EVERY_ELEMENT = constant(True, BOOL)
 _ZERO, _NAN = constant(0, FLOAT64), constant(np.nan, FLOAT64)
@@ -68,7 +66,7 @@ class Selection:
         if not self.trace.has_float64 and any(x.dtype == FLOAT64 for x in self.inputs):
             self.trace.require_float64("a reduction")
         self.domain = domain = views.broadcast_shapes([x.shape for x in self.inputs])
-        self.axes = axes = _normalised(axis, len(domain))
+        self.axes = axes = checked_axes(axis, len(domain))
         if keepdims:
             self.shape = tuple(1 if at in axes else n for at, n in enumerate(domain))
         else:
@@ -416,45 +414,3 @@ class Selection:
 def select(inputs: Sequence[Traced], *args: Any, **keywords: Any) -> Selection:
     """A selection of arrays of any kind."""
     return Selection(inputs, *args, **keywords).in_kind()
-
-
-def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
-    """A real array as a complex one, if the result's dtype, `out` or `initial` is complex."""
-    wanted = [y for y in others if y is not None and np.iscomplexobj(y)]
-    if dtype is not None and np.dtype(dtype).kind == "c":
-        wanted = [np.dtype(dtype)]
-    if not wanted or x.dtype.kind == "c":
-        return x
-    return x.astype(
-        np.result_type(x.dtype, *(np.asarray(y) if type(y) is list else y for y in wanted))
-    )
-
-
-def checked_integer(name: str, value: Any) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
-
-
-def checked_count(min_count: Any) -> int:
-    if (count := checked_integer("min_count", min_count)) < 0:
-        raise ValueError(f"min_count must not be negative, and is {count}")
-    return count
-
-
-def _normalised(axis: Axes, rank: int) -> tuple[int, ...]:
-    if axis is None:
-        return tuple(range(rank))
-    if type(axis) is int and -rank <= axis < rank:
-        return (axis % rank,)
-    given = axis if isinstance(axis, Sequence) else (axis,)
-    if isinstance(axis, str) or any(isinstance(item, str) for item in given):
-        raise TypeError(
-            f"axis takes numbers, not {axis!r}: for the names of xarray's dimensions, use "
-            "x.warpfold.reduce or x.warpfold.scan after `import warpfold.xarray`"
-        )
-    if any(isinstance(item, bool | np.bool_) for item in given):
-        raise TypeError("an axis must be an integer, not a bool")
-    if not rank and given is not axis and operator.index(given[0]) in (0, -1):
-        return ()  # NumPy lets a scalar be reduced along this axis.
-    return tuple(sorted(normalize_axis_tuple(tuple(map(operator.index, given)), rank)))

@@ -7,14 +7,16 @@ from typing import cast as typed
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from warpfold.api.arguments import complex_if_wanted
 from warpfold.api.entry import Inputs, entry
-from warpfold.api.reduction import EVERY_ELEMENT, Selection, complex_if_wanted
+from warpfold.api.reduction import EVERY_ELEMENT, Selection
 from warpfold.api.statistics import inputs_of
 from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
 from warpfold.graph.nodes import Node, cast, constant, node
+from warpfold.graph.rearranging import resized
 from warpfold.graph.traced import Traced, implements, is_weak
 from warpfold.graph.ufuncs import elementwise
 from warpfold.reducers.algebra import Nodes, Running
@@ -305,8 +307,8 @@ def _array_api_form(name: str, identity: int) -> Callable[..., Traced]:
         result = scanning.named(name, dtype)
         if include_initial:
             at = normalize_axis_index(axis or 0, result.ndim)
-            edge = (*result.shape[:at], 1, *result.shape[at + 1 :])
-            result = concatenate([full_like(result, identity, shape=edge), result], at)
+            start = full_like(result, identity, shape=resized(result, at, 1))
+            result = concatenate([start, result], at)
         return scanning.delivered(result)
 
     return cumulative

@@ -29,6 +29,7 @@ from warpfold.graph.libraries import (
     is_array,
     lazy_library_of,
     library_of,
+    unwrapped,
 )
 from warpfold.graph.nodes import Node
 from warpfold.graph.trace import Trace
@@ -96,7 +97,7 @@ def _labelled(
 def _look_up(labels: Array, *key: Any) -> Any:
     if lazy := next(filter(None, map(lazy_library_of, key)), None):
         return lazy.look_up(labels, key)
-    taken = labels[tuple(on_host(item) if as_resident(item) else item for item in key)]
+    taken = labels[tuple(on_host(x) if as_resident(x) else unwrapped(x)[0] for x in key)]
     return taken.copy() if isinstance(taken, np.ndarray) else taken
 
 

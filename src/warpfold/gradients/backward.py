@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.gradients import elementwise, scans, statistics
-from warpfold.gradients.statistics import Reduced, working_dtype
+from warpfold.gradients.statistics import Reduced
 from warpfold.graph import views, writes
-from warpfold.graph.dtypes import BOOL, Shape, is_float
+from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
 from warpfold.graph.errors import TraceError, cannot_compile
 from warpfold.graph.nodes import VIEWS, Node, cast, constant, walk
 from warpfold.graph.trace import Trace
@@ -25,9 +25,11 @@ class _Gradient(NamedTuple):
 
     def times(self, derivative: Any) -> _Gradient:
         if type(derivative) is not Traced:
-            value = self.value if derivative else np.zeros_like(self.value)
-            return self._replace(value=value if derivative in (0, 1) else value * derivative)
-        if self.has_gaps:
+            if derivative == 0:
+                return self._replace(value=np.zeros_like(self.value))
+            if derivative == 1:
+                return self
+        elif self.has_gaps:
             derivative = np.where((self.value == 0) & ~np.isfinite(derivative), 0, derivative)
         return self._replace(value=self.value * derivative)
 
@@ -38,7 +40,7 @@ class _Gradient(NamedTuple):
 def _undefined(what: str) -> TraceError:
     return cannot_compile(
         f"the gradient of {what}",
-        "If none is wanted, give that part x.detach(), or make the call under torch.no_grad().",
+        "If none is wanted, pass x.detach() for that part, or make the call under torch.no_grad().",
     )
 
 
@@ -50,14 +52,15 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
     for source in walk(results):
         is_pick = source.op == "reduce" and source.attribute.name == "pick"
         keeps_bits = source.op == "bitcast" or source.op in VIEWS or is_pick
-        if (source.op == "input" and source.attribute[0] in slots) or (
-            not found.isdisjoint(source.args) and (is_float(source.dtype) or keeps_bits)
-        ):
+        is_wanted = source.op == "input" and source.attribute[0] in slots
+        carries = is_float(source.dtype) or keeps_bits
+        if is_wanted or (carries and not found.isdisjoint(source.args)):
             found.add(source)
         elif any(x in bits or (x in found and not is_float(x.dtype)) for x in source.args):
             if source.op == "bitcast" and is_float(source.dtype):
                 raise _undefined("arithmetic on the bits of a float")
-            bits.update([source] * (source.dtype != BOOL))
+            if source.dtype != BOOL:
+                bits.add(source)
     return found
 
 
@@ -109,7 +112,10 @@ def _handed_down(source: Node, gradient: _Gradient) -> Iterator[tuple[int, _Grad
         yield from _through_reduction(source, gradient)
     elif source.op == "scan":
         if source.attribute.name not in scans.STEPS:
-            raise _undefined("a scan with a wf.Reducer")
+            raise _undefined(
+                "a scan with a wf.Reducer, a complex cumprod, or the backward pass of a scan "
+                "other than a sum"
+            )
         shares = scans.scan_gradients(source, gradient.value)
         yield from ((place, _Gradient(x, has_gaps=True)) for place, x in shares.items())
     elif source.op == "where":
@@ -155,7 +161,7 @@ def _through_assembly(source: Node, gradient: _Gradient) -> Iterator[tuple[int, 
 def _through_reduction(source: Node, gradient: _Gradient) -> Iterator[tuple[int, _Gradient]]:
     trace, domain = gradient.value.trace, source.attribute.domain
     if source.attribute.name == "Reducer":
-        raise _undefined("a wf.Reducer")
+        raise _undefined("a wf.Reducer or a complex product")
     reduced = Reduced(trace, source)
     kept = gradient._replace(
         value=Traced(trace, View("reshape", reduced.shape).of(gradient.value.node))

@@ -8,8 +8,9 @@ import numpy as np
 
 from warpfold.api.scan import scan
 from warpfold.gradients import elementwise
-from warpfold.gradients.statistics import working_dtype
+from warpfold.graph.dtypes import working_dtype
 from warpfold.graph.nodes import Node, cast, walk
+from warpfold.graph.rearranging import along
 from warpfold.graph.traced import Traced
 from warpfold.reducers.custom import Reducer
 
@@ -22,6 +23,9 @@ STEPS = {
     "logsumexp": "logaddexp",
 }
 
+#: Places among a scan's arguments. Before each stands the mask of whether it is taken.
+_ELEMENT, _INITIAL = 1, 3
+
 _LINEAR = Reducer(
     identity=(1.0, 0.0),
     combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
@@ -33,10 +37,9 @@ def scan_gradients(source: Node, gradient: Any) -> dict[int, Any]:
     """By the place of the argument: the element's, and that of `initial` if there is one."""
     name, result, axis = source.attribute
     is_exclusive = next(x.attribute[1] for x in walk([result]) if x.op == "running")
-    first = (*[slice(None)] * axis, slice(1))
     if name == "sum":
         later = scan(gradient, "sum", axis, exclusive=is_exclusive, reverse=True)
-        return {1: later, 3: gradient.sum(axis, keepdims=True)}
+        return {_ELEMENT: later, _INITIAL: gradient.sum(axis, keepdims=True)}
 
     mask, x, *start = (
         Traced(gradient.trace, cast(arg, working_dtype(arg.dtype))) for arg in source.args
@@ -53,4 +56,5 @@ def scan_gradients(source: Node, gradient: Any) -> dict[int, Any]:
     terms = (by_before, gradient if is_exclusive else by_before * gradient)
     later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
     own = later if is_exclusive else later + gradient
-    return {1: np.where(mask, own * by_x, 0), 3: (by_before * later + terms[1])[first]}
+    by_initial = along(by_before * later + terms[1], axis, 0, 1)
+    return {_ELEMENT: np.where(mask, own * by_x, 0), _INITIAL: by_initial}

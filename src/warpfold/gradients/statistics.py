@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.api.reduction import Selection
 from warpfold.gradients.elementwise import over, share
-from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
+from warpfold.graph.dtypes import BOOL, FLOAT64, working_dtype
 from warpfold.graph.nodes import Node, cast, constant
 from warpfold.graph.trace import Trace
 from warpfold.graph.traced import Traced
@@ -22,11 +22,6 @@ _OF_TWO = ("dot", "cov", "corr")
 _NO_DDOF = (constant(0, FLOAT64),) * 2
 
 
-def working_dtype(dtype: DType) -> DType:
-    """Derivatives of half floats are worked out in float32."""
-    return FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else dtype
-
-
 class Reduced:
     """A reduce node taken apart. What belongs to a whole slice keeps the reduced axes."""
 
@@ -35,11 +30,13 @@ class Reduced:
         self._trace, self._source, self._reduction = trace, source, reduction
         self.name = reduction.name.removeprefix("weighted ")
         self.is_weighted = self.name != reduction.name
-        count = 1 + (self.name in _OF_TWO)
         self.mask, *arguments = source.args
-        self._elements, self._weights = arguments[:count], arguments[count:][: self.is_weighted]
-        self._parameters = arguments[count + self.is_weighted :]
-        self.dtype = working_dtype(source.dtype)
+        self._elements = [arguments.pop(0) for _ in range(2 if self.name in _OF_TWO else 1)]
+        self._weights = [arguments.pop(0)] if self.is_weighted else []
+        self._parameters = arguments
+        # A narrower result, as of `x.var(dtype=np.float32)`, is no reason to round the elements.
+        is_wide = any(x.dtype == FLOAT64 for x in self._elements)
+        self.dtype = FLOAT64 if is_wide else working_dtype(source.dtype)
         self.x, self.y = (self._working(x) for x in (self._elements[0], self._elements[-1]))
         self.w = self._working(self._weights[0]) if self.is_weighted else 1
         self.shape = tuple(
@@ -69,6 +66,9 @@ class Reduced:
 
     def count(self, condition: Any) -> Any:
         return self._selection(condition).plain("count_nonzero").astype(self.dtype)
+
+    def sum(self, x: Any) -> Any:
+        return self._selection(x).accumulate("sum")
 
     def statistic(self, name: str, *elements: Node, parameters: Sequence[Node] = ()) -> Any:
         """Another of the same selection and weights, in float64. It shares the node's pass."""
@@ -100,7 +100,7 @@ class Reduced:
         """Of the weights, or how many elements a slice has."""
         total: Any
         if self.is_weighted:
-            total = self._selection(self.w).accumulate("sum").astype(FLOAT64)
+            total = self.sum(self.w).astype(FLOAT64)
         elif self.is_masked:
             total = self._selection(self.x).plain("count").astype(FLOAT64)
         else:
@@ -167,7 +167,10 @@ def _prod(r: Reduced) -> Partials:
     """The product of the others, with no division by an element that is 0."""
     is_zero, whole = r.x == 0, r.wide("prod")
     nonzero = np.where(is_zero, 1, r.x)
-    at_zero = np.where(r.count(is_zero) == 1, r.wide("prod", nonzero), 0)
+    # Of two zeros, each has the other as a factor, which a second derivative must see.
+    other_zero = r.sum(np.where(is_zero, r.x, 0)) - r.x
+    zeros, rest = r.count(is_zero), r.wide("prod", nonzero)
+    at_zero = np.select([zeros == 1, zeros == 2], [rest, rest * other_zero])
     others = np.where(is_zero, at_zero, whole / nonzero)
     others = others if r.initial is None else others * r.initial
     return [others.astype(r.dtype)], whole.astype(r.dtype)

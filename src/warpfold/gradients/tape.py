@@ -1,4 +1,4 @@
-"""What a forward call keeps for its backward pass: its inputs, and its small statistics.
+"""What a forward call keeps for its backward pass: the inputs it needs, and small statistics.
 
 Everything else is computed again, in registers, so no broadcast is ever stored.
 """
@@ -29,7 +29,9 @@ class Tape(NamedTuple):
     wanted: tuple[int, ...]
     #: Which of the results have one.
     flowing: tuple[bool, ...]
-    saved: tuple[Node, ...]
+    saved: tuple[Node, ...] = ()
+    #: The slots that the backward pass reads. The others need not be kept, and may change.
+    read: frozenset[int] = frozenset()
 
 
 def _stand_in(slot: int, like: Node) -> Node:
@@ -50,7 +52,7 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
     """Raises TraceError if a result has no gradient, while the caller's line is still known."""
     found = differentiable(results, wanted)
     flowing = tuple(x in found and is_float(x.dtype) for x in results)
-    tape = Tape(results, slot_count, wanted, flowing, ())
+    tape = Tape(results, slot_count, wanted, flowing)
     backward, forward = _derive(tape, flowing)[0].values(), set(walk(results))
     largest = max(math.prod(x.shape) for x in forward if x.op == "input" or x in results)
 
@@ -61,7 +63,8 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
         return all(x in forward or x.op == "constant" for x in source.args)
 
     reached = postorder(backward, lambda x: () if is_saved(x) else x.args)
-    return tape._replace(saved=tuple(filter(is_saved, reached)))
+    read = frozenset(x.attribute[0] for x in walk(backward) if x.op == "input")
+    return tape._replace(saved=tuple(filter(is_saved, reached)), read=read)
 
 
 @functools.lru_cache(maxsize=256)

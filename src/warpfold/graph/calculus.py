@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.functions import UNSET, as_traced, broadcast_to, concatenate
-from warpfold.graph.rearranging import along
+from warpfold.graph.rearranging import along, resized
 from warpfold.graph.traced import Traced, implements
 
 
@@ -24,8 +24,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any =
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, result.ndim)
     if n and len(pieces) > 1:
-        edge = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
-        pieces = [x if x.ndim else broadcast_to(x, edge) for x in pieces]
+        pieces = [x if x.ndim else broadcast_to(x, resized(result, axis, 1)) for x in pieces]
         result, n = _differences_of_joined(pieces, axis), n - 1
     for _ in range(n):
         result = _differences(result, axis)

@@ -73,6 +73,11 @@ def float_or_default(dtype: DType) -> DType:
     return dtype if is_float(dtype) else FLOAT64
 
 
+def working_dtype(dtype: DType) -> DType:
+    """Half floats are worked on in float32. Any other dtype stays as it is."""
+    return FLOAT32 if is_float(dtype) and dtype.itemsize == 2 else dtype
+
+
 def common_float(dtypes: Iterable[DType]) -> DType:
     """The widest dtype that a mean of one of them has. Unlike half floats meet in float32."""
     kinds = set(map(float_or_default, dtypes))

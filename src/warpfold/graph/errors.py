@@ -9,6 +9,9 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+#: Packages whose frames may stand between the user's line and ours.
+_NOT_THE_USERS = ("warpfold", "numpy", "torch")
+
 
 class TraceError(TypeError):
     """A fused function, or a reducer, did something that cannot be compiled."""
@@ -39,7 +42,7 @@ def cannot_compile(operation: str, remedy: str) -> TraceError:
     """An error that names the operation, the user's line and a way out."""
     place = ""
     for frame, line in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("warpfold", "numpy"):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
             path = frame.f_code.co_filename
             source = linecache.getline(path, line).strip()
             place = f"\n  at {path}:{line}" + (f"\n    {source}" if source else "")

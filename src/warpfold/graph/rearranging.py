@@ -20,11 +20,11 @@ def along(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
     return x[(*[slice(None)] * axis, slice(start, stop))]
 
 
-def _resized(x: Traced, axis: int, length: int) -> tuple[int, ...]:
+def resized(x: Traced, axis: int, length: int) -> tuple[int, ...]:
     return (*x.shape[:axis], length, *x.shape[axis + 1 :])
 
 
-def _flat_or_along(x: Traced, axis: int | None) -> tuple[Traced, int]:
+def flat_or_along(x: Traced, axis: int | None) -> tuple[Traced, int]:
     return (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
 
 
@@ -61,12 +61,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Traced:
     if not isinstance(obj, int | np.integer):
         raise cannot_compile("np.insert other than at one integer", "Use np.concatenate.")
     arr, given = as_traced(arr, values)
-    arr, axis = _flat_or_along(arr, axis)
+    arr, axis = flat_or_along(arr, axis)
     if not -arr.shape[axis] <= obj <= arr.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for an axis with size {arr.shape[axis]}")
     # The first axis of the values counts the slices to insert.
     new: Any = given.astype(arr.dtype).reshape((1,) * (arr.ndim - given.ndim) + given.shape)
-    new = broadcast_to(np.moveaxis(new, 0, axis), _resized(arr, axis, len(new)))
+    new = broadcast_to(np.moveaxis(new, 0, axis), resized(arr, axis, len(new)))
     return concatenate([along(arr, axis, 0, int(obj)), new, along(arr, axis, int(obj), None)], axis)
 
 
@@ -97,7 +97,7 @@ def pad(
         if any(widths):
             edges = along(result, axis, 0, 1), along(result, axis, -1, None)
             before, after = (
-                full_like(result, fill, shape=_resized(result, axis, width))
+                full_like(result, fill, shape=resized(result, axis, width))
                 for fill, width in zip(
                     edges if mode == "edge" else fills[axis], widths, strict=True
                 )
@@ -110,10 +110,10 @@ def pad(
 def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Traced:
     if not isinstance(repeats, int | np.integer):
         raise cannot_compile("np.repeat with a count for each element", "Repeat before the call.")
-    a, axis = _flat_or_along(a, axis)
+    a, axis = flat_or_along(a, axis)
     spare = a[(*[slice(None)] * (axis + 1), None)]
-    spread = broadcast_to(spare, _resized(spare, axis + 1, int(repeats)))
-    return spread.reshape(_resized(a, axis, a.shape[axis] * int(repeats)), copy=True)
+    spread = broadcast_to(spare, resized(spare, axis + 1, int(repeats)))
+    return spread.reshape(resized(a, axis, a.shape[axis] * int(repeats)), copy=True)
 
 
 @implements(np.tile)

@@ -52,7 +52,8 @@ def _refuse_foreign(value: Any) -> None:
         np.asarray(value)  # A traced value has its own error.
     elif type(value) not in PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
-        way_out = "x.detach().numpy()" if hasattr(value, "requires_grad") else "np.asarray(x)"
+        has_gradient = getattr(value, "requires_grad", None) is True
+        way_out = "x.detach().numpy()" if has_gradient else "np.asarray(x)"
         raise TypeError(
             f"{kind} is not supported, as it is no array that warpfold knows. "
             f"If its plain values are all you need, pass {way_out}"
@@ -145,10 +146,13 @@ class Trace:
     def captured(self, value: Any) -> Node:
         """An array that the traced function holds itself, and so could change before we read it.
 
-        It is copied if that is cheap. Otherwise a sample of it is watched.
+        One of NumPy's is copied if that is cheap. Of any other on the host, a sample is watched.
         """
         if library_of(value) or as_resident(value):
-            return self.argument(value)
+            source = self.argument(value)
+            if isinstance(inside := self.arrays[source.attribute[0]], np.ndarray):
+                self._watched.append((inside, _sample(inside)))
+            return source
         array = as_array(value)
         supported(array.dtype)
         if id(value) not in self._known:

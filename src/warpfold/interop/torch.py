@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ class _Torch(Library):
     def unwrap(self, value: torch.Tensor) -> Any:
         if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
             raise TypeError("this tensor has a tangent, and warpfold has no forward-mode gradients")
+        if torch.jit.is_tracing():
+            raise TypeError(
+                "torch.jit.trace would record warpfold's result as a constant: use torch.compile"
+            )
         if not (value.is_cpu or value.is_cuda):
             raise TypeError(
                 f"this tensor is on {value.device}, and warpfold reads only those on the CPU or "
@@ -44,7 +49,10 @@ class _Torch(Library):
         if not wanted:
             return list(map(self.wrap, inner(call)))
         tape = tapes.record(call.results, len(call.arrays), wanted)
-        others = [None if slot in held else array for slot, array in enumerate(call.arrays)]
+        others = [
+            array if slot in tape.read and slot not in held else _UNREAD
+            for slot, array in enumerate(call.arrays)
+        ]
         recorded = _Recorded(tape, inner, others, tuple(held))
         return list(_Fused.apply(call, recorded, *held.values()))
 
@@ -68,6 +76,7 @@ class _Torch(Library):
 
 
 _TORCH = _Torch()
+_UNREAD = np.zeros((), bool)
 
 
 def library(kind: type) -> Library:
@@ -79,7 +88,7 @@ class _Recorded(NamedTuple):
 
     tape: tapes.Tape
     inner: Run
-    #: The arrays of the call, with None in the tensors' slots.
+    #: The arrays of the call, with `_UNREAD` in the tensors' slots and in those not needed.
     arrays: Sequence[Any]
     slots: tuple[int, ...]
 
@@ -91,7 +100,8 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
         with_saved = call._replace(results=call.results + tape.saved)
         results = list(map(_TORCH.wrap, recorded.inner(with_saved)))
         ctx.recorded = recorded
-        ctx.save_for_backward(*tensors, *results[count:])
+        inputs = zip(recorded.slots, tensors, strict=True)
+        ctx.save_for_backward(*(x for slot, x in inputs if slot in tape.read), *results[count:])
         ctx.set_materialize_grads(False)
         pairs = zip(results, tape.flowing, strict=False)
         ctx.mark_non_differentiable(*(result for result, flows in pairs if not flows))
@@ -102,13 +112,10 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
         recorded: _Recorded = ctx.recorded
         tape, slots = recorded.tape, recorded.slots
         given = [x is not None and flows for x, flows in zip(gradients, tape.flowing, strict=True)]
-        tensors = [
-            *ctx.saved_tensors,
-            *(x for x, is_given in zip(gradients, given, strict=True) if is_given),
-        ]
-        later = range(tape.slot_count, tape.slot_count + len(tensors) - len(slots))
-        held = dict(zip((*slots, *later), tensors, strict=True))
-        arrays = [*recorded.arrays, *later]
+        tensors = [*ctx.saved_tensors, *itertools.compress(gradients, given)]
+        arrays = [*recorded.arrays, *[_UNREAD] * (len(tape.saved) + sum(given))]
+        kept = [slot for slot in slots if slot in tape.read]
+        held = dict(zip((*kept, *range(tape.slot_count, len(arrays))), tensors, strict=True))
         for slot, tensor in held.items():
             arrays[slot] = _TORCH.unwrap(tensor)
         # Gradients are on only under create_graph, where the saved statistics would be constants.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from warpfold.api.reduction import Axes
+from warpfold.api.arguments import Axes
 from warpfold.api.statistics import inputs_of
 from warpfold.api.streaming import stored
 from warpfold.api.streaming.kind import NUMPY, Kind, kind_of

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.api.arguments import Axes
 from warpfold.api.nesting import map_leaves
-from warpfold.api.reduction import Axes, Selection
+from warpfold.api.reduction import Selection
 from warpfold.api.staging import stage
 from warpfold.graph.libraries import LabellingLibrary, is_array, library_of
 from warpfold.graph.trace import Trace

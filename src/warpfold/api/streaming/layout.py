@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
-from warpfold.api.reduction import Axes, Selection
+from warpfold.api.arguments import Axes
+from warpfold.api.reduction import Selection
 from warpfold.graph import views
 from warpfold.graph.dtypes import DType, Shape, real_of
 from warpfold.graph.nodes import Node, node, walk

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from warpfold.api.reduction import checked_count, checked_integer
+from warpfold.api.arguments import checked_count, checked_integer
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.api.streaming.layout import DTypes, Recipe
 from warpfold.api.streaming.states import States

@@ -15,7 +15,7 @@ from warpfold.graph.traced import Traced
 
 
 def to_pairs(array: Array) -> Array:
-    """The same memory. NumPy splits the elements of an axis of length 1 under any strides."""
+    """The same memory. NumPy and CuPy split an axis of length 1 under any strides."""
     return array[..., None].view(real_of(array.dtype).newbyteorder(array.dtype.byteorder))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph.dtypes import BOOL, is_complex
+from warpfold.graph.foreign import as_resident
 from warpfold.graph.kinds import complex_steps, masked_steps
 from warpfold.graph.kinds.complex import Complex, to_pairs
 from warpfold.graph.kinds.masked import Masked, data_and_mask
@@ -42,7 +43,7 @@ def slots_of(value: Any) -> list[Any]:
         return [*slots_of(data), *mask]
     if library := library_of(value):
         return [library.to_pairs(value)]
-    array = as_array(value)
+    array = value if as_resident(value) else as_array(value)
     return [to_pairs(array) if is_complex(array.dtype) else array]
 
 
