@@ -31,7 +31,8 @@ _AS_IF_LARGE = [
     (bands, "_SHARE", 1 / 4),
     (storage, "_LEAST_ELEMENTS", 64),
     (passes, "_CACHED_ROW_BYTES", 4096),
-    (program, "_EFFORT_PER_THREAD", 256),
+    (split, "EFFORT_PER_THREAD", 256),
+    (program, "EFFORT_PER_THREAD", 256),
 ]
 _TUNINGS = {
     "m_cluster": [1, 2, 4, 8],
