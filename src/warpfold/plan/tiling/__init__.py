@@ -70,5 +70,5 @@ def tile(nest: Nest, machine: Machine) -> Tiling:
         capacity=strips.capacity,
         sizes=Sizes(strips.length, strips.number, strips.stream_tiles, block.rows, block.span),
         prefetch=choose_prefetch(axes, shape, block, strips),
-        is_one_stream=axes.has_narrow_rows(),
+        is_one_stream=axes.has_narrow_rows() and not shape.dealt,
     )

@@ -25,7 +25,7 @@ CROSSED_SIDE = 64
 
 # From this length, a tile's rows are read faster from far apart than side by side.
 _LONG_ROW_BYTES = 384
-# Kept rows narrower than this are read as one stream, however many of them a block takes.
+# Kept rows narrower than this are read as one stream, unless they are dealt.
 _NARROW_ROW_BYTES = 1 << 11
 
 
@@ -68,6 +68,11 @@ class Axes:
     def is_unordered(self) -> bool:
         return self.nest.commutative and not self.work.scan_cost
 
+    @property
+    def has_stretches(self) -> bool:
+        """Whether the rows are the stretches of a chunk."""
+        return bool(self.row.shortest and self.span.shortest)
+
     def settles(self) -> Settles:
         nest = self.nest
         if len(nest.stages) != 1 or not (nest.stages[0].settled and self.work.sweep_count):
@@ -94,11 +99,9 @@ class Axes:
         is_long = self.span.extent * self.nest.element_bytes >= _LONG_ROW_BYTES
         return is_long and not self.has_columns() and not self.crosses_span(self.lane)
 
-    def steps_over_wide_rows(self, axis: Axis) -> bool:
-        return self.is_inside(self.lane, axis) and self.nest.pitch(axis) >= _NARROW_ROW_BYTES
-
     def has_narrow_rows(self) -> bool:
-        return self.is_inside(self.lane, self.span) and not self.steps_over_wide_rows(self.span)
+        is_narrow = self.nest.pitch(self.span) < _NARROW_ROW_BYTES
+        return is_narrow and self.is_inside(self.lane, self.span)
 
 
 def floor_power_of_two(number: float) -> int:

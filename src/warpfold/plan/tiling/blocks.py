@@ -68,7 +68,7 @@ def _shape(axes: Axes, tile: Tile) -> tuple[int, int]:
         each = axes.streams_each
         streams = max(each, STREAMS) if _is_dear(axes, tile) else min(each, STREAMS)
         return (1, streams) if tile.dealt is span else (streams, in_tiles(elements // streams))
-    if row.shortest and span.shortest:  # The rows are the stretches of a chunk.
+    if axes.has_stretches:
         return row.extent, in_tiles(max(TURN_BYTES / max(nest.pitch(span), 1), MOST_STREAMS // 2))
     if may_cut_rows and axes.crosses_span(row):
         return CROSSED_SIDE, in_tiles(CROSSED_SIDE)

@@ -38,12 +38,16 @@ def choose_prefetch(axes: Axes, tile: Tile, block: Block, strips: Strips) -> Pre
         return ahead(span, block.rows)
     if span.extent <= SHORT:
         return ahead(lane, span.extent if axes.is_inside(lane, span) else strips.streams)
-    if axes.has_narrow_rows():
-        return Prefetch(span, max(int(TURN_BYTES // nest.pitch(span)), MOST_STREAMS // 2))
+    if axes.has_narrow_rows() and not tile.dealt:
+        if lane.extent > 2 * tile.lanes:  # Asking further ahead for many tiles is half as fast.
+            return Prefetch(span, max(int(TURN_BYTES // nest.pitch(span)), MOST_STREAMS // 2))
+        return ahead(span, block.rows if axes.has_stretches else 1)
     if axes.is_inside(lane, span):
         return ahead(lane, block.span)
     if tile.span_lanes == 1:
         return None
     if len(nest.stages) > 1:
         return Prefetch(*strips.next_tile)  # Memory would sit idle while a row is walked again.
-    return ahead(span, tile.lanes) if axes.has_long_rows() else None
+    if axes.has_long_rows():
+        return ahead(span, tile.lanes)
+    return None if axes.crosses_span(lane) else ahead(lane, strips.streams)

@@ -17,6 +17,8 @@ LOOP_INSTRUCTIONS = 300
 _ACCUMULATOR_REGISTERS, _AVX512_BYTES = 10, 64
 # Rows that are walked twice should stay in the second-level cache, beside the next ones.
 _ROWS_WALKED_TWICE = 2
+# Kept rows of this width are up to 1.5 times faster dealt than as one stream.
+_DEALT_ROW_BYTES = 128
 
 
 class Tile(NamedTuple):
@@ -45,7 +47,7 @@ def _shape(axes: Axes) -> Tile:
     fitting = _ACCUMULATOR_REGISTERS * vector_bytes / work.accumulator_bytes
     is_interleaved = axes.is_inside(lane, span)
     # Up to seven channels are a tile's rows, each with its own copy of the work.
-    channels = FILLS_VECTOR - 1 if 2 * work.cost < LIGHT_COST and not work.scan_cost else STREAMS
+    channels = FILLS_VECTOR - 1 if work.cost < LIGHT_COST and not work.scan_cost else STREAMS
     is_wide = is_interleaved and lane.extent > channels
     if is_wide or span.extent < FILLS_VECTOR or not work.sweep_count:
         if nest.pitch(lane) > nest.element_bytes:
@@ -102,8 +104,13 @@ def _dealt_axis(axes: Axes, tile: Tile) -> Axis | None:
     row, span = axes.row, axes.span
     if not (axes.is_unordered and axes.work.sweep_count and axes.work.is_light):
         return None
+
+    def if_wide(axis: Axis) -> Axis | None:
+        is_wide = axes.nest.pitch(axis) >= _DEALT_ROW_BYTES and axes.is_inside(axes.lane, axis)
+        return axis if is_wide else None
+
     if tile.span_lanes == 1 and span.extent > SHORT:
-        return span if axes.steps_over_wide_rows(span) else None
+        return if_wide(span)
     # A position in a block counts along the span alone.
     may_take_rows = tile.span_lanes > 1 and axes.nest.index_operand is None and not span.shortest
-    return row if may_take_rows and axes.steps_over_wide_rows(row) else None
+    return if_wide(row) if may_take_rows else None
