@@ -73,6 +73,16 @@ def test_every_field_reaches_the_kernel():
     assert merge.count("vector.store") == 1
 
 
+def test_an_empty_piece_of_a_join_writes_nothing():
+    def joined(x):
+        total = x.sum(0, keepdims=True)
+        return np.concatenate([total, total[:0]]), total[:0].sum()
+
+    x = np.ones((7, 13), np.int64)
+    with wf.options(device="sim"):
+        np.testing.assert_array_equal(wf.fuse(joined)(x)[0], joined(x)[0])
+
+
 def test_a_result_does_not_change_between_runs():
     x = np.random.default_rng(0).normal(size=200_000)
     with wf.options(device="sim"):

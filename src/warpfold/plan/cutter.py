@@ -101,6 +101,8 @@ class _Cutter:
     def _assemble(self, source: Node) -> Buffer:
         buffer = Buffer.dense(source.dtype, source.shape)
         for piece, slices in zip(source.args, source.attribute, strict=True):
+            if 0 in piece.shape:
+                continue  # A GPU would copy back one element that the job never wrote.
             covering = [job for job in buffer.writers if job.shape == views.squeezed(source.shape)]
             self._store(source, piece, buffer, views.sliced(slices)).needs += covering
         return buffer
