@@ -2,8 +2,9 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
-from exact import is_float
+from exact import BFLOAT16, is_float
 
 from fuzz.bounds import Near, wide
 from fuzz.reference import vecdot as vecdot
@@ -26,6 +27,14 @@ def _choosing(name, a, b):
     a, b = (np.asarray(x).astype(chosen.dtype) for x in (a, b))
     zero = np.where(_CHOOSERS[name](np.signbit(a), np.signbit(b)), -0.0, 0.0).astype(chosen.dtype)
     return np.where((a == 0) & (b == 0), zero, chosen)
+
+
+def nan_to_num(x):
+    """NumPy's takes bfloat16 for no float."""
+    if x.dtype != BFLOAT16:
+        return np.nan_to_num(x)
+    largest = float(ml_dtypes.finfo(BFLOAT16).max)
+    return np.nan_to_num(x.astype("f4"), posinf=largest, neginf=-largest).astype(BFLOAT16)
 
 
 def __getattr__(name):

@@ -167,6 +167,18 @@ def __getattr__(name):
     return functools.partial(_from_initial, name.removeprefix("nan"), name.startswith("nan"))
 
 
+def _prefixes(name, x, taken, initial, exclusive, skips_nan):
+    """An inclusive scan of floats starts from its first element, and a max of none is NaN."""
+    is_bare = initial is None and not exclusive and is_float(x.dtype)
+    if name not in ("min", "max") or not is_float(x.dtype):
+        return running.prefixes(name, x, taken, -0.0 if is_bare and name == "sum" else initial)
+    nothing = running.identity(name, x.dtype)
+    start = np.full((len(x), 1), nothing if initial is None else initial, x.dtype)
+    has_start = ((start == start) | (not skips_nan)) & (not is_bare)
+    result = running.prefixes(name, x, taken, np.where(has_start, start, nothing))
+    return _nan_where(np.hstack([has_start, taken]).cumsum(1) == 0, result)
+
+
 def scan(x, statistic, axis=None, *, exclusive=False, reverse=False, initial=None, **selection):
     rows = _Rows(x, axis, **selection)
     order = np.s_[:, :: -1 if reverse else 1]
@@ -174,14 +186,9 @@ def scan(x, statistic, axis=None, *, exclusive=False, reverse=False, initial=Non
     if isinstance(statistic, dict):
         result = reducers.prefixes(statistic, inputs, taken)
     else:
-        is_bare = initial is None and not exclusive and is_float(rows.x.dtype)
-        if is_bare and statistic == "sum":
-            initial = -0.0
-        elif np.ndim(initial):
+        if np.ndim(initial):
             initial = np.broadcast_to(initial, rows.shaped(taken.any(1), True).shape).reshape(-1, 1)
-        result = running.prefixes(statistic, inputs[0], taken, initial)
-        if is_bare and statistic in ("min", "max"):
-            result = _nan_where(np.pad(taken, [(0, 0), (1, 0)]).cumsum(1) == 0, result)
+        result = _prefixes(statistic, inputs[0], taken, initial, exclusive, rows.skips_nan)
 
     def restored(lines):
         lines = (lines[:, :-1] if exclusive else lines[:, 1:])[order]
