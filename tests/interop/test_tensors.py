@@ -111,6 +111,18 @@ def test_a_held_tensor_that_changes_after_its_use_is_noticed():
         wf.fuse(lambda x: (x * held, held.add_(1)))(torch.ones(3))
 
 
+def test_a_write_under_a_held_mask():
+    mask = torch.tensor([True, False, True])
+
+    @wf.fuse
+    def cleared(x):
+        d = x + 1
+        d[mask] = 0
+        return d
+
+    assert cleared(torch.ones(3)).tolist() == [0, 2, 0]
+
+
 def test_labels_at_one_position_keep_their_axis():
     names = wf.fuse(lambda x, names: names[x.argmax(1)])(torch.eye(2)[1:], np.array(["a", "b"]))
     assert names.tolist() == ["b"]

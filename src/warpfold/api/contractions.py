@@ -13,9 +13,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.api.linalg import refuse_matrix_product
 from warpfold.api.reduction import select
+from warpfold.graph.dispatch import implements
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, result_type
-from warpfold.graph.traced import Traced, implements
+from warpfold.graph.traced import Traced
 
 #: A letter, or an axis under an ellipsis, counted from its end.
 Label = str | int

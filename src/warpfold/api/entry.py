@@ -12,12 +12,13 @@ from warpfold.api.nesting import traced_leaves
 from warpfold.api.staging import Program, Staged, in_slots, stage
 from warpfold.devices.outputs import store
 from warpfold.graph import views
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import Array, real_of, supported
 from warpfold.graph.foreign import Resident
 from warpfold.graph.libraries import Check, is_array, never_compiled_by_torch
 from warpfold.graph.nodes import Node, constant
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import Traced, implements, is_masked, node_of, trace_of, traced
+from warpfold.graph.traced import Traced, is_masked, node_of, trace_of, traced
 from warpfold.runtime.options import placement
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from warpfold.api.picking import Run, as_positions, checked, require_affordable
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import INTP, Shape
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.rearranging import flat_or_along
-from warpfold.graph.traced import Traced, implements, is_weak, traced
+from warpfold.graph.traced import Traced, is_weak, traced
 
 
 def _brought_in_bounds(index: Any, length: int, mode: str) -> Any:

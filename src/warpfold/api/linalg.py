@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from warpfold.api.arguments import Axes
 from warpfold.api.entry import entry
 from warpfold.api.reduction import Selection, select
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import FLOAT64, float_or_default
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.functions import where as choose
-from warpfold.graph.traced import Traced, implements, is_masked
+from warpfold.graph.traced import Traced, is_masked
 
 
 @entry(np.linalg.norm)

@@ -24,6 +24,7 @@ def _named(name: str, summary: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         function.__name__ = function.__qualname__ = name
         skips = ", skipping NaN" if _skips_nan(name) else ""
+        # `np.amax` is a twin of `max`. The ufunc `np.bitwise_and` only shares a name with ours.
         twins = [x for x in (name, f"a{name}") if isinstance(getattr(np, x, 0), type(np.sum))]
         signature = f" Takes the arguments of `numpy.{name}`." if name in twins else ""
         function.__doc__ = f"{summary}{skips}.{signature}"

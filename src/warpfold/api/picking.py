@@ -17,13 +17,14 @@ import numpy as np
 
 from warpfold.api.reduction import Selection
 from warpfold.graph import views, writes
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import broadcast_to, coordinates, where
-from warpfold.graph.libraries import Check
+from warpfold.graph.libraries import Check, library_of
 from warpfold.graph.nodes import VIEWS, Node, node, walk
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import Traced, implements, traced
+from warpfold.graph.traced import Traced, traced
 from warpfold.reducers.builtin import builtin_algebra
 
 # Picking walks the indexed axes once for each result. Vectors and threads make that about as quick
@@ -282,4 +283,7 @@ def read(array: Traced, key: Any) -> Traced:
 
 @implements("__setitem__")
 def write(array: Traced, key: Any, value: Node) -> None:
-    _Picking(array, key).write(value)
+    if library_of(key):  # It may be a mask, which `__setitem__` knows only by NumPy's dtype.
+        array[as_positions(array.trace, key)] = Traced(array.trace, value)
+    else:
+        _Picking(array, key).write(value)

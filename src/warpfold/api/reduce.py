@@ -12,11 +12,12 @@ from warpfold.api.arguments import Axes
 from warpfold.api.entry import Inputs, entry
 from warpfold.api.reduction import Selection, select
 from warpfold.api.statistics import evaluate, inputs_of
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced
 from warpfold.graph.functions import where as choose
-from warpfold.graph.traced import Traced, implements
+from warpfold.graph.traced import Traced
 from warpfold.reducers.custom import Reducer
 
 

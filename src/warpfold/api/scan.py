@@ -12,12 +12,13 @@ from warpfold.api.entry import Inputs, entry
 from warpfold.api.reduction import EVERY_ELEMENT, Selection
 from warpfold.api.statistics import inputs_of
 from warpfold.graph import views
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import BOOL, DType, is_float
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
 from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.rearranging import resized
-from warpfold.graph.traced import Traced, implements, is_weak
+from warpfold.graph.traced import Traced, is_weak
 from warpfold.graph.ufuncs import elementwise
 from warpfold.reducers.algebra import Nodes, Running
 from warpfold.reducers.custom import Operations, Reducer, custom_running

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from warpfold.graph.dispatch import implements
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.functions import UNSET, as_traced, broadcast_to, concatenate
 from warpfold.graph.rearranging import along, resized
-from warpfold.graph.traced import Traced, implements
+from warpfold.graph.traced import Traced
 
 
 @implements(np.diff)

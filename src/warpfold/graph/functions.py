@@ -12,21 +12,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.graph import views
+from warpfold.graph.dispatch import deferring, implements
 from warpfold.graph.dtypes import BOOL, FLOAT32, INT64, DType, is_float, numeric, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.nodes import node
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import (
-    Traced,
-    converted,
-    deferring,
-    implements,
-    is_masked,
-    is_weak,
-    node_of,
-    trace_of,
-    traced,
-)
+from warpfold.graph.traced import Traced, converted, is_masked, is_weak, node_of, trace_of, traced
 from warpfold.graph.ufuncs import call, elementwise, hand_over
 from warpfold.graph.views import View
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.graph import views
+from warpfold.graph.dispatch import implements
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.functions import as_traced, broadcast_to, concatenate, full_like
-from warpfold.graph.traced import Traced, converted, implements
+from warpfold.graph.traced import Traced, converted
 
 
 def along(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
@@ -96,11 +97,9 @@ def pad(
     for axis, widths in enumerate(np.broadcast_to(pad_width, pairs).tolist()):
         if any(widths):
             edges = along(result, axis, 0, 1), along(result, axis, -1, None)
+            sides = zip(edges if mode == "edge" else fills[axis], widths, strict=True)
             before, after = (
-                full_like(result, fill, shape=resized(result, axis, width))
-                for fill, width in zip(
-                    edges if mode == "edge" else fills[axis], widths, strict=True
-                )
+                full_like(result, fill, shape=resized(result, axis, width)) for fill, width in sides
             )
             result = concatenate([before, result, after], axis)
     return result
@@ -162,6 +161,5 @@ def meshgrid(
         x.reshape([x.size if at == axis else 1 for at in range(len(xi))])
         for x, axis in zip(as_traced(*xi), axes, strict=True)
     ]
-    return tuple(
-        x.__copy__() if copy else x for x in (lines if sparse else broadcast_arrays(*lines))
-    )
+    grids = lines if sparse else broadcast_arrays(*lines)
+    return tuple(x.__copy__() if copy else x for x in grids)

@@ -8,21 +8,13 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph import views
+from warpfold.graph.dispatch import deferring, implements
 from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, is_float, supported
 from warpfold.graph.errors import cannot_compile
 from warpfold.graph.libraries import Check
 from warpfold.graph.nodes import Node, cast, constant, node
 from warpfold.graph.trace import Trace, described
-from warpfold.graph.traced import (
-    Traced,
-    deferring,
-    implements,
-    is_masked,
-    is_weak,
-    node_of,
-    trace_of,
-    traced,
-)
+from warpfold.graph.traced import Traced, is_masked, is_weak, node_of, trace_of, traced
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = {

@@ -244,10 +244,8 @@ def _for_each_variable(
 
     results, untouched = {}, {}
     for name, variable in data.data_vars.items():
-        is_numeric, has_dims = (
-            variable.dtype.kind not in LABEL_KINDS,
-            set(variable.dims) & set(dims),
-        )
+        is_numeric = variable.dtype.kind not in LABEL_KINDS
+        has_dims = not set(variable.dims).isdisjoint(dims)
         if is_numeric and (has_dims or not is_scan):
             results[name] = _for_each_variable(compute, variable, dims, keep_attrs, is_scan=is_scan)
         elif not has_dims:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.graph.kinds.complex import from_pairs
 from warpfold.graph.libraries import Call, Library, Run
 
 
@@ -43,8 +44,7 @@ class _Producer(Library):
         return value.__array_namespace__().stack([value.real, value.imag], axis=-1)
 
     def from_pairs(self, value: Any) -> Any:
-        pairs = np.ascontiguousarray(self.unwrap(value))
-        return self.like(value, pairs.view(f"c{2 * pairs.itemsize}")[..., 0])
+        return self.like(value, from_pairs(np.ascontiguousarray(self.unwrap(value))))
 
 
 _producer = functools.cache(_Producer)

@@ -132,11 +132,9 @@ def _bare(is_index: bool, name: Hashable, result: Any) -> Any:
     if result.ndim == 0:
         return _scalar(result)
     column = _column(result)
-    return (
-        pd.Index(column, name=name, copy=False)
-        if is_index and column.dtype != np.float16
-        else column
-    )
+    if is_index and column.dtype != np.float16:
+        return pd.Index(column, name=name, copy=False)
+    return column
 
 
 def _scalar(result: Any) -> Any:

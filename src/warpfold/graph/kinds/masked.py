@@ -174,7 +174,8 @@ class Masked(Compound):
 
     @property
     def fill_value(self) -> Any:
-        return np.ma.MaskedArray(np.empty(0, self.dtype), fill_value=self.traits[0]).fill_value
+        like = np.ma.MaskedArray(np.empty(0, self.dtype), fill_value=self.traits.fill_value)
+        return like.fill_value
 
     def filled(self, fill_value: Any = None) -> Traced:
         if self._missing is None:

@@ -7,7 +7,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from warpfold.graph.dtypes import Array, DType
+from warpfold.graph.dtypes import Array, complex_of
+from warpfold.graph.kinds import complex as in_memory
 from warpfold.interop.dask.tasks import foreign_chunk
 
 
@@ -18,17 +19,14 @@ def to_pairs(array: da.Array) -> da.Array:
 
 def _split(chunk: Any) -> Any:
     """A chunk of another kind passes through, to be refused where it is read."""
-    if foreign_chunk(chunk):
-        return chunk
-    array = np.asarray(chunk)
-    return array[..., None].view(array.real.dtype)
+    return chunk if foreign_chunk(chunk) else in_memory.to_pairs(np.asarray(chunk))
 
 
 def from_pairs(array: da.Array) -> da.Array:
-    dtype, last = np.result_type(array.dtype, np.complex64), array.ndim - 1
+    dtype, last = complex_of(array.dtype), array.ndim - 1
     # Dropping an axis joins its chunks.
-    return array.map_blocks(_join, dtype, drop_axis=last, meta=np.empty((0,) * last, dtype))
+    return array.map_blocks(_join, drop_axis=last, meta=np.empty((0,) * last, dtype))
 
 
-def _join(chunk: Array, dtype: DType) -> Any:
-    return np.ascontiguousarray(chunk).view(dtype)[..., 0][()]
+def _join(chunk: Array) -> Any:
+    return in_memory.from_pairs(np.ascontiguousarray(chunk))
