@@ -4,9 +4,11 @@ import argparse
 import itertools
 import sys
 import time
+from functools import partial
 
 import ml_dtypes
 import numpy as np
+from contest import best_times
 
 import warpfold as wf
 
@@ -30,8 +32,8 @@ DTYPES = (
 TOTAL = 1 << 24
 # Under this, a call's fixed cost decides.
 SMALLEST_BYTES = 1 << 20
-# From here on, ten times the data may cost this many times the time.
-UNCACHED_BYTES, MOST_GROWTH = 1 << 26, 12
+# From here on, past the last-level cache, ten times the data may cost this many times the time.
+UNCACHED_BYTES, MOST_GROWTH = 1 << 28, 12
 
 
 def data(size, dtype="f4"):
@@ -76,25 +78,22 @@ def sizes():
 SWEEPS = {sweep.__name__: sweep for sweep in (aspect_ratios, inner_axes, views, dtypes, sizes)}
 
 
-def seconds(function, x, axis, patience=0.03):
-    function(x, axis)
-    best, deadline = float("inf"), time.perf_counter() + patience
+def seconds(call):
+    call()
+    best, deadline = float("inf"), time.perf_counter() + 0.01
     while (start := time.perf_counter()) < deadline:
-        function(x, axis)
+        call()
         best = min(best, time.perf_counter() - start)
     return best
 
 
 def speed_up(name, x, axis):
     """A point that looks slow is timed again for longer, since it may have met a noisy spell."""
-    ratio = 0
-    for patience in (0.01, 0.2):
-        if ratio < 1:
-            own, numpy = (
-                seconds(getattr(library, name), x, axis, patience) for library in (wf, np)
-            )
-            ratio = numpy / own
-    return ratio
+    calls = [partial(getattr(library, name), x, axis) for library in (wf, np)]
+    own, numpy = map(seconds, calls)
+    if own > numpy:
+        own, numpy = best_times(calls)
+    return numpy / own
 
 
 def run_sweep(title, statistics):
@@ -123,8 +122,9 @@ def run_sweep(title, statistics):
 def run_growth(statistics):
     x, worst = data(10 * UNCACHED_BYTES // 4).reshape(-1, 4096), 0
     for name, axis in itertools.product(statistics, (None, 0, 1)):
-        small, large = (seconds(getattr(wf, name), y, axis, 0.3) for y in (x[: len(x) // 10], x))
         if name != "any":  # It stops early.
+            calls = [partial(getattr(wf, name), y, axis) for y in (x[: len(x) // 10], x)]
+            small, large = best_times(calls)
             worst = max(worst, large / small)
     print(
         f"growth: ten times the data takes at most {worst:.1f} times as long (target {MOST_GROWTH})"

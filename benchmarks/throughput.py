@@ -33,18 +33,25 @@ def measure(workload, peers):
     return contest(arrays, partial(read_all, arrays), ours, spellings, is_right, max(errors))
 
 
-def run(workloads, peers):
+def run(workloads, peers, chart):
     rows = table(workloads, peers, measure, "Read")
+    if chart and workloads[0] in WORKLOADS:  # The odd sizes are not drawn.
+        from chart import draw
+
+        draw([workload.title for workload in workloads], rows, chart)
     shares, speedups = [row.share for row in rows], [row.speedup for row in rows]
     memories = [row.memory for row in rows]
     share, speedup = map(statistics.geometric_mean, (shares, speedups))
     print(
-        f"\nGeometric mean: {share:.0%} of the ceiling (target 65%) and {speedup:.2f} times the "
-        f"best peer (target 2). Lowest: {min(speedups):.2f} times (target 0.85). "
+        f"\nGeometric mean: {share:.0%} of the ceiling (target 80%) and {speedup:.2f} times the "
+        f"best peer (target 2.5). Lowest: {min(speedups):.2f} times (target 0.95). "
         f"Most extra memory: {max(memories):.1%} (target under 5%).\n"
     )
-    return share >= 0.65 and speedup >= 2 and min(speedups) >= 0.85 and max(memories) < 0.05
+    return share >= 0.8 and speedup >= 2.5 and min(speedups) >= 0.95 and max(memories) < 0.05
 
 
 if __name__ == "__main__":
-    run_and_exit(run, WORKLOADS, argument_parser(__doc__, PEERS).parse_args())
+    parser = argument_parser(__doc__, PEERS)
+    parser.add_argument("--chart", help="an SVG file to draw the listed sizes in")
+    arguments = parser.parse_args()
+    run_and_exit(partial(run, chart=arguments.chart), WORKLOADS, arguments)
