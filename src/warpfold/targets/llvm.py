@@ -153,7 +153,7 @@ class FunctionWriter:
 
     @_write.register
     def _elementwise(self, operation: arith.ElementwiseOp) -> None:
-        result, name = operation.result, operation.name.partition(".")[2]
+        result, name = operation.result, operation.stem
         type_ = row_type(result.type)
         is_half = result.element.is_float and result.element.bits == 16
         if is_half or (name not in _INSTRUCTIONS and name not in _INTRINSICS):
@@ -197,7 +197,7 @@ class FunctionWriter:
     @_write.register(vector.BitCastOp)
     def _cast(self, operation: Operation) -> None:
         (source,), result = operation.operands, operation.result
-        name = operation.name.partition(".")[2]
+        name = operation.stem
         if name == "index_cast":
             name = "extsi" if source.element.bits < result.element.bits else "trunci"
         before, after = row_type(source.type), row_type(result.type)
