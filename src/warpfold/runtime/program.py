@@ -7,19 +7,20 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from warpfold.graph.dtypes import Array
 from warpfold.graph.nodes import Node
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.launch import Launch
-from warpfold.plan.planner import Plan, make_plan
-from warpfold.plan.tiling import Machine
 from warpfold.plan.work import EFFORT_PER_THREAD
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
+
+if TYPE_CHECKING:
+    from warpfold.plan.launch import Launch
+    from warpfold.plan.planner import Plan
 
 # Long claims keep a thread's streams going, and short last ones let the threads finish together.
 _LEAST_EFFORT_PER_CLAIM, _SHARES_PER_CORE = 1 << 16, 4
@@ -88,6 +89,10 @@ def _call(launch: Launch, places: list[int]) -> _Call:
 
 def plan_for(outputs: Sequence[Node]) -> Plan:
     with compiling:
+        # A fifth of what `import warpfold` would otherwise cost.
+        from warpfold.plan.planner import make_plan
+        from warpfold.plan.tiling import Machine
+
         return make_plan(outputs, Machine(processor().vector_bytes, options.core_count()))
 
 
