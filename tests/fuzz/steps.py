@@ -76,7 +76,8 @@ def binary(draw, x, scope):
 def cast(draw, x, scope):
     dtype = draw.choice(scope.dtypes)
     if draw.random() < 0.3 and scope[x].dtype.kind in "iu" and dtype.kind != "b":
-        return f"{x}.astype('u{dtype.itemsize}').view({dtype.name!r})"
+        # A byte-swapped argument has no view as another dtype, but what is computed from it has.
+        return f"(+{x}).astype('u{dtype.itemsize}').view({dtype.name!r})"
     if is_float(scope[x].dtype) and dtype.kind in "iu":
         x = f"np.where(abs({x}) < 100, {f'abs({x})' if dtype.kind == 'u' else x}, 0)"
     return f"{x}.astype({dtype.name!r})"

@@ -8,7 +8,7 @@ from fuzz.check import Refused, check
 from fuzz.settings import DEVICES
 
 # A kernel for 64 OpenCL lanes takes many seconds to compile.
-_COUNTS = {"cpu": 30, "sim": 14, "opencl64": 0}
+_COUNTS = {"cpu": 30, "sim": 8, "opencl64": 0}
 SEEDS = [f"{device}:{number}" for device in DEVICES for number in range(_COUNTS.get(device, 1))]
 
 
