@@ -89,6 +89,11 @@ def test_every_bit_is_kept(dtype, device):
     assert picked.tobytes() == x[i].astype(picked.dtype).tobytes()
 
 
+def test_a_pick_of_strided_float64_that_llvm_must_not_see_as_a_masked_or():
+    x = np.arange(333.0).reshape(3, 37, 3)
+    assert_same(wf.fuse(lambda x: x[:, [0, 36, 0]])(x), x[:, [0, 36, 0]])
+
+
 def test_a_pick_shares_the_pass_that_found_its_index():
     @wf.fuse
     def partner(x, y):

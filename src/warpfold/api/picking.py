@@ -1,8 +1,8 @@
 """Indexing by arrays, and by positions that the function computed.
 
-Kernels have no gather. A read is a reduction that picks: the bitwise OR, along the indexed axes, of
-the bits of the elements whose coordinates equal the index. It can share the pass that found the
-index, and what it reads need not be stored. A write is a `where` under the same mask.
+Kernels have no gather. A read is a reduction that picks: the integer sum, along the indexed axes,
+of the bits of the one element whose coordinates equal the index. It can share the pass that found
+the index, and what it reads need not be stored. A write is a `where` under the same mask.
 """
 
 from __future__ import annotations
@@ -249,7 +249,8 @@ def _pick(x: Traced, axes: tuple[int, ...], mask: Traced) -> Traced:
     if x.dtype == FLOAT64:
         x.trace.require_float64("indexing")
     bits = Traced(x.trace, node("bitcast", (x.node,), unsigned(x.itemsize), x.shape))
-    algebra = builtin_algebra("bitwise_or", (bits.dtype,), (), bits.dtype, True, False)
+    # Not an OR: for AVX-512, LLVM 22 can crash on one that is masked and takes a float's bits.
+    algebra = builtin_algebra("sum", (bits.dtype,), (), bits.dtype, True, False)
     (picked,) = Selection([bits], axes, True, mask).results("pick", algebra, [bits.node])
     return picked.view(x.dtype)
 
