@@ -1,6 +1,7 @@
 """Where a case runs, and how it is planned there."""
 
 import contextlib
+from types import SimpleNamespace
 from unittest import mock
 
 import gpus
@@ -14,16 +15,16 @@ from warpfold.devices.sim import SimDevice
 from warpfold.graph import trace
 from warpfold.graph.foreign import Home, Resident
 from warpfold.host_arrays import bytes_under
-from warpfold.plan import bands, passes, split, storage
+from warpfold.plan import bands, passes, split, storage, turns
 from warpfold.plan.grid import launch
-from warpfold.plan.tiling import Machine
+from warpfold.plan.tiling import tiles
 from warpfold.runtime import program
 
 #: "sim" has any warp size and any limits, so it covers sim32 and sim64.
 DEVICES = ("cpu", "sim", *(name for name in gpus.NAMES if not name.startswith("sim")))
 WITHOUT_FLOAT64 = ("wgpu32bit", "fiber-metal")
 
-#: With these, small arrays get the chunks, bands, stored values and threads that large ones do.
+#: With these, small arrays get the chunks, bands, turns, streams and threads that large ones do.
 _AS_IF_LARGE = [
     (split, "_CHUNK_BYTES", 256),
     (split, "_MOST_WORKSPACE", 1 / 4),
@@ -31,6 +32,8 @@ _AS_IF_LARGE = [
     (bands, "_SHARE", 1 / 4),
     (storage, "_LEAST_ELEMENTS", 64),
     (passes, "_CACHED_ROW_BYTES", 4096),
+    (tiles, "_DEALT_ROW_BYTES", 16),
+    (turns, "_LONGEST_ITEM", 1 << 15),
     (split, "EFFORT_PER_THREAD", 256),
     (program, "EFFORT_PER_THREAD", 256),
 ]
@@ -76,7 +79,7 @@ def setting(
     elif name != "cpu":
         device = gpus.open_for_test(name)
     if vector_bytes:
-        patches.append((program, "Machine", lambda _, cores: Machine(vector_bytes, cores)))
+        patches.append((program, "processor", lambda: SimpleNamespace(vector_bytes=vector_bytes)))
     if wide_indices:
         patches.append((launch, "_MOST_32_BIT_INDEX", 0))
     if in_place:

@@ -137,6 +137,8 @@ def _products(base: Centring, finish: Callable[..., Traced]) -> BlockReducer:
         x, y, total = base.finish(x_state), base.finish(y_state), _value(products)
         # A constant varies with nothing, whatever rounding has left. NaN stays.
         total = where((x.total == 0) | (y.total == 0), total - total, total)
+        # An infinite element spoils its own array's squares, but may leave the products infinite.
+        total = where(np.isnan(x.total + y.total), np.nan, total)
         return finish(total, x, y, *parameters)
 
     return BlockReducer(fold, combine, finish_state)
