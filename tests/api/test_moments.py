@@ -159,3 +159,8 @@ def test_the_higher_moments_add_only_their_own_fields():
 def test_the_wrong_arrays_are_refused(x, statistics, message):
     with pytest.raises(ValueError, match=message):
         wf.reduce(x, statistics)
+
+
+def test_the_covariance_of_an_infinite_element_is_nan():
+    x, y = np.float32([1, 4, np.inf]), np.float32([4, 6, 3])
+    assert np.isnan(wf.cov(x, y)) and np.isnan(wf.cov(y, x))

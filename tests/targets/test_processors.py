@@ -1,5 +1,7 @@
 """Kernels are planned and compiled for the vector width of the processor at hand."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,14 @@ def statistics(x, axis):
     return x.sum(axis), x.var(axis), x.max(axis), x.argmin(axis)
 
 
+def assembly(processor, function, *args):
+    staged = stage_call(function, args, {})
+    (launch,) = make_plan(staged.outputs, Machine(processor.vector_bytes, 2)).launches
+    machine = cpu.target_machine(processor)
+    module = cpu.optimised(cpu.to_llvm([generate(launch.kernel, "k")], processor), machine)
+    return machine.emit_assembly(module)
+
+
 @pytest.mark.parametrize(
     ("processor", "instruction"),
     [
@@ -31,11 +41,7 @@ def statistics(x, axis):
 )
 @pytest.mark.parametrize("axis", [0, 1])
 def test_machine_code_uses_the_widest_vectors(processor, instruction, axis):
-    staged = stage_call(statistics, (np.empty((200, 300), np.float16), axis), {})
-    (launch,) = make_plan(staged.outputs, Machine(processor.vector_bytes, 2)).launches
-    machine = cpu.target_machine(processor)
-    module = cpu.optimised(cpu.to_llvm([generate(launch.kernel, "k")], processor), machine)
-    assert instruction in machine.emit_assembly(module)
+    assert instruction in assembly(processor, statistics, np.empty((200, 300), np.float16), axis)
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])
@@ -60,3 +66,12 @@ def test_the_number_of_cores_changes_no_bit(shape, axis):
     staged = stage_call(wf.reduce, (x, plain_sum, axis), {})
     few, many = (Program(make_plan(staged.outputs, Machine(32, n)))(staged.arrays) for n in (1, 96))
     np.testing.assert_array_equal(few, many)
+
+
+def test_avx512dq_is_used_only_to_convert_64_bit_integers():
+    """LLVM 22 can crash where it chooses between a masked `vorpd` and `vporq`."""
+    processor = Processor(X86, "skylake-avx512", "+avx512bw,+avx512dq")
+    x = np.empty((200, 300))
+    flipped = assembly(processor, lambda x: np.where(x > 1, -x, x).sum(1), x)
+    assert "vpxorq" in flipped and not re.search(r"vxorpd.*\{%k", flipped)
+    assert "vcvtqq2pd" in assembly(processor, lambda x: x.mean(1), x.view(np.int64))

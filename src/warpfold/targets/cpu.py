@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from warpfold.ir.dialects.func import FuncOp
-from warpfold.ir.types import MemRefType
+from warpfold.ir.types import MemRefType, i64
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.extrema import expand_extrema
 from warpfold.lower.halves import expand_half_casts
@@ -34,7 +34,17 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
         functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel)]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
+    if processor.has("avx512dq") and not any(map(_converts_int64, kernels)):
+        # With it, LLVM 22 can crash on a masked OR of a float's bits. Only these casts need it.
+        attributes += f' "target-features"="{processor.features},-avx512dq"'
     return "\n".join([*functions, *sorted(declarations), f"attributes #0 = {{ {attributes} }}\n"])
+
+
+def _converts_int64(kernel: FuncOp) -> bool:
+    casts = (x for x in kernel.walk() if x.stem in ("sitofp", "uitofp", "fptosi", "fptoui"))
+    return any(
+        x.shape and x.element == i64 for cast in casts for x in (*cast.operands, cast.result)
+    )
 
 
 def _entry(kernel: FuncOp) -> str:
