@@ -53,7 +53,7 @@ def compile_lanewise(body, dtypes, shape=(8,), processor=None):
             for array, dtype in zip(arrays, dtypes[:-1], strict=True)
         ]
         result = np.empty(items * math.prod(shape), dtypes[-1])
-        parameters = np.array([items, 1, items, *[0] * len(dtypes)], np.int64)
+        parameters = np.array([items, items, 1, items, *[0] * len(dtypes)], np.int64)
         run(None, parameters.tobytes(), *padded, result)
         return result[:size]
 

@@ -27,8 +27,8 @@ SMALL = {
     "outer and inner axes": ((11, 5, 67), (0, 2)),
 }
 LONG = {
-    "whole": ((700_001,), None),
-    "rows": ((2, 400_009), 1),
+    "whole": ((1_050_001,), None),
+    "rows": ((2, 525_001), 1),
     "columns": ((30_011, 33), 0),
     "outer and inner axes": ((301, 3, 1009), (0, 2)),
 }

@@ -144,7 +144,7 @@ def test_the_higher_moments_add_only_their_own_fields():
 
     assert fields(["mean", "var", "skew", "kurtosis"], "f4") == fields(["var"], "f4") + 2
     assert fields(["var", "skew", "kurtosis"], "f8") == fields(["var"], "f8") + 4
-    assert fields(["count", "sum", "mean"], "f4", weights=0.5) == 2
+    assert fields(["sum", "mean"], "f4", weights=0.5) == fields(["mean"], "f4", weights=0.5)
 
 
 @pytest.mark.parametrize(
