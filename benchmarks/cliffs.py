@@ -124,7 +124,9 @@ def run_growth(statistics):
     for name, axis in itertools.product(statistics, (None, 0, 1)):
         if name != "any":  # It stops early.
             calls = [partial(getattr(wf, name), y, axis) for y in (x[: len(x) // 10], x)]
-            small, large = best_times(calls)
+            # Back to back: a virtual machine may take back the pages of a result freed a moment
+            # ago, and fetching them again costs several times the work.
+            small, large = (min(seconds(call) for _ in range(3)) for call in calls)
             worst = max(worst, large / small)
     print(
         f"growth: ten times the data takes at most {worst:.1f} times as long (target {MOST_GROWTH})"
