@@ -105,6 +105,15 @@ def test_jit_trace_does_not_record_a_constant():
         torch.jit.trace(lambda x: wf.sum(x) + 1, torch.ones(3))
 
 
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
+def test_make_fx_does_not_record_a_constant(mode):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    with pytest.raises(TypeError, match="make_fx"):
+        make_fx(lambda x: wf.sum(x) + 1, tracing_mode=mode)(torch.ones(3))
+    assert wf.sum(torch.ones(3)) == 3
+
+
 def test_a_held_tensor_that_changes_after_its_use_is_noticed():
     held = torch.ones(3)
     with pytest.raises(wf.TraceError, match="a change to an array"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,15 +15,22 @@ from warpfold.graph.foreign import describe_tensor
 from warpfold.graph.libraries import Call, Library, Run
 
 
+def _is_recording() -> bool:
+    # make_fx's module is slow to import, and is already loaded if it is recording.
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return torch.jit.is_tracing() or (proxies is not None and proxies.get_proxy_mode() is not None)
+
+
 class _Torch(Library):
     name = "PyTorch"
 
     def unwrap(self, value: torch.Tensor) -> Any:
         if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
             raise TypeError("this tensor has a tangent, and warpfold has no forward-mode gradients")
-        if torch.jit.is_tracing():
+        if _is_recording():
             raise TypeError(
-                "torch.jit.trace would record warpfold's result as a constant: use torch.compile"
+                "torch.jit.trace and make_fx would record warpfold's result as a constant: use "
+                "torch.compile"
             )
         if not (value.is_cpu or value.is_cuda):
             raise TypeError(
