@@ -10,7 +10,10 @@ MINUTES ?= 5
 SEED ?= 0
 DEVICES ?= cpu sim
 
-.PHONY: demo test fuzz lint bench gpu
+# `make diff` compares the working tree with this commit.
+BASE ?= HEAD
+
+.PHONY: demo test fuzz diff lint bench gpu
 
 demo: $(INSTALLED)
 	$(VENV)/bin/python examples/demo.py
@@ -20,6 +23,9 @@ test: $(INSTALLED)
 
 fuzz: $(INSTALLED)
 	PYTHONPATH=tests $(VENV)/bin/python -m fuzz --minutes $(MINUTES) --seed $(SEED) --devices $(DEVICES)
+
+diff: $(INSTALLED)
+	$(VENV)/bin/python tools/kernel_diff.py $(BASE)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
