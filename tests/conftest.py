@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("exact")
+pytest.register_assert_rewrite("support.exact")
 
 settings.register_profile(
     "seeded",

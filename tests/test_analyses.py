@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpus import open_for_test
+from support.gpus import open_for_test
 
 import warpfold as wf
 

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
-from libraries import need
+from support.libraries import need
 
 ROOT = Path(__file__).parent.parent
 

@@ -6,11 +6,11 @@ import math
 import random
 import weakref
 
-import exact
 import numpy as np
 import pytest
-from exact import assert_same, sample
-from layouts import HASH, as_rows, hash_rows
+from support import exact
+from support.exact import assert_same, sample
+from support.layouts import HASH, as_rows, hash_rows
 
 import warpfold as wf
 from warpfold.api.statistics import evaluate

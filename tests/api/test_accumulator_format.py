@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-import stored_states
-from exact import assert_same, run_python
-from layouts import HASH
-from stored_states import CASES, feed, piece
+from support import stored_states
+from support.exact import assert_same, run_python
+from support.layouts import HASH
+from support.stored_states import CASES, feed, piece
 
 import warpfold as wf
 from warpfold.api.statistics import NAMES

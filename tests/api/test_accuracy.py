@@ -3,14 +3,14 @@
 import math
 from fractions import Fraction
 
-import exact
 import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
-from exact import FLOATS
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import exact
+from support.exact import FLOATS
 
 import warpfold as wf
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from exact import assert_fuses, assert_same, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.exact import assert_fuses, assert_same, sample
 
 import warpfold as wf
 

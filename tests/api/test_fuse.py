@@ -8,7 +8,7 @@ import types
 
 import numpy as np
 import pytest
-from exact import assert_fuses, assert_same, sample
+from support.exact import assert_fuses, assert_same, sample
 
 import warpfold as wf
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
 
 import warpfold as wf
 

@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from exact import BFLOAT16, assert_fuses, assert_same, sample, slices
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.exact import BFLOAT16, assert_fuses, assert_same, sample, slices
 
 import warpfold as wf
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from exact import assert_fuses, assert_same, sample, ulps
+from support.exact import assert_fuses, assert_same, sample, ulps
 
 import warpfold as wf
 

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from exact import BFLOAT16, assert_same, sample, ulps
-from exact_moments import OF_ONE, OF_TWO, exact_moments, hard_rows, worst_errors
+from support.exact import BFLOAT16, assert_same, sample, ulps
+from support.exact_moments import OF_ONE, OF_TWO, exact_moments, hard_rows, worst_errors
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice

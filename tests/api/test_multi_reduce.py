@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from exact import assert_same, sample
+from support.exact import assert_same, sample
 
 import warpfold as wf
 from warpfold import Output

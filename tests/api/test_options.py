@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 import warpfold as wf
 

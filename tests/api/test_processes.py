@@ -1,6 +1,6 @@
 """The start and the end of a process."""
 
-from exact import run_python
+from support.exact import run_python
 
 
 def test_import_loads_nothing_heavy():

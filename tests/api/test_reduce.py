@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from exact import assert_fuses, assert_same, quietly, sample
+from support.exact import assert_fuses, assert_same, quietly, sample
 
 import warpfold as wf
 

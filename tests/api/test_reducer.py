@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from exact import BFLOAT16, assert_same, sample, slices
+from support.exact import BFLOAT16, assert_same, sample, slices
 
 import warpfold as wf
 

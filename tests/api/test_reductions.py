@@ -5,7 +5,16 @@ import inspect
 
 import numpy as np
 import pytest
-from exact import BFLOAT16, DTYPES, FLOATS, assert_fuses, assert_same, is_float, quietly, sample
+from support.exact import (
+    BFLOAT16,
+    DTYPES,
+    FLOATS,
+    assert_fuses,
+    assert_same,
+    is_float,
+    quietly,
+    sample,
+)
 
 import warpfold as wf
 

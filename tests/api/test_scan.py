@@ -5,9 +5,18 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from exact import DTYPES, FLOATS, assert_fuses, assert_same, edge_values, quietly, sample, ulps
-from layouts import HASH
 from numpy import array, inf, nan
+from support.exact import (
+    DTYPES,
+    FLOATS,
+    assert_fuses,
+    assert_same,
+    edge_values,
+    quietly,
+    sample,
+    ulps,
+)
+from support.layouts import HASH
 
 import warpfold as wf
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from exact import assert_fuses
+from support.exact import assert_fuses
 
 import warpfold as wf
 

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from exact import (
+from support.exact import (
     BFLOAT16,
     DTYPES,
     FLOATS,

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from exact import assert_fuses, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
+from support.exact import assert_fuses, sample
 
 import warpfold as wf
 

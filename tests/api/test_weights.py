@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from exact import BFLOAT16, assert_fuses, assert_same, quietly, sample
+from support.exact import BFLOAT16, assert_fuses, assert_same, quietly, sample
 
 import warpfold as wf
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 from typer.testing import CliRunner
 
 from warpfold.cli.main import app

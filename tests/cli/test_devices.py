@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from gpus import open_for_test
+from support.gpus import open_for_test
 from typer.testing import CliRunner
 
 from warpfold.cli import devices

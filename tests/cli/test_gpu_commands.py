@@ -1,7 +1,7 @@
 """`warpfold run` and `emit` with a GPU's device or language."""
 
 import pytest
-from gpus import open_for_test
+from support.gpus import open_for_test
 from typer.testing import CliRunner
 
 from warpfold.cli.main import app

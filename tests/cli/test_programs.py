@@ -10,8 +10,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from ir.test_fuzz import Mutator
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
+from support.mutants import Mutator
 from typer.testing import CliRunner
 
 from warpfold.cli.main import app

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpus import NAMES, open_for_test
+from support.gpus import NAMES, open_for_test
 
 import warpfold as wf
 

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from exact import assert_same
 from numpy import array, inf, nan
 from numpy.testing import assert_equal
+from support.exact import assert_same
 
 import warpfold as wf
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from exact import assert_same
+from support.exact import assert_same
 
 import warpfold as wf
 from warpfold import gpu, ir

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from exact import assert_same, sample, slices, statistics, ulps
-from layouts import HASH, as_rows, hash_rows
+from support.exact import assert_same, sample, slices, statistics, ulps
+from support.layouts import HASH, as_rows, hash_rows
 
 import warpfold as wf
 from warpfold.plan.grid import launch

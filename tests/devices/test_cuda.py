@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from gpus import lacking
+from support.gpus import lacking
 
 import warpfold as wf
 from warpfold.graph.foreign import as_resident
@@ -34,8 +34,8 @@ def extra():
 def test_on_a_fake_driver(extra):
     if sys.platform != "linux" or not shutil.which("g++"):
         lacking("needs g++ on Linux")
-    files = TESTS / "fake_cuda/checks.py", TESTS / "devices/test_cuda_arrays.py"
-    options = "-p", "fake_cuda", "-p", "no:cacheprovider", "-q", "--tb=short"
+    files = TESTS / "support/fake_cuda/checks.py", TESTS / "devices/test_cuda_arrays.py"
+    options = "-p", "support.fake_cuda", "-p", "no:cacheprovider", "-q", "--tb=short"
     paths = os.pathsep.join([str(TESTS), *sys.path])
     # Inherited options could select other tests, this one among them.
     variables = {"PYTHONPATH": paths, "PYTEST_ADDOPTS": "", "WARPFOLD_REQUIRE_CUDA": "1"}

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
-from gpus import open_for_test
+from support.gpus import open_for_test
 
 from warpfold import gpu
 from warpfold.devices.base import DeviceError

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from core_ops import (
+from support.core_ops import (
     BLOCK,
     FLOATS,
     INTEGERS,
@@ -20,8 +20,8 @@ from core_ops import (
     operations,
     simulate,
 )
-from exact import assert_same, quietly
-from gpus import open_for_test
+from support.exact import assert_same, quietly
+from support.gpus import open_for_test
 
 from warpfold import gpu
 from warpfold.devices import kernels

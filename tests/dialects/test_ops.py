@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from dialects.runner import main, simulated
+from support.mlir_runner import main, simulated
 
 from warpfold.ir.core import OPERATIONS
 from warpfold.ir.dialects import load_dialects

@@ -8,8 +8,8 @@ import re
 import sys
 
 import pytest
-from dialects.runner import compiled, main, simulated
-from mlir_tools import needs_mlir
+from support.mlir_runner import compiled, main, simulated
+from support.mlir_tools import needs_mlir
 
 from warpfold.ir.literals import Literal
 from warpfold.ir.types import MemRefType, TensorType, bf16, f16, f32, f64, i8, i16, i32, i64, index

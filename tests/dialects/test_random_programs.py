@@ -7,9 +7,9 @@ import functools
 import os
 
 import pytest
-from dialects.random_steps import random_program
-from dialects.runner import compiled, main, simulated
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_runner import compiled, main, simulated
+from support.mlir_tools import mlir_opt, needs_mlir
+from support.random_steps import random_program
 
 from warpfold.ir.parser import parse
 

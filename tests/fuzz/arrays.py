@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-from exact import edge_values, is_float
+from support.exact import edge_values, is_float
 
 from fuzz.text import keywords
 

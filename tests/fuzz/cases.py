@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from exact import DTYPES, FLOATS, quietly
+from support.exact import DTYPES, FLOATS, quietly
 
 from fuzz import elementwise, reference
 from fuzz.arrays import Input, draw_layout, draw_values

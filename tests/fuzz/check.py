@@ -6,7 +6,7 @@ function such as exp gives the same bits wherever it is used, so it is asked for
 """
 
 import numpy as np
-from exact import quietly
+from support.exact import quietly
 
 import warpfold as wf
 from fuzz.bounds import Near, nominal, same

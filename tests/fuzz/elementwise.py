@@ -4,7 +4,7 @@ import functools
 
 import ml_dtypes
 import numpy as np
-from exact import BFLOAT16, is_float
+from support.exact import BFLOAT16, is_float
 
 from fuzz.bounds import Near, wide
 from fuzz.reference import vecdot as vecdot

@@ -8,7 +8,7 @@ import functools
 import math
 
 import numpy as np
-from exact import is_float
+from support.exact import is_float
 
 from fuzz import reducers, running
 from fuzz.bounds import Near, wide

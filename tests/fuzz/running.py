@@ -1,7 +1,7 @@
 """The reference for what can be scanned. Each function runs along the last axis."""
 
 import numpy as np
-from exact import is_float
+from support.exact import is_float
 
 from fuzz.bounds import WIDE, Near, ulp, wide
 

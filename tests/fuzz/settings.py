@@ -4,8 +4,8 @@ import contextlib
 from types import SimpleNamespace
 from unittest import mock
 
-import gpus
 import numpy as np
+from support import gpus
 
 import warpfold as wf
 from fuzz.text import keywords

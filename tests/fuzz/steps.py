@@ -5,7 +5,7 @@ Each function takes the draw, the name of its main operand and a `Scope`.
 
 import math
 
-from exact import is_float
+from support.exact import is_float
 
 from fuzz.elementwise import ROUNDING
 from fuzz.reducers import REDUCERS

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from exact import quietly
-from exact_moments import OF_TWO, exact_moments, hard_rows
+from support.exact import quietly
+from support.exact_moments import OF_TWO, exact_moments, hard_rows
 
 from fuzz import reference
 from fuzz.bounds import WIDE, Near

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from kernels import WIDTHS, in_each_thread, run_both_ways
+from support.kernels import WIDTHS, in_each_thread, run_both_ways
 
 import warpfold as wf
 from warpfold import gpu

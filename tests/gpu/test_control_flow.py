@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from kernels import from_text, in_each_thread
+from support.kernels import from_text, in_each_thread
 
 NAMES = "abc"
 

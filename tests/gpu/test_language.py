@@ -3,8 +3,8 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import from_text, in_each_thread, run_both_ways
-from mlir_tools import mlir_opt, needs_mlir
+from support.kernels import from_text, in_each_thread, run_both_ways
+from support.mlir_tools import mlir_opt, needs_mlir
 
 import warpfold as wf
 from warpfold import gpu, vector

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from kernels import from_text, in_each_thread
+from support.kernels import from_text, in_each_thread
 
 
 def bools_count(x):

@@ -8,9 +8,9 @@ import weakref
 
 import numpy as np
 import pytest
-from exact import assert_same, run_python, sample
-from layouts import HASH
-from libraries import need
+from support.exact import assert_same, run_python, sample
+from support.layouts import HASH
+from support.libraries import need
 
 import warpfold as wf
 

@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from exact import square_root, statistics, ulps
+from support.exact import square_root, statistics, ulps
 
 import warpfold as wf
 

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from exact import assert_same, sample, slices, statistics, ulps
-from layouts import HASH
-from libraries import need
+from support.exact import assert_same, sample, slices, statistics, ulps
+from support.layouts import HASH
+from support.libraries import need
 
 import warpfold as wf
 from warpfold.api.statistics import NAMES

@@ -10,9 +10,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from exact import assert_same, run_python, sample
-from layouts import HASH
-from libraries import need
+from support.exact import assert_same, run_python, sample
+from support.layouts import HASH
+from support.libraries import need
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from exact import sample
-from libraries import need
+from support.exact import sample
+from support.libraries import need
 
 import warpfold as wf
 

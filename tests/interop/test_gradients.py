@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from libraries import need
+from support.libraries import need
 
 import warpfold as wf
 

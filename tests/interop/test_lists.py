@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from exact import assert_same
+from support.exact import assert_same
 
 import warpfold as wf
 

@@ -7,8 +7,8 @@ import warnings
 
 import numpy as np
 import pytest
-from exact import run_python
-from layouts import HASH
+from support.exact import run_python
+from support.layouts import HASH
 
 import warpfold as wf
 

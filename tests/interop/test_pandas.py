@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from libraries import need
+from support.libraries import need
 
 import warpfold as wf
 from warpfold.graph.libraries import unwrapped

@@ -5,8 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from exact import run_python
-from libraries import need
+from support.exact import run_python
+from support.libraries import need
 
 import warpfold as wf
 

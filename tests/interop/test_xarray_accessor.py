@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from libraries import need
+from support.libraries import need
 
 import warpfold as wf
 

@@ -5,7 +5,7 @@ import inspect
 import pydoc
 
 import pytest
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir import build
 from warpfold.ir.core import OPERATIONS, Block, Region

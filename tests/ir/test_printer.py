@@ -3,7 +3,7 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
 
 import warpfold as wf
 from warpfold.ir import build

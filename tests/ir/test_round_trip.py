@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir.core import OPERATIONS
 from warpfold.ir.parser import parse

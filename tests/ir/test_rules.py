@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from mlir_tools import MLIR_OPT, needs_mlir
+from support.mlir_tools import MLIR_OPT, needs_mlir
 
 import warpfold.ir
 from warpfold.ir import build

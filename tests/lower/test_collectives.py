@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from lowering import (
+from support.lowering import (
     FLOAT_KINDS,
     INTEGER_KINDS,
     assert_same_bits,
@@ -12,7 +12,7 @@ from lowering import (
     run_both,
     run_kernel,
 )
-from mlir_tools import mlir_opt, needs_mlir
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
 from warpfold.ir.limits import SUBGROUP_SIZES

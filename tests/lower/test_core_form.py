@@ -9,10 +9,10 @@ import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
-from lower.core_rules import require_core_form
-from lower.core_runs import assert_agrees, in_core_form, printed_by, run_in_core_form
-from lowering import kernel_text, lowered, named
-from mlir_tools import mlir_opt, needs_mlir
+from support.core_rules import require_core_form
+from support.core_runs import assert_agrees, in_core_form, printed_by, run_in_core_form
+from support.lowering import kernel_text, lowered, named
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold import gpu, ir
 from warpfold.ir import VerificationError, parse

@@ -5,13 +5,13 @@ import random
 
 import numpy as np
 import pytest
-from dialects.random_programs import Program
-from dialects.random_steps import STEPS
 from gpu.test_control_flow import Writer
-from kernels import _each, from_text
-from lower.core_runs import assert_agrees, in_core_form
-from lowering import kernel_text
-from mlir_tools import mlir_opt, needs_mlir
+from support.core_runs import assert_agrees, in_core_form
+from support.kernels import _each, from_text
+from support.lowering import kernel_text
+from support.mlir_tools import mlir_opt, needs_mlir
+from support.random_programs import Program
+from support.random_steps import STEPS
 
 from warpfold.lower.core_form import flattener
 from warpfold.lower.core_form.rules import threads

@@ -8,7 +8,7 @@ import re
 import mpmath
 import numpy as np
 import pytest
-from lanewise import compile_lanewise, lanewise_kernel
+from support.lanewise import compile_lanewise, lanewise_kernel
 
 from warpfold.ir import build
 from warpfold.ir.verifier import verify

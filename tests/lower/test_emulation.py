@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from core_ops import (
+from support.core_ops import (
     BLOCK,
     FLOATS,
     INTEGERS,
@@ -19,8 +19,8 @@ from core_ops import (
     simulate,
     store,
 )
-from exact import assert_same
-from lower.core_rules import require_core_form
+from support.core_rules import require_core_form
+from support.exact import assert_same
 
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu, memref

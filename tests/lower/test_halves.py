@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lanewise import ELEMENTS, compile_lanewise
+from support.lanewise import ELEMENTS, compile_lanewise
 
 from warpfold.ir import build
 from warpfold.targets.host import host

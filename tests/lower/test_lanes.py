@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from lanewise import compile_lanewise
+from support.lanewise import compile_lanewise
 
 from warpfold.ir import build
 from warpfold.ir.types import i32, shaped

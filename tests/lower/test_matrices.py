@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from lowering import assert_same_bits, kernel_text, lowered, named, run_both, run_kernel
-from mlir_tools import mlir_opt, needs_mlir
+from support.lowering import assert_same_bits, kernel_text, lowered, named, run_both, run_kernel
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS
 from warpfold.ir.limits import SUBGROUP_SIZES

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lower.core_runs import in_core_form, run_in_core_form
-from lowering import named
-from mlir_tools import mlir_opt, needs_mlir
+from support.core_runs import in_core_form, run_in_core_form
+from support.lowering import named
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir import parse
 from warpfold.lower.collectives import expand_collectives

@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from lowering import kernel_text, named, run_both
+from support.lowering import kernel_text, named, run_both
 
 from warpfold.ir.parser import parse
 from warpfold.lower.errors import LoweringError

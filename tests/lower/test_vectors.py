@@ -3,8 +3,8 @@ import itertools
 
 import numpy as np
 import pytest
-from lowering import FLOAT_KINDS, INTEGER_KINDS, assert_same_bits, lowered, named
-from mlir_tools import mlir_opt, needs_mlir
+from support.lowering import FLOAT_KINDS, INTEGER_KINDS, assert_same_bits, lowered, named
+from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir.parser import parse
 from warpfold.sim.run import call

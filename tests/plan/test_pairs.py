@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from exact import statistics, ulps
+from support.exact import statistics, ulps
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice

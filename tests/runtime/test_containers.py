@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 from warpfold.runtime import cgroups
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 import warpfold as wf
 from warpfold.runtime import disk_cache

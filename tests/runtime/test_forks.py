@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")
 

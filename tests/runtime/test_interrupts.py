@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

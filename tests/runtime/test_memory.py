@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from exact import run_python
+from support.exact import run_python
 
 
 def test_calls_with_changing_shapes_leave_nothing_behind():

@@ -3,7 +3,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from exact import run_python
+from support.exact import run_python
 
 import warpfold as wf
 

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from kernels import from_text
+from support.kernels import from_text
 
 from warpfold import gpu, ir
 

@@ -6,9 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
-from core_ops import Table, operands, operations
-from gpu_compilers import clang_hip, clang_metal, nvcc, nvrtc
-from gpu_samples import SAMPLES, kernel_text, of_kernel, of_text
+from support.core_ops import Table, operands, operations
+from support.gpu_compilers import clang_hip, clang_metal, nvcc, nvrtc
+from support.gpu_samples import SAMPLES, kernel_text, of_kernel, of_text
 
 import warpfold as wf
 from warpfold import gpu

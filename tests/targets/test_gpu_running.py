@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from core_ops import BLOCK, Table, operands, operations
-from exact import assert_same
-from gpu_samples import SAMPLES, kernel_text
-from gpus import open_for_test
+from support.core_ops import BLOCK, Table, operands, operations
+from support.exact import assert_same
+from support.gpu_samples import SAMPLES, kernel_text
+from support.gpus import open_for_test
 
 from warpfold import gpu, ir
 from warpfold.devices import kernels

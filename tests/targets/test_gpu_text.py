@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-from gpu_samples import SAMPLES, kernel_text
-from gpus import open_for_test
-from stand_in.device import StandIn
+from support.gpu_samples import SAMPLES, kernel_text
+from support.gpus import open_for_test
+from support.stand_in.device import StandIn
 
 import warpfold as wf
 from warpfold import gpu, ir

@@ -1,7 +1,7 @@
 """The stand-ins object to what a GPU would get wrong, or their passes would mean little."""
 
 import pytest
-from gpus import open_for_test
+from support.gpus import open_for_test
 
 from warpfold.devices.base import DeviceError
 from warpfold.targets.gpu.source import Source

@@ -2,8 +2,7 @@
 
 import math
 
-from dialects.random_programs import FLOATS, INTEGERS, Program
-
+from support.random_programs import FLOATS, INTEGERS, Program
 from warpfold.ir.dialects.kinds import kinds_for
 from warpfold.ir.types import MemRefType, i1, i8, i32, i64, index, integer, shaped, with_element
 

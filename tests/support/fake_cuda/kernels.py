@@ -5,8 +5,8 @@ import struct
 from typing import NamedTuple
 
 import numpy as np
-from stand_in.device import StandIn
 
+from support.stand_in.device import StandIn
 from warpfold.devices.base import View
 from warpfold.ir.types import i8
 from warpfold.lower.parameters import Parameter

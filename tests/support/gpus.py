@@ -7,8 +7,8 @@ import pathlib
 import sys
 
 import pytest
-import stand_in
 
+from support import stand_in
 from warpfold.devices.base import Device, DeviceError
 
 NAMES = ("sim32", "sim64", "opencl32", "opencl64", "wgpu", "wgpu32bit", *stand_in.DEVICES, "cuda")

@@ -15,7 +15,7 @@ import weakref
 import ml_dtypes
 import numpy as np
 
-from fake_cuda.driver import Refusal, machine
+from support.fake_cuda.driver import Refusal, machine
 
 
 class OutOfMemoryError(Exception):

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
-from exact import square_root, ulps
 
 import warpfold as wf
+from support.exact import square_root, ulps
 
 OF_ONE = ["sum", "mean", "var", "std", "norm", "skew", "kurtosis"]
 OF_TWO = ["cov", "corr"]

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 
-from gpus import lacking
+from support.gpus import lacking
 
 CLANG = "clang-22"
 #: Declares Metal's library with OpenCL's address spaces.

@@ -7,7 +7,7 @@ text means, if those headers read the makers' documents rightly. It says nothing
 from collections.abc import Callable
 from functools import partial
 
-from stand_in.device import StandIn
+from support.stand_in.device import StandIn
 from warpfold.devices.base import Device
 
 DEVICES: dict[str, Callable[[], Device]] = {

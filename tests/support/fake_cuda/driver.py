@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fake_cuda import kernels
+from support.fake_cuda import kernels
 
 GPU_COUNT, LEGACY_STREAM, CAPACITY = 2, 1, 1 << 28
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 101, 201

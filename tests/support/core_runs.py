@@ -3,11 +3,11 @@
 import io
 
 import numpy as np
-from lower.core_rules import require_core_form
-from lowering import named
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from support.core_rules import require_core_form
+from support.lowering import named
 from warpfold.ir.parser import parse
 from warpfold.lower.core_form import to_core_form
 from warpfold.sim.run import launch

@@ -1,4 +1,4 @@
-"""A pytest plugin, `-p fake_cuda`, that gives the process fake GPUs, PyTorch and CuPy.
+"""A pytest plugin, `-p support.fake_cuda`, that gives the process fake GPUs, PyTorch and CuPy.
 
 Under it, the tests of the `cuda` device run through all of our driver code. It needs tests/ on
 PYTHONPATH.
@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from fake_cuda import driver, kernels, libraries
+from support.fake_cuda import driver, kernels, libraries
 
 
 def install():

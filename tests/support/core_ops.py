@@ -4,8 +4,8 @@ import itertools
 from functools import partial
 
 import numpy as np
-from exact import assert_same, edge_values, quietly
 
+from support.exact import assert_same, edge_values, quietly
 from warpfold.devices.arguments import pack
 from warpfold.ir import build, verify
 from warpfold.ir.dialects import arith, gpu, memref, vector

@@ -13,8 +13,8 @@ import pytest
 import torch
 
 import warpfold as wf
-from fake_cuda import driver
-from fake_cuda.driver import machine
+from support.fake_cuda import driver
+from support.fake_cuda.driver import machine
 from warpfold import gpu
 from warpfold.devices import cuda, cuda_driver
 from warpfold.devices.base import DeviceError
@@ -223,7 +223,7 @@ def test_an_expanded_tensor_is_not_written():
 
 
 def test_the_benchmark_at_a_tiny_size(monkeypatch, capsys):
-    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[3] / "benchmarks")
     monkeypatch.setitem(sys.modules, "torch", None)
     import gpu_throughput
 

@@ -3,8 +3,7 @@
 import io
 import subprocess
 
-from mlir_tools import mlir_opt
-
+from support.mlir_tools import mlir_opt
 from warpfold.ir.parser import parse
 from warpfold.sim.run import call
 

@@ -1,7 +1,8 @@
 """Accumulators as each format version stored them, in tests/api/stored, and the data behind them.
 
 Those files stand for what users have on disk: never write one again, and never change `piece`.
-After raising the version, run this file to add the new one's.
+After raising the version, add the new one's with
+`PYTHONPATH=tests python -m support.stored_states`.
 """
 
 import json
@@ -10,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from exact import is_float
-from layouts import HASH
 
 import warpfold as wf
+from support.exact import is_float
+from support.layouts import HASH
 from warpfold.api.streaming.stored import VERSION
 
-FOLDER = Path(__file__).parent / "api/stored"
+FOLDER = Path(__file__).parents[1] / "api/stored"
 
 # The first two lists have a form for each dtype. The rest use float32's form or float64's, but for
 # the mean and variance of narrow integers.

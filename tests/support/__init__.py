@@ -1,0 +1,1 @@
+"""What the tests share: references, sample kernels, and stand-ins for devices."""
