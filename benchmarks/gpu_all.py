@@ -17,7 +17,7 @@ TOTAL_SECONDS, TEST_SECONDS = 465, 180
 # The benchmark starts no timing in this last stretch, so that it ends and prints its table.
 CLOSING_SECONDS = 45
 NEEDED = ("numpy", "llvmlite", "ml_dtypes", "pytest", "hypothesis", "cuda.core")
-TESTS = ("tests/conformance", "tests/devices/test_cuda_arrays.py", "-k", "cuda and not fiber")
+TESTS = ("tests/conformance", "tests/arrays/test_cuda_arrays.py", "-k", "cuda and not fiber")
 # The tests mostly compile. Each worker takes a CUDA context of several hundred megabytes.
 MOST_WORKERS = 8
 GREETING = """

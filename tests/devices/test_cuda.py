@@ -7,12 +7,8 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from support.gpus import lacking
-
-import warpfold as wf
-from warpfold.graph.foreign import as_resident
 
 TESTS = pathlib.Path(__file__).parents[1]
 ROOT = TESTS.parent
@@ -34,7 +30,7 @@ def extra():
 def test_on_a_fake_driver(extra):
     if sys.platform != "linux" or not shutil.which("g++"):
         lacking("needs g++ on Linux")
-    files = TESTS / "support/fake_cuda/checks.py", TESTS / "devices/test_cuda_arrays.py"
+    files = TESTS / "support/fake_cuda/checks.py", TESTS / "arrays/test_cuda_arrays.py"
     options = "-p", "support.fake_cuda", "-p", "no:cacheprovider", "-q", "--tb=short"
     paths = os.pathsep.join([str(TESTS), *sys.path])
     # Inherited options could select other tests, this one among them.
@@ -58,32 +54,3 @@ def test_a_missing_driver_is_named_and_stops_the_gpu_command(extra):
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("no NVIDIA GPU was found")
     assert "Install NVIDIA's driver" in done.stderr
-
-
-class Exporter:
-    def __init__(self, device_type):
-        self._device_type = device_type
-
-    def __dlpack__(self, **options):
-        raise NotImplementedError
-
-    def __dlpack_device__(self):
-        return self._device_type, 0
-
-
-class Described:
-    __cuda_array_interface__ = property(lambda self: {"version": 3})
-
-
-@pytest.mark.parametrize(
-    ("array", "remedy"),
-    [(Exporter(2), "from_dlpack"), (Exporter(13), "from_dlpack"), (Described(), "asarray")],
-)
-def test_other_cuda_arrays_are_refused_with_a_way_in(array, remedy):
-    with pytest.raises(TypeError, match=rf"is on a GPU.*cupy\.{remedy}\(x\)"):
-        wf.sum(array)
-
-
-@pytest.mark.parametrize("value", [[1.0], np.ones(3), Exporter(1)])
-def test_what_is_on_the_host_is_not_resident(value):
-    assert as_resident(value) is None

@@ -169,7 +169,7 @@ def test_fault_is_reported_at_the_last_op(body, message):
 
 def test_the_manual_lists_exactly_the_ops_that_there_are():
     load_dialects()
-    page = (Path(__file__).parents[2] / "docs/mlir.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/mlir.md").read_text(encoding="utf-8")
     table = page.partition("## Ops")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| `(\w+)` \|(.*)", table, re.MULTILINE)
     listed = [f"{dialect}.{op}" for dialect, ops in rows for op in re.findall(r"`(\w+)`", ops)]

@@ -1,4 +1,4 @@
-"""PyTorch's and CuPy's arrays, used in place. test_cuda.py also runs these on fakes."""
+"""PyTorch's and CuPy's arrays, used in place. devices/test_cuda.py also runs these on fakes."""
 
 import contextlib
 
