@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 import pytest
-from gpu.test_control_flow import Writer
 from support.core_runs import assert_agrees, in_core_form
 from support.kernels import _each, from_text
 from support.lowering import kernel_text
 from support.mlir_tools import mlir_opt, needs_mlir
+from support.random_functions import Writer
 from support.random_programs import Program
 from support.random_steps import STEPS
 
