@@ -1,6 +1,5 @@
 """Kernels in core form do what they did, in few and simple ops, or are refused with a reason."""
 
-import contextlib
 import math
 import runpy
 from pathlib import Path
@@ -497,12 +496,33 @@ def kernels_of(path):
             yield extract_kernel(host, launch, block, 64)[0]
 
 
+#: For each file, the kernels that no device can run, in the file's order, by their reasons.
+REFUSED = {
+    "control": ["@declared has no body", "@declared has no body"],
+    "gpu_kernels": ["cannot take the argument 'arg1' of type memref<*xf32>"],
+    "gpu_matrices": [
+        "cannot take the argument 'arg0' of type memref<?xi8, 3>",
+        "cannot take the argument 'arg0' of type !gpu.mma_matrix",
+    ],
+    "memref": ["'memref.alloca' needs constant sizes"],
+    "text": ["has no body"],
+    "views": ["cannot take the argument 'arg1' of type memref<*xf32>"],
+}
+
+
 @pytest.mark.parametrize("path", VALID, ids=lambda path: path.stem)
-def test_every_valid_op_is_lowered_or_refused(path):
-    for module in kernels_of(path):
-        with contextlib.suppress(LoweringError):
+def test_every_valid_kernel_is_lowered_but_those_that_no_device_can_run(path):
+    modules, refusals = list(kernels_of(path)), []
+    for module in modules:
+        try:
             expand_collectives(module, 32)
             in_core_form(module, index_bits=64)
+        except LoweringError as error:
+            refusals.append(str(error))
+    reasons = REFUSED.get(path.stem, [])
+    assert len(refusals) == len(reasons) < len(modules), refusals
+    for refusal, reason in zip(refusals, reasons, strict=True):
+        assert reason in refusal
 
 
 RECURSIVE = "func.func @f() { func.call @f() : () -> () return }"
