@@ -83,17 +83,19 @@ def test_an_empty_piece_of_a_join_writes_nothing():
         np.testing.assert_array_equal(wf.fuse(joined)(x)[0], joined(x)[0])
 
 
-def test_a_result_does_not_change_between_runs():
-    x = np.random.default_rng(0).normal(size=200_000)
+@pytest.mark.parametrize("function", [np.sum, np.var])
+def test_a_split_reduction_has_no_atomics_unless_they_are_asked_for(function):
+    """Their order would change a result between runs on a GPU, though not on the simulator."""
+    fused, x = wf.fuse(function), np.ones(200_000, np.float32)
     with wf.options(device="sim"):
-        assert "merged in order" in wf.fuse(np.var).explain(x)
-        assert wf.var(x).tobytes() == wf.var(x.copy()).tobytes()
+        assert "merged in order" in fused.explain(x)
+        assert "atomic" not in fused.source(x)
 
 
 def test_atomic_combining_stores_a_full_size_result_plainly():
     x, both = np.ones((2, 100), np.float32), wf.fuse(lambda x: (x * 2, x.sum(1)))
     with wf.options(device="sim", tuning=wf.Tuning(k_cluster=4, k_groups=2, combine="atomic")):
-        assert "added atomically" in both.explain(x)
+        assert "added atomically" in both.explain(x) and "atomic" in both.source(x)
         doubled, total = both(x)
     np.testing.assert_array_equal(doubled, x * 2)
     assert total.tolist() == [100, 100]
