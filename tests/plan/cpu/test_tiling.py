@@ -88,9 +88,12 @@ def test_turns_give_the_answers_of_one_pass(axis, monkeypatch):
 @pytest.mark.parametrize(
     ("function", "shape"),
     [
-        (lambda x: x.cumsum(0).max(0), (1 << 22, 1024)),
+        # Without turns along K, each of these has an item over the bound.
+        (lambda x: x.cumsum(0).max(0), (1 << 28, 1024)),
         (lambda x: x.cumsum(1).max(1), (1 << 10, 1 << 30)),
         (lambda x: np.exp(x[0, :, None] - x[0]).sum(), (1, 10**6)),
+        (lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1), (1 << 10, 1 << 30)),
+        # This needs no turns, so long as an item has few rows.
         (lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1), (1 << 20, 1 << 20)),
     ],
 )
