@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.exact import run_python
 
 import warpfold as wf
 from warpfold.api.staging import stage_call
@@ -189,9 +190,16 @@ def test_explain_adds_up_the_bands():
     assert "reads 64.0 MiB, writes 16.0 MiB\n  in 7 bands" in text
 
 
-def test_any_reads_no_further_than_its_answer():
-    """Read to the end, these 2**46 elements would take hours."""
-    x = np.broadcast_to(np.arange(1 << 16) == 9, (1 << 30, 1 << 16))
-    with wf.options(threads=1):
-        assert wf.any(x) and not wf.all(x)
-        assert wf.max(x) and not wf.min(x)
+@pytest.mark.parametrize("shape", [(1 << 28,), (1 << 12, 1 << 16)], ids=str)
+def test_any_reads_no_further_than_its_answer(shape):
+    """Only the first 1/256 of the array can be read, so a kernel that goes on crashes."""
+    code = f"""
+        import ctypes, mmap, numpy as np, warpfold as wf
+        x = np.frombuffer(mmap.mmap(-1, 1 << 28), bool)
+        x[9], rest = True, x[1 << 20 :]
+        address, size = ctypes.c_void_p(rest.ctypes.data), ctypes.c_size_t(rest.nbytes)
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
+        print(*(f(x.reshape({shape})) for f in (wf.any, wf.all, wf.max, wf.min)))
+    """
+    printed = run_python(code, WARPFOLD_NUM_THREADS="1", PYTHONFAULTHANDLER="1")
+    assert printed == "True False True False"
