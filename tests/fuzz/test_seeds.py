@@ -1,10 +1,8 @@
 """A few cases on every device. `make fuzz` runs more."""
 
-import contextlib
-
 import pytest
 
-from fuzz.check import Refused, check
+from fuzz.check import check
 from fuzz.settings import DEVICES
 
 # A kernel for 64 OpenCL lanes takes many seconds to compile.
@@ -14,5 +12,5 @@ SEEDS = [f"{device}:{number}" for device in DEVICES for number in range(_COUNTS.
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_case(seed):
-    with contextlib.suppress(Refused):
-        check(seed)
+    """No seed here is refused. One that comes to be checks nothing, and must be replaced."""
+    check(seed)
