@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
+from warpfold.arrays.resident import as_resident
 from warpfold.devices.cuda_driver import call, core, current_ordinal, driver, open_gpu
 from warpfold.devices.cuda_libraries import DEFAULT_STREAM, allocate_from_driver
-from warpfold.graph.foreign import as_resident
 from warpfold.ir.types import i32, i64
 from warpfold.lower.parameters import Parameter
 from warpfold.targets.gpu.source import Source

@@ -32,6 +32,34 @@ def every_cpu_kernel_is_verified():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def every_graph_is_verified():
+    """Each one that is traced or planned, and the expressions of each kernel."""
+    from warpfold.graph.verifier import verify
+    from warpfold.plan import planner, stages
+    from warpfold.staging.staged import Staged
+
+    def program(staged, program=Staged.program):
+        verify(staged.outputs)
+        return program(staged)
+
+    def cut_into_jobs(outputs, *args, cut_into_jobs=planner.cut_into_jobs):
+        verify(outputs)
+        return cut_into_jobs(outputs, *args)
+
+    def plan(*args, plan=planner.Plan):
+        made = plan(*args)
+        for own in {(x.kernel.stages, x.kernel.stores) for x in made.launches}:
+            verify(stages.expressions(*own), is_scalar=True)
+        return made
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Staged, "program", program)
+        patch.setattr(planner, "cut_into_jobs", cut_into_jobs)
+        patch.setattr(planner, "Plan", plan)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WARPFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))

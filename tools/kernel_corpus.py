@@ -10,6 +10,7 @@ import hashlib
 import importlib
 import itertools
 import math
+import operator
 import pickle
 import re
 import sys
@@ -196,12 +197,16 @@ def calls():
         yield f"gradient {text}", call(with_gradients, fused(text, "x", "y"), *pair)
 
 
-def print_plans(plans):
-    kernels = list(dict.fromkeys(x.kernel for plan in plans for x in plan.launches))
-    for launch in (x for plan in plans for x in plan.launches):
-        numbers = launch.item_count, launch.effort, launch.starts, launch.arguments
-        print("launch of kernel", kernels.index(launch.kernel), *numbers)
-    print(*(compiler.source([kernel], "mlir") for kernel in kernels), sep="\n")
+def plan_text(plan):
+    kernels = list(dict.fromkeys(x.kernel for x in plan.launches))
+    numbers = operator.attrgetter("item_count", "effort", "starts", "arguments")
+    launches = [f"launch of kernel {kernels.index(x.kernel)}: {numbers(x)}" for x in plan.launches]
+    return "\n".join([*launches, *map(kernel_text, kernels)])
+
+
+@functools.lru_cache(maxsize=256)
+def kernel_text(kernel):
+    return compiler.source([kernel], "mlir")
 
 
 def main(folder, pattern, shard, shards):
@@ -224,7 +229,8 @@ def main(folder, pattern, shard, shards):
                 show()
             except Exception as error:  # A refusal is behaviour too.
                 print(repr(error))
-            print_plans(plans)
+            # Dask orders its tasks by hashes, which follow the source.
+            print(*sorted(map(plan_text, plans)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,7 @@
 import typing as _typing
 
 from warpfold.api.fuse import fuse
-from warpfold.api.linalg import norm
-from warpfold.api.moments import average, corr, cov, kurtosis, skew
+from warpfold.api.moments import corr, cov, kurtosis, skew
 from warpfold.api.multi_reduce import Output, multi_reduce
 from warpfold.api.numpy_named import (
     absmax,
@@ -12,16 +11,21 @@ from warpfold.api.numpy_named import (
     any,
     argmax,
     argmin,
+    average,
     bitwise_and,
     bitwise_or,
     bitwise_xor,
     count_nonzero,
+    cumprod,
+    cumsum,
     logsumexp,
     max,
     mean,
     min,
     nanargmax,
     nanargmin,
+    nancumprod,
+    nancumsum,
     nanmax,
     nanmean,
     nanmin,
@@ -29,6 +33,7 @@ from warpfold.api.numpy_named import (
     nanstd,
     nansum,
     nanvar,
+    norm,
     prod,
     ptp,
     std,
@@ -36,22 +41,22 @@ from warpfold.api.numpy_named import (
     var,
 )
 from warpfold.api.reduce import reduce
-from warpfold.api.scan import cumprod, cumsum, nancumprod, nancumsum, scan
+from warpfold.api.scan import scan
 from warpfold.devices.errors import DeviceError
-from warpfold.graph.errors import TraceError
 from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
 from warpfold.runtime.options import options
+from warpfold.tracing.errors import TraceError
 
 if _typing.TYPE_CHECKING:
-    from warpfold.api.streaming.accumulator import Accumulator
+    from warpfold.api.accumulator.accumulator import Accumulator
 else:
 
     def __getattr__(name: str) -> type:
         """Streaming is loaded when it is first used, which keeps the import quick."""
         if name != "Accumulator":
             raise AttributeError(f"module 'warpfold' has no attribute {name!r}")
-        from warpfold.api.streaming.accumulator import Accumulator
+        from warpfold.api.accumulator.accumulator import Accumulator
 
         return Accumulator
 

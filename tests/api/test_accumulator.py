@@ -14,10 +14,11 @@ from support.layouts import HASH, as_rows, hash_rows
 
 import warpfold as wf
 from warpfold.api.statistics import evaluate
-from warpfold.api.streaming import states, steps
-from warpfold.api.streaming.layout import Recipe
 from warpfold.devices.base import View
 from warpfold.devices.sim import SimDevice
+from warpfold.staging import steps
+from warpfold.streaming.recipe import Recipe
+from warpfold.streaming.states import States
 
 FEW = ["sum", "max", "argmax"]
 
@@ -325,7 +326,7 @@ def test_a_state_may_have_more_fields_than_the_device_binds_buffers():
 def test_boxes_of_a_grid_merge_in_any_order():
     x = np.random.default_rng(0).integers(0, 20, (4, 30, 6, 4)).astype("f8")
     x[:2, 0] = np.nan
-    own = states.States(Recipe(lambda selection: evaluate(selection, FEW), (0, 2, 3), skipna=True))
+    own = States(Recipe(lambda selection: evaluate(selection, FEW), (0, 2, 3), skipna=True))
     boxes = [
         own.placed(
             own.fold([x[i : i + 2, :, j : j + 3, k : k + 2]]), (2, 3, 2), (i, j, k), (4, 6, 4)

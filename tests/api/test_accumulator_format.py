@@ -1,16 +1,18 @@
 import io
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 from support import stored_states
-from support.exact import assert_same, run_python
+from support.exact import DTYPES, assert_same, run_python
 from support.layouts import HASH
 from support.stored_states import CASES, feed, piece
 
 import warpfold as wf
-from warpfold.api.statistics import NAMES
-from warpfold.api.streaming import stored
+from warpfold.api.accumulator import stored
+from warpfold.statistics.catalog import NAMES, STATISTICS
+from warpfold.streaming.recipe import DTypes
 
 VERSIONS = {version: stored_states.read(version) for version in range(1, stored.VERSION + 1)}
 
@@ -59,10 +61,19 @@ def test_every_form_of_every_reducer_is_stored():
     fields = [x["runs"][0]["fields"] for x in VERSIONS[stored.VERSION].values()]
     assert {statistic for own in fields for statistic in own} == {*NAMES, "Reducer"}
     listed = [list(own) for statistics in fields for own in statistics.values()]
-    for reducer, forms in stored._FIELD_NAMES.items():
-        for form in forms:
-            wanted = [f"{reducer}.{name}" for name in form.split()]
-            assert any(wanted == [x for x in own if x.split(".")[0] == reducer] for own in listed)
+    for name, dtype, weights in itertools.product(NAMES, DTYPES, [None, "i2", "f4", "f8"]):
+        dtypes = DTypes(
+            (np.dtype(dtype),) * (STATISTICS[name].arrays or 1), weights and np.dtype(weights)
+        )
+        try:
+            reducers = wf.Accumulator(name)._settings.states().format(dtypes).reducers
+        except (TypeError, ValueError):  # Bits of floats, or weights that it does not take.
+            continue
+        for reducer in reducers:
+            wanted = [f"{reducer.label}.{field}" for field in reducer.algebra.names]
+            assert wanted in (
+                [x for x in own if x.split(".")[0] == reducer.label] for own in listed
+            )
 
 
 def example():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import warpfold as wf
-from warpfold.graph.foreign import as_resident
+from warpfold.arrays.resident import as_resident
 
 
 class Exporter:

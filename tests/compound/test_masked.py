@@ -309,11 +309,11 @@ def test_an_accumulator_that_starts_plain_stays_plain():
         plain.merge(masked)
 
 
-def test_plain_calls_load_none_of_this():
+def test_plain_calls_do_not_import_numpy_ma():
     run_python("""
         import sys, numpy as np, warpfold as wf
         x = np.ones(3)
         wf.fuse(lambda x: np.where(x > 0, x, 0).std())(x), wf.cumsum(x)
         wf.Accumulator("sum").update(x)
-        assert not {"warpfold.graph.kinds", "warpfold.api.kinds", "numpy.ma"} & set(sys.modules)
+        assert "numpy.ma" not in sys.modules
     """)

@@ -9,34 +9,32 @@ from support import gpus
 
 import warpfold as wf
 from fuzz.text import keywords
+from warpfold.arrays.host import bytes_under
+from warpfold.arrays.resident import Home, Resident
 from warpfold.devices import program as gpu_program
 from warpfold.devices import registry
 from warpfold.devices.sim import SimDevice
-from warpfold.graph import trace
-from warpfold.graph.foreign import Home, Resident
-from warpfold.host_arrays import bytes_under
-from warpfold.plan import bands, passes, split, storage, turns
+from warpfold.plan import schedule
 from warpfold.plan.grid import launch
-from warpfold.plan.tiling import tiles
 from warpfold.runtime import program
+from warpfold.tracing import trace
 
 #: "sim" has any warp size and any limits, so it covers sim32 and sim64.
 DEVICES = ("cpu", "sim", *(name for name in gpus.NAMES if not name.startswith("sim")))
 WITHOUT_FLOAT64 = ("wgpu32bit", "fiber-metal")
 
-#: With these, small arrays get the chunks, bands, turns, streams and threads that large ones do.
-_AS_IF_LARGE = [
-    (split, "_CHUNK_BYTES", 256),
-    (split, "_MOST_WORKSPACE", 1 / 4),
-    (bands, "_LEAST_BYTES", 64),
-    (bands, "_SHARE", 1 / 4),
-    (storage, "_LEAST_ELEMENTS", 64),
-    (passes, "_CACHED_ROW_BYTES", 4096),
-    (tiles, "_DEALT_ROW_BYTES", 16),
-    (turns, "_LONGEST_ITEM", 1 << 15),
-    (split, "EFFORT_PER_THREAD", 256),
-    (program, "EFFORT_PER_THREAD", 256),
-]
+#: With it, small arrays get the chunks, bands, pieces, streams and threads that large ones do.
+_AS_IF_LARGE = schedule.Schedule(
+    chunk_bytes=256,
+    most_workspace=1 / 4,
+    least_band_bytes=64,
+    band_share=1 / 4,
+    least_elements_to_store=64,
+    cached_row_bytes=4096,
+    cyclic_row_bytes=16,
+    longest_item=1 << 15,
+    effort_per_thread=256,
+)
 _TUNINGS = {
     "m_cluster": [1, 2, 4, 8],
     "k_cluster": [1, 2, 8, 32],
@@ -72,7 +70,7 @@ def setting(
     in_place=False, warp_size=32, **traits,
 ):  # fmt: skip
     """`in_place`, `warp_size` and the traits are for the simulator."""
-    patches, device = _AS_IF_LARGE * as_if_large, name
+    patches, device = [(schedule, "DEFAULT", _AS_IF_LARGE)] * as_if_large, name
     if name == "sim":
         device = (_InPlace if in_place else SimDevice)(warp_size=warp_size)
         device.traits = device.traits._replace(**traits)

@@ -5,7 +5,7 @@ import pytest
 from support.libraries import need
 
 import warpfold as wf
-from warpfold.graph.libraries import unwrapped
+from warpfold.arrays.libraries import unwrapped
 
 pd = need("pandas")
 same_series, same_frame = pd.testing.assert_series_equal, pd.testing.assert_frame_equal

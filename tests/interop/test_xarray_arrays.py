@@ -5,7 +5,7 @@ import pytest
 from support.libraries import need
 
 import warpfold as wf
-from warpfold.graph.libraries import unwrapped
+from warpfold.arrays.libraries import unwrapped
 
 xr, pd = need("xarray"), need("pandas")
 identical = xr.testing.assert_identical

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from warpfold.graph import views
+from warpfold.graph import ops
 from warpfold.plan.layout import Irregular, Layout, common_factors
+from warpfold.tracing.indices import basic_index
 
 
 def offsets(layout):
@@ -20,13 +21,13 @@ def random_view(random, x):
     kind = random.integers(3)
     if kind == 0:
         order = random.permutation(x.ndim).tolist()
-        return views.transposed(x.shape, order), x.transpose(order)
+        return ops.Transpose(tuple(order)), x.transpose(order)
     if kind == 1:
         key = [slice(None)] * x.ndim
         key[random.integers(x.ndim)] = slice(None, None, random.choice([-2, -1, 2, 3]))
-        return views.sliced(views.basic_index(x.shape, tuple(key))[0]), x[tuple(key)]
+        return ops.Slice(basic_index(x.shape, tuple(key))[0]), x[tuple(key)]
     first = random.choice([n for n in range(1, x.size + 1) if x.size % n == 0])
-    return views.reshaped(x.shape, (first, -1)), x.reshape(first, -1)
+    return ops.Reshape((first, x.size // first)), x.reshape(first, -1)
 
 
 def test_chains_of_views():

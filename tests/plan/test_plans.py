@@ -5,15 +5,16 @@ import pytest
 from support.exact import run_python
 
 import warpfold as wf
-from warpfold.api.staging import stage_call
 from warpfold.graph.nodes import walk
-from warpfold.plan.kernel import expressions
+from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
-from warpfold.plan.tiling import Machine
+from warpfold.plan.schedule import Schedule
+from warpfold.plan.stages import expressions
+from warpfold.staging.staged import stage_call
 
 
 def plan(function, *args):
-    return make_plan(stage_call(function, args, {}).outputs, Machine(vector_bytes=32, cores=16))
+    return make_plan(stage_call(function, args, {}).outputs, Cpu(Schedule(32, 16)))
 
 
 def temporary_bytes(planned):
@@ -148,7 +149,7 @@ def test_a_large_intermediate_is_held_in_bands(function):
 
 
 def ops_of(kernel):
-    return {x.op for x in walk(expressions(kernel.stages, kernel.stores))}
+    return {str(x.op) for x in walk(expressions(kernel.stages, kernel.stores))}
 
 
 def ops_of_largest_launch(function, *args):

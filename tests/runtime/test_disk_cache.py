@@ -134,19 +134,20 @@ def test_another_version_shares_no_code_even_if_installed_under_a_running_proces
     assert len(os.listdir(kernel.parent)) == 2
 
 
-def test_the_key_covers_every_module_that_compiling_imports(tmp_path):
+def test_the_key_covers_what_the_code_generator_imports_and_no_layer_above():
     code = """
-        import sys, numpy as np, warpfold as wf
+        import sys, types
+        # In the place of the package's own __init__, which would import the layers above.
+        package = sys.modules["warpfold"] = types.ModuleType("warpfold")
+        package.__path__ = [{!r}]
+        import warpfold.generate.cpu, warpfold.targets.cpu
+        files = {{x.__file__ for name, x in sys.modules.items() if name.startswith("warpfold.")}}
         from warpfold.runtime import fingerprint
-        # The API imports these for their errors, and no layer below it may.
-        exempt = {name for name in sys.modules if name.startswith("warpfold.devices")}
-        x = np.ones((40, 300), np.float16)
-        wf.fuse(lambda x: (np.exp(x).cumsum(1), np.sin(x).var(0), x.argmax()))(x)
-        ours = {name for name in sys.modules if name.startswith("warpfold")} - exempt
-        files = {sys.modules[name].__file__ for name in ours}
-        print("warpfold.targets.cpu" in ours, *files - set(fingerprint._source_files()))
+        covered = set(fingerprint._sources())
+        above = [x for x in covered if "statistics" in x or "frontends" in x]
+        print(len(files) > 50, *files - covered, *above)
     """
-    assert run_python(code, WARPFOLD_CACHE_DIR=str(tmp_path)) == "True"
+    assert run_python(code.format(*wf.__path__)) == "True"
 
 
 def test_a_file_in_the_place_of_the_directory_is_left_alone(tmp_path):

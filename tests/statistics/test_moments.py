@@ -9,6 +9,7 @@ from support.exact_moments import OF_ONE, OF_TWO, exact_moments, hard_rows, wors
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice
+from warpfold.reducers.states import SharedState
 
 FLOAT64_BOUNDS = dict.fromkeys(OF_ONE + OF_TWO, 8) | {
     "sum": 2,
@@ -130,17 +131,15 @@ def test_skipna_takes_complete_pairs_of_arrays_that_broadcast():
 
 
 def test_the_higher_moments_add_only_their_own_fields():
-    from warpfold.reducers.algebra import product
-
     def fields(names, dtype, **options):
         parts = []
 
         def note(x):
             results = [y.node for y in wf.reduce(x, names, **options)]
-            parts.extend((y.attribute.algebra, y.args) for y in results)
+            parts.extend((y.op.algebra, y.args) for y in results)
 
         wf.fuse(note)(np.ones(3, dtype))
-        return len(product(parts).block)
+        return len(SharedState(parts).block)
 
     assert fields(["mean", "var", "skew", "kurtosis"], "f4") == fields(["var"], "f4") + 2
     assert fields(["var", "skew", "kurtosis"], "f8") == fields(["var"], "f8") + 4

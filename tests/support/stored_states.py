@@ -15,7 +15,7 @@ import numpy as np
 import warpfold as wf
 from support.exact import is_float
 from support.layouts import HASH
-from warpfold.api.streaming.stored import VERSION
+from warpfold.api.accumulator.stored import VERSION
 
 FOLDER = Path(__file__).parents[1] / "api/stored"
 

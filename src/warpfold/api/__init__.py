@@ -1,1 +1,1 @@
-"""What `warpfold` exports: the layer that turns calls into traces and runs them."""
+"""The functions and classes that `warpfold` exports."""

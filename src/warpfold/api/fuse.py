@@ -7,12 +7,9 @@ import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-# The modules that nothing here uses register the NumPy functions that they trace.
-from warpfold.api import contractions, indexing  # noqa: F401
-from warpfold.api.nesting import holds_traced
-from warpfold.api.staging import stage_call
-from warpfold.graph import calculus, rearranging  # noqa: F401
-from warpfold.graph.libraries import never_compiled_by_torch
+from warpfold.arrays.libraries import never_compiled_by_torch
+from warpfold.staging.staged import stage_call
+from warpfold.tracing.nesting import holds_traced
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from warpfold.api.staging import Staged
-from warpfold.graph.libraries import LazyLibrary
-from warpfold.plan import explain as cpu_words
+from warpfold.arrays.libraries import LazyLibrary
+from warpfold.plan.cpu import explain as cpu_words
 from warpfold.runtime import compiler, options
 from warpfold.runtime.program import plan_for
+from warpfold.staging.staged import Staged
 
 
 def explain(staged: Staged) -> str:

@@ -1,70 +1,9 @@
-"""`wf.average`, and the statistics beyond the variance as functions of their own."""
+"""The statistics beyond the variance, as functions of their own."""
 
-import math
 from typing import Any
 
-import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
-
-from warpfold.api.arguments import Axes, complex_if_wanted
-from warpfold.api.entry import entry
 from warpfold.api.reduce import reduce
-from warpfold.api.reduction import select
-from warpfold.graph.dtypes import FLOAT64, is_float, real_of
-from warpfold.graph.functions import broadcast_to
-from warpfold.graph.traced import Traced, converted, traced
-
-
-@entry(np.average)
-def average(
-    a: Any,
-    axis: Axes = None,
-    weights: Any = None,
-    returned: bool = False,
-    *,
-    keepdims: bool = False,
-) -> Any:
-    """`sum(a * weights) / sum(weights)`. Takes the arguments of `numpy.average`.
-
-    As in NumPy, and unlike in `wf.reduce`, weights may be negative, one of 0 does not hide a NaN,
-    and weights that sum to 0 raise ZeroDivisionError.
-    """
-    axes = None if axis is None else normalize_axis_tuple(axis, a.ndim, "axis")
-    if weights is None:
-        selection = select([a], axes, keepdims)
-        mean = selection.mean()
-        if not returned:
-            return mean
-        count = math.prod(a.shape[at] for at in selection.axes)
-        given = selection.plain("count") if selection.is_masked else count
-        total = converted(a.trace, given, mean.dtype)
-    else:
-        weights = _aligned(traced(a.trace, weights), a, axes)
-        floor = a.dtype if is_float(real_of(a.dtype)) else FLOAT64
-        dtype = np.result_type(a.dtype, weights.dtype, floor)
-        selection = select([a, weights], axes, keepdims)
-        mean = selection.average(dtype)
-        counted = broadcast_to(weights, a.shape) if selection.is_masked else weights
-        totals = select([complex_if_wanted(counted, dtype)], axes, keepdims, selection.where)
-        total = selection.as_result(totals.accumulate("sum", dtype))
-        mean = selection.unless_weightless(mean, total)
-    return (mean, broadcast_to(total, mean.shape).__copy__()) if returned else mean
-
-
-def _aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced:
-    """NumPy takes weights of the array's shape, or of the shape of the reduced axes as listed."""
-    if weights.shape == a.shape:
-        return weights
-    shapes = f"a has shape {a.shape} and weights {weights.shape}"
-    if axes is None:
-        raise TypeError(f"Axis must be specified when shapes of a and weights differ: {shapes}")
-    if weights.shape != tuple(a.shape[at] for at in axes):
-        raise ValueError(
-            "Shape of weights must be consistent with shape of a along specified axis: "
-            f"{shapes}, with axis={axes}"
-        )
-    shape = [extent if at in axes else 1 for at, extent in enumerate(a.shape)]
-    return weights.transpose(np.argsort(axes).tolist()).reshape(shape)
+from warpfold.statistics.arguments import Axes
 
 
 def skew(

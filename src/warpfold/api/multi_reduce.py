@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.api.arguments import Axes
 from warpfold.api.entry import blank_like
 from warpfold.api.reduce import reduce
-from warpfold.api.staging import stage
+from warpfold.arrays.libraries import never_compiled_by_torch
 from warpfold.devices.outputs import store
 from warpfold.graph.dtypes import DType, is_float, numeric, working_dtype
-from warpfold.graph.libraries import never_compiled_by_torch
-from warpfold.graph.trace import Trace
-from warpfold.graph.traced import Traced, traced
-from warpfold.graph.ufuncs import hand_over
 from warpfold.reducers.custom import Reducer
+from warpfold.staging.staged import stage
+from warpfold.statistics.arguments import Axes
+from warpfold.tracing.primitives import hand_over
+from warpfold.tracing.trace import Trace
+from warpfold.tracing.traced import Traced, traced
 
 _EXTREMES = ("min", "max", "absmax", "ptp", "argmin", "argmax")
 

@@ -1,15 +1,18 @@
 """The figures of an array's slices, from one read of its elements."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.reduction import Selection
 from warpfold.graph.dtypes import FLOAT64, Array, Shape, is_float
-from warpfold.graph.traced import Traced
-from warpfold.graph.ufuncs import call
+from warpfold.statistics.builtin.counts import COUNT_NONZERO
+from warpfold.statistics.builtin.extrema import MAX, MIN
+from warpfold.statistics.builtin.mean import MEAN
+from warpfold.statistics.builtin.variance import STD
+from warpfold.statistics.selection import Selection
+from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import call
 
 
 class Figures(NamedTuple):
@@ -40,13 +43,11 @@ def figures_of(numbers: Selection) -> tuple[Any, ...]:
     """
     x = Traced(numbers.trace, numbers.x)
     shown = FLOAT64 if is_float(x.dtype) else np.uint8 if x.dtype == np.bool_ else x.dtype
-    infinities = copy.copy(numbers)
-    infinities.x = call(np.isinf, x).node
     return (
-        numbers.plain("count"),
-        numbers.extreme("min").astype(shown),
-        numbers.extreme("max").astype(shown),
-        numbers.mean(FLOAT64),
-        numbers.spread("std", FLOAT64),
-        infinities.plain("count_nonzero"),
+        numbers.count(),
+        MIN(numbers).astype(shown),
+        MAX(numbers).astype(shown),
+        MEAN(numbers.but(dtype=FLOAT64)),
+        STD(numbers.but(dtype=FLOAT64)),
+        COUNT_NONZERO(numbers.over(call(np.isinf, x))),
     )

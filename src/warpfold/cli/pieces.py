@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from warpfold.api.streaming.layout import Recipe
-from warpfold.api.streaming.states import States
-from warpfold.api.streaming.stream import Stream
 from warpfold.cli.figures import Figures, figures_of, no_figures
 from warpfold.cli.formats.stored import Box, StoredArray, box_shape
+from warpfold.streaming.recipe import Recipe
+from warpfold.streaming.states import States
+from warpfold.streaming.stream import Stream
 
 #: Enough to keep every core busy, and little enough to unpack in memory.
 PIECE_ELEMENTS = 1 << 24

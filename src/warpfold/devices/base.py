@@ -12,7 +12,7 @@ from warpfold.devices.errors import DeviceError as DeviceError
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.gpu.threads import Triple as Triple
-from warpfold.plan.traits import Traits
+from warpfold.plan.grid.traits import Traits
 from warpfold.targets.gpu.source import Source
 
 

@@ -8,27 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.resident import Home, Resident
 from warpfold.devices.arguments import bind
 from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.devices.cuda_driver import Gpu, call, core, current_ordinal, driver, open_gpu
 from warpfold.devices.cuda_libraries import (
     DEFAULT_STREAM,
     CuPy,
+    DevicePointer,
     Library,
-    Memory,
     Torch,
     allocate_from_driver,
 )
 from warpfold.graph.dtypes import Array, DType, Shape, unsigned
-from warpfold.graph.foreign import Home, Resident
 from warpfold.ir.core import Operation
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit
 
 
-def _passed(value: Memory | np.generic) -> int | np.generic:
+def _passed(value: DevicePointer | np.generic) -> int | np.generic:
     """cuda-core passes a Python int as a pointer, and a NumPy scalar at its own width."""
-    if isinstance(value, Memory):
+    if isinstance(value, DevicePointer):
         return value.address
     # It knows no bfloat16, and bits suit every type. Most values are indices, which need no view.
     return value if type(value) in (np.int32, np.int64) else value.view(unsigned(value.itemsize))
@@ -52,14 +52,14 @@ class CudaDevice(Device):
     def key(self) -> Gpu:
         return self._gpu
 
-    def allocate(self, size: int) -> Memory:
+    def allocate(self, size: int) -> DevicePointer:
         # Never empty, and a whole number of elements of any type.
         return self._allocate(max(size + -size % 16, 16))
 
-    def _allocate(self, size: int) -> Memory:
+    def _allocate(self, size: int) -> DevicePointer:
         return allocate_from_driver(self._gpu, size)
 
-    def upload(self, data: Array) -> Memory:
+    def upload(self, data: Array) -> DevicePointer:
         memory = self.allocate(data.nbytes)
         if not data.nbytes:
             return memory
@@ -73,7 +73,7 @@ class CudaDevice(Device):
                 call(driver.cuStreamSynchronize, self._handle)
         return memory
 
-    def download(self, memory: Memory, into: Array) -> None:
+    def download(self, memory: DevicePointer, into: Array) -> None:
         if into.nbytes:
             with self._gpu:
                 start = into.ctypes.data
@@ -109,14 +109,14 @@ class BoundDevice(CudaDevice):
         super().__init__(library.ordinal, stream)
         self._library = library
 
-    def _allocate(self, size: int) -> Memory:
+    def _allocate(self, size: int) -> DevicePointer:
         return self._library.allocate(size)
 
-    def adopt(self, resident: Resident, start: int) -> Memory:
+    def adopt(self, resident: Resident, start: int) -> DevicePointer:
         """An array's memory, from this many bytes after its first element."""
-        return Memory(resident.address + start, resident.original)
+        return DevicePointer(resident.address + start, resident.original)
 
-    def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any:
+    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
         """The library's array over memory from `allocate`. No stride, in bytes, is negative."""
         return self._library.wrap(memory, dtype, shape, strides)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from warpfold.devices.base import DeviceError
 from warpfold.devices.errors import out_of_memory
-from warpfold.plan.traits import Traits
+from warpfold.plan.grid.traits import Traits
 from warpfold.runtime import disk_cache
 from warpfold.targets.gpu.source import Source
 

@@ -22,7 +22,7 @@ from warpfold.graph.dtypes import DType, Shape
 DEFAULT_STREAM = 1
 
 
-class Memory(NamedTuple):
+class DevicePointer(NamedTuple):
     address: int
     #: What keeps it allocated.
     owner: Any
@@ -43,10 +43,10 @@ def _free(gpu: Gpu, address: int) -> None:
         call(driver.cuMemFree, address)
 
 
-def allocate_from_driver(gpu: Gpu, size: int) -> Memory:
+def allocate_from_driver(gpu: Gpu, size: int) -> DevicePointer:
     """Memory for work on the default stream."""
     allocation = _Allocation(gpu, size)
-    return Memory(allocation.address, allocation)
+    return DevicePointer(allocation.address, allocation)
 
 
 class Library(ABC):
@@ -61,10 +61,10 @@ class Library(ABC):
     def current_stream(self) -> int: ...
 
     @abstractmethod
-    def allocate(self, size: int) -> Memory: ...
+    def allocate(self, size: int) -> DevicePointer: ...
 
     @abstractmethod
-    def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any: ...
+    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any: ...
 
     @abstractmethod
     def assign(self, out: Any, result: Any) -> None: ...
@@ -78,15 +78,15 @@ class Torch(Library):
     def current_stream(self) -> int:
         return int(self._module.cuda.current_stream(self._device).cuda_stream)
 
-    def allocate(self, size: int) -> Memory:
+    def allocate(self, size: int) -> DevicePointer:
         torch = self._module
         try:
             tensor = torch.empty(size, dtype=torch.uint8, device=self._device)
         except torch.cuda.OutOfMemoryError as error:
             raise out_of_memory(self._gpu.title) from error
-        return Memory(tensor.data_ptr(), tensor)
+        return DevicePointer(tensor.data_ptr(), tensor)
 
-    def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any:
+    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
         elements = memory.owner.view(getattr(self._module, dtype.name))
         return elements.as_strided(shape, [stride // dtype.itemsize for stride in strides])
 
@@ -106,16 +106,16 @@ class CuPy(Library):
         with self._current():
             return int(self._module.cuda.get_current_stream().ptr)
 
-    def allocate(self, size: int) -> Memory:
+    def allocate(self, size: int) -> DevicePointer:
         cuda = self._module.cuda
         try:
             with self._current():
                 pointer = cuda.alloc(size)
         except cuda.memory.OutOfMemoryError as error:
             raise out_of_memory(self._gpu.title) from error
-        return Memory(pointer.ptr, pointer)
+        return DevicePointer(pointer.ptr, pointer)
 
-    def wrap(self, memory: Memory, dtype: DType, shape: Shape, strides: Shape) -> Any:
+    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
         return self._module.ndarray(shape, dtype, memory.owner, strides)
 
     def assign(self, out: Any, result: Any) -> None:

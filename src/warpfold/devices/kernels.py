@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from warpfold import host_arrays
+from warpfold.arrays import host
+from warpfold.arrays.resident import Resident
+from warpfold.caches import Cache
 from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.graph.dtypes import Array
-from warpfold.graph.foreign import Resident
 from warpfold.ir.core import Operation
 from warpfold.ir.printer import to_text
 from warpfold.ir.types import MemRefType
@@ -22,8 +23,7 @@ from warpfold.runtime.compiler import compiling
 
 #: A kernel's Python ints, and MLIR's indices, have this many.
 INDEX_BITS = 64
-_REMEMBERED_KERNELS = 256
-_compiled: dict[Any, Any] = {}
+_compiled = Cache[Any](256)
 
 
 def resident_view(device: Any, resident: Any) -> View:
@@ -41,8 +41,6 @@ def compiled(device: Device, name: Hashable, make: Callable[[], Operation], inde
     key = device.key, name
     if (handle := _compiled.get(key)) is None:
         with compiling:
-            if len(_compiled) >= _REMEMBERED_KERNELS:
-                _compiled.clear()
             handle = _compiled[key] = device.compile(make(), index_bits=index_bits)
     return handle
 
@@ -65,7 +63,7 @@ class _Transfer:
     """The bytes under host arrays that overlap, copied to the device together."""
 
     def __init__(self, device: Device, group: Sequence[Array], types: Sequence[MemRefType]) -> None:
-        data, self._start = host_arrays.bytes_under(group)
+        data, self._start = host.bytes_under(group)
         for array, type_ in zip(group, types, strict=True):
             _require_layout(array, type_)
             if byte_bounds(array)[0] != self._start and type_.strided.offset is not None:
@@ -97,7 +95,7 @@ class _Transfer:
 
 def _groups(arrays: Mapping[int, Array], written: set[int]) -> Iterator[list[int]]:
     """Arrays have to share their memory on the device only if one of them is written."""
-    for group in host_arrays.overlapping(arrays):
+    for group in host.overlapping(arrays):
         yield from [group] if written.intersection(group) else ([at] for at in group)
 
 
@@ -121,7 +119,7 @@ def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[
         _require_writable(arguments[at], at)
     given = [resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
     hosted = {at: x for at, x in enumerate(arguments) if at in types and isinstance(x, np.ndarray)}
-    with host_arrays.in_native_form(hosted) as native:
+    with host.in_native_form(hosted) as native:
         transfers = []
         for group in _groups(native, written):
             transfer = _Transfer(device, [native[at] for at in group], [types[at] for at in group])

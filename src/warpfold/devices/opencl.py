@@ -18,7 +18,7 @@ from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
-from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
+from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.libraries import lazy_library_of, library_of
+from warpfold.arrays.resident import as_resident
 from warpfold.graph.dtypes import Array
-from warpfold.graph.foreign import as_resident
-from warpfold.graph.libraries import lazy_library_of, library_of
 
 
 def store(out: Any, result: Any) -> Any:

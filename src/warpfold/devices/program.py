@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.host import bytes_under, is_copied
+from warpfold.arrays.resident import Resident
 from warpfold.devices.base import Device, DeviceError, View
 from warpfold.devices.kernels import compiled, resident_view
 from warpfold.devices.registry import device_for
 from warpfold.generate.grid.kernel import generate
 from warpfold.graph.dtypes import Array
-from warpfold.graph.foreign import Resident
-from warpfold.graph.nodes import Node
-from warpfold.host_arrays import bytes_under, is_copied
+from warpfold.graph.ops import Node
+from warpfold.plan import schedule
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.grid.launch import GridLaunch
-from warpfold.plan.grid.pieces import Window
-from warpfold.plan.grid.planner import GridPlan, PlannedPiece, make_grid_plan
+from warpfold.plan.grid.target import Gpu
+from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.traits import Traits
+from warpfold.plan.planner import make_plan
+from warpfold.plan.plans import Piece, Plan, Window
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.compiler import compiling
 from warpfold.runtime.options import Placement
@@ -30,15 +32,9 @@ KERNEL_NAME = "fused"
 
 
 @functools.lru_cache(maxsize=512)
-def _plan(
-    outputs: tuple[Node, ...],
-    traits: Traits,
-    tuning: Tuning | None,
-    scalar_slots: tuple[int, ...],
-    addresses: tuple[int, ...] | None,
-) -> GridPlan:
+def _plan(outputs: tuple[Node, ...], target: Gpu) -> Plan[GridLaunch]:
     with compiling:
-        return make_grid_plan(outputs, traits, tuning or Tuning(), scalar_slots, addresses)
+        return make_plan(outputs, target)
 
 
 def plan_for(
@@ -48,8 +44,8 @@ def plan_for(
     tuning: Tuning | None,
     *,
     in_place: bool,
-) -> GridPlan:
-    """Not `in_place`, each pass works on dense copies of what it touches."""
+) -> Plan[GridLaunch]:
+    """Plans a call. Unless it is `in_place`, each pass works on dense copies of what it touches."""
     hosted = {at: x for at, x in enumerate(inputs) if not isinstance(x, Resident)}
     if in_place and any(x.ndim and is_copied(x) for x in hosted.values()):
         raise DeviceError(
@@ -57,14 +53,15 @@ def plan_for(
         )
     scalars = tuple(at for at, array in hosted.items() if not array.ndim)
     addresses = (0 if at in hosted else x.address % ACCESS_BYTES for at, x in enumerate(inputs))
-    return _plan(outputs, traits, tuning, scalars, tuple(addresses) if in_place else None)
+    known = tuple(addresses) if in_place else None
+    return _plan(outputs, Gpu(traits, tuning or Tuning(), scalars, known, schedule.DEFAULT))
 
 
 class GpuProgram:
     def __init__(self, outputs: tuple[Node, ...], placement: Placement) -> None:
         self._outputs, self._placement = outputs, placement
 
-    def plan(self, inputs: Sequence[Any]) -> tuple[Device, GridPlan]:
+    def plan(self, inputs: Sequence[Any]) -> tuple[Device, Plan[GridLaunch]]:
         residents = [x for x in inputs if isinstance(x, Resident)]
         device, tuning = device_for(self._placement, residents, "cuda"), self._placement.tuning
         return device, plan_for(
@@ -99,16 +96,16 @@ def _launch(
         device.launch(handle, grid, [*arguments, np.int64(first), *numbers])
 
 
-def _run_in_place(device: Any, plan: GridPlan, inputs: Sequence[Any]) -> list[Any]:
+def _run_in_place(device: Any, plan: Plan[GridLaunch], inputs: Sequence[Any]) -> list[Any]:
     views: dict[Buffer, View] = {}
     for launch in plan.launches:
         for buffer in launch.buffers:
             if buffer.slot is None or buffer in views:
                 continue
             if isinstance(given := inputs[buffer.slot], Resident):
-                views[buffer] = _flat(resident_view(device, given).memory, buffer.span, buffer)
+                views[buffer] = _flat(resident_view(device, given).memory, buffer.reach, buffer)
             elif given.ndim:
-                views[buffer] = _flat(device.upload(bytes_under([given])[0]), buffer.span, buffer)
+                views[buffer] = _flat(device.upload(bytes_under([given])[0]), buffer.reach, buffer)
         _launch(device, launch, views, inputs)
     memories = (views[x].memory if x in views else device.allocate(x.nbytes) for x in plan.outputs)
     pairs = zip(memories, plan.outputs, strict=True)
@@ -138,13 +135,19 @@ def _as_bytes(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
-def _run_piece(device: Device, piece: PlannedPiece, host: _Host, inputs: Sequence[Array]) -> None:
+def _run_piece(
+    device: Device,
+    piece: Piece,
+    launches: Sequence[GridLaunch],
+    host: _Host,
+    inputs: Sequence[Array],
+) -> None:
     views: dict[Buffer, View] = {}
     written: Mapping[Buffer, Window] = {x: y for x, y in piece.windows.items() if y.is_written}
     for buffer in piece.windows.keys() - written.keys():
         dense = np.ascontiguousarray(host.window(piece.windows[buffer]), buffer.dtype)
         views[buffer] = _flat(device.upload(_as_bytes(dense)), buffer.nbytes, buffer)
-    for launch in piece.launches:
+    for launch in launches:
         _launch(device, launch, views, inputs)
     for buffer, window in written.items():
         target = host.window(window)
@@ -153,8 +156,8 @@ def _run_piece(device: Device, piece: PlannedPiece, host: _Host, inputs: Sequenc
         target[...] = dense
 
 
-def _run_on_copies(device: Device, plan: GridPlan, inputs: Sequence[Array]) -> list[Array]:
+def _run_on_copies(device: Device, plan: Plan[GridLaunch], inputs: Sequence[Array]) -> list[Array]:
     host = _Host(inputs)
-    for piece in plan.pieces:
-        _run_piece(device, piece, host, inputs)
+    for piece, launches in plan.pieces:
+        _run_piece(device, piece, launches, host, inputs)
     return [host[buffer] for buffer in plan.outputs]

@@ -14,7 +14,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects.gpu import FuncOp
 from warpfold.ir.types import MemRefType
 from warpfold.lower.modules import kernel_of
-from warpfold.plan.traits import Traits
+from warpfold.plan.grid.traits import Traits
 from warpfold.sim import run
 from warpfold.sim.lanes import dtype_of
 

@@ -10,10 +10,11 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects.builtin import ModuleOp
 from warpfold.ir.printer import to_text
 from warpfold.lower.stages import STAGES, lower
-from warpfold.plan.grid.kernel import Operand
-from warpfold.plan.grid.planner import GridPlan
+from warpfold.plan.grid.kernel import GridOperand
+from warpfold.plan.grid.launch import GridLaunch
+from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.traits import Traits
+from warpfold.plan.plans import Plan
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.emit import DIALECTS, emit_together
 from warpfold.targets.gpu.text import comment
@@ -48,19 +49,19 @@ def kernels_text(kernels: Sequence[tuple[Operation, int]], target: Target, warp_
     return to_text(whole)
 
 
-def plan_text(plan: GridPlan, target: Target, warp_size: int) -> str:
+def plan_text(plan: Plan[GridLaunch], target: Target, warp_size: int) -> str:
     """The kernels, after a comment that says how to launch them for the arrays that were given."""
     distinct = dict.fromkeys(launch.kernel for launch in plan.launches)
     names = {kernel: f"{KERNEL_NAME}_{number}" for number, kernel in enumerate(distinct)}
     buffers = {buffer: f"result {number}" for number, buffer in enumerate(plan.outputs)}
 
-    def described(buffer: Buffer, operand: Operand) -> str:
+    def described(buffer: Buffer, operand: GridOperand) -> str:
         name = f"input {buffer.slot}"
         if buffer.slot is None:
             name = buffers.setdefault(buffer, f"temporary {len(buffers) - len(plan.outputs)}")
         # In a GPU's language, an array's length is a parameter of its own.
         has_length = operand.role == "array" and dialect_of(target)
-        return f"{name}, {buffer.span // buffer.dtype.itemsize}" if has_length else name
+        return f"{name}, {buffer.reach // buffer.dtype.itemsize}" if has_length else name
 
     lines = ["Launch these in order. Inputs are the call's arrays and numbers, as they were met."]
     for launch in plan.launches:

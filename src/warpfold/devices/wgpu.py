@@ -18,7 +18,7 @@ from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.types import MemRefType
 from warpfold.lower.modules import kernel_of
-from warpfold.plan.traits import CPU_SLICE, GPU_SLICE, Traits
+from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl

@@ -9,7 +9,7 @@ from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
 from warpfold.ir.types import MemRefType, VectorType, i8, i64
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Operand
+from warpfold.plan.cpu.kernel import Operand
 from warpfold.plan.nest import CACHE_LINE
 
 #: An index that may be known at compile time.

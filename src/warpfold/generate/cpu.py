@@ -1,4 +1,4 @@
-"""The loops of a CPU kernel: over stages, blocks and tiles. `plan.kernel` describes them."""
+"""The loops of a CPU kernel: over stages, blocks and tiles. `plan.cpu.kernel` describes them."""
 
 from __future__ import annotations
 
@@ -8,32 +8,36 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index, times
-from warpfold.generate.frame import Cursor, Frame
+from warpfold.generate.early_exit import EarlyExit
+from warpfold.generate.frame import LEAF_LEVELS, Cursor, Frame
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Levels, Scope
-from warpfold.generate.settling import Settling
 from warpfold.generate.states import Field, States
 from warpfold.generate.sweep import Extent, sweep
-from warpfold.graph.nodes import Node
+from warpfold.graph import ops
+from warpfold.graph.ops import Node, Nodes
 from warpfold.ir import build
 from warpfold.ir.dialects import func
 from warpfold.ir.types import VectorType, i1, i64
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel, carries, state_leaves, sweeps
-from warpfold.reducers.algebra import Fold, Nodes, Scan, carries_in
+from warpfold.plan.cpu.kernel import Kernel
+from warpfold.plan.stages import carries, state_leaves, sweeps
+from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
 
 
 def generate(kernel: Kernel, name: str) -> func.FuncOp:
     frame = Frame(kernel, name)
     with build.at_end_of(frame.function.body):
-        settling = None if kernel.settles == "never" else Settling(kernel)
-        item = _Item(frame, settling)
+        early_exit = None if kernel.early_exit == "never" else EarlyExit(kernel)
+        item = _Item(frame, early_exit)
         if None in kernel.extents[kernel.kept_count :]:
             item.run_block_by_block()
         else:
             item.run_single_block()
         build.emit(
-            func.ReturnOp([settling.is_open()] if settling and kernel.settles == "at once" else [])
+            func.ReturnOp(
+                [early_exit.is_open()] if early_exit and kernel.early_exit == "at once" else []
+            )
         )
     return frame.function
 
@@ -42,9 +46,8 @@ def _smaller(a: Index, b: Index) -> Value:
     return build.apply("arith.minsi", build.as_index(a), b)
 
 
-def _parts(whole: Index, part: Index) -> Value:
-    """Rounded up."""
-    return (build.as_index(whole) + part - 1) // part
+def _ceil_div(whole: Index, size: Index) -> Value:
+    return (build.as_index(whole) + size - 1) // size
 
 
 def _as_int64(number: Index) -> Value:
@@ -57,14 +60,16 @@ def _store_all(fields: Sequence[Field], slot: Value, state: Sequence[Value]) -> 
 
 
 class _Item:
-    def __init__(self, frame: Frame, settling: Settling | None) -> None:
-        self._frame, self._kernel, self._settling = frame, frame.kernel, settling
+    def __init__(self, frame: Frame, early_exit: EarlyExit | None) -> None:
+        self._frame, self._kernel, self._early_exit = frame, frame.kernel, early_exit
         self._cursor, self._strip_length = self._locate()
         #: How far apart a block's positions are along an axis, where they are not neighbours.
         self._steps: dict[int, Index] = {}
-        if dealt := self._kernel.dealt:
-            self._steps[dealt.axis] = _parts(frame.extents[dealt.axis], dealt.size)
-        self._uniform = Scope(None, Level.ITEM, (), self._uniform_leaf, Levels(frame.leaf_level))
+        if cyclic := self._kernel.cyclic:
+            self._steps[cyclic.axis] = _ceil_div(frame.extents[cyclic.axis], cyclic.size)
+        self._uniform = Scope(
+            None, Level.ITEM, (), self._uniform_leaf, Levels(frame.load_level, LEAF_LEVELS)
+        )
         self._states: list[States] = []
         #: Of the tile at hand, where its block starts.
         self._carries: Carries = {}
@@ -85,10 +90,10 @@ class _Item:
         return cursor, length
 
     def _uniform_leaf(self, source: Node) -> Value:
-        if source.op == "load":
-            number: int = source.attribute
+        role, _, number, _ = source.expect(ops.Leaf)
+        if role == "load":
             return self._frame.accessors[number].load_scalar(self._cursor.offsets[number])
-        assert source.op == "block_step" and self._kernel.index_operand is not None
+        assert role == "block_step" and self._kernel.index_operand is not None
         stride = self._frame.accessors[self._kernel.index_operand].strides[-1]
         return _as_int64(times(stride, self._steps.get(self._frame.span_axis, 1)))
 
@@ -110,19 +115,19 @@ class _Item:
                     continue
                 if axis in self._steps:
                     start = loops.enter_context(self._block_loop(self._steps[axis], 1))
-                    lengths.append(_parts(extent - start, self._steps[axis]))
+                    lengths.append(_ceil_div(extent - start, self._steps[axis]))
                 else:
                     start = loops.enter_context(self._block_loop(extent, size))
                     lengths.append(_smaller(size, extent - start))
                 cursor, progress = cursor.moved(axis, start), progress | start
-            if self._settling:
-                self._settling.begin_block()
+            if self._early_exit:
+                self._early_exit.begin_block()
             steps = (self._steps.get(axis, 1) for axis in (frame.row_axis, frame.span_axis))
             yield cursor, Extent(*lengths[-2:], *steps), build.compare("eq", progress, 0)
 
     def _block_loop(self, end: Index, step: Index) -> AbstractContextManager[Value]:
-        if self._settling:
-            return self._settling.while_open(end, step)
+        if self._early_exit:
+            return self._early_exit.while_open(end, step)
         return build.for_range(0, end, step, "block")
 
     @contextmanager
@@ -131,23 +136,23 @@ class _Item:
         lanes, length = self._kernel.lanes, self._strip_length
         apart = self._frame.sizes["stream_tiles"] * lanes
         with (
-            build.for_range(0, apart, lanes, "turn") as turn,
-            build.for_range(turn, length, apart, "tile") as slot,
+            build.for_range(0, apart, lanes, "turn") as first,
+            build.for_range(first, length, apart, "tile") as slot,
         ):
             # The last tile steps back over its neighbour, so that no lane is ever out of range.
             yield cursor.moved(self._kernel.lane_axis, _smaller(slot, length - lanes)), slot
 
     def _tile_scope(self, parent: Scope, cursor: Cursor, slot: Value) -> Scope:
         def leaf(source: Node) -> Value:
-            if source.op == "state":
-                states: States = self._states[source.attribute[0]]
-                return states.load(source.attribute[1], slot)
-            if source.op == "first":
+            if isinstance(source.op, ops.First):
                 if self._frame.extents[-1] == 0:  # An empty reduction is one block of no span.
                     element = casts.element_type(source.dtype)
                     return build.constant(0, VectorType(scope.shape, element))
                 return self._at_first_element(source.args[0], scope, cursor)
-            number = source.attribute if source.op == "load" else self._kernel.index_operand
+            op = source.expect(ops.Leaf)
+            if op.role == "state":
+                return self._states[op.stage].load(op.number, slot)
+            number = op.number if op.role == "load" else self._kernel.index_operand
             assert number is not None
             return cursor.load_lanes(number)
 
@@ -156,11 +161,11 @@ class _Item:
 
     def _at_first_element(self, value: Node, tile: Scope, cursor: Cursor) -> Value:
         def leaf(source: Node) -> Value:
-            if source.op == "running":
+            if isinstance(source.op, ops.Running):
                 return scanner.value(source, scope)
-            if source.op == "live":
+            if source is LIVE:
                 return build.constant(1, VectorType(tile.shape, i1))
-            return cursor.load_lanes(source.attribute)
+            return cursor.load_lanes(source.expect(ops.Leaf).number)
 
         scope = tile.nested(Level.ELEMENT, tile.shape, leaf)
         scanner = Scanner(self._uniform, self._carries)
@@ -197,7 +202,7 @@ class _Item:
         with self._each_tile(self._cursor) as (cursor, slot):
             tile = self._tile_scope(block, cursor, slot)
             for number, stage in enumerate(self._kernel.stages):
-                self._carries = {x: tile.values(Scan.of(x).start) for x in carries(stage)}
+                self._carries = {x: tile.values(Carry.of(x).start) for x in carries(stage)}
                 state, _ = self._fold_block(number, tile, cursor, extent)
                 tile.bind(state_leaves(number, stage.block), state)
             self._store_results(tile, cursor)
@@ -205,7 +210,7 @@ class _Item:
     def run_block_by_block(self) -> None:
         for number, stage in enumerate(self._kernel.stages):
             self._states.append(States(stage, self._kernel, self._uniform))
-            starts = {carry: Scan.of(carry).start for carry in carries(stage)}
+            starts = {carry: Carry.of(carry).start for carry in carries(stage)}
             carried = self._start_scans(starts) if starts else {}
             with self._each_block() as (start, extent, is_first):
                 visit = functools.partial(self._visit_tiles, number, carried, start, is_first)
@@ -214,8 +219,8 @@ class _Item:
             self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
     def _unrolled_if_full(self, extent: Extent, visit: Callable[[Extent], None]) -> None:
-        """Gives a dealt block a fixed size. Only the last few blocks are shorter."""
-        if (dealt := self._kernel.dealt) is None:
+        """Gives a cyclic block a fixed size. Only the last few blocks are shorter."""
+        if (cyclic := self._kernel.cyclic) is None:
             visit(extent)
             return
 
@@ -223,11 +228,11 @@ class _Item:
             visit(size)
             return []
 
-        if dealt.axis == self._frame.span_axis:
-            size, full = extent.span, extent._replace(span=dealt.size)
+        if cyclic.axis == self._frame.span_axis:
+            size, full = extent.span, extent._replace(span=cyclic.size)
         else:
-            size, full = extent.rows, extent._replace(rows=dealt.size)
-        is_full = build.compare("eq", build.as_index(size), dealt.size)
+            size, full = extent.rows, extent._replace(rows=cyclic.size)
+        is_full = build.compare("eq", build.as_index(size), cyclic.size)
         build.if_else(is_full, lambda: branch(full), lambda: branch(extent))
 
     def _visit_tiles(
@@ -251,8 +256,8 @@ class _Item:
             for carry, fields in carried.items():
                 _store_all(fields, slot, after[carry])
             merged = states.merge(block, state, slot, is_first)
-            if self._settling:
-                self._settling.note(self._uniform, merged)
+            if self._early_exit:
+                self._early_exit.note(self._uniform, merged)
 
     def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
         """Gives the fields that hold each carry from one block to the next."""

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from warpfold.generate import casts, division
+from warpfold.graph import ops
 from warpfold.graph.dtypes import is_float
-from warpfold.graph.nodes import Node
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.types import bf16, i1, i8, i16, i32, integer, shaped
 from warpfold.ir.value import Value
@@ -206,15 +207,16 @@ _INTEGER_RULES = {
 
 
 def emit_elementwise(source: Node, args: Sequence[Value]) -> Value:
-    op, dtype = source.op, source.args[0].dtype
+    match source.op:
+        case ops.UnlessShort():
+            return args[0]
+        case ops.Cast(dtype):
+            return casts.convert(args[0], source.args[0].dtype, dtype)
+        case ops.Bitcast(dtype):
+            return build.bitcast(args[0], casts.element_type(dtype))
+    op, dtype = source.expect(ops.Elementwise).function, source.args[0].dtype
     if op == "where":
         return build.select(*args)
-    if op == "unless_short":
-        return args[0]
-    if op == "cast":
-        return casts.convert(args[0], dtype, source.dtype)
-    if op == "bitcast":
-        return build.bitcast(args[0], casts.element_type(source.dtype))
     if not is_float(dtype):
         if {arg.dtype.kind for arg in source.args} == {"i", "u"}:
             return _compare_across_signs(source, *args)
@@ -228,7 +230,7 @@ def emit_elementwise(source: Node, args: Sequence[Value]) -> Value:
 
 def _compare_across_signs(source: Node, left: Value, right: Value) -> Value:
     """int64 against uint64, which no wider type holds both of."""
-    compare = _UNSIGNED_RULES[source.op]
+    compare = _UNSIGNED_RULES[source.expect(ops.Elementwise).function]
     is_left_signed = source.args[0].dtype.kind == "i"
     below, above = build.like(left, 0), build.like(left, 1)
     if_negative = compare(below, above) if is_left_signed else compare(above, below)

@@ -7,23 +7,24 @@ from typing import NamedTuple
 
 from warpfold.generate.access import Accessor, Index, advanced, memref_type
 from warpfold.generate.scope import Level
-from warpfold.graph.nodes import Node
+from warpfold.graph import ops
 from warpfold.ir import build
 from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import i1, index
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel, Sizes
+from warpfold.plan.cpu.kernel import Kernel, Sizes
 
-_LEAF_LEVELS = {
-    "constant": Level.ITEM,
+LEAF_LEVELS: dict[ops.Role, Level] = {
     "block_step": Level.ITEM,
-    **dict.fromkeys(("block_size", "earlier"), Level.BLOCK),
-    **dict.fromkeys(("state", "field", "first", "block_start"), Level.TILE),
+    "block_size": Level.BLOCK,
+    "earlier": Level.BLOCK,
+    "state": Level.TILE,
+    "block_start": Level.TILE,
 }
 
 
 class Frame:
-    """Declares the function and names its arguments, in the order that `plan.launch` gives them."""
+    """Declares the function and names its arguments, in the order of `plan.cpu.launch`."""
 
     def __init__(self, kernel: Kernel, name: str) -> None:
         self.kernel = kernel
@@ -33,7 +34,7 @@ class Frame:
         count = len(Sizes._fields) + kernel.extents.count(None)
         count += sum(2 + operand.strides.count(None) for operand in kernel.operands)
         # The result says whether the other items are still needed.
-        results = [i1] * (kernel.settles == "at once")
+        results = [i1] * (kernel.early_exit == "at once")
         self.function = FuncOp(name, [index, *memrefs, *[index] * count], results)
         arguments = iter(self.function.body.arguments)
 
@@ -56,10 +57,8 @@ class Frame:
             self.accessors.append(Accessor(operand, base, given(operand.strides, "stride"), ahead))
         self.origin = Cursor(self, origins)
 
-    def leaf_level(self, source: Node) -> Level:
-        if source.op != "load":
-            return _LEAF_LEVELS.get(source.op, Level.ELEMENT)
-        strides = self.kernel.operands[source.attribute].strides
+    def load_level(self, number: int) -> Level:
+        strides = self.kernel.operands[number].strides
         if any(stride != 0 for stride in strides[self.kernel.kept_count :]):
             return Level.ELEMENT
         return Level.ITEM if strides[self.kernel.lane_axis] == 0 else Level.TILE
@@ -80,7 +79,7 @@ class Cursor(NamedTuple):
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         return accessor.load(self.offsets[number], accessor.strides[kernel.lane_axis], kernel.lanes)
 
-    def is_woven(self, number: int) -> bool:
+    def is_interleaved(self, number: int) -> bool:
         """Whether the tile's lanes fill the gaps between an operand's elements along the span."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
@@ -104,7 +103,7 @@ class Cursor(NamedTuple):
             return accessor.load(offset, lane_stride, lanes)
         if lane_stride == 0:
             return build.broadcast(accessor.load(offset, span_stride, width), (lanes, width))
-        if self.is_woven(number):
+        if self.is_interleaved(number):
             rows = [accessor.load_interleaved(offset, lanes, width, n) for n in range(lanes)]
         else:
             starts = (advanced(offset, lane, lane_stride) for lane in range(lanes))

@@ -10,7 +10,7 @@ from warpfold.generate.scope import along_rows
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, VectorType
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel
+from warpfold.plan.cpu.kernel import Kernel
 
 
 class Rows:
@@ -41,14 +41,14 @@ class Rows:
         return tile
 
 
-class Woven(Rows):
+class Interleaved(Rows):
     """Channels as they lie in memory: R G B R, G B R G, B R G B.
 
     A place in a vector always gets the same channel, so only the accumulators are taken apart.
     """
 
     def load(self, cursor: Cursor, number: int, along: Index) -> Value:
-        if not cursor.is_woven(number):
+        if not cursor.is_interleaved(number):
             return self._weave(cursor.load_tile(number, along))
         accessor, width = cursor.frame.accessors[number], self.shape[1]
         return build.stack(
@@ -56,7 +56,7 @@ class Woven(Rows):
         )
 
     def store(self, cursor: Cursor, number: int, along: Index, tile: Value) -> None:
-        if not cursor.is_woven(number):
+        if not cursor.is_interleaved(number):
             cursor.store_tile(number, along, self.to_rows(tile))
             return
         for start, row in zip(

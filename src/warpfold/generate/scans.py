@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from warpfold.generate.scope import Scope, apply_binary
-from warpfold.graph.nodes import Node
+from warpfold.graph import ops
+from warpfold.graph.ops import Node
 from warpfold.ir.value import Value
 from warpfold.lower.lanes import each_row, scan_rows
-from warpfold.reducers.algebra import Scan
+from warpfold.reducers.algebra import Carry
 
 #: The state of each `carry` node.
 Carries = Mapping[Node, Sequence[Value]]
@@ -24,7 +25,7 @@ class Scanner:
         self._inclusive: dict[Node, Sequence[Value]] = {}
 
     def value(self, running: Node, scope: Scope) -> Value:
-        (carry,), (field, is_exclusive) = running.args, running.attribute
+        (carry,), (field, is_exclusive) = running.args, running.expect(ops.Running)
         self.advance(carry, scope)
         before: Value = self._before[carry][field]
         inclusive: Value = self._inclusive[carry][field]
@@ -38,7 +39,7 @@ class Scanner:
     def advance(self, carry: Node, scope: Scope) -> None:
         if carry in self._inclusive:
             return
-        scan, before = Scan.of(carry), self._before[carry]
+        scan, before = Carry.of(carry), self._before[carry]
 
         def combine(p: Sequence[Value], q: Sequence[Value]) -> list[Value]:
             return apply_binary(self._uniform, scan.combine, p, q)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from typing import assert_never
 
 from warpfold.generate.casts import element_type
 from warpfold.generate.elementwise import emit_elementwise
-from warpfold.graph.nodes import Node, constant_value, postorder
+from warpfold.graph import ops
+from warpfold.graph.nodes import postorder
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.value import Value
 
@@ -26,24 +29,39 @@ class Level(IntEnum):
 
 def is_leaf(source: Node) -> bool:
     """Whether the node's value comes from the kernel's loops and not from its arguments."""
-    return not source.args or source.op in ("field", "first", "running")
+    return not source.args or isinstance(source.op, ops.Field | ops.First | ops.Running)
 
 
 class Levels(dict[Node, Level]):
     """The level of each node, worked out when it is first asked for."""
 
-    def __init__(self, leaf_level: Callable[[Node], Level]) -> None:
-        self._leaf_level = leaf_level
+    def __init__(self, of_load: Callable[[int], Level], of_role: Mapping[ops.Role, Level]) -> None:
+        """Given the level of each operand, and of the other leaves that are not `ELEMENT`."""
+        self._of_load, self._of_role = of_load, of_role
+
+    def _level(self, source: Node) -> Level:
+        match op := source.scalar_op:
+            case ops.Leaf(role, number=number):
+                return (
+                    self._of_load(number)
+                    if role == "load"
+                    else self._of_role.get(role, Level.ELEMENT)
+                )
+            case ops.Constant():
+                return Level.ITEM
+            case ops.Field() | ops.First():
+                return Level.TILE
+            case ops.Running() | ops.Fold() | ops.Carry():
+                return Level.ELEMENT
+            case ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.UnlessShort():
+                return max(self[x] for x in source.args)
+            case _:
+                assert_never(op)
 
     def __missing__(self, root: Node) -> Level:
         for source in postorder([root], lambda x: () if x in self or is_leaf(x) else x.args):
             if source not in self:
-                levels = (
-                    [self._leaf_level(source)]
-                    if is_leaf(source)
-                    else [self[x] for x in source.args]
-                )
-                self[source] = max(levels)
+                self[source] = self._level(source)
         return self[root]
 
 
@@ -99,8 +117,8 @@ class Scope:
         return () if is_given else source.args
 
     def _evaluate(self, source: Node) -> Value:
-        if source.op == "constant":
-            scalar = build.constant(constant_value(source), element_type(source.dtype))
+        if isinstance(source.op, ops.Constant):
+            scalar = build.constant(source.op.value, element_type(source.dtype))
             return build.broadcast(scalar, self.shape)
         if self._parent is not None and self._is_outer(source):
             return self._spread(*self._parent.values([source]))
@@ -120,7 +138,8 @@ def apply_binary(
     """Evaluate expressions over `left` and `right` leaves, in the shape of these values."""
 
     def leaf(source: Node) -> Value:
-        value: Value = (left if source.op == "left" else right)[source.attribute]
+        op = source.expect(ops.Leaf)
+        value: Value = (left if op.role == "left" else right)[op.number]
         return value
 
     return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)

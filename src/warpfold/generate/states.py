@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from warpfold.generate import casts
 from warpfold.generate.scope import Level, Scope, apply_binary
-from warpfold.graph.nodes import Node, node, substitute, walk
+from warpfold.graph.nodes import find_leaves, leaf, substitute
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
 from warpfold.ir.types import MemRefType
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Kernel, Stage
-from warpfold.reducers.algebra import leaf
+from warpfold.plan.cpu.kernel import Kernel
+from warpfold.plan.stages import Stage
 
 
 class Field:
@@ -47,7 +48,7 @@ class States:
             Field(field, 1 if at in self._common else kernel.capacity)
             for at, field in enumerate(stage.block)
         ]
-        self._earlier = [node("earlier", (), stage.block[at].dtype, (), at) for at in self._common]
+        self._earlier = [leaf("earlier", stage.block[at].dtype, at) for at in self._common]
         known = {}
         for at, earlier in zip(self._common, self._earlier, strict=True):
             known[leaf("left", earlier.dtype, at)] = earlier
@@ -93,5 +94,5 @@ class States:
 
 
 def _is_common(stage: Stage, at: int, uniform: Scope) -> bool:
-    used = {x.attribute for x in walk([stage.combine[at]]) if x.op in ("left", "right")}
+    used = set(find_leaves([stage.combine[at]], "left", "right").values())
     return used == {at} and uniform.level_of(stage.block[at]) == Level.BLOCK

@@ -8,16 +8,18 @@ from typing import NamedTuple
 from warpfold.generate.access import Index, times
 from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
-from warpfold.generate.layouts import Rows, Woven
+from warpfold.generate.layouts import Interleaved, Rows
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
+from warpfold.graph import ops
 from warpfold.graph.dtypes import is_float
-from warpfold.graph.nodes import Node
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, VectorType, i1, i32
 from warpfold.ir.value import Value
 from warpfold.lower.lanes import each_row, reduce_rows
-from warpfold.plan.kernel import Kernel, Store
+from warpfold.plan.cpu.kernel import Kernel
+from warpfold.plan.stages import Store
 from warpfold.reducers.algebra import LIVE, Fold
 
 # A float addition takes three or four cycles, so this many chains for each fold keep a core busy.
@@ -47,12 +49,12 @@ def sweep(
     """The state of each fold over the block, and the carries after it, along the tile's lanes."""
     frame, kernel = cursor.frame, cursor.frame.kernel
     width = kernel.span_lanes
-    layout = Woven(kernel) if kernel.is_woven else Rows(kernel)
+    layout = Interleaved(kernel) if kernel.is_interleaved else Rows(kernel)
     shape = layout.shape
     accumulators = [_Accumulator(fold, uniform, layout, kernel) for fold in folds]
     start = [x.start() for x in accumulators] + [_held(x, kernel) for x in carries.values()]
 
-    def parted(flat: Sequence[Value]) -> tuple[list[list[Value]], Carries]:
+    def unflattened(flat: Sequence[Value]) -> tuple[list[list[Value]], Carries]:
         states = regrouped(flat, [len(state) for state in start])
         return states[: len(folds)], dict(zip(carries, states[len(folds) :], strict=True))
 
@@ -60,11 +62,11 @@ def sweep(
         """Take in one tile, but for its first `repeated` elements of each row."""
 
         def leaf(source: Node) -> Value:
-            if source.op == "load":
-                return layout.load(row, source.attribute, at)
-            if source.op == "running":
+            if isinstance(source.op, ops.Running):
                 return scanner.value(source, scope)
-            if source.op == "position":
+            if (op := source.expect(ops.Leaf)).role == "load":
+                return layout.load(row, op.number, at)
+            if op.role == "position":
                 return _counting_from(along, layout, element_type(source.dtype))
             if repeated is None:
                 return build.constant(1, VectorType(shape, i1))
@@ -73,7 +75,7 @@ def sweep(
         at = times(along, extent.span_step)
         if prefetch:
             row.prefetch_tile(at)
-        states, before = parted(flat)
+        states, before = unflattened(flat)
         scope = tile.nested(Level.ELEMENT, shape, leaf, layout.spread)
         scanner = Scanner(uniform, before)
         terms = [scope.values(fold.term) for fold in folds]
@@ -117,7 +119,7 @@ def sweep(
             flat = sweep_row_at(at, flat)
     else:
         flat = build.for_loop(0, extent.rows, 1, flat, sweep_row_at)
-    states, after = parted(flat)
+    states, after = unflattened(flat)
     joined = [x.joined(state) for x, state in zip(accumulators, states, strict=True)]
     return joined, {carry: [_first_column(x) for x in state] for carry, state in after.items()}
 
@@ -149,8 +151,8 @@ class _Accumulator:
     def __init__(self, fold: Fold, uniform: Scope, layout: Rows, kernel: Kernel) -> None:
         self._fold, self._uniform, self._layout = fold, uniform, layout
         tile = layout.shape
-        self._shape = tile if kernel.is_woven else tile[:1]
-        if len(tile) == 2 and fold.commutative and not kernel.is_woven:
+        self._shape = tile if kernel.is_interleaved else tile[:1]
+        if len(tile) == 2 and fold.commutative and not kernel.is_interleaved:
             # A wide state takes a tile in slices, which costs the same and spares registers.
             register = kernel.vector_bytes // max(field.dtype.itemsize for field in fold.identity)
             is_slow = any(is_float(field.dtype) for field in fold.identity)
@@ -169,10 +171,10 @@ class _Accumulator:
             return self._combine(state, reduce_rows(term, self._combine, ordered=True))
         width = self._shape[-1]
         for start in range(0, tile[-1], width):
-            piece = [
+            lanes = [
                 x if width == tile[-1] else each_row(x, range(start, start + width)) for x in term
             ]
-            state = apply_binary(self._uniform, self._fold.step, state, piece)
+            state = apply_binary(self._uniform, self._fold.step, state, lanes)
         return state
 
     def joined(self, state: list[Value]) -> list[Value]:

@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.host import is_copied
+from warpfold.arrays.libraries import is_array
+from warpfold.arrays.resident import as_resident
 from warpfold.devices import kernels
 from warpfold.devices.registry import kernel_device
 from warpfold.devices.sim import SimDevice
@@ -20,13 +23,9 @@ from warpfold.gpu.combining import rebuilt
 from warpfold.gpu.context import Compilation, CompileError, compiling
 from warpfold.gpu.frontend import sources
 from warpfold.gpu.frontend.functions import call
-from warpfold.gpu.memory import Array, Memory
+from warpfold.gpu.memory import Array, MemRef
 from warpfold.gpu.variables import Variable, is_number, kind_of
 from warpfold.graph.dtypes import supported
-from warpfold.graph.foreign import as_resident
-from warpfold.graph.libraries import is_array
-from warpfold.graph.trace import as_array
-from warpfold.host_arrays import is_copied
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
@@ -38,6 +37,7 @@ from warpfold.ir.verifier import verify
 from warpfold.plan.jobs import Buffer
 from warpfold.runtime.options import placement
 from warpfold.sim import run
+from warpfold.tracing.trace import as_array
 
 Size = int | Sequence[int]
 
@@ -94,7 +94,7 @@ class _Inputs:
         if is_array(given):
             array = as_resident(given) or as_array(given)
             type_, pitch = _array_type(array)
-            return Array(Memory(self._argument(type_, name, array), supported(array.dtype), pitch))
+            return Array(MemRef(self._argument(type_, name, array), supported(array.dtype), pitch))
         if is_constant or not is_number(given):
             return given
         kind = kind_of(given)

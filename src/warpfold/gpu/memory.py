@@ -24,7 +24,7 @@ from warpfold.ir.value import Value
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class MemRef:
     value: Value
     dtype: DType
     #: The elements from one row to the next, which matrix ops need as a constant.
@@ -35,7 +35,7 @@ class Memory:
 class Array:
     """An array, or the part of one that some leading indices pick."""
 
-    memory: Memory
+    memory: MemRef
     leading: tuple[Any, ...] = ()
 
     def __repr__(self) -> str:
@@ -132,7 +132,7 @@ def _local_array(shape: int | Sequence[int], dtype: Any, space: str) -> Array:
     function = current().function
     value = function.add_buffer(MemRefType(extents, casts.stored_type(dtype), space=space))
     function.verify_arguments(function.function_type.inputs)
-    return Array(Memory(value, dtype, extents[-1] if len(extents) > 1 else None))
+    return Array(MemRef(value, dtype, extents[-1] if len(extents) > 1 else None))
 
 
 def shared(shape: int | Sequence[int], dtype: Any) -> Array:

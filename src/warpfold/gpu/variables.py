@@ -13,16 +13,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warpfold.frontends.numpy.table import NUMPY
 from warpfold.generate import casts
 from warpfold.generate.scope import Level, Scope
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT64, DType, Shape, supported
-from warpfold.graph.nodes import Node
-from warpfold.graph.trace import ConstantTrace
-from warpfold.graph.traced import Traced
+from warpfold.graph.nodes import leaf
+from warpfold.graph.ops import Node
 from warpfold.ir import build, types
 from warpfold.ir.dialects import cf, vector
 from warpfold.ir.value import Value
-from warpfold.reducers.algebra import leaf
+from warpfold.tracing.trace import ConstantTrace
+from warpfold.tracing.traced import Traced
 
 _COMPARISONS = {
     np.equal: "eq",
@@ -309,7 +310,7 @@ def compute(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         return Variable.of_kind(value, WEAK_BOOL if function in _COMPARISONS else WEAK_INT)
     # A Python int keeps its whole value where the result does not have to fit the other's dtype.
     is_exact = common.dtype.kind in "iu" and (function in _COMPARISONS or function is np.divide)
-    trace = ConstantTrace()
+    trace = ConstantTrace(NUMPY)
     inputs: dict[Node, Value] = {}
 
     def stand_in(part: Any) -> Any:

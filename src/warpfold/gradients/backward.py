@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from warpfold.gradients import elementwise, scans, statistics
-from warpfold.gradients.statistics import Reduced
-from warpfold.graph import views, writes
+from warpfold.gradients import elementwise, scans
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
-from warpfold.graph.errors import TraceError, cannot_compile
-from warpfold.graph.nodes import VIEWS, Node, cast, constant, walk
-from warpfold.graph.trace import Trace
-from warpfold.graph.traced import Traced
-from warpfold.graph.views import View
+from warpfold.graph.functions import Function
+from warpfold.graph.nodes import applies, cast, constant, node, walk
+from warpfold.graph.ops import Node, Slices
+from warpfold.statistics.builtin.sum import PICK
+from warpfold.statistics.catalog import STATISTICS
+from warpfold.statistics.reduced import Reduced
+from warpfold.statistics.selection import EVERY_ELEMENT
+from warpfold.tracing import writes
+from warpfold.tracing.errors import TraceError, cannot_compile
+from warpfold.tracing.trace import Trace, slot_of
+from warpfold.tracing.traced import Traced
 
 
 class _Gradient(NamedTuple):
@@ -50,14 +55,15 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
     # Integers that are computed from the bits of such a node.
     bits: set[Node] = set()
     for source in walk(results):
-        is_pick = source.op == "reduce" and source.attribute.name == "pick"
-        keeps_bits = source.op == "bitcast" or source.op in VIEWS or is_pick
-        is_wanted = source.op == "input" and source.attribute[0] in slots
+        op = source.op
+        is_pick = isinstance(op, ops.Reduce) and op.name == PICK.name
+        keeps_bits = isinstance(op, ops.Bitcast | ops.View) or is_pick
+        is_wanted = isinstance(op, ops.Input) and op.slot in slots
         carries = is_float(source.dtype) or keeps_bits
         if is_wanted or (carries and not found.isdisjoint(source.args)):
             found.add(source)
         elif any(x in bits or (x in found and not is_float(x.dtype)) for x in source.args):
-            if source.op == "bitcast" and is_float(source.dtype):
+            if isinstance(op, ops.Bitcast) and is_float(source.dtype):
                 raise _undefined("arithmetic on the bits of a float")
             if source.dtype != BOOL:
                 bits.add(source)
@@ -67,7 +73,7 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
 def gradients(
     trace: Trace, seeds: Sequence[tuple[Node, Node]], slots: Collection[int]
 ) -> Mapping[int, Node]:
-    """Of the inputs in these slots that the results depend on. A seed is a result and its own."""
+    """The gradient of each input in these slots. A seed is a result and that result's gradient."""
     results = [result for result, _ in seeds]
     flowing, found = differentiable(results, slots), dict[Node, _Gradient]()
 
@@ -84,14 +90,16 @@ def gradients(
         give(result, _Gradient(Traced(trace, seed)))
     for source in reversed(list(walk(results))):
         if source.args and source in flowing and source in found:
-            shares = dict(_handed_down(source, found.pop(source)))
+            shares = _handed_down(source, found.pop(source))
             for place, arg in enumerate(source.args):
                 if arg in flowing and place not in shares:
-                    raise _undefined(f"{source.attribute.name} by a parameter such as ddof")
+                    raise _undefined(
+                        f"{source.expect(ops.Reduce).label} by a parameter such as ddof"
+                    )
                 if arg in flowing:
                     give(arg, shares[place])
-    inputs = (x for x in found if x.op == "input" and x in flowing)
-    return {x.attribute[0]: cast(found[x].value.node, x.dtype) for x in inputs}
+    inputs = (x for x in found if isinstance(x.op, ops.Input) and x in flowing)
+    return {slot_of(x): cast(found[x].value.node, x.dtype) for x in inputs}
 
 
 def _summed_to(value: Any, shape: Shape) -> Any:
@@ -101,79 +109,95 @@ def _summed_to(value: Any, shape: Shape) -> Any:
     return (value.sum(axes, keepdims=True) if axes else value).reshape(shape)
 
 
-def _handed_down(source: Node, gradient: _Gradient) -> Iterator[tuple[int, _Gradient]]:
-    """For each argument by its place, in the shape that it is broadcast to."""
-    trace: Trace = gradient.value.trace
-    if source.op in VIEWS or source.op == "bitcast":
-        yield 0, _through_view(source, gradient)
-    elif source.op == "assemble":
-        yield from _through_assembly(source, gradient)
-    elif source.op == "reduce":
-        yield from _through_reduction(source, gradient)
-    elif source.op == "scan":
-        if source.attribute.name not in scans.STEPS:
-            raise _undefined(
-                "a scan with a wf.Reducer, a complex cumprod, or the backward pass of a scan "
-                "other than a sum"
+def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
+    """The gradient of each operand, by its place, in the shape that it is broadcast to."""
+    value, trace, base = gradient.value, gradient.value.trace, source.args[0]
+    match op := source.array_op:
+        case ops.Bitcast() if is_float(source.dtype) and is_float(base.dtype):
+            raise _undefined("a view of one float type as another")
+        case ops.Broadcast() | ops.Bitcast() | ops.Cast():
+            return {0: gradient}
+        case ops.Transpose(order):
+            return {0: gradient._replace(value=value.transpose(np.argsort(order).tolist()))}
+        case ops.Reshape():
+            return {0: gradient._replace(value=value.reshape(base.shape))}
+        case ops.Slice() if source.shape == base.shape:  # At most a flip.
+            return {0: gradient._replace(value=Traced(trace, node(op, value.node)))}
+        case ops.Slice(taken):
+            padded = writes.with_slices_set(
+                trace, _zeros(value.node, base.shape), taken, value.node
             )
-        shares = scans.scan_gradients(source, gradient.value)
-        yield from ((place, _Gradient(x, has_gaps=True)) for place, x in shares.items())
-    elif source.op == "where":
-        condition = Traced(trace, source.args[0])
-        yield from ((1, gradient.only(condition)), (2, gradient.only(~condition)))
-    else:
-        nodes = (cast(x, working_dtype(x.dtype)) for x in (source, *source.args))
-        partials = elementwise.RULES[source.op](*(Traced(trace, x) for x in nodes))
-        yield from enumerate(map(gradient.times, partials))
+            return {0: _Gradient(Traced(trace, padded), has_gaps=True)}
+        case ops.Assemble(places=places):
+            return dict(_through_assembly(places, base.shape == source.shape, gradient))
+        case ops.Reduce():
+            return dict(_through_reduction(source, op, gradient))
+        case ops.Scan():
+            shares = scans.scan_gradients(source, _step_of(op), value)
+            return {place: _Gradient(x, has_gaps=True) for place, x in shares.items()}
+        case ops.Elementwise("where"):
+            condition = Traced(trace, base)
+            return {1: gradient.only(condition), 2: gradient.only(~condition)}
+        case ops.Elementwise(function):
+            nodes = (cast(x, working_dtype(x.dtype)) for x in (source, *source.args))
+            partials = elementwise.RULES[function](*(Traced(trace, x) for x in nodes))
+            return dict(enumerate(map(gradient.times, partials)))
+        case ops.Input() | ops.Constant() | ops.Iota():
+            return {}
+        case _:
+            assert_never(op)
 
 
 def _zeros(like: Node, shape: Shape) -> Node:
     return views.broadcast_to(constant(0, like.dtype), shape)
 
 
-def _through_view(source: Node, gradient: _Gradient) -> _Gradient:
-    value, (base,) = gradient.value, source.args
-    if source.op == "bitcast" and is_float(source.dtype) and is_float(base.dtype):
-        raise _undefined("a view of one float type as another")
-    if source.op == "transpose":
-        value = value.transpose(np.argsort(source.attribute).tolist())
-    elif source.op == "reshape":
-        value = value.reshape(base.shape)
-    elif source.op == "slice" and source.shape == base.shape:
-        value = Traced(value.trace, views.sliced(source.attribute).of(value.node))
-    elif source.op == "slice":
-        zeros = _zeros(value.node, base.shape)
-        padded = writes.with_slices_set(value.trace, zeros, source.attribute, value.node)
-        return _Gradient(Traced(value.trace, padded), has_gaps=True)
-    return gradient._replace(value=value)
+def _step_of(scan: ops.Scan) -> Function:
+    running = STATISTICS[scan.name].running if scan.name in STATISTICS else None
+    if running is None or running.step is None:
+        raise _undefined(
+            "a scan with a wf.Reducer, a complex cumprod, or the backward pass of a scan "
+            "other than a sum"
+        )
+    return running.step
 
 
-def _through_assembly(source: Node, gradient: _Gradient) -> Iterator[tuple[int, _Gradient]]:
+def _through_assembly(
+    places: Sequence[Slices], is_write: bool, gradient: _Gradient
+) -> Iterator[tuple[int, _Gradient]]:
     trace, left = gradient.value.trace, gradient.value.node
-    is_overwritten = source.args[0].shape == source.shape
-    for place, slices in reversed(list(enumerate(source.attribute))):
-        piece = Traced(trace, views.sliced(slices).of(left))
-        yield place, _Gradient(piece, gradient.has_gaps or is_overwritten)
-        if is_overwritten and place:
+    for place, slices in reversed(list(enumerate(places))):
+        own = Traced(trace, node(ops.Slice(slices), left))
+        yield place, _Gradient(own, gradient.has_gaps or is_write)
+        if is_write and place:
             left = writes.with_slices_set(trace, left, slices, _zeros(left, (1,) * len(slices)))
 
 
-def _through_reduction(source: Node, gradient: _Gradient) -> Iterator[tuple[int, _Gradient]]:
-    trace, domain = gradient.value.trace, source.attribute.domain
-    if source.attribute.name == "Reducer":
-        raise _undefined("a wf.Reducer or a complex product")
-    reduced = Reduced(trace, source)
-    kept = gradient._replace(
-        value=Traced(trace, View("reshape", reduced.shape).of(gradient.value.node))
-    )
-    partials = reduced.partials()
-    for place, partial in enumerate(partials, 1):
-        share, is_last = kept.times(partial), place == len(partials)
-        if is_last and reduced.initial is not None:
-            yield place, share
-            continue
-        mask = reduced.weights_mask if is_last and reduced.is_weighted else reduced.mask
-        if mask.op != "constant":
+def _through_reduction(
+    source: Node, op: ops.Reduce, gradient: _Gradient
+) -> Iterator[tuple[int, _Gradient]]:
+    trace, statistic = gradient.value.trace, STATISTICS.get(op.name)
+    if statistic is None or statistic.gradient is None:
+        raise _undefined(op.name if statistic else "a wf.Reducer or a complex product")
+    reduced = Reduced(trace, source, statistic.arrays or 1)
+    kept = gradient._replace(value=gradient.value.reshape(reduced.result.shape))
+    by_elements, by_other = statistic.gradient(reduced)
+    partials = [(x * reduced.w if op.is_weighted else x, source.args[0]) for x in by_elements]
+    if reduced.weights is not None:
+        partials.append((by_other, _before_weights(source.args[0], reduced.weights)))
+    for place, (partial, mask) in enumerate(partials, 1):
+        share = kept.times(partial)
+        if not isinstance(mask.op, ops.Constant):
             share = share.only(Traced(trace, mask))
-        has_gaps = share.has_gaps or reduced.name in statistics.SELECTIVE
-        yield place, _Gradient(np.broadcast_to(share.value, domain), has_gaps)
+        has_gaps = share.has_gaps or statistic.is_selective
+        yield place, _Gradient(np.broadcast_to(share.value, op.domain), has_gaps)
+    if op.has_initial:
+        yield len(partials) + 1, kept.times(by_other)
+
+
+def _before_weights(mask: Node, weights: Node) -> Node:
+    """The mask with elements of weight 0 put back, since their weight has a derivative too."""
+    has_weight = cast(weights, BOOL)
+    if applies(mask, "bitwise_and") and mask.args[1] is has_weight:
+        return mask.args[0]
+    return EVERY_ELEMENT if mask is has_weight else mask

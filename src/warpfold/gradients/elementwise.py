@@ -8,23 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.statistics.reduced import over, share
+
 #: From an op's result and its arguments to the derivative by each: a traced array, or a number.
-Rule = Callable[..., Sequence[Any]]
+Derivative = Callable[..., Sequence[Any]]
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-def over(numerator: Any, denominator: Any) -> Any:
-    """The quotient, or 0 at the kink where the denominator is."""
-    return numerator / np.where(denominator == 0, np.inf, denominator)
-
-
-def share(term: Any, log_of_term_over_total: Any) -> Any:
-    """Of a term in a sum of exponentials. One of -inf has none, even if all are."""
-    return np.exp(np.where(term == -np.inf, -np.inf, log_of_term_over_total))
-
-
-def _choice(takes_first: Callable[[Any, Any], Any]) -> Rule:
+def _choice(takes_first: Callable[[Any, Any], Any]) -> Derivative:
     """A tie gives half to each."""
 
     def rule(y: Any, a: Any, b: Any) -> Sequence[Any]:
@@ -46,7 +38,7 @@ def _arctan2(y: Any, a: Any, b: Any) -> Sequence[Any]:
 
 _UNARY: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("floor", "ceil", "trunc", "rint", "sign", "spacing"), lambda y, x: 0),
-    **dict.fromkeys(("positive", "cast", "fraction"), lambda y, x: 1),
+    **dict.fromkeys(("positive", "fraction"), lambda y, x: 1),
     "negative": lambda y, x: -1,
     "deg2rad": lambda y, x: math.pi / 180,
     "rad2deg": lambda y, x: 180 / math.pi,
@@ -78,11 +70,11 @@ _UNARY: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _of_one(derivative: Callable[[Any, Any], Any]) -> Rule:
+def _of_one(derivative: Callable[[Any, Any], Any]) -> Derivative:
     return lambda y, x: (derivative(y, x),)
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Derivative] = {
     "add": lambda y, a, b: (1, 1),
     "subtract": lambda y, a, b: (1, -1),
     "multiply": lambda y, a, b: (b, a),

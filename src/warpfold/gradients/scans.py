@@ -8,20 +8,14 @@ import numpy as np
 
 from warpfold.api.scan import scan
 from warpfold.gradients import elementwise
+from warpfold.graph import ops
 from warpfold.graph.dtypes import working_dtype
-from warpfold.graph.nodes import Node, cast, walk
-from warpfold.graph.rearranging import along
-from warpfold.graph.traced import Traced
+from warpfold.graph.functions import Function
+from warpfold.graph.nodes import cast, find
+from warpfold.graph.ops import Node
 from warpfold.reducers.custom import Reducer
-
-#: The elementwise op that takes each scan one step on.
-STEPS = {
-    "sum": "add",
-    "prod": "multiply",
-    "min": "minimum",
-    "max": "maximum",
-    "logsumexp": "logaddexp",
-}
+from warpfold.tracing.primitives import along
+from warpfold.tracing.traced import Traced
 
 #: Places among a scan's arguments. Before each stands the mask of whether it is taken.
 _ELEMENT, _INITIAL = 1, 3
@@ -33,10 +27,10 @@ _LINEAR = Reducer(
 )
 
 
-def scan_gradients(source: Node, gradient: Any) -> dict[int, Any]:
-    """By the place of the argument: the element's, and that of `initial` if there is one."""
-    name, result, axis = source.attribute
-    is_exclusive = next(x.attribute[1] for x in walk([result]) if x.op == "running")
+def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any]:
+    """The gradients of the element and of any `initial`, by their places among the operands."""
+    name, result, axis = source.expect(ops.Scan)
+    is_exclusive = any(op.is_exclusive for op in find([result], ops.Running).values())
     if name == "sum":
         later = scan(gradient, "sum", axis, exclusive=is_exclusive, reverse=True)
         return {_ELEMENT: later, _INITIAL: gradient.sum(axis, keepdims=True)}
@@ -49,7 +43,6 @@ def scan_gradients(source: Node, gradient: Any) -> dict[int, Any]:
         # A NaN that is skipped leaves a min or a max with no start.
         initial = np.where(start[0], start[1], np.inf if name == "min" else -np.inf)
     before = scan(x, name, axis, exclusive=True, initial=initial, where=mask)
-    step = STEPS[name]
     by_before, by_x = elementwise.RULES[step](getattr(np, step)(before, x), before, x)
     by_before = np.where(mask, by_before, 1)
     # What each state is worth to the results after it.

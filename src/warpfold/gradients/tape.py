@@ -10,11 +10,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from warpfold.arrays.libraries import Call
+from warpfold.frontends.numpy.table import NUMPY
 from warpfold.gradients.backward import differentiable, gradients
+from warpfold.graph import ops
 from warpfold.graph.dtypes import DType, Shape, is_float
-from warpfold.graph.libraries import Call
-from warpfold.graph.nodes import Node, node, postorder, substitute, walk
-from warpfold.graph.trace import Trace
+from warpfold.graph.nodes import find, node, postorder, substitute, walk
+from warpfold.graph.ops import Node
+from warpfold.tracing.trace import Trace
 
 # A statistic is kept if it has at most this share of the elements of the largest input or result.
 _KEPT_SHARE = 1 / 16
@@ -35,12 +38,12 @@ class Tape(NamedTuple):
 
 
 def _stand_in(slot: int, like: Node) -> Node:
-    return node("input", (), like.dtype, like.shape, (slot, (0,) * len(like.shape), False))
+    return node(ops.Input(slot, like.dtype, like.shape, (0,) * len(like.shape)))
 
 
 def _derive(tape: Tape, given: Sequence[bool]) -> tuple[Mapping[int, Node], list[Any]]:
     """The gradients, and the scalars in the slots after those of the given results' gradients."""
-    first, trace = tape.slot_count + len(tape.saved), Trace()
+    first, trace = tape.slot_count + len(tape.saved), Trace(NUMPY)
     seeded = [result for result, is_given in zip(tape.results, given, strict=True) if is_given]
     trace.arrays += [None] * (first + len(seeded))  # type: ignore[list-item]
     seeds = [(result, _stand_in(slot, result)) for slot, result in enumerate(seeded, first)]
@@ -54,16 +57,19 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
     flowing = tuple(x in found and is_float(x.dtype) for x in results)
     tape = Tape(results, slot_count, wanted, flowing)
     backward, forward = _derive(tape, flowing)[0].values(), set(walk(results))
-    largest = max(math.prod(x.shape) for x in forward if x.op == "input" or x in results)
+    largest = max(
+        math.prod(x.shape) for x in forward if isinstance(x.op, ops.Input) or x in results
+    )
 
     def is_saved(source: Node) -> bool:
         """One of the forward pass's own statistics, or another of the same elements."""
-        if source.op != "reduce" or math.prod(source.shape) > max(largest * _KEPT_SHARE, 1):
+        if not isinstance(source.op, ops.Reduce):
             return False
-        return all(x in forward or x.op == "constant" for x in source.args)
+        is_small = math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1)
+        return is_small and all(x in forward or isinstance(x.op, ops.Constant) for x in source.args)
 
     reached = postorder(backward, lambda x: () if is_saved(x) else x.args)
-    read = frozenset(x.attribute[0] for x in walk(backward) if x.op == "input")
+    read = frozenset(op.slot for op in find(backward, ops.Input).values())
     return tape._replace(saved=tuple(filter(is_saved, reached)), read=read)
 
 
@@ -77,11 +83,10 @@ def _laid_out(
         saved = enumerate(tape.saved, tape.slot_count)
         roots = substitute(roots, {source: _stand_in(slot, source) for slot, source in saved})
     inputs = {}
-    for source in walk(roots):
-        if source.op == "input" and (slot := source.attribute[0]) < len(layouts):
-            dtype, strides = layouts[slot]
-            layout = (slot, strides, not dtype.isnative)
-            inputs[source] = node("input", (), source.dtype, source.shape, layout)
+    for source, op in find(roots, ops.Input).items():
+        if op.slot < len(layouts):
+            dtype, strides = layouts[op.slot]
+            inputs[source] = node(op._replace(strides=strides, is_swapped=not dtype.isnative))
     return dict(zip(found, substitute(roots, inputs), strict=True)), scalars
 
 

@@ -1,1 +1,1 @@
-"""What to compute: NumPy code, traced into a graph of nodes."""
+"""What to compute, as a graph of typed ops."""

@@ -8,14 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.errors import NotPlain
-
 DType = np.dtype[Any]
 Array = np.ndarray[Any, DType]
 Shape = tuple[int, ...]
 
 BOOL, INTP, INT32, INT64 = map(np.dtype, ("bool", "intp", "int32", "int64"))
 FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
+
+
+class NotPlain(TypeError):
+    """Code for plain real arrays was given a masked or complex one.
+
+    The steps that `compound` can take over catch this, so plain arrays pay for no test.
+    """
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+
+
+def not_unmasked() -> NotPlain:
+    return NotPlain(
+        "masked arrays are not supported here, and the mask will not be dropped: "
+        "pass x.filled(value)",
+        "a masked array",
+    )
 
 
 @functools.lru_cache(maxsize=128)

@@ -1,20 +1,4 @@
-"""Graph nodes. Equal nodes are the same object, so sharing and cache keys are by identity.
-
-Array nodes, made by tracing:
-
-- `input`: an array in a slot of the call; `attribute` is (slot, strides, is byte-swapped).
-- `constant`: a scalar fixed at compile time; `attribute` is its bytes.
-- `coordinate`: 0, 1, 2, ... along its one axis.
-- `slice`, `transpose`, `reshape`, `broadcast`: views of their one argument.
-- `assemble`: a new array, written piece by piece; `attribute` has each piece's slices.
-- `reduce`: `attribute` is a `reducers.algebra.Reduction`.
-- `scan`: `attribute` is a `reducers.algebra.Running`.
-- Anything else is elementwise and broadcasts its arguments: a NumPy ufunc by name, or `cast`,
-  `bitcast`, `where` and `fma`.
-
-Reducers and kernels are graphs of the same elementwise nodes, of shape (), over leaves of their
-own (see `reducers.algebra` and `plan.kernel`).
-"""
+"""Makes, walks and rewrites nodes. Equal nodes are one object, so caches key on identity."""
 
 from __future__ import annotations
 
@@ -24,53 +8,52 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph import ops
+from warpfold.graph.dtypes import DType
+from warpfold.graph.functions import Function
+from warpfold.graph.ops import Node, Nodes
 from warpfold.locks import fork_safe_lock
 
 T = TypeVar("T", bound=Hashable)
-
-VIEWS = frozenset(("slice", "transpose", "reshape", "broadcast"))
-
-
-class Node:
-    """Make nodes with `node`, never directly."""
-
-    __slots__ = ("__weakref__", "args", "attribute", "dtype", "op", "shape")
-
-    op: str
-    args: tuple[Node, ...]
-    dtype: DType
-    shape: Shape
-    attribute: Any
-
 
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 _interning = fork_safe_lock()
 
 
-def node(
-    op: str, args: tuple[Node, ...], dtype: DType, shape: Shape = (), attribute: Hashable = None
-) -> Node:
-    key = (op, args, dtype, shape, attribute)
-    found = _interned.get(key)
+def node(op: ops.Op, *args: Node) -> Node:
+    found = _interned.get((op, args))
     if found is None:
         made = Node()
-        made.op, made.args, made.dtype, made.shape, made.attribute = key
+        made.op, made.args, (made.dtype, made.shape) = op, args, op.infer(*args)
         with _interning:
-            found = _interned.setdefault(key, made)
+            found = _interned.setdefault((op, args), made)
     return found
 
 
+def elementwise(function: Function, *args: Node) -> Node:
+    return node(ops.Elementwise(function), *args)
+
+
+def applies(source: Node, function: Function) -> bool:
+    """Whether the node is this elementwise function of its operands."""
+    return source.op == ops.Elementwise(function)
+
+
 def constant(value: Any, dtype: DType) -> Node:
-    return node("constant", (), dtype, (), np.array(value, dtype).tobytes())
-
-
-def constant_value(source: Node) -> Any:
-    return np.frombuffer(source.attribute, source.dtype)[0].item()
+    return node(ops.Constant(dtype, np.array(value, dtype).tobytes()))
 
 
 def cast(source: Node, dtype: DType) -> Node:
-    return source if source.dtype == dtype else node("cast", (source,), dtype, source.shape)
+    return source if source.dtype == dtype else node(ops.Cast(dtype), source)
+
+
+def leaf(role: ops.Role, dtype: DType, number: int = 0) -> Node:
+    return node(ops.Leaf(role, dtype, number))
+
+
+def leaves(role: ops.Role, models: Sequence[Node], first: int = 0) -> Nodes:
+    """Numbered leaves with the dtypes of `models`."""
+    return tuple(leaf(role, model.dtype, number) for number, model in enumerate(models, first))
 
 
 def postorder(roots: Iterable[T], children: Callable[[T], Sequence[T]]) -> Iterator[T]:
@@ -91,12 +74,27 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
     return postorder(roots, lambda item: item.args)
 
 
-def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
-    """The roots, with some nodes swapped for others."""
+def find(roots: Iterable[Node], kind: type[T]) -> dict[Node, T]:
+    """The nodes of the graph whose op is of this class, with that op, operands first."""
+    return {x: x.op for x in walk(roots) if isinstance(x.op, kind)}
+
+
+def find_leaves(roots: Iterable[Node], *roles: ops.Role) -> dict[Node, int]:
+    """The graph's leaves that have one of these roles, with their numbers."""
+    return {x: op.number for x, op in find(roots, ops.Leaf).items() if op.role in roles}
+
+
+def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> Nodes:
+    """The roots, with some nodes swapped for others. Shapes follow those of the new nodes."""
     new = dict(replacements)
     for old in postorder(roots, lambda item: () if item in replacements else item.args):
         if old not in new:
             args = tuple(new[arg] for arg in old.args)
-            same = args == old.args
-            new[old] = old if same else node(old.op, args, old.dtype, old.shape, old.attribute)
+            new[old] = old if args == old.args else node(old.op, *args)
     return tuple(new[root] for root in roots)
+
+
+def bind(roots: Sequence[Node], values: Mapping[ops.Role, Sequence[Node]]) -> Nodes:
+    """The roots, with the leaves of each of these roles replaced by the value of that number."""
+    pairs = (zip(leaves(role, own), own, strict=True) for role, own in values.items())
+    return substitute(roots, {old: new for pair in pairs for old, new in pair})

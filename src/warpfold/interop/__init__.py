@@ -1,1 +1,1 @@
-"""One adapter for each array library. `graph.libraries` loads it when such an array appears."""
+"""One adapter for each array library. `arrays.libraries` loads it when such an array appears."""

@@ -15,9 +15,9 @@ import xarray as xr
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
 from warpfold.api.statistics import takes_several
-from warpfold.graph.labels import LABEL_KINDS
 from warpfold.interop.xarray import keeps_attrs
 from warpfold.reducers.custom import Reducer
+from warpfold.tracing.labels import LABEL_KINDS
 
 Dims = Hashable | Iterable[Hashable] | EllipsisType | None
 #: A call's arrays and numbers, by the name that an error would give each.

@@ -11,10 +11,12 @@ import dataclasses
 import itertools
 import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import Node, postorder
+from warpfold.graph.nodes import applies, postorder
+from warpfold.graph.ops import Node
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,45 +125,50 @@ class Follower:
         return _from(axes, each, each)
 
     def _outline(self, item: Node, args: Sequence[Outline]) -> Outline:
-        if item.op == "input" and (slot := item.attribute[0]) in self._lines:
+        op = item.op
+        if isinstance(op, ops.Input) and (slot := op.slot) in self._lines:
             # A complex array enters with one more axis, for its two parts.
             lines = self._lines[slot]
             return whole(slot, [*lines, *(Line(None, None, n) for n in item.shape[len(lines) :])])
         operands = args
-        if item.op in ("reduce", "scan", "where"):  # The first argument is a mask.
-            is_weighted = item.op == "reduce" and item.attribute.name.startswith("weighted")
-            operands = args[1:2] if is_weighted else args[1:]
+        if isinstance(op, ops.Reduce | ops.Scan) or applies(item, "where"):  # A mask comes first.
+            operands = args[1:2] if isinstance(op, ops.Reduce) and op.is_weighted else args[1:]
         return _from(self._axes(item, [x.axes for x in args]), args, operands)
 
     def _axes(self, item: Node, args: Sequence[tuple[Axis, ...]]) -> tuple[Axis, ...]:
         if not any(map(any, args)):
             return ((),) * len(item.shape)
         shapes = [arg.shape for arg in item.args]
-        match item.op:
-            case "transpose":
-                return tuple(args[0][at] for at in item.attribute)
-            case "slice":
-                return tuple(map(_sliced, args[0], item.attribute))
-            case "reshape":
+        match op := item.array_op:
+            case ops.Transpose(order):
+                return tuple(args[0][at] for at in order)
+            case ops.Slice(taken):
+                return tuple(map(_sliced, args[0], taken))
+            case ops.Reshape():
                 return _reshaped(args[0], shapes[0], item.shape)
-            case "assemble":
+            case ops.Assemble(places=places):
                 return tuple(
-                    self._assembled(extent, [x[at] for x in args], [x[at] for x in item.attribute])
+                    self._assembled(extent, [x[at] for x in args], [x[at] for x in places])
                     for at, extent in enumerate(item.shape)
                 )
-            case "scan" if item.shape[along := item.attribute.axis] == 1:
+            case ops.Scan(axis=along) if item.shape[along] == 1:
                 # `initial` lies before the one element, so it rightly has another label.
                 args = [
                     *args[:2],
                     *((*x[:along], (), *x[along + 1 :]) if x else x for x in args[2:]),
                 ]
-            case "reduce":
-                domain, gone = item.attribute.domain, item.attribute.axes
+            case ops.Reduce(domain=domain, axes=gone):
                 axes = self._broadcast(args, shapes, domain)
                 if len(item.shape) < len(domain):
                     return reduced(axes, gone, keepdims=False)
                 # As in xarray, an axis that had one element keeps its label.
                 return reduced(axes, [at for at in gone if domain[at] != 1], keepdims=True)
+            case ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.Broadcast() | ops.Scan():
+                pass
+            case ops.Input() | ops.Constant() | ops.Iota():
+                pass  # They have no operands.
+            case _:
+                assert_never(op)
         return self._broadcast(args, shapes, item.shape)
 
     def _broadcast(
@@ -259,11 +266,9 @@ def _latest(parts: Sequence[Origin]) -> range | None:
 
 
 def _sliced(axis: Axis, positions: range) -> Axis:
-    def part(taken: range) -> range:
-        start, step = taken.start + positions.start * taken.step, taken.step * positions.step
-        return range(start, start + len(positions) * step, step)
-
-    return tuple(x if x.taken is None else x._replace(taken=part(x.taken)) for x in axis)
+    return tuple(
+        x if x.taken is None else x._replace(taken=views.composed(x.taken, positions)) for x in axis
+    )
 
 
 def _continued(origin: Origin, place: range, extent: int) -> range | None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.kinds.complex import from_pairs
-from warpfold.graph.libraries import Call, Library, Run
+from warpfold.arrays.libraries import Call, Library, Runner
+from warpfold.compound.complex import from_pairs
 
 
 class _Producer(Library):
@@ -27,7 +27,7 @@ class _Producer(Library):
                 f"sharded or lies on an accelerator: {refusal}"
             ) from refusal
 
-    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+    def run(self, call: Call, held: Mapping[int, Any], inner: Runner) -> list[Any]:
         model = next(iter(held.values()))
         return [self.like(model, result) for result in inner(call)]
 

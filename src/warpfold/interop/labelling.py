@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.graph.libraries import Labeller, LabellingLibrary
-from warpfold.graph.nodes import Node
+from warpfold.arrays.libraries import Labeller, LabellingLibrary
+from warpfold.graph.ops import Node
 from warpfold.interop import axes
 from warpfold.interop.axes import Line, Misaligned, Outline
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from warpfold.arrays.libraries import Labeller, Unsuitable
 from warpfold.graph.dtypes import Array, DType
-from warpfold.graph.labels import LABEL_KINDS
-from warpfold.graph.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
 from warpfold.interop.labelling import Labelling, common_name
+from warpfold.tracing.labels import LABEL_KINDS
 
 _NULLABLE = {
     "b": pd.arrays.BooleanArray,

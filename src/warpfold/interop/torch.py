@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from warpfold.arrays.libraries import Call, Library, Runner
+from warpfold.arrays.resident import describe_tensor
 from warpfold.gradients import tape as tapes
-from warpfold.graph.foreign import describe_tensor
-from warpfold.graph.libraries import Call, Library, Run
 
 
 def _is_recording() -> bool:
@@ -52,7 +52,7 @@ class _Torch(Library):
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 
-    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+    def run(self, call: Call, held: Mapping[int, Any], inner: Runner) -> list[Any]:
         wanted = tuple(slot for slot, tensor in held.items() if self.needs_gradient(tensor))
         if not wanted:
             return list(map(self.wrap, inner(call)))
@@ -95,7 +95,7 @@ class _Recorded(NamedTuple):
     """What the backward pass needs beside the tensors, which autograd keeps and watches."""
 
     tape: tapes.Tape
-    inner: Run
+    inner: Runner
     #: The arrays of the call, with `_UNREAD` in the tensors' slots and in those not needed.
     arrays: Sequence[Any]
     slots: tuple[int, ...]

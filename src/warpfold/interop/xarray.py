@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from warpfold.graph.libraries import Labeller, Unsuitable
+from warpfold.arrays.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
 from warpfold.interop.labelling import Labelling, common_name
 from warpfold.interop.pandas import column_values

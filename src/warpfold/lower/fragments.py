@@ -14,7 +14,7 @@ from warpfold.lower.threads import lane_id, shuffle
 
 
 @dataclass(frozen=True)
-class Layout:
+class FragmentLayout:
     """Element e = row * columns + column is in slot e // warp_size of lane e % warp_size.
 
     A lane's slots make up its fragment. Those past the last element hold anything.

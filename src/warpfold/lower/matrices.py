@@ -12,7 +12,7 @@ from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixOp
 from warpfold.ir.types import FunctionType, MatrixType, ScalarType, Type, f16, f32
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.fragments import Layout, fetch, slots_spanned, tabulate
+from warpfold.lower.fragments import FragmentLayout, fetch, slots_spanned, tabulate
 from warpfold.lower.matrix_access import load_matrix, store_matrix
 from warpfold.lower.modules import defined_values
 from warpfold.lower.rewrite import rewrite
@@ -24,7 +24,7 @@ def expand_matrices(module: Operation, warp_size: int) -> None:
     """Every matrix value becomes its lane's fragment, and every matrix op code on fragments."""
     layouts = {
         operation: [
-            Layout(value.type, warp_size)
+            FragmentLayout(value.type, warp_size)
             for value in (*operation.operands, *operation.results)
             if isinstance(value.type, MatrixType)
         ]
@@ -59,7 +59,11 @@ def _require_full(operation: Operation, workgroup: Team) -> None:
 
 def _convert_types(module: Operation, warp_size: int) -> None:
     def convert(type_: Type) -> Type:
-        return Layout(type_, warp_size).fragment_type if isinstance(type_, MatrixType) else type_
+        return (
+            FragmentLayout(type_, warp_size).fragment_type
+            if isinstance(type_, MatrixType)
+            else type_
+        )
 
     for value in defined_values(module):
         value.type = convert(value.type)
@@ -70,7 +74,7 @@ def _convert_types(module: Operation, warp_size: int) -> None:
             operation.function_type = FunctionType(*converted)
 
 
-def _expand(operation: Operation, layouts: Sequence[Layout]) -> list[Value]:
+def _expand(operation: Operation, layouts: Sequence[FragmentLayout]) -> list[Value]:
     """`layouts` has one for each matrix among the op's operands and results."""
     if isinstance(operation, gpu.SubgroupMmaComputeOp):
         return [_multiply(operation, *layouts[:3])]
@@ -89,14 +93,14 @@ def _expand(operation: Operation, layouts: Sequence[Layout]) -> list[Value]:
     return [_elementwise(operation, layouts[-1])]
 
 
-def _fill(value: Value, layout: Layout) -> Value:
+def _fill(value: Value, layout: FragmentLayout) -> Value:
     fragment, element = build.broadcast(value, (layout.slots,)), layout.fragment_type.element
     if value.type == element:
         return fragment
     return build.emit(vector.BitCastOp(fragment, element)).result
 
 
-def _elementwise(operation: gpu.SubgroupMmaElementwiseOp, layout: Layout) -> Value:
+def _elementwise(operation: gpu.SubgroupMmaElementwiseOp, layout: FragmentLayout) -> Value:
     kind, arguments = operation.op, operation.arguments
     if kind == "extf":
         return build.cast("extf", arguments[0], layout.matrix.element)
@@ -111,7 +115,9 @@ def _elementwise(operation: gpu.SubgroupMmaElementwiseOp, layout: Layout) -> Val
     return build.apply(ELEMENTWISE_KINDS[kind], *arguments)
 
 
-def _multiply(operation: gpu.SubgroupMmaComputeOp, a: Layout, b: Layout, c: Layout) -> Value:
+def _multiply(
+    operation: gpu.SubgroupMmaComputeOp, a: FragmentLayout, b: FragmentLayout, c: FragmentLayout
+) -> Value:
     """Each element of C adds its products in the order of k, unfused, and in at least f32."""
     width, depth, columns = c.warp_size, a.columns, c.columns
     wide = f32 if c.matrix.element == f16 else c.matrix.element
@@ -142,7 +148,7 @@ def _multiply(operation: gpu.SubgroupMmaComputeOp, a: Layout, b: Layout, c: Layo
     return total if wide == c.matrix.element else build.cast("truncf", total, c.matrix.element)
 
 
-def _left_span(c: Layout, depth: int) -> int:
+def _left_span(c: FragmentLayout, depth: int) -> int:
     """The most slots of A that one slot of C needs for one k."""
     width, span = c.warp_size, 1
     for first in range(0, c.size, width):

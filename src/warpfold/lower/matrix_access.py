@@ -10,13 +10,13 @@ from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp
 from warpfold.ir.types import MemRefType, Strided, VectorType, lane_count
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.fragments import Layout, fetch, slots_spanned, tabulate
+from warpfold.lower.fragments import FragmentLayout, fetch, slots_spanned, tabulate
 
 
 class _Tile:
     """The memory of a matrix: lines of neighbouring elements, `lead_dimension` items apart."""
 
-    def __init__(self, operation: MatrixAccessOp, layout: Layout) -> None:
+    def __init__(self, operation: MatrixAccessOp, layout: FragmentLayout) -> None:
         self._operation, self._layout = operation, layout
         self.item = operation.memref_type.item
         self.item_size = lane_count(self.item)
@@ -32,7 +32,7 @@ class _Tile:
         return line * self._operation.lead_dimension + items, position
 
 
-def load_matrix(operation: gpu.SubgroupMmaLoadMatrixOp, layout: Layout) -> Value:
+def load_matrix(operation: gpu.SubgroupMmaLoadMatrixOp, layout: FragmentLayout) -> Value:
     tile, element_type = _Tile(operation, layout), layout.fragment_type.element
 
     def read(element: Value) -> Value:
@@ -55,7 +55,7 @@ def load_matrix(operation: gpu.SubgroupMmaLoadMatrixOp, layout: Layout) -> Value
     return tabulate(layout.slots, element_type, fill)
 
 
-def store_matrix(operation: gpu.SubgroupMmaStoreMatrixOp, layout: Layout) -> None:
+def store_matrix(operation: gpu.SubgroupMmaStoreMatrixOp, layout: FragmentLayout) -> None:
     """In a memref of vectors, the lane that has an item's first element stores all of it."""
     tile, fragment, width = _Tile(operation, layout), operation.value, layout.warp_size
     if tile.line_size % tile.item_size:

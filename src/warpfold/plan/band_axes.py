@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import written_operands
 from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.stages import written_operands
 
 
 class Crossing(NamedTuple):
@@ -19,7 +19,7 @@ class Crossing(NamedTuple):
     start: int
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """The positions that a pass touches, as those of the first temporary."""
 
     #: Among the nest's kept and reduced axes. None if it stays at one position.
@@ -30,7 +30,7 @@ class Span(NamedTuple):
 
 class BandAxis(NamedTuple):
     #: Of each pass.
-    spans: Sequence[Span]
+    intervals: Sequence[Interval]
     #: Of each buffer that one pass hands to another.
     crossings: Mapping[Buffer, Crossing]
 
@@ -44,38 +44,38 @@ def follow(nests: Sequence[Nest], first: Buffer, axis: int) -> BandAxis | None:
     written = {x.buffers[n] for x in nests for n in written_operands(x.stages, x.stores)}
     handed = {buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1}
     crossings = {first: Crossing(first.strides[axis], first.shape[axis], 0)}
-    spans: dict[int, Span] = {}
+    intervals: dict[int, Interval] = {}
     try:
         while reached := [
-            at for at, x in enumerate(nests) if at not in spans and crossings.keys() & x.buffers
+            at for at, x in enumerate(nests) if at not in intervals and crossings.keys() & x.buffers
         ]:
             # A pass that stays at one position cannot tell how the axis runs in other buffers.
-            found = {at: _span(nests[at], crossings) for at in reached}
-            moving = {at: span for at, span in found.items() if span.place is not None}
-            for at, span in (moving or found).items():
-                spans[at] = span
+            found = {at: _interval(nests[at], crossings) for at in reached}
+            moving = {at: interval for at, interval in found.items() if interval.place is not None}
+            for at, interval in (moving or found).items():
+                intervals[at] = interval
                 for number, buffer in enumerate(nests[at].buffers):
                     if buffer in handed and buffer not in crossings:
-                        crossings[buffer] = _crossing(nests[at], number, span)
-        is_sound = all(spans.get(at) == _span(x, crossings) for at, x in enumerate(nests))
+                        crossings[buffer] = _crossing(nests[at], number, interval)
+        is_sound = all(intervals.get(at) == _interval(x, crossings) for at, x in enumerate(nests))
     except _Scattered:
         return None
-    return BandAxis([spans[at] for at in range(len(nests))], crossings) if is_sound else None
+    return BandAxis([intervals[at] for at in range(len(nests))], crossings) if is_sound else None
 
 
 def _axes(nest: Nest) -> tuple[Axis, ...]:
     return nest.kept + nest.reduced
 
 
-def _span(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Span:
+def _interval(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Interval:
     operands = [(at, crossings[x]) for at, x in enumerate(nest.buffers) if x in crossings]
-    spans = {_span_of_operand(nest, *operand) for operand in operands}
-    if len(spans) != 1:
+    intervals = {_interval_of_operand(nest, *operand) for operand in operands}
+    if len(intervals) != 1:
         raise _Scattered
-    return spans.pop()
+    return intervals.pop()
 
 
-def _span_of_operand(nest: Nest, number: int, crossing: Crossing) -> Span:
+def _interval_of_operand(nest: Nest, number: int, crossing: Crossing) -> Interval:
     stride, period = crossing.stride, crossing.stride * crossing.extent
     place = next((at for at, x in enumerate(_axes(nest)) if x.strides[number] == stride), None)
     inner = [x for at, x in enumerate(_axes(nest)) if at != place and x.strides[number] % period]
@@ -85,14 +85,16 @@ def _span_of_operand(nest: Nest, number: int, crossing: Crossing) -> Span:
     extent = 1 if place is None else _axes(nest)[place].extent
     if lowest < 0 or highest >= stride or position + extent > crossing.extent:
         raise _Scattered
-    return Span(place, crossing.start + position, crossing.start + position + extent)
+    return Interval(place, crossing.start + position, crossing.start + position + extent)
 
 
-def _crossing(nest: Nest, number: int, span: Span) -> Crossing:
+def _crossing(nest: Nest, number: int, interval: Interval) -> Crossing:
     """A stride of 0 has none: such a result is whole only after the last band."""
     buffer = nest.buffers[number]
-    stride = 0 if span.place is None else _axes(nest)[span.place].strides[number]
+    stride = 0 if interval.place is None else _axes(nest)[interval.place].strides[number]
     for extent, own in zip(buffer.shape, buffer.strides, strict=True):
         if own == stride and extent > 1:
-            return Crossing(stride, extent, span.start - nest.offsets[number] // stride % extent)
+            return Crossing(
+                stride, extent, interval.start - nest.offsets[number] // stride % extent
+            )
     raise _Scattered

@@ -7,17 +7,17 @@ elements in order, and is stored for any other.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from warpfold.graph import views
+from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import VIEWS, Node, node, postorder, walk
-from warpfold.graph.views import View
+from warpfold.graph.nodes import bind, leaf, node, postorder, walk
+from warpfold.graph.ops import Node
+from warpfold.graph.shapes import reduced_shape, squeezed
 from warpfold.plan import paths, scans
 from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
 from warpfold.plan.layout import Layout, can_loop_together
 from warpfold.plan.paths import MustStore, Path
-from warpfold.reducers.algebra import Reduction
 
 #: The root of a job, and a result that it reads back and does not compute again.
 Reuse = tuple[Node, Node]
@@ -41,7 +41,7 @@ def cut_into_jobs(
 
 class _Expression(NamedTuple):
     values: tuple[Node, ...]
-    reads: list[Node]
+    reads: list[Access]
     evaluated: list[Node]
     #: Each scan and its course, the innermost first.
     courses: list[tuple[Node, scans.Course]]
@@ -57,19 +57,20 @@ class _Cutter:
     def cut(self, outputs: Sequence[Node]) -> tuple[list[Job], list[Buffer]]:
         reused = {result for _, result in self._reuses}
         for source in walk(outputs):
-            if source.op == "input":
-                slot, strides, is_swapped = source.attribute
-                buffer = Buffer(source.dtype, source.shape, strides, slot, is_swapped)
-                self._buffers[source] = buffer
-            elif source.op == "reduce":
-                self._buffers[source] = self._reduce(source)
-            elif source.op == "assemble":
-                self._buffers[source] = self._results[source] = self._assemble(source)
-            elif source in self._stored:
-                buffer = self._copy(source) if source.op == "reshape" else self._compute(source)
-                self._buffers[source] = self._results[source] = buffer
-            elif source in reused:
-                self._results[source] = self._compute(source)
+            match op := source.array_op:
+                case ops.Input(slot, dtype, shape, strides, is_swapped):
+                    self._buffers[source] = Buffer(dtype, shape, strides, slot, is_swapped)
+                case ops.Iota():
+                    self._buffers[source] = COORDINATES
+                case ops.Reduce():
+                    self._buffers[source] = self._reduce(source)
+                case ops.Assemble():
+                    self._buffers[source] = self._results[source] = self._assemble(source, op)
+                case _ if source in self._stored:
+                    store = self._copy if isinstance(op, ops.Reshape) else self._compute
+                    self._buffers[source] = self._results[source] = store(source)
+                case _ if source in reused:
+                    self._results[source] = self._compute(source)
         # An array that is returned twice is computed twice, so that the two share no memory.
         first = {output: at for at, output in reversed(list(enumerate(outputs)))}
         results = [
@@ -88,31 +89,31 @@ class _Cutter:
         return buffer
 
     def _reduce(self, source: Node) -> Buffer:
-        reduction: Reduction = source.attribute
+        reduction = source.expect(ops.Reduce)
         domain = reduction.domain
         expression = self._express(source, source.args, domain)
-        kept = tuple(1 if axis in reduction.axes else n for axis, n in enumerate(domain))
+        kept = reduced_shape(domain, reduction.axes)
         buffer = Buffer.dense(source.dtype, kept, _memory_order(domain, expression.reads))
         strides = [0 if axis in reduction.axes else n for axis, n in enumerate(buffer.strides)]
         axes = tuple(((n, stride),) * (n != 1) for n, stride in zip(domain, strides, strict=True))
         self._add(source, domain, reduction, expression, Access(buffer, Layout(0, axes)))
         return buffer
 
-    def _assemble(self, source: Node) -> Buffer:
+    def _assemble(self, source: Node, op: ops.Assemble) -> Buffer:
         buffer = Buffer.dense(source.dtype, source.shape)
-        for piece, slices in zip(source.args, source.attribute, strict=True):
-            if 0 in piece.shape:
+        for operand, slices in zip(source.args, op.places, strict=True):
+            if 0 in operand.shape:
                 continue  # A GPU would copy back one element that the job never wrote.
-            covering = [job for job in buffer.writers if job.shape == views.squeezed(source.shape)]
-            self._store(source, piece, buffer, views.sliced(slices)).needs += covering
+            covering = [job for job in buffer.writers if job.shape == squeezed(source.shape)]
+            self._store(source, operand, buffer, ops.Slice(slices)).needs += covering
         return buffer
 
     def _copy(self, reshape: Node) -> Buffer:
         buffer, (source,) = Buffer.dense(reshape.dtype, reshape.shape), reshape.args
-        self._store(reshape, source, buffer, View("reshape", source.shape))
+        self._store(reshape, source, buffer, ops.Reshape(source.shape))
         return buffer
 
-    def _store(self, root: Node, source: Node, buffer: Buffer, place: View) -> Job:
+    def _store(self, root: Node, source: Node, buffer: Buffer, place: ops.View) -> Job:
         expression = self._express(root, [source], source.shape)
         target = Access(buffer, buffer.layout.viewed(place))
         return self._add(root, source.shape, None, expression, target)
@@ -121,20 +122,20 @@ class _Cutter:
         self,
         root: Node,
         shape: Shape,
-        reduction: Reduction | None,
+        reduction: ops.Reduce | None,
         expression: _Expression,
         target: Access,
     ) -> Job:
         axes, reads = reduction.axes if reduction else (), expression.reads
         job = Job(
             root=root,
-            shape=views.squeezed(shape),
+            shape=squeezed(shape),
             is_reduced=tuple(axis in axes for axis, extent in enumerate(shape) if extent != 1),
             reduction=reduction,
             values=expression.values,
             reads=reads,
             target=Access(target.buffer, target.layout.squeezed()),
-            needs=[writer for read in reads for writer in read.attribute.buffer.writers],
+            needs=[writer for read in reads for writer in read.buffer.writers],
             evaluated=expression.evaluated,
         )
         if expression.courses:
@@ -144,15 +145,12 @@ class _Cutter:
         return job
 
     def _buffer_of(self, source: Node, root: Node) -> Buffer | None:
-        if source.op == "coordinate":
-            return COORDINATES
         is_reused = self._reuses and (root, source) in self._reuses
         return self._results[source] if is_reused else self._buffers.get(source)
 
     def _operands(self, source: Node, path: Path, use: scans.Use) -> list[_Item]:
-        if source.op in VIEWS:
-            view = View(source.op, source.shape, source.attribute)
-            return [(source.args[0], paths.prepended(view, source, path))]
+        if isinstance(source.op, ops.View):
+            return [paths.through_view(source.op, source, path)]
         if isinstance(use, Node):
             if use not in self._buffers:
                 self._buffers[use] = self._reduce(use)
@@ -168,52 +166,61 @@ class _Cutter:
             if self._buffer_of(item[0], root):
                 operands[item] = []
                 return []
-            if item[0].op == "scan":
+            if isinstance(item[0].op, ops.Scan):
                 uses[item] = scans.use(*item)
             operands[item] = self._operands(*item, uses.get(item))
             return operands[item]
 
         items = [paths.broadcast(source, shape, ()) for source in sources]
         scalars: dict[_Item, Node] = {}
-        reads: dict[Node, Path] = {}
+        loads: dict[Access, Node] = {}
+        reads: dict[Access, Path] = {}
         evaluated, courses = [], []
         for item in postorder(items, children):
             source, path = item
             args = tuple(scalars[operand] for operand in operands[item])
             if buffer := self._buffer_of(source, root):
-                scalars[item] = node("read", (), source.dtype, (), _access(source, buffer, path))
-                reads[scalars[item]] = path
-            elif source.op in VIEWS or isinstance(uses.get(item), Node):
-                scalars[item] = args[0]
-            elif source.op != "scan":
-                scalars[item] = node(source.op, args, source.dtype, (), source.attribute)
-                evaluated.append(source)
-            elif isinstance(course := uses[item], scans.Course):
-                scalars[item] = scans.running(source, args)
-                evaluated.append(source)
-                courses.append((source, course))
-            else:
-                scalars[item] = scans.first_element(source, args)
-        if not can_loop_together([read.attribute.layout for read in reads]):
+                access = _access(source, buffer, path)
+                scalars[item] = loads.setdefault(access, leaf("load", source.dtype, len(loads)))
+                reads[access] = path
+                continue
+            match op := source.array_op:
+                case ops.Slice() | ops.Transpose() | ops.Reshape() | ops.Broadcast():
+                    scalars[item] = args[0]
+                case ops.Constant() | ops.Elementwise() | ops.Cast() | ops.Bitcast():
+                    scalars[item] = node(op, *args)
+                    evaluated.append(source)
+                case ops.Scan():
+                    if isinstance(use := uses[item], scans.Course):
+                        evaluated.append(source)
+                        courses.append((source, use))
+                    result = scans.first_element(op) if use is None else op.result
+                    is_reduced = isinstance(use, Node)
+                    scalars[item] = args[0] if is_reduced else bind([result], {"argument": args})[0]
+                case ops.Input() | ops.Iota() | ops.Reduce() | ops.Assemble():
+                    raise AssertionError(f"{op} has no buffer")
+                case _:
+                    assert_never(op)
+        if not can_loop_together([read.layout for read in reads]):
             raise paths.blame(next(path for read, path in reads.items() if _is_factored(read)))
         return _Expression(tuple(scalars[item] for item in items), list(reads), evaluated, courses)
 
 
 def _access(source: Node, buffer: Buffer, path: Path) -> Access:
     layout = Layout.strided(source.shape, [1]) if buffer is COORDINATES else buffer.layout
-    if source.op == "reduce":
-        layout = layout.viewed(View("reshape", source.shape))
+    if isinstance(source.op, ops.Reduce):
+        layout = layout.viewed(ops.Reshape(source.shape))
     return Access(buffer, paths.followed(layout, path))
 
 
-def _is_factored(read: Node) -> bool:
-    return any(len(factors) > 1 for factors in read.attribute.layout.axes)
+def _is_factored(read: Access) -> bool:
+    return any(len(factors) > 1 for factors in read.layout.axes)
 
 
-def _memory_order(shape: Shape, reads: Sequence[Node]) -> list[int]:
+def _memory_order(shape: Shape, reads: Sequence[Access]) -> list[int]:
     """The axes as the widest full-size input lays them out, to write a result in step with it."""
     order = list(range(len(shape)))
-    layouts = [read.attribute.layout for read in sorted(reads, key=lambda x: -x.dtype.itemsize)]
+    layouts = [read.layout for read in sorted(reads, key=lambda x: -x.buffer.dtype.itemsize)]
     pitches = [[abs(factors[-1][1]) for factors in layout.axes] for layout in layouts]
     for pitch in filter(all, pitches):
         places = [axis for axis in order if shape[axis] != 1]

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.kernel import carries, written_operands
-from warpfold.plan.launch import Launch
-from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass
-from warpfold.plan.planner import Plan, PlannedPass
+from warpfold.plan.stages import carries, written_operands
 
 
 class Described(NamedTuple):
@@ -20,17 +18,8 @@ class Described(NamedTuple):
     jobs: Pass
     nest: Nest
     #: What each of its launches does.
-    parts: Sequence[Nest]
+    launches: Sequence[Nest]
     details: list[str]
-
-
-def explain(plan: Plan) -> str:
-    used = {buffer for launch in plan.launches for buffer in launch.buffers}
-    described = [
-        Described(x.jobs, x.nest, [launch.nest for launch in x.launches], _describe(x))
-        for x in plan.passes
-    ]
-    return in_words("the cpu", described, used - set(plan.outputs))
 
 
 def in_words(device: str, steps: Sequence[Described], others: set[Buffer]) -> str:
@@ -56,7 +45,7 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
     for job, stage in jobs.stage_of.items():
         names = stages.setdefault(stage, [])
         names += [x for name in job.scans if (x := f"running {name}") not in names]
-        names += [job.reduction.name] if job.reduction else []
+        names += [job.reduction.label] if job.reduction else []
     work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()) if names)
     k = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if reduced)
     m = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if not reduced)
@@ -78,39 +67,11 @@ def split_into(nest: Nest, chunks: str, how: str = "merged in order") -> str:
     return f"K is split {chunks}, whose states are {how}"
 
 
-def _describe(planned: PlannedPass) -> list[str]:
-    main = planned.launches[0]
-    lines = [
-        f"loops, outermost first: {_loops(main)}",
-        f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "
-        f"{counted(main.item_count, 'item', 'items')} for the threads to share",
-    ]
-    if len(planned.launches) > 1:
-        states = main.buffers[-1]
-        lines.append(split_into(planned.nest, f"into {states.shape[0]} chunks"))
-    return lines
-
-
-def _loops(launch: Launch) -> str:
-    def described(role: str, axes: Sequence[Axis]) -> list[str]:
-        largest = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
-        return [
-            f"{role} {axis.extent:,} (stride {axis.strides[largest]:,} B)"
-            for axis in axes
-            if axis.extent != 1
-        ]
-
-    nest, tiling = launch.nest, launch.tiling
-    return (
-        ", ".join(described("kept", tiling.kept) + described("reduced", tiling.reduced)) or "none"
-    )
-
-
 def _traffic(steps: Sequence[Described]) -> tuple[int, int]:
     """The bytes read and written, states aside. Overlapping views of one array count once."""
     read = written = 0
     for step in steps:
-        for nest in step.parts:
+        for nest in step.launches:
             targets, sizes = written_operands(nest.stages, nest.stores), dict[Buffer, int]()
             for number in nest.used_operands.intersection(range(len(step.nest.buffers))):
                 buffer, size = nest.buffers[number], nest.footprints[number]

@@ -1,7 +1,4 @@
-"""Jobs, and the buffers that they read and write.
-
-A job is a scalar expression over `read` nodes, whose attribute is an `Access`.
-"""
+"""Jobs, and the buffers that they read and write."""
 
 from __future__ import annotations
 
@@ -10,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, DType, Shape
-from warpfold.graph.nodes import Node
+from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.layout import Layout
-from warpfold.reducers.algebra import Reduction
 
 
 @dataclass(eq=False)
@@ -53,11 +50,11 @@ class Buffer:
         return sum(min(stride, 0) * (extent - 1) for extent, stride in steps) if self.nbytes else 0
 
     @property
-    def span(self) -> int:
+    def reach(self) -> int:
         """The bytes from its lowest address to the end of its highest element."""
         steps = zip(self.shape, self.strides, strict=True)
-        reach = sum(abs(stride) * (extent - 1) for extent, stride in steps)
-        return reach + self.dtype.itemsize if self.nbytes else 0
+        last = sum(abs(stride) * (extent - 1) for extent, stride in steps)
+        return last + self.dtype.itemsize if self.nbytes else 0
 
     @property
     def nbytes(self) -> int:
@@ -82,9 +79,10 @@ class Job:
     shape: Shape
     #: The axes that it reduces, or that its scans run along.
     is_reduced: tuple[bool, ...]
-    reduction: Reduction | None
-    values: tuple[Node, ...]
-    reads: list[Node]
+    reduction: ops.Reduce | None
+    #: Scalar expressions, whose `load` leaves are numbered as `reads` are.
+    values: Nodes
+    reads: list[Access]
     target: Access
     #: The jobs that write what this one reads or overwrites.
     needs: list[Job]
@@ -93,7 +91,7 @@ class Job:
 
     @property
     def scans(self) -> list[str]:
-        return [source.attribute.name for source in self.evaluated if source.op == "scan"]
+        return [x.op.name for x in self.evaluated if isinstance(x.op, ops.Scan)]
 
     @property
     def is_elementwise(self) -> bool:

@@ -11,8 +11,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.views import View
 
 #: (extent, stride in bytes) pairs, outermost first. An axis of length 1 has none.
 Factors = tuple[tuple[int, int], ...]
@@ -23,6 +23,8 @@ class Irregular(Exception):
 
 
 class Layout(NamedTuple):
+    """Where the first element lies in a buffer, in bytes, and how each axis steps from there."""
+
     offset: int
     axes: tuple[Factors, ...]
 
@@ -35,19 +37,24 @@ class Layout(NamedTuple):
     def squeezed(self) -> Layout:
         return Layout(self.offset, tuple(filter(None, self.axes)))
 
-    def viewed(self, view: View) -> Layout:
-        if 0 in view.shape and view.op != "broadcast":
-            return Layout.strided(view.shape, ())
-        if view.op == "transpose":
-            return Layout(self.offset, tuple(self.axes[axis] for axis in view.attribute))
-        if view.op == "broadcast":
-            padded = ((),) * (len(view.shape) - len(self.axes)) + self.axes
-            pairs = zip(padded, view.shape, strict=True)
-            return Layout(self.offset, tuple(own or _factors(extent, 0) for own, extent in pairs))
-        if view.op == "slice":
-            offsets, axes = zip(*map(_sliced, self.axes, view.attribute), (0, ()), strict=True)
-            return Layout(self.offset + sum(offsets), axes[:-1])
-        return Layout(self.offset, _regrouped(itertools.chain(*self.axes), view.shape))
+    def viewed(self, view: ops.View) -> Layout:
+        match view:
+            case ops.Transpose(order):
+                return Layout(self.offset, tuple(self.axes[axis] for axis in order))
+            case ops.Broadcast(shape):
+                pairs = zip(((),) * (len(shape) - len(self.axes)) + self.axes, shape, strict=True)
+                return Layout(
+                    self.offset, tuple(own or _factors(extent, 0) for own, extent in pairs)
+                )
+            case ops.Slice(taken):
+                if not all(taken):
+                    return Layout.strided(tuple(map(len, taken)), ())
+                offsets, axes = zip(*map(_sliced, self.axes, taken), (0, ()), strict=True)
+                return Layout(self.offset + sum(offsets), axes[:-1])
+            case ops.Reshape(shape):
+                if 0 in shape:
+                    return Layout.strided(shape, ())
+                return Layout(self.offset, _regrouped(itertools.chain(*self.axes), shape))
 
 
 def _factors(extent: int, stride: int) -> Factors:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from warpfold.graph.nodes import walk
+from warpfold.graph.nodes import find_leaves
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import Stage, Store, expressions, written_operands
+from warpfold.plan.stages import Stage, Store, expressions, written_operands
 
 CACHE_LINE = 64
 
@@ -34,7 +34,7 @@ class Nest:
     index_operand: int | None = None
     stages: tuple[Stage, ...] = ()
     stores: tuple[Store, ...] = ()
-    #: Whether the kept positions are chunks of one answer, which any of them can settle.
+    #: Whether the kept positions are chunks of one answer, which any of them can decide.
     is_one_answer: bool = False
 
     @property
@@ -97,7 +97,7 @@ class Nest:
         pairs = zip(self.offsets, axis.strides, strict=True)
         return replace(self, offsets=tuple(offset + steps * stride for offset, stride in pairs))
 
-    def part(self, axis: Axis, start: int, extent: int) -> Nest:
+    def restricted(self, axis: Axis, start: int, extent: int) -> Nest:
         """The pass over some positions of one of its axes."""
         kept, reduced = (
             tuple(x._replace(extent=extent) if x is axis else x for x in axes)
@@ -139,7 +139,7 @@ class Nest:
 
 @functools.lru_cache(maxsize=256)
 def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int]:
-    loaded = {x.attribute for x in walk(expressions(stages, stores)) if x.op == "load"}
+    loaded = set(find_leaves(expressions(stages, stores), "load").values())
     return loaded | written_operands(stages, stores)
 
 

@@ -7,27 +7,26 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from warpfold.graph.nodes import Node, substitute
+from warpfold.graph import ops
+from warpfold.graph.nodes import bind, leaf
+from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.plan.jobs import COORDINATES, Access, Job
-from warpfold.plan.kernel import Stage, Store, state_leaves
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
-from warpfold.reducers.algebra import Algebra, Nodes, leaf, leaves, product, uses_index
-
-# A row that is walked twice should come from the second- or third-level cache the second time.
-_CACHED_ROW_BYTES = 1 << 20
-# Longer rows still fit the third level, and are worth chaining when each core gets some.
-_SHARED_CACHE_ROW_BYTES, _ROWS_FOR_EVERY_CORE = 1 << 22, 16
-# Columns are read at memory speed only in strips at least this wide.
-_NARROWEST_STRIP = 512
+from warpfold.plan.schedule import Schedule
+from warpfold.plan.stages import Stage, Store, state_leaves, written_operands
+from warpfold.reducers.algebra import uses_index
+from warpfold.reducers.states import SharedState
 
 
 class Pass:
     """Jobs that share one loop nest. A job's stage is later than those whose results it uses."""
 
-    def __init__(self, first: Job) -> None:
+    def __init__(self, first: Job, schedule: Schedule) -> None:
+        self.schedule = schedule
         self._first, self.shape, self.is_reduced = first, first.shape, first.is_reduced
         self.stage_of: dict[Job, int] = {}
         #: The jobs that store one element for each kept position.
@@ -62,7 +61,7 @@ class Pass:
         if placing.is_rearranged and not any(x.buffer.shape for x in shared):
             return False
         inside = [other for other in job.needs if other in self.stage_of]
-        if not inside and _stays_apart(job, self.stage_of):
+        if not inside and _stays_apart(job, self.stage_of, self.schedule):
             return False
         if not all(self._reads_own_row(placed, other) for other in inside):
             return False
@@ -81,12 +80,16 @@ class Pass:
         return producer.reduction is not None and aligned
 
     def _rows_fit_in_cache(self, accesses: Sequence[Access]) -> bool:
+        schedule = self.schedule
         nest = self._loops(accesses).simplified()
         size = nest.k * nest.element_bytes
         if nest.has_columns:
-            return size * min(nest.kept[-1].extent, _NARROWEST_STRIP) <= _CACHED_ROW_BYTES
-        is_shared = nest.m >= _ROWS_FOR_EVERY_CORE
-        return size <= (_SHARED_CACHE_ROW_BYTES if is_shared else _CACHED_ROW_BYTES)
+            return (
+                size * min(nest.kept[-1].extent, schedule.narrowest_strip)
+                <= schedule.cached_row_bytes
+            )
+        is_shared = nest.m >= schedule.rows_for_every_core
+        return size <= (schedule.shared_cache_row_bytes if is_shared else schedule.cached_row_bytes)
 
     def _loops(self, accesses: Sequence[Access]) -> Nest:
         loops: dict[bool, list[Axis]] = {False: [], True: []}
@@ -113,15 +116,11 @@ class Pass:
             return operands.setdefault(self._placed[job][access], len(operands))
 
         def values(job: Job) -> Nodes:
-            loads = {}
+            loads = []
             for read in job.reads:
-                made_here = [results[x] for x in read.attribute.buffer.writers if x in results]
-                loads[read] = (
-                    made_here[0]
-                    if made_here
-                    else leaf("load", read.dtype, number(job, read.attribute))
-                )
-            return substitute(job.values, loads)
+                made_here = next((results[x] for x in read.buffer.writers if x in results), None)
+                loads.append(made_here or leaf("load", read.buffer.dtype, number(job, read)))
+            return bind(job.values, {"load": loads})
 
         def stores(jobs: Sequence[Job]) -> tuple[Store, ...]:
             found = [(job, results[job] if job.reduction else values(job)[0]) for job in jobs]
@@ -132,13 +131,13 @@ class Pass:
         for stage in sorted({self.stage_of[job] for job in walkers}):
             jobs = [job for job in walkers if self.stage_of[job] == stage]
             reductions = {job: job.reduction for job in jobs if job.reduction}
-            parts = tuple((x.algebra, x.result, values(job)) for job, x in reductions.items())
-            fused = _fused(parts, len(stages))
+            reducers = tuple((x.algebra, x.result, values(job)) for job, x in reductions.items())
+            fused = _fused(reducers, len(stages))
             results.update(zip(reductions, fused.results, strict=True))
             full_size = stores([job for job in jobs if not job.reduction])
             has_more_to_do = full_size or any(job.scans for job in jobs)
-            settled = None if has_more_to_do else fused.settled
-            stages.append(Stage(fused.block, fused.combine, full_size, settled))
+            is_final = None if has_more_to_do else fused.is_final
+            stages.append(Stage(fused.block, fused.combine, full_size, is_final))
         stored = [job for job in results if job in needed_elsewhere]
         kept = stores(stored + [job for job in self.stage_of if job in self._kept])
         algebras = [job.reduction.algebra for job in results if job.reduction]
@@ -155,20 +154,23 @@ class Pass:
 
 
 @functools.lru_cache(maxsize=256)
-def _fused(parts: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra:
-    """The product of a stage's reducers, with one result each, in terms of the stage's state."""
-    whole = product([(x._replace(results=(x.results[n],)), args) for x, n, args in parts])
-    states = dict(zip(leaves("left", whole.block), state_leaves(stage, whole.block), strict=True))
-    return whole._replace(results=substitute(whole.results, states))
+def _fused(reducers: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Algebra:
+    """A stage's reducers as one, with the chosen result of each in terms of the stage's state."""
+    shared = SharedState([(algebra, args) for algebra, _, args in reducers])
+    state = state_leaves(stage, shared.block)
+    results = tuple(shared.finish(state, at)[n] for at, (_, n, _) in enumerate(reducers))
+    return Algebra(shared.block, shared.combine, results, shared.commutative, shared.is_final)
 
 
-def _stays_apart(job: Job, others: Iterable[Job]) -> bool:
-    """A piece of a large joined temporary has its own pass, so that bands can pass it by.
+def _stays_apart(job: Job, others: Iterable[Job], schedule: Schedule) -> bool:
+    """Each operand of a large join has its own pass, so that bands without it can skip it.
 
-    Pieces that interleave in memory are written together.
+    Operands that interleave in memory are written together.
     """
     buffer, layout = job.target
-    if job.root.op != "assemble" or not buffer.is_temporary or buffer.nbytes <= _CACHED_ROW_BYTES:
+    if not isinstance(job.root.op, ops.Assemble) or not buffer.is_temporary:
+        return False
+    if buffer.nbytes <= schedule.cached_row_bytes:
         return False
     offsets = (other.target.layout.offset for other in others if other.target.buffer is buffer)
     return all(abs(offset - layout.offset) >= CACHE_LINE for offset in offsets)
@@ -177,11 +179,12 @@ def _stays_apart(job: Job, others: Iterable[Job]) -> bool:
 def _placed(job: Job, placing: Placing) -> dict[Access, Access]:
     return {
         x: Access(x.buffer, functools.reduce(Layout.viewed, placing.views, x.layout))
-        for x in (job.target, *(read.attribute for read in job.reads))
+        for x in (job.target, *job.reads)
     }
 
 
-def group_into_passes(jobs: Sequence[Job]) -> list[Pass]:
+def group_into_passes(jobs: Sequence[Job], schedule: Schedule) -> list[Pass]:
+    """Puts each job in the first pass that can take it, after those that it needs."""
     depth: dict[Job, int] = {}
     for job in jobs:
         depth[job] = max((depth[other] + 1 for other in job.needs), default=0)
@@ -193,5 +196,23 @@ def group_into_passes(jobs: Sequence[Job]) -> list[Pass]:
         candidates = range(earliest, len(passes))
         place[job] = next((at for at in candidates if passes[at].try_add(job)), len(passes))
         if place[job] == len(passes):
-            passes.append(Pass(job))
+            passes.append(Pass(job, schedule))
     return passes
+
+
+class PassLoops(NamedTuple):
+    """A pass, or one band of it, and its loops."""
+
+    jobs: Pass
+    nest: Nest
+
+
+def to_loops(passes: Sequence[Pass]) -> list[PassLoops]:
+    """Works from the end, so that an empty pass is left out with all that only it needs."""
+    needed, loops = set[Job](), list[PassLoops]()
+    for jobs in reversed(passes):
+        nest = jobs.nest(needed)
+        if nest.m and written_operands(nest.stages, nest.stores):
+            needed |= jobs.needs
+            loops.append(PassLoops(jobs, nest))
+    return loops[::-1]

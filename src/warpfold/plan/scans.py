@@ -1,17 +1,18 @@
-"""Whether a job can run a scan as it goes: it must take each line's elements from the start."""
+"""Decides whether a job can run a scan as it goes, taking each line's elements from the start."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from warpfold.graph import views
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL
-from warpfold.graph.nodes import Node, constant, node, substitute, walk
+from warpfold.graph.nodes import bind, constant, find, node, substitute
+from warpfold.graph.ops import Node
 from warpfold.plan.jobs import Access, Job
 from warpfold.plan.layout import Layout
 from warpfold.plan.paths import MustStore, Path, followed
-from warpfold.reducers.algebra import LIVE, Nodes, Reduction, Scan, leaves, uses_index
+from warpfold.reducers.algebra import LIVE, Carry, uses_index
 from warpfold.reducers.running import last_element
 
 
@@ -28,7 +29,7 @@ Use = Course | Node | None
 
 
 def use(scan: Node, path: Path) -> Use:
-    strides = [int(axis == scan.attribute.axis) for axis in range(len(scan.shape))]
+    strides = [int(axis == scan.expect(ops.Scan).axis) for axis in range(len(scan.shape))]
     # For each element of the job, how far along its line the scan's element is.
     positions = followed(Layout.strided(scan.shape, strides), path)
     is_along = tuple(any(stride for _, stride in factors) for factors in positions.axes)
@@ -52,59 +53,45 @@ def _course(scan: Node, positions: Layout, is_along: tuple[bool, ...]) -> Course
 
 
 def _element_at(scan: Node, position: int) -> Node:
-    axis = scan.attribute.axis
+    axis = scan.expect(ops.Scan).axis
     taken = [range(extent) for extent in scan.shape]
     taken[axis] = range(position + 1)
-    prefix = views.sliced(tuple(taken)).of(scan)
-    reduction = Reduction("last", last_element(scan.dtype), 0, prefix.shape, (axis,))
-    shape = (*scan.shape[:axis], 1, *scan.shape[axis + 1 :])
-    return node("reduce", (constant(True, BOOL), prefix), scan.dtype, shape, reduction)
+    prefix = node(ops.Slice(tuple(taken)), scan)
+    reduction = ops.Reduce("last", last_element(scan.dtype), 0, prefix.shape, (axis,))
+    return node(reduction, constant(True, BOOL), prefix)
 
 
-def _bound(result: Node, arguments: Nodes) -> Node:
-    return substitute([result], dict(zip(leaves("argument", arguments), arguments, strict=True)))[0]
-
-
-def running(scan: Node, arguments: Nodes) -> Node:
-    """The scan as a scalar expression of these arguments."""
-    return _bound(scan.attribute.result, arguments)
-
-
-def first_element(scan: Node, arguments: Nodes) -> Node:
-    """As `running`, at the start of a line, where nothing has to be carried."""
-    result, fields = scan.attribute.result, {}
-    for source in walk([result]):
-        if source.op == "running":
-            parts, (number, is_exclusive) = Scan.of(source.args[0]), source.attribute
-            term = substitute(parts.term, {LIVE: constant(True, BOOL)})
-            sides = leaves("left", parts.start) + leaves("right", term)
-            after = substitute(parts.combine, dict(zip(sides, parts.start + term, strict=True)))
-            fields[source] = (parts.start if is_exclusive else after)[number]
-    return _bound(substitute([result], fields)[0], arguments)
+def first_element(scan: ops.Scan) -> Node:
+    """The scan's result at the start of a line, where nothing has to be carried."""
+    fields = {}
+    for source, (number, is_exclusive) in find([scan.result], ops.Running).items():
+        carry = Carry.of(source.args[0])
+        term = substitute(carry.term, {LIVE: constant(True, BOOL)})
+        after = bind(carry.combine, {"left": carry.start, "right": term})
+        fields[source] = (carry.start if is_exclusive else after)[number]
+    return substitute([scan.result], fields)[0]
 
 
 def follow(job: Job, courses: Sequence[tuple[Node, Course]]) -> None:
     """Give the job the axes and the direction of its outermost scan. The others must agree."""
     scan, leading = courses[-1]
     if reduction := job.reduction:
-        can_turn = reduction.algebra.commutative and not uses_index(reduction.algebra)
-        if job.is_reduced != leading.is_along or (leading.is_backward and not can_turn):
+        can_reverse = reduction.algebra.commutative and not uses_index(reduction.algebra)
+        if job.is_reduced != leading.is_along or (leading.is_backward and not can_reverse):
             raise MustStore(scan)
     for scan, other in reversed(courses):
         if other != leading:
             raise MustStore(scan)
     job.is_reduced = leading.is_along
     if leading.is_backward:
-        _turn(job)
+        _reverse(job)
 
 
-def _turn(job: Job) -> None:
+def _reverse(job: Job) -> None:
     pairs = zip(job.shape, job.is_reduced, strict=True)
-    flip = views.sliced(tuple(range(extent)[:: -1 if along else 1] for extent, along in pairs))
+    flip = ops.Slice(tuple(range(extent)[:: -1 if along else 1] for extent, along in pairs))
 
-    def turned(access: Access) -> Access:
+    def flipped(access: Access) -> Access:
         return Access(access.buffer, access.layout.viewed(flip))
 
-    reads = {x: node("read", (), x.dtype, (), turned(x.attribute)) for x in job.reads}
-    job.values, job.reads = substitute(job.values, reads), list(reads.values())
-    job.target = turned(job.target)
+    job.reads, job.target = list(map(flipped, job.reads)), flipped(job.target)

@@ -8,97 +8,121 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import FLOAT64, is_float
-from warpfold.graph.nodes import VIEWS, Node, walk
-from warpfold.plan.bands import Step
+from warpfold.graph.nodes import find, walk
+from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.cutter import Reuse
-from warpfold.plan.passes import Pass
+from warpfold.plan.passes import Pass, PassLoops
+from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import is_costly
-from warpfold.reducers.algebra import Nodes, Scan, carries_in
+from warpfold.reducers.algebra import Carry, carries_in
 
-# A value is stored if each element is used this often, so it is 3% of what it is broadcast to.
-_LEAST_USES = 32
-# Over fewer elements than this, another launch costs more than it saves.
-_LEAST_ELEMENTS = 1 << 16
-# From this size, each band of a scan still has work for several threads.
-_LEAST_SCANNED = 1 << 22
-# From this many, lines are shared out whole.
-_FEW_ROWS, _FEW_COLUMNS = 16, 256
+
+class Storage:
+    """Which values get a buffer. Some reasons show only in a plan, and `revise` acts on those."""
+
+    def __init__(self, outputs: Sequence[Node], schedule: Schedule) -> None:
+        self._outputs, self._schedule = outputs, schedule
+        self.stored = _worth_storing(outputs, schedule)
+        self.reuses: set[Reuse] = set()
+        #: The values stored on trial, and the choice to go back to if bands cannot hold them.
+        self._trial: tuple[set[Node], set[Node], set[Reuse]] | None = None
+        self._is_final = False
+
+    def revise(self, passes: Sequence[Pass], loops: Sequence[PassLoops]) -> bool:
+        """Looks at the plan that the present choice gave. True if the choice has changed."""
+        if self._is_final:
+            return False
+        if not self.reuses and (reuses := _worth_reusing(self._outputs, passes)):
+            self.reuses = reuses
+        elif scans := _unrepeatable_scans(passes) - self.stored:
+            self.stored, self.reuses = self.stored | scans, set()
+        elif self._trial is None and (banded := _worth_banding(loops, self._schedule)):
+            self._trial = banded, self.stored, self.reuses
+            self.stored, self.reuses = self.stored | banded, set()
+        elif self._trial and _is_held_whole(self._trial[0], loops):
+            (_, self.stored, self.reuses), self._is_final = self._trial, True
+        else:
+            return False
+        return True
+
+
+def _is_held_whole(values: set[Node], loops: Sequence[PassLoops]) -> bool:
+    """A buffer that is held in bands has been replaced by one that no job writes."""
+    whole = (buffer for _, nest in loops for buffer in nest.buffers if buffer.is_temporary)
+    return any(job.root in values for buffer in whole for job in buffer.writers)
 
 
 def _costly(nodes: Sequence[Node]) -> set[Node]:
-    """Those with a scan or a costly op between them and memory. The nodes are in postorder."""
+    """The nodes with a scan or a costly op between them and memory. The nodes are in postorder."""
     found: set[Node] = set()
     for source in nodes:
-        inherits = source.op not in ("reduce", "assemble") and not found.isdisjoint(source.args)
-        if inherits or source.op == "scan" or is_costly(source.op):
+        inherits = not isinstance(source.op, ops.Reduce | ops.Assemble) and not found.isdisjoint(
+            source.args
+        )
+        if inherits or isinstance(source.op, ops.Scan) or is_costly(source):
             found.add(source)
     return found
 
 
-def worth_storing(outputs: Sequence[Node]) -> set[Node]:
+def _worth_storing(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
     """Small costly values that are broadcast over much data, such as cos(latitude)."""
     nodes = list(walk(outputs))
     costly, stored = _costly(nodes), set()
     # What a reduction feeds stays in its pass, where it is computed once for each row.
     reduced: set[Node] = set()
     for user in nodes if costly else ():
-        if user.op == "reduce" or not reduced.isdisjoint(user.args):
+        if isinstance(user.op, ops.Reduce) or not reduced.isdisjoint(user.args):
             reduced.add(user)
-        size = math.prod(user.attribute.domain if user.op == "reduce" else user.shape)
-        is_large = size >= _LEAST_ELEMENTS and user.op not in VIEWS
-        for source in map(_under_views, user.args if is_large else ()):
-            is_small = 1 < math.prod(source.shape) <= size // _LEAST_USES
+        size = math.prod(user.op.domain if isinstance(user.op, ops.Reduce) else user.shape)
+        is_large = size >= schedule.least_elements_to_store and not isinstance(user.op, ops.View)
+        for source in map(views.under_views, user.args if is_large else ()):
+            is_small = 1 < math.prod(source.shape) <= size // schedule.least_uses_to_store
             if is_small and source in costly and source not in reduced:
                 stored.add(source)
     return stored
 
 
-def worth_banding(steps: Sequence[Step]) -> set[Node]:
+def _worth_banding(steps: Sequence[PassLoops], schedule: Schedule) -> set[Node]:
     """The costly elements of scans with few lines, which threads share by reading them again."""
     stored = set()
     for jobs, nest in steps:
-        has_few_lines = nest.m < (_FEW_COLUMNS if nest.has_columns else _FEW_ROWS)
-        if not has_few_lines or nest.m * nest.k < _LEAST_SCANNED:
+        has_few_lines = nest.m < (schedule.few_columns if nest.has_columns else schedule.few_rows)
+        if not has_few_lines or nest.m * nest.k < schedule.least_scanned:
             continue
-        scans = (x for job in jobs.stage_of for x in job.evaluated if x.op == "scan")
-        for source in {_under_views(arg) for scan in scans for arg in scan.args}:
+        scans = (x for job in jobs.stage_of for x in job.evaluated if isinstance(x.op, ops.Scan))
+        for source in {views.under_views(arg) for scan in scans for arg in scan.args}:
             nodes = list(walk([source]))
-            if source in _costly(nodes) and all(x.op != "scan" for x in nodes):
+            if source in _costly(nodes) and not find([source], ops.Scan):
                 stored.add(source)
     return stored
 
 
-def _under_views(source: Node) -> Node:
-    while source.op in VIEWS:
-        (source,) = source.args
-    return source
+def _unrepeatable_scans(passes: Sequence[Pass]) -> set[Node]:
+    """The scans that several passes would run, each grouping the elements and rounding its own way.
 
-
-def unrepeatable_scans(passes: Sequence[Pass]) -> set[Node]:
-    """Those that several passes would run, each grouping the elements, and rounding, its own way.
-
-    Stored, `w == w.max()` holds somewhere.
+    They are stored, so that `w == w.max()` holds somewhere.
     """
     users: dict[Nodes, set[Pass]] = {}
     found = []
     for group in passes if len(passes) > 1 else ():
         for source in (x for job in group.stage_of for x in job.evaluated):
-            if source.op == "scan" and _shows_its_grouping(source):
+            if isinstance(source.op, ops.Scan) and _shows_its_grouping(source):
                 users.setdefault(source.args, set()).add(group)
                 found.append(source)
     return {source for source in found if len(users[source.args]) > 1}
 
 
 def _shows_its_grouping(scan: Node) -> bool:
-    """The states of sums, and of narrow products, have some 30 bits more than their results."""
-    name, result, _ = scan.attribute
+    """Not for sums and narrow products, whose states have some 30 bits more than their results."""
+    name, result, _ = scan.expect(ops.Scan)
     if name == "sum" or (name == "prod" and scan.dtype != FLOAT64):
         return False
-    return any(is_float(x.dtype) for carry in carries_in([result]) for x in Scan.of(carry).start)
+    return any(is_float(x.dtype) for carry in carries_in([result]) for x in Carry.of(carry).start)
 
 
-def worth_reusing(outputs: Sequence[Node], passes: Sequence[Pass]) -> set[Reuse]:
+def _worth_reusing(outputs: Sequence[Node], passes: Sequence[Pass]) -> set[Reuse]:
     """Costly results that another pass would compute too. They are in memory anyway."""
     if len(passes) < 2:
         return set()

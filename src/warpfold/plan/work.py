@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from warpfold.graph.nodes import Node, postorder
-from warpfold.plan.kernel import Stage, Store, carries, expressions, sweeps
+from warpfold.graph import ops
+from warpfold.graph.nodes import postorder
+from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.nest import Nest
-from warpfold.reducers.algebra import Fold, Nodes, Scan
+from warpfold.plan.stages import Stage, Store, carries, expressions, sweeps
+from warpfold.reducers.algebra import Carry, Fold
 
 # Rough instruction counts of the ops that take many.
 _COSTS = {
@@ -18,10 +20,6 @@ _COSTS = {
     **dict.fromkeys(("sin", "cos", "tan", "power", "remainder", "fmod", "floor_divide"), 150),
     **dict.fromkeys(("gcd", "lcm"), 150),
 }
-#: In instructions for each element. Lighter work is limited by memory.
-LIGHT_COST = 40
-#: With less effort than this for each, waking threads costs what it gains.
-EFFORT_PER_THREAD = 1 << 21
 
 
 class Work(NamedTuple):
@@ -35,10 +33,6 @@ class Work(NamedTuple):
     #: Of combining the states of all the scans once; 0 if there are none.
     scan_cost: int
 
-    @property
-    def is_light(self) -> bool:
-        return self.cost < LIGHT_COST
-
 
 @functools.lru_cache(maxsize=256)
 def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
@@ -48,7 +42,7 @@ def work_of(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> Work:
         cost += _cost([x for fold in group for x in (*fold.term, *fold.step)])
     cost += _cost([value for stage in stages for _, value in stage.stores])
     each = [sum(x.dtype.itemsize for fold in group for x in fold.identity) for group in groups]
-    scans = [Scan.of(carry) for stage in stages for carry in carries(stage)]
+    scans = [Carry.of(carry) for stage in stages for carry in carries(stage)]
     carried = sum(x.dtype.itemsize for scan in scans for x in scan.start)
     return Work(
         cost=cost or _cost(expressions(stages, stores)),
@@ -69,14 +63,18 @@ def effort_of(nest: Nest) -> int:
 def _cost(roots: list[Node]) -> int:
     """A fold's result is ready when a later sweep starts, so what lies behind it is free."""
 
-    def parts(source: Node) -> Nodes:
-        if source.op == "carry":
-            return Scan.of(source).term + Scan.of(source).combine
-        return () if source.op == "field" else source.args
+    def operands(source: Node) -> Nodes:
+        if isinstance(source.op, ops.Carry):
+            return Carry.of(source).term + Carry.of(source).combine
+        return () if isinstance(source.op, ops.Field) else source.args
 
-    return sum(_COSTS.get(source.op, 1) for source in postorder(roots, parts) if source.args)
+    return sum(_instructions(source) for source in postorder(roots, operands) if source.args)
 
 
-def is_costly(op: str) -> bool:
-    """Whether reading the op's result from memory is quicker than computing it."""
-    return op in _COSTS
+def _instructions(source: Node) -> int:
+    return _COSTS.get(source.op.function, 1) if isinstance(source.op, ops.Elementwise) else 1
+
+
+def is_costly(source: Node) -> bool:
+    """Whether reading the node's result from memory is quicker than computing it."""
+    return _instructions(source) > 1

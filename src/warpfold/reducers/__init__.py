@@ -1,1 +1,1 @@
-"""The reducer algebra, and the built-in statistics written in it."""
+"""The reducer algebra, and the arithmetic that built-in reducers share."""

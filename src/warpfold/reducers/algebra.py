@@ -1,20 +1,7 @@
-"""A reducer after tracing: graphs of scalar nodes that the planner can fuse and kernels can run.
+"""Folds and carries: the loops inside a traced reducer, which `graph.ops.Algebra` holds.
 
-Their leaves, beside constants:
-
-- `argument`: one of the reduce node's arguments. The first is the mask.
-- `left`, `right`: a field of the earlier or the later state. Results read `left`.
-- `live`: false in lanes that only pad a vector.
-- `block_size`: how many elements the block has, selected or not.
-- `position`: an element's place in its block. `block_start` and `block_step` map it to the index
-  in the reduced axes.
-
-A `fold` node runs one accumulator over a block, and a `field` node picks from its state. A `first`
-node is its argument at the block's first element. An `unless_short` node is its argument, for which
-a kernel may put 0 if no block has more than `SHORT_BLOCK` elements.
-
-A `carry` node is a state that goes along the reduced axes in order, and a `running` node picks a
-field of it as it is at the element at hand. So a scan is used like any elementwise value.
+A `Fold` runs one accumulator over a block. A `Carry` goes along the reduced axes in order, and its
+fields at the element at hand are used like any elementwise value.
 """
 
 from __future__ import annotations
@@ -23,10 +10,10 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from warpfold.graph.dtypes import BOOL, DType, Shape
-from warpfold.graph.nodes import Node, node, substitute, walk
-
-Nodes = tuple[Node, ...]
+from warpfold.graph import ops
+from warpfold.graph.dtypes import BOOL
+from warpfold.graph.nodes import find, find_leaves, leaf, node
+from warpfold.graph.ops import Algebra, Node, Nodes
 
 #: No block is longer, so a position or a count fits 16 bits, and a sum of 16-bit numbers 32.
 MAX_BLOCK = 1 << 14
@@ -34,47 +21,12 @@ MAX_BLOCK = 1 << 14
 #: that a variance hardly cancels.
 SHORT_BLOCK = 16
 
-LIVE = node("live", (), BOOL)
-
-
-class Algebra(NamedTuple):
-    #: The state of one block of elements, a node for each field.
-    block: Nodes
-    combine: Nodes
-    results: Nodes
-    commutative: bool
-    #: Whether no later element can change the state, as `left`. None if that is never known.
-    settled: Node | None = None
-
-    def stopping_early(self) -> Algebra:
-        """The algebra whose results are its own fields."""
-        return self._replace(results=leaves("left", self.block))
+LIVE = leaf("live", BOOL)
 
 
 @functools.lru_cache(maxsize=256)
 def uses_index(algebra: Algebra) -> bool:
-    return any(source.op == "position" for source in walk(algebra.block))
-
-
-class Reduction(NamedTuple):
-    """The attribute of a `reduce` node."""
-
-    name: str
-    algebra: Algebra
-    #: Which of the algebra's results the node is.
-    result: int
-    #: The shape that the arguments broadcast to, and which of its axes are reduced.
-    domain: Shape
-    axes: tuple[int, ...]
-
-
-class Running(NamedTuple):
-    """The attribute of a `scan` node."""
-
-    name: str
-    #: An expression of `running` nodes and the node's arguments.
-    result: Node
-    axis: int
+    return bool(find_leaves(algebra.block, "position"))
 
 
 class Fold(NamedTuple):
@@ -92,18 +44,18 @@ class Fold(NamedTuple):
 
     def fields(self) -> Nodes:
         args = (*self.identity, *self.step, *self.combine, *self.term)
-        whole = node("fold", args, BOOL, (), (len(self.identity), self.kind, self.commutative))
-        return tuple(node("field", (whole,), x.dtype, (), n) for n, x in enumerate(self.identity))
+        whole = node(ops.Fold(len(self.identity), self.kind, self.commutative), *args)
+        return tuple(node(ops.Field(number), whole) for number in range(len(self.identity)))
 
     @classmethod
     def of(cls, source: Node) -> Fold:
-        count, kind, commutative = source.attribute
+        count, kind, commutative = source.expect(ops.Fold)
         identity, step, combine = (source.args[n * count : (n + 1) * count] for n in range(3))
         return cls(identity, source.args[3 * count :], step, combine, kind, commutative)
 
 
-class Scan(NamedTuple):
-    """What a `carry` node is made of. Each part has a node for each field of the state."""
+class Carry(NamedTuple):
+    """The state of a scan. Each member has a node for each field."""
 
     #: The state before the first element.
     start: Nodes
@@ -115,60 +67,26 @@ class Scan(NamedTuple):
     block: Nodes
     commutative: bool
 
-    def carry(self) -> Node:
+    def node(self) -> Node:
         args = (*self.start, *self.identity, *self.term, *self.combine, *self.block)
-        return node("carry", args, BOOL, (), (len(self.start), self.commutative))
+        return node(ops.Carry(len(self.start), self.commutative), *args)
+
+    def as_reducer(self) -> Algebra:
+        """The reducer that gives the state of whole blocks. It has no results."""
+        return Algebra(self.block, self.combine, (), self.commutative)
 
     def running(self, *, is_exclusive: bool) -> Nodes:
         """The state with the element at hand, or just before it."""
-        fields = enumerate(self.identity)
-        return tuple(
-            node("running", (self.carry(),), x.dtype, (), (n, is_exclusive)) for n, x in fields
-        )
+        whole = self.node()
+        return tuple(node(ops.Running(n, is_exclusive), whole) for n in range(len(self.start)))
 
     @classmethod
-    def of(cls, source: Node) -> Scan:
-        count, commutative = source.attribute
+    def of(cls, source: Node) -> Carry:
+        count, commutative = source.expect(ops.Carry)
         start, identity, term, combine, block = (source.args[n * count :][:count] for n in range(5))
         return cls(start, identity, term, combine, block, commutative)
 
 
 def carries_in(roots: Sequence[Node]) -> list[Node]:
-    """Each after those that it uses."""
-    return [source for source in walk(roots) if source.op == "carry"]
-
-
-def leaf(op: str, dtype: DType, number: int | None = None) -> Node:
-    return node(op, (), dtype, (), number)
-
-
-def leaves(op: str, models: Sequence[Node]) -> Nodes:
-    """Numbered leaves with the dtypes of `models`."""
-    return tuple(leaf(op, model.dtype, number) for number, model in enumerate(models))
-
-
-def product(parts: Sequence[tuple[Algebra, Nodes]]) -> Algebra:
-    """Several algebras, each with its arguments, as one with all their results.
-
-    Fields that are equal on every block are the same quantity, so they are kept once.
-    """
-    numbers: dict[Node, int] = {}
-    combine: dict[Node, Node] = {}
-    results: list[Node] = []
-    settled: list[Node] = []
-    for algebra, arguments in parts:
-        bound = dict(zip(leaves("argument", arguments), arguments, strict=True))
-        block = substitute(algebra.block, bound)
-        for side in ("left", "right"):
-            for own, field in zip(leaves(side, block), block, strict=True):
-                bound[own] = leaf(side, field.dtype, numbers.setdefault(field, len(numbers)))
-        combine = dict(zip(block, substitute(algebra.combine, bound), strict=True)) | combine
-        results += substitute(algebra.results, bound)
-        settled += substitute([algebra.settled] if algebra.settled else [], bound)
-    commutative = all(algebra.commutative for algebra, _ in parts)
-    fields = tuple(numbers)
-    whole = Algebra(fields, tuple(combine[field] for field in fields), tuple(results), commutative)
-    if settled and len(settled) == len(parts):
-        both = functools.reduce(lambda p, q: node("bitwise_and", (p, q), BOOL), settled)
-        return whole._replace(settled=both)
-    return whole
+    """The `Carry` nodes of these expressions, each after those that it uses."""
+    return list(find(roots, ops.Carry))

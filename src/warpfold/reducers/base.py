@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, DType
-from warpfold.graph.trace import Trace
-from warpfold.graph.traced import Traced
-from warpfold.reducers.algebra import Algebra, leaf, leaves
+from warpfold.graph.nodes import leaf, leaves
+from warpfold.graph.ops import Algebra
 from warpfold.reducers.block import Block, Combine, SingleElement, State
+from warpfold.tracing.trace import Trace
+from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import constant_trace
 
 
 class BlockReducer(NamedTuple):
@@ -18,6 +22,8 @@ class BlockReducer(NamedTuple):
     Its identity is the fold of no elements, and its lift the fold of one.
     """
 
+    #: The names of the state's fields, with spaces between. Stored accumulators use them.
+    fields: str
     #: (block, *elements) -> state
     fold: Callable[..., Sequence[Traced]]
     combine: Combine
@@ -25,7 +31,7 @@ class BlockReducer(NamedTuple):
     finish: Callable[..., Any]
     commutative: bool = True
     #: state -> whether no later element can change it
-    is_settled: Callable[[State], Traced] | None = None
+    is_final: Callable[[State], Traced] | None = None
 
     def with_initial(self) -> BlockReducer:
         """This reducer with one more element in front, given as a parameter: NumPy's `initial`."""
@@ -35,6 +41,10 @@ class BlockReducer(NamedTuple):
             return self.finish(tuple(self.combine(start, state)))
 
         return self._replace(finish=finish)
+
+
+#: Makes a built-in reducer for the dtypes of its first element and of its result.
+Factory = Callable[[DType, DType], BlockReducer]
 
 
 def arguments_of(trace: Trace, dtypes: Sequence[DType]) -> list[Traced]:
@@ -55,11 +65,28 @@ def to_algebra(
     state = reducer.fold(Block(mask, is_masked=is_masked), *arguments[: len(elements)])
     block = tuple(field.node for field in state)
 
-    def side(name: str) -> State:
+    def side(name: ops.Role) -> State:
         return tuple(Traced(trace, source) for source in leaves(name, block))
 
     combine = tuple(field.node for field in reducer.combine(side("left"), side("right")))
     finished = reducer.finish(side("left"), *arguments[len(elements) :])
     results = tuple(x.node for x in (finished if isinstance(finished, tuple) else (finished,)))
-    settled = reducer.is_settled(side("left")).node if reducer.is_settled else None
-    return Algebra(block, combine, results, reducer.commutative, settled)
+    is_final = reducer.is_final(side("left")).node if reducer.is_final else None
+    names = tuple(reducer.fields.split())
+    return Algebra(block, combine, results, reducer.commutative, is_final, names)
+
+
+@functools.cache
+def builtin_algebra(
+    factory: Factory,
+    elements: tuple[DType, ...],
+    parameters: tuple[DType, ...],
+    result: DType,
+    is_masked: bool,
+    has_initial: bool,
+) -> Algebra:
+    """With `has_initial`, the parameters are the initial value and whether it is selected."""
+    reducer = factory(elements[0], result)
+    if has_initial:
+        reducer = reducer.with_initial()
+    return to_algebra(reducer, constant_trace(), elements, parameters, is_masked=is_masked)

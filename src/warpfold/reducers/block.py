@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT64, DType, signed
-from warpfold.graph.functions import where
-from warpfold.graph.nodes import Node, constant, node
-from warpfold.graph.traced import Traced
-from warpfold.reducers.algebra import Fold, leaf, leaves
+from warpfold.graph.nodes import constant, leaf, leaves, node
+from warpfold.graph.ops import Node
+from warpfold.reducers.algebra import Fold
+from warpfold.tracing.primitives import where
+from warpfold.tracing.traced import Traced
 
 State = tuple[Traced, ...]
 Combine = Callable[[State, State], Sequence[Traced]]
@@ -39,8 +41,8 @@ class Block:
         live = self._leaf("live", BOOL)
         self.selected = mask & live if is_masked else live
 
-    def _leaf(self, op: str, dtype: DType) -> Traced:
-        return Traced(self.trace, leaf(op, dtype))
+    def _leaf(self, role: ops.Role, dtype: DType) -> Traced:
+        return Traced(self.trace, leaf(role, dtype))
 
     def _traced(self, nodes: Sequence[Node]) -> State:
         return tuple(Traced(self.trace, source) for source in nodes)
@@ -97,11 +99,11 @@ class Block:
 
     def first(self, x: Traced) -> Traced:
         """The block's first element, selected or not."""
-        return Traced(self.trace, node("first", (x.node,), x.dtype))
+        return Traced(self.trace, node(ops.First(), x.node))
 
     def unless_short(self, x: Traced) -> Traced:
         """`x`, or perhaps 0 if the block has at most `SHORT_BLOCK` elements."""
-        return Traced(self.trace, node("unless_short", (x.node,), x.dtype))
+        return Traced(self.trace, node(ops.UnlessShort(), x.node))
 
     def position(self, x: Traced) -> Traced:
         return self._leaf("position", lane_integer(x))
@@ -135,3 +137,14 @@ class SingleElement(Block):
 def lane_integer(x: Traced) -> DType:
     """An integer that can count a block, as wide as `x` so that their lanes line up."""
     return signed(max(x.itemsize, 2))
+
+
+def larger(a: Traced, b: Traced) -> Traced:
+    """`a` if it is the larger, else `b`: one instruction, where np.maximum's rules take several."""
+    return where(a > b, a, b)
+
+
+def greatest(block: Block, x: Traced, floor: float) -> Traced:
+    """The largest selected element that is not NaN, or `floor`."""
+    start, term = block.constant(floor, x.dtype), block.only_selected(x, floor)
+    return block.fold([start], [term], lambda p, q: [larger(q[0], p[0])])[0]

@@ -2,7 +2,7 @@
 
 A block's deviations are summed around a centre close to its data, and blocks merge by the update
 of Chan, Golub and LeVeque. So no common offset and no outlier causes cancellation. Folding and
-merging also hand out their intermediate values, from which `moments` makes the higher ones.
+merging also hand out their intermediate values, from which the higher moments are made.
 """
 
 from __future__ import annotations
@@ -11,11 +11,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from warpfold.graph.dtypes import FLOAT32, FLOAT64, DType
-from warpfold.graph.functions import fma, where
-from warpfold.graph.traced import Traced
 from warpfold.reducers import scaled, sums, weighted
-from warpfold.reducers.block import Block, State
-from warpfold.reducers.extremes import larger
+from warpfold.reducers.block import Block, State, larger
+from warpfold.tracing.primitives import fma, where
+from warpfold.tracing.traced import Traced
 
 #: A Python 1.0 where a reducer has no units.
 Factor = Traced | float
@@ -79,9 +78,13 @@ class Centring(NamedTuple):
     fold: Callable[..., Folded]
     merge: Callable[[State, State], Merged]
     finish: Callable[[State], Squares]
-    #: The length of the state, and whether sums need to be pairs.
-    size: int
+    fields: str
+    #: Whether sums need to be pairs.
     is_wide: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.fields.split())
 
 
 def centring(dtype: DType, *, is_weighted: bool) -> Centring:
@@ -247,21 +250,28 @@ def _merge_wide_weighted(p: State, q: State) -> Merged:
     return merged._replace(state=(*weighted.combine_weight(p[:3], q[:3]), *merged.state))
 
 
-_NARROW = Centring(_fold_narrow, _merge_narrow, _finish_narrow, size=3, is_wide=False)
+_IN_UNIT = "unit mean mean_low squares squares_low"
+_NARROW = Centring(
+    _fold_narrow, _merge_narrow, _finish_narrow, "count total squares", is_wide=False
+)
 _NARROW_WEIGHTED = Centring(
     _fold_narrow_weighted,
     _merge_narrow_weighted,
     lambda state: Squares(state[3], state[0]),
-    size=4,
+    "weight mean mean_low squares",
     is_wide=False,
 )
 _WIDE = Centring(
-    _fold_wide, _merge_wide, lambda s: Squares(s[4] + s[5], s[0], s[1]), size=6, is_wide=True
+    _fold_wide,
+    _merge_wide,
+    lambda s: Squares(s[4] + s[5], s[0], s[1]),
+    f"count {_IN_UNIT}",
+    is_wide=True,
 )
 _WIDE_WEIGHTED = Centring(
     _fold_wide_weighted,
     _merge_wide_weighted,
     lambda state: Squares(state[6] + state[7], state[1], state[3], state[0], state[2]),
-    size=8,
+    f"weight_unit weight weight_low {_IN_UNIT}",
     is_wide=True,
 )

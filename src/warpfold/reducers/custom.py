@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.libraries import is_array
+from warpfold.graph import ops
 from warpfold.graph.dtypes import DType, signed, supported
-from warpfold.graph.errors import cannot_compile
-from warpfold.graph.functions import result_type, where
-from warpfold.graph.libraries import is_array
-from warpfold.graph.nodes import VIEWS, Node, constant, walk
-from warpfold.graph.trace import ConstantTrace, Trace
-from warpfold.graph.traced import Traced, node_of, traced
+from warpfold.graph.nodes import constant, leaf, walk
+from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.reducers import laws
-from warpfold.reducers.algebra import Algebra, Nodes, leaf
 from warpfold.reducers.base import BlockReducer, arguments_of, to_algebra
 from warpfold.reducers.block import Block, State
 from warpfold.reducers.running import running_states
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.primitives import result_type, where
+from warpfold.tracing.trace import ConstantTrace, Trace
+from warpfold.tracing.traced import Traced, node_of, traced
 
 #: The mixin stands for a kernel's variables.
 _NUMBERS = (Traced, np.lib.mixins.NDArrayOperatorsMixin, int, float, np.generic, np.ndarray)
@@ -127,7 +128,7 @@ class _ParameterTrace(ConstantTrace):
     """Makes the numbers in a reducer's functions run-time arguments of the call being traced."""
 
     def __init__(self, outer: Trace, first_number: int) -> None:
-        super().__init__()
+        super().__init__(outer.frontend)
         self._outer = outer
         self._first_number = first_number
         self.parameters: list[Node] = []
@@ -151,6 +152,8 @@ class _Flagged:
         self._operations, self._commutative = Operations(reducer), reducer.commutative
         self.trace = _ParameterTrace(outer, 1 + input_count)
         self._finished: Any = None
+        names = " ".join([*map(str, range(len(self._operations.identity))), "has_elements"])
+        self.whole = BlockReducer(names, self.fold, self.combine, self.finish, self._commutative)
 
     def constant(self, value: Any, dtype: DType) -> Traced:
         return Traced(self.trace, constant(value, dtype))
@@ -211,7 +214,7 @@ def custom_algebra(
 ) -> tuple[Algebra, list[Node], Callable[[Sequence[Any]], Any]]:
     """The algebra, its parameters, and a function that packs its results as `finish` does."""
     own = _Flagged(reducer, outer, len(elements))
-    whole = BlockReducer(own.fold, own.combine, own.finish, reducer.commutative)
+    whole = own.whole
     if not is_masked:
         # Only lanes can be empty then: blocks that merge never are.
         whole = whole._replace(fold=lambda *args: own.fold(*args)[:-1], combine=own.combine_fields)
@@ -239,9 +242,7 @@ def custom_running(
         given = map(for_each_line, initial, (field.dtype for field in fields))
         start = [Traced(own.trace, own.trace.parameter(field)) for field in given]
         start.append(own.constant(-1, flag.dtype))
-
-    whole = BlockReducer(own.fold, own.combine, own.finish, reducer.commutative)
-    state = running_states(whole, block, inputs, own.lift, start, is_exclusive=is_exclusive)
+    state = running_states(own.whole, block, inputs, own.lift, start, is_exclusive=is_exclusive)
     results = tuple(result.node for result in own.finish(state))
     _require_elementwise(results)
     return results, own.trace.parameters, own.pack
@@ -250,7 +251,7 @@ def custom_running(
 @functools.lru_cache(maxsize=256)
 def _require_elementwise(roots: Nodes) -> None:
     for source in walk(roots):
-        if source.shape or source.op in VIEWS or source.op in ("reduce", "scan"):
+        if source.shape or isinstance(source.op, ops.ArrayOnly):
             raise cannot_compile(
                 "a reduction or an array inside a reducer's function",
                 "Work on single numbers with elementwise functions, and keep several in a tuple.",

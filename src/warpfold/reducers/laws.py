@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph.dtypes import Array, is_float
-from warpfold.graph.trace import as_array
+from warpfold.tracing.trace import as_array
 
 Fields = Sequence[Any]
 

@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
-from warpfold.graph.functions import where
-from warpfold.graph.nodes import Node, constant
-from warpfold.graph.trace import ConstantTrace
-from warpfold.graph.traced import Traced
-from warpfold.graph.ufuncs import call
-from warpfold.reducers.algebra import Fold, Nodes, leaf, leaves
+from warpfold.graph.nodes import applies, constant, leaves
+from warpfold.graph.ops import Node, Nodes
+from warpfold.reducers.algebra import Fold
 from warpfold.reducers.scaled import two_sum
+from warpfold.tracing.primitives import where
+from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import call, constant_trace
 
 Pair = tuple[Traced, Traced]
 
@@ -29,7 +30,7 @@ _SMALLEST_TOTAL = 2.0**-70
 _SMALLEST_FACTOR = 2.0**-100
 _HIGH_HALF = -(1 << 12)
 
-_trace = ConstantTrace()
+_trace = constant_trace()
 
 
 class Paired(NamedTuple):
@@ -52,7 +53,7 @@ def _two_product(a: Traced, b: Traced) -> Pair:
 
 def _narrow(source: Node) -> Traced | None:
     """The float32 that a float64 was widened from."""
-    if source.op == "cast" and is_float(source.args[0].dtype):
+    if isinstance(source.op, ops.Cast) and is_float(source.args[0].dtype):
         return Traced(_trace, source.args[0]).astype(FLOAT32)
     return None
 
@@ -80,10 +81,10 @@ def _in_float32(source: Node) -> _Term | None:
     """A widened float32, the difference of two, or a product of such."""
     if (whole := _narrow(source)) is not None:
         return _exact(whole)
-    if source.op == "subtract":
+    if applies(source, "subtract"):
         a, b = map(_narrow, source.args)
         return None if a is None or b is None else _exact(*two_sum(a, -b))
-    p, q = map(_in_float32, source.args) if source.op == "multiply" else (None, None)
+    p, q = map(_in_float32, source.args) if applies(source, "multiply") else (None, None)
     if p is None or q is None:
         return None
     (high, low), size = _times(p, q)
@@ -121,7 +122,7 @@ def in_pairs(folds: tuple[Fold, ...]) -> Paired | None:
     for fold in folds:
         first, term = sum(len(x.identity) for x in new), _term(fold)
         new.append(fold if term is None else _paired_fold(*term))
-        state = [leaf("left", x.dtype, at) for at, x in enumerate(new[-1].identity, first)]
+        state = leaves("left", new[-1].identity, first)
         if term is None:
             fields += state
             continue

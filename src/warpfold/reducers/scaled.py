@@ -9,11 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.graph.dtypes import FLOAT64, INT32, INT64
-from warpfold.graph.functions import fma, where
-from warpfold.graph.traced import Traced
-from warpfold.graph.ufuncs import call
-from warpfold.reducers.block import Block, State
-from warpfold.reducers.extremes import greatest, larger
+from warpfold.reducers.block import Block, State, greatest, larger
+from warpfold.tracing.primitives import fma, where
+from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import call
 
 _EXPONENT_BITS, _EXPONENT_SHIFT, _BIAS = 0x7FF << 52, 52, 1023
 # Units stay where their reciprocals, times the headroom of a sum, are normal numbers.

@@ -1,4 +1,4 @@
-"""Sums, means, counts and products.
+"""Accurate sums of a block, and the small reducers that several statistics share.
 
 Floats narrower than 64 bits are summed in float64. float64 is summed in a pair (high, low) that
 stands for high * 2**40 + low: `low` gathers every rounding error, and `high` is scaled down so
@@ -7,16 +7,13 @@ that fewer than 2**40 terms cannot overflow it.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from warpfold.graph.dtypes import FLOAT64, INT32, INT64, INTP, DType, is_float, unsigned
-from warpfold.graph.functions import fma, where
-from warpfold.graph.traced import Traced
-from warpfold.graph.ufuncs import call
+from warpfold.graph.dtypes import FLOAT64, INT32, INTP, DType, is_float
 from warpfold.reducers.base import BlockReducer
-from warpfold.reducers.block import Block, State, lane_integer
+from warpfold.reducers.block import Block, State
+from warpfold.tracing.primitives import fma, where
+from warpfold.tracing.traced import Traced
 
 HEADROOM = 2.0**40
 
@@ -69,7 +66,7 @@ def add_pairs(p: State, q: State) -> State:
     return total, fma((p[0] - (total - taken)) + (q[0] - taken), HEADROOM, p[1] + q[1])
 
 
-def _merge_pairs(p: State, q: State) -> State:
+def merge_pairs(p: State, q: State) -> State:
     """Add, and carry what `low` has gathered into `high` before it grows enough to round."""
     high, low = add_pairs(p, q)
     carried = where(low == low, fma(low, 1 / HEADROOM, high), high)
@@ -86,109 +83,22 @@ def pair_value(high: Traced, low: Traced) -> Traced:
     return where(np.isfinite(high), fma(high, HEADROOM, low), high)
 
 
-def sum_(dtype: DType, result: DType) -> BlockReducer:
-    if not is_float(result):
-        # 32 bits hold a block of narrow integers, and are all that a narrow result needs.
-        lanes = INT32 if dtype.itemsize <= 2 or result.itemsize <= 4 else INT64
-        return BlockReducer(
-            lambda block, x: [block.reduce(np.add, x.astype(lanes)).astype(INT64)],
-            add_fields,
-            lambda state: state[0].astype(result),
-        )
-    if is_narrow(dtype):
-        return BlockReducer(
-            lambda block, x: [narrow_total(block, x)],
-            add_fields,
-            lambda state: state[0].astype(result),
-        )
-    return BlockReducer(pair_total, _merge_pairs, lambda state: pair_value(*state).astype(result))
-
-
-def dot(dtype: DType, result: DType) -> BlockReducer:
-    """The sum of products of narrow floats, which are exact in float64."""
-
-    def fold(block: Block, *factors: Traced) -> State:
-        a, b = (block.only_selected(x, 0).astype(FLOAT64) for x in factors)
-        return (total_of_products(block, a, b),)
-
-    return BlockReducer(fold, add_fields, lambda state: state[0].astype(result))
-
-
-def mean(dtype: DType, result: DType) -> BlockReducer:
-    if is_narrow(dtype):
-        return BlockReducer(
-            lambda block, x: [block.count(x), narrow_total(block, x)],
-            add_fields,
-            lambda state: (state[1] / state[0]).astype(result),
-        )
-
-    def finish(state: State) -> Traced:
-        count, high, low = state
-        quotient = high / count
-        remainder = fma(fma(-quotient, count, high), HEADROOM, low)
-        return pair_value(quotient, remainder / count).astype(result)
-
-    return BlockReducer(
-        lambda block, x: [block.count(x), *pair_total(block, x)],
-        lambda p, q: [p[0] + q[0], *_merge_pairs(p[1:], q[1:])],
-        finish,
-    )
-
-
 def count(dtype: DType, result: DType) -> BlockReducer:
     return BlockReducer(
-        lambda block, x: [block.count(x)], add_fields, lambda state: state[0].astype(INTP)
+        "count", lambda block, x: [block.count(x)], add_fields, lambda state: state[0].astype(INTP)
     )
 
 
-def count_nonzero(dtype: DType, result: DType) -> BlockReducer:
-    return BlockReducer(
-        lambda block, x: [block.reduce(np.add, (x != 0).astype(lane_integer(x))).astype(INT64)],
-        add_fields,
-        lambda state: state[0].astype(INTP),
-    )
-
-
-def of_integers(ufunc: np.ufunc, lanes: DType, result: DType, pre: Any = None) -> BlockReducer:
+def of_integers(field: str, ufunc: np.ufunc, lanes: DType, result: DType) -> BlockReducer:
     """`ufunc.reduce` where it is exact in any order: wrapping products and bitwise ops."""
     return BlockReducer(
-        lambda block, x: [block.reduce(ufunc, (pre(x) if pre else x).astype(lanes))],
+        field,
+        lambda block, x: [block.reduce(ufunc, x.astype(lanes))],
         lambda p, q: [ufunc(p[0], q[0])],
         lambda state: state[0].astype(result),
     )
 
 
-def truth(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
-    """`any` or `all`."""
-    reducer = of_integers(ufunc, unsigned(dtype.itemsize), result, pre=lambda x: x != 0)
-    return settling(reducer, at_true=ufunc is np.bitwise_or)
-
-
-def settling(reducer: BlockReducer, *, at_true: bool) -> BlockReducer:
-    """For one whose first field is a truth, of which one value is final."""
-    return reducer._replace(is_settled=lambda state: state[0] != 0 if at_true else state[0] == 0)
-
-
-def prod(dtype: DType, result: DType) -> BlockReducer:
-    if not is_float(result):
-        return of_integers(np.multiply, INT32 if result.itemsize <= 4 else INT64, result)
-
-    # The exponent is kept apart: a lane of large factors must not reach inf while a lane of
-    # small ones reaches 0.
-    def multiply(p: State, q: State) -> State:
-        mantissa = p[0] * q[0]
-        is_small = abs(mantissa) < 0.5
-        return where(is_small, 2 * mantissa, mantissa), p[1] + q[1] - is_small
-
-    def fold(block: Block, x: Traced) -> State:
-        factor = block.only_selected(x, 1)
-        mantissa, exponent = call(np.frexp, factor if x.itemsize >= 4 else factor.astype(FLOAT64))
-        term = [mantissa.astype(FLOAT64), exponent.astype(FLOAT64)]
-        return block.fold([block.constant(0.5), block.constant(1)], term, multiply)
-
-    def finish(state: State) -> Traced:
-        exponent = state[1].clip(-4096, 4096).astype(INT32)
-        scaled: Traced = call(np.ldexp, state[0], exponent)
-        return scaled.astype(result)
-
-    return BlockReducer(fold, multiply, finish)
+def with_early_exit(reducer: BlockReducer, *, at_true: bool) -> BlockReducer:
+    """For a reducer whose first field is a truth: it may stop once that has this value."""
+    return reducer._replace(is_final=lambda state: state[0] != 0 if at_true else state[0] == 0)

@@ -1,4 +1,4 @@
-"""Sums, means and norms under weights, which are the last element and may have either sign.
+"""Sums of a block under weights, which are the last element and may have either sign.
 
 A narrow result comes from narrow floats and from weights that are narrow floats or integers, so
 plain float64 sums do. For a float64 result, the elements and the weights each have a unit.
@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
-from warpfold.graph.dtypes import FLOAT32, FLOAT64, DType
-from warpfold.graph.traced import Traced
-from warpfold.graph.ufuncs import call
+from warpfold.graph.dtypes import FLOAT32, FLOAT64
 from warpfold.reducers import scaled, sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.tracing.traced import Traced
+
+#: The name of the sum of w * x**power.
+_TOTALS = {1: "total", 2: "squares"}
 
 
 def widened(block: Block, x: Traced) -> Traced:
@@ -52,17 +52,17 @@ def combine_weight(p: State, q: State) -> State:
     return unit, *_add_scaled(p[1:], q[1:], ratios)
 
 
-def _narrow_total(power: int) -> BlockReducer:
+def narrow_total(power: int) -> BlockReducer:
     """The sum of w * x**power."""
 
     def fold(block: Block, x: Traced, w: Traced) -> State:
         x, w = widened(block, x), widened(block, w)
         return (sums.total_of_products(block, x if power == 1 else x * x, w),)
 
-    return BlockReducer(fold, sums.add_fields, lambda state: state[0])
+    return BlockReducer(_TOTALS[power], fold, sums.add_fields, lambda state: state[0])
 
 
-def _wide_total(power: int) -> BlockReducer:
+def wide_total(power: int) -> BlockReducer:
     """The state is the weights' unit, the elements', and the sum of w * x**power as a pair."""
 
     def fold(block: Block, x: Traced, w: Traced) -> State:
@@ -80,38 +80,7 @@ def _wide_total(power: int) -> BlockReducer:
         )
         return weight_unit, unit, *_add_scaled(p[2:], q[2:], ratios)
 
-    return BlockReducer(fold, combine, lambda state: scaled.times_units(state[2], *state[:2]))
-
-
-def sum_(dtype: DType, result: DType) -> BlockReducer:
-    total = _narrow_total(1) if sums.is_narrow(result) else _wide_total(1)
-    return total._replace(finish=lambda state: total.finish(state).astype(result))
-
-
-def norm(dtype: DType, result: DType) -> BlockReducer:
-    if sums.is_narrow(result):
-        return _narrow_total(2)._replace(finish=lambda s: call(np.sqrt, s[0]).astype(result))
-    return _wide_total(2)._replace(finish=lambda s: call(np.sqrt, s[2]) * np.sqrt(s[0]) * s[1])
-
-
-def mean(dtype: DType, result: DType) -> BlockReducer:
-    if sums.is_narrow(result):
-        total = _narrow_total(1)
-        return BlockReducer(
-            lambda block, x, w: [
-                sums.plain_total(block, widened(block, w)),
-                *total.fold(block, x, w),
-            ],
-            sums.add_fields,
-            lambda state: (state[1] / state[0]).astype(result),
-        )
-    total = _wide_total(1)
-
-    def combine(p: State, q: State) -> State:
-        return *combine_weight(p[:3], q[:3]), *total.combine(p[:1] + p[3:], q[:1] + q[3:])[1:]
-
+    fields = f"weight_unit unit {_TOTALS[power]} {_TOTALS[power]}_low"
     return BlockReducer(
-        lambda block, x, w: [*fold_weight(block, w), *total.fold(block, x, w)[1:]],
-        combine,
-        lambda state: scaled.quotient(state[4:], state[1:3]) * state[3],
+        fields, fold, combine, lambda state: scaled.times_units(state[2], *state[:2])
     )

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from warpfold.locks import fork_safe_lock
-from warpfold.plan.kernel import Kernel
+from warpfold.plan.cpu.kernel import Kernel
 from warpfold.runtime import loader
 from warpfold.runtime.threads import interruptibly
 from warpfold.targets.host import Processor, host

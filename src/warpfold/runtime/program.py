@@ -12,20 +12,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from warpfold.graph.dtypes import Array
-from warpfold.graph.nodes import Node
+from warpfold.graph.ops import Node
+from warpfold.plan import schedule
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.work import EFFORT_PER_THREAD
+from warpfold.plan.schedule import Schedule
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
 
 if TYPE_CHECKING:
-    from warpfold.plan.launch import Launch
-    from warpfold.plan.planner import Plan
+    from warpfold.plan.cpu.launch import Launch
+    from warpfold.plan.plans import Plan
 
-# Long claims keep a thread's streams going, and short last ones let the threads finish together.
-_LEAST_EFFORT_PER_CLAIM, _SHARES_PER_CORE = 1 << 16, 4
-# Some tens of milliseconds, between which Python can notice Ctrl-C.
-_EFFORT_PER_CALL = 1 << 28
 _MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
 
 _allocate: Callable[..., Array] = np.ndarray
@@ -41,7 +38,7 @@ class _Call(NamedTuple):
 
 
 class Program:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan[Launch]) -> None:
         used = [*plan.outputs, *(buffer for x in plan.launches for buffer in x.buffers)]
         allocated = list(dict.fromkeys(buffer for buffer in used if buffer.slot is None))
         self._allocations = [
@@ -54,7 +51,7 @@ class Program:
         def place(buffer: Buffer) -> int:
             return places[buffer] if buffer.slot is None else len(allocated) + buffer.slot
 
-        self._calls = [_call(x, [place(buffer) for buffer in x.buffers]) for x in plan.launches]
+        self._calls = [_call(x, list(map(place, x.buffers)), plan.schedule) for x in plan.launches]
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
         arrays = [*starmap(_allocate, self._allocations), *inputs]
@@ -67,19 +64,25 @@ class Program:
         return arrays[: self._output_count]
 
 
-def _call(launch: Launch, places: list[int]) -> _Call:
+def _call(launch: Launch, places: list[int], schedule: Schedule) -> _Call:
     if len(places) > _MAX_ARRAYS:
         raise ValueError(
             f"one pass would use {len(places)} arrays and scalars, and the limit is {_MAX_ARRAYS}: "
             "split the function in two"
         )
     items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
-    threads = min(launch.effort // EFFORT_PER_THREAD, items)
-    if threads < 2 and launch.effort < _EFFORT_PER_CALL:
+    threads = min(launch.effort // schedule.effort_per_thread, items)
+    if threads < 2 and launch.effort < schedule.effort_per_call:
         threads, least, shares, budget = 0, items, 1, items
     else:
-        least, budget = max(_LEAST_EFFORT_PER_CLAIM // each, 1), _EFFORT_PER_CALL // each
-        shares = max(_SHARES_PER_CORE * options.core_count(), launch.effort // _EFFORT_PER_CALL)
+        least, budget = (
+            max(schedule.least_effort_per_claim // each, 1),
+            schedule.effort_per_call // each,
+        )
+        shares = max(
+            schedule.shares_per_core * options.core_count(),
+            launch.effort // schedule.effort_per_call,
+        )
     numbers = (items, least, shares, budget, *launch.starts, *launch.arguments)
     only = slice(places[0], places[0] + 1)
     pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(only)
@@ -87,13 +90,14 @@ def _call(launch: Launch, places: list[int]) -> _Call:
     return _Call(entry_point(launch.kernel), parameters, pick, threads)
 
 
-def plan_for(outputs: Sequence[Node]) -> Plan:
+def plan_for(outputs: Sequence[Node]) -> Plan[Launch]:
     with compiling:
         # A fifth of what `import warpfold` would otherwise cost.
+        from warpfold.plan.cpu.target import Cpu
         from warpfold.plan.planner import make_plan
-        from warpfold.plan.tiling import Machine
 
-        return make_plan(outputs, Machine(processor().vector_bytes, options.core_count()))
+        machine = {"vector_bytes": processor().vector_bytes, "cores": options.core_count()}
+        return make_plan(outputs, Cpu(schedule.DEFAULT._replace(**machine)))
 
 
 @functools.lru_cache(maxsize=512)

@@ -14,7 +14,7 @@ from warpfold.ir.types import MemRefType
 from warpfold.sim.faults import Kind
 from warpfold.sim.lanes import Array, Lanes, aligned, bits_of, dtype_of, take
 from warpfold.sim.machine import Machine
-from warpfold.sim.memory import Buffer, Descriptor
+from warpfold.sim.memory import Allocation, Descriptor
 from warpfold.sim.races import Access, Race
 
 _DOES: dict[Access, str] = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
@@ -94,7 +94,7 @@ class Touch:
     """The elements of one buffer that an op touches, in order of thread."""
 
     def __init__(
-        self, machine: Machine, buffer: Buffer, addresses: Addresses, selected: Array
+        self, machine: Machine, buffer: Allocation, addresses: Addresses, selected: Array
     ) -> None:
         """`selected` marks the elements, for every thread."""
         self._machine, self.buffer, self.selected = machine, buffer, selected

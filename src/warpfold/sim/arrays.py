@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.host_arrays import bytes_under, in_native_form, overlapping
+from warpfold.arrays.host import bytes_under, in_native_form, overlapping
 from warpfold.ir.types import MemRefType, ScalarType, Type, VectorType
 from warpfold.sim import access
 from warpfold.sim.lanes import Lanes, as_unsigned, dtype_of, wrap
 from warpfold.sim.machine import Machine
-from warpfold.sim.memory import Buffer, Descriptor, columns_of
+from warpfold.sim.memory import Allocation, Descriptor, columns_of
 from warpfold.sim.rules.memrefs import require_type
 
 
@@ -33,7 +33,7 @@ def passed(host: Machine, types: Sequence[Type], arguments: Sequence[Any]) -> It
         for group in overlapping(arrays):
             data, start = bytes_under([arrays[at] for at in group])
             cell = math.gcd(*(arrays[at].itemsize for at in group))
-            number = host.program.memory.add(Buffer(data, len(data), cell))
+            number = host.program.memory.add(Allocation(data, len(data), cell))
             for at in group:
                 array, type_ = arrays[at], types[at]
                 assert isinstance(type_, MemRefType)

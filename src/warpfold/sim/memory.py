@@ -54,7 +54,7 @@ def contiguous_strides(sizes: Array, item_bytes: int) -> Array:
 
 
 @dataclass(eq=False)
-class Buffer:
+class Allocation:
     #: One copy after another, if each workgroup or thread has its own.
     bytes: Array
     #: Of one copy.
@@ -71,14 +71,14 @@ class Buffer:
         return self.history
 
 
-class Memory:
+class Heap:
     def __init__(self) -> None:
-        self.buffers: dict[int, Buffer] = {}
+        self.buffers: dict[int, Allocation] = {}
         #: Goes up with every write, so that a loop which waits in vain can be told from work.
         self.version = 0
         self._last_number = 0
 
-    def add(self, buffer: Buffer) -> int:
+    def add(self, buffer: Allocation) -> int:
         self._last_number += 1
         self.buffers[self._last_number] = buffer
         return self._last_number
@@ -86,7 +86,7 @@ class Memory:
     def allocate(self, size: int, cell: int, scope: Scope, copies: int) -> int:
         # Whole words, so that a view of any type finds every copy aligned.
         padded = math.ceil(size / 8) * 8
-        buffer = Buffer(np.zeros(padded * copies, np.uint8), size, cell, scope)
+        buffer = Allocation(np.zeros(padded * copies, np.uint8), size, cell, scope)
         if scope == "shared":
             buffer.is_written = np.zeros(len(buffer.bytes) // cell, bool)
         return self.add(buffer)

@@ -9,7 +9,7 @@ from support.layouts import HASH
 from support.libraries import need
 
 import warpfold as wf
-from warpfold.api.statistics import NAMES
+from warpfold.statistics.catalog import NAMES
 
 dask, da = need("dask"), need("dask.array")
 
@@ -138,3 +138,13 @@ def test_unknown_chunk_sizes_where_they_do_not_matter():
     rows = wf.sum(Y[Y[:, 0] > 0], axis=1)
     assert np.isnan(rows.shape[0])
     assert_same(rows.compute(), B[B[:, 0] > 0].sum(1))
+
+
+def test_scans_along_two_axes_of_one_grid_keep_their_own_starts():
+    def function(x):
+        return x.cumsum(1)[:, 0], x.cumsum(1)[:, -1], x.cumsum(0)[::2].sum(0)
+
+    x = np.arange(96.0).reshape(8, 12)
+    results = dask.compute(*wf.fuse(function)(da.from_array(x, (3, 5))))
+    for result, expected in zip(results, function(x), strict=True):
+        np.testing.assert_array_equal(result, expected)

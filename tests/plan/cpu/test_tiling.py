@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 import warpfold as wf
-from warpfold.api.staging import stage_call
-from warpfold.plan import turns
+from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
-from warpfold.plan.tiling import Machine
+from warpfold.plan.schedule import Schedule
 from warpfold.runtime.program import Program
+from warpfold.staging.staged import stage_call
 
 
 def planned(function, *args, vector_bytes=32):
     """The first kernel, and the results."""
     staged = stage_call(function, args, {})
-    plan = make_plan(staged.outputs, Machine(vector_bytes, 2))
+    plan = make_plan(staged.outputs, Cpu(Schedule(vector_bytes, 2)))
     return plan.launches[0].kernel, Program(plan)(staged.arrays)
 
 
@@ -26,33 +26,33 @@ def integers(*shape, dtype=np.float32):
 
 
 @pytest.mark.parametrize("rows", [17, 18, 23, 24, 25, 63, 64, 65, 2100])
-def test_dealt_columns_take_each_row_once_and_keep_the_first_index(rows):
+def test_cyclic_columns_take_each_row_once_and_keep_the_first_index(rows):
     x = integers(rows, 601)
     kernel, (total, index) = planned(lambda x: (x.sum(0), x.argmax(0)), x)
-    assert kernel.dealt
+    assert kernel.cyclic
     np.testing.assert_array_equal(total, x.sum(0))
     np.testing.assert_array_equal(index, x.argmax(0))
 
 
 @pytest.mark.parametrize("shape", [(3, 70, 9), (18, 30, 41), (5, 3, 5001)], ids=str)
-def test_dealt_rows_of_a_span(shape):
+def test_cyclic_rows_of_a_span(shape):
     x = integers(*shape)
     kernel, (total, doubled) = planned(lambda x: (x.sum((0, 2)), x * 2), x)
-    assert kernel.dealt
+    assert kernel.cyclic
     np.testing.assert_array_equal(total, x.sum((0, 2)))
     np.testing.assert_array_equal(doubled, x * 2)
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])
 @pytest.mark.parametrize("channels", [2, 3, 7])
-def test_woven_channels_stay_apart(channels, vector_bytes):
+def test_interleaved_channels_stay_apart(channels, vector_bytes):
     def function(x, gain, weight):
         scaled = x * gain * weight[:, None]
         return scaled.sum(0), scaled.argmax(0), scaled
 
     arguments = integers(1001, channels), integers(channels), integers(1001) % 2
     kernel, results = planned(function, *arguments, vector_bytes=vector_bytes)
-    assert kernel.is_woven
+    assert kernel.is_interleaved
     for actual, expected in zip(results, function(*map(np.float64, arguments)), strict=True):
         np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
 
@@ -72,15 +72,14 @@ def test_short_blocks_need_no_centre_when_neighbouring_floats_cancel(rows, base)
 
 
 @pytest.mark.parametrize("axis", [0, 1, None])
-def test_turns_give_the_answers_of_one_pass(axis, monkeypatch):
+def test_pieces_give_the_answers_of_one_pass(axis):
     def function(x):
         return x.cumsum(axis), x.cumsum(axis).argmax(axis), x.sum(axis)
 
-    monkeypatch.setattr(turns, "_LONGEST_ITEM", 1 << 11)
     x = integers(50, 1001, dtype=np.int64) - 100
     staged = stage_call(function, (x,), {})
-    plan = make_plan(staged.outputs, Machine(32, 2))
-    assert len(plan.passes) > 4
+    plan = make_plan(staged.outputs, Cpu(Schedule(32, 2, longest_item=1 << 11)))
+    assert len(plan.pieces) > 4
     for actual, expected in zip(Program(plan)(staged.arrays), function(x), strict=True):
         np.testing.assert_array_equal(actual, expected)
 
@@ -88,19 +87,19 @@ def test_turns_give_the_answers_of_one_pass(axis, monkeypatch):
 @pytest.mark.parametrize(
     ("function", "shape"),
     [
-        # Without turns along K, each of these has an item over the bound.
+        # Without pieces along K, each of these has an item over the bound.
         (lambda x: x.cumsum(0).max(0), (1 << 28, 1024)),
         (lambda x: x.cumsum(1).max(1), (1 << 10, 1 << 30)),
         (lambda x: np.exp(x[0, :, None] - x[0]).sum(), (1, 10**6)),
         (lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1), (1 << 10, 1 << 30)),
-        # This needs no turns, so long as an item has few rows.
+        # This needs no pieces, so long as an item has few rows.
         (lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1), (1 << 20, 1 << 20)),
     ],
 )
 def test_no_item_keeps_ctrl_c_waiting(function, shape):
     # Only planned, so the memory need not exist.
     x = np.lib.stride_tricks.as_strided(integers(1), shape, (4 * shape[1], 4))
-    plan = make_plan(stage_call(function, (x,), {}).outputs, Machine(32, 1))
+    plan = make_plan(stage_call(function, (x,), {}).outputs, Cpu(Schedule(32, 1)))
     assert max(launch.effort // launch.item_count for launch in plan.launches) < 1 << 33
 
 

@@ -16,9 +16,9 @@ import warpfold as wf
 from support.fake_cuda import driver
 from support.fake_cuda.driver import machine
 from warpfold import gpu
+from warpfold.arrays.resident import as_resident
 from warpfold.devices import cuda, cuda_driver
 from warpfold.devices.base import DeviceError
-from warpfold.graph.foreign import as_resident
 from warpfold.targets.gpu.source import Source
 
 VALUES = np.arange(37_000, dtype=np.float32).reshape(37, 1000) % 11

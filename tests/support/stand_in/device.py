@@ -13,7 +13,7 @@ import numpy as np
 
 from warpfold.devices.arguments import bind, pack
 from warpfold.devices.base import Compiled, Device, DeviceError
-from warpfold.plan.traits import Traits
+from warpfold.plan.grid.traits import Traits
 from warpfold.targets.gpu.emit import DIALECTS, emit
 
 HERE = pathlib.Path(__file__).parent

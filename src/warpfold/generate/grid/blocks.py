@@ -15,23 +15,25 @@ from warpfold.generate.grid.frame import Frame, named, split
 from warpfold.generate.grid.slices import Element, Slice
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
-from warpfold.graph.nodes import Node
+from warpfold.graph import ops
+from warpfold.graph.dtypes import INT64
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.types import i1, i64
 from warpfold.ir.value import Value
-from warpfold.plan.kernel import Stage, Store, sweeps
+from warpfold.plan.stages import Stage, Store, sweeps
 from warpfold.reducers import pairs
-from warpfold.reducers.algebra import Fold, Scan, carries_in
+from warpfold.reducers.algebra import Carry, Fold, carries_in
 
 #: For each row, a value for each field.
 States = list[list[Value]]
 
 
 class _Loop(NamedTuple):
-    """Takes `size` elements of a slice at each of `turns` places, `step` apart."""
+    """Takes `size` elements of a slice at each of `iterations` places, `step` apart."""
 
     start: Value
-    turns: Value
+    iterations: Value
     step: int
     size: int
 
@@ -43,9 +45,9 @@ def _loops(frame: Frame, start: Value, end: Value) -> Iterator[_Loop]:
         steps[1] = 1
     for size, step in steps.items():
         room = build.apply("arith.maxsi", end - start - tile.place(size - 1), 0)
-        turns = named(split(room + (step - 1), step)[0], "turns")
-        yield _Loop(start, turns, step, size)
-        start += turns * step
+        count = named(split(room + (step - 1), step)[0], "turns")
+        yield _Loop(start, count, step, size)
+        start += count * step
 
 
 class _Sweep(NamedTuple):
@@ -62,18 +64,18 @@ class _Sweep(NamedTuple):
         roots = [*(x for fold in folds for x in fold.term), *(value for _, value in stores)]
         return cls(folds, stores, carries_in(roots) if has_elements else ())
 
-    def parted(
+    def unflattened(
         self, values: Sequence[Value], rows: int
     ) -> list[tuple[States, dict[Node, Sequence[Value]]]]:
         sizes = [len(x.identity) for x in self.folds] + [
-            len(Scan.of(x).start) for x in self.carries
+            len(Carry.of(x).start) for x in self.carries
         ]
         count = len(self.folds)
         parts = (regrouped(row, sizes) for row in regrouped(values, [sum(sizes)] * rows))
         return [(x[:count], dict(zip(self.carries, x[count:], strict=True))) for x in parts]
 
 
-class Block:
+class BlockLoops:
     """The elements from `start` to `end`. With no `start`, none; with no `end`, one slice."""
 
     def __init__(
@@ -129,14 +131,14 @@ class Block:
         start, tile, sweep = self._start, self._tile, _Sweep.of(folds, ())
         assert start is not None
 
-        def turn(number: Value, carried: Sequence[Value]) -> list[Value]:
+        def iteration(number: Value, carried: Sequence[Value]) -> list[Value]:
             runs, within = split(number, tile.run)
             k = start + runs * tile.gap + within
             return self._take(sweep, Slice(self._frame, k), k, carried)
 
-        values = build.for_loop(0, self._size(), 1, self._initial(sweep), turn)
+        values = build.for_loop(0, self._size(), 1, self._initial(sweep), iteration)
         return flattened(
-            [flattened(states) for states, _ in sweep.parted(values, len(self._scopes))]
+            [flattened(states) for states, _ in sweep.unflattened(values, len(self._scopes))]
         )
 
     def _initial(self, sweep: _Sweep) -> list[Value]:
@@ -153,21 +155,23 @@ class Block:
         sweep = _Sweep.of(folds, stores, has_elements=self._start is not None)
         values, take = self._initial(sweep), partial(self._take, sweep)
 
-        def turn(size: int, k: Value, carried: Sequence[Value]) -> list[Value]:
+        def iteration(size: int, k: Value, carried: Sequence[Value]) -> list[Value]:
             return take(Slice(self._frame, named(k, "k"), size), k, carried)
 
-        for start, turns, step, size in self._loops:
-            values = build.for_loop(start, start + turns * step, step, values, partial(turn, size))
+        for start, count, step, size in self._loops:
+            values = build.for_loop(
+                start, start + count * step, step, values, partial(iteration, size)
+            )
         if self._start is not None and not self._loops:
             values = take(self._first, self._start, values)
-        rows = sweep.parted(values, len(self._scopes))
+        rows = sweep.unflattened(values, len(self._scopes))
         for after, (_, carries) in zip(self.after, rows, strict=True):
             after |= carries
         return [flattened(states) for states, _ in rows]
 
     def _take(self, sweep: _Sweep, slice_: Slice, k: Value, values: Sequence[Value]) -> list[Value]:
         """The accumulators and carries after one more slice."""
-        rows, scopes = sweep.parted(values, len(self._scopes)), {}
+        rows, scopes = sweep.unflattened(values, len(self._scopes)), {}
         for element in slice_.elements():
             (states, carries), row = rows[element[0]], self._scopes[element[0]]
             scanner = Scanner(row, dict(carries))
@@ -183,15 +187,15 @@ class Block:
 
     def _element_scope(self, slice_: Slice, k: Value, element: Element, scanner: Scanner) -> Scope:
         def leaf(source: Node) -> Value:
-            if source.op == "running":
+            if isinstance(source.op, ops.Running):
                 return scanner.value(source, scope)
-            if source.op == "load":
-                return slice_.load(source.attribute, element)
-            if source.op == "position":
+            if (op := source.expect(ops.Leaf)).role == "load":
+                return slice_.load(op.number, element)
+            if op.role == "position":
                 assert self._start is not None
                 position = k - self._start + self._tile.place(element[1])
                 return build.cast("index_cast", position, casts.element_type(source.dtype))
-            assert source.op == "live"
+            assert op.role == "live"
             return build.constant(1, i1)
 
         scope = self._scopes[element[0]].nested(Level.ELEMENT, (), leaf)
@@ -200,17 +204,17 @@ class Block:
     def _leaf(self, row: int, source: Node) -> Value:
         if self._start is None:
             return build.constant(0, casts.element_type(source.dtype))
-        if source.op == "block_size":
+        if source.op == ops.Leaf("block_size", INT64):
             return build.cast("index_cast", self._size(), i64)
-        if source.op == "first":
+        if isinstance(source.op, ops.First):
             scanner = Scanner(self._scopes[row], self._before[row])
             scope = self._element_scope(self._first, self._start, (row, 0), scanner)
             return scope.values(source.args)[0]
-        assert source.op == "block_start" and self._frame.kernel.index_operand is not None
+        assert self._frame.kernel.index_operand is not None
         return self._first.load(self._frame.kernel.index_operand, (row, 0))
 
     def _size(self) -> Value:
-        sizes = [loop.turns * loop.size for loop in self._loops]
+        sizes = [loop.iterations * loop.size for loop in self._loops]
         return reduce(operator.add, sizes) if sizes else build.as_index(self._tile.k_slice)
 
 

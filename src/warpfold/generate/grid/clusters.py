@@ -8,16 +8,25 @@ from typing import NamedTuple
 from warpfold.generate import casts
 from warpfold.generate.grid.frame import Frame, split
 from warpfold.generate.scope import Level, Scope
-from warpfold.graph.nodes import Node, walk
+from warpfold.graph import ops
+from warpfold.graph.functions import Function
+from warpfold.graph.nodes import applies, find_leaves, leaves
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.core import Block, Region
 from warpfold.ir.dialects import gpu, memref, wf
 from warpfold.ir.types import WORKGROUP, MemRefType, i1
 from warpfold.ir.value import Value, types_of
-from warpfold.plan.kernel import Stage, takes_states
-from warpfold.reducers.algebra import leaves
+from warpfold.plan.stages import Stage, takes_states
 
-_PLAIN_OPS = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
+_PLAIN: tuple[Function, ...] = (
+    "add",
+    "maximum",
+    "minimum",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+)
 
 
 class Merger(NamedTuple):
@@ -35,8 +44,10 @@ class Merger(NamedTuple):
     def of(cls, stage: Stage) -> Merger:
         sides = zip(leaves("left", stage.block), leaves("right", stage.block), strict=True)
         pairs = zip(stage.combine, sides, strict=True)
-        is_plain = all(x.op in _PLAIN_OPS and x.args == args for x, args in pairs)
-        parameters = tuple(x for x in walk(stage.combine) if x.op == "load")
+        is_plain = all(
+            any(applies(x, name) for name in _PLAIN) and x.args == args for x, args in pairs
+        )
+        parameters = tuple(find_leaves(stage.combine, "load"))
         return cls(stage, not is_plain or takes_states((stage,)), parameters)
 
     def state(self, fields: Sequence[Value], *, is_empty: bool) -> list[Value]:
@@ -44,9 +55,9 @@ class Merger(NamedTuple):
 
     def merge(self, p: Sequence[Value], q: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         def leaf(source: Node) -> Value:
-            if source.op == "load":
+            if (op := source.expect(ops.Leaf)).role == "load":
                 return given[self.parameters.index(source)]
-            value: Value = (p if source.op == "left" else q)[source.attribute]
+            value: Value = (p if op.role == "left" else q)[op.number]
             return value
 
         merged = Scope(None, Level.ELEMENT, (), leaf, {}).values(self.stage.combine)

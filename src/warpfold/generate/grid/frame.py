@@ -12,7 +12,7 @@ from warpfold.ir.dialects import gpu
 from warpfold.ir.types import MemRefType, index
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel, Sizes
-from warpfold.plan.kernel import written_operands
+from warpfold.plan.stages import written_operands
 
 
 def named(value: Value, hint: str) -> Value:

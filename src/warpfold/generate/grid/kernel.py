@@ -5,25 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from warpfold.generate.grid.blocks import Block, States
+from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame, smaller
 from warpfold.generate.grid.slices import Element, Slice
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
-from warpfold.graph.nodes import Node
+from warpfold.graph import ops
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.types import i64
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
-from warpfold.plan.kernel import Stage, carries, state_leaves
-from warpfold.reducers.algebra import Scan
+from warpfold.plan.stages import Stage, carries, state_leaves
+from warpfold.reducers.algebra import Carry
 
-_LEAF_LEVELS = {
-    **dict.fromkeys(("constant", "block_step", "state"), Level.ITEM),
-    **dict.fromkeys(("block_size", "field", "first", "block_start"), Level.TILE),
+_LEAF_LEVELS: dict[ops.Role, Level] = {
+    "block_step": Level.ITEM,
+    "state": Level.ITEM,
+    "block_size": Level.TILE,
+    "block_start": Level.TILE,
 }
 
 
@@ -35,23 +38,24 @@ def generate(kernel: GridKernel, name: str) -> builtin.ModuleOp:
     return holding(function)
 
 
-def _leaf_level(kernel: GridKernel, source: Node) -> Level:
-    if source.op != "load":
-        return _LEAF_LEVELS.get(source.op, Level.ELEMENT)
-    strides = kernel.operands[source.attribute].strides[kernel.kept_count :]
+def _load_level(kernel: GridKernel, number: int) -> Level:
+    strides = kernel.operands[number].strides[kernel.kept_count :]
     return Level.ITEM if all(stride == 0 for stride in strides) else Level.ELEMENT
 
 
 class _Thread:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel, self._steady = frame, frame.kernel, Slice(frame, None)
-        levels, rows = Levels(partial(_leaf_level, frame.kernel)), range(len(frame.rows))
+        levels, rows = (
+            Levels(partial(_load_level, frame.kernel), _LEAF_LEVELS),
+            range(len(frame.rows)),
+        )
         self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
 
     def _leaf(self, row: int, source: Node) -> Value:
-        if source.op == "load":
-            return self._steady.load(source.attribute, (row, 0))
-        assert source.op == "block_step" and self._kernel.index_operand is not None
+        if (op := source.expect(ops.Leaf)).role == "load":
+            return self._steady.load(op.number, (row, 0))
+        assert op.role == "block_step" and self._kernel.index_operand is not None
         step = self._frame.strides[self._kernel.index_operand][-1]
         return build.cast("index_cast", build.as_index(step), i64)
 
@@ -77,7 +81,7 @@ class _Thread:
         """For each row, the state of each scan where the thread's stretch of K begins."""
         found: list[dict[Node, Sequence[Value]]] = [{} for _ in self._rows]
         for carry in carries(stage):
-            scan = Scan.of(carry)
+            scan = Carry.of(carry)
             starts = [row.values(scan.start) for row in self._rows]
             if self._frame.tile.k_cluster > 1:
                 totals = Stage(scan.block, scan.combine, ())
@@ -96,22 +100,22 @@ class _Thread:
     ) -> States:
         frame, length = self._frame, self._kernel.extents[-1]
 
-        def fold(block: Block, *, is_empty: bool = False) -> States:
+        def fold(block: BlockLoops, *, is_empty: bool = False) -> States:
             return [merger.state(fields, is_empty=is_empty) for fields in block.fold(stage)]
 
         if frame.tile.is_one_slice(self._kernel.extents[self._kernel.kept_count :]):
-            return fold(Block(frame, self._rows, starts, build.as_index(0)))
-        empty = fold(Block(frame, self._rows, starts, None), is_empty=True)
+            return fold(BlockLoops(frame, self._rows, starts, build.as_index(0)))
+        empty = fold(BlockLoops(frame, self._rows, starts, None), is_empty=True)
         if length == 0:
             return empty
-        initial, span = [*empty, *_listed(starts)], frame.tile.turns * frame.tile.step
+        initial, span = [*empty, *_listed(starts)], frame.tile.slices * frame.tile.step
         sizes = [len(state) for state in initial]
 
         def with_block(start: Value, values: Sequence[Value]) -> list[Value]:
             parts = regrouped(values, sizes)
             carried = iter(parts[len(empty) :])
             before = [{carry: next(carried) for carry in row} for row in starts]
-            block = Block(frame, self._rows, before, start, smaller(start + span, frame.k_end))
+            block = BlockLoops(frame, self._rows, before, start, smaller(start + span, frame.k_end))
             states = list(map(merger.merge, parts, fold(block), given))
             return flattened([*states, *_listed(block.after)])
 

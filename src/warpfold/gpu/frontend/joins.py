@@ -13,7 +13,7 @@ from typing import Any
 from warpfold.gpu.combining import rebuilt
 from warpfold.gpu.context import current
 from warpfold.gpu.matrices import Matrix, mma_constant
-from warpfold.gpu.memory import Array, Memory
+from warpfold.gpu.memory import Array, MemRef
 from warpfold.gpu.variables import (
     Kind,
     Variable,
@@ -38,10 +38,10 @@ class Unbound:
 
 @dataclass(frozen=True, eq=False)
 class Slot:
-    model: Kind | Matrix | Memory
+    model: Kind | Matrix | MemRef
 
     def __repr__(self) -> str:
-        return "an array" if isinstance(self.model, Memory) else str(self.model)
+        return "an array" if isinstance(self.model, MemRef) else str(self.model)
 
 
 class MismatchError(Exception):
@@ -65,7 +65,7 @@ def _model(value: Any) -> Any:
 
 
 def _is_same_constant(a: Any, b: Any) -> bool:
-    is_plain = type(a) is type(b) and not isinstance(a, Variable | Matrix | Memory | Slot)
+    is_plain = type(a) is type(b) and not isinstance(a, Variable | Matrix | MemRef | Slot)
     return is_plain and (is_number(a) or isinstance(a, str | range)) and repr(a) == repr(b)
 
 
@@ -96,17 +96,17 @@ def _join_models(a: Any, b: Any) -> Any:
             common = common_kind([a, b])
             return a if common == a else common
         return None
-    are_held = isinstance(a, Matrix | Memory) and isinstance(b, Matrix | Memory)
+    are_held = isinstance(a, Matrix | MemRef) and isinstance(b, Matrix | MemRef)
     if not are_held or (a.dtype, a.value.type) != (b.dtype, b.value.type):
         return None
-    return replace(a, pitch=None) if isinstance(a, Memory) and a.pitch not in (None, b.pitch) else a
+    return replace(a, pitch=None) if isinstance(a, MemRef) and a.pitch not in (None, b.pitch) else a
 
 
 def _alone(value: Any) -> Any:
     """The template for a value that only one path has."""
     if (parts := _parts(value)) is not None:
         return _replaced(value, parts, [_alone(part) for part in parts])
-    if isinstance(value, Memory) and value.value.owner is not current().function.body.entry:
+    if isinstance(value, MemRef) and value.value.owner is not current().function.body.entry:
         raise MismatchError("an array that was chosen on only one path")
     return Slot(_model(value)) if isinstance(value, Variable | Matrix) else value
 
@@ -139,7 +139,7 @@ def unflatten(template: Any, values: Iterator[Value], name: str) -> Any:
     if not isinstance(template, Slot):
         return template
     value, model = next(values), template.model
-    value.hint = model.value.hint if isinstance(model, Memory) else name
-    if isinstance(model, Memory):
+    value.hint = model.value.hint if isinstance(model, MemRef) else name
+    if isinstance(model, MemRef):
         return replace(model, value=value)
     return Variable.of_kind(value, model) if isinstance(model, Kind) else Matrix(value, model.dtype)

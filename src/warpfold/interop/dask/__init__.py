@@ -10,16 +10,16 @@ import dask
 import dask.array as da
 import numpy as np
 
-from warpfold.graph import views
-from warpfold.graph.libraries import (
+from warpfold.arrays.libraries import (
     Call,
     LazyLibrary,
     Library,
     Placeholder,
-    Run,
+    Runner,
     Unsuitable,
     unwrapped,
 )
+from warpfold.graph.shapes import stand_in
 from warpfold.interop.dask import explain, pairs
 from warpfold.interop.dask.arguments import placeholder
 from warpfold.interop.dask.tasks import foreign_chunk
@@ -32,7 +32,7 @@ class _Dask(LazyLibrary):
     def unwrap(self, value: Any) -> Placeholder:
         return placeholder(value)
 
-    def run(self, call: Call, held: Mapping[int, Any], inner: Run) -> list[Any]:
+    def run(self, call: Call, held: Mapping[int, Any], inner: Runner) -> list[Any]:
         return _translated(call, held).results
 
     def explain(self, call: Call, held: Mapping[int, Any]) -> str:
@@ -41,8 +41,8 @@ class _Dask(LazyLibrary):
     def look_up(self, labels: Any, key: Sequence[Any]) -> da.Array:
         """In one task, since labels are few."""
         items = tuple(unwrapped(item)[1].get(self, item) for item in key)
-        blank = tuple(views.stand_in(x.shape) if isinstance(x, da.Array) else x for x in items)
-        shape = views.stand_in(labels.shape)[blank].shape
+        blank = tuple(stand_in(x.shape) if isinstance(x, da.Array) else x for x in items)
+        shape = stand_in(labels.shape)[blank].shape
         taken = dask.delayed(operator.getitem, pure=True)(np.array(labels), items)
         return da.from_delayed(taken, shape, labels.dtype)
 

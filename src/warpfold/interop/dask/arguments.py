@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import dask.array as da
 
-from warpfold.graph.libraries import Placeholder, Unsuitable
+from warpfold.arrays.libraries import Placeholder, Unsuitable
 
 
 @dataclass(frozen=True)

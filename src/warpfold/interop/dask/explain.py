@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from warpfold.graph.nodes import walk
-from warpfold.interop.dask.translation import Job
+from warpfold.graph import ops
+from warpfold.graph.nodes import find
+from warpfold.interop.dask.translation import GridJob
 from warpfold.plan.explain import counted
 from warpfold.runtime import options
 
 
-def in_words(stages: Sequence[Sequence[Job]]) -> str:
+def in_words(stages: Sequence[Sequence[GridJob]]) -> str:
     device = options.placement().device or "the cpu"
     lines = [f"{counted(len(stages), 'stage', 'stages')} of Dask tasks on {device}"]
     for number, jobs in enumerate(stages, 1):
@@ -20,11 +21,10 @@ def in_words(stages: Sequence[Sequence[Job]]) -> str:
     return "\n".join(lines)
 
 
-def _describe(jobs: Sequence[Job]) -> list[str]:
-    counts, sources = jobs[0].grid.counts, list(walk(job.template for job in jobs))
-    scans = [x.attribute for x in sources if x.op == "scan"]
-    reductions = [x.attribute for x in sources if x.op == "reduce"]
-    names = [*(f"running {x.name}" for x in scans), *(x.name for x in reductions)]
+def _describe(jobs: Sequence[GridJob]) -> list[str]:
+    counts, templates = jobs[0].grid.counts, [job.template for job in jobs]
+    scans, reductions = find(templates, ops.Scan).values(), [*find(templates, ops.Reduce).values()]
+    names = [*(f"running {x.name}" for x in scans), *(x.label for x in reductions)]
     lines = [
         f"{', '.join(dict.fromkeys(names)) or 'elementwise'}; "
         f"{counted(math.prod(counts), 'chunk', 'chunks')}, in a grid of {counts}"

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
-from warpfold.graph import views
-from warpfold.graph.dtypes import INT64, Array, Shape
-from warpfold.graph.nodes import VIEWS, Node, node, postorder, walk
+from warpfold.graph import ops
+from warpfold.graph.dtypes import INT64, Array, DType, Shape
+from warpfold.graph.nodes import elementwise, find_leaves, leaf, node, postorder
+from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask.viewing import followed
 from warpfold.plan import paths
 from warpfold.plan.layout import Layout
 from warpfold.plan.paths import MustStore, Path
-from warpfold.reducers.algebra import Nodes, leaf
 
 _Item = tuple[Node, Path]
 
 
 class Expressions:
-    """The templates of one call, and the array behind each of their `operand` leaves."""
+    """The templates of one call, and the array behind each of their `load` leaves."""
 
     def __init__(self, stored: Mapping[Node, Any]) -> None:
         #: The Dask or NumPy array of each node that has one. It may need broadcasting.
@@ -39,10 +40,9 @@ class Expressions:
     def _children(self, source: Node, path: Path) -> list[_Item]:
         if source in self._stored:
             return []
-        if source.op in VIEWS:
-            view = views.View(source.op, source.shape, source.attribute)
-            return [(source.args[0], paths.prepended(view, source, path))]
-        if source.op == "scan" and path:
+        if isinstance(source.op, ops.View):
+            return [paths.through_view(source.op, source, path)]
+        if isinstance(source.op, ops.Scan) and path:
             raise MustStore(source)
         return [paths.broadcast(arg, source.shape, path) for arg in source.args]
 
@@ -50,35 +50,44 @@ class Expressions:
         if source in self._stored:
             if path and not source.shape:
                 return self.of([source], ())[0]
-            return self._operand(followed(self._stored[source], source.shape, path), source)
-        if source.op == "coordinate":
-            return self._coordinate(source, path)
+            return self._operand(followed(self._stored[source], source.shape, path), source.dtype)
         args = tuple(self._made[child] for child in self._children(source, path))
-        if source.op in VIEWS:
-            return args[0]
-        return node(source.op, args, source.dtype, (), source.attribute)
+        match op := source.array_op:
+            case ops.Iota():
+                return self._coordinate(source, path)
+            case ops.Slice() | ops.Transpose() | ops.Reshape() | ops.Broadcast():
+                return args[0]
+            case ops.Constant() | ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.Scan():
+                return node(op, *args)
+            case ops.Input() | ops.Reduce() | ops.Assemble():
+                raise AssertionError(f"{op} has no array")
+            case _:
+                assert_never(op)
 
-    def _operand(self, array: Any, model: Node) -> Node:
-        operand = leaf("operand", model.dtype, len(self.operands))
+    def _operand(self, array: Any, dtype: DType) -> Node:
+        operand = leaf("load", dtype, len(self.operands))
         self.operands[operand] = array
         return operand
 
     def integer(self, value: int) -> Node:
         """A run-time argument, so that a new value needs no new kernel."""
-        return self._operand(np.array(value, INT64), leaf("operand", INT64))
+        return self._operand(np.array(value, INT64), INT64)
 
     def _coordinate(self, source: Node, path: Path) -> Node:
         layout = paths.followed(Layout.strided(source.shape, [1]), path)
-        shape = path[-1][0].shape if path else source.shape
+        shape = functools.reduce(
+            lambda x, view: node(view, x), (view for view, _ in path), source
+        ).shape
         total = self.integer(layout.offset)
         long_axes = (axis for axis, extent in enumerate(shape) if extent != 1)
         for axis, factors in zip(long_axes, layout.axes, strict=True):
             if len(factors) > 1:
                 raise paths.blame(path)
             if stride := factors[0][1]:
-                parts = (leaf("origin", INT64, axis), leaf("coordinate", INT64, axis))
-                term = node("multiply", (node("add", parts, INT64), self.integer(stride)), INT64)
-                total = node("add", (total, term), INT64)
+                at = elementwise(
+                    "add", leaf("origin", INT64, axis), leaf("coordinate", INT64, axis)
+                )
+                total = elementwise("add", total, elementwise("multiply", at, self.integer(stride)))
         return total
 
     def arrays_in(self, roots: Sequence[Node]) -> dict[Node, Any]:
@@ -90,7 +99,7 @@ class Expressions:
         return {x: y.copy() for x, y in self._operands_in(roots).items() if _is_scalar(y)}
 
     def _operands_in(self, roots: Sequence[Node]) -> dict[Node, Any]:
-        return {x: self.operands[x] for x in walk(roots) if x.op == "operand"}
+        return {x: self.operands[x] for x in find_leaves(roots, "load")}
 
 
 def _is_scalar(array: Any) -> bool:

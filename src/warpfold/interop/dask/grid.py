@@ -14,7 +14,7 @@ from dask.task_spec import TaskRef
 
 from warpfold.graph.dtypes import Shape
 from warpfold.interop.dask.arguments import Unknown, shape_of
-from warpfold.interop.dask.tasks import Cell, Window
+from warpfold.interop.dask.tasks import Cell, ChunkView
 
 Index = tuple[int, ...]
 
@@ -100,7 +100,7 @@ class Cells:
         for array, axes in zip(self.arrays, self._places, strict=True):
             places = [axes[axis][index[axis]] for axis in range(-array.ndim, 0)]
             block, shape, slices = zip(*places, strict=True) if places else ((), (), ())
-            windows.append(Window(array.name, array.dtype, shape, slices))
+            windows.append(ChunkView(array.name, array.dtype, shape, slices))
             chunks.append(TaskRef((array.name, *block)))
         origin = tuple(origins[at] for origins, at in zip(self._origins, index, strict=True))
         shape = tuple(lengths[at] for lengths, at in zip(self._lengths, index, strict=True))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from warpfold.graph.nodes import Node, node, postorder
+from warpfold.graph.nodes import node, postorder
+from warpfold.graph.ops import Node
 
 
 class _Row(NamedTuple):
@@ -30,9 +31,9 @@ def _nodes_in(value: Any) -> list[Node]:
 
 def flattened(value: Any) -> tuple[list[Any], Any]:
     """Nested tuples of nodes, as a table that is no deeper however deep the graph is."""
-    sources = postorder(_nodes_in(value), lambda x: _nodes_in((x.args, x.attribute)))
+    sources = postorder(_nodes_in(value), lambda x: _nodes_in((x.args, x.op)))
     rows = {source: _Row(number) for number, source in enumerate(sources)}
-    table = [(x.op, x.args, x.dtype, x.shape, x.attribute) for x in rows]
+    table = [(x.op, *x.args) for x in rows]
     return [_mapped(x, Node, rows.get) for x in table], _mapped(value, Node, rows.get)
 
 

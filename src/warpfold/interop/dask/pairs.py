@@ -7,8 +7,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from warpfold.compound import complex as in_memory
 from warpfold.graph.dtypes import Array, complex_of
-from warpfold.graph.kinds import complex as in_memory
 from warpfold.interop.dask.tasks import foreign_chunk
 
 

@@ -14,26 +14,18 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from warpfold.api.streaming.layout import Use, is_index
-from warpfold.api.streaming.states import in_whole
+from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64
-from warpfold.graph.nodes import Node, node, substitute, walk
-from warpfold.graph.trace import ConstantTrace
-from warpfold.graph.traced import Traced
+from warpfold.graph.nodes import bind, find, leaf, leaves, node, substitute, walk
+from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import tasks
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Cells, Grid, Index
 from warpfold.interop.dask.tasks import Step
-from warpfold.reducers.algebra import (
-    Algebra,
-    Nodes,
-    Reduction,
-    Scan,
-    carries_in,
-    leaf,
-    leaves,
-    product,
-)
+from warpfold.reducers.algebra import Carry, carries_in
+from warpfold.reducers.states import SharedState, in_whole
+from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import constant_trace
 
 # How many states one task merges. A state can be several times as large as the result, and all of
 # these wait in memory for the last.
@@ -43,7 +35,7 @@ _FAN_IN = 8
 Maker = Callable[..., TaskRef]
 
 
-class Stage:
+class StageTasks:
     def __init__(self, expressions: Expressions, grid: Grid) -> None:
         self._expressions, self._grid = expressions, grid
         self._tasks: dict[Any, Task] = {}
@@ -55,7 +47,7 @@ class Stage:
     def _maker(
         self, name: str, roots: Nodes, states: Nodes = (), run: Callable[..., Any] = Step.__call__
     ) -> Maker:
-        """`states` are the leaves for the states that the maker will be given."""
+        """Compiles templates into a step. `states` are the leaves of the states it takes."""
         used, operands = set(walk(roots)), self._expressions.arrays_in(roots)
         starts = [(own, refs) for own, refs in self._starts if not used.isdisjoint(own)]
         fields = (*(field for own, _ in starts for field in own), *states)
@@ -74,38 +66,32 @@ class Stage:
 
         return make
 
-    def _folder(self, name: str, uses: Sequence[Use], axes: tuple[int, ...]) -> Maker:
+    def _folder(
+        self, name: str, state: SharedState, reductions: Sequence[tuple[ops.Reduce, Nodes]]
+    ) -> Maker:
         """Its tasks give the state of one cell, with indices that count through all cells."""
-        whole = product([(use.algebra.stopping_early(), use.arguments) for use in uses])
-        places, fields = (result.attribute for result in whole.results), dict[int, Node]()
-        for use in uses:
-            for number, field in enumerate(use.algebra.block):
-                reduction = Reduction(use.name, use.algebra.stopping_early(), number, (), axes)
-                local = node("reduce", use.arguments, field.dtype, (), reduction)
-                fields.setdefault(next(places), local)
-        pairs = zip(whole.block, fields.values(), strict=True)
-        roots = tuple(self._in_whole(x, axes) if is_index(field) else x for field, x in pairs)
-        return self._maker(f"{name}-fold", roots)
+        fields, axes = list(state.fold(reductions)), reductions[0][0].axes
+        for at in state.indices:
+            whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
+            box = [leaf("extent", INT64, x) for x in axes], [leaf("origin", INT64, x) for x in axes]
+            traced = functools.partial(Traced, constant_trace())
+            fields[at] = in_whole(
+                traced(fields[at]), *([*map(traced, x)] for x in (*box, whole))
+            ).node
+        return self._maker(f"{name}-fold", tuple(fields))
 
-    def _in_whole(self, index: Node, axes: tuple[int, ...]) -> Node:
-        trace = ConstantTrace()
-        extents, origin = ([leaf(op, INT64, axis) for axis in axes] for op in ("extent", "origin"))
-        whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
-        box = ([Traced(trace, x) for x in part] for part in (extents, origin, whole))
-        return in_whole(Traced(trace, index), *box).node
-
-    def _merger(self, name: str, algebra: Algebra) -> Maker:
-        sides = leaves("left", algebra.block) + leaves("right", algebra.block)
-        return self._maker(f"{name}-merge", algebra.combine, sides, Step.merge)
+    def _merger(self, name: str, state: SharedState) -> Maker:
+        sides = state.leaves("left") + state.leaves("right")
+        return self._maker(f"{name}-merge", state.combine, sides, Step.merge)
 
     def _with_starts(self, roots: Nodes) -> Nodes:
         """The same, with each scan starting in each cell where the cell before it ended."""
         replaced: dict[Node, Node] = {}
         started: dict[tuple[Node, Nodes, int], tuple[Node, Nodes]] = {}
-        for scan in walk(roots):
-            if scan.op != "scan" or self._grid.counts[scan.attribute.axis] == 1:
+        for scan, running in find(roots, ops.Scan).items():
+            if self._grid.counts[running.axis] == 1:
                 continue
-            running, args = scan.attribute, substitute(scan.args, replaced)
+            args = substitute(scan.args, replaced)
             result, all_args = running.result, args
             # A reducer whose `finish` ignores its state has no carry.
             for carry in carries_in([result]):
@@ -113,19 +99,19 @@ class Stage:
                     started[key] = self._start(running.name, *key)
                 new, all_args = started[key]
                 (result,) = substitute([result], {carry: new})
-            replaced[scan] = node("scan", all_args, scan.dtype, (), running._replace(result=result))
+            replaced[scan] = node(running._replace(result=result), *all_args)
         return substitute(roots, replaced)
 
     def _start(self, name: str, carry: Node, args: Nodes, axis: int) -> tuple[Node, Nodes]:
         """Folds the cells and scans their states. Gives the carry from those, and its arguments."""
-        scan = Scan.of(carry)
-        use = Use(name, Algebra(scan.block, scan.combine, scan.start, scan.commutative), args)
-        whole = product([(use.algebra, args)])
-        places = [x.attribute for x in product([(use.algebra.stopping_early(), args)]).results]
-        firsts = dict(zip(places, whole.results, strict=True))
+        scan = Carry.of(carry)
+        reduction = ops.Reduce(name, scan.as_reducer(), 0, (), (axis,))
+        whole = SharedState([(reduction.algebra, args)])
+        firsts = dict(zip(whole.places[0], bind(scan.start, {"argument": args}), strict=True))
         run = functools.partial(Step.begin, axis=axis)
-        begin = self._maker(f"{name}-start", tuple(firsts.values()), run=run)
-        fold, merge = self._folder(name, [use], (axis,)), self._merger(name, whole)
+        # Without the axis, scans along two axes of one grid would give these tasks the same keys.
+        begin = self._maker(f"{name}-start{axis}", tuple(firsts.values()), run=run)
+        fold, merge = self._folder(name, whole, [(reduction, args)]), self._merger(name, whole)
         before: dict[Index, TaskRef] = {}
         for index in self._grid.indices():
             # One after another, so that a chunk need not wait in memory for any later one.
@@ -134,39 +120,44 @@ class Stage:
                 merge(index, before[earlier], fold(earlier)) if index[axis] else begin(index)
             )
         first = sum(len(own) for own, _ in self._starts)
-        fields = tuple(leaf("start", x.dtype, at) for at, x in enumerate(whole.block, first))
+        fields = whole.leaves("state", first)
         self._starts.append((fields, before))
-        start = leaves("argument", (*args, *fields))[len(args) :]
-        return scan._replace(start=tuple(start[at] for at in places)).carry(), (*args, *fields)
+        start = leaves("argument", fields, len(args))
+        return scan._replace(start=tuple(start[at] for at in whole.places[0])).node(), (
+            *args,
+            *fields,
+        )
 
     def results(self, roots: Nodes) -> list[da.Array]:
-        """For elementwise templates."""
+        """The arrays of elementwise templates."""
         make = self._maker("fuse", self._with_starts(roots))
         made = {index: make(index) for index in self._grid.indices()}
         return self._arrays_of(made, [("fuse", x.dtype, ()) for x in roots], self._grid.chunks)
 
-    def reductions(self, roots: Nodes, keepdims: Sequence[bool]) -> list[da.Array]:
-        """For `reduce` templates over the same axes."""
-        roots, axes, grid = self._with_starts(roots), roots[0].attribute.axes, self._grid
-        names = [x.attribute.name.replace(" ", "_") for x in roots]
+    def reductions(self, roots: Nodes) -> list[da.Array]:
+        """The arrays of `Reduce` templates over the same axes."""
+        roots, grid = self._with_starts(roots), self._grid
+        own = [x.expect(ops.Reduce) for x in roots]
+        names, axes = [op.label.replace(" ", "_") for op in own], own[0].axes
         name = "_".join(dict.fromkeys(names))
         if all(grid.counts[axis] == 1 for axis in axes):
             make = self._maker(name, roots)
             made = {index: make(index) for index in grid.indices()}
         else:
             made = self._in_tree(name, roots, axes)
-        pairs = zip(names, roots, keepdims, strict=True)
+        pairs = zip(names, roots, own, strict=True)
         chunks = tuple((1,) if axis in axes else x for axis, x in enumerate(grid.chunks))
-        return self._arrays_of(made, [(n, x.dtype, () if k else axes) for n, x, k in pairs], chunks)
+        return self._arrays_of(
+            made, [(n, x.dtype, () if op.keepdims else axes) for n, x, op in pairs], chunks
+        )
 
     def _in_tree(self, name: str, roots: Nodes, axes: tuple[int, ...]) -> dict[Index, TaskRef]:
-        uses = [Use(x.attribute.name, x.attribute.algebra, x.args) for x in roots]
-        chosen = [(x.attribute.algebra.results[x.attribute.result],) for x in roots]
-        pairs = zip(uses, chosen, strict=True)
-        whole = product([(use.algebra._replace(results=x), use.arguments) for use, x in pairs])
-        fold, merge = self._folder(name, uses, axes), self._merger(name, whole)
-        state = leaves("left", whole.block)
-        finish = self._maker(f"{name}-finish", whole.results, state, Step.finish)
+        reductions = [(x.expect(ops.Reduce), x.args) for x in roots]
+        whole = SharedState([(op.algebra, args) for op, args in reductions])
+        fold, merge = self._folder(name, whole, reductions), self._merger(name, whole)
+        state = whole.leaves("left")
+        results = tuple(whole.finish(state, at)[op.result] for at, (op, _) in enumerate(reductions))
+        finish = self._maker(f"{name}-finish", results, state, Step.finish)
         made = {}
         for kept in self._grid.indices(self._grid.others(axes)):
             cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]

@@ -1,12 +1,8 @@
 """What runs on a worker: one step of the work, on one cell of a grid of chunks.
 
-A step is a *template*: scalar nodes, among them `reduce` and `scan` nodes with no shape yet. Its
-leaves, beside constants:
-
-- `operand`: part of a chunk, or a scalar.
-- `left`, `right`, `start`: a field of a state that another task made.
-- `coordinate`: 0, 1, 2, ... from the start of the cell, along the axis in `attribute`.
-- `origin`, `extent`: where the cell starts along that axis, and how long it is.
+A step is a *template*: a graph of scalars, among them `Reduce` and `Scan` nodes with no shape yet.
+Its `load` leaves are chunks and scalars. `left`, `right` and `state` leaves are fields of states
+that other tasks made.
 """
 
 from __future__ import annotations
@@ -21,20 +17,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.api.streaming.steps import Steps
-from warpfold.graph import views
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT64, Array, DType, Shape
-from warpfold.graph.nodes import Node, node, walk
-from warpfold.graph.trace import PLAIN_ARRAYS, Trace
-from warpfold.graph.traced import Traced
+from warpfold.graph.nodes import node, walk
+from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import packing
-from warpfold.reducers.algebra import Nodes
 from warpfold.runtime import options
+from warpfold.staging.steps import Steps
+from warpfold.tracing.trace import PLAIN_ARRAYS, Trace
+from warpfold.tracing.traced import Traced
 
 _steps = Steps()
 
 
-class Window(NamedTuple):
+class ChunkView(NamedTuple):
     """The part of a chunk that lies in a cell. None stands for a length that is not known."""
 
     array: str
@@ -81,10 +77,10 @@ class Cell(NamedTuple):
     #: None for a length that only the chunks can tell.
     shape: tuple[int | None, ...]
     #: One for each chunk that the step takes.
-    windows: tuple[Window, ...]
+    chunks: tuple[ChunkView, ...]
 
 
-class State(NamedTuple):
+class Fields(NamedTuple):
     """What a step gives: results, or the fields of a state."""
 
     fields: tuple[Array, ...]
@@ -108,40 +104,40 @@ class Step(NamedTuple):
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
         table = packing.flattened((roots, (*leaves, *scalars)))
-        # A pickle's bytes depend on which of its equal parts are the same object.
+        # A pickle's bytes depend on which of its equal taken are the same object.
         meaning = repr((table, [x.tobytes() for x in scalars.values()], settings))
         token = hashlib.sha256(meaning.encode()).hexdigest()
         return cls(token, pickle.dumps(table), tuple(scalars.values()), settings)
 
-    def __call__(self, cell: Cell, *values: Any) -> State:
+    def __call__(self, cell: Cell, *values: Any) -> Fields:
         """`values` are the chunks, and then the states."""
-        parts, states = _parts(cell, values)
-        shape = _shape(cell, parts)
-        return State(self.on(cell.origin, shape, parts, states), 0 in shape)
+        taken, states = _read(cell, values)
+        shape = _shape(cell, taken)
+        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
 
-    def begin(self, cell: Cell, *values: Any, axis: int) -> State:
+    def begin(self, cell: Cell, *values: Any, axis: int) -> Fields:
         """For a step that gives the state before the first element along an axis."""
-        parts, states = _parts(cell, values)
-        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, parts)))
-        return State(self.on(cell.origin, shape, parts, states), 0 in shape)
+        taken, states = _read(cell, values)
+        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, taken)))
+        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
 
-    def merge(self, cell: Cell, *values: Any) -> State:
+    def merge(self, cell: Cell, *values: Any) -> Fields:
         """For a step that combines two states. Any number may be given, the earliest first."""
-        parts, states = _parts(cell, values)
+        taken, states = _read(cell, values)
 
-        def combine(p: State, q: State) -> State:
-            return State(self.on(cell.origin, p.fields[0].shape, parts, [p, q]), False)
+        def combine(p: Fields, q: Fields) -> Fields:
+            return Fields(self.on(cell.origin, p.fields[0].shape, taken, [p, q]), False)
 
         filled = [state for state in states if not state.is_empty]
         return functools.reduce(combine, filled) if filled else states[0]
 
-    def finish(self, cell: Cell, *values: Any) -> State:
+    def finish(self, cell: Cell, *values: Any) -> Fields:
         """For a step on one state, which has the shape of its results."""
-        parts, (state,) = _parts(cell, values)
-        return State(self.on(cell.origin, state.fields[0].shape, parts, [state]), False)
+        taken, (state,) = _read(cell, values)
+        return Fields(self.on(cell.origin, state.fields[0].shape, taken, [state]), False)
 
     def on(
-        self, origin: Shape, shape: Shape, parts: list[Array], states: Sequence[State]
+        self, origin: Shape, shape: Shape, taken: list[Array], states: Sequence[Fields]
     ) -> tuple[Array, ...]:
         def record(trace: Trace, given: list[Traced]) -> Any:
             roots, leaves = packing.restored(*pickle.loads(self.template))
@@ -150,7 +146,7 @@ class Step(NamedTuple):
             return tuple(Traced(trace, x) for x in _with_shapes(roots, known, box, shape)), None
 
         fields = [field for state in states for field in state.fields]
-        arrays = [np.array((origin, shape), INT64), *parts, *fields, *self.scalars]
+        arrays = [np.array((origin, shape), INT64), *taken, *fields, *self.scalars]
         settings = dict(self.settings)
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
@@ -165,23 +161,23 @@ def _has_machine_to_itself() -> bool:
     return is_main and multiprocessing.parent_process() is None
 
 
-def _parts(cell: Cell, values: Sequence[Any]) -> tuple[list[Array], Sequence[State]]:
-    parts = [window.of(chunk) for window, chunk in zip(cell.windows, values, strict=False)]
-    return parts, values[len(parts) :]
+def _read(cell: Cell, values: Sequence[Any]) -> tuple[list[Array], Sequence[Fields]]:
+    taken = [view.of(chunk) for view, chunk in zip(cell.chunks, values, strict=False)]
+    return taken, values[len(taken) :]
 
 
-def _shape(cell: Cell, parts: Sequence[Array]) -> Shape:
+def _shape(cell: Cell, taken: Sequence[Array]) -> Shape:
     shape = list(cell.shape)
-    for window, part in zip(cell.windows, parts, strict=True):
-        for axis in range(-part.ndim, 0):
-            if window.chunk_shape[axis] is not None:
+    for view, array in zip(cell.chunks, taken, strict=True):
+        for axis in range(-array.ndim, 0):
+            if view.chunk_shape[axis] is not None:
                 continue
-            if shape[axis] not in (None, part.shape[axis]):
+            if shape[axis] not in (None, array.shape[axis]):
                 raise ValueError(
-                    f"the Dask array {window.array} has a chunk of length {part.shape[axis]} where "
+                    f"the Dask array {view.array} has a chunk of length {array.shape[axis]} where "
                     f"another has {shape[axis]}: call compute_chunk_sizes() on both"
                 )
-            shape[axis] = part.shape[axis]
+            shape[axis] = array.shape[axis]
     return tuple(1 if extent is None else extent for extent in shape)
 
 
@@ -192,24 +188,23 @@ def _with_shapes(roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shap
         if old in new:
             continue
         args = tuple(new[arg] for arg in old.args)
-        if old.op == "reduce":
-            axes = old.attribute.axes
-            result_shape = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
-            reduction = old.attribute._replace(domain=shape)
-            new[old] = node("reduce", args, old.dtype, result_shape, reduction)
-        elif old.op == "coordinate":
-            along = tuple(n if axis == old.attribute else 1 for axis, n in enumerate(shape))
-            line = node("coordinate", (), INT64, (shape[old.attribute],))
-            new[old] = views.View("reshape", along).of(line)
-        elif old.op in ("origin", "extent"):
-            new[old] = box[int(old.op == "extent"), old.attribute].node
-        else:
-            joint = shape if old.op == "scan" else views.broadcast_shapes([x.shape for x in args])
-            new[old] = node(old.op, args, old.dtype, joint, old.attribute)
+        match op := old.op:
+            case ops.Reduce():
+                new[old] = node(op._replace(domain=shape, keepdims=True), *args)
+                result_shape = new[old].shape
+            case ops.Scan():
+                new[old] = node(op, views.broadcast_to(args[0], shape), *args[1:])
+            case ops.Leaf("coordinate", number=axis):
+                along = tuple(n if at == axis else 1 for at, n in enumerate(shape))
+                new[old] = views.reshape(node(ops.Iota(shape[axis])), along)
+            case ops.Leaf(role, number=axis):
+                new[old] = box[("origin", "extent").index(role), axis].node
+            case _:
+                new[old] = node(op, *args)
     return tuple(views.broadcast_to(new[root], result_shape) for root in roots)
 
 
-def result(number: int, dropped: tuple[int, ...], state: State) -> Any:
+def result(number: int, dropped: tuple[int, ...], state: Fields) -> Any:
     """One chunk of a result. As in NumPy, a 0-d one is a scalar."""
     return state.fields[number].squeeze(dropped)[()]
 

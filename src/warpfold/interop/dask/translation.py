@@ -13,21 +13,22 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from warpfold.arrays.libraries import Call, Check
+from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.libraries import Call, Check
-from warpfold.graph.nodes import Node, constant, node, walk
-from warpfold.graph.views import View
+from warpfold.graph.nodes import constant, find, leaves, node, walk
+from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import tasks, viewing
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Grid
-from warpfold.interop.dask.stage import Stage
+from warpfold.interop.dask.stage import StageTasks
 from warpfold.plan.paths import MustStore
-from warpfold.reducers.algebra import Nodes, leaves
+from warpfold.reducers.states import as_block, folded
 
-_ALWAYS_STORED = ("reduce", "assemble")
+_ALWAYS_STORED = ops.Reduce | ops.Assemble
 
 
-class Job(NamedTuple):
+class GridJob(NamedTuple):
     """A node to compute, as a template over a grid."""
 
     source: Node
@@ -39,9 +40,9 @@ class Job(NamedTuple):
     @property
     def kind(self) -> Hashable:
         """Equal for jobs that can share a stage."""
-        if self.template.op != "reduce":
-            return self.grid
-        return self.grid, self.template.attribute.axes, self.template.attribute.algebra.commutative
+        if isinstance(op := self.template.op, ops.Reduce):
+            return self.grid, op.axes, op.algebra.commutative
+        return self.grid
 
 
 class Translation:
@@ -50,14 +51,12 @@ class Translation:
         self._stored: dict[Node, Any] = {}
         self._expressions = Expressions(self._stored)
         #: The jobs of each stage.
-        self.stages: list[list[Job]] = []
-        for source in walk(roots):
-            if source.op == "input":
-                slot = source.attribute[0]
-                self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
+        self.stages: list[list[GridJob]] = []
+        for source, (slot, *_) in find(roots, ops.Input).items():
+            self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
         for level in _levels(roots):
-            self._stored |= {x: self._assembled(x) for x in level if x.op == "assemble"}
-            self._reduce([x for x in level if x.op == "reduce"])
+            self._stored |= {x: self._assembled(x) for x in level if isinstance(x.op, ops.Assemble)}
+            self._reduce([x for x in level if isinstance(x.op, ops.Reduce)])
         arrays = self._arrays(roots)
         self.results, flags = arrays[: len(call.results)], arrays[len(call.results) :]
         if flags:
@@ -69,37 +68,38 @@ class Translation:
                 return self._expressions.of(sources, shape)
             except MustStore as failure:
                 (source,) = failure.args
-            if source.op == "scan":
+            if isinstance(source.op, ops.Scan):
                 (self._stored[source],) = self._arrays([source])
             else:
-                (inner,), path = source.args, ((View("reshape", source.shape), source),)
+                (inner,), path = source.args, ((ops.Reshape(source.shape), source),)
                 self._stored[source] = viewing.followed(self._arrays([inner])[0], inner.shape, path)
 
-    def _job(self, source: Node) -> Job:
-        """Stores the node's elements."""
+    def _job(self, source: Node) -> GridJob:
+        """The job that stores the node's elements."""
         (template,) = self._templates([source], source.shape)
         return self._over(source, template, source.shape, source.dtype)
 
-    def _reducing_job(self, source: Node) -> Job:
-        reduction = source.attribute
+    def _reducing_job(self, source: Node) -> GridJob:
+        reduction = source.expect(ops.Reduce)
         args = self._templates(source.args, reduction.domain)
-        axes = tuple(sorted(reduction.axes))
-        template = node("reduce", args, source.dtype, (), reduction._replace(domain=(), axes=axes))
+        template = node(reduction._replace(domain=()), *args)
         return self._over(source, template, reduction.domain, None)
 
-    def _over(self, source: Node, template: Node, shape: Shape, dtype: Any) -> Job:
+    def _over(self, source: Node, template: Node, shape: Shape, dtype: Any) -> GridJob:
         arrays = list(self._expressions.arrays_in([template]).values())
         reads = frozenset(x.name for x in arrays if isinstance(x, da.Array))
-        return Job(source, template, Grid.under(shape, arrays, dtype), reads)
+        return GridJob(source, template, Grid.under(shape, arrays, dtype), reads)
 
-    def _run(self, jobs: Sequence[Job]) -> dict[Node, da.Array]:
+    def _run(self, jobs: Sequence[GridJob]) -> dict[Node, da.Array]:
         made: dict[Node, da.Array] = {}
         for group in _grouped(jobs):
             self.stages.append(group)
-            stage, roots = Stage(self._expressions, group[0].grid), tuple(x.template for x in group)
-            if roots[0].op == "reduce":
-                keepdims = [len(x.source.shape) == len(x.grid.chunks) for x in group]
-                arrays = stage.reductions(roots, keepdims)
+            stage, roots = (
+                StageTasks(self._expressions, group[0].grid),
+                tuple(x.template for x in group),
+            )
+            if isinstance(roots[0].op, ops.Reduce):
+                arrays = stage.reductions(roots)
             else:
                 arrays = stage.results(roots)
             made.update(zip((job.source for job in group), arrays, strict=True))
@@ -107,7 +107,7 @@ class Translation:
 
     def _arrays(self, sources: Sequence[Node]) -> list[da.Array]:
         """Each node's elements, as a kernel wrote them."""
-        new = [x for x in dict.fromkeys(sources) if x.op not in _ALWAYS_STORED]
+        new = [x for x in dict.fromkeys(sources) if not isinstance(x.op, _ALWAYS_STORED)]
         made = self._stored | self._run([self._job(x) for x in new])
         return [made[x].copy() for x in sources]
 
@@ -117,22 +117,22 @@ class Translation:
         self._stored |= self._run([job for job in jobs if job.source not in in_two])
         if in_two:
             seconds = list(in_two.values())
-            self._reduce([x for x in walk(seconds) if x.op == "reduce" and x not in seconds])
+            self._reduce([x for x in find(seconds, ops.Reduce) if x not in seconds])
             self._reduce(seconds)
             self._stored |= {source: self._stored[second] for source, second in in_two.items()}
 
     def _assembled(self, source: Node) -> da.Array:
-        places = source.attribute
+        places = source.expect(ops.Assemble).places
         whole = tuple(map(range, source.shape))
-        pieces = self._arrays(source.args)
+        operands = self._arrays(source.args)
         if places[0] == whole:
-            base = pieces[0]
-            for piece, slices in zip(pieces[1:], places[1:], strict=True):
-                if piece.size:
-                    base[viewing.as_index(slices)] = piece
+            base = operands[0]
+            for operand, slices in zip(operands[1:], places[1:], strict=True):
+                if operand.size:
+                    base[viewing.as_index(slices)] = operand
             return base
         axis = next(axis for axis, taken in enumerate(places[0]) if taken != whole[axis])
-        return da.concatenate(pieces, axis)
+        return da.concatenate(operands, axis)
 
 
 def _compact(array: Any) -> Any:
@@ -146,15 +146,15 @@ def _levels(roots: Nodes) -> list[list[Node]]:
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
         depth[source] = max((depth[arg] for arg in source.args), default=0)
-        if source.op in _ALWAYS_STORED:
+        if isinstance(source.op, _ALWAYS_STORED):
             depth[source] += 1
             levels.setdefault(depth[source], []).append(source)
     return [levels[at] for at in sorted(levels)]
 
 
-def _grouped(jobs: Sequence[Job]) -> list[list[Job]]:
+def _grouped(jobs: Sequence[GridJob]) -> list[list[GridJob]]:
     """Jobs share a stage only if they share a read, so that no result loads what it never uses."""
-    groups: list[list[Job]] = []
+    groups: list[list[GridJob]] = []
     for job in jobs:
         for group in groups:
             if group[0].kind == job.kind and any(x.reads & job.reads for x in group):
@@ -165,29 +165,23 @@ def _grouped(jobs: Sequence[Job]) -> list[list[Job]]:
     return groups
 
 
-def _loses_order(job: Job) -> bool:
-    reduction = job.template.attribute
+def _loses_order(job: GridJob) -> bool:
+    reduction = job.template.expect(ops.Reduce)
     return not reduction.algebra.commutative and not job.grid.keeps_order(reduction.axes)
 
 
-def _in_two_steps(job: Job) -> Node:
+def _in_two_steps(job: GridJob) -> Node:
     """An ordered reduction whose cells interleave, as one along rows and one of their states."""
-    source, axes = job.source, job.template.attribute.axes
-    reduction, algebra = source.attribute, source.attribute.algebra
-    last_cut = max(axis for axis in axes if job.grid.counts[axis] > 1)
-    inner = tuple(axis for axis in axes if axis >= last_cut)
-    rows = tuple(1 if axis in inner else n for axis, n in enumerate(reduction.domain))
-    first = reduction._replace(algebra=algebra.stopping_early(), axes=inner)
-    fields = tuple(
-        node("reduce", source.args, x.dtype, rows, first._replace(result=number))
-        for number, x in enumerate(algebra.block)
-    )
+    source, reduction = job.source, job.source.expect(ops.Reduce)
+    last_cut = max(axis for axis in reduction.axes if job.grid.counts[axis] > 1)
+    inner = tuple(axis for axis in reduction.axes if axis >= last_cut)
+    fields = folded(reduction._replace(axes=inner, keepdims=True), source.args)
     # Only the parameters are still needed, and they keep their numbers.
     args = (*(constant(0, x.dtype) if x.shape else x for x in source.args), *fields)
-    states = leaves("argument", args)[len(source.args) :]
-    of_states = algebra._replace(block=tuple(node("first", (x,), x.dtype) for x in states))
-    second = reduction._replace(algebra=of_states, domain=rows)
-    return node("reduce", args, source.dtype, source.shape, second)
+    merging = reduction.algebra._replace(
+        block=as_block(leaves("argument", fields, len(source.args)))
+    )
+    return node(reduction._replace(algebra=merging, domain=fields[0].shape), *args)
 
 
 def _checked(array: da.Array, checks: Sequence[Check], flags: Sequence[da.Array]) -> da.Array:

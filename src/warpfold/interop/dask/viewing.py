@@ -8,21 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.libraries import Placeholder
+from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.views import Slices, View, squeezed
+from warpfold.graph.ops import Slices
+from warpfold.graph.shapes import squeezed
 from warpfold.plan.paths import Path, blame
 
 
 def followed(array: Any, shape: Shape, path: Path) -> Any:
-    """An array that broadcasts to `shape`, as one that broadcasts to the end of the path."""
+    """Turns an array that broadcasts to `shape` into one that broadcasts to the end of the path."""
     for done, (view, _) in enumerate(path, 1):
-        if 0 in view.shape:
-            array = np.empty([min(extent, 1) for extent in map(_or_one, view.shape)], array.dtype)
-        elif view.op != "broadcast":
+        _, after = view.infer(Placeholder(array.dtype, shape, ()))
+        if 0 in after:
+            array = np.empty([min(extent, 1) for extent in map(_or_one, after)], array.dtype)
+        elif not isinstance(view, ops.Broadcast):
             array = _viewed(_with_rank(without_empty_chunks(array), len(shape)), shape, view)
             if array is None:
                 raise blame(path[:done])
-        shape = view.shape
+        shape = after
     return array
 
 
@@ -46,12 +50,12 @@ def as_index(slices: Slices) -> tuple[slice, ...]:
     return tuple(slice(x.start, None if x.stop < 0 else x.stop, x.step) for x in slices)
 
 
-def _viewed(array: Any, shape: Shape, view: View) -> Any:
+def _viewed(array: Any, shape: Shape, view: ops.Slice | ops.Transpose | ops.Reshape) -> Any:
     """None for a reshape that would need the broadcast elements to exist."""
-    if view.op == "transpose":
-        return array.transpose(view.attribute)
-    if view.op == "slice":
-        pairs = zip(array.shape, view.attribute, strict=True)
+    if isinstance(view, ops.Transpose):
+        return array.transpose(view.order)
+    if isinstance(view, ops.Slice):
+        pairs = zip(array.shape, view.taken, strict=True)
         return _sliced(array, tuple(range(1) if own == 1 else taken for own, taken in pairs))
     if squeezed(shape) == squeezed(view.shape):
         bare = array[(*(0 if extent == 1 else slice(None) for extent in shape), ...)]

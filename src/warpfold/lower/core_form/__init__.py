@@ -27,8 +27,7 @@ from warpfold.ir.value import Value, types_of
 from warpfold.lower.core_form.arguments import Arguments
 from warpfold.lower.core_form.bounds import Bounds, anything
 from warpfold.lower.core_form.dead_code import remove_dead_code
-from warpfold.lower.core_form.flattener import Flattener
-from warpfold.lower.core_form.program import Program
+from warpfold.lower.core_form.flattener import Flattener, Program
 from warpfold.lower.core_form.simplify import simplify
 from warpfold.lower.core_form.tidying import tidy_callees
 from warpfold.lower.errors import LoweringError

@@ -29,7 +29,7 @@ def in_memory(element: ScalarType) -> ScalarType:
     return element if element.is_float else integer(8 * element.bytes)
 
 
-class Buffer(NamedTuple):
+class FlatMemRef(NamedTuple):
     """A 1-D memref. Its items are narrower than an access only under `memref.view`."""
 
     memory: Value

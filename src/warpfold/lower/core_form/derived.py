@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from warpfold.ir import build
 from warpfold.ir.build import compare, select
@@ -13,12 +12,10 @@ from warpfold.ir.dialects import arith
 from warpfold.ir.types import bf16, f16, f32, f64, i32
 from warpfold.ir.value import Value
 from warpfold.lower.core_form import integers
+from warpfold.lower.core_form.flattener import Program
 from warpfold.lower.core_form.positions import known
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.elementary.floats import absolute, copysign, sqrt
-
-if TYPE_CHECKING:
-    from warpfold.lower.core_form.program import Program
 
 _INTEGER_STEMS = "addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui"
 _FLOAT_STEMS = "addf subf mulf divf negf minimumf maximumf minnumf maxnumf"

@@ -21,36 +21,36 @@ from warpfold.ir.types import (
 )
 from warpfold.ir.value import Value
 from warpfold.lower.core_form import integers
-from warpfold.lower.core_form.buffers import Buffer, Origin, Origins, in_memory
+from warpfold.lower.core_form.buffers import FlatMemRef, Origin, Origins, in_memory
 from warpfold.lower.core_form.positions import Index, branch, dense_strides, same
 from warpfold.lower.core_form.values import View
 from warpfold.lower.errors import LoweringError
 
 
-class Memory:
+class MemoryPlan:
     def __init__(
         self, body: Block, definitions: Mapping[Operation, Operation], index_type: ScalarType
     ) -> None:
         self.origins, self._index_type = Origins(body, definitions), index_type
         #: Its arguments are the shared and private buffers. Its ops fill the constant ones.
         self.prologue = Block()
-        self._buffers: dict[Origin, Buffer] = {}
+        self._buffers: dict[Origin, FlatMemRef] = {}
         self._numbers: dict[Origin, int] = {}
 
-    def _new_buffer(self, count: int, item: ScalarType, space: str, hint: str | None) -> Buffer:
+    def _new_buffer(self, count: int, item: ScalarType, space: str, hint: str | None) -> FlatMemRef:
         # No target takes an array of no items.
         value = Value(MemRefType((max(count, 1),), item, space=space), self.prologue, hint)
         self.prologue.arguments.append(value)
-        return Buffer(value, self._index_type)
+        return FlatMemRef(value, self._index_type)
 
-    def scratch(self, count: int, element: ScalarType) -> Buffer:
+    def scratch(self, count: int, element: ScalarType) -> FlatMemRef:
         return self._new_buffer(count, in_memory(element), PRIVATE, "vector")
 
     def number(self, origin: Origin) -> int:
         return self._numbers.setdefault(origin, len(self._numbers))
 
     def add_argument(self, origin: Value, memory: Value) -> None:
-        self._buffers[origin] = Buffer(memory, self._index_type)
+        self._buffers[origin] = FlatMemRef(memory, self._index_type)
 
     def add_local(self, origin: Origin, type_: MemRefType, space: str, hint: str | None) -> View:
         """All of a shared or private buffer of static shape, which is made if it is new."""
@@ -93,7 +93,9 @@ class Memory:
     def items_under(self, view: View) -> set[ScalarType]:
         return {self._buffers[x].memory.element for x in view.origins if x in self._buffers}
 
-    def in_buffer(self, view: View, access: Callable[[Buffer], Sequence[Value]]) -> Sequence[Value]:
+    def in_buffer(
+        self, view: View, access: Callable[[FlatMemRef], Sequence[Value]]
+    ) -> Sequence[Value]:
         """Do an access on whichever buffer the view looks at."""
         origins = list(view.origins)
         if not origins or not all(x in self._buffers for x in origins):
@@ -107,17 +109,17 @@ class Memory:
 
         return among(0)
 
-    def _type_in(self, buffer: Buffer, element: ScalarType) -> ScalarType:
+    def _type_in(self, buffer: FlatMemRef, element: ScalarType) -> ScalarType:
         return buffer.memory.element if self._is_narrowed(element) else in_memory(element)
 
     def load(self, view: View, at: Index, element: ScalarType) -> Value:
-        def access(buffer: Buffer) -> list[Value]:
+        def access(buffer: FlatMemRef) -> list[Value]:
             return [self.from_stored(buffer.load(at, self._type_in(buffer, element)), element)]
 
         return self.in_buffer(view, access)[0]
 
     def store(self, view: View, at: Index, value: Value, element: ScalarType) -> None:
-        def access(buffer: Buffer) -> list[Value]:
+        def access(buffer: FlatMemRef) -> list[Value]:
             buffer.store(at, to_stored(value, self._type_in(buffer, element)))
             return []
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, i1
 from warpfold.ir.value import Value
-from warpfold.lower.core_form.buffers import Buffer, Origin
+from warpfold.lower.core_form.buffers import FlatMemRef, Origin
 from warpfold.lower.core_form.positions import Index, Position, add, dot, ravel, same
 
 
@@ -52,7 +52,7 @@ class Registers(Vector):
 class Array(Vector):
     """The elements in a private buffer, which the op that defines the vector fills."""
 
-    def __init__(self, shape: tuple[int, ...], held: ScalarType, buffer: Buffer) -> None:
+    def __init__(self, shape: tuple[int, ...], held: ScalarType, buffer: FlatMemRef) -> None:
         super().__init__(self._load)
         self._shape, self._held, self._buffer = shape, held, buffer
 

@@ -12,7 +12,7 @@ from warpfold.ir.value import Value
 from warpfold.lower.elementary import constants
 
 
-class Layout:
+class FloatFormat:
     def __init__(self, element: ScalarType, fraction_bits: int) -> None:
         self.element = element
         self.fraction_bits = fraction_bits
@@ -34,10 +34,10 @@ class Layout:
         return constants.split(constant, *[self.precision] * count)
 
 
-LAYOUTS = {f32: Layout(f32, 23), f64: Layout(f64, 52)}
+LAYOUTS = {f32: FloatFormat(f32, 23), f64: FloatFormat(f64, 52)}
 
 
-def layout_of(x: Value) -> Layout:
+def layout_of(x: Value) -> FloatFormat:
     return LAYOUTS[x.element]
 
 

@@ -6,13 +6,13 @@ from warpfold.ir import build
 from warpfold.ir.build import resize, select
 from warpfold.ir.types import f32, f64, i32
 from warpfold.ir.value import Value
-from warpfold.lower.elementary.floats import LAYOUTS, Layout
+from warpfold.lower.elementary.floats import LAYOUTS, FloatFormat
 from warpfold.lower.emulation import words
 from warpfold.lower.emulation.routines import call
 from warpfold.lower.emulation.words import is_zero
 
 
-def layout(bits: Value) -> Layout:
+def layout(bits: Value) -> FloatFormat:
     return LAYOUTS[f32 if bits.element == i32 else f64]
 
 

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from warpfold.plan.explain import Described, counted, in_words, split_into
 from warpfold.plan.grid.launch import GridLaunch
-from warpfold.plan.grid.planner import GridPass, GridPlan
+from warpfold.plan.plans import Plan, PlannedPass
 
 
-def explain(plan: GridPlan, device: str) -> str:
+def explain(plan: Plan[GridLaunch], device: str) -> str:
     used = {buffer for launch in plan.launches for buffer in launch.buffers}
-    for piece in plan.pieces:
+    for piece, _ in plan.pieces:
         used -= piece.windows.keys()
         used |= {window.host for window in piece.windows.values()}
     described = [
-        Described(x.jobs, x.nest, [y.nest for z in x.pieces for y in z.launches], _describe(x))
+        Described(x.jobs, x.nest, [y.nest for _, own in x.pieces for y in own], _describe(x))
         for x in plan.passes
     ]
     return in_words(device, described, used - set(plan.outputs))
 
 
-def _describe(planned: GridPass) -> list[str]:
-    launches = planned.pieces[0].launches
+def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
+    launches = planned.pieces[0][1]
     main = next((x for x in launches if x.kernel.stages), launches[0])
     tile, lines = main.kernel.tile, []
     if len(planned.pieces) > 1:

@@ -2,7 +2,7 @@
 
 A workgroup is `m_cluster` by `k_cluster` threads. Each thread has `m_slice` neighbouring positions
 of the last kept axis. Along K, with the reduced axes taken as one, it folds *blocks* of up to
-`turns` *slices* of `k_slice` elements, and merges each block into its state. The states of a K
+so many *slices* of `k_slice` elements, and merges each block into its state. The states of a K
 cluster are then combined.
 """
 
@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from warpfold.graph.dtypes import DType
-from warpfold.plan.kernel import Stage, Store
+from warpfold.plan.stages import Stage, Store
 
 
-class Tile(NamedTuple):
+class GridTile(NamedTuple):
     m_cluster: int
     k_cluster: int
     m_slice: int
@@ -24,7 +24,8 @@ class Tile(NamedTuple):
     load_axis: Literal["m", "k"]
     #: A slice is made of runs of this many consecutive elements of K.
     run: int
-    turns: int
+    #: In one block.
+    slices: int
     #: Whether each thread has one stretch of K, and not every `k_cluster`th run.
     is_ordered: bool
 
@@ -51,7 +52,7 @@ class Tile(NamedTuple):
         return at // self.run * self.gap + at % self.run
 
 
-class Operand(NamedTuple):
+class GridOperand(NamedTuple):
     #: A "scalar" is passed by value, "coordinates" equal their offset, and an "idle" one is unused.
     role: Literal["array", "scalar", "coordinates", "idle"]
     dtype: DType
@@ -68,11 +69,11 @@ class GridKernel(NamedTuple):
     extents: tuple[int | None, ...]
     #: Counts the chunks' axis too.
     kept_count: int
-    tile: Tile
+    tile: GridTile
     #: Whether the last kept axis is whole M slices, and the last reduced axis whole runs.
     has_whole_slices: bool
     has_whole_runs: bool
-    operands: tuple[Operand, ...]
+    operands: tuple[GridOperand, ...]
     index_operand: int | None
     stages: tuple[Stage, ...]
     stores: tuple[Store, ...]
@@ -83,7 +84,7 @@ class GridKernel(NamedTuple):
     has_float64: bool
 
     @property
-    def passed(self) -> list[Operand]:
+    def passed(self) -> list[GridOperand]:
         """The operands that are arguments."""
         return [operand for operand in self.operands if operand.role in ("array", "scalar")]
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from warpfold.graph.nodes import constant
+from warpfold.plan.chunks import parallel_phases
 from warpfold.plan.grid.alignment import ACCESS_BYTES, Along, Widths, lowest_bit
-from warpfold.plan.grid.kernel import GridKernel, Operand, Sizes, Tile
+from warpfold.plan.grid.kernel import GridKernel, GridOperand, GridTile, Sizes
 from warpfold.plan.grid.tiling import Tiler, item_count
+from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.partials import phases
-from warpfold.plan.traits import Traits
 from warpfold.plan.tuning import Tuning
 
 # Leaves room below 2**31 for a step or a workgroup past the end.
@@ -57,7 +57,7 @@ def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
     groups, is_atomic = -(-nest.k // chunk), setting.tuning.combine == "atomic"
     inner = setting._replace(tuning=replace(setting.tuning, store_width=None), store_widths={})
     launches = []
-    for phase, slots in phases(nest, 1 if is_atomic else groups):
+    for phase, slots in parallel_phases(nest, 1 if is_atomic else groups):
         if slots is None:
             own = Tuning(store_width=setting.tuning.store_width)
             launches += plan_launches(phase, setting._replace(tuning=own))
@@ -82,7 +82,7 @@ def _tiler(nest: Nest, setting: Setting) -> Tiler:
 
 
 def _access(
-    nest: Nest, tile: Tile, number: int, setting: Setting, *, is_atomic: bool
+    nest: Nest, tile: GridTile, number: int, setting: Setting, *, is_atomic: bool
 ) -> tuple[int, Along]:
     """The widest access that both the layout and the tile allow, and its direction."""
     widths, is_result = Widths(nest, setting.addresses), number in dict(nest.stores)
@@ -106,7 +106,7 @@ def _access(
 
 def _launch(
     nest: Nest,
-    tile: Tile,
+    tile: GridTile,
     chunks: Axis,
     setting: Setting,
     *,
@@ -118,16 +118,16 @@ def _launch(
     if not nest.k or (chunks.extent == 1 and tile.is_one_slice([x.extent for x in nest.reduced])):
         extents[-1] = nest.k
 
-    def operand(number: int, buffer: Buffer) -> Operand:
+    def operand(number: int, buffer: Buffer) -> GridOperand:
         if number not in nest.used_operands or buffer in setting.scalars:
             role = "scalar" if number in nest.used_operands else "idle"
-            return Operand(role, buffer.dtype, (0,) * len(axes))  # type: ignore[arg-type]
+            return GridOperand(role, buffer.dtype, (0,) * len(axes))  # type: ignore[arg-type]
         steps = (_stride(nest, axis, number) for axis in axes)
         strides = tuple(stride if stride in (0, 1) else None for stride in steps)
         if buffer is COORDINATES:
-            return Operand("coordinates", buffer.dtype, strides)
+            return GridOperand("coordinates", buffer.dtype, strides)
         width, along = _access(nest, tile, number, setting, is_atomic=is_atomic)
-        return Operand("array", buffer.dtype, strides, width, along if width > 1 else "m")
+        return GridOperand("array", buffer.dtype, strides, width, along if width > 1 else "m")
 
     operands = tuple(operand(*pair) for pair in enumerate(nest.buffers))
     items, chunk = item_count(nest, tile.m_slice), chunk or nest.k
@@ -143,7 +143,7 @@ def _launch(
                 origin,
                 *(n for n, fixed in zip(strides, x.strides, strict=True) if fixed is None),
             ]
-            largest = max(largest, abs(origin) + _span(axes, strides), _length(nest, number))
+            largest = max(largest, abs(origin) + _distance(axes, strides), _length(nest, number))
     kernel = GridKernel(
         extents=tuple(extents),
         kept_count=kept_count,
@@ -180,8 +180,8 @@ def _origin(nest: Nest, number: int) -> int:
 
 
 def _length(nest: Nest, number: int) -> int:
-    return nest.buffers[number].span // _unit(nest.buffers[number])
+    return nest.buffers[number].reach // _unit(nest.buffers[number])
 
 
-def _span(axes: Sequence[Axis], strides: Sequence[int]) -> int:
+def _distance(axes: Sequence[Axis], strides: Sequence[int]) -> int:
     return sum(abs(stride) * (axis.extent - 1) for axis, stride in zip(axes, strides, strict=True))

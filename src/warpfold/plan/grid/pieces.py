@@ -4,37 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from warpfold.graph.dtypes import Shape
+from warpfold.plan.chunks import can_cut_k, parallel_phases
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.kernel import written_operands
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.partials import can_cut_k, phases
-
-
-class Window(NamedTuple):
-    """The elements of a host buffer that a piece touches, in the order of their device copy."""
-
-    host: Buffer
-    offset: int
-    shape: Shape
-    strides: tuple[int, ...]
-    is_written: bool
-
-
-class Piece(NamedTuple):
-    nest: Nest
-    #: What each of the nest's device buffers is a copy of.
-    windows: dict[Buffer, Window]
+from warpfold.plan.plans import Piece, Window
+from warpfold.plan.stages import written_operands
 
 
 def _halves(nest: Nest, axis: Axis) -> tuple[Nest, Nest]:
     """The first half keeps its rows as aligned as they were."""
     half = axis.extent // 2
     half = half // ACCESS_BYTES * ACCESS_BYTES or half
-    return nest.part(axis, 0, half), nest.part(axis, half, axis.extent - half)
+    return nest.restricted(axis, 0, half), nest.restricted(axis, half, axis.extent - half)
 
 
 def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
@@ -43,7 +26,7 @@ def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
         return [nests]
     at = next(at for at, axis in enumerate(nests[0].reduced) if axis.extent > 1)
     halves = zip(*(_halves(nest, nest.reduced[at]) for nest in nests), strict=True)
-    return [part for half in halves for part in _along_k(half, limit)]
+    return [chunk for half in halves for chunk in _along_k(half, limit)]
 
 
 def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
@@ -56,12 +39,12 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
         for half in _halves(nest, kept[0]):
             yield from cut_to_fit(half, limit)
     elif can_cut_k(nest):
-        for phase, slots in phases(nest, len(_along_k([nest], limit))):
+        for phase, slots in parallel_phases(nest, len(_along_k([nest], limit))):
             if slots is None:
                 yield from cut_to_fit(phase, limit)
                 continue
-            for slot, (_, part) in enumerate(_along_k([nest, phase], limit)):
-                yield from cut_to_fit(part.moved(slots, slot), limit)
+            for slot, (_, chunk) in enumerate(_along_k([nest, phase], limit)):
+                yield from cut_to_fit(chunk.moved(slots, slot), limit)
     else:
         raise ValueError(f"a row that is walked twice is larger than a buffer's {limit:,} bytes")
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 import itertools
 from typing import Literal
 
+from warpfold.plan.chunks import can_cut_k
 from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
-from warpfold.plan.grid.kernel import Tile
-from warpfold.plan.kernel import takes_states
+from warpfold.plan.grid.kernel import GridTile
+from warpfold.plan.grid.traits import Traits
 from warpfold.plan.nest import Nest
-from warpfold.plan.partials import can_cut_k
-from warpfold.plan.traits import Traits
+from warpfold.plan.stages import takes_states
 from warpfold.plan.tuning import MAX_SLICE, Tuning
 from warpfold.plan.work import work_of
 from warpfold.reducers.algebra import MAX_BLOCK
@@ -35,13 +35,13 @@ _LEAST_ROWS = 4
 # A block this long makes its merge cheap. One that is swept twice must stay in the first cache.
 _BLOCK_ELEMENTS, _CACHED_BLOCK_ELEMENTS = 512, 16
 # A thread takes at least this many slices before it pays to combine it with others.
-_LEAST_TURNS = 2
+_LEAST_SLICES = 2
 # So that the states of a split stay a small part of the data.
-_LEAST_TURNS_IN_CHUNK = 8
+_LEAST_SLICES_IN_CHUNK = 8
 # A scan stores two sets of states, and is read once more if it is split at all.
 _SCAN_CHUNK_FACTOR = 4
 # A thread of a scan has one stretch of its row. With longer ones, neighbours read far apart.
-_MOST_SCAN_TURNS = 4
+_MOST_SCAN_SLICES = 4
 _LEAST_SCAN_COLUMNS = 64
 
 
@@ -74,13 +74,13 @@ class Tiler:
             # Each position of a slice has its own copy of the merges, and emulated ones are long.
             self._most_m_slice = 1
 
-    def tile(self) -> Tile:
+    def tile(self) -> GridTile:
         nest, axis = self._nest, self._tuning.load_axis or self._load_axis()
         m_slice, k_slice, run = self._slices_along_k() if axis == "k" else self._slices_along_m()
         if takes_states(nest.stages):
             k_slice = run = 1
         m_cluster, k_cluster = self._clusters(axis, m_slice, k_slice)
-        tile = Tile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, not nest.commutative)
+        tile = GridTile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, not nest.commutative)
         if self._needs_single_runs(tile):
             if self._tuning.k_slice not in (None, run):
                 raise ValueError(
@@ -88,7 +88,7 @@ class Tiler:
                     "its positions cannot be counted across a longer slice"
                 )
             return tile._replace(k_slice=run)
-        return tile._replace(turns=self._turns(tile))
+        return tile._replace(slices=self._slices(tile))
 
     def _is_interleaved(self) -> bool:
         """Whether a few kept positions alternate along K, as the colours of pixels do."""
@@ -180,7 +180,7 @@ class Tiler:
             k_cluster = tuning.k_cluster or block // (tuning.m_cluster or 1)
             return block // k_cluster, k_cluster
         items, warp_size = item_count(nest, m_slice), self._traits.warp_size
-        most = min(_power_below(nest.k // (k_slice * _LEAST_TURNS)), block)
+        most = min(_power_below(nest.k // (k_slice * _LEAST_SLICES)), block)
         # More threads share a row only while the rows alone leave the device short of them.
         k_cluster = _power_above(self._wanted_threads // items)
         if axis == "m":
@@ -195,7 +195,7 @@ class Tiler:
         k_cluster = min(k_cluster, most)
         return block // k_cluster, k_cluster
 
-    def _needs_single_runs(self, tile: Tile) -> bool:
+    def _needs_single_runs(self, tile: GridTile) -> bool:
         """Whether an element's index is not the block's first plus a multiple of one step."""
         number, axes = self._nest.index_operand, self._nest.reduced
         if number is None:
@@ -204,16 +204,16 @@ class Tiler:
         is_linear = all(a.strides[number] == b.strides[number] * b.extent for a, b in pairs)
         return not is_linear or tile.step > MAX_BLOCK
 
-    def _turns(self, tile: Tile) -> int:
+    def _slices(self, tile: GridTile) -> int:
         nest = self._nest
         if takes_states(nest.stages):
             return 1
         is_swept_again = self._work.sweep_count > len(nest.stages) and self._traits.has_float64
         elements = _CACHED_BLOCK_ELEMENTS if is_swept_again else _BLOCK_ELEMENTS
-        turns = max(elements // tile.k_slice, _LEAST_TURNS)
-        return turns if nest.index_operand is None else min(turns, MAX_BLOCK // tile.step)
+        slices = max(elements // tile.k_slice, _LEAST_SLICES)
+        return slices if nest.index_operand is None else min(slices, MAX_BLOCK // tile.step)
 
-    def k_groups(self, tile: Tile) -> int:
+    def k_groups(self, tile: GridTile) -> int:
         nest, asked = self._nest, self._tuning.k_groups
         if not can_cut_k(nest) or takes_states(nest.stages):
             if asked not in (None, 1):
@@ -223,9 +223,9 @@ class Tiler:
         if asked:
             return max(min(asked, steps), 1)
         if self._work.scan_cost and tile.load_axis == "k":
-            return -(-steps // _LEAST_TURNS) if steps > _MOST_SCAN_TURNS else 1
+            return -(-steps // _LEAST_SLICES) if steps > _MOST_SCAN_SLICES else 1
         threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
         # Twice what the device holds, so that the last workgroups to finish are short.
         wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1
-        turns = _LEAST_TURNS_IN_CHUNK * (_SCAN_CHUNK_FACTOR if self._work.scan_cost else 1)
-        return max(min(wanted, steps // turns), 1)
+        slices = _LEAST_SLICES_IN_CHUNK * (_SCAN_CHUNK_FACTOR if self._work.scan_cost else 1)
+        return max(min(wanted, steps // slices), 1)

@@ -9,9 +9,8 @@ import numpy as np
 from warpfold.ir.dialects import cf, func, scf
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import numbers
-from warpfold.sim.branches import StallWatch
 from warpfold.sim.lanes import Array, Lanes, as_signed, choose_each, with_taints
-from warpfold.sim.machine import Machine, rule
+from warpfold.sim.machine import Machine, StallWatch, rule
 
 #: What a function that is only declared does, by its name: (machine, call, *arguments) -> results.
 RUNTIME_FUNCTIONS: dict[str, Callable[..., Sequence[Lanes] | None]] = {}

@@ -12,7 +12,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, VectorType, i8, i16, i32, i64, integer
 from warpfold.targets.gpu.arithmetic import Arithmetic
-from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import braced, listed, quoted, term
 
@@ -89,13 +89,13 @@ class Dialect(Arithmetic, ABC):
     def parameters(self, kernel: Kernel) -> list[str]:
         return [self.parameter(argument) for argument in kernel.arguments]
 
-    def parameter(self, argument: Buffer | Scalar) -> str:
+    def parameter(self, argument: ArrayVariable | Scalar) -> str:
         type_ = self.scalar_type(argument.element)
-        if isinstance(argument, Buffer):
+        if isinstance(argument, ArrayVariable):
             type_ = self.pointer(argument, type_)
         return f"{type_} {argument.name}"
 
-    def array(self, buffer: Buffer) -> str:
+    def array(self, buffer: ArrayVariable) -> str:
         prefix = f"{self.shared_prefix} " if buffer.space == "shared" else ""
         array = f"{self.scalar_type(buffer.element)} {buffer.name}[{buffer.size or 1}]"
         return f"{prefix}{self.aligned.format(BUFFER_ALIGNMENT)} {array};"
@@ -144,7 +144,7 @@ class Dialect(Arithmetic, ABC):
 
     # Memory.
 
-    def pointer(self, buffer: Buffer, type_: str) -> str:
+    def pointer(self, buffer: ArrayVariable, type_: str) -> str:
         """The type of a pointer into a buffer."""
         qualifiers = self.spaces.get(buffer.space), None if buffer.is_written else "const"
         return " ".join(filter(None, (*qualifiers, f"{type_}*")))
@@ -188,7 +188,7 @@ class Dialect(Arithmetic, ABC):
         """The old value."""
         return self._atomic(kind, place.buffer, f"&{place}", value)
 
-    def _atomic(self, kind: str, buffer: Buffer, *operands: str) -> str:
+    def _atomic(self, kind: str, buffer: ArrayVariable, *operands: str) -> str:
         template = self.atomics[f"{kind}.{buffer.element}"]
         space = self.spaces.get(buffer.space, "")
         return self.fill(template, buffer.element, *operands, space=space)
@@ -234,10 +234,10 @@ class Dialect(Arithmetic, ABC):
             for element in (i8, i16):
                 for space in ("global", "shared"):
                     name = f"wf_cas_{element}_{space}"
-                    definitions[name] = self._narrow_exchange(Buffer(name, element, space))
+                    definitions[name] = self._narrow_exchange(ArrayVariable(name, element, space))
         return definitions
 
-    def _narrow_exchange(self, buffer: Buffer) -> str:
+    def _narrow_exchange(self, buffer: ArrayVariable) -> str:
         """Compare and swap part of the aligned word around it, in little-endian memory."""
         part, word = self.scalar_type(buffer.element), self.scalar_type(i32)
         bytes_, words = (self.pointer(buffer, x) for x in (self.scalar_type(i8), word))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from warpfold.lower.parameters import Parameter
 from warpfold.targets.gpu.dialect import VECTOR_BYTES, Dialect
-from warpfold.targets.gpu.kernel import Buffer, Kernel
+from warpfold.targets.gpu.kernel import ArrayVariable, Kernel
 from warpfold.targets.gpu.matrix_unit import MatrixUnit
 from warpfold.targets.gpu.text import comment
 
@@ -33,7 +33,7 @@ def header(
     ]
     # A dialect may have packed the scalars, and then they have no names of their own in the text.
     are_buffers = [x.role in ("buffer", "status") for x in parameters]
-    is_packed = are_buffers != [isinstance(x, Buffer) for x in kernel.arguments]
+    is_packed = are_buffers != [isinstance(x, ArrayVariable) for x in kernel.arguments]
     names = [x.name for x in (parameters if is_packed else kernel.arguments)]
     width = max(map(len, names), default=0)
     lines += (f"  {x:{width}}  {_meaning(y)}" for x, y in zip(names, parameters, strict=True))

@@ -15,7 +15,7 @@ class Scalar(NamedTuple):
     element: ScalarType
 
 
-class Buffer(NamedTuple):
+class ArrayVariable(NamedTuple):
     name: str
     element: ScalarType
     space: Space
@@ -33,7 +33,7 @@ class Buffer(NamedTuple):
 class Place(NamedTuple):
     """One element of a buffer."""
 
-    buffer: Buffer
+    buffer: ArrayVariable
     position: str
 
     def __str__(self) -> str:
@@ -46,9 +46,9 @@ class Kernel(NamedTuple):
     threads: int
     warp_size: int
     #: In order, with the status buffer last if there is one.
-    arguments: list[Buffer | Scalar]
+    arguments: list[ArrayVariable | Scalar]
     #: The shared and private ones.
-    buffers: list[Buffer]
+    buffers: list[ArrayVariable]
     #: The names of all the ops in the module, such as "gpu.lane_id".
     operations: frozenset[str]
 

@@ -24,7 +24,7 @@ from warpfold.lower.errors import LoweringError
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.uniformity import Varies
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixUnit
 from warpfold.targets.gpu.prepare import collective_key
 from warpfold.targets.gpu.printing import printf_call
@@ -49,10 +49,10 @@ class KernelWriter(FunctionWriter):
         super().__init__(function.body.entry, dialect, names, callees)
         self._function, self._control, self._unit = function, control, unit
         self._operations = list(function.walk())
-        self._buffers: dict[Value, Buffer] = {}
+        self._buffers: dict[Value, ArrayVariable] = {}
         #: The message of each assertion that reports to the status buffer.
         self.assertions: list[str] = []
-        self._status = Buffer(names.fresh("status"), i32, "global")
+        self._status = ArrayVariable(names.fresh("status"), i32, "global")
         #: The masks of the lanes that run each enclosing body, innermost last.
         self._lanes = [dialect.constant(-1, i32)]
         inputs = function.body.arguments[: function.input_count]
@@ -66,16 +66,16 @@ class KernelWriter(FunctionWriter):
             frozenset(x.name for x in self._operations),
         )
 
-    def _argument(self, value: Value) -> Buffer | Scalar:
+    def _argument(self, value: Value) -> ArrayVariable | Scalar:
         if isinstance(value.type, MemRefType):
             return self._buffer(value, "global")
         return Scalar(self.name(value, "argument"), value.element)
 
-    def _buffer(self, value: Value, space: Space) -> Buffer:
+    def _buffer(self, value: Value, space: Space) -> ArrayVariable:
         users = [x for x in self._operations if isinstance(x, AccessOp) and x.base is value]
         is_written = space != "global" or any(x.writes for x in users)
         has_atomics = any(isinstance(x, AtomicOp) for x in self._operations)
-        self._buffers[value] = Buffer(
+        self._buffers[value] = ArrayVariable(
             self.name(value, "buffer" if space == "global" else space),
             value.element,
             space,

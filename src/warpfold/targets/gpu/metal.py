@@ -10,7 +10,7 @@ from warpfold.ir.types import ScalarType
 from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.arithmetic import OPERATIONS, Arithmetic
 from warpfold.targets.gpu.dialect import BUFFER_ALIGNMENT, Dialect
-from warpfold.targets.gpu.kernel import Buffer, Kernel, Scalar, Space
+from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.metal_matrices import SimdgroupMatrices
 
@@ -128,7 +128,7 @@ class Metal(Dialect):
         return structure + super().kernel(kernel, [*unpacked, *body])
 
     def parameters(self, kernel: Kernel) -> list[str]:
-        bound = [self.parameter(x) for x in kernel.arguments if isinstance(x, Buffer)]
+        bound = [self.parameter(x) for x in kernel.arguments if isinstance(x, ArrayVariable)]
         if len(bound) < len(kernel.arguments):
             bound.append(f"constant {kernel.name}_scalars& scalars")
         if len(bound) > _MOST_BUFFERS:
@@ -140,13 +140,13 @@ class Metal(Dialect):
         built_ins = [parameter for name, parameter in _BUILT_INS.items() if name in used]
         return [f"{parameter} [[buffer({at})]]" for at, parameter in enumerate(bound)] + built_ins
 
-    def array(self, buffer: Buffer) -> str:
+    def array(self, buffer: ArrayVariable) -> str:
         if buffer.space != "shared":
             return super().array(buffer)
         array = f"{self.scalar_type(buffer.element)} {buffer.name}[{buffer.size or 1}]"
         return f"alignas({BUFFER_ALIGNMENT}) threadgroup {array};"
 
-    def pointer(self, buffer: Buffer, type_: str) -> str:
+    def pointer(self, buffer: ArrayVariable, type_: str) -> str:
         # Without it, no fence makes a write visible to another threadgroup.
         return "coherent(device) " * buffer.is_coherent + super().pointer(buffer, type_)
 

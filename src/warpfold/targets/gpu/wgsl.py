@@ -15,7 +15,7 @@ from warpfold.lower.modules import kernel_of
 from warpfold.lower.rewrite import rewrite
 from warpfold.targets.gpu import wgsl_checks
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.kernel import Buffer, Kernel, Place, names_subgroups
+from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, names_subgroups
 from warpfold.targets.gpu.text import Integer, braced, listed, term
 from warpfold.targets.gpu.wgsl_arithmetic import WgslArithmetic
 from warpfold.targets.gpu.wgsl_uniformity import prove_barriers_uniform
@@ -153,11 +153,11 @@ class Wgsl(WgslArithmetic, Dialect):
         lines += (f"@group(0) @binding({at}) {text}" for at, text in enumerate(bound))
         return lines + [self.array(x) for x in kernel.buffers if x.space == "shared"]
 
-    def _bound(self, kernel: Kernel) -> list[Buffer]:
-        buffers = [x for x in kernel.arguments if isinstance(x, Buffer)]
+    def _bound(self, kernel: Kernel) -> list[ArrayVariable]:
+        buffers = [x for x in kernel.arguments if isinstance(x, ArrayVariable)]
         return sorted(buffers, key=_holds_scalars)
 
-    def _address_space(self, buffer: Buffer) -> str:
+    def _address_space(self, buffer: ArrayVariable) -> str:
         if _holds_scalars(buffer):
             return "var<uniform>"
         return READ_WRITE if buffer.is_written else READ_ONLY
@@ -192,7 +192,7 @@ class Wgsl(WgslArithmetic, Dialect):
             *braced(last, [*start, *body]),
         ]
 
-    def array(self, buffer: Buffer) -> str:
+    def array(self, buffer: ArrayVariable) -> str:
         space = "<workgroup>" if buffer.space == "shared" else ""
         return f"var{space} {buffer.name}: {self._array_type(buffer)};"
 
@@ -218,7 +218,7 @@ class Wgsl(WgslArithmetic, Dialect):
 
     # Memory. A buffer has one type of item, which is a vector where its accesses allow.
 
-    def _array_type(self, buffer: Buffer) -> str:
+    def _array_type(self, buffer: ArrayVariable) -> str:
         item, width = self.scalar_type(buffer.element), _width(buffer)
         if buffer.is_atomic:
             item = f"atomic<u{buffer.element.bits}>"
@@ -303,11 +303,11 @@ class Wgsl(WgslArithmetic, Dialect):
         return self.arithmetic_definitions() | {"wf_ballot": _BALLOT, "wf_uniform": _UNIFORM}
 
 
-def _holds_scalars(buffer: Buffer) -> bool:
+def _holds_scalars(buffer: ArrayVariable) -> bool:
     return buffer.space == "global" and buffer.size is not None
 
 
-def _width(buffer: Buffer) -> int:
+def _width(buffer: ArrayVariable) -> int:
     """The elements in each item. A store to one element of a vector may write them all."""
     if _holds_scalars(buffer):
         return _LONGEST_VECTOR  # The items of a uniform array are 16 bytes apart.

@@ -13,7 +13,7 @@ from warpfold.ir.fields import ANY_MEMREF
 from warpfold.ir.types import lane_count
 from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
-from warpfold.lower.core_form.buffers import Buffer, in_memory
+from warpfold.lower.core_form.buffers import FlatMemRef, in_memory
 from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
 from warpfold.lower.core_form.memory import to_stored
 from warpfold.lower.core_form.positions import Index, Position, add, ravel
@@ -67,7 +67,7 @@ def _copy(flattener: Flattener, operation: memref.CopyOp, source: View, target: 
     flattener.each([*source.sizes, lane_count(type_.item)], visit, unrolled=False)
 
 
-def _require_whole(operation: Operation, buffer: Buffer, fits: bool) -> None:
+def _require_whole(operation: Operation, buffer: FlatMemRef, fits: bool) -> None:
     if not fits:
         reason = f"looks, through a memref.view, at memory that is held as {buffer.memory.element}"
         raise refusal(operation, f"{reason}; give it a buffer of its own type")
@@ -76,7 +76,7 @@ def _require_whole(operation: Operation, buffer: Buffer, fits: bool) -> None:
 def _update(
     flattener: Flattener,
     operation: AccessOp,
-    buffer: Buffer,
+    buffer: FlatMemRef,
     at: Index,
     change: Callable[[Value], Value],
 ) -> Value:
@@ -108,7 +108,7 @@ def _atomic(
         name = ATOMIC_KINDS[operation.kind]
         return value if name is None else apply(flattener, name, element, old, value)
 
-    def access(buffer: Buffer) -> list[Value]:
+    def access(buffer: FlatMemRef) -> list[Value]:
         if buffer.memory.element != element:
             return [_update(flattener, operation, buffer, at, change)]
         atomic = memref.AtomicRMWOp(operation.kind, value, buffer.memory, buffer.address(at))
@@ -138,7 +138,7 @@ def _matrix(flattener: Flattener, operation: MatrixAccessOp, *operands: Lowered)
     (view, at), item = start_of(flattener, operation), operation.memref_type.item
     stored = [x for x in operands[:1] if isinstance(x, Value)]
 
-    def access(buffer: Buffer) -> list[Value]:
+    def access(buffer: FlatMemRef) -> list[Value]:
         _require_whole(operation, buffer, buffer.memory.element == item.element)
         copy = shell(operation, [*stored, buffer.memory, buffer.address(at)])
         assert isinstance(copy, MatrixAccessOp)

@@ -13,7 +13,7 @@ from warpfold.ir.dialects.vector.transfers import TransferOp
 from warpfold.ir.types import VectorType
 from warpfold.ir.value import Value
 from warpfold.lower.core_form import integers
-from warpfold.lower.core_form.buffers import Buffer
+from warpfold.lower.core_form.buffers import FlatMemRef
 from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.positions import (
     Condition,
@@ -56,7 +56,7 @@ def _load(flattener: Flattener, operation: vector.LoadOp, *_: Lowered) -> Value 
     if _stays_wide(flattener, operation, result):
         view, start = start_of(flattener, operation)
 
-        def access(buffer: Buffer) -> list[Value]:
+        def access(buffer: FlatMemRef) -> list[Value]:
             load = vector.LoadOp(result.shape, buffer.memory, buffer.address(start))
             load.alignment, load.res.hint = operation.alignment, result.hint
             return build.unstack(build.emit(load).res)
@@ -77,7 +77,7 @@ def _store(flattener: Flattener, operation: vector.StoreOp, value: Vector, *_: L
         view, start = start_of(flattener, operation)
         elements = [value.at([at]) for at in range(type_.shape[0])]
 
-        def access(buffer: Buffer) -> list[Value]:
+        def access(buffer: FlatMemRef) -> list[Value]:
             whole = build.emit(vector.FromElementsOp(elements, type_)).res
             store = vector.StoreOp(whole, buffer.memory, buffer.address(start))
             build.emit(store).alignment = operation.alignment

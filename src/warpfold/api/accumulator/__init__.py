@@ -1,0 +1,1 @@
+"""`wf.Accumulator` and its stored format."""

@@ -1,1 +1,0 @@
-"""Statistics of masked and complex arrays, in terms of those of plain real ones."""

@@ -1,1 +1,0 @@
-"""Data that arrives in pieces: partial states, their merging, and `wf.Accumulator`."""

@@ -1,0 +1,1 @@
+"""What warpfold knows of the arrays that callers pass: their memory, device and library."""

@@ -1,0 +1,67 @@
+"""How masked and complex values enter a trace, and which of the two kinds takes over a step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpfold.arrays.libraries import library_of, without_labels
+from warpfold.arrays.resident import as_resident
+from warpfold.compound import complex_steps, masked_steps
+from warpfold.compound.complex import Complex, to_pairs
+from warpfold.compound.masked import Masked, data_and_mask
+from warpfold.graph.dtypes import BOOL, is_complex
+from warpfold.tracing.frontend import Kind
+from warpfold.tracing.trace import Trace, as_array
+from warpfold.tracing.traced import Traced, is_masked
+
+
+def _holds_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_masked, value))
+    return is_masked(without_labels(value))
+
+
+def kind_of(*operands: Any) -> Kind:
+    """Masks come off first, so a masked complex array needs nothing of its own."""
+    if _holds_masked(operands):
+        return masked_steps
+    return complex_steps
+
+
+def stacked(items: Any) -> Any:
+    """Nested lists as one masked array. NumPy's own conversion drops masks."""
+    if isinstance(items, list | tuple) and _holds_masked(items):
+        return np.ma.stack([stacked(item) for item in items])
+    return items if isinstance(items, np.ma.MaskedArray) else as_array(items)
+
+
+def slots_of(value: Any) -> list[Any]:
+    """The plain real arrays that a value is read through, in the order of their slots."""
+    if _holds_masked(value):
+        data, *mask = data_and_mask(stacked(value))
+        return [*slots_of(data), *mask]
+    if library := library_of(value):
+        return [library.to_pairs(value)]
+    array = value if as_resident(value) else as_array(value)
+    return [to_pairs(array) if is_complex(array.dtype) else array]
+
+
+def entered(trace: Trace, value: Any, *, is_argument: bool) -> Traced:
+    """The stand-in for a masked or complex value that is not traced yet."""
+    if isinstance(value, list | tuple):
+        value = stacked(value)
+    if not is_argument and is_masked(value) and value is np.ma.masked:
+        # It has no dtype of its own to force on what stands beside it.
+        value = np.ma.MaskedArray(False, True, BOOL)
+    given, value = value, without_labels(value)
+    if is_argument or given is not value:
+        sources = trace.arguments_for(given, lambda _: slots_of(value))
+    else:
+        sources = [trace.captured(array) for array in slots_of(value)]
+    numbers, *mask = (Traced(trace, source, is_argument=is_argument) for source in sources)
+    if not is_masked(value):
+        return Complex.of_pairs(numbers)
+    data = Complex.of_pairs(numbers) if is_complex(value.dtype) else numbers
+    return Masked.like(value, data, mask[0] if mask else None)

@@ -1,0 +1,1 @@
+"""The functions of NumPy, written with the steps of `tracing` and with `statistics`."""

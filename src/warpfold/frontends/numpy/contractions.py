@@ -1,0 +1,114 @@
+"""np.einsum, np.tensordot and np.inner, as one sum over a product that is never stored."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from warpfold.frontends.numpy.linalg import refuse_matrix_product
+from warpfold.statistics.builtin.dot import DOT
+from warpfold.statistics.builtin.sum import SUM
+from warpfold.statistics.selection import Selection
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.frontend import Rules
+from warpfold.tracing.primitives import as_traced, result_type
+from warpfold.tracing.traced import Traced
+
+RULES = Rules()
+implements = RULES.implements
+
+#: A letter, or an axis under an ellipsis, counted from its end.
+Label = str | int
+
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+
+
+def _labels(term: str, rank: int | None, most_unnamed: int = 0) -> list[Label]:
+    """Of an operand of this rank, or with no rank, of the result."""
+    parts = _TERM.fullmatch(term)
+    if not parts:
+        raise ValueError(f"{term!r} is not a valid einsum term")
+    before, ellipsis, after = parts.groups()
+    unnamed = most_unnamed if rank is None else rank - len(before + after)
+    if unnamed < 0 or (unnamed and not ellipsis):
+        raise ValueError(
+            f"the einsum term {term!r} does not match {len(before + after) + unnamed} dimensions"
+        )
+    return [*before, *range(-unnamed, 0), *after]
+
+
+def _contract(
+    operands: Sequence[Traced],
+    terms: Sequence[Sequence[Label]],
+    kept: Sequence[Label],
+    dtype: Any = None,
+) -> Traced:
+    # In the order of the largest operand, the sum can share a pass with its other reductions.
+    largest = max(zip(operands, terms, strict=True), key=lambda pair: pair[0].size)[1]
+    domain = list(dict.fromkeys(label for term in (largest, *terms) for label in term))
+    dtype = result_type(*operands) if dtype is None else dtype
+    factors = []
+    for operand, term in zip(operands, terms, strict=True):
+        ordered = operand.transpose([term.index(label) for label in domain if label in term])
+        spread = ordered[tuple(slice(None) if label in term else None for label in domain)]
+        factors.append(spread.astype(dtype, casting="safe"))
+    summed = [axis for axis, label in enumerate(domain) if label not in kept]
+    *others, last = factors
+    if not summed:
+        total: Traced = functools.reduce(operator.mul, factors)
+    elif others:
+        total = DOT(Selection([functools.reduce(operator.mul, others), last], summed, dtype=dtype))
+    else:
+        total = SUM(Selection([last], summed, dtype=dtype))
+    return total.transpose([[x for x in domain if x in kept].index(label) for label in kept])
+
+
+@implements(np.einsum)
+def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = False) -> Traced:
+    if not isinstance(subscripts, str):
+        raise cannot_compile("np.einsum with lists of axes", "Give the subscripts as a string.")
+    arrays = as_traced(*operands)
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    if len(given.split(",")) != len(arrays):
+        raise ValueError(f"the subscripts {subscripts!r} do not match {len(arrays)} operands")
+    terms = [_labels(term, x.ndim) for term, x in zip(given.split(","), arrays, strict=True)]
+    if any(len(set(term)) < len(term) for term in terms):
+        raise cannot_compile(
+            "np.einsum with a letter twice in one operand",
+            "Take the diagonal first, as x[np.arange(n), np.arange(n)].",
+        )
+    if not arrow:
+        wanted = "..." + "".join(sorted(x for x in given if x.isalpha() and given.count(x) == 1))
+    every = {label for term in terms for label in term}
+    kept = _labels(wanted, None, sum(isinstance(label, int) for label in every))
+    if len(every.intersection(kept)) < len(kept):
+        raise ValueError(f"the result in {subscripts!r} has a letter twice, or one of its own")
+    if len(arrays) == 1 and len(kept) == arrays[0].ndim and dtype is None:
+        return arrays[0].transpose([terms[0].index(label) for label in kept])  # A view, as NumPy's.
+    return _contract(arrays, terms, kept, dtype)
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
+    a, b = as_traced(a, b)
+    pair = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
+    of_a, of_b = (normalize_axis_tuple(own, x.ndim) for own, x in zip(pair, (a, b), strict=True))
+    if [a.shape[axis] for axis in of_a] != [b.shape[axis] for axis in of_b]:
+        raise ValueError(f"axes {of_a} of shape {a.shape} do not match {of_b} of shape {b.shape}")
+    if 0 < len(of_a) < min(a.ndim, b.ndim):
+        refuse_matrix_product()
+    first = list(range(a.ndim))
+    second = [of_a[of_b.index(at)] if at in of_b else a.ndim + at for at in range(b.ndim)]
+    return _contract([a, b], [first, second], [x for x in first + second if x not in of_a])
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Traced:
+    a, b = as_traced(a, b)
+    return tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)

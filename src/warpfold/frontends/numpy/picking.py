@@ -1,0 +1,295 @@
+"""Indexing by arrays, and by positions that the function computed.
+
+Kernels have no gather. A read is a reduction that picks: the integer sum, along the indexed axes,
+of the bits of the one element whose coordinates equal the index. It can share the pass that found
+the index, and what it reads need not be stored. A write is a `where` under the same mask.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.arrays.libraries import Check, library_of
+from warpfold.graph import ops, views
+from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
+from warpfold.graph.nodes import node, walk
+from warpfold.graph.ops import Node
+from warpfold.graph.shapes import broadcast_shapes
+from warpfold.statistics.builtin.sum import PICK
+from warpfold.statistics.builtin.truths import ANY
+from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.tracing import writes
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.frontend import Rules
+from warpfold.tracing.indices import gives_view
+from warpfold.tracing.primitives import broadcast_to, coordinates, where
+from warpfold.tracing.trace import Trace, described
+from warpfold.tracing.traced import Traced, traced
+
+RULES = Rules()
+implements = RULES.implements
+
+# Picking walks the indexed axes once for each result. Vectors and threads make that about as quick
+# as NumPy's gather up to this many times the function's other work, as for 64 class centroids.
+_MOST_WORK_RATIO = 64
+# Up to this many steps take about a millisecond, whatever the ratio.
+_FREE_STEPS = 1 << 20
+
+
+class EvenlySpaced(NamedTuple):
+    """Evenly spaced positions, such as np.arange(n), which a slice can take with no picking."""
+
+    taken: slice
+    #: Of the index array.
+    shape: Shape
+    #: The one axis along which it changes, counted from the end. None if it is one position.
+    along: int | None
+
+
+def _as_run(index: Array, length: int) -> EvenlySpaced | None:
+    if not index.size or not 0 <= index.flat[0] < length or not 0 <= index.flat[-1] < length:
+        return None
+    first, last = int(index.flat[0]), int(index.flat[-1])
+    if index.size == 1:
+        return EvenlySpaced(slice(first, first + 1), index.shape, None)
+    for axis, count in enumerate(index.shape):
+        if count > 1 and (step := int((last - first) / (count - 1))):
+            line = np.arange(first, first + count * step, step)
+            if (np.moveaxis(index, axis, -1) == line).all():
+                taken = slice(first, last + step if last + step >= 0 else None, step)
+                return EvenlySpaced(taken, index.shape, axis - index.ndim)
+    return None
+
+
+def _is_known_below(index: Node, length: int) -> bool:
+    """Whether this is an argmin or argmax of no more elements than that, all of them selected."""
+    index = views.under_views(index)
+    if not isinstance(op := index.op, ops.Reduce) or op.name not in ("argmin", "argmax"):
+        return False
+    return math.prod(op.domain[at] for at in op.axes) <= length and index.args[0] is EVERY_ELEMENT
+
+
+def as_positions(trace: Trace, index: Any) -> Any:
+    """A NumPy array if the elements are at hand, since a slice may then take them. Else traced."""
+    if isinstance(index, Traced):
+        return index
+    array = np.zeros(0, INTP) if isinstance(index, list) and not index else described(index)
+    return array if isinstance(array, np.ndarray) else traced(trace, index)
+
+
+def _as_index(trace: Trace, index: Any) -> Any:
+    if isinstance(index, EvenlySpaced):
+        return index
+    index = as_positions(trace, index)
+    if index.dtype == BOOL and not isinstance(index, Traced):
+        raise cannot_compile(
+            "indexing by a constant mask",
+            "Index by its positions, as in x[np.nonzero(mask)], or use where=mask or np.where.",
+        )
+    if index.dtype == BOOL:
+        raise cannot_compile(
+            "boolean indexing such as x[x > 0], whose shape depends on the data",
+            "Give the reduction the mask instead, as in np.sum(x, where=x > 0), or use np.where, "
+            "as in d = np.where(d > 0, d * 2, d).",
+        )
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"arrays used as indices must hold integers, not {index.dtype}")
+    return index
+
+
+def checked_index(
+    index: Traced, low: int, length: int, error: type[Exception], what: str
+) -> Traced:
+    """The index as intp. The call fails, once it has run, unless low <= index < length."""
+    if _is_known_below(index.node, length):
+        return index
+    index = index.astype(INTP)
+    is_outside = (index < low) | (index >= length)
+    message = f"an index is out of bounds for {what} with size {length}"
+    index.trace.checks.append(Check(is_outside.any().node, message, error))
+    return index
+
+
+def _matches(index: Traced, length: int, axis: int, rank: int) -> Any:
+    """Where the coordinate along an axis is the index, which may count from the end."""
+    if not _is_known_below(index.node, length):
+        index = checked_index(index, -length, length, IndexError, "an axis")
+        index = where(index < 0, index + length, index)
+    # Twice as many fit in a vector, and some GPUs only emulate 64 bits.
+    dtype = INT32 if length <= np.iinfo(INT32).max else INTP
+    coordinate = coordinates(index.trace, length).reshape(length, *[1] * (rank - axis - 1))
+    return coordinate.astype(dtype) == index.astype(dtype)
+
+
+def _is_slice(item: Any) -> bool:
+    """Beside an array, an integer counts as one more array."""
+    return item is None or item is ... or isinstance(item, slice)
+
+
+def _parsed(
+    trace: Trace, item: Any, length: int, taken_axes: set[int | None]
+) -> Traced | EvenlySpaced:
+    if isinstance(item, np.ndarray):
+        run = _as_run(item.astype(INTP) + length if item.size == 1 and item < 0 else item, length)
+        # Of two runs along one axis, as for a diagonal, only the first can be a slice.
+        if run and (run.along is None or run.along not in taken_axes):
+            taken_axes.add(run.along)
+            return run
+    return item if isinstance(item, EvenlySpaced) else traced(trace, item)
+
+
+class _Picking:
+    """An array and an index, laid over one domain.
+
+    Its axes are first the *free* ones, which only the index has, and then the array's in their own
+    order, so that the pick loops just as other reductions of the array do.
+    """
+
+    def __init__(self, array: Traced, key: Any) -> None:
+        given = key if isinstance(key, tuple) else (key,)
+        items = [item if _is_slice(item) else _as_index(array.trace, item) for item in given]
+        view = array[tuple(item if _is_slice(item) else slice(None) for item in items)]
+        indices: dict[int, Traced | EvenlySpaced] = {}
+        axis, taken_axes = 0, set[int | None]()
+        for item in items:
+            if not _is_slice(item):
+                indices[axis] = _parsed(array.trace, item, view.shape[axis], taken_axes)
+            axis += view.ndim - len(items) + 1 if item is ... else 1
+        index_shape = _broadcast_indices([index.shape for index in indices.values()])
+        runs = {axis: index for axis, index in indices.items() if isinstance(index, EvenlySpaced)}
+        along = {run.along: axis for axis, run in runs.items() if run.along is not None}
+        index_axes = range(-len(index_shape), 0)
+        free = [at for at in index_axes if at not in along]
+        slices = [runs[at].taken if at in runs else slice(None) for at in range(view.ndim)]
+
+        #: What the index takes elements from, with a length of 1 on the free axes.
+        self.view = view[(*[None] * len(free), *slices)]
+        self.domain = (*(index_shape[at] for at in free), *self.view.shape[len(free) :])
+        self.free = tuple(range(len(free)))
+        self.picked = tuple(len(free) + at for at in indices if at not in along.values())
+
+        # NumPy puts the index's axes where the indices stand if they are adjacent, or else first.
+        places = [at for at, item in enumerate(items) if not _is_slice(item)]
+        before = min(indices) if places[-1] - places[0] < len(places) else 0
+        sliced = [len(free) + at for at in range(view.ndim) if at not in indices]
+        indexed = [len(free) + along[at] if at in along else free.index(at) for at in index_axes]
+        kept = [*sliced[:before], *indexed, *sliced[before:]]
+        self.shape = tuple(self.domain[at] for at in kept)
+        #: The domain's axes as the result has them, and then the picked ones.
+        self.order = (*kept, *self.picked)
+
+        computed = {at: index for at, index in indices.items() if isinstance(index, Traced)}
+        if 0 in index_shape:  # No position is used, so NumPy checks only the scalars.
+            computed = {
+                at: broadcast_to(x, index_shape) if x.ndim else x for at, x in computed.items()
+            }
+        after = (1,) * (len(sliced) - before)
+        masks = [
+            _matches(
+                self.over_domain(index.reshape(index.shape + after)),
+                view.shape[at],
+                len(free) + at,
+                len(self.domain),
+            )
+            for at, index in computed.items()
+        ]
+        #: None if slices did it all.
+        self.mask = functools.reduce(operator.and_, masks) if masks else None
+        searched = math.prod(self.domain[axis] for axis in self.picked)
+        require_affordable(
+            "indexing", [self.view, *computed.values()], math.prod(self.shape), searched
+        )
+
+    def over_domain(self, value: Traced) -> Traced:
+        """What broadcasts to the result, arranged to broadcast to the domain."""
+        leading = [1] * (len(self.shape) - value.ndim)
+        padded = value.reshape((*leading, *value.shape, *[1] * len(self.picked)))
+        return padded.transpose([self.order.index(axis) for axis in range(len(self.order))])
+
+    def read(self) -> Node:
+        spread = Traced(self.view.trace, views.broadcast_to(self.view.node, self.domain))
+        if self.mask is not None:
+            spread = _pick(spread, self.picked, self.mask)
+        return spread.transpose(self.order).reshape(self.shape).node
+
+    def write(self, value: Node) -> None:
+        trace, whole = self.view.trace, tuple(map(range, self.shape))
+        given = self.over_domain(Traced(trace, writes.spread_over(value, self.shape, whole)))
+        if any(given.shape[axis] != 1 for axis in self.free):
+            raise cannot_compile(
+                "a write of several values at positions that are computed or unevenly spaced",
+                "Write them one by one, one value to them all, or one to each row, as in "
+                "d[np.arange(n), j] = v.",
+            )
+        if self.mask is not None:
+            is_written = self.mask.any(self.free, keepdims=True) if self.free else self.mask
+            given = where(is_written, given, self.view)
+        self.view.store(given.node)
+
+
+def require_affordable(what: str, operands: Sequence[Traced], results: int, searched: int) -> None:
+    if searched <= _MOST_WORK_RATIO or results * searched <= _FREE_STEPS:
+        return
+    sources = walk(x.node for x in operands)
+    domains = (x.op.domain if isinstance(x.op, ops.Reduce) else x.shape for x in sources)
+    if results * searched > _MOST_WORK_RATIO * max(map(math.prod, domains)):
+        raise cannot_compile(
+            f"{what} that would search {searched:,} elements for each of {results:,} results",
+            "Do it before the call, or return what it needs and apply it to the result.",
+        )
+
+
+def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return broadcast_shapes(shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(f"indices could not be broadcast together with shapes {listed}") from None
+
+
+def _pick(x: Traced, axes: tuple[int, ...], mask: Traced) -> Traced:
+    if x.dtype == BOOL:
+        return ANY(Selection([x], axes, True, mask))
+    if x.dtype == FLOAT64:
+        x.trace.require_float64("indexing")
+    bits = Traced(x.trace, node(ops.Bitcast(unsigned(x.itemsize)), x.node))
+    return PICK.fold(Selection([bits], axes, True, mask), bits.dtype, bits.node).view(x.dtype)
+
+
+def _scalar_indexed(trace: Trace, key: Any) -> writes.Indexed:
+    """NumPy's `x[i]` is a view when `i` is a scalar."""
+
+    def read(base: Node) -> Node:
+        picked = _Picking(Traced(trace, base), key).read()
+        # The slice says that NumPy's view may have gaps, and so that a reshape of it may copy.
+        return node(ops.Slice(tuple(map(range, picked.shape))), picked)
+
+    def write(base: Node, value: Node) -> Node:
+        array = Traced(trace, base)
+        _Picking(array, key).write(value)
+        return array.node
+
+    return writes.Indexed(read, write)
+
+
+@implements(operator.getitem)
+def read(array: Traced, key: Any) -> Traced:
+    items = key if isinstance(key, tuple) else (key,)
+    if all(x.is_scalar() if isinstance(x, Traced) else gives_view(x) for x in items):
+        result = array.viewed(_scalar_indexed(array.trace, key))
+        return result if result.ndim else Traced(array.trace, result.node)
+    return Traced(array.trace, _Picking(array, key).read())
+
+
+@implements(operator.setitem)
+def write(array: Traced, key: Any, value: Node) -> None:
+    if library_of(key):  # It may be a mask, which `__setitem__` knows only by NumPy's dtype.
+        array[as_positions(array.trace, key)] = Traced(array.trace, value)
+    else:
+        _Picking(array, key).write(value)

@@ -1,0 +1,176 @@
+"""NumPy's functions that join, split and repeat arrays."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from warpfold.graph.shapes import broadcast_shapes, stand_in
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.frontend import Rules
+from warpfold.tracing.primitives import (
+    along,
+    as_traced,
+    broadcast_to,
+    concatenate,
+    full_like,
+    resized,
+)
+from warpfold.tracing.traced import Traced, converted
+
+RULES = Rules()
+implements = RULES.implements
+
+
+def flat_or_along(x: Traced, axis: int | None) -> tuple[Traced, int]:
+    return (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+
+
+def _with_rank(function: Any, arrays: Sequence[Any]) -> list[Traced]:
+    return [function(x) for x in as_traced(*arrays)]
+
+
+implements(np.concatenate)(concatenate)
+
+
+@implements(np.stack)
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Traced:
+    operands: list[Any] = as_traced(*arrays)
+    return concatenate([np.expand_dims(x, axis) for x in operands], axis, dtype=dtype)
+
+
+@implements(np.hstack)
+def hstack(tup: Sequence[Any], *, dtype: Any = None) -> Traced:
+    operands = _with_rank(np.atleast_1d, tup)
+    return concatenate(operands, min(operands[0].ndim - 1, 1), dtype=dtype)
+
+
+@implements(np.vstack)
+def vstack(tup: Sequence[Any], *, dtype: Any = None) -> Traced:
+    return concatenate(_with_rank(np.atleast_2d, tup), dtype=dtype)
+
+
+@implements(np.dstack)
+def dstack(tup: Sequence[Any]) -> Traced:
+    return concatenate(_with_rank(np.atleast_3d, tup), 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Sequence[Any]) -> Traced:
+    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in as_traced(*tup)], 1)
+
+
+implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Traced:
+    if not isinstance(obj, int | np.integer):
+        raise cannot_compile("np.insert other than at one integer", "Use np.concatenate.")
+    arr, given = as_traced(arr, values)
+    arr, axis = flat_or_along(arr, axis)
+    if not -arr.shape[axis] <= obj <= arr.shape[axis]:
+        raise IndexError(f"index {obj} is out of bounds for an axis with size {arr.shape[axis]}")
+    # The first axis of the values counts the slices to insert.
+    new: Any = given.astype(arr.dtype).reshape((1,) * (arr.ndim - given.ndim) + given.shape)
+    new = broadcast_to(np.moveaxis(new, 0, axis), resized(arr, axis, len(new)))
+    return concatenate([along(arr, axis, 0, int(obj)), new, along(arr, axis, int(obj), None)], axis)
+
+
+@implements(np.roll)
+def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    for steps, at in np.broadcast(shift, axes):
+        cut = -int(steps) % max(a.shape[at], 1)
+        a = concatenate([along(a, at, cut, None), along(a, at, 0, cut)], int(at))
+    return a
+
+
+@implements(np.pad)
+def pad(
+    array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+) -> Traced:
+    if mode not in ("constant", "edge") or isinstance(pad_width, dict):
+        raise cannot_compile(
+            "np.pad other than with a constant or the edge, by a sequence of widths",
+            "Use np.concatenate, or pad before the call.",
+        )
+    trace, pairs = array.trace, (array.ndim, 2)
+    fills = broadcast_to(converted(trace, constant_values, array.dtype), pairs)
+    result = array.__copy__()
+    for axis, widths in enumerate(np.broadcast_to(pad_width, pairs).tolist()):
+        if any(widths):
+            edges = along(result, axis, 0, 1), along(result, axis, -1, None)
+            sides = zip(edges if mode == "edge" else fills[axis], widths, strict=True)
+            before, after = (
+                full_like(result, fill, shape=resized(result, axis, width)) for fill, width in sides
+            )
+            result = concatenate([before, result, after], axis)
+    return result
+
+
+@implements(np.repeat)
+def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Traced:
+    if not isinstance(repeats, int | np.integer):
+        raise cannot_compile("np.repeat with a count for each element", "Repeat before the call.")
+    a, axis = flat_or_along(a, axis)
+    spare = a[(*[slice(None)] * (axis + 1), None)]
+    spread = broadcast_to(spare, resized(spare, axis + 1, int(repeats)))
+    return spread.reshape(resized(a, axis, a.shape[axis] * int(repeats)), copy=True)
+
+
+@implements(np.tile)
+def tile(A: Traced, reps: Any) -> Traced:
+    counts = np.broadcast_shapes(reps)
+    counts, shape = (1,) * (A.ndim - len(counts)) + counts, (1,) * (len(counts) - A.ndim) + A.shape
+    spare = A.reshape([n for extent in shape for n in (1, extent)])
+    spread = broadcast_to(spare, [n for pair in zip(counts, shape, strict=True) for n in pair])
+    return spread.reshape(list(map(operator.mul, counts, shape)), copy=True)
+
+
+def _like_numpy_split(function: Any) -> None:
+    @implements(function)
+    def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
+        axis = normalize_axis_index(axis, ary.ndim)
+        if np.ndim(indices_or_sections):
+            cuts = [0, *indices_or_sections, None]
+        else:
+            sections = function(stand_in((ary.shape[axis],)), indices_or_sections)
+            cuts = [0, *itertools.accumulate(map(len, sections))]
+        return [along(ary, axis, *bounds) for bounds in itertools.pairwise(cuts)]
+
+
+_like_numpy_split(np.split)
+_like_numpy_split(np.array_split)
+implements(np.unstack)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
+    arrays = as_traced(*args)
+    shape = broadcast_shapes([x.shape for x in arrays])
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
+
+
+@implements(np.meshgrid)
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Traced, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [
+        x.reshape([x.size if at == axis else 1 for at in range(len(xi))])
+        for x, axis in zip(as_traced(*xi), axes, strict=True)
+    ]
+    grids = lines if sparse else broadcast_arrays(*lines)
+    return tuple(x.__copy__() if copy else x for x in grids)

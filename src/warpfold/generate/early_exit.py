@@ -1,0 +1,54 @@
+"""Stops the block loops of a reducer such as `any` once no later element can change the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from warpfold.generate.scope import Scope, apply_binary
+from warpfold.ir import build
+from warpfold.ir.dialects import memref, scf
+from warpfold.ir.types import MemRefType, i1
+from warpfold.ir.value import Value
+from warpfold.plan.cpu.kernel import Kernel
+
+
+class EarlyExit:
+    def __init__(self, kernel: Kernel) -> None:
+        self._is_one_answer = kernel.early_exit == "at once"
+        self._is_final = kernel.stages[0].is_final
+        self._flag = build.emit(memref.AllocaOp(MemRefType((1,), i1))).result
+        self._flag.hint = "is_open"
+        self._set(build.constant(1, i1))
+
+    def _set(self, is_open: Value) -> None:
+        build.emit(memref.StoreOp(is_open, self._flag, build.as_index(0)))
+
+    def is_open(self) -> Value:
+        return build.emit(memref.LoadOp(self._flag, build.as_index(0))).res
+
+    @contextmanager
+    def while_open(self, extent: Value | int, step: Value | int) -> Iterator[Value]:
+        """As `build.for_range` from 0."""
+        loop = scf.WhileOp([build.as_index(0)])
+        with build.at_end_of(loop.before):
+            (start,) = loop.before.arguments
+            build.emit(scf.ConditionOp((start < extent) & self.is_open(), [start]))
+        with build.at_end_of(loop.after):
+            (start,) = loop.after.arguments
+            yield start
+            build.emit(scf.YieldOp([start + step]))
+        build.emit(loop)
+
+    def begin_block(self) -> None:
+        if not self._is_one_answer:
+            self._set(build.constant(0, i1))
+
+    def note(self, uniform: Scope, state: Sequence[Value]) -> None:
+        """Looks at a tile's state. Where its lanes are chunks of one answer, any can decide it."""
+        assert self._is_final
+        (is_final,) = apply_binary(uniform, [self._is_final], state, ())
+        if self._is_one_answer:
+            self._set(self.is_open() & ~build.any_lane(is_final))
+        else:
+            self._set(self.is_open() | build.any_lane(~is_final))

@@ -1,4 +1,0 @@
-"""Masked and complex arrays, as stand-ins made of plain real ones. No node is masked or complex.
-
-This package is loaded when such an array first appears.
-"""

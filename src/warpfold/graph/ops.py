@@ -1,0 +1,407 @@
+"""The closed set of ops that graphs are made of.
+
+Each op has its fields, `infer`, which gives its dtype and shape from those of its operands, and its
+printed form. Code that must treat every op matches on `array_op` or `scalar_op` and ends in
+`assert_never`, so mypy lists the places that a new op has to reach.
+
+Tracing makes graphs of array ops. Reducers and kernels are graphs of scalars: elementwise ops over
+`Leaf`s, with the loops over a block as `Fold` and `Carry`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from warpfold.graph.dtypes import BOOL, INT64, DType, Shape
+from warpfold.graph.functions import RESULTS, Function
+from warpfold.graph.shapes import broadcast_shapes, reduced_shape
+
+T = TypeVar("T")
+
+
+class Node:
+    """An op applied to other nodes. Make one with `nodes.node`, never directly."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "op", "shape")
+
+    op: Op
+    args: Nodes
+    dtype: DType
+    shape: Shape
+
+    def expect(self, kind: type[T]) -> T:
+        """Its op, which the caller knows to be of this class."""
+        assert isinstance(self.op, kind), f"{self.op} is no {kind.__name__}"
+        return self.op
+
+    @property
+    def array_op(self) -> ArrayOp:
+        """Its op, in a graph of arrays."""
+        assert not isinstance(self.op, ScalarOnly), f"{self.op} is no array op"
+        return self.op
+
+    @property
+    def scalar_op(self) -> ScalarOp:
+        """Its op, in a reducer or a kernel."""
+        assert not isinstance(self.op, ArrayOnly), f"{self.op} is no scalar op"
+        return self.op
+
+
+Nodes = tuple[Node, ...]
+#: The positions taken from each axis.
+Slices = tuple[range, ...]
+Type = tuple[DType, Shape]
+
+
+class Typed(Protocol):
+    """A node, or any array."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> Shape: ...
+
+
+def _op(kind: type[T]) -> type[T]:
+    """Tuples hash quickly, but ops of two classes must differ even where their fields are equal."""
+    own: Any = kind
+    own.__eq__ = lambda a, b: type(b) is kind and tuple.__eq__(a, b)
+    own.__ne__ = object.__ne__
+    return kind
+
+
+def _sliced(slices: Slices) -> str:
+    return f"[{', '.join(f'{x.start}:{x.stop}:{x.step}' for x in slices)}]"
+
+
+@_op
+class Input(NamedTuple):
+    """The array in one slot of the call. Kernels are planned for its layout."""
+
+    slot: int
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    is_swapped: bool = False
+
+    def infer(self) -> Type:
+        return self.dtype, self.shape
+
+    def __str__(self) -> str:
+        return f"input {self.slot} strides={self.strides}" + " byte-swapped" * self.is_swapped
+
+
+@_op
+class Constant(NamedTuple):
+    """A scalar that is compiled into the kernel. It is held as bytes, since NaN != NaN."""
+
+    dtype: DType
+    data: bytes
+
+    @property
+    def value(self) -> Any:
+        return np.frombuffer(self.data, self.dtype)[0].item()
+
+    def infer(self) -> Type:
+        return self.dtype, ()
+
+    def __str__(self) -> str:
+        return f"constant {self.value}"
+
+
+@_op
+class Iota(NamedTuple):
+    """0, 1, 2, ... with no memory behind it."""
+
+    length: int
+
+    def infer(self) -> Type:
+        return INT64, (self.length,)
+
+    def __str__(self) -> str:
+        return "iota"
+
+
+@_op
+class Slice(NamedTuple):
+    taken: Slices
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, tuple(map(len, self.taken))
+
+    def __str__(self) -> str:
+        return f"slice {_sliced(self.taken)}"
+
+
+@_op
+class Transpose(NamedTuple):
+    order: tuple[int, ...]
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, tuple([source.shape[axis] for axis in self.order])
+
+    def __str__(self) -> str:
+        return f"transpose {self.order}"
+
+
+@_op
+class Reshape(NamedTuple):
+    """The same elements in C order."""
+
+    shape: Shape
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, self.shape
+
+    def __str__(self) -> str:
+        return "reshape"
+
+
+@_op
+class Broadcast(NamedTuple):
+    shape: Shape
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, self.shape
+
+    def __str__(self) -> str:
+        return "broadcast"
+
+
+@_op
+class Assemble(NamedTuple):
+    """A new array into which each operand is written in turn, at its place: a join or a write."""
+
+    shape: Shape
+    places: tuple[Slices, ...]
+
+    def infer(self, *operands: Typed) -> Type:
+        return operands[0].dtype, self.shape
+
+    def __str__(self) -> str:
+        return f"assemble {' '.join(map(_sliced, self.places))}"
+
+
+@_op
+class Elementwise(NamedTuple):
+    """Its operands broadcast together."""
+
+    function: Function
+
+    def infer(self, *operands: Typed) -> Type:
+        dtype = RESULTS.get(self.function, operands[self.function == "where"].dtype)
+        return np.dtype(dtype), broadcast_shapes([x.shape for x in operands])
+
+    def __str__(self) -> str:
+        return self.function
+
+
+@_op
+class Cast(NamedTuple):
+    dtype: DType
+
+    def infer(self, source: Typed) -> Type:
+        return self.dtype, source.shape
+
+    def __str__(self) -> str:
+        return "cast"
+
+
+@_op
+class Bitcast(NamedTuple):
+    """The same bits, as another dtype of the same size."""
+
+    dtype: DType
+
+    def infer(self, source: Typed) -> Type:
+        return self.dtype, source.shape
+
+    def __str__(self) -> str:
+        return "bitcast"
+
+
+class Algebra(NamedTuple):
+    """A reducer as graphs of scalars, whose `argument` leaves are the operands of a `Reduce`."""
+
+    #: The state of one block of elements, a node for each field.
+    block: Nodes
+    #: The state of the elements of `left` followed by those of `right`.
+    combine: Nodes
+    #: In terms of the last state, as `left`.
+    results: Nodes
+    commutative: bool
+    #: Whether no later element can change the state, as `left`. None if that is never known.
+    is_final: Node | None = None
+    #: What a stored accumulator calls the fields.
+    names: tuple[str, ...] = ()
+
+
+@_op
+class Reduce(NamedTuple):
+    """One result of a reducer. The operands: a mask, the elements, any weights, the parameters."""
+
+    #: Of the statistic.
+    name: str
+    algebra: Algebra
+    #: Which of the algebra's results it is.
+    result: int
+    #: The shape that the operands broadcast to.
+    domain: Shape
+    axes: tuple[int, ...]
+    keepdims: bool = True
+    is_weighted: bool = False
+    #: Whether the parameters are an initial value and whether that is selected.
+    has_initial: bool = False
+
+    @property
+    def label(self) -> str:
+        return "weighted " * self.is_weighted + self.name
+
+    def infer(self, *operands: Typed) -> Type:
+        shape = reduced_shape(self.domain, self.axes, self.keepdims)
+        return self.algebra.results[self.result].dtype, shape
+
+    def __str__(self) -> str:
+        return f"reduce {self.label!r}[{self.result}] axes={self.axes}"
+
+
+@_op
+class Scan(NamedTuple):
+    """A running statistic. The operands: a mask and the elements, of one shape, then parameters."""
+
+    name: str
+    #: A scalar expression of `Running` nodes and `argument` leaves.
+    result: Node
+    axis: int
+
+    def infer(self, *operands: Typed) -> Type:
+        return self.result.dtype, broadcast_shapes([x.shape for x in operands])
+
+    def __str__(self) -> str:
+        return f"scan {self.name!r} axis={self.axis}"
+
+
+Role = Literal[
+    "argument",  # An operand of the `Reduce` or `Scan`.
+    "left",  # A field of the earlier of two states,
+    "right",  # and of the later.
+    "live",  # False in lanes that only pad a vector.
+    "block_size",  # How many elements the block has, selected or not.
+    "position",  # An element's place in its block.
+    "block_start",  # With `block_step`, it maps a position to the index in the reduced axes.
+    "block_step",
+    "load",  # The element of one of the arrays that a job, a kernel or a Dask task reads.
+    "state",  # A field of the finished state of an earlier stage.
+    "earlier",  # A field that all positions share, as it was before this block.
+    "origin",  # Along one axis of a Dask task's cell: where it starts,
+    "extent",  # how long it is,
+    "coordinate",  # and how far into it the element lies.
+]
+
+
+@_op
+class Leaf(NamedTuple):
+    """A scalar whose value the surrounding code supplies."""
+
+    role: Role
+    dtype: DType
+    #: Which operand, field or axis.
+    number: int = 0
+    stage: int = 0
+
+    def infer(self) -> Type:
+        return self.dtype, ()
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.number}" + f" of stage {self.stage}" * (self.role == "state")
+
+
+@_op
+class Fold(NamedTuple):
+    """Runs an accumulator over a block. `algebra.Fold` names its operands."""
+
+    size: int
+    kind: str | None
+    commutative: bool
+
+    def infer(self, *operands: Typed) -> Type:
+        return BOOL, ()  # It has no value of its own: a `Field` reads it.
+
+    def __str__(self) -> str:
+        return f"fold of {self.size}" + " ordered" * (not self.commutative)
+
+
+@_op
+class Field(NamedTuple):
+    """One field of a `Fold`'s accumulator, after the block."""
+
+    number: int
+
+    def infer(self, fold: Node) -> Type:
+        return fold.args[self.number].dtype, ()
+
+    def __str__(self) -> str:
+        return f"field {self.number}"
+
+
+@_op
+class Carry(NamedTuple):
+    """The state that a scan hands on from each element. `algebra.Carry` names its operands."""
+
+    size: int
+    commutative: bool
+
+    def infer(self, *operands: Typed) -> Type:
+        return BOOL, ()  # It has no value of its own: a `Running` reads it.
+
+    def __str__(self) -> str:
+        return f"carry of {self.size}" + " ordered" * (not self.commutative)
+
+
+@_op
+class Running(NamedTuple):
+    """One field of a `Carry`, just after the element at hand, or just before it."""
+
+    number: int
+    is_exclusive: bool
+
+    def infer(self, carry: Node) -> Type:
+        return carry.args[self.number].dtype, ()
+
+    def __str__(self) -> str:
+        return f"running {self.number}" + " exclusive" * self.is_exclusive
+
+
+@_op
+class First(NamedTuple):
+    """Its operand at the block's first element."""
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, ()
+
+    def __str__(self) -> str:
+        return "first"
+
+
+@_op
+class UnlessShort(NamedTuple):
+    """Its operand, for which a kernel may put 0 if no block exceeds `algebra.SHORT_BLOCK`."""
+
+    def infer(self, source: Typed) -> Type:
+        return source.dtype, ()
+
+    def __str__(self) -> str:
+        return "unless_short"
+
+
+#: They rearrange their one operand and compute nothing.
+View = Slice | Transpose | Reshape | Broadcast
+#: These serve arrays and scalars alike.
+Pointwise = Constant | Elementwise | Cast | Bitcast
+ArrayOnly = Input | Iota | View | Assemble | Reduce | Scan
+ScalarOnly = Leaf | Fold | Field | Carry | Running | First | UnlessShort
+ArrayOp = Pointwise | ArrayOnly
+ScalarOp = Pointwise | ScalarOnly
+Op = Pointwise | ArrayOnly | ScalarOnly

@@ -1,0 +1,1 @@
+"""Plans a pass for a CPU: threads, vectors and caches."""

@@ -1,0 +1,89 @@
+"""Which axes of a pass become its lanes, rows and span, and how those lie in memory."""
+
+from __future__ import annotations
+
+from warpfold.plan.cpu.kernel import Exit
+from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.schedule import Schedule
+from warpfold.plan.work import work_of
+
+
+class Axes:
+    """A pass's loops in their roles: the kept `lane`, and the reduced `outer`, `row` and `span`."""
+
+    def __init__(self, nest: Nest, schedule: Schedule) -> None:
+        self.nest, self.schedule = nest, schedule
+        self.work = work_of(nest.stages, nest.stores)
+        self.is_light = self.work.cost < schedule.light_cost
+        self.row_bytes = max(nest.k, 1) * nest.element_bytes
+        self.arrays = max(len({nest.buffers[number] for number in nest.streamed}), 1)
+        self.streams_each = floor_power_of_two(schedule.most_streams / self.arrays)
+        self.kept = nest.kept or (nest.unit_axis(),)
+        *self.outer, self.row, self.span = self._block_axes()
+        self.lane_axis = self._choose_lane_axis()
+        self.lane = self.kept[self.lane_axis]
+
+    def _block_axes(self) -> tuple[Axis, ...]:
+        """The reduced axes, ending in the two that blocks are cut from."""
+        schedule = self.schedule
+        nest = self.nest
+        *outer, row, span = (nest.unit_axis(),) * max(2 - len(nest.reduced), 0) + nest.reduced
+        is_lopsided = (
+            0 < span.extent < schedule.fills_vector and row.extent > schedule.short * span.extent
+        )
+        can_use_kept = nest.m >= schedule.short and self.is_inside(self.kept[-1], row)
+        is_swapped = nest.commutative and is_lopsided and not can_use_kept
+        return (*outer, span, row) if is_swapped else (*outer, row, span)
+
+    def _choose_lane_axis(self) -> int:
+        """The innermost kept axis, unless it is too short to be worth its vectors."""
+        schedule = self.schedule
+        kept, span = self.kept, self.span
+        if self.is_inside(kept[-1], span) and span.extent >= schedule.short:
+            return len(kept) - 1
+        wanted = schedule.streams if span.extent >= schedule.fills_vector else schedule.fills_vector
+        long_enough = [at for at, axis in enumerate(kept) if axis.extent >= wanted]
+        return max(long_enough, default=max(range(len(kept)), key=lambda at: kept[at].extent))
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.nest.commutative and not self.work.scan_cost
+
+    @property
+    def has_stretches(self) -> bool:
+        """Whether the rows are the stretches of a chunk."""
+        return bool(self.row.shortest and self.span.shortest)
+
+    def early_exit(self) -> Exit:
+        nest = self.nest
+        if len(nest.stages) != 1 or not (nest.stages[0].is_final and self.work.sweep_count):
+            return "never"
+        # The first position that decides an argmax is the answer only if they come in order.
+        is_in_order = len(nest.reduced) == 1 and not self.has_columns()
+        if nest.index_operand is not None and not is_in_order:
+            return "never"
+        return "at once" if nest.is_one_answer else "by row"
+
+    def is_inside(self, inner: Axis, outer: Axis) -> bool:
+        return inner.extent > 1 and self.nest.pitch(inner) < self.nest.pitch(outer)
+
+    def crosses_span(self, axis: Axis) -> bool:
+        """Whether some operand runs along this axis and others along the span, as in a * b.T."""
+        pairs = [(axis.strides[n], self.span.strides[n]) for n in self.nest.streamed]
+        return {abs(own) < abs(span) for own, span in pairs if own and span} == {False, True}
+
+    def has_columns(self) -> bool:
+        """Whether some reduced axis steps over the lane axis in memory."""
+        return any(self.is_inside(self.lane, axis) for axis in self.nest.reduced)
+
+    def has_long_rows(self) -> bool:
+        is_long = self.span.extent * self.nest.element_bytes >= self.schedule.long_row_bytes
+        return is_long and not self.has_columns() and not self.crosses_span(self.lane)
+
+    def has_narrow_rows(self) -> bool:
+        is_narrow = self.nest.pitch(self.span) < self.schedule.narrow_row_bytes
+        return is_narrow and self.is_inside(self.lane, self.span)
+
+
+def floor_power_of_two(number: float) -> int:
+    return 1 << (max(int(number), 1).bit_length() - 1)

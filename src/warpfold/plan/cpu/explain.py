@@ -1,0 +1,48 @@
+"""A CPU plan in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from warpfold.plan.cpu.launch import Launch
+from warpfold.plan.explain import Described, counted, in_words, split_into
+from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.plans import Plan
+
+
+def explain(plan: Plan[Launch]) -> str:
+    used = {buffer for launch in plan.launches for buffer in launch.buffers}
+    described = [
+        Described(x.jobs, nest, [launch.nest for launch in launches], _describe(nest, launches))
+        for x in plan.passes
+        for (nest, _), launches in x.pieces
+    ]
+    return in_words("the cpu", described, used - set(plan.outputs))
+
+
+def _describe(nest: Nest, launches: Sequence[Launch]) -> list[str]:
+    main = launches[0]
+    lines = [
+        f"loops, outermost first: {_loops(main)}",
+        f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "
+        f"{counted(main.item_count, 'item', 'items')} for the threads to share",
+    ]
+    if len(launches) > 1:
+        states = main.buffers[-1]
+        lines.append(split_into(nest, f"into {states.shape[0]} chunks"))
+    return lines
+
+
+def _loops(launch: Launch) -> str:
+    def described(role: str, axes: Sequence[Axis]) -> list[str]:
+        largest = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
+        return [
+            f"{role} {axis.extent:,} (stride {axis.strides[largest]:,} B)"
+            for axis in axes
+            if axis.extent != 1
+        ]
+
+    nest, tiling = launch.nest, launch.tiling
+    return (
+        ", ".join(described("kept", tiling.kept) + described("reduced", tiling.reduced)) or "none"
+    )

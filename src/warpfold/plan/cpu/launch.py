@@ -1,0 +1,140 @@
+"""Separates a tiled pass into the kernel that it needs and the numbers to call it with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+from warpfold.plan.cpu.kernel import Kernel, Operand, for_short_blocks
+from warpfold.plan.cpu.split import Rest
+from warpfold.plan.cpu.tiling import Tiling
+from warpfold.plan.jobs import COORDINATES, Buffer
+from warpfold.plan.nest import Nest
+from warpfold.plan.schedule import Schedule
+from warpfold.plan.work import effort_of
+from warpfold.reducers.algebra import SHORT_BLOCK
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    #: The array behind each of the kernel's memrefs, and where in it the memref starts, in bytes.
+    buffers: tuple[Buffer, ...]
+    starts: tuple[int, ...]
+    arguments: tuple[int, ...]
+    item_count: int
+    effort: int
+    nest: Nest
+    tiling: Tiling
+
+
+def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
+    axes = tiling.kept + tiling.reduced
+    last = len(axes) - 1
+    vector_axes = {tiling.lane_axis, last} if tiling.span_lanes > 1 else {tiling.lane_axis}
+    if tiling.lane.shortest:
+        vector_axes.remove(tiling.lane_axis)
+    extents: list[int | None] = [
+        1 if axis.extent == 1 and not axis.shortest and at >= len(tiling.kept) else None
+        for at, axis in enumerate(axes)
+    ]
+    if tiling.is_span_unrolled:
+        extents[last] = axes[last].extent
+        vector_axes.add(last)
+
+    block = [
+        tiling.cyclic.size if tiling.cyclic and tiling.cyclic.axis == at else extents[at]
+        for at in (last - 1, last)
+    ]
+    has_short_blocks = math.prod(n or math.inf for n in block) <= SHORT_BLOCK
+
+    def operand(number: int, buffer: Buffer) -> Operand:
+        strides = [axis.strides[number] for axis in axes]
+        is_stored = buffer is not COORDINATES
+        is_irregular = is_stored and any(stride % buffer.dtype.itemsize for stride in strides)
+        prefetched = bool(_prefetch_stride(nest, tiling, number))
+        plain = Operand(buffer.dtype, (), is_stored, buffer.is_swapped, is_irregular, prefetched)
+        fixed = tuple(
+            stride // plain.unit
+            if not stride
+            or (at in vector_axes and abs(stride) <= schedule.short * plain.unit and is_stored)
+            else None
+            for at, stride in enumerate(strides)
+        )
+        return plain._replace(strides=fixed)
+
+    return Kernel(
+        extents=tuple(extents),
+        kept_count=len(tiling.kept),
+        lane_axis=tiling.lane_axis,
+        lanes=tiling.lanes,
+        span_lanes=tiling.span_lanes,
+        is_interleaved=tiling.is_interleaved,
+        vector_bytes=schedule.vector_bytes,
+        cyclic=tiling.cyclic,
+        capacity=tiling.capacity,
+        operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
+        index_operand=nest.index_operand,
+        prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
+        stages=tuple(map(for_short_blocks, nest.stages)) if has_short_blocks else nest.stages,
+        stores=nest.stores,
+        early_exit=tiling.early_exit,
+    )
+
+
+def _prefetch_stride(nest: Nest, tiling: Tiling, number: int) -> int:
+    """0 for an operand that is not prefetched."""
+    return (
+        tiling.prefetch.axis.strides[number] if tiling.prefetch and number in nest.streamed else 0
+    )
+
+
+def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
+    axes = tiling.kept + tiling.reduced
+    arguments = list(tiling.sizes)
+    arguments += [x.extent for x, fixed in zip(axes, kernel.extents, strict=True) if fixed is None]
+    buffers, starts = [], []
+    steps_ahead = tiling.prefetch.steps if tiling.prefetch else 0
+    for number, operand in enumerate(kernel.operands):
+        first = nest.offsets[number]
+        if operand.is_stored:
+            # A memref's indices are not negative, so it starts at the lowest address.
+            behind = -sum(min(axis.strides[number], 0) * (axis.extent - 1) for axis in axes)
+            buffers.append(nest.buffers[number])
+            starts.append(first - behind)
+            first = behind
+        pairs = zip(axes, operand.strides, strict=True)
+        strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
+        ahead = steps_ahead * _prefetch_stride(nest, tiling, number)
+        arguments += [n // operand.unit for n in (first, ahead, *strides)]
+    return Launch(
+        kernel,
+        tuple(buffers),
+        tuple(starts),
+        tuple(arguments),
+        tiling.item_count,
+        effort_of(nest),
+        nest,
+        tiling,
+    )
+
+
+def shifted(model: Launch, shifts: Sequence[int]) -> Launch:
+    """The same launch, with its first operands moved by so many bytes."""
+    offsets = tuple(map(sum, zip_longest(model.nest.offsets, shifts, fillvalue=0)))
+    return launch(model.kernel, replace(model.nest, offsets=offsets), model.tiling)
+
+
+def launch_rest(main: Launch, rest: Rest) -> Launch:
+    """The kernel of a split pass, run on what its equal chunks left over."""
+    tiling, sizes = main.tiling, main.tiling.sizes
+    # Where the lanes were chunks, each now does the same work and stores the same state.
+    one_chunk = main.nest.unit_axis(tiling.lanes if tiling.lane.shortest else 1)
+    kept = tuple(one_chunk if axis.shortest else axis for axis in tiling.kept)
+    reduced = tuple(x._replace(extent=rest.extents.get(x, x.extent)) for x in tiling.reduced)
+    if tiling.lane.shortest:
+        sizes = sizes._replace(strip_count=1)
+    nest = replace(main.nest, kept=kept, reduced=reduced, offsets=rest.offsets)
+    return launch(main.kernel, nest, tiling._replace(kept=kept, reduced=reduced, sizes=sizes))

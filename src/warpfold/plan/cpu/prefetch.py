@@ -1,0 +1,52 @@
+"""What to ask for ahead of time, where the hardware's own prefetcher falls behind."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from warpfold.plan.cpu.axes import Axes
+from warpfold.plan.cpu.blocks import BlockShape
+from warpfold.plan.cpu.strips import Strips
+from warpfold.plan.cpu.tiles import TileShape
+from warpfold.plan.nest import Axis
+
+
+class Prefetch(NamedTuple):
+    axis: Axis
+    steps: int
+
+
+def choose_prefetch(
+    axes: Axes, tile: TileShape, block: BlockShape, strips: Strips
+) -> Prefetch | None:
+    schedule = axes.schedule
+    nest, lane, span = axes.nest, axes.lane, axes.span
+
+    def ahead(axis: Axis, streams: int) -> Prefetch:
+        if sum(nest.footprints) <= schedule.cached_bytes:
+            return Prefetch(axis, 0)  # As good as none, and the same kernel.
+        each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), schedule.most_streams)
+        return Prefetch(axis, math.ceil(each / max(nest.pitch(axis), 1)))
+
+    if not axes.work.sweep_count:
+        return None
+    if tile.cyclic is axes.row:
+        return ahead(span, block.rows)
+    if span.extent <= schedule.short:
+        return ahead(lane, span.extent if axes.is_inside(lane, span) else strips.streams)
+    if axes.has_narrow_rows() and not tile.cyclic:
+        if lane.extent > 2 * tile.lanes:  # Asking further ahead for many tiles is half as fast.
+            return Prefetch(
+                span, max(int(schedule.burst_bytes // nest.pitch(span)), schedule.most_streams // 2)
+            )
+        return ahead(span, block.rows if axes.has_stretches else 1)
+    if axes.is_inside(lane, span):
+        return ahead(lane, block.span)
+    if tile.span_lanes == 1:
+        return None
+    if len(nest.stages) > 1:
+        return Prefetch(*strips.next_tile)  # Memory would sit idle while a row is walked again.
+    if axes.has_long_rows():
+        return ahead(span, tile.lanes)
+    return None if axes.crosses_span(lane) else ahead(lane, strips.streams)

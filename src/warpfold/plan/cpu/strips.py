@@ -1,0 +1,97 @@
+"""Divides the kept positions into the items that threads claim."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from warpfold.plan.cpu.axes import Axes
+from warpfold.plan.cpu.blocks import BlockShape
+from warpfold.plan.cpu.tiles import TileShape
+from warpfold.plan.nest import Axis
+
+
+class Strips(NamedTuple):
+    #: The kept axes, of which the lane axis may have become two.
+    kept: tuple[Axis, ...]
+    length: int
+    number: int
+    #: As in `kernel.Kernel` and `kernel.Sizes`.
+    capacity: int
+    stream_tiles: int
+    streams: int
+    #: The axis along which the next tile lies, and how many steps on.
+    next_tile: tuple[Axis, int]
+
+
+def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
+    kept, at, lanes = axes.kept, axes.lane_axis, tile.lanes
+    next_tile = (axes.lane, lanes)
+    if axes.has_long_rows() and tile.span_lanes > 1 and not any(x.shortest for x in kept):
+        spread, along = _spread(axes, lanes)
+        kept = (*kept[:at], spread, along, *kept[at + 1 :])
+        next_tile = (along, 1) if along.extent > 1 else next_tile
+    capacity = (
+        max(axes.schedule.strip_state_bytes // max(axes.work.state_bytes, 8) // lanes, 1) * lanes
+    )
+    longest, streams = _wanted(axes, tile, block)
+    longest = min(longest, capacity, _fair_length(axes, kept, lanes))
+    count, length = _balanced(kept[at].extent, lanes, longest)
+    stream_tiles = -(-length // (lanes * streams)) if streams > 1 else 1
+    # The last strip also takes the positions that would not fill a tile.
+    return Strips(kept, length, count, capacity + lanes, stream_tiles, streams, next_tile)
+
+
+def _spread(axes: Axes, lanes: int) -> tuple[Axis, Axis]:
+    """Take a tile's rows from far apart, so that the next tiles go on with the same streams.
+
+    The lane axis becomes two. Where that would not pay, the second has length 1, which keeps the
+    kernel the same.
+    """
+    schedule = axes.schedule
+    lane = axes.lane
+    if lane.extent < schedule.short * lanes or axes.row_bytes >= schedule.stream_bytes:
+        return lane._replace(shortest=lanes), lane._replace(extent=1)
+    apart = lane.extent // lanes
+    if apart % schedule.aliasing_pitch == 0:
+        apart -= schedule.stagger_rows
+    spread = Axis(lanes, tuple(apart * stride for stride in lane.strides), lanes)
+    # Lanes run on into their neighbours' rows, in place of a ragged end.
+    return spread, lane._replace(extent=lane.extent - (lanes - 1) * apart)
+
+
+def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
+    """How many lane positions an item should have, and in how many streams to visit them."""
+    schedule = axes.schedule
+    positions = schedule.item_bytes // axes.row_bytes
+    is_walked_twice = len(axes.nest.stages) > 1
+    if axes.crosses_span(axes.lane):
+        return schedule.streams * schedule.crossed_side, 1
+    if axes.has_columns() and axes.nest.pitch(axes.lane):
+        return (schedule.streams * positions if is_walked_twice else axes.lane.extent), 1
+    if axes.span.extent > block.span or axes.row.extent > block.rows:
+        return tile.lanes, 1
+    return positions // (schedule.streams if is_walked_twice else 1), schedule.streams
+
+
+def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
+    """Leaves work for every core, and keeps in cache what inner kept axes come back to."""
+    schedule = axes.schedule
+    pitch = max(int(axes.nest.pitch(kept[axes.lane_axis])), 1)
+    if axes.lane_axis < len(kept) - 1:
+        return schedule.item_bytes // pitch
+    cores, least = axes.schedule.cores, schedule.burst_bytes
+    shares = schedule.items_per_core * cores if cores > 1 else 1
+    if axes.work.scan_cost and axes.has_columns():
+        # A scan's strips are few, since K is seldom split. Four times as many are 1.4 times
+        # slower, and yet narrow ones beat a split if it would repeat heavy work.
+        shares, least = cores, schedule.burst_bytes if axes.is_light else schedule.heavy_strip_bytes
+    # Rounded up to whole tiles, or one more strip would be left over.
+    return max(-(-axes.nest.m // (shares * lanes)) * lanes, least // pitch)
+
+
+def _balanced(extent: int, lanes: int, longest: int) -> tuple[int, int]:
+    """The number and the length of strips of whole tiles."""
+    tiles = max(extent // lanes, 1)
+    count = -(-tiles // max(longest // lanes, 1))
+    each = -(-tiles // count)
+    return -(-tiles // each), each * lanes

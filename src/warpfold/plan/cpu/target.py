@@ -1,0 +1,39 @@
+"""The last steps of planning, for a CPU."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+
+from warpfold.plan.cpu.launch import Launch, launch, launch_rest, shifted, specialise
+from warpfold.plan.cpu.pieces import interruptible
+from warpfold.plan.cpu.split import split
+from warpfold.plan.cpu.tiling import tile
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.nest import Nest
+from warpfold.plan.passes import PassLoops
+from warpfold.plan.plans import Piece
+from warpfold.plan.schedule import Schedule
+
+
+class Cpu:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self._planned: dict[Nest, tuple[Nest, list[Launch]]] = {}
+
+    def cut_into_pieces(self, loops: PassLoops) -> list[Piece]:
+        return list(map(Piece, interruptible(loops.nest, self.schedule)))
+
+    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Launch]:
+        # The bands and pieces of a pass mostly differ only in where they start.
+        if twin := self._planned.get(shape := replace(piece.nest, offsets=())):
+            shifts = list(map(operator.sub, piece.nest.offsets, twin[0].offsets))
+            return [shifted(x, shifts) for x in twin[1]]
+        launches = []
+        for nest, rest in split(piece.nest, self.schedule):
+            tiling = tile(nest, self.schedule)
+            main = launch(specialise(nest, tiling, self.schedule), nest, tiling)
+            launches += [main, launch_rest(main, rest)] if rest else [main]
+        self._planned[shape] = piece.nest, launches
+        return launches

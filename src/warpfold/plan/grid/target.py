@@ -1,0 +1,81 @@
+"""The last steps of planning, for a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpfold.graph.dtypes import FLOAT32, FLOAT64
+from warpfold.plan.grid.launch import GridLaunch, Setting, plan_launches
+from warpfold.plan.grid.pieces import cut_to_fit, gathered
+from warpfold.plan.grid.traits import Traits
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.nest import Nest
+from warpfold.plan.passes import Pass, PassLoops
+from warpfold.plan.plans import Piece
+from warpfold.plan.schedule import Schedule
+from warpfold.plan.stages import takes_states
+from warpfold.plan.tuning import Tuning
+
+
+class Gpu(NamedTuple):
+    traits: Traits
+    tuning: Tuning
+    #: The inputs that are passed by value.
+    scalar_slots: tuple[int, ...]
+    #: The low bits of each input's address, if inputs are used in place and not copied.
+    addresses: tuple[int, ...] | None
+    #: Only its numbers for storage, passes and bands apply.
+    schedule: Schedule
+
+    def _scalars(self, nest: Nest) -> frozenset[Buffer]:
+        return frozenset(x for x in nest.buffers if x.slot in self.scalar_slots)
+
+    def cut_into_pieces(self, loops: PassLoops) -> list[Piece]:
+        if self.tuning.combine == "atomic":
+            _require_additive(loops.jobs, self.traits)
+        if self.addresses is not None:
+            return [Piece(loops.nest)]
+        nests = cut_to_fit(loops.nest, self.traits.max_buffer_bytes)
+        return [gathered(nest, self._scalars(nest)) for nest in nests]
+
+    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[GridLaunch]:
+        (nest, windows), widths = piece, _store_widths(self.tuning, results)
+        hosts = [windows[x].host if x in windows else x for x in nest.buffers]
+        stored = {
+            number: widths[hosts[number]] for number, _ in nest.stores if hosts[number] in widths
+        }
+        tuning = self.tuning if nest.stages and not takes_states(nest.stages) else Tuning()
+        tuning = replace(tuning, store_width=tuple(stored.values()) or None)
+        known = {
+            x: self.addresses[x.slot] for x in nest.buffers if self.addresses and x.slot is not None
+        }
+        return plan_launches(nest, Setting(self.traits, tuning, known, self._scalars(nest), stored))
+
+
+def _store_widths(tuning: Tuning, results: Sequence[Buffer]) -> dict[Buffer, int]:
+    widths = tuning.store_widths
+    if not isinstance(tuning.store_width, tuple):
+        return dict.fromkeys(results, widths[0]) if widths else {}
+    if len(widths) != len(results):
+        raise ValueError(f"store_width has {len(widths)} widths for {len(results)} results")
+    return dict(zip(results, widths, strict=True))
+
+
+def _require_additive(jobs: Pass, traits: Traits) -> None:
+    for job in jobs.stage_of:
+        if job.scans:
+            raise ValueError("combine='atomic' keeps no order, which a scan needs: use 'ordered'")
+        if not job.reduction:
+            continue
+        name, dtype = job.reduction.label, job.target.buffer.dtype
+        if name not in ("sum", "mean", "dot") or dtype not in (FLOAT32, FLOAT64):
+            raise ValueError(
+                f"combine='atomic' adds float32 and float64 sums and means, and would be wrong "
+                f"for this {name} of {dtype}: use combine='ordered'"
+            )
+        if not traits.has_float64:
+            raise ValueError(
+                "combine='atomic' adds float64 states, which this device lacks: use 'ordered'"
+            )

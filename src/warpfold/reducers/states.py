@@ -1,0 +1,123 @@
+"""Folds, merges and finishes states that are stored between steps.
+
+A split reduction, an `Accumulator` and Dask's tasks all reduce a chunk at a time. They differ in
+where the states are kept and when each step runs, and take the steps themselves from here.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.graph import ops
+from warpfold.graph.dtypes import INT64
+from warpfold.graph.nodes import bind, elementwise, find_leaves, leaves, node
+from warpfold.graph.ops import Algebra, Node, Nodes
+from warpfold.tracing.primitives import where
+from warpfold.tracing.traced import Traced
+
+#: In an index field, it means that no element was selected.
+NO_INDEX = np.iinfo(INT64).max
+
+
+class SharedState:
+    """The state of several reducers, each given with its arguments, that fold the same elements.
+
+    Fields that are equal on every block are the same quantity, so they are kept once.
+    """
+
+    def __init__(self, reducers: Sequence[tuple[Algebra, Nodes]]) -> None:
+        self._reducers = reducers
+        numbers: dict[Node, int] = {}
+        blocks = [bind(algebra.block, {"argument": arguments}) for algebra, arguments in reducers]
+        #: For each reducer, where its fields are.
+        self.places = [[numbers.setdefault(x, len(numbers)) for x in block] for block in blocks]
+        #: The state of one block, in terms of the arguments.
+        self.block = tuple(numbers)
+        self.commutative = all(algebra.commutative for algebra, _ in reducers)
+        #: For each field, the first reducer that has it, and its number there.
+        self._owners: dict[int, tuple[int, int]] = {}
+        for reducer, places in enumerate(self.places):
+            for number, place in enumerate(places):
+                self._owners.setdefault(place, (reducer, number))
+
+    @functools.cached_property
+    def indices(self) -> list[int]:
+        """The fields that hold an index into the reduced axes, which `in_whole` must move."""
+        return [at for at, field in enumerate(self.block) if find_leaves([field], "block_start")]
+
+    def leaves(self, role: ops.Role, first: int = 0) -> Nodes:
+        return leaves(role, self.block, first)
+
+    def fold(self, reductions: Sequence[tuple[ops.Reduce, Nodes]]) -> Nodes:
+        """A `Reduce` node for each field. There is one of `reductions` for each reducer."""
+        fields = [folded(*reduction) for reduction in reductions]
+        return tuple(fields[reducer][number] for reducer, number in self._owners.values())
+
+    def merge(self, earlier: Nodes, later: Nodes) -> Nodes:
+        merged = [
+            bind(algebra.combine, self._values(reducer, left=earlier, right=later))
+            for reducer, (algebra, _) in enumerate(self._reducers)
+        ]
+        return tuple(merged[reducer][number] for reducer, number in self._owners.values())
+
+    @property
+    def combine(self) -> Nodes:
+        return self.merge(self.leaves("left"), self.leaves("right"))
+
+    def finish(self, state: Nodes, reducer: int) -> Nodes:
+        """The results of one of the reducers."""
+        algebra, arguments = self._reducers[reducer]
+        return finished(algebra, tuple(state[at] for at in self.places[reducer]), arguments)
+
+    @property
+    def is_final(self) -> Node | None:
+        """As in `Algebra`, for all the reducers."""
+        each: list[Node] = []
+        for reducer, (algebra, _) in enumerate(self._reducers):
+            if algebra.is_final is None:
+                return None
+            each += bind([algebra.is_final], self._values(reducer, left=self.leaves("left")))
+        return (
+            functools.reduce(functools.partial(elementwise, "bitwise_and"), each) if each else None
+        )
+
+    def _values(
+        self, reducer: int, left: Nodes, right: Nodes = ()
+    ) -> dict[ops.Role, Sequence[Node]]:
+        own = [[state[at] for at in self.places[reducer] if state] for state in (left, right)]
+        return {"argument": self._reducers[reducer][1], "left": own[0], "right": own[1]}
+
+
+def folded(reduction: ops.Reduce, arguments: Nodes) -> Nodes:
+    """The fields of a reduction's state: the same reduction, stopped before it finishes."""
+    fields = leaves("left", reduction.algebra.block)
+    unfinished = reduction._replace(algebra=reduction.algebra._replace(results=fields))
+    return tuple(node(unfinished._replace(result=at), *arguments) for at in range(len(fields)))
+
+
+def finished(algebra: Algebra, state: Nodes, arguments: Nodes) -> Nodes:
+    return bind(algebra.results, {"left": state, "argument": arguments})
+
+
+def as_block(state: Nodes) -> Nodes:
+    """Makes each stored state a block of its own, so that a reduction merges them in order."""
+    return tuple(node(ops.First(), field) for field in state)
+
+
+def in_whole(index: Traced, extents: Any, origin: Any, whole: Any) -> Traced:
+    """Turns a flat index within a box into one within the whole of the reduced axes.
+
+    The box's `extents` and `origin`, and the `whole` lengths, have a number for each axis.
+    """
+    rest, coordinates = index, []
+    for axis in range(len(extents) - 1, 0, -1):
+        rest, coordinate = divmod(rest, extents[axis])
+        coordinates.append(coordinate)
+    flat = rest + origin[0]
+    for axis, coordinate in enumerate(reversed(coordinates), 1):
+        flat = flat * whole[axis] + (coordinate + origin[axis])
+    return where(index == NO_INDEX, index, flat)

@@ -1,0 +1,262 @@
+"""Traces a function on concrete arguments, and runs what it recorded.
+
+All this happens on every call, so the common shapes of arguments and results take short cuts.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.arrays.libraries import (
+    Call,
+    Check,
+    Labeller,
+    LabellingLibrary,
+    Library,
+    Runner,
+    Unsuitable,
+    is_array,
+    lazy_library_of,
+    library_of,
+    unwrapped,
+)
+from warpfold.arrays.resident import as_resident
+from warpfold.compound.entering import slots_of
+from warpfold.devices.outputs import on_host
+from warpfold.frontends.numpy.table import NUMPY
+from warpfold.graph.dtypes import Array
+from warpfold.graph.ops import Node
+from warpfold.runtime import options
+from warpfold.runtime.options import Placement
+from warpfold.runtime.program import program_for
+from warpfold.staging.mixing import (
+    Names,
+    by_parameter,
+    name_of_slot,
+    name_where,
+    require_combinable,
+)
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.labels import Labels, labels_in
+from warpfold.tracing.nesting import PLAIN, STAND_INS, map_leaves, traced_leaves
+from warpfold.tracing.trace import Trace
+from warpfold.tracing.traced import Traced, is_masked, node_of, traced
+
+#: From the arrays of a call to its results.
+Program = Callable[[list[Any]], list[Any]]
+
+#: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
+_RESULT, _ALL_RESULTS = object(), object()
+
+
+def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
+    """The plain arrays that a trace would put in its slots, and a cache key for their layouts.
+
+    The key is None unless the arguments are NumPy's.
+    """
+    are_ndarrays = set(map(type, arrays)) == {np.ndarray}
+    if are_ndarrays and "c" not in [x.dtype.kind for x in arrays]:
+        return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
+        return arrays, None
+    split = [(x, slots_of(x)) for x in arrays]
+    layouts = tuple([(type(x), x.dtype, x.shape, *[y.strides for y in own]) for x, own in split])
+    return [part for _, own in split for part in own], layouts
+
+
+class _Built:
+    """A result that is made from others: labels, or a masked, complex or labelled array.
+
+    The parts hold `_RESULT` for each that the kernels compute.
+    """
+
+    def __init__(self, build: Callable[..., Any], parts: list[Any]) -> None:
+        self._build, self._parts = build, parts
+
+    def resolved(self, results: Iterator[Any]) -> Any:
+        return self._build(*[_filled(results, part) for part in self._parts])
+
+
+def _filled(results: Iterator[Any], leaf: Any) -> Any:
+    if type(leaf) is _Built:
+        return leaf.resolved(results)
+    return next(results) if leaf is _RESULT else leaf
+
+
+def _labelled(
+    labeller_for: Callable[[Sequence[Node]], Labeller], collect: Callable[[Any], Any], leaf: Any
+) -> Any:
+    """What `collect` makes of a result, with the labels of the arrays that give it its axes."""
+    collected, parts = collect(leaf), []
+    if isinstance(leaf, Traced):
+        parts = [*leaf.numbers, leaf.missing]
+    elif type(leaf) is Labels and leaf.array.ndim == len(leaf.key or ()) == 1:
+        parts = list(leaf.key or ())
+    nodes = [part.node for part in parts if part is not None]
+    return _Built(labeller_for(nodes), [collected]) if nodes else collected
+
+
+def _look_up(labels: Array, *key: Any) -> Any:
+    if lazy := next(filter(None, map(lazy_library_of, key)), None):
+        return lazy.look_up(labels, key)
+    taken = labels[tuple(on_host(x) if as_resident(x) else unwrapped(x)[0] for x in key)]
+    return taken.copy() if isinstance(taken, np.ndarray) else taken
+
+
+class Staged(NamedTuple):
+    """One call, traced."""
+
+    arrays: list[Array]
+    #: The function's results, then the flag of each check.
+    outputs: tuple[Node, ...]
+    checks: list[Check]
+    structure: Any
+    #: None for the CPU.
+    placement: Placement | None
+    #: The arrays of other libraries, by slot.
+    held: Mapping[Library, Mapping[int, Any]]
+    #: For their errors. A call without them may be remembered, and must not hold its arguments.
+    name_of: Callable[[int], str]
+
+    def program(self) -> Program:
+        """Compiles the call. The program gives its results, or raises for a check that fails."""
+        if not self.held:
+            return _program(self.outputs, self.checks, self.placement)
+        run: Runner = functools.partial(run_call, placement=self.placement)
+        for library, held in self.held.items():
+            run = functools.partial(library.run, held=held, inner=run)
+        return lambda arrays: run(self.call(arrays))
+
+    def call(self, arrays: Sequence[Any]) -> Call:
+        results = self.outputs[: len(self.outputs) - len(self.checks)]
+        return Call(results, self.checks, arrays, self.name_of)
+
+    def run(self, program: Program, arrays: list[Array]) -> Any:
+        results = [x if x.ndim or type(x) is not np.ndarray else x[()] for x in program(arrays)]
+        if self.structure is _RESULT:
+            return results[0]
+        if self.structure is _ALL_RESULTS:
+            return tuple(results)
+        return map_leaves(functools.partial(_filled, iter(results)), self.structure)
+
+
+def _program(
+    outputs: tuple[Node, ...], checks: Sequence[Check], placement: Placement | None
+) -> Program:
+    program: Program
+    if placement is None:
+        program = program_for(outputs)
+    else:
+        from warpfold.devices.program import GpuProgram
+
+        program = GpuProgram(outputs, placement)
+    return checked(program, checks)
+
+
+def checked(program: Program, checks: Sequence[Check]) -> Program:
+    """Wraps a program whose last outputs are the flags of these checks, to raise for them."""
+
+    def run(arrays: list[Any]) -> list[Any]:
+        values = program(arrays)
+        for check, failed in zip(checks, values[-len(checks) :], strict=True):
+            if failed:
+                raise check.error(check.message)
+        return values[: -len(checks)]
+
+    return run if checks else program
+
+
+def run_call(call: Call, placement: Placement | None) -> list[Any]:
+    """Runs a call on NumPy or CUDA arrays, which have the layouts that the graph's inputs name."""
+    outputs = (*call.results, *(check.flag for check in call.checks))
+    return _program(outputs, call.checks, placement)(list(call.arrays))
+
+
+def _has_float64(placement: Placement) -> bool:
+    from warpfold.devices.registry import device_for
+
+    return placement.device == "cuda" or device_for(placement, (), "sim").traits.has_float64
+
+
+def stage(
+    record: Callable[[Trace], Any], *, names: Names = dict, has_float64: bool = True
+) -> Staged:
+    """Runs `record` on a new trace, and gathers the stand-ins in what it returns as outputs."""
+    trace, placement = Trace(NUMPY), options.placement()
+    is_elsewhere = placement.device not in (None, "cpu")
+    trace.has_float64 = has_float64 and (not is_elsewhere or _has_float64(placement))
+    outputs: list[Node] = []
+
+    def collect(leaf: Any) -> Any:
+        # Not recursive: a closure that holds itself would keep the inputs alive.
+        if type(leaf) is Labels:
+            build, parts = functools.partial(_look_up, leaf.array), leaf.key or (...,)
+        elif type(leaf) is not Traced and isinstance(leaf, Traced):
+            build, parts = leaf.taken_apart()
+        else:
+            return collect_array(leaf)
+        return _Built(build, [collect_array(part) for part in parts])
+
+    def collect_array(leaf: Any) -> Any:
+        if not isinstance(leaf, Traced):
+            # xarray's own arithmetic wraps a stand-in as it would any array.
+            inside = getattr(leaf, "data" if library_of(leaf) else "__dict__", None)
+            if traced_leaves(inside, STAND_INS):
+                raise cannot_compile(
+                    f"results inside a {type(leaf).__name__}",
+                    "Return them in a tuple, a list, a dict or a dataclass.",
+                )
+            return leaf
+        outputs.append(node_of(trace, leaf))
+        return _RESULT
+
+    try:
+        returned = record(trace)
+        named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
+        if trace.held and (labelling := [x for x in trace.held if isinstance(x, LabellingLibrary)]):
+            labeller_for = labelling[0].labellers(trace.held[labelling[0]], named)
+            structure = map_leaves(functools.partial(_labelled, labeller_for, collect), returned)
+        elif type(returned) is tuple and set(map(type, returned)) == {Traced}:
+            outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
+        else:
+            structure = map_leaves(collect, returned)
+        trace.require_unchanged()
+    except Unsuitable as refusal:
+        error = refusal.error(f"{name_where(refusal.concerns, names())} {refusal.problem}")
+        raise error.with_traceback(refusal.__traceback__) from None
+    finally:
+        trace.is_open = False
+    for check in trace.checks:
+        outputs.append(check.flag)
+    if trace.has_residents or trace.held:
+        require_combinable(trace, names)
+    on_gpu = placement if is_elsewhere or trace.has_residents else None
+    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held, named)
+
+
+def stage_call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    *,
+    has_float64: bool = True,
+) -> Staged:
+    """Arrays become traced arguments. Anything else reaches the function as it is."""
+
+    def record(trace: Trace) -> Any:
+        def convert(value: Any) -> Any:
+            if type(value) is np.ndarray or (type(value) not in PLAIN and is_array(value)):
+                if (labels := labels_in(value)) is not None:
+                    return Labels(trace, labels)
+                return traced(trace, value, is_argument=True)
+            return value
+
+        named = map_leaves(convert, keywords) if keywords else keywords
+        return function(*[map_leaves(convert, value) for value in args], **named)
+
+    names = functools.partial(by_parameter, function, args, keywords)
+    return stage(record, names=names, has_float64=has_float64)

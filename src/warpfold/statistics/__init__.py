@@ -1,0 +1,1 @@
+"""The statistics, and the selections of elements that they are taken of."""

@@ -1,0 +1,1 @@
+"""Reductions of data that arrives in pieces, whose states are arrays on the host."""

@@ -1,0 +1,148 @@
+"""Finds the reducers that some statistics use, so that their states can be kept between pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from warpfold.frontends.numpy.table import NUMPY
+from warpfold.graph import ops, views
+from warpfold.graph.dtypes import DType, Shape, real_of
+from warpfold.graph.nodes import find
+from warpfold.graph.ops import Nodes
+from warpfold.reducers.states import SharedState, finished
+from warpfold.statistics.arguments import Axes
+from warpfold.statistics.selection import Selection
+from warpfold.tracing.trace import Trace
+from warpfold.tracing.traced import Traced
+
+
+class Recipe(NamedTuple):
+    """Statistics, as a function of a `Selection`, and the options of that selection."""
+
+    evaluate: Callable[[Selection], Any]
+    axis: Axes = None
+    keepdims: bool = False
+    skipna: bool = False
+    min_count: int = 0
+
+
+class DTypes(NamedTuple):
+    """With a recipe, these fix the format of a state."""
+
+    inputs: tuple[DType, ...]
+    weights: DType | None
+    #: Whether results are masked arrays, for which a state also counts its elements.
+    is_masked: bool = False
+
+    def __str__(self) -> str:
+        weights = "" if self.weights is None else f" with {self.weights} weights"
+        return "masked " * self.is_masked + " and ".join(map(str, self.inputs)) + weights
+
+
+class Recorder(Selection):
+    """Notes the reducers that a recipe uses. The same ones, whether a piece has a mask or not."""
+
+    def __init__(
+        self, recipe: Recipe, inputs: Sequence[Traced], where: Any, weights: Any, *, as_masked: bool
+    ) -> None:
+        self._as_masked = as_masked
+        #: Each reducer that a statistic asked for, with its arguments.
+        self.uses: list[tuple[ops.Reduce, Nodes]] = []
+        super().__init__(
+            inputs,
+            recipe.axis,
+            recipe.keepdims,
+            where,
+            skipna=recipe.skipna,
+            weights=weights,
+            min_count=recipe.min_count,
+        )
+        self.has_where = True  # A later piece may have one.
+
+    @classmethod
+    def without_data(
+        cls, recipe: Recipe, trace: Trace, dtypes: DTypes, shape: Shape, *, as_masked: bool = True
+    ) -> Self:
+        """A selection whose results have this shape, for work on states alone."""
+
+        def ones(dtype: DType) -> Traced:
+            # Not constants, or the fields of two arrays of one dtype would pass for the same.
+            one = trace.scalar(1, real_of(dtype))
+            return Traced(trace, views.broadcast_to(one, shape)).astype(dtype)
+
+        # Any device merges any states, since they hold float64 whatever the data was.
+        trace.has_float64 = True
+        weights = None if dtypes.weights is None else ones(dtypes.weights)
+        inputs = [ones(dtype) for dtype in dtypes.inputs]
+        selection = cls(recipe._replace(axis=()), inputs, True, weights, as_masked=as_masked)
+        selection.gives_masked = dtypes.is_masked
+        trace.checks.clear()  # The elements were checked when they were folded.
+        return selection
+
+    @property
+    def has_mask(self) -> bool:
+        # Only under a mask does every reducer have a state for no elements.
+        return self._as_masked or super().has_mask or super().is_empty
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
+        self.uses.append((op, args))
+        return super().results(op, args)
+
+    def state(self) -> SharedState:
+        return SharedState([(op.algebra, args) for op, args in self.uses])
+
+    def fail_if(self, condition: Traced, message: str) -> None:
+        """A check of the elements stays. One of a result waits until there is the whole result."""
+        if not find([condition.node], ops.Reduce):
+            super().fail_if(condition, message)
+
+
+class Finisher(Recorder):
+    """Takes each reducer's results from a state that is already there."""
+
+    #: The fields of each reducer, in the order in which the recipe asks for them.
+    states: Iterator[Nodes]
+    has_no_elements = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self.has_no_elements
+
+    def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
+        results = finished(op.algebra, next(self.states), args)
+        return tuple(views.broadcast_to(x, self.shape) for x in results)
+
+    def fail_if(self, condition: Traced, message: str) -> None:
+        Selection.fail_if(self, condition, message)
+
+
+class StateFormat(NamedTuple):
+    """A stored state has the fields of each reducer's form under a mask."""
+
+    reducers: list[ops.Reduce]
+    state: SharedState
+    #: Whether the faster forms, which take no mask, lack some of the fields.
+    needs_mask: bool
+    #: Equal for two recipes that compute the same, however their functions are named.
+    meaning: Hashable
+
+
+def format_of(recipe: Recipe, dtypes: DTypes) -> StateFormat:
+    masked, plain = (
+        Recorder.without_data(recipe, Trace(NUMPY), dtypes, (), as_masked=x) for x in (True, False)
+    )
+    outlines = []
+    for recorder in (masked, plain):
+        recipe.evaluate(recorder)
+        outlines.append(
+            [(op.label, [x.dtype for x in op.algebra.block]) for op, _ in recorder.uses]
+        )
+    meaning = (*masked.uses, *(scalar.tobytes() for scalar in masked.trace.arrays))
+    return StateFormat(
+        [op for op, _ in masked.uses], masked.state(), outlines[0] != outlines[1], meaning
+    )

@@ -1,0 +1,1 @@
+"""Stand-in arrays, which record the steps applied to them as graph nodes."""

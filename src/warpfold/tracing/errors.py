@@ -1,0 +1,54 @@
+"""The error for NumPy code that cannot be compiled."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from warpfold.graph.dtypes import NotPlain
+
+#: Packages whose frames may stand between the user's line and ours.
+_NOT_THE_USERS = ("warpfold", "numpy", "torch")
+
+
+class TraceError(TypeError):
+    """A fused function, or a reducer, did something that cannot be compiled."""
+
+    __module__ = "warpfold"
+
+
+def cannot_compile(operation: str, remedy: str) -> TraceError:
+    """An error that names the operation, the user's line and a way out."""
+    place = ""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
+            path = frame.f_code.co_filename
+            source = linecache.getline(path, line).strip()
+            place = f"\n  at {path}:{line}" + (f"\n    {source}" if source else "")
+            break
+    return TraceError(f"cannot compile {operation}{place}\n{remedy}")
+
+
+def call_as_numpy(
+    name: str, implementation: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    """Call the rule for a NumPy function. Arguments that the rule lacks give a TraceError."""
+    try:
+        return implementation(*args, **keywords)
+    except NotPlain as refusal:
+        remedy = "Pass plain real arrays, such as x.filled(value), or z.real and z.imag."
+        raise cannot_compile(f"np.{name} with {refusal.what}", remedy) from None
+    except TypeError:
+        try:
+            inspect.signature(implementation).bind(*args, **keywords)
+        except TypeError as mismatch:
+            parameters = inspect.signature(implementation).parameters
+            unknown = [f"{keyword}=" for keyword in keywords if keyword not in parameters]
+            what = unknown[0] if unknown else f"these arguments ({mismatch})"
+            remedy = "Leave that argument out, or make this call outside the fused function."
+            raise cannot_compile(f"np.{name} with {what}", remedy) from None
+        raise

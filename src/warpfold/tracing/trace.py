@@ -1,0 +1,205 @@
+"""A trace gathers the arrays and scalars that one call hands to its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from warpfold.arrays.libraries import Check, Library, Placeholder, library_of, unwrapped
+from warpfold.arrays.resident import Resident, as_resident
+from warpfold.graph import ops
+from warpfold.graph.dtypes import Array, DType, not_unmasked, supported
+from warpfold.graph.nodes import constant, node
+from warpfold.graph.ops import Node
+from warpfold.tracing.errors import cannot_compile
+from warpfold.tracing.frontend import Frontend
+
+PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
+_SCALARS = (bool, int, float, complex, np.generic)
+_FLOAT16_MAX = 65504
+# A trace may copy this many bytes, and this share of its arguments' size on top.
+_SNAPSHOT_BYTES, _SNAPSHOT_SHARE = 1 << 20, 1 / 32
+_SAMPLES = 1024
+
+
+def as_array(value: Any) -> Array:
+    """An ndarray for the value, without a copy. Refuses types whose meaning would be lost."""
+    if type(value) is np.ndarray:
+        return value
+    _refuse_foreign(value)
+    return np.asarray(value)
+
+
+def described(value: Any) -> Any:
+    """An ndarray, `Resident` or `Placeholder` with the value's dtype, shape and strides."""
+    value = unwrapped(value)[0]
+    if isinstance(value, Resident | Placeholder):
+        return value
+    return as_resident(value) or as_array(value)
+
+
+def _refuse_foreign(value: Any) -> None:
+    if isinstance(value, list | tuple):
+        if not all(issubclass(kind, _SCALARS) for kind in set(map(type, value))):
+            for item in value:
+                if library := library_of(item):
+                    raise TypeError(
+                        f"a list of {library.name} arrays is not supported: stack them into one"
+                    )
+                _refuse_foreign(item)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask") and hasattr(value, "filled"):
+        raise not_unmasked()
+    elif isinstance(getattr(value, "trace", None), Trace):
+        np.asarray(value)  # A traced value has its own error.
+    elif type(value) not in PLAIN_ARRAYS and not isinstance(value, (*_SCALARS, range)):
+        kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+        has_gradient = getattr(value, "requires_grad", None) is True
+        way_out = "x.detach().numpy()" if has_gradient else "np.asarray(x)"
+        raise TypeError(
+            f"{kind} is not supported, as it is no array that warpfold knows. "
+            f"If its plain values are all you need, pass {way_out}"
+        )
+
+
+def slot_of(source: Node) -> int:
+    return source.expect(ops.Input).slot
+
+
+def _sample(array: Array) -> bytes:
+    return array.flat[:: array.size // _SAMPLES | 1].tobytes()
+
+
+def _typed_scalar(value: Any, dtype: DType) -> Array:
+    if abs(value) <= _FLOAT16_MAX:
+        return np.array(value, dtype)
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype)
+
+
+class Trace:
+    """Turns concrete values into input nodes. Kernels read them when the trace is over."""
+
+    can_check = True
+    #: False where the call is for a device that only emulates it.
+    has_float64 = True
+    #: Whether an array was passed that lies on a GPU, and one that lies on the host.
+    has_residents = has_host_arrays = False
+
+    def __init__(self, frontend: Frontend) -> None:
+        self.frontend = frontend
+        self.arrays: list[Array] = []
+        self.checks: list[Check] = []
+        self.is_open = True
+        #: Each other library's arrays, by slot.
+        self.held: dict[Library, dict[int, Any]] = {}
+        #: What an array holds after each write, and what it held before, whose layout it keeps.
+        self.writes: list[tuple[Node, Node]] = []
+        self._known: dict[int, tuple[Any, Node]] = {}
+        self._read_through: dict[int, tuple[Any, list[Any]]] = {}
+        self._snapshot_bytes = 0
+        self._watched: list[tuple[Array, bytes]] = []
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        """Refuses `x.trace()`, which reaches here since a stand-in's `trace` is this object."""
+        raise cannot_compile("ndarray.trace", "Use x[np.arange(n), np.arange(n)].sum().")
+
+    def scalar(self, value: Any, dtype: DType) -> Node:
+        """A Python scalar, as a run-time argument of the given dtype."""
+        return self._input(_typed_scalar(value, dtype))
+
+    def argument(self, value: Any) -> Node:
+        """An array that was passed in. The traced function cannot write to it."""
+        known = self._known.get(id(value))
+        if known is None:
+            known = self._known[id(value)] = (value, self._input(self._in_place(value)))
+        return known[1]
+
+    def arguments_for(self, value: Any, split: Callable[[Any], list[Any]]) -> list[Node]:
+        """A masked or complex array that was passed in, as the plain ones that it splits into."""
+        if id(value) not in self._read_through:
+            self._read_through[id(value)] = (value, split(value))
+        sources = [self.argument(array) for array in self._read_through[id(value)][1]]
+        if (library := library_of(value)) and library.is_labelling:
+            self.held.setdefault(library, {}).update({slot_of(x): value for x in sources})
+        return sources
+
+    def _in_place(self, value: Any) -> Any:
+        array = value
+        if type(value) is not np.ndarray:
+            value, layers = unwrapped(value)
+            array = described(value)
+            supported(array.dtype)  # One that is refused must leave no slot behind.
+            for library, own in layers.items():
+                self.held.setdefault(library, {})[len(self.arrays)] = own
+        self.has_residents |= type(array) is Resident
+        self.has_host_arrays |= isinstance(value, np.ndarray) and value.ndim > 0
+        return array
+
+    def original(self, slot: int) -> Any:
+        """What the caller gave for a slot. None for a scalar or a copy."""
+        inputs = self._known.values()
+        given = next((value for value, source in inputs if slot_of(source) == slot), None)
+        wholes = (x for x, parts in self._read_through.values() if any(y is given for y in parts))
+        return next(wholes, given)
+
+    def require_float64(self, work: str) -> None:
+        if not self.has_float64:
+            raise cannot_compile(
+                f"{work} in float64 for a device that lacks it",
+                "Cast first, with x.astype(np.float32).",
+            )
+
+    def captured(self, value: Any) -> Node:
+        """An array that the traced function holds itself, and so could change before we read it.
+
+        One of NumPy's is copied if that is cheap. Of any other on the host, a sample is watched.
+        """
+        if library_of(value) or as_resident(value):
+            source = self.argument(value)
+            if isinstance(inside := self.arrays[slot_of(source)], np.ndarray):
+                self._watched.append((inside, _sample(inside)))
+            return source
+        array = as_array(value)
+        supported(array.dtype)
+        if id(value) not in self._known:
+            passed_bytes = sum(getattr(known, "nbytes", 0) for known, _ in self._known.values())
+            spare = _SNAPSHOT_BYTES + passed_bytes * _SNAPSHOT_SHARE - self._snapshot_bytes
+            if array.nbytes <= max(spare, _SAMPLES) or not isinstance(value, np.ndarray):
+                self._snapshot_bytes += array.nbytes
+                return self._input(array.copy("K"))
+        self._watched.append((array, _sample(array)))
+        return self.argument(value)
+
+    def require_unchanged(self) -> None:
+        for array, sample in self._watched:
+            if _sample(array) != sample:
+                raise cannot_compile(
+                    f"a change to an array of shape {array.shape} after the function used it",
+                    "Kernels read it when the function has returned. Make a new array instead.",
+                )
+
+    def _input(self, array: Array) -> Node:
+        dtype, is_swapped = supported(array.dtype), not array.dtype.isnative
+        source = node(ops.Input(len(self.arrays), dtype, array.shape, array.strides, is_swapped))
+        self.arrays.append(array)
+        return source
+
+
+class ConstantTrace(Trace):
+    """A trace of scalar code, whose numbers become constants of the kernel."""
+
+    can_check = False
+
+    def scalar(self, value: Any, dtype: DType) -> Node:
+        return constant(_typed_scalar(value, dtype), dtype)
+
+    def captured(self, value: Any) -> Node:
+        array = as_array(value)
+        if array.ndim:
+            raise cannot_compile(
+                "an array inside a reducer's function",
+                "Pass the array to wf.reduce beside the others, and take its elements in `lift`.",
+            )
+        return self.scalar(array.item(), supported(array.dtype))
