@@ -6,20 +6,18 @@ The code generator is imported only on a cache miss, which keeps a start from th
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from warpfold.locks import fork_safe_lock
 from warpfold.plan.cpu.kernel import Kernel
-from warpfold.runtime import loader
+from warpfold.runtime import IMPORTED_AT, loader
 from warpfold.runtime.threads import interruptibly
 from warpfold.targets.host import Processor, host
 
 T = TypeVar("T")
 
 _KERNEL_NAME = "fused"
-_IMPORTED_AT = time.time()
 
 #: Held around the code generator and LLVM. After Ctrl-C, that is longer than `compiling`.
 _generating = fork_safe_lock()
@@ -51,13 +49,13 @@ def entry_point(kernel: Kernel) -> Any:
 def _object_code(kernel: Kernel) -> bytes:
     from warpfold.runtime import disk_cache, fingerprint
 
-    if not fingerprint.describes_this_process(_IMPORTED_AT):
+    if not fingerprint.describes_this_process(IMPORTED_AT):
         return _compile(kernel)
     key = fingerprint.key(kernel, host())
     if (code := disk_cache.read(key)) is None:
         code = _compile(kernel)
         # The code generator may have been read from disk only now.
-        if fingerprint.describes_this_process(_IMPORTED_AT):
+        if fingerprint.describes_this_process(IMPORTED_AT):
             disk_cache.write(key, code)
     return code
 
