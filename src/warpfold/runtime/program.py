@@ -7,21 +7,21 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpfold.graph.dtypes import Array
 from warpfold.graph.ops import Node
 from warpfold.plan import schedule
+from warpfold.plan.cpu.launch import Launch
+from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.jobs import Buffer
+from warpfold.plan.planner import make_plan
+from warpfold.plan.plans import Plan
 from warpfold.plan.schedule import Schedule
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
-
-if TYPE_CHECKING:
-    from warpfold.plan.cpu.launch import Launch
-    from warpfold.plan.plans import Plan
 
 _MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
 
@@ -92,10 +92,6 @@ def _call(launch: Launch, places: list[int], schedule: Schedule) -> _Call:
 
 def plan_for(outputs: Sequence[Node]) -> Plan[Launch]:
     with compiling:
-        # A fifth of what `import warpfold` would otherwise cost.
-        from warpfold.plan.cpu.target import Cpu
-        from warpfold.plan.planner import make_plan
-
         machine = {"vector_bytes": processor().vector_bytes, "cores": options.core_count()}
         return make_plan(outputs, Cpu(schedule.DEFAULT._replace(**machine)))
 

@@ -32,7 +32,6 @@ from warpfold.graph.dtypes import Array
 from warpfold.graph.ops import Node
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
-from warpfold.runtime.program import program_for
 from warpfold.staging.mixing import (
     Names,
     by_parameter,
@@ -149,6 +148,8 @@ def _program(
 ) -> Program:
     program: Program
     if placement is None:
+        from warpfold.runtime.program import program_for  # A sixth of the time to import warpfold.
+
         program = program_for(outputs)
     else:
         from warpfold.devices.program import GpuProgram
