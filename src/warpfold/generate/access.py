@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from warpfold.generate import casts
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
@@ -28,6 +26,14 @@ def times(a: Index, b: Index) -> Index:
     return a if b == 1 else b if a == 1 else a * b
 
 
+def smaller(a: Index, b: Index) -> Value:
+    return build.apply("arith.minsi", build.as_index(a), b)
+
+
+def as_int64(number: Index) -> Value:
+    return build.cast("index_cast", build.as_index(number), i64)
+
+
 def advanced(offset: Value, steps: Index, stride: Index) -> Value:
     """offset + steps * stride, with nothing emitted for a zero."""
     if 0 in (steps, stride):
@@ -39,10 +45,11 @@ class Accessor:
     """One operand of a kernel."""
 
     def __init__(
-        self, operand: Operand, base: Value | None, strides: Sequence[Index], ahead: Value
+        self, operand: Operand, base: Value | None, strides: list[Index], lane: int, ahead: Value
     ) -> None:
         self.operand = operand
         self.strides = strides
+        self.lane_stride, self.span_stride = strides[lane], strides[-1]
         self.ahead = ahead
         self._base = base
 
@@ -91,20 +98,16 @@ class Accessor:
 
     def shares_line(self, along: int, step: int) -> bool:
         """Whether a position of the span is in the same 64 bytes as the one a step before."""
-        stride = self.strides[-1]
-        if not isinstance(stride, int) or not along:
+        if not isinstance(self.span_stride, int) or not along:
             return False
-        pitch = abs(stride) * self.operand.unit
+        pitch = abs(self.span_stride) * self.operand.unit
         return along * pitch // CACHE_LINE == (along - step) * pitch // CACHE_LINE
 
     def prefetch(self, offset: Value) -> None:
         build.emit(memref.PrefetchOp(self.base, offset))
 
     def _coordinates(self, offset: Value, stride: Index, lanes: int) -> Value:
-        first, step = (
-            build.broadcast(build.cast("index_cast", build.as_index(x), i64), (lanes,))
-            for x in (offset, stride)
-        )
+        first, step = (build.broadcast(as_int64(x), (lanes,)) for x in (offset, stride))
         return first + step * build.constant(tuple(range(lanes)), VectorType((lanes,), i64))
 
     def _dense(self, offset: Value, count: int) -> Value:

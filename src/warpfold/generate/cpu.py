@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, times
+from warpfold.generate.access import Index, as_int64, smaller, times
 from warpfold.generate.early_exit import EarlyExit
 from warpfold.generate.frame import LEAF_LEVELS, Cursor, Frame
 from warpfold.generate.scans import Carries, Scanner
@@ -18,7 +18,7 @@ from warpfold.graph import ops
 from warpfold.graph.ops import Node, Nodes
 from warpfold.ir import build
 from warpfold.ir.dialects import func
-from warpfold.ir.types import VectorType, i1, i64
+from warpfold.ir.types import VectorType, i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
 from warpfold.plan.stages import carries, state_leaves, sweeps
@@ -34,24 +34,13 @@ def generate(kernel: Kernel, name: str) -> func.FuncOp:
             item.run_block_by_block()
         else:
             item.run_single_block()
-        build.emit(
-            func.ReturnOp(
-                [early_exit.is_open()] if early_exit and kernel.early_exit == "at once" else []
-            )
-        )
+        is_open = [early_exit.is_open()] if early_exit and kernel.early_exit == "at once" else []
+        build.emit(func.ReturnOp(is_open))
     return frame.function
-
-
-def _smaller(a: Index, b: Index) -> Value:
-    return build.apply("arith.minsi", build.as_index(a), b)
 
 
 def _ceil_div(whole: Index, size: Index) -> Value:
     return (build.as_index(whole) + size - 1) // size
-
-
-def _as_int64(number: Index) -> Value:
-    return build.cast("index_cast", build.as_index(number), i64)
 
 
 def _store_all(fields: Sequence[Field], slot: Value, state: Sequence[Value]) -> None:
@@ -94,8 +83,8 @@ class _Item:
         if role == "load":
             return self._frame.accessors[number].load_scalar(self._cursor.offsets[number])
         assert role == "block_step" and self._kernel.index_operand is not None
-        stride = self._frame.accessors[self._kernel.index_operand].strides[-1]
-        return _as_int64(times(stride, self._steps.get(self._frame.span_axis, 1)))
+        stride = self._frame.accessors[self._kernel.index_operand].span_stride
+        return as_int64(times(stride, self._steps.get(self._frame.span_axis, 1)))
 
     @contextmanager
     def _each_block(self) -> Iterator[tuple[Cursor, Extent, Value]]:
@@ -118,7 +107,7 @@ class _Item:
                     lengths.append(_ceil_div(extent - start, self._steps[axis]))
                 else:
                     start = loops.enter_context(self._block_loop(extent, size))
-                    lengths.append(_smaller(size, extent - start))
+                    lengths.append(smaller(size, extent - start))
                 cursor, progress = cursor.moved(axis, start), progress | start
             if self._early_exit:
                 self._early_exit.begin_block()
@@ -140,7 +129,7 @@ class _Item:
             build.for_range(first, length, apart, "tile") as slot,
         ):
             # The last tile steps back over its neighbour, so that no lane is ever out of range.
-            yield cursor.moved(self._kernel.lane_axis, _smaller(slot, length - lanes)), slot
+            yield cursor.moved(self._kernel.lane_axis, smaller(slot, length - lanes)), slot
 
     def _tile_scope(self, parent: Scope, cursor: Cursor, slot: Value) -> Scope:
         def leaf(source: Node) -> Value:
@@ -173,7 +162,7 @@ class _Item:
 
     def _block_scope(self, extent: Extent) -> Scope:
         return self._uniform.nested(
-            Level.BLOCK, (), lambda _: _as_int64(extent.rows) * _as_int64(extent.span)
+            Level.BLOCK, (), lambda _: as_int64(extent.rows) * as_int64(extent.span)
         )
 
     def _fold_block(

@@ -53,8 +53,8 @@ class Frame:
         origins, self.accessors = [], []
         for operand, base in zip(kernel.operands, bases, strict=True):
             origins.append(take("origin"))
-            ahead = take("ahead")
-            self.accessors.append(Accessor(operand, base, given(operand.strides, "stride"), ahead))
+            ahead, strides = take("ahead"), given(operand.strides, "stride")
+            self.accessors.append(Accessor(operand, base, strides, kernel.lane_axis, ahead))
         self.origin = Cursor(self, origins)
 
     def load_level(self, number: int) -> Level:
@@ -77,19 +77,20 @@ class Cursor(NamedTuple):
     def load_lanes(self, number: int) -> Value:
         """One element for each lane of the tile."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
-        return accessor.load(self.offsets[number], accessor.strides[kernel.lane_axis], kernel.lanes)
+        return accessor.load(self.offsets[number], accessor.lane_stride, kernel.lanes)
 
     def is_interleaved(self, number: int) -> bool:
         """Whether the tile's lanes fill the gaps between an operand's elements along the span."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
-        lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
-        return accessor.can_load_interleaved(span_stride, lane_stride, kernel.lanes)
+        return accessor.can_load_interleaved(
+            accessor.span_stride, accessor.lane_stride, kernel.lanes
+        )
 
     def load_tile(self, number: int, along: Index) -> Value:
         """The tile that starts `along` the span."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         lanes, width = kernel.lanes, kernel.span_lanes
-        lane_stride, span_stride = accessor.strides[kernel.lane_axis], accessor.strides[-1]
+        lane_stride, span_stride = accessor.lane_stride, accessor.span_stride
         span = self.frame.extents[-1]
         if (
             width == 1
@@ -118,23 +119,19 @@ class Cursor(NamedTuple):
                 continue
             if isinstance(along, int) and accessor.shares_line(along, kernel.span_lanes):
                 continue
-            start = advanced(offset, along, accessor.strides[-1]) + accessor.ahead
-            rows = accessor.lines(kernel.lanes, accessor.strides[kernel.lane_axis])
-            for lane in rows:
-                row = advanced(start, lane, accessor.strides[kernel.lane_axis])
-                for step in accessor.lines(kernel.span_lanes, accessor.strides[-1]):
-                    accessor.prefetch(advanced(row, step, accessor.strides[-1]))
+            start = advanced(offset, along, accessor.span_stride) + accessor.ahead
+            for lane in accessor.lines(kernel.lanes, accessor.lane_stride):
+                row = advanced(start, lane, accessor.lane_stride)
+                for step in accessor.lines(kernel.span_lanes, accessor.span_stride):
+                    accessor.prefetch(advanced(row, step, accessor.span_stride))
 
     def store_lanes(self, number: int, value: Value) -> None:
         accessor = self.frame.accessors[number]
-        accessor.store(value, self.offsets[number], accessor.strides[self.frame.kernel.lane_axis])
+        accessor.store(value, self.offsets[number], accessor.lane_stride)
 
     def store_tile(self, number: int, along: Index, value: Value) -> None:
         accessor = self.frame.accessors[number]
-        lane_stride, span_stride = (
-            accessor.strides[self.frame.kernel.lane_axis],
-            accessor.strides[-1],
-        )
+        lane_stride, span_stride = accessor.lane_stride, accessor.span_stride
         offset = advanced(self.offsets[number], along, span_stride)
         if len(value.shape) == 1:
             accessor.store(value, offset, lane_stride)

@@ -59,9 +59,8 @@ class Interleaved(Rows):
         if not cursor.is_interleaved(number):
             cursor.store_tile(number, along, self.to_rows(tile))
             return
-        for start, row in zip(
-            self._starts(cursor, number, along), build.unstack(tile), strict=True
-        ):
+        starts = self._starts(cursor, number, along)
+        for start, row in zip(starts, build.unstack(tile), strict=True):
             cursor.frame.accessors[number].store(row, start, 1)
 
     def _starts(self, cursor: Cursor, number: int, along: Index) -> list[Value]:

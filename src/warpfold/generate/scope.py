@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import assert_never
 
@@ -41,12 +41,10 @@ class Levels(dict[Node, Level]):
 
     def _level(self, source: Node) -> Level:
         match op := source.scalar_op:
-            case ops.Leaf(role, number=number):
-                return (
-                    self._of_load(number)
-                    if role == "load"
-                    else self._of_role.get(role, Level.ELEMENT)
-                )
+            case ops.Leaf("load", number=number):
+                return self._of_load(number)
+            case ops.Leaf(role):
+                return self._of_role.get(role, Level.ELEMENT)
             case ops.Constant():
                 return Level.ITEM
             case ops.Field() | ops.First():
@@ -145,7 +143,7 @@ def apply_binary(
     return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)
 
 
-def flattened(states: Sequence[Sequence[Value]]) -> list[Value]:
+def flattened(states: Iterable[Sequence[Value]]) -> list[Value]:
     return [value for state in states for value in state]
 
 

@@ -10,7 +10,7 @@ from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
 from warpfold.generate.layouts import Interleaved, Rows
 from warpfold.generate.scans import Carries, Scanner
-from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
+from warpfold.generate.scope import Level, Scope, along_rows, apply_binary, flattened, regrouped
 from warpfold.graph import ops
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.ops import Node
@@ -129,8 +129,8 @@ def _held(carry: Sequence[Value], kernel: Kernel) -> list[Value]:
     if kernel.span_lanes == 1:
         return list(carry)
     register = 8 * kernel.vector_bytes // max(field.element.bits for field in carry)
-    row = (min(kernel.span_lanes, register),)
-    return [build.stack([build.broadcast(x, row) for x in build.unstack(field)]) for field in carry]
+    shape = (kernel.lanes, min(kernel.span_lanes, register))
+    return [along_rows(field, shape) for field in carry]
 
 
 def _first_column(held: Value) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.nest import Nest
 from warpfold.plan.stages import written_operands
 
 
@@ -63,10 +63,6 @@ def follow(nests: Sequence[Nest], first: Buffer, axis: int) -> BandAxis | None:
     return BandAxis([intervals[at] for at in range(len(nests))], crossings) if is_sound else None
 
 
-def _axes(nest: Nest) -> tuple[Axis, ...]:
-    return nest.kept + nest.reduced
-
-
 def _interval(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Interval:
     operands = [(at, crossings[x]) for at, x in enumerate(nest.buffers) if x in crossings]
     intervals = {_interval_of_operand(nest, *operand) for operand in operands}
@@ -77,12 +73,12 @@ def _interval(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Interval:
 
 def _interval_of_operand(nest: Nest, number: int, crossing: Crossing) -> Interval:
     stride, period = crossing.stride, crossing.stride * crossing.extent
-    place = next((at for at, x in enumerate(_axes(nest)) if x.strides[number] == stride), None)
-    inner = [x for at, x in enumerate(_axes(nest)) if at != place and x.strides[number] % period]
+    place = next((at for at, x in enumerate(nest.axes) if x.strides[number] == stride), None)
+    inner = [x for at, x in enumerate(nest.axes) if at != place and x.strides[number] % period]
     reaches = [(x.extent - 1) * x.strides[number] for x in inner]
     position, within = divmod(nest.offsets[number] % period, stride)
     lowest, highest = (within + sum(end(reach, 0) for reach in reaches) for end in (min, max))
-    extent = 1 if place is None else _axes(nest)[place].extent
+    extent = 1 if place is None else nest.axes[place].extent
     if lowest < 0 or highest >= stride or position + extent > crossing.extent:
         raise _Scattered
     return Interval(place, crossing.start + position, crossing.start + position + extent)
@@ -91,7 +87,7 @@ def _interval_of_operand(nest: Nest, number: int, crossing: Crossing) -> Interva
 def _crossing(nest: Nest, number: int, interval: Interval) -> Crossing:
     """A stride of 0 has none: such a result is whole only after the last band."""
     buffer = nest.buffers[number]
-    stride = 0 if interval.place is None else _axes(nest)[interval.place].strides[number]
+    stride = 0 if interval.place is None else nest.axes[interval.place].strides[number]
     for extent, own in zip(buffer.shape, buffer.strides, strict=True):
         if own == stride and extent > 1:
             return Crossing(

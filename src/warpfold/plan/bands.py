@@ -108,11 +108,8 @@ def _steps(
     edges = [*(start + n * (end - start) // count // unit * unit for n in range(count)), end]
     bands = list(itertools.starmap(range, itertools.pairwise(edges)))
     narrowing = _Narrowing({x: axis.crossings[x] for x in temporaries}, max(map(len, bands)))
-    before, by_band, after = (
-        list[PassLoops](),
-        {band: list[PassLoops]() for band in bands},
-        list[PassLoops](),
-    )
+    before, after = list[PassLoops](), list[PassLoops]()
+    by_band = {band: list[PassLoops]() for band in bands}
     for (jobs, nest), interval in zip(group, axis.intervals, strict=True):
         own = [band for band in bands if band.start < interval.end and interval.start < band.stop]
         nest, slots = narrowing.of(nest), nest.unit_axis()
@@ -142,7 +139,7 @@ class _Narrowing:
 
     def of(self, nest: Nest) -> Nest:
         """The pass on the narrow temporaries, begun at the first position of each."""
-        axes = [list(axis.strides) for axis in nest.kept + nest.reduced]
+        axes = [list(axis.strides) for axis in nest.axes]
         offsets = list(nest.offsets)
         for number, buffer in enumerate(nest.buffers):
             if buffer not in self._crossings:
@@ -153,25 +150,16 @@ class _Narrowing:
             for strides in axes:
                 if strides[number] % (stride * extent) == 0:
                     strides[number] = strides[number] // extent * self._length
-        new = [
-            Axis(x.extent, tuple(y)) for x, y in zip(nest.kept + nest.reduced, axes, strict=True)
-        ]
-        return replace(
-            nest,
-            kept=tuple(new[: len(nest.kept)]),
-            reduced=tuple(new[len(nest.kept) :]),
-            buffers=tuple(self._narrow.get(buffer, buffer) for buffer in nest.buffers),
-            offsets=tuple(offsets),
-        )
+        new = (Axis(x.extent, tuple(y)) for x, y in zip(nest.axes, axes, strict=True))
+        buffers = tuple(self._narrow.get(buffer, buffer) for buffer in nest.buffers)
+        return replace(nest.with_axes(new), buffers=buffers, offsets=tuple(offsets))
 
     def in_band(self, nest: Nest, interval: Interval, band: range) -> Nest:
         """Restricts such a pass to a band."""
         start, within = max(band.start, interval.start), nest
         if interval.place is not None:
-            axis = (nest.kept + nest.reduced)[interval.place]
-            within = nest.restricted(
-                axis, start - interval.start, min(band.stop, interval.end) - start
-            )
+            length = min(band.stop, interval.end) - start
+            within = nest.restricted(nest.axes[interval.place], start - interval.start, length)
         offsets = (
             own + (start - band.start) * self._strides[x] if x in self._strides else moved
             for x, own, moved in zip(nest.buffers, nest.offsets, within.offsets, strict=True)

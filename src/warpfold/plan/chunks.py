@@ -99,6 +99,7 @@ class _Phases:
         return self._phases
 
     def _once(self, stores: tuple[Store, ...]) -> None:
+        """Adds a phase that only stores one value for each kept position."""
         nest = replace(self._nest, reduced=(), index_operand=None, stages=(), stores=stores)
         self._phases.append(Phase(nest.without_idle_operands(), None))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -38,6 +38,15 @@ class Nest:
     is_one_answer: bool = False
 
     @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.kept + self.reduced
+
+    def with_axes(self, axes: Iterable[Axis]) -> Nest:
+        """The same pass with a replacement for each of `self.axes`."""
+        new, count = tuple(axes), len(self.kept)
+        return replace(self, kept=new[:count], reduced=new[count:])
+
+    @property
     def m(self) -> int:
         return math.prod(axis.extent for axis in self.kept)
 
@@ -48,11 +57,10 @@ class Nest:
     @functools.cached_property
     def footprints(self) -> list[int]:
         """How many bytes of each operand the pass touches."""
-        axes = self.kept + self.reduced
         return [
             (buffer is not COORDINATES)
             * buffer.dtype.itemsize
-            * math.prod(axis.extent for axis in axes if axis.strides[number] or not axis.extent)
+            * math.prod(x.extent for x in self.axes if x.strides[number] or not x.extent)
             for number, buffer in enumerate(self.buffers)
         ]
 
@@ -75,7 +83,7 @@ class Nest:
     @functools.cached_property
     def fetched_bytes(self) -> int:
         """What memory delivers for one element, which in a stepped view is also the gaps."""
-        axes = [axis for axis in self.kept + self.reduced if axis.extent > 1]
+        axes = [axis for axis in self.axes if axis.extent > 1]
         steps = (
             min((abs(axis.strides[n]) for axis in axes if axis.strides[n]), default=0)
             for n in self.streamed
@@ -99,11 +107,8 @@ class Nest:
 
     def restricted(self, axis: Axis, start: int, extent: int) -> Nest:
         """The pass over some positions of one of its axes."""
-        kept, reduced = (
-            tuple(x._replace(extent=extent) if x is axis else x for x in axes)
-            for axes in (self.kept, self.reduced)
-        )
-        return replace(self, kept=kept, reduced=reduced).moved(axis, start)
+        axes = (x._replace(extent=extent) if x is axis else x for x in self.axes)
+        return self.with_axes(axes).moved(axis, start)
 
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))
@@ -120,8 +125,7 @@ class Nest:
             strides = (n * (at in self.used_operands) for at, n in enumerate(axis.strides))
             return axis._replace(strides=tuple(strides))
 
-        kept, reduced = (tuple(map(cleared, axes)) for axes in (self.kept, self.reduced))
-        return replace(self, kept=kept, reduced=reduced)
+        return self.with_axes(map(cleared, self.axes))
 
     def simplified(self) -> Nest:
         """The same pass with its axes in memory order, where that is allowed, and merged."""
@@ -150,3 +154,8 @@ def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
             axis = Axis(merged.pop().extent * axis.extent, axis.strides)
         merged.append(axis)
     return tuple(merged)
+
+
+def floor_power_of_two(number: float) -> int:
+    """The largest power of two that is not above the number, and at least 1."""
+    return 1 << (max(int(number), 1).bit_length() - 1)

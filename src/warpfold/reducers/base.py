@@ -6,11 +6,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, DType
 from warpfold.graph.nodes import leaf, leaves
 from warpfold.graph.ops import Algebra
-from warpfold.reducers.block import Block, Combine, SingleElement, State
+from warpfold.reducers.block import (
+    Block,
+    Combine,
+    SingleElement,
+    State,
+    as_nodes,
+    as_state,
+    trace_combine,
+)
 from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import constant_trace
@@ -63,15 +70,12 @@ def to_algebra(
     """Trace a reducer. The algebra's arguments are the mask, the elements and the parameters."""
     mask, *arguments = arguments_of(trace, (*elements, *parameters))
     state = reducer.fold(Block(mask, is_masked=is_masked), *arguments[: len(elements)])
-    block = tuple(field.node for field in state)
-
-    def side(name: ops.Role) -> State:
-        return tuple(Traced(trace, source) for source in leaves(name, block))
-
-    combine = tuple(field.node for field in reducer.combine(side("left"), side("right")))
-    finished = reducer.finish(side("left"), *arguments[len(elements) :])
-    results = tuple(x.node for x in (finished if isinstance(finished, tuple) else (finished,)))
-    is_final = reducer.is_final(side("left")).node if reducer.is_final else None
+    block = as_nodes(state)
+    left = as_state(trace, leaves("left", block))
+    combine = trace_combine(reducer.combine, trace, block, block)
+    finished = reducer.finish(left, *arguments[len(elements) :])
+    results = as_nodes(finished if isinstance(finished, tuple) else (finished,))
+    is_final = reducer.is_final(left).node if reducer.is_final else None
     names = tuple(reducer.fields.split())
     return Algebra(block, combine, results, reducer.commutative, is_final, names)
 

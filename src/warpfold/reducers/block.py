@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT64, DType, signed
 from warpfold.graph.nodes import constant, leaf, leaves, node
-from warpfold.graph.ops import Node
+from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.algebra import Fold
 from warpfold.tracing.primitives import where
+from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced
 
 State = tuple[Traced, ...]
@@ -29,6 +30,20 @@ _KINDS: dict[np.ufunc, str] = {
 }
 
 
+def as_nodes(state: Iterable[Traced]) -> Nodes:
+    return tuple(field.node for field in state)
+
+
+def as_state(trace: Trace, fields: Iterable[Node]) -> State:
+    return tuple(Traced(trace, field) for field in fields)
+
+
+def trace_combine(combine: Combine, trace: Trace, left: Nodes, right: Nodes) -> Nodes:
+    """The graph of `combine`, over `left` and `right` leaves with the dtypes of these nodes."""
+    p, q = as_state(trace, leaves("left", left)), as_state(trace, leaves("right", right))
+    return as_nodes(combine(p, q))
+
+
 class Block:
     """Consecutive elements, few enough to stay in cache, of which a mask may select some.
 
@@ -43,9 +58,6 @@ class Block:
 
     def _leaf(self, role: ops.Role, dtype: DType) -> Traced:
         return Traced(self.trace, leaf(role, dtype))
-
-    def _traced(self, nodes: Sequence[Node]) -> State:
-        return tuple(Traced(self.trace, source) for source in nodes)
 
     def constant(self, value: Any, dtype: DType = FLOAT64) -> Traced:
         return Traced(self.trace, constant(value, dtype))
@@ -67,12 +79,10 @@ class Block:
 
         `term` must be harmless for elements that are not selected.
         """
-        start, terms = (tuple(x.node for x in state) for state in (identity, term))
-        left = self._traced(leaves("left", start))
-        stepped = (step or combine)(left, self._traced(leaves("right", terms)))
-        combined = combine(left, self._traced(leaves("right", start)))
-        steps, combines = (tuple(x.node for x in state) for state in (stepped, combined))
-        return self._traced(Fold(start, terms, steps, combines, kind, commutative).fields())
+        trace, start, terms = self.trace, as_nodes(identity), as_nodes(term)
+        stepped = trace_combine(step or combine, trace, start, terms)
+        combined = trace_combine(combine, trace, start, start)
+        return as_state(trace, Fold(start, terms, stepped, combined, kind, commutative).fields())
 
     def reduce(self, ufunc: np.ufunc, x: Traced) -> Traced:
         """`ufunc.reduce` of the selected elements. min and max are for integers only."""

@@ -17,6 +17,7 @@ from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
 from warpfold.graph.nodes import applies, constant, leaves
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.algebra import Fold
+from warpfold.reducers.block import as_nodes, as_state
 from warpfold.reducers.scaled import two_sum
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -38,10 +39,6 @@ class Paired(NamedTuple):
     #: From all their accumulators, as `left`: whether they hold, and the original folds' fields.
     is_sound: Node
     fields: Nodes
-
-
-def _traced(nodes: Sequence[Node]) -> list[Traced]:
-    return [Traced(_trace, source) for source in nodes]
 
 
 def _two_product(a: Traced, b: Traced) -> Pair:
@@ -102,15 +99,15 @@ def _term(fold: Fold) -> _Term | None:
 
 def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
     identity = (constant(0, FLOAT32), constant(0, FLOAT32), constant(0, INT32))
-    terms = tuple(x.node for x in (size, *parts))
-    high, low, sizes = _traced(leaves("left", identity))
-    size, first, *rest = _traced(leaves("right", terms))
+    terms = as_nodes((size, *parts))
+    high, low, sizes = as_state(_trace, leaves("left", identity))
+    size, first, *rest = as_state(_trace, leaves("right", terms))
     high, error = two_sum(high, first)
     low = low + sum(rest, error)
     # Carried up at once, since a low half that grew with the block would lose bits of its own.
     carried = high + low
     step = (carried, low - (carried - high), sizes | size)
-    return Fold(identity, terms, tuple(x.node for x in step), (), None, commutative=True)
+    return Fold(identity, terms, as_nodes(step), (), None, commutative=True)
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,7 +123,7 @@ def in_pairs(folds: tuple[Fold, ...]) -> Paired | None:
         if term is None:
             fields += state
             continue
-        high, low, sizes = _traced(state)
+        high, low, sizes = as_state(_trace, state)
         is_large = (abs(high) >= _SMALLEST_TOTAL) | (sizes == 0)
         is_sound = is_sound & np.isfinite(high) & np.isfinite(low) & is_large
         fields.append((high.astype(FLOAT64) + low.astype(FLOAT64)).node)

@@ -9,11 +9,10 @@ import functools
 from collections.abc import Callable, Sequence
 
 from warpfold.graph.dtypes import BOOL, DType
-from warpfold.graph.nodes import leaves
 from warpfold.graph.ops import Algebra, Nodes
 from warpfold.reducers.algebra import Carry
 from warpfold.reducers.base import BlockReducer, Factory, arguments_of, to_algebra
-from warpfold.reducers.block import Block, SingleElement, State
+from warpfold.reducers.block import Block, SingleElement, State, as_nodes, as_state, trace_combine
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import constant_trace
 
@@ -28,26 +27,17 @@ def running_states(
     is_exclusive: bool,
 ) -> State:
     """The state at each element. `lift` takes whether an element is selected, then the element."""
-
-    def nodes(state: Sequence[Traced]) -> Nodes:
-        return tuple(field.node for field in state)
-
-    def traced(fields: Nodes) -> State:
-        return tuple(Traced(block.trace, field) for field in fields)
-
     nothing = (block.constant(0, x.dtype) for x in elements)
-    identity = nodes(lift(block.constant(False, BOOL), *nothing))
+    identity = as_nodes(lift(block.constant(False, BOOL), *nothing))
     carry = Carry(
-        start=identity if start is None else nodes(start),
+        start=identity if start is None else as_nodes(start),
         identity=identity,
-        term=nodes(lift(block.selected, *elements)),
-        combine=nodes(
-            reducer.combine(traced(leaves("left", identity)), traced(leaves("right", identity)))
-        ),
-        block=nodes(reducer.fold(block, *elements)),
+        term=as_nodes(lift(block.selected, *elements)),
+        combine=trace_combine(reducer.combine, block.trace, identity, identity),
+        block=as_nodes(reducer.fold(block, *elements)),
         commutative=reducer.commutative,
     )
-    return traced(carry.running(is_exclusive=is_exclusive))
+    return as_state(block.trace, carry.running(is_exclusive=is_exclusive))
 
 
 @functools.cache

@@ -81,9 +81,8 @@ class SharedState:
             if algebra.is_final is None:
                 return None
             each += bind([algebra.is_final], self._values(reducer, left=self.leaves("left")))
-        return (
-            functools.reduce(functools.partial(elementwise, "bitwise_and"), each) if each else None
-        )
+        both = functools.partial(elementwise, "bitwise_and")
+        return functools.reduce(both, each) if each else None
 
     def _values(
         self, reducer: int, left: Nodes, right: Nodes = ()

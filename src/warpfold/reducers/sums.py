@@ -12,6 +12,7 @@ import numpy as np
 from warpfold.graph.dtypes import FLOAT64, INT32, INTP, DType, is_float
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.reducers.scaled import two_sum
 from warpfold.tracing.primitives import fma, where
 from warpfold.tracing.traced import Traced
 
@@ -61,9 +62,8 @@ def add_to_pair(pair: State, term: State) -> State:
 
 
 def add_pairs(p: State, q: State) -> State:
-    total = p[0] + q[0]
-    taken = total - p[0]
-    return total, fma((p[0] - (total - taken)) + (q[0] - taken), HEADROOM, p[1] + q[1])
+    total, error = two_sum(p[0], q[0])
+    return total, fma(error, HEADROOM, p[1] + q[1])
 
 
 def merge_pairs(p: State, q: State) -> State:

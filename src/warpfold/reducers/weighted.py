@@ -71,10 +71,8 @@ def wide_total(power: int) -> BlockReducer:
         return weight_unit, unit, *scaled.normalised(total)
 
     def combine(p: State, q: State) -> State:
-        (weight_unit, weights), (unit, ratios) = (
-            scaled.common_unit(p[0], q[0]),
-            scaled.common_unit(p[1], q[1]),
-        )
+        weight_unit, weights = scaled.common_unit(p[0], q[0])
+        unit, ratios = scaled.common_unit(p[1], q[1])
         ratios = tuple(
             w * (x if power == 1 else x * x) for w, x in zip(weights, ratios, strict=True)
         )

@@ -6,11 +6,12 @@ Nothing is padded, so no step of a reduction ever sees an element that is not th
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
 from warpfold.generate import casts
+from warpfold.generate.access import as_int64
 from warpfold.generate.grid.frame import Frame, named, split
 from warpfold.generate.grid.slices import Element, Slice
 from warpfold.generate.scans import Carries, Scanner
@@ -19,7 +20,7 @@ from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64
 from warpfold.graph.ops import Node
 from warpfold.ir import build
-from warpfold.ir.types import i1, i64
+from warpfold.ir.types import i1
 from warpfold.ir.value import Value
 from warpfold.plan.stages import Stage, Store, sweeps
 from warpfold.reducers import pairs
@@ -67,9 +68,8 @@ class _Sweep(NamedTuple):
     def unflattened(
         self, values: Sequence[Value], rows: int
     ) -> list[tuple[States, dict[Node, Sequence[Value]]]]:
-        sizes = [len(x.identity) for x in self.folds] + [
-            len(Carry.of(x).start) for x in self.carries
-        ]
+        sizes = [len(x.identity) for x in self.folds]
+        sizes += [len(Carry.of(x).start) for x in self.carries]
         count = len(self.folds)
         parts = (regrouped(row, sizes) for row in regrouped(values, [sum(sizes)] * rows))
         return [(x[:count], dict(zip(self.carries, x[count:], strict=True))) for x in parts]
@@ -116,9 +116,7 @@ class BlockLoops:
             apply_binary(scope, (paired.is_sound, *paired.fields), state, ())
             for scope, state in zip(self._scopes, quick, strict=True)
         ]
-        is_sound = finished[0][0]
-        for row in finished[1:]:
-            is_sound &= row[0]
+        is_sound = reduce(operator.and_, (row[0] for row in finished))
         values = build.if_else(
             is_sound,
             lambda: flattened([row[1:] for row in finished]),
@@ -137,19 +135,15 @@ class BlockLoops:
             return self._take(sweep, Slice(self._frame, k), k, carried)
 
         values = build.for_loop(0, self._size(), 1, self._initial(sweep), iteration)
-        return flattened(
-            [flattened(states) for states, _ in sweep.unflattened(values, len(self._scopes))]
-        )
+        rows = sweep.unflattened(values, len(self._scopes))
+        return flattened(flattened(states) for states, _ in rows)
 
     def _initial(self, sweep: _Sweep) -> list[Value]:
         identity = [field for fold in sweep.folds for field in fold.identity]
-        rows = zip(self._scopes, self._before, strict=True)
-        return flattened(
-            [
-                x.values(identity) + flattened([before[c] for c in sweep.carries])
-                for x, before in rows
-            ]
-        )
+        values = []
+        for scope, before in zip(self._scopes, self._before, strict=True):
+            values += scope.values(identity) + flattened(before[x] for x in sweep.carries)
+        return values
 
     def _sweep(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
         sweep = _Sweep.of(folds, stores, has_elements=self._start is not None)
@@ -182,7 +176,7 @@ class BlockLoops:
             for at, fold in enumerate(sweep.folds):
                 states[at] = apply_binary(row, fold.step, states[at], scope.values(fold.term))
         for number, value in sweep.stores:
-            slice_.store(number, partial(_value_in, scopes.__getitem__, value))
+            slice_.store(number, value, scopes.__getitem__)
         return flattened([flattened([*states, *carries.values()]) for states, carries in rows])
 
     def _element_scope(self, slice_: Slice, k: Value, element: Element, scanner: Scanner) -> Scope:
@@ -205,7 +199,7 @@ class BlockLoops:
         if self._start is None:
             return build.constant(0, casts.element_type(source.dtype))
         if source.op == ops.Leaf("block_size", INT64):
-            return build.cast("index_cast", self._size(), i64)
+            return as_int64(self._size())
         if isinstance(source.op, ops.First):
             scanner = Scanner(self._scopes[row], self._before[row])
             scope = self._element_scope(self._first, self._start, (row, 0), scanner)
@@ -216,7 +210,3 @@ class BlockLoops:
     def _size(self) -> Value:
         sizes = [loop.iterations * loop.size for loop in self._loops]
         return reduce(operator.add, sizes) if sizes else build.as_index(self._tile.k_slice)
-
-
-def _value_in(scope_of: Callable[[Element], Scope], value: Node, element: Element) -> Value:
-    return scope_of(element).values([value])[0]

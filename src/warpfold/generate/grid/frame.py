@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced
+from warpfold.generate.access import Index, advanced, smaller
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu
 from warpfold.ir.types import MemRefType, index
@@ -25,10 +25,6 @@ def split(number: Value, divisor: Index) -> tuple[Value, Value]:
     if divisor == 1:
         return number, build.as_index(0)
     return build.apply("arith.divui", number, divisor), build.apply("arith.remui", number, divisor)
-
-
-def smaller(a: Value, b: Index) -> Value:
-    return build.apply("arith.minsi", a, b)
 
 
 def both(a: Value | None, b: Value | None) -> Value | None:

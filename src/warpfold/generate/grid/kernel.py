@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from warpfold.generate.access import as_int64, smaller
 from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
-from warpfold.generate.grid.frame import Frame, smaller
-from warpfold.generate.grid.slices import Element, Slice
+from warpfold.generate.grid.frame import Frame
+from warpfold.generate.grid.slices import Slice
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
 from warpfold.graph import ops
@@ -16,7 +17,6 @@ from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
-from warpfold.ir.types import i64
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
 from warpfold.plan.stages import Stage, carries, state_leaves
@@ -46,18 +46,15 @@ def _load_level(kernel: GridKernel, number: int) -> Level:
 class _Thread:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel, self._steady = frame, frame.kernel, Slice(frame, None)
-        levels, rows = (
-            Levels(partial(_load_level, frame.kernel), _LEAF_LEVELS),
-            range(len(frame.rows)),
-        )
+        levels = Levels(partial(_load_level, frame.kernel), _LEAF_LEVELS)
+        rows = range(len(frame.rows))
         self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
 
     def _leaf(self, row: int, source: Node) -> Value:
         if (op := source.expect(ops.Leaf)).role == "load":
             return self._steady.load(op.number, (row, 0))
         assert op.role == "block_step" and self._kernel.index_operand is not None
-        step = self._frame.strides[self._kernel.index_operand][-1]
-        return build.cast("index_cast", build.as_index(step), i64)
+        return as_int64(self._frame.strides[self._kernel.index_operand][-1])
 
     def run(self) -> None:
         stages, is_shared = self._kernel.stages, self._frame.tile.k_cluster > 1
@@ -72,10 +69,7 @@ class _Thread:
                 row.bind(state_leaves(number, stage.block), state[: len(stage.block)])
         is_first = build.compare("eq", self._frame.k_thread, 0) if is_shared else None
         for number, value in self._kernel.stores:
-            self._steady.store(number, partial(self._result, value), is_first)
-
-    def _result(self, value: Node, element: Element) -> Value:
-        return self._rows[element[0]].values([value])[0]
+            self._steady.store(number, value, lambda element: self._rows[element[0]], is_first)
 
     def _starts(self, stage: Stage) -> list[Carries]:
         """For each row, the state of each scan where the thread's stretch of K begins."""
@@ -88,9 +82,8 @@ class _Thread:
                 merger = Merger.of(totals)._replace(is_flagged=False)
                 given = [row.values(merger.parameters) for row in self._rows]
                 own = self._own_states(totals, merger, given, found)
-                starts = list(
-                    map(partial(earlier_threads, self._frame, merger), starts, own, given)
-                )
+                earlier = partial(earlier_threads, self._frame, merger)
+                starts = list(map(earlier, starts, own, given))
             for row, start in zip(found, starts, strict=True):
                 row[carry] = start
         return list(found)

@@ -7,11 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import advanced
+from warpfold.generate.access import advanced, as_int64
 from warpfold.generate.grid.frame import Frame, both, coordinates
+from warpfold.generate.scope import Scope
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
-from warpfold.ir.types import VectorType, i64
+from warpfold.ir.types import VectorType
 from warpfold.ir.value import Value
 
 #: An element: its row among the thread's, and its place in the slice.
@@ -70,7 +72,7 @@ class Slice:
     def load(self, number: int, element: Element) -> Value:
         operand, base = self._kernel.operands[number], self._frame.arguments[number]
         if base is None:
-            return build.cast("index_cast", self._offset(number, element), i64)
+            return as_int64(self._offset(number, element))
         if operand.role == "scalar":
             return casts.from_stored(base, operand.dtype)
         # Rows that read the same element share its load.
@@ -95,14 +97,19 @@ class Slice:
         return ((row, at) for row in range(len(self._frame.rows)) for at in range(self._size))
 
     def store(
-        self, number: int, value_of: Callable[[Element], Value], condition: Value | None = None
+        self,
+        number: int,
+        value: Node,
+        scope_of: Callable[[Element], Scope],
+        only: Value | None = None,
     ) -> None:
+        """Stores `value`, as evaluated in each element's scope, if the condition `only` holds."""
         base, itemsize = self._frame.arguments[number], self._kernel.operands[number].dtype.itemsize
         assert base is not None
         for access in dict.fromkeys(self._access(number, element) for element in self.elements()):
-            values = [casts.to_stored(value_of(element)) for element in access.elements]
+            values = [casts.to_stored(*scope_of(x).values([value])) for x in access.elements]
             offset, row = self._start(number, access), self._frame.rows[access.anchor[0]]
-            with _guarded(both(condition, row.exists)):
+            with _guarded(both(only, row.exists)):
                 if self._kernel.is_atomic and number in dict(self._kernel.stores):
                     build.emit(memref.AtomicRMWOp("addf", values[0], base, offset))
                 elif len(values) == 1:
@@ -110,6 +117,5 @@ class Slice:
                 else:
                     type_ = VectorType((len(values),), base.element)
                     packed = build.emit(vector.FromElementsOp(values, type_)).res
-                    build.emit(vector.StoreOp(packed, base, offset)).alignment = (
-                        len(values) * itemsize
-                    )
+                    store = build.emit(vector.StoreOp(packed, base, offset))
+                    store.alignment = len(values) * itemsize

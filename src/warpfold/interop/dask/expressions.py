@@ -75,18 +75,15 @@ class Expressions:
 
     def _coordinate(self, source: Node, path: Path) -> Node:
         layout = paths.followed(Layout.strided(source.shape, [1]), path)
-        shape = functools.reduce(
-            lambda x, view: node(view, x), (view for view, _ in path), source
-        ).shape
+        viewed = functools.reduce(lambda x, step: node(step[0], x), path, source)
         total = self.integer(layout.offset)
-        long_axes = (axis for axis, extent in enumerate(shape) if extent != 1)
+        long_axes = (axis for axis, extent in enumerate(viewed.shape) if extent != 1)
         for axis, factors in zip(long_axes, layout.axes, strict=True):
             if len(factors) > 1:
                 raise paths.blame(path)
             if stride := factors[0][1]:
-                at = elementwise(
-                    "add", leaf("origin", INT64, axis), leaf("coordinate", INT64, axis)
-                )
+                origin, within = leaf("origin", INT64, axis), leaf("coordinate", INT64, axis)
+                at = elementwise("add", origin, within)
                 total = elementwise("add", total, elementwise("multiply", at, self.integer(stride)))
         return total
 

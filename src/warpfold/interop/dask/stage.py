@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -71,13 +70,12 @@ class StageTasks:
     ) -> Maker:
         """Its tasks give the state of one cell, with indices that count through all cells."""
         fields, axes = list(state.fold(reductions)), reductions[0][0].axes
+        traced = functools.partial(Traced, constant_trace())
         for at in state.indices:
             whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
-            box = [leaf("extent", INT64, x) for x in axes], [leaf("origin", INT64, x) for x in axes]
-            traced = functools.partial(Traced, constant_trace())
-            fields[at] = in_whole(
-                traced(fields[at]), *([*map(traced, x)] for x in (*box, whole))
-            ).node
+            extents = [traced(leaf("extent", INT64, axis)) for axis in axes]
+            origin = [traced(leaf("origin", INT64, axis)) for axis in axes]
+            fields[at] = in_whole(traced(fields[at]), extents, origin, [*map(traced, whole)]).node
         return self._maker(f"{name}-fold", tuple(fields))
 
     def _merger(self, name: str, state: SharedState) -> Maker:
@@ -123,10 +121,8 @@ class StageTasks:
         fields = whole.leaves("state", first)
         self._starts.append((fields, before))
         start = leaves("argument", fields, len(args))
-        return scan._replace(start=tuple(start[at] for at in whole.places[0])).node(), (
-            *args,
-            *fields,
-        )
+        started = scan._replace(start=tuple(start[at] for at in whole.places[0]))
+        return started.node(), (*args, *fields)
 
     def results(self, roots: Nodes) -> list[da.Array]:
         """The arrays of elementwise templates."""
@@ -162,11 +158,11 @@ class StageTasks:
         for kept in self._grid.indices(self._grid.others(axes)):
             cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]
             states = [fold(index) for index in cells]
-            for level in itertools.count():
-                if len(states) == 1:
-                    break
+            level = 0
+            while len(states) > 1:
                 groups = [states[at : at + _FAN_IN] for at in range(0, len(states), _FAN_IN)]
                 states = [merge(x, *y, level=level) for x, y in zip(cells, groups, strict=False)]
+                level += 1
             made[kept] = finish(kept, *states)
         return made
 

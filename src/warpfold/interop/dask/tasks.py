@@ -77,7 +77,7 @@ class Cell(NamedTuple):
     #: None for a length that only the chunks can tell.
     shape: tuple[int | None, ...]
     #: One for each chunk that the step takes.
-    chunks: tuple[ChunkView, ...]
+    views: tuple[ChunkView, ...]
 
 
 class Fields(NamedTuple):
@@ -104,40 +104,40 @@ class Step(NamedTuple):
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
         table = packing.flattened((roots, (*leaves, *scalars)))
-        # A pickle's bytes depend on which of its equal taken are the same object.
+        # A pickle's bytes depend on which of its equal parts are the same object.
         meaning = repr((table, [x.tobytes() for x in scalars.values()], settings))
         token = hashlib.sha256(meaning.encode()).hexdigest()
         return cls(token, pickle.dumps(table), tuple(scalars.values()), settings)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
         """`values` are the chunks, and then the states."""
-        taken, states = _read(cell, values)
-        shape = _shape(cell, taken)
-        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
+        chunks, states = _read(cell, values)
+        shape = _shape(cell, chunks)
+        return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def begin(self, cell: Cell, *values: Any, axis: int) -> Fields:
         """For a step that gives the state before the first element along an axis."""
-        taken, states = _read(cell, values)
-        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, taken)))
-        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
+        chunks, states = _read(cell, values)
+        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, chunks)))
+        return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def merge(self, cell: Cell, *values: Any) -> Fields:
         """For a step that combines two states. Any number may be given, the earliest first."""
-        taken, states = _read(cell, values)
+        chunks, states = _read(cell, values)
 
         def combine(p: Fields, q: Fields) -> Fields:
-            return Fields(self.on(cell.origin, p.fields[0].shape, taken, [p, q]), False)
+            return Fields(self.on(cell.origin, p.fields[0].shape, chunks, [p, q]), False)
 
         filled = [state for state in states if not state.is_empty]
         return functools.reduce(combine, filled) if filled else states[0]
 
     def finish(self, cell: Cell, *values: Any) -> Fields:
         """For a step on one state, which has the shape of its results."""
-        taken, (state,) = _read(cell, values)
-        return Fields(self.on(cell.origin, state.fields[0].shape, taken, [state]), False)
+        chunks, (state,) = _read(cell, values)
+        return Fields(self.on(cell.origin, state.fields[0].shape, chunks, [state]), False)
 
     def on(
-        self, origin: Shape, shape: Shape, taken: list[Array], states: Sequence[Fields]
+        self, origin: Shape, shape: Shape, chunks: list[Array], states: Sequence[Fields]
     ) -> tuple[Array, ...]:
         def record(trace: Trace, given: list[Traced]) -> Any:
             roots, leaves = packing.restored(*pickle.loads(self.template))
@@ -146,7 +146,7 @@ class Step(NamedTuple):
             return tuple(Traced(trace, x) for x in _with_shapes(roots, known, box, shape)), None
 
         fields = [field for state in states for field in state.fields]
-        arrays = [np.array((origin, shape), INT64), *taken, *fields, *self.scalars]
+        arrays = [np.array((origin, shape), INT64), *chunks, *fields, *self.scalars]
         settings = dict(self.settings)
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
@@ -162,13 +162,13 @@ def _has_machine_to_itself() -> bool:
 
 
 def _read(cell: Cell, values: Sequence[Any]) -> tuple[list[Array], Sequence[Fields]]:
-    taken = [view.of(chunk) for view, chunk in zip(cell.chunks, values, strict=False)]
-    return taken, values[len(taken) :]
+    chunks = [view.of(chunk) for view, chunk in zip(cell.views, values, strict=False)]
+    return chunks, values[len(chunks) :]
 
 
-def _shape(cell: Cell, taken: Sequence[Array]) -> Shape:
+def _shape(cell: Cell, chunks: Sequence[Array]) -> Shape:
     shape = list(cell.shape)
-    for view, array in zip(cell.chunks, taken, strict=True):
+    for view, array in zip(cell.views, chunks, strict=True):
         for axis in range(-array.ndim, 0):
             if view.chunk_shape[axis] is not None:
                 continue

@@ -94,10 +94,8 @@ class Translation:
         made: dict[Node, da.Array] = {}
         for group in _grouped(jobs):
             self.stages.append(group)
-            stage, roots = (
-                StageTasks(self._expressions, group[0].grid),
-                tuple(x.template for x in group),
-            )
+            stage = StageTasks(self._expressions, group[0].grid)
+            roots = tuple(job.template for job in group)
             if isinstance(roots[0].op, ops.Reduce):
                 arrays = stage.reductions(roots)
             else:

@@ -21,17 +21,13 @@ def followed(array: Any, shape: Shape, path: Path) -> Any:
     for done, (view, _) in enumerate(path, 1):
         _, after = view.infer(Placeholder(array.dtype, shape, ()))
         if 0 in after:
-            array = np.empty([min(extent, 1) for extent in map(_or_one, after)], array.dtype)
+            array = np.empty([int(extent != 0) for extent in after], array.dtype)
         elif not isinstance(view, ops.Broadcast):
             array = _viewed(_with_rank(without_empty_chunks(array), len(shape)), shape, view)
             if array is None:
                 raise blame(path[:done])
         shape = after
     return array
-
-
-def _or_one(extent: Any) -> int:
-    return extent if isinstance(extent, int) else 1
 
 
 def _with_rank(array: Any, rank: int) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpfold.plan.cpu.kernel import Exit
-from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.nest import Axis, Nest, floor_power_of_two
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import work_of
 
@@ -25,8 +25,7 @@ class Axes:
 
     def _block_axes(self) -> tuple[Axis, ...]:
         """The reduced axes, ending in the two that blocks are cut from."""
-        schedule = self.schedule
-        nest = self.nest
+        nest, schedule = self.nest, self.schedule
         *outer, row, span = (nest.unit_axis(),) * max(2 - len(nest.reduced), 0) + nest.reduced
         is_lopsided = (
             0 < span.extent < schedule.fills_vector and row.extent > schedule.short * span.extent
@@ -83,7 +82,3 @@ class Axes:
     def has_narrow_rows(self) -> bool:
         is_narrow = self.nest.pitch(self.span) < self.schedule.narrow_row_bytes
         return is_narrow and self.is_inside(self.lane, self.span)
-
-
-def floor_power_of_two(number: float) -> int:
-    return 1 << (max(int(number), 1).bit_length() - 1)

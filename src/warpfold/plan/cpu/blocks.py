@@ -24,9 +24,8 @@ def choose_block(axes: Axes, tile: TileShape) -> BlockShape:
         return BlockShape(rows, length, is_span_unrolled=False)
     # A loop would have a copy for its body, and one for a ragged end.
     copies = -(-span.extent // tile.span_lanes)
-    return BlockShape(
-        rows, length, copies <= 2 or copies * axes.work.cost <= 2 * axes.schedule.loop_instructions
-    )
+    is_cheap = copies * axes.work.cost <= 2 * axes.schedule.loop_instructions
+    return BlockShape(rows, length, is_span_unrolled=copies <= 2 or is_cheap)
 
 
 def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
@@ -45,31 +44,27 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
     def in_tiles(length: float) -> int:
         return max(int(length) // tile.span_lanes, 1) * tile.span_lanes
 
-    def reach(axis: Axis, most: int) -> int:
-        return _reach(axes, tile, axis, most)
-
     if tile.cyclic:
-        each = axes.streams_each
-        streams = (
-            max(each, schedule.streams) if _is_dear(axes, tile) else min(each, schedule.streams)
-        )
+        few, many = sorted((axes.streams_each, schedule.streams))
+        streams = many if _is_dear(axes, tile) else few
         return (1, streams) if tile.cyclic is span else (streams, in_tiles(elements // streams))
     if axes.has_stretches:
-        return row.extent, in_tiles(
-            max(schedule.burst_bytes / max(nest.pitch(span), 1), schedule.most_streams // 2)
-        )
+        burst = schedule.burst_bytes / max(nest.pitch(span), 1)
+        return row.extent, in_tiles(max(burst, schedule.most_streams // 2))
     if may_cut_rows and axes.crosses_span(row):
         return schedule.crossed_side, in_tiles(schedule.crossed_side)
     if is_row_inside and row.extent < schedule.fills_vector:
-        return row.extent, in_tiles(reach(span, elements // row.extent))
+        return row.extent, in_tiles(_reach(axes, tile, span, elements // row.extent))
     length = in_tiles(
-        schedule.crossed_side if axes.crosses_span(axes.lane) else reach(span, elements)
+        schedule.crossed_side
+        if axes.crosses_span(axes.lane)
+        else _reach(axes, tile, span, elements)
     )
     # A position counts along one axis, and an ordered fold finishes a row before the next.
     if nest.index_operand is not None or span.extent > length:
         return 1, length
     room = length if axes.is_inside(axes.lane, span) else elements
-    return max(reach(row, room // max(span.extent, 1)), 1), length
+    return max(_reach(axes, tile, row, room // max(span.extent, 1)), 1), length
 
 
 def _is_dear(axes: Axes, tile: TileShape) -> bool:

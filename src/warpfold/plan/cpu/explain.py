@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from warpfold.plan.cpu.launch import Launch
 from warpfold.plan.explain import Described, counted, in_words, split_into
-from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.nest import Nest
 from warpfold.plan.plans import Plan
 
 
@@ -34,15 +34,12 @@ def _describe(nest: Nest, launches: Sequence[Launch]) -> list[str]:
 
 
 def _loops(launch: Launch) -> str:
-    def described(role: str, axes: Sequence[Axis]) -> list[str]:
-        largest = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
-        return [
-            f"{role} {axis.extent:,} (stride {axis.strides[largest]:,} B)"
-            for axis in axes
-            if axis.extent != 1
-        ]
-
     nest, tiling = launch.nest, launch.tiling
-    return (
-        ", ".join(described("kept", tiling.kept) + described("reduced", tiling.reduced)) or "none"
-    )
+    largest = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
+    loops = [
+        f"{role} {axis.extent:,} (stride {axis.strides[largest]:,} B)"
+        for role, axes in (("kept", tiling.kept), ("reduced", tiling.reduced))
+        for axis in axes
+        if axis.extent != 1
+    ]
+    return ", ".join(loops) or "none"

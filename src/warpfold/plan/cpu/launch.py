@@ -85,10 +85,9 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
 
 
 def _prefetch_stride(nest: Nest, tiling: Tiling, number: int) -> int:
-    """0 for an operand that is not prefetched."""
-    return (
-        tiling.prefetch.axis.strides[number] if tiling.prefetch and number in nest.streamed else 0
-    )
+    """The operand's stride along the axis of prefetching, or 0 if it is not prefetched."""
+    prefetch = tiling.prefetch
+    return prefetch.axis.strides[number] if prefetch and number in nest.streamed else 0
 
 
 def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:

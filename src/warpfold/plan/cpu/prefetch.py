@@ -37,9 +37,8 @@ def choose_prefetch(
         return ahead(lane, span.extent if axes.is_inside(lane, span) else strips.streams)
     if axes.has_narrow_rows() and not tile.cyclic:
         if lane.extent > 2 * tile.lanes:  # Asking further ahead for many tiles is half as fast.
-            return Prefetch(
-                span, max(int(schedule.burst_bytes // nest.pitch(span)), schedule.most_streams // 2)
-            )
+            burst = int(schedule.burst_bytes // nest.pitch(span))
+            return Prefetch(span, max(burst, schedule.most_streams // 2))
         return ahead(span, block.rows if axes.has_stretches else 1)
     if axes.is_inside(lane, span):
         return ahead(lane, block.span)

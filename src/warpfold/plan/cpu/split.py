@@ -59,10 +59,8 @@ def split(nest: Nest, schedule: Schedule) -> list[Split]:
 
 def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
     is_worth_threads = effort_of(nest) >= 2 * schedule.effort_per_thread
-    if (
-        not (is_worth_threads and can_cut_k(nest))
-        or _affordable_chunks(nest, schedule) < schedule.streams
-    ):
+    affordable = _affordable_chunks(nest, schedule) if is_worth_threads and can_cut_k(nest) else 0
+    if affordable < schedule.streams:
         return None
     # Tiled for a fixed number of cores, so that the chunks are the same however many there are.
     has_scans = bool(work_of(nest.stages, nest.stores).scan_cost)
@@ -71,7 +69,7 @@ def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
         return None
     # With no kept axis, a tile's lanes are chunks too.
     wanted = schedule.split_items // tiling.item_count * (schedule.streams if nest.m == 1 else 1)
-    count, inner = min(wanted, _affordable_chunks(nest, schedule)), list(nest.reduced)
+    count, inner = min(wanted, affordable), list(nest.reduced)
     while len(inner) > 1 and inner[0].extent <= count:
         count //= inner.pop(0).extent
     cut = inner.pop(0)

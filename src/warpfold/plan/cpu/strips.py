@@ -30,9 +30,8 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
         spread, along = _spread(axes, lanes)
         kept = (*kept[:at], spread, along, *kept[at + 1 :])
         next_tile = (along, 1) if along.extent > 1 else next_tile
-    capacity = (
-        max(axes.schedule.strip_state_bytes // max(axes.work.state_bytes, 8) // lanes, 1) * lanes
-    )
+    fitting = axes.schedule.strip_state_bytes // max(axes.work.state_bytes, 8)
+    capacity = max(fitting // lanes, 1) * lanes
     longest, streams = _wanted(axes, tile, block)
     longest = min(longest, capacity, _fair_length(axes, kept, lanes))
     count, length = _balanced(kept[at].extent, lanes, longest)
@@ -47,8 +46,7 @@ def _spread(axes: Axes, lanes: int) -> tuple[Axis, Axis]:
     The lane axis becomes two. Where that would not pay, the second has length 1, which keeps the
     kernel the same.
     """
-    schedule = axes.schedule
-    lane = axes.lane
+    schedule, lane = axes.schedule, axes.lane
     if lane.extent < schedule.short * lanes or axes.row_bytes >= schedule.stream_bytes:
         return lane._replace(shortest=lanes), lane._replace(extent=1)
     apart = lane.extent // lanes
@@ -79,7 +77,7 @@ def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
     pitch = max(int(axes.nest.pitch(kept[axes.lane_axis])), 1)
     if axes.lane_axis < len(kept) - 1:
         return schedule.item_bytes // pitch
-    cores, least = axes.schedule.cores, schedule.burst_bytes
+    cores, least = schedule.cores, schedule.burst_bytes
     shares = schedule.items_per_core * cores if cores > 1 else 1
     if axes.work.scan_cost and axes.has_columns():
         # A scan's strips are few, since K is seldom split. Four times as many are 1.4 times

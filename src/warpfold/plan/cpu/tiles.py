@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from warpfold.plan.cpu.axes import Axes, floor_power_of_two
-from warpfold.plan.nest import Axis
+from warpfold.plan.cpu.axes import Axes
+from warpfold.plan.nest import Axis, floor_power_of_two
 
 
 class TileShape(NamedTuple):
@@ -19,11 +19,8 @@ class TileShape(NamedTuple):
 def choose_tile(axes: Axes) -> TileShape:
     tile = _shape(axes)
     cyclic = _cyclic_axis(axes, tile)
-    if (
-        cyclic is axes.row
-        and axes.span.extent >= 2 * axes.schedule.short
-        and not tile.is_interleaved
-    ):
+    has_long_span = axes.span.extent >= 2 * axes.schedule.short
+    if cyclic is axes.row and has_long_span and not tile.is_interleaved:
         tile = tile._replace(lanes=1)  # Each stream is then read straight through: a fifth faster.
     return tile._replace(cyclic=cyclic)
 
@@ -31,7 +28,7 @@ def choose_tile(axes: Axes) -> TileShape:
 def _shape(axes: Axes) -> TileShape:
     schedule = axes.schedule
     nest, work, lane, span = axes.nest, axes.work, axes.lane, axes.span
-    vector_bytes = axes.schedule.vector_bytes
+    vector_bytes = schedule.vector_bytes
     # Narrow elements that are widened would fill too many registers at a whole vector a time.
     widened = 4 if not axes.is_light else 2 if work.accumulator_bytes >= 4 else 1
     vector = vector_bytes // max(nest.itemsize, widened)
@@ -76,12 +73,9 @@ def _scan_shape(axes: Axes) -> TileShape:
     # The same in every phase of a split, so that a scan rounds alike in each.
     width = _within_span(axes, axes.schedule.vector_bytes // 4)
     cost = axes.work.cost + axes.work.scan_cost * width.bit_length()
-    rows = min(
-        floor_power_of_two(axes.schedule.loop_instructions / cost),
-        axes.streams_each,
-        axes.schedule.streams,
-    )
-    return TileShape(min(axes.lane.extent, rows), width)
+    affordable = floor_power_of_two(axes.schedule.loop_instructions / cost)
+    rows = min(axes.lane.extent, affordable, axes.streams_each, axes.schedule.streams)
+    return TileShape(rows, width)
 
 
 def _within_span(axes: Axes, width: int) -> int:
@@ -106,10 +100,8 @@ def _cyclic_axis(axes: Axes, tile: TileShape) -> Axis | None:
         return None
 
     def if_wide(axis: Axis) -> Axis | None:
-        is_wide = axes.nest.pitch(axis) >= axes.schedule.cyclic_row_bytes and axes.is_inside(
-            axes.lane, axis
-        )
-        return axis if is_wide else None
+        is_wide = axes.nest.pitch(axis) >= axes.schedule.cyclic_row_bytes
+        return axis if is_wide and axes.is_inside(axes.lane, axis) else None
 
     if tile.span_lanes == 1 and span.extent > axes.schedule.short:
         return if_wide(span)

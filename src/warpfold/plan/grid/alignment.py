@@ -28,7 +28,7 @@ class Widths:
         """The elements that the start is aligned to, wherever all but these axes put it."""
         nest, buffer = self._nest, self._nest.buffers[number]
         starts = nest.offsets[number] + self._addresses.get(buffer, 0)
-        for axis in (*nest.kept, *nest.reduced):
+        for axis in nest.axes:
             if axis.extent > 1 and not any(axis is own for own in axes):
                 starts |= abs(axis.strides[number])
         return max(lowest_bit(starts, ACCESS_BYTES) // buffer.dtype.itemsize, 1)

@@ -47,7 +47,7 @@ class GridLaunch(NamedTuple):
 
 def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
     nest = _with_both_axes(nest)
-    tiler = _tiler(nest, setting)
+    tiler = Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
     tile = tiler.tile()
     groups = tiler.k_groups(tile)
     if groups == 1:
@@ -75,10 +75,6 @@ def _with_both_axes(nest: Nest) -> Nest:
     return replace(
         nest, kept=nest.kept or (nest.unit_axis(),), reduced=nest.reduced or (nest.unit_axis(),)
     )
-
-
-def _tiler(nest: Nest, setting: Setting) -> Tiler:
-    return Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
 
 
 def _access(
@@ -113,7 +109,7 @@ def _launch(
     chunk: int | None = None,
     is_atomic: bool = False,
 ) -> GridLaunch:
-    axes, kept_count = (chunks, *nest.kept, *nest.reduced), 1 + len(nest.kept)
+    axes, kept_count = (chunks, *nest.axes), 1 + len(nest.kept)
     extents: list[int | None] = [1 if axis.extent == 1 else None for axis in axes]
     if not nest.k or (chunks.extent == 1 and tile.is_one_slice([x.extent for x in nest.reduced])):
         extents[-1] = nest.k
@@ -139,10 +135,8 @@ def _launch(
     for number, x in enumerate(operands):
         if x.role in ("array", "coordinates"):
             origin, strides = _origin(nest, number), [_stride(nest, axis, number) for axis in axes]
-            numbers += [
-                origin,
-                *(n for n, fixed in zip(strides, x.strides, strict=True) if fixed is None),
-            ]
+            pairs = zip(strides, x.strides, strict=True)
+            numbers += [origin, *(stride for stride, fixed in pairs if fixed is None)]
             largest = max(largest, abs(origin) + _distance(axes, strides), _length(nest, number))
     kernel = GridKernel(
         extents=tuple(extents),

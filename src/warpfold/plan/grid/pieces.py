@@ -51,7 +51,7 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
 
 def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
     """The pass on dense copies. Each keeps its memory order, so a dense one is as it was."""
-    axes = nest.kept + nest.reduced
+    axes = nest.axes
     strides = [list(axis.strides) for axis in axes]
     written = written_operands(nest.stages, nest.stores)
     buffers, offsets, windows = list(nest.buffers), list(nest.offsets), {}
@@ -71,9 +71,6 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
         )
         for at, stride in zip(moving, buffers[number].strides, strict=True):
             strides[at][number] = stride
-    new = tuple(axis._replace(strides=tuple(x)) for axis, x in zip(axes, strides, strict=True))
-    count = len(nest.kept)
-    dense = replace(
-        nest, kept=new[:count], reduced=new[count:], buffers=tuple(buffers), offsets=tuple(offsets)
-    )
+    new = (axis._replace(strides=tuple(x)) for axis, x in zip(axes, strides, strict=True))
+    dense = replace(nest.with_axes(new), buffers=tuple(buffers), offsets=tuple(offsets))
     return Piece(dense.simplified(), windows)

@@ -12,7 +12,7 @@ from warpfold.plan.chunks import can_cut_k
 from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
 from warpfold.plan.grid.kernel import GridTile
 from warpfold.plan.grid.traits import Traits
-from warpfold.plan.nest import Nest
+from warpfold.plan.nest import Nest, floor_power_of_two
 from warpfold.plan.stages import takes_states
 from warpfold.plan.tuning import MAX_SLICE, Tuning
 from warpfold.plan.work import work_of
@@ -45,11 +45,7 @@ _MOST_SCAN_SLICES = 4
 _LEAST_SCAN_COLUMNS = 64
 
 
-def _power_below(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)
-
-
-def _power_above(number: int) -> int:
+def _ceil_power_of_two(number: int) -> int:
     return 1 << max(number - 1, 0).bit_length()
 
 
@@ -64,7 +60,7 @@ class Tiler:
         self._work = work_of(nest.stages, nest.stores)
         self._wanted_threads = traits.processors * _THREADS_PER_PROCESSOR
         affordable = _SLICE_INSTRUCTIONS // max(self._work.cost, 1)
-        self._elements = _power_below(
+        self._elements = floor_power_of_two(
             min(_SLICE_BYTES // nest.itemsize, traits.max_slice, affordable)
         )
         self._most_m_slice = max(
@@ -133,16 +129,18 @@ class Tiler:
         else:
             # Short rows are taken several at a time, for more loads in flight and wider stores.
             rows = self._elements // max(nest.k, 1) if is_short else 1
-            m_slice = lowest_bit(last, _power_below(min(rows, self._most_m_slice)))
+            m_slice = lowest_bit(last, floor_power_of_two(min(rows, self._most_m_slice)))
         m_slice = tuning.m_slice or max([m_slice, *tuning.store_widths])
-        k_slice = k_slice or max(_power_below(min(self._elements // m_slice, nest.k // 2)), run)
+        k_slice = k_slice or max(
+            floor_power_of_two(min(self._elements // m_slice, nest.k // 2)), run
+        )
         return m_slice, k_slice, run
 
     def _slices_along_m(self) -> tuple[int, int, int]:
         nest, tuning = self._nest, self._tuning
         width = self._width(self._widths.widest("m"), tuning.m_slice, "m")
         if not tuning.load_width:
-            width = min(width, _power_below(self._most_m_slice))
+            width = min(width, floor_power_of_two(self._most_m_slice))
         m_slice = tuning.m_slice or max([width, *tuning.store_widths])
         rows = max(self._elements // m_slice, 1)
         is_short = len(nest.reduced) == 1 and 0 < nest.k <= min(rows, SHORT)
@@ -152,7 +150,7 @@ class Tiler:
         tuning, traits, nest = self._tuning, self._traits, self._nest
         # Beside the states, one flag for each stage.
         shared = max(self._work.state_bytes + len(nest.stages), 1)
-        most = _power_below(min(traits.max_block, traits.shared_bytes // shared))
+        most = floor_power_of_two(min(traits.max_block, traits.shared_bytes // shared))
         clusters = (tuning.m_cluster or 1) * (tuning.k_cluster or 1)
         is_set = tuning.m_cluster and tuning.k_cluster
         # A row that is walked twice is still in the cache if few rows are under way at once.
@@ -180,12 +178,12 @@ class Tiler:
             k_cluster = tuning.k_cluster or block // (tuning.m_cluster or 1)
             return block // k_cluster, k_cluster
         items, warp_size = item_count(nest, m_slice), self._traits.warp_size
-        most = min(_power_below(nest.k // (k_slice * _LEAST_SLICES)), block)
+        most = min(floor_power_of_two(nest.k // (k_slice * _LEAST_SLICES)), block)
         # More threads share a row only while the rows alone leave the device short of them.
-        k_cluster = _power_above(self._wanted_threads // items)
+        k_cluster = _ceil_power_of_two(self._wanted_threads // items)
         if axis == "m":
             # A whole subgroup reads neighbouring columns, where there are that many.
-            most = min(most, max(block // min(_power_above(items), warp_size), 1))
+            most = min(most, max(block // min(_ceil_power_of_two(items), warp_size), 1))
         elif len(nest.stages) > 1 or self._work.scan_cost:
             k_cluster = block
         else:
