@@ -22,7 +22,7 @@ def memref_type(operand: Operand) -> MemRefType:
 
 
 def times(a: Index, b: Index) -> Index:
-    """With nothing emitted for a one."""
+    """a * b, with nothing emitted for a factor of one."""
     return a if b == 1 else b if a == 1 else a * b
 
 
@@ -42,7 +42,7 @@ def advanced(offset: Value, steps: Index, stride: Index) -> Value:
 
 
 class Accessor:
-    """One operand of a kernel."""
+    """Loads and stores one operand of a kernel."""
 
     def __init__(
         self, operand: Operand, base: Value | None, strides: list[Index], lane: int, ahead: Value
@@ -74,7 +74,7 @@ class Accessor:
         return is_plain and inner_stride == 1 and stride == inner_count > 1
 
     def load_interleaved(self, offset: Value, stride: int, lanes: int, phase: int) -> Value:
-        """One of those vectors. All are cut from the same load, which LLVM then does once."""
+        """Loads one of several interleaved vectors, from a dense load that LLVM shares."""
         dense = self._dense(offset, stride * lanes)
         return self._decoded(build.shuffle(dense, range(phase, stride * lanes, stride)))
 
@@ -90,7 +90,7 @@ class Accessor:
             build.emit(memref.StoreOp(element, self.base, advanced(offset, lane, stride)))
 
     def lines(self, lanes: int, stride: Index) -> range:
-        """Enough lanes of a vector to touch each of its cache lines."""
+        """The lanes of a vector to prefetch, so as to touch each of its cache lines."""
         if not isinstance(stride, int):
             return range(lanes)
         pitch = abs(stride) * self.operand.unit
@@ -117,9 +117,9 @@ class Accessor:
         itemsize = self.operand.dtype.itemsize
         if self.operand.is_irregular:
             element = casts.stored_type(self.operand.dtype)
-            pieces = (self._dense(advanced(offset, n, stride), itemsize) for n in range(lanes))
-            typed = (build.emit(vector.BitCastOp(piece, element)).result for piece in pieces)
-            return build.stack([build.extract(piece, 0) for piece in typed])
+            vectors = (self._dense(advanced(offset, n, stride), itemsize) for n in range(lanes))
+            typed = (build.emit(vector.BitCastOp(x, element)).result for x in vectors)
+            return build.stack([build.extract(x, 0) for x in typed])
         if lanes == 1 or stride == 1:
             return self._dense(offset, lanes)
         if isinstance(stride, int) and abs(stride) * itemsize <= _SHUFFLED_PITCH:
@@ -128,14 +128,14 @@ class Accessor:
         return build.stack([build.emit(memref.LoadOp(self.base, at)).result for at in addresses])
 
     def _shuffled(self, offset: Value, stride: int, lanes: int) -> Value:
-        """Whole vectors that cover the lanes. The last steps back so as to end on the last lane."""
+        """Loads strided lanes by shuffling dense vectors. The last ends on the last lane."""
         reach = (lanes - 1) * abs(stride) + 1
         lowest = min((lanes - 1) * stride, 0)
         starts = [min(start, reach - lanes) for start in range(0, reach, lanes)]
         covered = [lowest + start + lane for start in starts for lane in range(lanes)]
-        pieces = [self._dense(advanced(offset, lowest + start, 1), lanes) for start in starts]
+        vectors = [self._dense(advanced(offset, lowest + start, 1), lanes) for start in starts]
         wanted = [covered.index(lane * stride) for lane in range(lanes)]
-        return build.shuffle(build.concatenate(pieces), wanted)
+        return build.shuffle(build.concatenate(vectors), wanted)
 
     def _decoded(self, raw: Value) -> Value:
         if self.operand.is_swapped:

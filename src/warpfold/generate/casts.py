@@ -65,7 +65,7 @@ def convert(x: Value, source: DType, dtype: DType) -> Value:
 
 
 def _float_to_integer(x: Value, dtype: DType) -> Value:
-    """Through a signed integer that holds the whole range, so that a negative value wraps."""
+    """Casts through a signed integer that holds the whole range, so that negatives wrap."""
     target = element_type(dtype)
     if dtype.kind == "u" and target == i64:
         return build.select(x < 0, build.cast("fptosi", x, i64), build.cast("fptoui", x, i64))

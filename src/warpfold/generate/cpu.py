@@ -60,7 +60,7 @@ class _Item:
             None, Level.ITEM, (), self._uniform_leaf, Levels(frame.load_level, LEAF_LEVELS)
         )
         self._states: list[States] = []
-        #: Of the tile at hand, where its block starts.
+        #: The carries of the current tile, at the start of its block.
         self._carries: Carries = {}
 
     def _locate(self) -> tuple[Cursor, Value]:
@@ -168,7 +168,7 @@ class _Item:
     def _fold_block(
         self, number: int, tile: Scope, cursor: Cursor, extent: Extent
     ) -> tuple[list[Value], Carries]:
-        """One stage's state for one block and tile, and the carries after it."""
+        """Folds one block of one tile, and gives the stage's state and the carries after it."""
         stage, after = self._kernel.stages[number], dict(self._carries)
         for at, group in enumerate(sweeps(stage)):
             folds = [Fold.of(source) for source in group]
@@ -185,7 +185,7 @@ class _Item:
         return tile.values(stage.block), after
 
     def run_single_block(self) -> None:
-        """With nothing to merge, a tile goes through every stage in registers."""
+        """Emits a pass whose K is one block: a tile goes through every stage in registers."""
         extent = Extent(*self._frame.extents[-2:])
         block = self._block_scope(extent)
         with self._each_tile(self._cursor) as (cursor, slot):
@@ -208,7 +208,7 @@ class _Item:
             self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
     def _unrolled_if_full(self, extent: Extent, visit: Callable[[Extent], None]) -> None:
-        """Gives a cyclic block a fixed size. Only the last few blocks are shorter."""
+        """Visits a full cyclic block with its size fixed. Only the last few are shorter."""
         if (cyclic := self._kernel.cyclic) is None:
             visit(extent)
             return
@@ -232,7 +232,7 @@ class _Item:
         is_first: Value,
         extent: Extent,
     ) -> None:
-        """Take one block into the states of every tile in the strip."""
+        """Folds one block into the states of every tile in the strip."""
         block, states = self._block_scope(extent), self._states[number]
         states.merge_common(block, is_first)
         with self._each_tile(start) as (cursor, slot):
@@ -249,7 +249,7 @@ class _Item:
                 self._early_exit.note(self._uniform, merged)
 
     def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
-        """Gives the fields that hold each carry from one block to the next."""
+        """Allocates and initialises the fields that hold each carry between blocks."""
         capacity = self._kernel.capacity
         carried = {carry: [Field(x, capacity) for x in start] for carry, start in starts.items()}
         with self._each_tile(self._cursor) as (cursor, slot):

@@ -21,7 +21,7 @@ def truncating(a: Value, b: Value, *, is_signed: bool) -> tuple[Value, Value]:
 
 
 def _quotient(a: Value, b: Value, *, is_signed: bool) -> Value:
-    """Processors divide vectors of floats only, and a wide enough float truncates exactly."""
+    """Divides in a float that is wide enough to be exact: vector units divide only floats."""
     bits = a.element.bits
     if bits == 64:
         return build.apply("arith.divsi" if is_signed else "arith.divui", a, b)
@@ -70,7 +70,7 @@ def float_floor_divide(a: Value, b: Value) -> Value:
 
 
 def gcd(a: Value, b: Value) -> Value:
-    """Of unsigned integers."""
+    """The greatest common divisor of unsigned integers."""
 
     def step(pair: list[Value]) -> list[Value]:
         a, b = pair
@@ -83,5 +83,5 @@ def gcd(a: Value, b: Value) -> Value:
 
 
 def lcm(a: Value, b: Value) -> Value:
-    """Of unsigned integers."""
+    """The least common multiple of unsigned integers."""
     return truncating(a, gcd(a, b), is_signed=False)[0] * b

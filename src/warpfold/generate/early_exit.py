@@ -29,7 +29,7 @@ class EarlyExit:
 
     @contextmanager
     def while_open(self, extent: Value | int, step: Value | int) -> Iterator[Value]:
-        """As `build.for_range` from 0."""
+        """Like `build.for_range` from 0, but it stops once the states are final."""
         loop = scf.WhileOp([build.as_index(0)])
         with build.at_end_of(loop.before):
             (start,) = loop.before.arguments
@@ -45,7 +45,7 @@ class EarlyExit:
             self._set(build.constant(0, i1))
 
     def note(self, uniform: Scope, state: Sequence[Value]) -> None:
-        """Looks at a tile's state. Where its lanes are chunks of one answer, any can decide it."""
+        """Records whether a tile's state is final. If its lanes are chunks, any one decides."""
         assert self._is_final
         (is_final,) = apply_binary(uniform, [self._is_final], state, ())
         if self._is_one_answer:

@@ -229,7 +229,7 @@ def emit_elementwise(source: Node, args: Sequence[Value]) -> Value:
 
 
 def _compare_across_signs(source: Node, left: Value, right: Value) -> Value:
-    """int64 against uint64, which no wider type holds both of."""
+    """Compares an int64 with a uint64, for which there is no common wider type."""
     compare = _UNSIGNED_RULES[source.expect(ops.Elementwise).function]
     is_left_signed = source.args[0].dtype.kind == "i"
     below, above = build.like(left, 0), build.like(left, 1)

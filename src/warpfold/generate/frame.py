@@ -75,7 +75,7 @@ class Cursor(NamedTuple):
         return Cursor(self.frame, [advanced(at, steps, x.strides[axis]) for at, x in pairs])
 
     def load_lanes(self, number: int) -> Value:
-        """One element for each lane of the tile."""
+        """Loads one element for each kept lane of the tile."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         return accessor.load(self.offsets[number], accessor.lane_stride, kernel.lanes)
 
@@ -87,7 +87,7 @@ class Cursor(NamedTuple):
         )
 
     def load_tile(self, number: int, along: Index) -> Value:
-        """The tile that starts `along` the span."""
+        """Loads the tile that starts `along` the span."""
         kernel, accessor = self.frame.kernel, self.frame.accessors[number]
         lanes, width = kernel.lanes, kernel.span_lanes
         lane_stride, span_stride = accessor.lane_stride, accessor.span_stride
@@ -112,7 +112,7 @@ class Cursor(NamedTuple):
         return build.stack(rows)
 
     def prefetch_tile(self, along: Index) -> None:
-        """Ask for the cache lines of the tile that lies each operand's `ahead` further on."""
+        """Prefetches the cache lines of the tile that lies each operand's `ahead` further on."""
         kernel = self.frame.kernel
         for offset, accessor in zip(self.offsets, self.frame.accessors, strict=True):
             if not accessor.operand.is_prefetched:

@@ -14,7 +14,7 @@ from warpfold.plan.cpu.kernel import Kernel
 
 
 class Rows:
-    """A row for each kept lane, or a single vector of them if the span has no lanes."""
+    """One vector along the span for each kept lane, or one of kept lanes if the span has none."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.shape = (kernel.lanes, kernel.span_lanes)[: 1 + (kernel.span_lanes > 1)]
@@ -26,7 +26,7 @@ class Rows:
         cursor.store_tile(number, along, tile)
 
     def spread(self, lanes: Value, shape: tuple[int, ...]) -> Value:
-        """A value for each kept lane, given to all of that lane's elements."""
+        """Repeats each kept lane's value over all of that lane's elements."""
         return along_rows(lanes, shape)
 
     def places(self, element: ScalarType) -> Value:
@@ -49,7 +49,7 @@ class Interleaved(Rows):
 
     def load(self, cursor: Cursor, number: int, along: Index) -> Value:
         if not cursor.is_interleaved(number):
-            return self._weave(cursor.load_tile(number, along))
+            return self._interleave(cursor.load_tile(number, along))
         accessor, width = cursor.frame.accessors[number], self.shape[1]
         return build.stack(
             [accessor.load(x, 1, width) for x in self._starts(cursor, number, along)]
@@ -79,7 +79,7 @@ class Interleaved(Rows):
         flat = build.concatenate(build.unstack(tile))
         return self._picked(flat, [range(lane, lanes * width, lanes) for lane in range(lanes)])
 
-    def _weave(self, tile: Value) -> Value:
+    def _interleave(self, tile: Value) -> Value:
         lanes, width = self.shape
         masks = [[at % lanes * width + at // lanes for at in row] for row in self._rows()]
         return self._picked(build.concatenate(build.unstack(tile)), masks)

@@ -36,7 +36,7 @@ class Levels(dict[Node, Level]):
     """The level of each node, worked out when it is first asked for."""
 
     def __init__(self, of_load: Callable[[int], Level], of_role: Mapping[ops.Role, Level]) -> None:
-        """Given the level of each operand, and of the other leaves that are not `ELEMENT`."""
+        """`of_load` gives each operand's level. Roles not in `of_role` are `ELEMENT`."""
         self._of_load, self._of_role = of_load, of_role
 
     def _level(self, source: Node) -> Level:
@@ -64,6 +64,7 @@ class Levels(dict[Node, Level]):
 
 
 def along_rows(lanes: Value, shape: tuple[int, ...]) -> Value:
+    """Repeats each lane's value along one row of a tile."""
     return build.stack([build.broadcast(x, shape[1:]) for x in build.unstack(lanes)])
 
 

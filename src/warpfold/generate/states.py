@@ -68,7 +68,7 @@ class States:
         self._fields[at].store(build.as_index(0), build.broadcast(value, (1,)))
 
     def merge_common(self, block: Scope, is_first: Value) -> None:
-        """Before the block's tiles."""
+        """Merges one block into the common fields. Call it before visiting the block's tiles."""
         block.bind(self._earlier, [self._load_common(at) for at in self._common])
         for at in self._common:
             alone, merged = block.values([self._stage.block[at], self._combine[at]])
@@ -77,7 +77,7 @@ class States:
     def merge(
         self, block: Scope, state: Sequence[Value], slot: Value, is_first: Value
     ) -> list[Value]:
-        """Take in one tile's state for the block. Gives its fields that are not common."""
+        """Merges one tile's state for the block, and gives the fields that are not common."""
 
         def with_earlier_blocks() -> list[Value]:
             earlier = [self.load(at, slot) for at in range(len(state))]

@@ -46,7 +46,7 @@ def sweep(
     extent: Extent,
     prefetch: bool,
 ) -> tuple[list[list[Value]], Carries]:
-    """The state of each fold over the block, and the carries after it, along the tile's lanes."""
+    """Emits the loop. Gives each fold's state and the carries after it, for each kept lane."""
     frame, kernel = cursor.frame, cursor.frame.kernel
     width = kernel.span_lanes
     layout = Interleaved(kernel) if kernel.is_interleaved else Rows(kernel)
@@ -59,7 +59,7 @@ def sweep(
         return states[: len(folds)], dict(zip(carries, states[len(folds) :], strict=True))
 
     def step(row: Cursor, along: Index, repeated: Index | None, flat: list[Value]) -> list[Value]:
-        """Take in one tile, but for its first `repeated` elements of each row."""
+        """Folds one tile, leaving out the first `repeated` elements of each row."""
 
         def leaf(source: Node) -> Value:
             if isinstance(source.op, ops.Running):
@@ -125,7 +125,7 @@ def sweep(
 
 
 def _held(carry: Sequence[Value], kernel: Kernel) -> list[Value]:
-    """In the loop, each row of a tile has its carry all across one register."""
+    """Repeats each row's carry across one register, which is how the loop holds it."""
     if kernel.span_lanes == 1:
         return list(carry)
     register = 8 * kernel.vector_bytes // max(field.element.bits for field in carry)

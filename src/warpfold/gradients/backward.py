@@ -73,7 +73,7 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
 def gradients(
     trace: Trace, seeds: Sequence[tuple[Node, Node]], slots: Collection[int]
 ) -> Mapping[int, Node]:
-    """The gradient of each input in these slots. A seed is a result and that result's gradient."""
+    """The gradient of each input in these slots. A seed is a result and its own gradient."""
     results = [result for result, _ in seeds]
     flowing, found = differentiable(results, slots), dict[Node, _Gradient]()
 
@@ -196,7 +196,7 @@ def _through_reduction(
 
 
 def _before_weights(mask: Node, weights: Node) -> Node:
-    """The mask with elements of weight 0 put back, since their weight has a derivative too."""
+    """The mask with elements of weight 0 put back, since their weights have derivatives."""
     has_weight = cast(weights, BOOL)
     if applies(mask, "bitwise_and") and mask.args[1] is has_weight:
         return mask.args[0]

@@ -17,7 +17,7 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 
 def _choice(takes_first: Callable[[Any, Any], Any]) -> Derivative:
-    """A tie gives half to each."""
+    """The derivative of a function that picks one of two arguments. A tie gives half to each."""
 
     def rule(y: Any, a: Any, b: Any) -> Sequence[Any]:
         first = np.where(a == b, 0.5, takes_first(a, b).astype(y.dtype))

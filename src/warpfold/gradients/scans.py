@@ -17,7 +17,7 @@ from warpfold.reducers.custom import Reducer
 from warpfold.tracing.primitives import along
 from warpfold.tracing.traced import Traced
 
-#: Places among a scan's arguments. Before each stands the mask of whether it is taken.
+#: The places of the element and of `initial` among a scan's operands. Each follows its own mask.
 _ELEMENT, _INITIAL = 1, 3
 
 _LINEAR = Reducer(

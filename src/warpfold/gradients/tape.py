@@ -24,35 +24,38 @@ _KEPT_SHARE = 1 / 16
 
 
 class Tape(NamedTuple):
-    """The backward pass has the forward call's slots, then `saved`, then the results' gradients."""
+    """A forward call, as its backward pass needs it.
+
+    The backward pass's slots are the forward call's, then `saved`, then the results' gradients.
+    """
 
     results: tuple[Node, ...]
     slot_count: int
     #: The slots whose gradients are wanted.
     wanted: tuple[int, ...]
-    #: Which of the results have one.
+    #: Whether each result has a gradient.
     flowing: tuple[bool, ...]
     saved: tuple[Node, ...] = ()
     #: The slots that the backward pass reads. The others need not be kept, and may change.
     read: frozenset[int] = frozenset()
 
 
-def _stand_in(slot: int, like: Node) -> Node:
+def _input_like(slot: int, like: Node) -> Node:
     return node(ops.Input(slot, like.dtype, like.shape, (0,) * len(like.shape)))
 
 
 def _derive(tape: Tape, given: Sequence[bool]) -> tuple[Mapping[int, Node], list[Any]]:
-    """The gradients, and the scalars in the slots after those of the given results' gradients."""
+    """Traces the backward pass. Gives the gradients, and the scalars for its last slots."""
     first, trace = tape.slot_count + len(tape.saved), Trace(NUMPY)
     seeded = [result for result, is_given in zip(tape.results, given, strict=True) if is_given]
     trace.arrays += [None] * (first + len(seeded))  # type: ignore[list-item]
-    seeds = [(result, _stand_in(slot, result)) for slot, result in enumerate(seeded, first)]
+    seeds = [(result, _input_like(slot, result)) for slot, result in enumerate(seeded, first)]
     return gradients(trace, seeds, tape.wanted), trace.arrays[first + len(seeded) :]
 
 
 @functools.lru_cache(maxsize=256)
 def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -> Tape:
-    """Raises TraceError if a result has no gradient, while the caller's line is still known."""
+    """Makes a call's tape. A missing gradient raises now, while the caller's line is known."""
     found = differentiable(results, wanted)
     flowing = tuple(x in found and is_float(x.dtype) for x in results)
     tape = Tape(results, slot_count, wanted, flowing)
@@ -62,7 +65,7 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
     )
 
     def is_saved(source: Node) -> bool:
-        """One of the forward pass's own statistics, or another of the same elements."""
+        """Whether the node is a small statistic of elements that the forward pass has."""
         if not isinstance(source.op, ops.Reduce):
             return False
         is_small = math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1)
@@ -81,7 +84,7 @@ def _laid_out(
     roots = tuple(found.values())
     if uses_saved:
         saved = enumerate(tape.saved, tape.slot_count)
-        roots = substitute(roots, {source: _stand_in(slot, source) for slot, source in saved})
+        roots = substitute(roots, {source: _input_like(slot, source) for slot, source in saved})
     inputs = {}
     for source, op in find(roots, ops.Input).items():
         if op.slot < len(layouts):
@@ -93,9 +96,10 @@ def _laid_out(
 def backward_call(
     tape: Tape, given: Sequence[bool], arrays: Sequence[Any], *, uses_saved: bool
 ) -> tuple[Call, list[int]]:
-    """The call for the gradients of these results, and the slot that each of its results is for.
+    """Makes the backward call, and lists the slot whose gradient each of its results is.
 
-    Without `uses_saved` the statistics are computed again, and the call can itself be derived.
+    `given` says which forward results have a gradient. Without `uses_saved` the statistics are
+    computed again, and the call can itself be differentiated.
     """
     layouts = tuple([(x.dtype, x.strides) for x in arrays])
     found, scalars = _laid_out(tape, tuple(given), layouts, uses_saved)

@@ -11,36 +11,36 @@ from warpfold.plan.stages import written_operands
 
 
 class Crossing(NamedTuple):
-    """How the axis runs through a buffer."""
+    """Where the banded axis lies in one buffer."""
 
     stride: int
     extent: int
-    #: The buffer's first position, as one of the first temporary.
+    #: The buffer's first position along it, numbered as in the first temporary.
     start: int
 
 
 class Interval(NamedTuple):
-    """The positions that a pass touches, as those of the first temporary."""
+    """The positions of the banded axis that a pass touches, numbered as in the first temporary."""
 
-    #: Among the nest's kept and reduced axes. None if it stays at one position.
+    #: The axis's number in `Nest.axes`. None if the pass stays at one position of it.
     place: int | None
     start: int
     end: int
 
 
 class BandAxis(NamedTuple):
-    #: Of each pass.
+    #: One for each pass.
     intervals: Sequence[Interval]
-    #: Of each buffer that one pass hands to another.
+    #: One for each buffer that one pass hands to another.
     crossings: Mapping[Buffer, Crossing]
 
 
 class _Scattered(Exception):
-    """One position of a pass touches several of the axis."""
+    """A pass's loops do not line up with the banded axis, so it cannot be cut along it."""
 
 
 def follow(nests: Sequence[Nest], first: Buffer, axis: int) -> BandAxis | None:
-    """None if some position of the axis needs another, so that it cannot be cut."""
+    """Finds an axis of `first` in each pass, or gives None if they cannot be cut along it."""
     written = {x.buffers[n] for x in nests for n in written_operands(x.stages, x.stores)}
     handed = {buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1}
     crossings = {first: Crossing(first.strides[axis], first.shape[axis], 0)}
@@ -85,7 +85,11 @@ def _interval_of_operand(nest: Nest, number: int, crossing: Crossing) -> Interva
 
 
 def _crossing(nest: Nest, number: int, interval: Interval) -> Crossing:
-    """A stride of 0 has none: such a result is whole only after the last band."""
+    """Finds the banded axis in an operand.
+
+    This fails if the pass reduces the axis into that operand, which is then complete only after the
+    last band.
+    """
     buffer = nest.buffers[number]
     stride = 0 if interval.place is None else nest.axes[interval.place].strides[number]
     for extent, own in zip(buffer.shape, buffer.strides, strict=True):

@@ -22,7 +22,7 @@ from warpfold.plan.work import work_of
 
 
 def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
-    """The same work, with the passes around each large temporary cut into bands where they can be.
+    """Cuts the passes around each large temporary into bands, where that is possible.
 
     The nests must come with their axes not yet merged.
     """
@@ -43,7 +43,7 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
 
 
 def _sharing(steps: Sequence[PassLoops], temporaries: Sequence[Buffer]) -> list[list[PassLoops]]:
-    """The steps that the temporaries tie together."""
+    """Groups the passes that are linked by using the same temporaries."""
     groups: list[set[int]] = []
     for buffer in temporaries:
         users = {at for at, step in enumerate(steps) if buffer in step.nest.buffers}
@@ -127,7 +127,7 @@ def _steps(
 
 
 class _Narrowing:
-    """Temporaries that have room for one band of the axis."""
+    """Replaces temporaries with smaller ones that hold one band."""
 
     def __init__(self, crossings: Mapping[Buffer, Crossing], length: int) -> None:
         self._crossings, self._length = crossings, length
@@ -138,7 +138,7 @@ class _Narrowing:
         self._strides = {self._narrow[x]: crossing.stride for x, crossing in crossings.items()}
 
     def of(self, nest: Nest) -> Nest:
-        """The pass on the narrow temporaries, begun at the first position of each."""
+        """Rewrites a pass to use the smaller temporaries, from the start of a band."""
         axes = [list(axis.strides) for axis in nest.axes]
         offsets = list(nest.offsets)
         for number, buffer in enumerate(nest.buffers):
@@ -155,7 +155,7 @@ class _Narrowing:
         return replace(nest.with_axes(new), buffers=buffers, offsets=tuple(offsets))
 
     def in_band(self, nest: Nest, interval: Interval, band: range) -> Nest:
-        """Restricts such a pass to a band."""
+        """Restricts a pass that `of` has rewritten to one band."""
         start, within = max(band.start, interval.start), nest
         if interval.place is not None:
             length = min(band.stop, interval.end) - start

@@ -22,10 +22,10 @@ from warpfold.reducers.states import SharedState, as_block
 
 
 class Phase(NamedTuple):
-    """One of the passes that replace the whole. Buffers of states follow its operands."""
+    """One of the passes that replace the original. Its added operands hold states."""
 
     nest: Nest
-    #: Leads from one slot to the next, if the phase is run for each chunk. Else it is run once.
+    #: The step from one slot to the next, if the phase runs for each chunk. None if it runs once.
     slots: Axis | None
 
 
@@ -35,12 +35,12 @@ def can_cut_k(nest: Nest) -> bool:
 
 
 def parallel_phases(nest: Nest, slot_count: int) -> list[Phase]:
-    """For chunks that run at the same time."""
+    """The passes that reduce K in chunks that may run at the same time."""
     return _Phases(nest, slot_count).parallel(*nest.stages)
 
 
 def sequential_phases(nest: Nest, slot_count: int) -> list[Phase]:
-    """For chunks that run one after another, of which each hands its carries to the next."""
+    """The passes that reduce K in chunks that run in order, handing on their carries."""
     return _Phases(nest, slot_count).sequential(*nest.stages)
 
 
@@ -92,6 +92,7 @@ class _Phases:
         return self._merged(loads, combine)
 
     def _merged(self, loads: Nodes, combine: Nodes) -> list[Phase]:
+        """Adds the phase that merges the slots and stores the results, and gives all phases."""
         if loads:
             self._over_slots(Stage(as_block(loads), combine, ()), self._nest.stores, self._slots)
         elif self._nest.stores:
@@ -127,7 +128,7 @@ class _Phases:
     def _fold_chunks(
         self, stage: Stage, loads: Nodes, index_operand: int | None, commutative: bool
     ) -> None:
-        """Each chunk leaves its states where these loads find them."""
+        """Adds a phase in which each chunk stores its states where `loads` will read them."""
         fold = replace(
             self._nest,
             commutative=commutative,
@@ -148,7 +149,7 @@ class _Phases:
         self._phases.append(Phase(nest.without_idle_operands(), None))
 
     def _new_slots(self, fields: Nodes, spare: int = 0) -> Nodes:
-        """Adds a buffer for each field, and gives their loads."""
+        """Adds a buffer for each field, with a slot for each chunk, and gives their loads."""
         shape = (self._slots.extent + spare, *(axis.extent for axis in self._nest.kept))
         return self._new_operands(tuple(Buffer.dense(x.dtype, shape) for x in fields), 0)
 

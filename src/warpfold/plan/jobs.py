@@ -45,7 +45,7 @@ class Buffer:
 
     @property
     def start(self) -> int:
-        """The offset of its lowest address, which is below 0 if a stride is."""
+        """The offset of its lowest address, which is negative if any stride is."""
         steps = zip(self.shape, self.strides, strict=True)
         return sum(min(stride, 0) * (extent - 1) for extent, stride in steps) if self.nbytes else 0
 
@@ -72,7 +72,7 @@ class Access(NamedTuple):
 
 @dataclass(eq=False)
 class Job:
-    """Stores, or reduces, `values` over `shape`. Axes of length 1 are left out everywhere."""
+    """Stores or reduces `values` over `shape`. Shapes and layouts omit axes of length 1."""
 
     #: The node of the graph that it computes.
     root: Node

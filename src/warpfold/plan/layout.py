@@ -76,7 +76,7 @@ def _sliced(factors: Factors, taken: range) -> tuple[int, Factors]:
 
 
 def _regrouped(factors: Iterable[tuple[int, int]], shape: Sequence[int]) -> tuple[Factors, ...]:
-    """The same elements in the same order, as axes of this shape."""
+    """Regroups factors into the axes of a new shape, keeping the elements in order."""
     runs: list[tuple[int, int]] = []
     for extent, stride in factors:
         if runs and runs[-1][1] == extent * stride:

@@ -19,7 +19,7 @@ class Axis(NamedTuple):
     extent: int
     #: In bytes, for each operand.
     strides: tuple[int, ...]
-    #: Set where one kernel must serve other extents and strides too: the least such extent.
+    #: If one kernel must also serve other extents and strides of this axis, the least such extent.
     shortest: int | None = None
 
 
@@ -72,17 +72,17 @@ class Nest:
 
     @functools.cached_property
     def itemsize(self) -> int:
-        """That of the narrowest streamed operand."""
+        """The item size of the narrowest streamed operand."""
         return min((self.buffers[number].dtype.itemsize for number in self.streamed), default=8)
 
     @functools.cached_property
     def element_bytes(self) -> int:
-        """What one element costs to read or write."""
+        """The bytes that are read or written for each element, over the streamed operands."""
         return sum(self.buffers[number].dtype.itemsize for number in self.streamed) or 8
 
     @functools.cached_property
     def fetched_bytes(self) -> int:
-        """What memory delivers for one element, which in a stepped view is also the gaps."""
+        """The bytes that memory delivers for each element, with the gaps of a stepped view."""
         axes = [axis for axis in self.axes if axis.extent > 1]
         steps = (
             min((abs(axis.strides[n]) for axis in axes if axis.strides[n]), default=0)
@@ -119,7 +119,7 @@ class Nest:
         return _operands_used(self.stages, self.stores).union(index)
 
     def without_idle_operands(self) -> Nest:
-        """Zero the strides of operands that the pass no longer touches, so they sway nothing."""
+        """Zeroes the strides of unused operands, so that they do not affect the tiling."""
 
         def cleared(axis: Axis) -> Axis:
             strides = (n * (at in self.used_operands) for at, n in enumerate(axis.strides))

@@ -1,4 +1,4 @@
-"""How the axes of a job may be laid over those of a pass."""
+"""Finds the ways to map a job's axes onto those of a pass, so that it can join that pass."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def placings(job: Job, first: Job, accesses: Iterable[Access]) -> Iterator[Placi
 
 
 def _runs(shape: Shape, is_reduced: tuple[bool, ...]) -> list[tuple[bool, int]]:
-    """The shape with neighbouring axes of one role joined."""
+    """The shape, with neighbouring axes joined where both are kept or both are reduced."""
     runs = itertools.groupby(zip(is_reduced, shape, strict=True), key=lambda pair: pair[0])
     return [(role, math.prod(extent for _, extent in axes)) for role, axes in runs]
 

@@ -37,7 +37,7 @@ class PlannedPass(NamedTuple, Generic[Launch]):
 
     jobs: Pass
     nest: Nest
-    #: Each has one launch, unless K is split.
+    #: Each piece with its launches, of which there is one unless K is split.
     pieces: list[tuple[Piece, list[Launch]]]
 
 

@@ -17,18 +17,19 @@ from warpfold.reducers.running import last_element
 
 
 class Course(NamedTuple):
-    """How a scan runs through a job's axes."""
+    """Which of a job's axes a scan runs along, and in which direction."""
 
     is_along: tuple[bool, ...]
     is_backward: bool
 
 
-#: A course; or, where a job stays at one position of each line, the reduction that gives the
-#: element there; or None if that element is the first.
+#: How a job reads a scan. A `Course` if it walks the lines. If it stays at one position of each,
+#: the reduction that gives the element there, or None if that is the first element.
 Use = Course | Node | None
 
 
 def use(scan: Node, path: Path) -> Use:
+    """How a job reads a scan through the views on this path. May raise `MustStore`."""
     strides = [int(axis == scan.expect(ops.Scan).axis) for axis in range(len(scan.shape))]
     # For each element of the job, how far along its line the scan's element is.
     positions = followed(Layout.strided(scan.shape, strides), path)
@@ -53,6 +54,7 @@ def _course(scan: Node, positions: Layout, is_along: tuple[bool, ...]) -> Course
 
 
 def _element_at(scan: Node, position: int) -> Node:
+    """A reduction that gives the scan's element at one position of each line."""
     axis = scan.expect(ops.Scan).axis
     taken = [range(extent) for extent in scan.shape]
     taken[axis] = range(position + 1)
@@ -73,7 +75,7 @@ def first_element(scan: ops.Scan) -> Node:
 
 
 def follow(job: Job, courses: Sequence[tuple[Node, Course]]) -> None:
-    """Give the job the axes and the direction of its outermost scan. The others must agree."""
+    """Gives the job the axes and direction of its outermost scan. The others must agree."""
     scan, leading = courses[-1]
     if reduction := job.reduction:
         can_reverse = reduction.algebra.commutative and not uses_index(reduction.algebra)

@@ -11,59 +11,66 @@ from typing import NamedTuple
 class Schedule(NamedTuple):
     """Sizes are in bytes, and effort is time as `work.effort_of` counts it."""
 
+    #: The width of the processor's vectors.
     vector_bytes: int = 32
-    #: Only strips depend on it, so that results do not.
+    #: The number of cores. Only strips depend on it, so that results do not.
     cores: int = 1
 
     # Storage
 
-    #: A value is stored if each element is used this often, so it is 3% of what it is broadcast to.
+    #: A costly value is stored if each element is used this often, which makes it 3% of the size
+    #: that it is broadcast to.
     least_uses_to_store: int = 32
-    #: Over fewer elements than this, another launch costs more than it saves.
+    #: It is stored only if it is broadcast to this many elements. With fewer, another launch costs
+    #: more than it saves.
     least_elements_to_store: int = 1 << 16
-    #: From this size, each band of a scan still has work for several threads.
+    #: The costly elements of a scan with few lines are stored if there are this many. Each band
+    #: then still has work for several threads.
     least_scanned: int = 1 << 22
-    #: From this many, lines are shared out whole.
+    #: A scan has few lines below this many rows or columns. With more, threads take whole lines.
     few_rows: int = 16
     few_columns: int = 256
 
     # Passes
 
-    #: A row that is walked twice should come from the second- or third-level cache the second time.
+    #: The longest row that one pass walks twice. The second walk should come from the second- or
+    #: third-level cache.
     cached_row_bytes: int = 1 << 20
-    #: Longer rows still fit the third level, and are worth chaining when each core gets some.
+    #: The same limit where there are `rows_for_every_core` rows, so that each core gets some. Such
+    #: rows still fit the third level.
     shared_cache_row_bytes: int = 1 << 22
     rows_for_every_core: int = 16
-    #: Columns are read at memory speed only in strips at least this wide.
+    #: The columns that must fit the cache together. Narrower strips are not read at memory speed.
     narrowest_strip: int = 512
 
     # Bands
 
     #: A band may take this share of the inputs' size, which leaves room for states under a tenth.
     band_share: float = 1 / 24
-    #: A smaller band would cost more in launches than it takes to compute.
+    #: The smallest band. A smaller one would cost more in launches than it takes to compute.
     least_band_bytes: int = 1 << 17
-    #: Each band is planned and launched, in about 0.1 ms.
+    #: The most bands of one temporary. Each is planned and launched, in about 0.1 ms.
     most_bands: int = 1024
-    #: Bands start on whole cache lines where they are long enough for that not to matter.
+    #: Long bands start at multiples of this many positions, and so on whole cache lines.
     band_alignment: int = 16
 
     # Pieces
 
-    #: Up to a third of a second, where the item stores to fresh pages.
+    #: The most effort in one item, for which Ctrl-C has to wait. It takes up to a third of a
+    #: second, where the item stores to fresh pages.
     longest_item: int = 1 << 29
-    #: Each is planned and launched, in about 0.1 ms.
+    #: The most pieces of one pass. Each is planned and launched, in about 0.1 ms.
     most_pieces: int = 4096
 
     # Splitting K
 
-    #: How many items to make, and how many need no splitting. They are fixed, so that results do
-    #: not depend on the number of cores.
+    #: How many items a split aims for, and how many make it needless. They are fixed, so that
+    #: results do not depend on the number of cores.
     split_items: int = 256
     enough_items: int = 32
-    #: A scan that is split reads its data once more, so it makes do with fewer.
+    #: `enough_items` for a scan, which is lower because a split scan reads its data once more.
     enough_scan_items: int = 8
-    #: A chunk this large pays for storing and merging its states.
+    #: The least effort in a chunk, which pays for storing and merging its states.
     chunk_bytes: int = 1 << 18
     #: States may take this share of the data's size. Writing and merging them costs more than
     #: reading. The larger share is for a few chunks, where there would otherwise be none.
@@ -72,9 +79,10 @@ class Schedule(NamedTuple):
 
     # Axes
 
-    #: One core reads four sequential streams about 1.4 times as fast as one.
+    #: The usual number of streams. One core reads four about 1.4 times as fast as one.
     streams: int = 4
-    #: Sixteen streams run 1.5 times slower than eight, which is also what a cache set holds.
+    #: The most streams. Sixteen run 1.5 times slower than eight, which is also what a cache set
+    #: holds.
     most_streams: int = 8
     #: Axes up to this long, and strides up to this many elements, may specialise a kernel.
     short: int = 16
@@ -100,59 +108,64 @@ class Schedule(NamedTuple):
     #: Accumulators may take this many of 16 vector registers. Of AVX-512's 32, only interleaved
     #: tiles gain from more.
     accumulator_registers: int = 10
-    #: Rows that are walked twice should stay in the second-level cache, beside the next ones.
+    #: The rows in a tile that is walked twice. They should stay in the second-level cache, beside
+    #: the next ones.
     rows_walked_twice: int = 2
-    #: Kept rows of this width are up to 1.5 times faster cyclic than as one stream.
+    #: Kept rows are cyclic from this width, where that is up to 1.5 times faster than one stream.
     cyclic_row_bytes: int = 128
 
     # Blocks
 
-    #: A state this large is dear to merge, so a block takes more rows. Where neighbouring rows do
+    #: A state this large is costly to merge, so a block takes more rows. Where neighbouring rows do
     #: not share sets of the cache, 16 of them are a fifth faster than 8.
-    dear_state_bytes: int = 24
-    dear_rows: int = 16
-    #: A scan that stores its columns is fastest with this many rows at a visit: eight take 1.5
-    #: times.
+    large_state_bytes: int = 24
+    large_state_rows: int = 16
+    #: The rows in a block of a scan that stores its columns. Eight take 1.5 times as long.
     scanned_rows: int = 2
-    #: How much of a row `any` reads before it looks whether it can stop.
+    #: How much of a row `any` reads before it checks for an early exit.
     early_exit_bytes: int = 1 << 10
-    #: A block that is read twice should stay in the first-level cache, beside the next one.
+    #: The size of a block that is read twice. It should stay in the first-level cache, beside the
+    #: next one.
     block_bytes: int = 1 << 13
 
     # Strips
 
     #: A row this long is a stream by itself, wherever its neighbours in the tile lie.
     stream_bytes: int = 1 << 16
-    #: Streams a large power of two apart contend for cache sets and memory banks, and lose a tenth.
+    #: Streams are moved this many rows closer where they would be a large power of two apart. There
+    #: they contend for cache sets and memory banks, and lose a tenth.
     stagger_rows: int = 7
     #: Room for a strip's states. Whole rows of 4,096 columns are read a third faster than halves.
     strip_state_bytes: int = 5 << 16
     #: An item this large pays for working out where it starts, and gives each stream whole pages.
     item_bytes: int = 1 << 18
-    #: Several for each core, so that a slow one does not keep the others waiting.
+    #: Each core gets several items, so that a slow one does not keep the others waiting.
     items_per_core: int = 4
     #: The narrowest strip of a scan of columns whose work is not light: two cache lines.
     heavy_strip_bytes: int = 128
 
     # Prefetching
 
-    #: Over all streams: what memory delivers to a core in the time of one miss. A quarter of it is
-    #: a tenth slower, and so is twice as much.
+    #: How far to prefetch, summed over all streams: what memory delivers to a core in the time of
+    #: one miss. A quarter of it is a tenth slower, and so is twice as much.
     prefetch_bytes: int = 1 << 13
-    #: Data this small are likely to be in cache, where asking ahead costs up to a quarter.
+    #: Data this small are not prefetched. They are likely to be in cache, where prefetching costs
+    #: up to a quarter.
     cached_bytes: int = 5 << 20
 
     # Work and threads
 
-    #: In instructions for each element. Lighter work is limited by memory.
+    #: Work with fewer instructions for each element is light, which means limited by memory.
     light_cost: int = 40
-    #: With less effort than this for each, waking threads costs what it gains.
+    #: The least effort for each thread. With less, waking it costs what it gains.
     effort_per_thread: int = 1 << 21
-    #: Long claims keep a thread's streams going, and short last ones let the threads finish
-    #: together.
+    #: A thread claims at least this effort at a time, and the work is cut into this many shares for
+    #: each core. Long claims keep a thread's streams going, and short last ones let the threads
+    #: finish together.
     least_effort_per_claim: int = 1 << 16
     shares_per_core: int = 4
-    #: Some tens of milliseconds, between which Python can notice Ctrl-C.
+    #: The effort in one call of compiled code: some tens of milliseconds, after which Python can
+    #: notice Ctrl-C.
     effort_per_call: int = 1 << 28
 
 

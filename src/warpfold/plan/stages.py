@@ -29,6 +29,7 @@ class Stage(NamedTuple):
 
 
 def state_leaves(stage: int, fields: Nodes) -> Nodes:
+    """The leaves through which later expressions read a finished stage's fields."""
     return tuple(node(ops.Leaf("state", x.dtype, at, stage)) for at, x in enumerate(fields))
 
 
@@ -37,7 +38,7 @@ def _outside_scans(source: Node) -> Nodes:
 
 
 def sweeps(stage: Stage) -> list[list[Node]]:
-    """A stage's folds, grouped so that each needs only the results of earlier groups."""
+    """Groups a stage's folds into sweeps, each needing only the results of earlier ones."""
     depth: dict[Node, int] = {}
     groups: list[list[Node]] = [[]] if stage.stores else []
     for source in postorder(stage.block, _outside_scans):
@@ -61,7 +62,7 @@ def written_operands(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> se
 
 
 def takes_states(stages: tuple[Stage, ...]) -> bool:
-    """Whether the pass merges stored states, each of which is a block of its own."""
+    """Whether the pass merges stored states, treating each as a block of its own."""
     fields = [field for stage in stages for field in stage.block]
     return bool(fields) and all(isinstance(field.op, ops.First) for field in fields)
 

@@ -1,4 +1,4 @@
-"""What a pass's expressions ask of a core."""
+"""Estimates what a pass costs: its instructions, its state and its time."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ class Work(NamedTuple):
     #: Roughly, instructions for each element.
     cost: int
     sweep_count: int
-    #: For each lane, in the sweep that has most.
+    #: The size of one lane's accumulators, in the sweep where they are largest.
     accumulator_bytes: int
-    #: Those of scans included.
+    #: The size of one position's state, with the carries of scans.
     state_bytes: int
-    #: Of combining the states of all the scans once; 0 if there are none.
+    #: The instructions to combine the states of all the scans once; 0 if there are none.
     scan_cost: int
 
 
@@ -61,7 +61,7 @@ def effort_of(nest: Nest) -> int:
 
 
 def _cost(roots: list[Node]) -> int:
-    """A fold's result is ready when a later sweep starts, so what lies behind it is free."""
+    """The instructions in these expressions. Fields of earlier folds count as ready."""
 
     def operands(source: Node) -> Nodes:
         if isinstance(source.op, ops.Carry):

@@ -30,7 +30,7 @@ def uses_index(algebra: Algebra) -> bool:
 
 
 class Fold(NamedTuple):
-    """One accumulator in each lane, and how the lanes come together."""
+    """A loop over a block: an accumulator in each lane, and how the lanes are combined."""
 
     identity: Nodes
     #: What each element brings. The identity, or something as harmless, where none is selected.
@@ -76,7 +76,7 @@ class Carry(NamedTuple):
         return Algebra(self.block, self.combine, (), self.commutative)
 
     def running(self, *, is_exclusive: bool) -> Nodes:
-        """The state with the element at hand, or just before it."""
+        """The state after the element at hand, or with `is_exclusive` just before it."""
         whole = self.node()
         return tuple(node(ops.Running(n, is_exclusive), whole) for n in range(len(self.start)))
 

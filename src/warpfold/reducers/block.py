@@ -45,9 +45,9 @@ def trace_combine(combine: Combine, trace: Trace, left: Nodes, right: Nodes) -> 
 
 
 class Block:
-    """Consecutive elements, few enough to stay in cache, of which a mask may select some.
+    """The elements that a reducer folds at once: few enough to stay in cache, and maybe masked.
 
-    Each fold is a loop over the block. Folds that do not need each other's results share one.
+    Each fold is a loop over the block. Folds that do not need each other's results share one sweep.
     """
 
     def __init__(self, mask: Traced, *, is_masked: bool) -> None:
@@ -112,7 +112,7 @@ class Block:
         return Traced(self.trace, node(ops.First(), x.node))
 
     def unless_short(self, x: Traced) -> Traced:
-        """`x`, or perhaps 0 if the block has at most `SHORT_BLOCK` elements."""
+        """`x`, which planning may replace with 0 in a block of `SHORT_BLOCK` elements or fewer."""
         return Traced(self.trace, node(ops.UnlessShort(), x.node))
 
     def position(self, x: Traced) -> Traced:

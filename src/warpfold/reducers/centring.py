@@ -21,7 +21,7 @@ Factor = Traced | float
 
 
 class Folded(NamedTuple):
-    """One block. Values are in the units of its state."""
+    """The state of one block, and the values behind it, all in that state's units."""
 
     state: State
     #: Each element less the centre, and that times its weight. Both are 0 where none is selected.
@@ -35,7 +35,7 @@ class Folded(NamedTuple):
 
 
 class Side(NamedTuple):
-    """One of two states, in the units of their merger."""
+    """One of two merged states, in the units of the result."""
 
     #: Its part of the total weight.
     share: Traced
@@ -88,7 +88,7 @@ class Centring(NamedTuple):
 
 
 def centring(dtype: DType, *, is_weighted: bool) -> Centring:
-    """The one that is good for results of a float dtype."""
+    """Chooses the centring that is accurate enough for results of this float dtype."""
     if sums.is_narrow(dtype):
         return _NARROW_WEIGHTED if is_weighted else _NARROW
     return _WIDE_WEIGHTED if is_weighted else _WIDE
@@ -103,7 +103,7 @@ def _divisor(weight: Traced) -> Traced:
 
 
 def _merge_means(weights: State, p: State, q: State) -> tuple[State, Traced, Traced, State]:
-    """Of two means, as pairs: the joint mean, the gap, the reduced weight and the shares."""
+    """Merges two means, held as pairs. Gives their mean, gap, reduced weight and shares."""
     gap, gap_low = q[0] - p[0], q[1] - p[1]
     # Moving from the heavier side keeps the step, and so its rounding error, small.
     from_q = weights[1] > weights[0]
@@ -206,7 +206,7 @@ def _fold_wide(block: Block, x: Traced) -> Folded:
 def _merge_in_units(
     weights: State, p: State, q: State, weight_ratios: tuple[Factor, ...] = (1.0, 1.0)
 ) -> Merged:
-    """Merge the parts of two states from the unit on."""
+    """Merges the unit, mean and squares of two float64 states with these weights."""
     unit, ratios = scaled.common_unit(p[0], q[0])
     means, squares = [], []
     for state, ratio, weight_ratio in zip((p, q), ratios, weight_ratios, strict=True):

@@ -36,20 +36,21 @@ _trace = constant_trace()
 
 class Paired(NamedTuple):
     folds: tuple[Fold, ...]
-    #: From all their accumulators, as `left`: whether they hold, and the original folds' fields.
+    #: Whether the pairs stayed in range, and the original folds' fields. Both read the new folds'
+    #: accumulators as `left` leaves.
     is_sound: Node
     fields: Nodes
 
 
 def _two_product(a: Traced, b: Traced) -> Pair:
-    """Without a fused multiply-add, which WebGPU does not promise: halves multiply exactly."""
+    """a * b and its error, from halves, since WebGPU does not promise a fused multiply-add."""
     a_high, b_high = ((x.view(INT32) & _HIGH_HALF).view(FLOAT32) for x in (a, b))
     a_low, b_low, product = a - a_high, b - b_high, a * b
     return product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
 
 
 def _narrow(source: Node) -> Traced | None:
-    """The float32 that a float64 was widened from."""
+    """The float32 that a float64 was widened from, or None if it was not."""
     if isinstance(source.op, ops.Cast) and is_float(source.args[0].dtype):
         return Traced(_trace, source.args[0]).astype(FLOAT32)
     return None
@@ -75,7 +76,7 @@ def _times(p: _Term, q: _Term) -> _Term:
 
 
 def _in_float32(source: Node) -> _Term | None:
-    """A widened float32, the difference of two, or a product of such."""
+    """Rewrites a widened float32, a difference of two, or a product of those. Else None."""
     if (whole := _narrow(source)) is not None:
         return _exact(whole)
     if applies(source, "subtract"):
@@ -90,7 +91,7 @@ def _in_float32(source: Node) -> _Term | None:
 
 
 def _term(fold: Fold) -> _Term | None:
-    """A sum's term, or the product of its two."""
+    """What a float64 sum adds for each element, in float32, or None if it has no such form."""
     if fold.kind != "add" or fold.identity[0].dtype != FLOAT64:
         return None
     factors = [term for source in fold.term if (term := _in_float32(source)) is not None]
@@ -112,7 +113,7 @@ def _paired_fold(parts: Sequence[Traced], size: Traced) -> Fold:
 
 @functools.lru_cache(maxsize=256)
 def in_pairs(folds: tuple[Fold, ...]) -> Paired | None:
-    """None if no fold among these is such a sum."""
+    """Rewrites the float64 sums among these folds as float32 pairs. None if there are none."""
     new: list[Fold] = []
     fields: list[Node] = []
     is_sound = Traced(_trace, constant(True, BOOL))

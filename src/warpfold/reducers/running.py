@@ -64,7 +64,7 @@ def builtin_running(
 
 @functools.cache
 def last_element(dtype: DType) -> Algebra:
-    """Takes one element of a scan without storing the others."""
+    """The reducer that keeps the last element, to read one of a scan without storing the rest."""
 
     def later(p: State, q: State) -> State:
         return q

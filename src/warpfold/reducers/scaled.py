@@ -20,7 +20,7 @@ _SMALLEST_UNIT, _LARGEST_UNIT = 2.0**-960, 2.0**1022
 
 
 def unit_of(block: Block, x: Traced) -> Traced:
-    """The unit of float64 elements. In it, no small power of one overflows."""
+    """The unit of a block of float64 elements. In it, their small powers cannot overflow."""
     unit = greatest(block, (x.view(INT64) & _EXPONENT_BITS).view(FLOAT64), _SMALLEST_UNIT)
     return where(unit < _LARGEST_UNIT, unit, _LARGEST_UNIT)
 
@@ -68,7 +68,7 @@ def normalised(pair: State) -> State:
 
 
 def quotient(top: State, bottom: State) -> Traced:
-    """Of two normalised pairs, rounded as good as once."""
+    """Divides two normalised pairs, nearly as accurately as with a single rounding."""
     estimate = top[0] / bottom[0]
     rest = fma(-estimate, bottom[1], fma(-estimate, bottom[0], top[0]) + top[1])
     return where(np.isfinite(estimate), estimate + rest / bottom[0], estimate)

@@ -75,7 +75,7 @@ class SharedState:
 
     @property
     def is_final(self) -> Node | None:
-        """As in `Algebra`, for all the reducers."""
+        """Whether no later element can change the state. None if a reducer cannot tell."""
         each: list[Node] = []
         for reducer, (algebra, _) in enumerate(self._reducers):
             if algebra.is_final is None:

@@ -67,7 +67,7 @@ def add_pairs(p: State, q: State) -> State:
 
 
 def merge_pairs(p: State, q: State) -> State:
-    """Add, and carry what `low` has gathered into `high` before it grows enough to round."""
+    """Adds two pairs, and carries `low` into `high` before it grows enough to round."""
     high, low = add_pairs(p, q)
     carried = where(low == low, fma(low, 1 / HEADROOM, high), high)
     return carried, fma(high - carried, HEADROOM, low)
@@ -100,5 +100,5 @@ def of_integers(field: str, ufunc: np.ufunc, lanes: DType, result: DType) -> Blo
 
 
 def with_early_exit(reducer: BlockReducer, *, at_true: bool) -> BlockReducer:
-    """For a reducer whose first field is a truth: it may stop once that has this value."""
+    """Lets a reducer stop once its first field, taken as a truth value, equals `at_true`."""
     return reducer._replace(is_final=lambda state: state[0] != 0 if at_true else state[0] == 0)

@@ -19,7 +19,7 @@ _TOTALS = {1: "total", 2: "squares"}
 
 
 def widened(block: Block, x: Traced) -> Traced:
-    """As float64, and zero where nothing is selected."""
+    """The elements as float64, and zero where nothing is selected."""
     if sums.is_narrow(x.dtype) and x.dtype.kind in "biu":
         x = x.astype(FLOAT32)  # Exact, and a device without float64 can then sum in pairs.
     return block.only_selected(x, 0).astype(FLOAT64)
@@ -63,7 +63,7 @@ def narrow_total(power: int) -> BlockReducer:
 
 
 def wide_total(power: int) -> BlockReducer:
-    """The state is the weights' unit, the elements', and the sum of w * x**power as a pair."""
+    """Sums w * x**power. The state is the weights' unit, the elements' unit, and a pair."""
 
     def fold(block: Block, x: Traced, w: Traced) -> State:
         (unit, x), (weight_unit, w) = in_unit(block, x), in_unit(block, w)

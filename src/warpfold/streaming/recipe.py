@@ -28,7 +28,7 @@ class Recipe(NamedTuple):
 
 
 class DTypes(NamedTuple):
-    """With a recipe, these fix the format of a state."""
+    """The dtypes of the pieces. With a recipe, they fix the format of a state."""
 
     inputs: tuple[DType, ...]
     weights: DType | None
@@ -41,7 +41,7 @@ class DTypes(NamedTuple):
 
 
 class Recorder(Selection):
-    """Notes the reducers that a recipe uses. The same ones, whether a piece has a mask or not."""
+    """A selection that records the reducers that a recipe uses, alike with or without a mask."""
 
     def __init__(
         self, recipe: Recipe, inputs: Sequence[Traced], where: Any, weights: Any, *, as_masked: bool
@@ -64,7 +64,7 @@ class Recorder(Selection):
     def without_data(
         cls, recipe: Recipe, trace: Trace, dtypes: DTypes, shape: Shape, *, as_masked: bool = True
     ) -> Self:
-        """A selection whose results have this shape, for work on states alone."""
+        """Makes a selection of dummy elements in this shape, for merging and finishing states."""
 
         def ones(dtype: DType) -> Traced:
             # Not constants, or the fields of two arrays of one dtype would pass for the same.
@@ -97,13 +97,13 @@ class Recorder(Selection):
         return SharedState([(op.algebra, args) for op, args in self.uses])
 
     def fail_if(self, condition: Traced, message: str) -> None:
-        """A check of the elements stays. One of a result waits until there is the whole result."""
+        """Keeps checks of the elements. Checks of a result are left to the `Finisher`."""
         if not find([condition.node], ops.Reduce):
             super().fail_if(condition, message)
 
 
 class Finisher(Recorder):
-    """Takes each reducer's results from a state that is already there."""
+    """A selection that takes each reducer's results from a stored state, not from elements."""
 
     #: The fields of each reducer, in the order in which the recipe asks for them.
     states: Iterator[Nodes]
@@ -122,7 +122,7 @@ class Finisher(Recorder):
 
 
 class StateFormat(NamedTuple):
-    """A stored state has the fields of each reducer's form under a mask."""
+    """The fields of a stored state: those that each reducer has under a mask."""
 
     reducers: list[ops.Reduce]
     state: SharedState

@@ -65,7 +65,7 @@ class States:
         weights: Any = None,
         dtypes: DTypes | None = None,
     ) -> StoredState:
-        """The state of one piece, with indices that count from its own start.
+        """Folds one piece to a state, whose indices count from the piece's own start.
 
         With `dtypes`, the piece is read as those, and refused if that could change a value.
         """
@@ -119,9 +119,10 @@ class States:
     def placed(
         self, state: StoredState, extents: Shape, origin: Shape, whole: Shape
     ) -> StoredState:
-        """The state of a box at `origin` in reduced axes of shape `whole`, with indices into those.
+        """Makes a state's indices count through all the data, not through its own piece.
 
-        Placed states merge in any order, unless their reducer is ordered.
+        The piece is a box of `extents` at `origin`, in reduced axes of shape `whole`. Placed states
+        merge in any order, unless their reducer is ordered.
         """
         places = self.format(state.dtypes).state.indices
         if not places:
@@ -138,7 +139,7 @@ class States:
         return StoredState(fields, state.dtypes, state.length)
 
     def merge(self, p: StoredState, q: StoredState) -> StoredState:
-        """`p` holds the earlier elements. The two have one shape and the same dtypes."""
+        """Merges two states of the same shape and dtypes. `p` holds the earlier elements."""
 
         def record(trace: Trace, given: list[Traced]) -> Any:
             recorder = Recorder.without_data(self.recipe, trace, p.dtypes, ())
@@ -165,7 +166,7 @@ class States:
 
 
 def _as_piece(value: Any) -> Any:
-    """Another library's array on the host becomes a NumPy view, so its steps are remembered."""
+    """Turns a piece into an array: a NumPy view where possible, whose steps are cached."""
     if type(value) is np.ndarray:
         return value
     if isinstance(value, Traced):
@@ -185,7 +186,11 @@ def _as_piece(value: Any) -> Any:
 
 
 def _as_weights(weights: Any, inputs: list[Any], dtypes: DTypes | None) -> Any:
-    """A Python number has the dtype that `wf.reduce` gives it, or the earlier weights' if exact."""
+    """Turns weights into an array.
+
+    A Python number takes the dtype of the earlier weights if that is exact, and otherwise the one
+    that `wf.reduce` gives it.
+    """
     if type(weights) not in (int, float):
         return _as_piece(weights)
     elements = dtypes.inputs if dtypes else [numeric((as_resident(x) or x).dtype) for x in inputs]
@@ -198,7 +203,7 @@ def _as_weights(weights: Any, inputs: list[Any], dtypes: DTypes | None) -> Any:
 
 
 def _as_mask(where: Any) -> Any:
-    """As in NumPy, a list or a scalar is converted to bool, but never an array."""
+    """Turns `where` into an array. As in NumPy, only a list or a scalar is cast to bool."""
     if where is None:
         raise TypeError("where must be an array of bool, or True for every element")
     return _as_piece(where) if is_array(where) else as_array(where).astype(bool)
@@ -213,7 +218,7 @@ def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
 
 
 def _holds(wide: DType, narrow: DType) -> bool:
-    """NumPy calls int64 to float64 a safe cast, but it rounds."""
+    """Whether `wide` holds every value of `narrow`. NumPy's safe int64 to float64 rounds."""
     part = real_of(wide)
     may_round = is_float(part) and narrow.kind in "iu" and narrow.itemsize >= part.itemsize
     return bool(np.can_cast(narrow, wide)) and not may_round

@@ -15,14 +15,14 @@ _RATIO = 8
 
 
 class Run(NamedTuple):
-    """Consecutive pieces, with indices that count from the start of the stream."""
+    """The merged state of consecutive pieces, with indices from the start of the stream."""
 
     pieces: int
     state: StoredState
 
 
 class Stream(NamedTuple):
-    """Never changed: each step gives a new stream, so one that fails loses nothing."""
+    """The pieces so far, as a few runs. It is immutable, so a step that fails loses nothing."""
 
     states: States
     #: Earliest first. A run of no elements is only ever alone, and stands for a shape and dtypes.
@@ -30,12 +30,12 @@ class Stream(NamedTuple):
     length: int = 0
 
     def fold(self, inputs: Sequence[Any], where: Any = True, weights: Any = None) -> Run:
-        """A piece, in the dtypes of the stream's elements if it has any."""
+        """Folds a piece to a run, in the dtypes of the stream's elements if it has any."""
         dtypes = self.runs[0].state.dtypes if self.length else None
         return Run(1, self.states.fold(inputs, where, weights, dtypes))
 
     def followed_by(self, run: Run, what: str = "this piece") -> Stream:
-        """The run's indices count from its own start. `what` names it in errors."""
+        """Appends a run whose indices count from its own start. `what` names it in errors."""
         pieces, state = run
         if self.runs:
             self._require_fit(state, what)
@@ -67,7 +67,7 @@ class Stream(NamedTuple):
             )
 
     def whole(self) -> Run:
-        """All the runs as one. There must be some."""
+        """Merges all the runs into one. The stream must have at least one."""
         states = [run.state for run in reversed(self.runs)]
         state = functools.reduce(lambda later, earlier: self.states.merge(earlier, later), states)
         return Run(sum(run.pieces for run in self.runs), state)

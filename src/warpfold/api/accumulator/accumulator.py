@@ -82,7 +82,7 @@ class Accumulator:
         return origin.dressed(stream.result(), self._settings.axis, self._settings.keepdims)
 
     def _append(self, run: Run, origin: Origin, what: str) -> None:
-        """One assignment is the only change. If another thread got in first, merge again."""
+        """Appends a run in one assignment, and tries again if another thread got in first."""
         while True:
             before = self._contents
             stream = before[0].followed_by(run, what)
@@ -136,7 +136,7 @@ def _require_same_settings(ours: Settings, theirs: Settings, p: Stream, q: Strea
 def _have_same_statistics(
     ours: Settings, theirs: Settings, p: Stream, q: Stream, state: StoredState | None
 ) -> bool:
-    """Reducers are compared by what they compute, since a copy may have new function objects."""
+    """Compares statistics. Reducers count by what they compute, not by their functions."""
     if not (isinstance(ours.statistics, Reducer) and isinstance(theirs.statistics, Reducer)):
         return ours.statistics == theirs.statistics
     if ours.statistics is theirs.statistics or state is None:
@@ -149,7 +149,7 @@ def _have_same_statistics(
 
 
 def _axes(settings: Settings, state: StoredState | None) -> list[int] | None:
-    """Negative axes are counted from the front, once a state tells the rank."""
+    """The reduced axes, sorted. Negative ones are resolved once a state tells the rank."""
     if settings.axis is None:
         return None
     axes = settings.axis if isinstance(settings.axis, tuple) else (settings.axis,)

@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     labels: Any = None
 
     def joined(self, later: Origin, axis: Axes, what: str) -> Origin:
-        """As in one call, NumPy's arrays go with any library's, and so do labels."""
+        """The origin after one more piece. NumPy's arrays go with any library and any labels."""
         if later is FROM_NUMPY:
             return self
         _require_one(self.namespace, later.namespace, what)
@@ -75,7 +75,7 @@ def _require_one(earlier: str | None, later: str | None, what: str) -> None:
 
 
 def origin_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis: Axes) -> Origin:
-    """Tracing a reduction of the arrays refuses those that cannot meet, and finds the labels."""
+    """Finds a piece's library and labels by tracing a reduction, which refuses bad mixtures."""
     if not any(map(library_of, (*inputs, where, weights))):
         return FROM_NUMPY
 

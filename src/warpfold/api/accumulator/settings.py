@@ -1,4 +1,4 @@
-"""What an `Accumulator` was asked for: checked, comparable and in one spelling."""
+"""The arguments of an `Accumulator`, checked and normalised so that they can be compared."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ _Places = dict[str, dict[str, int]]
 
 
 def _named_places(settings: Settings, stored: StateFormat, dtypes: DTypes) -> _Places:
-    """Each statistic lists all its fields, so that what statistics share is free to change."""
+    """Names the fields of each statistic, shared ones too, so that sharing is free to change."""
     statistics = settings.statistics
     if isinstance(statistics, tuple):
         alone = {name: settings._replace(statistics=name).states() for name in statistics}
@@ -100,7 +100,7 @@ def checksum(plain: dict[str, Any]) -> int:
 
 
 def _contents(value: Any) -> Iterator[Any]:
-    """Bytes that depend on no release of Python or NumPy, and on no array's layout."""
+    """Yields the bytes to checksum. They depend on no release or array layout."""
     if isinstance(value, dict):
         yield from _contents(sorted(value.items(), key=lambda item: str(item[0])))
     elif isinstance(value, list | tuple):

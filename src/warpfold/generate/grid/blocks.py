@@ -76,7 +76,7 @@ class _Sweep(NamedTuple):
 
 
 class BlockLoops:
-    """The elements from `start` to `end`. With no `start`, none; with no `end`, one slice."""
+    """Folds the elements from `start` to `end`: none if no `start`, one slice if no `end`."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class BlockLoops:
         self._first = Slice(frame, start, 1 if self._loops else self._tile.k_slice)
 
     def fold(self, stage: Stage) -> States:
-        """Also does the stage's full-size stores."""
+        """Gives each row's state for the block, and emits the stage's full-size stores."""
         for at, group in enumerate(sweeps(stage)):
             folds = [Fold.of(source) for source in group]
             states = self._fold_all(folds, () if at else stage.stores)
@@ -106,7 +106,10 @@ class BlockLoops:
         return [scope.values(stage.block) for scope in self._scopes]
 
     def _fold_all(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
-        """Without float64, sums run in float32 pairs, and again exactly if they left that range."""
+        """Emits one sweep.
+
+        Without float64, sums run in float32 pairs, and again exactly if they left that range.
+        """
         is_paired = not self._frame.kernel.has_float64 and self._start is not None
         paired = pairs.in_pairs(tuple(folds)) if is_paired else None
         if paired is None:
@@ -125,7 +128,7 @@ class BlockLoops:
         return regrouped(values, [len(paired.fields)] * len(finished))
 
     def _sweep_singly(self, folds: Sequence[Fold]) -> list[Value]:
-        """One element at a time, which is slow and makes little code."""
+        """Sweeps one element at a time, which is slow but makes little code."""
         start, tile, sweep = self._start, self._tile, _Sweep.of(folds, ())
         assert start is not None
 
@@ -164,7 +167,7 @@ class BlockLoops:
         return [flattened(states) for states, _ in rows]
 
     def _take(self, sweep: _Sweep, slice_: Slice, k: Value, values: Sequence[Value]) -> list[Value]:
-        """The accumulators and carries after one more slice."""
+        """Folds one slice, and gives the accumulators and carries after it."""
         rows, scopes = sweep.unflattened(values, len(self._scopes)), {}
         for element in slice_.elements():
             (states, carries), row = rows[element[0]], self._scopes[element[0]]

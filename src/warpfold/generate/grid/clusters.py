@@ -68,7 +68,7 @@ class Merger(NamedTuple):
         return [*fields, p[-1] | q[-1]]
 
     def region(self, values: Sequence[Value]) -> Region:
-        """For a state followed by its parameters, which a region cannot take from outside."""
+        """The merge as a collective's region. Parameters follow the state: it cannot capture."""
         body, count = Block(types_of(values) * 2), len(values) - len(self.parameters)
         p, q = body.arguments[: len(values)], body.arguments[len(values) :]
         with build.at_end_of(body):
@@ -113,19 +113,19 @@ class Cluster:
         tile = frame.tile
         self._stride = 1 if tile.load_axis == "k" else tile.m_cluster
         self._lanes = min(max(frame.kernel.warp_size // self._stride, 1), tile.k_cluster)
-        self._parts = tile.k_cluster // self._lanes
+        self._subgroups = tile.k_cluster // self._lanes
         self._buffers: list[Value] = []
 
     def combined(self, state: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         values, merger = [*state, *given], self._merger
-        if self._parts > 1 and self._frame.tile.m_cluster == 1:
+        if self._subgroups > 1 and self._frame.tile.m_cluster == 1:
             whole = wf.AllReduceOp(values, body=merger.region(values), uniform=True)
             return build.emit(whole).results[: len(state)]
         if self._lanes > 1:
             near = wf.SubgroupReduceOp(values, body=merger.region(values), uniform=True)
             near.cluster_size, near.cluster_stride = self._lanes, self._stride
             state = build.emit(near).results[: len(state)]
-        return self._across_subgroups(state, given) if self._parts > 1 else list(state)
+        return self._across_subgroups(state, given) if self._subgroups > 1 else list(state)
 
     def _across_subgroups(self, state: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         frame, width = self._frame, self._frame.tile.m_cluster
@@ -133,12 +133,14 @@ class Cluster:
         if self._buffers:
             build.emit(gpu.BarrierOp())  # The row before this one is still being read.
         else:
-            types = (MemRefType((self._parts * width,), x.element, space=WORKGROUP) for x in stored)
+            types = (
+                MemRefType((self._subgroups * width,), x.element, space=WORKGROUP) for x in stored
+            )
             self._buffers = [frame.function.add_buffer(type_, "partial") for type_ in types]
-        part, lane = split(frame.k_thread, self._lanes)
+        subgroup, lane = split(frame.k_thread, self._lanes)
         with build.only_if(build.compare("eq", lane, 0)):
             for value, buffer in zip(stored, self._buffers, strict=True):
-                build.emit(memref.StoreOp(value, buffer, part * width + frame.m_thread))
+                build.emit(memref.StoreOp(value, buffer, subgroup * width + frame.m_thread))
         build.emit(gpu.BarrierOp())
 
         def partial(number: Value) -> list[Value]:
@@ -147,7 +149,7 @@ class Cluster:
             pairs = zip(loaded, state, strict=True)
             return [build.compare("ne", x, 0) if like.type == i1 else x for x, like in pairs]
 
-        count = build.as_index(self._parts)
+        count = build.as_index(self._subgroups)
         if self._only_in_first:
             count = build.select(build.compare("eq", frame.k_thread, 0), count, 1)
         first, merge = partial(build.as_index(0)), self._merger.merge

@@ -21,19 +21,19 @@ def named(value: Value, hint: str) -> Value:
 
 
 def split(number: Value, divisor: Index) -> tuple[Value, Value]:
-    """The quotient and the remainder, of numbers that are not negative."""
+    """The quotient and the remainder of numbers that are not negative."""
     if divisor == 1:
         return number, build.as_index(0)
     return build.apply("arith.divui", number, divisor), build.apply("arith.remui", number, divisor)
 
 
 def both(a: Value | None, b: Value | None) -> Value | None:
-    """Of two conditions, where None stands for one that always holds."""
+    """The AND of two conditions, where None stands for one that always holds."""
     return a if b is None else b if a is None else a & b
 
 
 def coordinates(flat: Value, extents: Sequence[Index]) -> list[Value]:
-    """A position in C order along several axes, as one along each."""
+    """Turns a flat position, in C order, into a position along each axis."""
     found = []
     for extent in reversed(extents[1:]):
         flat, position = split(flat, extent)
@@ -44,7 +44,7 @@ def coordinates(flat: Value, extents: Sequence[Index]) -> list[Value]:
 class Row(NamedTuple):
     """One kept position of a thread."""
 
-    #: Of each operand, at the start of K.
+    #: The offset of each operand at the start of K.
     offsets: Sequence[Value | None]
     #: False where the position lies past the end. It then repeats another, and stores nothing.
     exists: Value | None

@@ -101,18 +101,18 @@ class _Thread:
         empty = fold(BlockLoops(frame, self._rows, starts, None), is_empty=True)
         if length == 0:
             return empty
-        initial, span = [*empty, *_listed(starts)], frame.tile.slices * frame.tile.step
+        initial, step = [*empty, *_listed(starts)], frame.tile.slices * frame.tile.step
         sizes = [len(state) for state in initial]
 
         def with_block(start: Value, values: Sequence[Value]) -> list[Value]:
             parts = regrouped(values, sizes)
             carried = iter(parts[len(empty) :])
             before = [{carry: next(carried) for carry in row} for row in starts]
-            block = BlockLoops(frame, self._rows, before, start, smaller(start + span, frame.k_end))
+            block = BlockLoops(frame, self._rows, before, start, smaller(start + step, frame.k_end))
             states = list(map(merger.merge, parts, fold(block), given))
             return flattened([*states, *_listed(block.after)])
 
-        values = build.for_loop(frame.k_start, frame.k_end, span, flattened(initial), with_block)
+        values = build.for_loop(frame.k_start, frame.k_end, step, flattened(initial), with_block)
         return regrouped(values, sizes)[: len(empty)]
 
 

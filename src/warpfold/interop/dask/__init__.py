@@ -39,7 +39,7 @@ class _Dask(LazyLibrary):
         return explain.in_words(_translated(call, held).stages)
 
     def look_up(self, labels: Any, key: Sequence[Any]) -> da.Array:
-        """In one task, since labels are few."""
+        """Indexes labels with lazy positions. It takes one task, since labels are few."""
         items = tuple(unwrapped(item)[1].get(self, item) for item in key)
         blank = tuple(stand_in(x.shape) if isinstance(x, da.Array) else x for x in items)
         shape = stand_in(labels.shape)[blank].shape

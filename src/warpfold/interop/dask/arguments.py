@@ -44,7 +44,7 @@ def shape_of(array: da.Array) -> tuple[Any, ...]:
 
 
 def placeholder(array: Any) -> Placeholder:
-    """Its strides are those of C order, in which Dask's own reshapes take the elements."""
+    """Describes a Dask array for tracing, in C order, which Dask's own reshapes use."""
     if not isinstance(array, da.Array):
         problem = f"is a Dask {type(array).__name__}, not an array: pass its to_dask_array()"
         raise Unsuitable(TypeError, problem, lambda given: given is array)

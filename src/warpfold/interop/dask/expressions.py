@@ -30,7 +30,10 @@ class Expressions:
         self.operands: dict[Node, Any] = {}
 
     def of(self, sources: Sequence[Node], shape: Shape) -> Nodes:
-        """Raises `MustStore` for a reshape or a scan that needs an array of its own first."""
+        """The templates of these nodes, broadcast to `shape`.
+
+        Raises `MustStore` for a reshape or a scan that needs an array of its own first.
+        """
         items = [paths.broadcast(source, shape, ()) for source in sources]
         for item in postorder(items, lambda x: [] if x in self._made else self._children(*x)):
             if item not in self._made:
@@ -70,7 +73,7 @@ class Expressions:
         return operand
 
     def integer(self, value: int) -> Node:
-        """A run-time argument, so that a new value needs no new kernel."""
+        """A leaf for an integer that is passed at run time, so a new value needs no new kernel."""
         return self._operand(np.array(value, INT64), INT64)
 
     def _coordinate(self, source: Node, path: Path) -> Node:

@@ -25,7 +25,10 @@ class Grid(NamedTuple):
 
     @classmethod
     def under(cls, shape: Shape, arrays: Sequence[Any], dtype: Any = None) -> Grid:
-        """With the `dtype` of a full-size result, an axis that no operand cuts may be cut too."""
+        """Cuts a shape wherever the chunks of any of the arrays end.
+
+        With the `dtype` of a full-size result, an axis that no array cuts may be cut too.
+        """
         chunks: list[Any] = []
         for axis, extent in enumerate(shape, -len(shape)):
             along = [x for x in arrays if isinstance(x, da.Array) and x.ndim >= -axis]
@@ -50,7 +53,7 @@ class Grid(NamedTuple):
         return tuple(map(len, self.chunks))
 
     def indices(self, along: Sequence[int] | None = None) -> Iterator[Index]:
-        """In C order. Along the other axes, only the first."""
+        """The indices of the cells, in C order. With `along`, they are 0 on all other axes."""
         counts = (n if along is None or at in along else 1 for at, n in enumerate(self.counts))
         return itertools.product(*map(range, counts))
 
@@ -72,7 +75,7 @@ def _known(length: Any) -> int | None:
 
 
 class Cells:
-    """Where the cells of a grid find their parts of some operands."""
+    """Finds the chunk of each operand that a cell reads, and the cell's part of it."""
 
     def __init__(self, grid: Grid, operands: Sequence[Any]) -> None:
         self._lengths = [[_known(size) for size in sizes] for sizes in grid.chunks]
@@ -95,19 +98,19 @@ class Cells:
         return places
 
     def arguments(self, index: Index) -> tuple[Any, ...]:
-        """The cell, and then the chunks that it reads."""
-        windows, chunks = [], []
+        """The arguments of a cell's task: the `Cell`, and then the chunks that it reads."""
+        views, chunks = [], []
         for array, axes in zip(self.arrays, self._places, strict=True):
             places = [axes[axis][index[axis]] for axis in range(-array.ndim, 0)]
             block, shape, slices = zip(*places, strict=True) if places else ((), (), ())
-            windows.append(ChunkView(array.name, array.dtype, shape, slices))
+            views.append(ChunkView(array.name, array.dtype, shape, slices))
             chunks.append(TaskRef((array.name, *block)))
         origin = tuple(origins[at] for origins, at in zip(self._origins, index, strict=True))
         shape = tuple(lengths[at] for lengths, at in zip(self._lengths, index, strict=True))
-        return Cell(origin, shape, tuple(windows)), *chunks
+        return Cell(origin, shape, tuple(views)), *chunks
 
 
 def _chunked(array: Any, grid: Grid) -> da.Array:
-    """A NumPy array, cut so that no worker is sent more of it than it needs."""
+    """Chunks a NumPy array, so that no worker is sent more of it than it needs."""
     pairs = zip(array.shape[::-1], grid.chunks[::-1], strict=False)
     return da.from_array(array, tuple((1,) if n == 1 else sizes for n, sizes in pairs)[::-1])

@@ -30,7 +30,7 @@ def _nodes_in(value: Any) -> list[Node]:
 
 
 def flattened(value: Any) -> tuple[list[Any], Any]:
-    """Nested tuples of nodes, as a table that is no deeper however deep the graph is."""
+    """Turns nested tuples of nodes into a flat table, so that a deep graph can be pickled."""
     sources = postorder(_nodes_in(value), lambda x: _nodes_in((x.args, x.op)))
     rows = {source: _Row(number) for number, source in enumerate(sources)}
     table = [(x.op, *x.args) for x in rows]

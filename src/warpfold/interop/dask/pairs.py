@@ -18,7 +18,7 @@ def to_pairs(array: da.Array) -> da.Array:
 
 
 def _split(chunk: Any) -> Any:
-    """A chunk of another kind passes through, to be refused where it is read."""
+    """Views a complex chunk as pairs. A foreign one passes, to be refused where it is read."""
     return chunk if foreign_chunk(chunk) else in_memory.to_pairs(np.asarray(chunk))
 
 

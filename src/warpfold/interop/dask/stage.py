@@ -68,7 +68,7 @@ class StageTasks:
     def _folder(
         self, name: str, state: SharedState, reductions: Sequence[tuple[ops.Reduce, Nodes]]
     ) -> Maker:
-        """Its tasks give the state of one cell, with indices that count through all cells."""
+        """Makes the tasks that fold one cell to a state, with indices into the whole array."""
         fields, axes = list(state.fold(reductions)), reductions[0][0].axes
         traced = functools.partial(Traced, constant_trace())
         for at in state.indices:
@@ -83,7 +83,7 @@ class StageTasks:
         return self._maker(f"{name}-merge", state.combine, sides, Step.merge)
 
     def _with_starts(self, roots: Nodes) -> Nodes:
-        """The same, with each scan starting in each cell where the cell before it ended."""
+        """Rewrites templates so that in each cell a scan starts where the cell before ended."""
         replaced: dict[Node, Node] = {}
         started: dict[tuple[Node, Nodes, int], tuple[Node, Nodes]] = {}
         for scan, running in find(roots, ops.Scan).items():
@@ -101,7 +101,11 @@ class StageTasks:
         return substitute(roots, replaced)
 
     def _start(self, name: str, carry: Node, args: Nodes, axis: int) -> tuple[Node, Nodes]:
-        """Folds the cells and scans their states. Gives the carry from those, and its arguments."""
+        """Adds the tasks that give the state before each cell of a scan.
+
+        Gives a carry that starts from that state, and the scan's arguments with the state's fields
+        added.
+        """
         scan = Carry.of(carry)
         reduction = ops.Reduce(name, scan.as_reducer(), 0, (), (axis,))
         whole = SharedState([(reduction.algebra, args)])
@@ -169,7 +173,7 @@ class StageTasks:
     def _arrays_of(
         self, made: dict[Index, TaskRef], results: Sequence[Any], chunks: Sequence[Any]
     ) -> list[da.Array]:
-        """Each result is a name, a dtype, and the axes that it drops."""
+        """Makes the Dask array of each result, given as a name, a dtype and the axes it drops."""
         layer = f"warpfold-{self._token}"
         graph = HighLevelGraph.from_collections(layer, self._tasks, list(self._arrays.values()))
         arrays = []

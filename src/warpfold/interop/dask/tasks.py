@@ -2,7 +2,7 @@
 
 A step is a *template*: a graph of scalars, among them `Reduce` and `Scan` nodes with no shape yet.
 Its `load` leaves are chunks and scalars. `left`, `right` and `state` leaves are fields of states
-that other tasks made.
+that other tasks made. `origin`, `extent` and `coordinate` leaves locate the cell and its elements.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class ChunkView(NamedTuple):
     slices: tuple[slice, ...]
 
     def of(self, chunk: Any) -> Array:
-        """A Dask array only promises what its chunks will be, so each is checked."""
+        """Takes this part of a chunk, after checking that it is what its Dask array promised."""
         if problem := foreign_chunk(chunk):
             raise TypeError(f"the Dask array {self.array} {problem}")
         array = np.asarray(chunk)
@@ -89,7 +89,7 @@ class Fields(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Its leaves take the chunks, then the fields of the states, and then the scalars."""
+    """A packed template. Its leaves take the chunks, the states' fields, and then the scalars."""
 
     token: str
     #: A worker unpacks it once, and not for each task.
@@ -99,7 +99,7 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array]) -> Step:
-        """It will run on the device and threads that `wf.options` names now."""
+        """Packs a template, to run on the device and threads that `wf.options` names now."""
         placement = options.placement()
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
@@ -110,19 +110,19 @@ class Step(NamedTuple):
         return cls(token, pickle.dumps(table), tuple(scalars.values()), settings)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
-        """`values` are the chunks, and then the states."""
+        """Runs the step on one cell. `values` are the chunks, and then the states."""
         chunks, states = _read(cell, values)
         shape = _shape(cell, chunks)
         return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def begin(self, cell: Cell, *values: Any, axis: int) -> Fields:
-        """For a step that gives the state before the first element along an axis."""
+        """Runs a step that gives a scan's state before the first element along an axis."""
         chunks, states = _read(cell, values)
         shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, chunks)))
         return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def merge(self, cell: Cell, *values: Any) -> Fields:
-        """For a step that combines two states. Any number may be given, the earliest first."""
+        """Runs a step that combines two states on any number of them, the earliest first."""
         chunks, states = _read(cell, values)
 
         def combine(p: Fields, q: Fields) -> Fields:
@@ -132,7 +132,7 @@ class Step(NamedTuple):
         return functools.reduce(combine, filled) if filled else states[0]
 
     def finish(self, cell: Cell, *values: Any) -> Fields:
-        """For a step on one state, which has the shape of its results."""
+        """Runs a step that turns one state into results of the same shape."""
         chunks, (state,) = _read(cell, values)
         return Fields(self.on(cell.origin, state.fields[0].shape, chunks, [state]), False)
 
@@ -156,7 +156,7 @@ class Step(NamedTuple):
 
 
 def _has_machine_to_itself() -> bool:
-    """Every scheduler but the synchronous one has a thread or a process of its own on each core."""
+    """Whether the scheduler is the synchronous one. The others have a worker on each core."""
     is_main = threading.current_thread() is threading.main_thread()
     return is_main and multiprocessing.parent_process() is None
 
@@ -182,7 +182,7 @@ def _shape(cell: Cell, chunks: Sequence[Array]) -> Shape:
 
 
 def _with_shapes(roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape) -> Nodes:
-    """A template as a graph of arrays, for a cell of this shape."""
+    """Turns a template into a graph of arrays, for a cell of this shape."""
     new, result_shape = dict(known), shape
     for old in walk(roots):
         if old in new:

@@ -104,7 +104,7 @@ class Translation:
         return made
 
     def _arrays(self, sources: Sequence[Node]) -> list[da.Array]:
-        """Each node's elements, as a kernel wrote them."""
+        """The Dask array of each node, computed by a new stage unless the node is always stored."""
         new = [x for x in dict.fromkeys(sources) if not isinstance(x.op, _ALWAYS_STORED)]
         made = self._stored | self._run([self._job(x) for x in new])
         return [made[x].copy() for x in sources]
@@ -134,12 +134,12 @@ class Translation:
 
 
 def _compact(array: Any) -> Any:
-    """A NumPy array goes into the graph as a copy, so an axis that only repeats is left out."""
+    """Drops the repeats of a broadcast NumPy array, since Dask's graph holds a copy of it."""
     return np.asarray(array)[(*(slice(None if n else 1) for n in array.strides), ...)]
 
 
 def _levels(roots: Nodes) -> list[list[Node]]:
-    """The reductions and joins. Those of one level need only those of earlier levels."""
+    """Groups the reductions and joins into levels, each needing only earlier levels."""
     depth: dict[Node, int] = {}
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
@@ -151,7 +151,7 @@ def _levels(roots: Nodes) -> list[list[Node]]:
 
 
 def _grouped(jobs: Sequence[GridJob]) -> list[list[GridJob]]:
-    """Jobs share a stage only if they share a read, so that no result loads what it never uses."""
+    """Groups jobs into stages. They must share a read, so no result loads what it never uses."""
     groups: list[list[GridJob]] = []
     for job in jobs:
         for group in groups:
@@ -169,7 +169,7 @@ def _loses_order(job: GridJob) -> bool:
 
 
 def _in_two_steps(job: GridJob) -> Node:
-    """An ordered reduction whose cells interleave, as one along rows and one of their states."""
+    """Rewrites an ordered reduction whose cells interleave: fold rows, then merge their states."""
     source, reduction = job.source, job.source.expect(ops.Reduce)
     last_cut = max(axis for axis in reduction.axes if job.grid.counts[axis] > 1)
     inner = tuple(axis for axis in reduction.axes if axis >= last_cut)
@@ -183,7 +183,7 @@ def _in_two_steps(job: GridJob) -> Node:
 
 
 def _checked(array: da.Array, checks: Sequence[Check], flags: Sequence[da.Array]) -> da.Array:
-    """The same array, whose every chunk raises for a check that failed."""
+    """Wraps an array so that each of its chunks raises if one of the checks failed."""
     errors = [(check.error, check.message) for check in checks]
     verdict = f"check-{tokenize(errors, flags)}"
     name = f"checked-{tokenize(array, verdict)}"

@@ -35,7 +35,7 @@ def _with_rank(array: Any, rank: int) -> Any:
 
 
 def without_empty_chunks(array: Any) -> Any:
-    """Dask's slices, reshapes and assignments go wrong on some arrays that have them."""
+    """Drops empty chunks, on which Dask's slices, reshapes and assignments can go wrong."""
     for axis, sizes in enumerate(getattr(array, "chunks", ())):
         if 0 in sizes and any(sizes):
             array = array.blocks[(slice(None),) * axis + (np.flatnonzero(sizes).tolist(),)]
@@ -47,7 +47,7 @@ def as_index(slices: Slices) -> tuple[slice, ...]:
 
 
 def _viewed(array: Any, shape: Shape, view: ops.Slice | ops.Transpose | ops.Reshape) -> Any:
-    """None for a reshape that would need the broadcast elements to exist."""
+    """Applies a view, or gives None for a reshape that needs the broadcast elements to exist."""
     if isinstance(view, ops.Transpose):
         return array.transpose(view.order)
     if isinstance(view, ops.Slice):
@@ -74,7 +74,7 @@ def _part(index: tuple[slice, ...], chunk: Any) -> Any:
 
 
 def _regrouped(array: Any, old: Shape, new: Shape) -> Any:
-    """Each group of axes that the reshape mixes must be broadcast wholly, or not at all."""
+    """Reshapes, or gives None if it would mix axes that are broadcast with some that are not."""
     joined: list[int] = []
     wanted: list[int] = []
     start = 0

@@ -1,4 +1,4 @@
-"""Which axes of a pass become its lanes, rows and span, and how those lie in memory."""
+"""Chooses which axes of a pass become its lanes, rows and span, and describes their layout."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How much of K a tile folds before its state is merged."""
+"""Chooses the block: how much of K a tile folds before its state is merged."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
 
     if tile.cyclic:
         few, many = sorted((axes.streams_each, schedule.streams))
-        streams = many if _is_dear(axes, tile) else few
+        streams = many if _has_large_state(axes, tile) else few
         return (1, streams) if tile.cyclic is span else (streams, in_tiles(elements // streams))
     if axes.has_stretches:
         burst = schedule.burst_bytes / max(nest.pitch(span), 1)
@@ -67,12 +67,12 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
     return max(_reach(axes, tile, row, room // max(span.extent, 1)), 1), length
 
 
-def _is_dear(axes: Axes, tile: TileShape) -> bool:
-    return axes.work.state_bytes >= axes.schedule.dear_state_bytes and tile.span_lanes == 1
+def _has_large_state(axes: Axes, tile: TileShape) -> bool:
+    return axes.work.state_bytes >= axes.schedule.large_state_bytes and tile.span_lanes == 1
 
 
 def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
-    """How far along an axis a block may go, if later tiles come back for what lies between."""
+    """A block's length along an axis, kept short if later tiles revisit its cache lines."""
     schedule = axes.schedule
     if axes.lane.extent <= tile.lanes or not axes.is_inside(axes.lane, axis):
         return most
@@ -80,6 +80,8 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     far = max(axes.streams_each, schedule.streams)
     if work.scan_cost and axes.is_light and any(stage.stores for stage in axes.nest.stages):
         far = schedule.scanned_rows
-    elif _is_dear(axes, tile):
-        far = schedule.dear_rows if pitch % schedule.aliasing_pitch else schedule.most_streams
+    elif _has_large_state(axes, tile):
+        far = (
+            schedule.large_state_rows if pitch % schedule.aliasing_pitch else schedule.most_streams
+        )
     return min(most, max(int(schedule.block_bytes // pitch), far))

@@ -93,6 +93,6 @@ class Sizes(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def for_short_blocks(stage: Stage) -> Stage:
-    """The stage where no block has more than `SHORT_BLOCK` elements."""
+    """Simplifies a stage for blocks of at most `SHORT_BLOCK` elements."""
     zeros = {x: constant(0, x.dtype) for x in find(stage.block, ops.UnlessShort)}
     return stage._replace(block=substitute(stage.block, zeros))

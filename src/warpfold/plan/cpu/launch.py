@@ -127,7 +127,7 @@ def shifted(model: Launch, shifts: Sequence[int]) -> Launch:
 
 
 def launch_rest(main: Launch, rest: Rest) -> Launch:
-    """The kernel of a split pass, run on what its equal chunks left over."""
+    """Launches a split pass's kernel on the elements that its equal chunks left over."""
     tiling, sizes = main.tiling, main.tiling.sizes
     # Where the lanes were chunks, each now does the same work and stores the same state.
     one_chunk = main.nest.unit_axis(tiling.lanes if tiling.lane.shortest else 1)

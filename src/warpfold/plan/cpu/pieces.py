@@ -13,7 +13,7 @@ from warpfold.plan.work import effort_of
 
 
 def interruptible(nest: Nest, schedule: Schedule) -> list[Nest]:
-    """The same work, to be done in order."""
+    """Cuts a pass into pieces that run in order, or keeps it whole if its items are short."""
     if effort_of(nest) <= schedule.longest_item or not can_cut_k(nest) or not nest.reduced:
         return [nest]
     if nest.stages[0].is_final:

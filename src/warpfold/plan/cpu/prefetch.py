@@ -1,4 +1,4 @@
-"""What to ask for ahead of time, where the hardware's own prefetcher falls behind."""
+"""Chooses what a kernel prefetches, where the hardware's own prefetcher falls behind."""
 
 from __future__ import annotations
 

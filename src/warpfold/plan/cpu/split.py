@@ -17,15 +17,15 @@ from warpfold.plan.work import effort_of, work_of
 
 
 class Rest(NamedTuple):
-    """The elements that equal chunks leave over. The chunks' kernel folds them as one more."""
+    """The elements that equal chunks leave over. The same kernel folds them as a last chunk."""
 
-    #: Of the reduced axes that differ from the chunks'.
+    #: Its length along each reduced axis where that differs from a chunk's.
     extents: dict[Axis, int]
     offsets: tuple[int, ...]
 
 
 class Split(NamedTuple):
-    """One of the passes that do the work of a split one."""
+    """One of the passes that replace a pass whose K is split."""
 
     nest: Nest
     rest: Rest | None = None
@@ -47,7 +47,7 @@ class _Chunks(NamedTuple):
 
 
 def split(nest: Nest, schedule: Schedule) -> list[Split]:
-    """The passes that do this one's work, in order."""
+    """Replaces a pass with those that reduce it in chunks, or keeps it if that would not pay."""
     chunks = _choose_chunks(nest, schedule)
     if chunks is None:
         return [Split(nest)]

@@ -41,10 +41,10 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
 
 
 def _spread(axes: Axes, lanes: int) -> tuple[Axis, Axis]:
-    """Take a tile's rows from far apart, so that the next tiles go on with the same streams.
+    """Splits the lane axis in two, so that a tile's rows lie far apart.
 
-    The lane axis becomes two. Where that would not pay, the second has length 1, which keeps the
-    kernel the same.
+    Each next tile then continues the same streams. Where that would not pay, the second axis has
+    length 1, which keeps the kernel the same.
     """
     schedule, lane = axes.schedule, axes.lane
     if lane.extent < schedule.short * lanes or axes.row_bytes >= schedule.stream_bytes:
@@ -72,7 +72,7 @@ def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
 
 
 def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
-    """Leaves work for every core, and keeps in cache what inner kept axes come back to."""
+    """The longest strip that leaves work for every core, and stays in cache if revisited."""
     schedule = axes.schedule
     pitch = max(int(axes.nest.pitch(kept[axes.lane_axis])), 1)
     if axes.lane_axis < len(kept) - 1:

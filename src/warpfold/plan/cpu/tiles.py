@@ -1,4 +1,4 @@
-"""The vector shape of a pass: some kept lanes by some lanes of the span."""
+"""Chooses the tile: how many kept lanes, by how many lanes of the span."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _shape(axes: Axes) -> TileShape:
 
 
 def _scan_shape(axes: Axes) -> TileShape:
-    """Along a vector, a scan combines once more for each doubling of its lanes."""
+    """The tile of a scan, which combines once more for each doubling of the span's lanes."""
     # The same in every phase of a split, so that a scan rounds alike in each.
     width = _within_span(axes, axes.schedule.vector_bytes // 4)
     cost = axes.work.cost + axes.work.scan_cost * width.bit_length()
@@ -94,7 +94,10 @@ def _can_interleave(axes: Axes, lanes: int) -> bool:
 
 
 def _cyclic_axis(axes: Axes, tile: TileShape) -> Axis | None:
-    """Heavy work gains nothing from it, and would take long to compile once it is unrolled."""
+    """The axis to make cyclic, if any.
+
+    Heavy work gains nothing from it, and would take long to compile once it is unrolled.
+    """
     row, span = axes.row, axes.span
     if not (axes.is_unordered and axes.work.sweep_count and axes.is_light):
         return None

@@ -25,7 +25,7 @@ class Widths:
         self._nest, self._addresses = nest, addresses
 
     def _aligned(self, number: int, *axes: Axis) -> int:
-        """The elements that the start is aligned to, wherever all but these axes put it."""
+        """The alignment, in elements, of every address where these axes begin."""
         nest, buffer = self._nest, self._nest.buffers[number]
         starts = nest.offsets[number] + self._addresses.get(buffer, 0)
         for axis in nest.axes:
@@ -34,7 +34,7 @@ class Widths:
         return max(lowest_bit(starts, ACCESS_BYTES) // buffer.dtype.itemsize, 1)
 
     def of(self, number: int, along: Along) -> int:
-        """1 where the elements are not neighbours in memory."""
+        """How many elements one access can take: 1 unless they are neighbours in memory."""
         nest, buffer = self._nest, self._nest.buffers[number]
         m, k, size = nest.kept[-1], nest.reduced[-1], buffer.dtype.itemsize
         is_dense = {
@@ -51,5 +51,5 @@ class Widths:
         return aligned if len(nest.reduced) == 1 else lowest_bit(k.extent, aligned)
 
     def widest(self, along: Along) -> int:
-        """For the operands that carry the data."""
+        """The widest access of any streamed operand."""
         return max((self.of(number, along) for number in self._nest.streamed), default=1)

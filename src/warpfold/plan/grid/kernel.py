@@ -20,11 +20,11 @@ class GridTile(NamedTuple):
     k_cluster: int
     m_slice: int
     k_slice: int
-    #: Along which neighbouring threads lie.
+    #: The axis along which neighbouring threads lie.
     load_axis: Literal["m", "k"]
     #: A slice is made of runs of this many consecutive elements of K.
     run: int
-    #: In one block.
+    #: The most slices in one block.
     slices: int
     #: Whether each thread has one stretch of K, and not every `k_cluster`th run.
     is_ordered: bool
@@ -40,7 +40,7 @@ class GridTile(NamedTuple):
 
     @property
     def gap(self) -> int:
-        """How far along K its next run is."""
+        """How far along K a thread's next run is."""
         return self.run * (1 if self.is_ordered else self.k_cluster)
 
     def is_one_slice(self, extents: Sequence[int | None]) -> bool:
@@ -67,7 +67,7 @@ class GridOperand(NamedTuple):
 class GridKernel(NamedTuple):
     #: The chunks of K, the kept axes, then the reduced ones; None for a run-time extent.
     extents: tuple[int | None, ...]
-    #: Counts the chunks' axis too.
+    #: The number of kept axes, with the chunks' axis.
     kept_count: int
     tile: GridTile
     #: Whether the last kept axis is whole M slices, and the last reduced axis whole runs.
@@ -96,9 +96,9 @@ class Sizes(NamedTuple):
     element and its run-time strides.
     """
 
-    #: Of this launch, where the grid is too large for one.
+    #: The first workgroup of this launch: 0 unless the grid is too large for one launch.
     first_group: int
-    #: M slices in all.
+    #: The number of M slices.
     items: int
     k: int
     #: The part of K for one workgroup, and for one thread if the tile is ordered.

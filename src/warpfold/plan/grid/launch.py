@@ -21,7 +21,7 @@ _MOST_32_BIT_INDEX = (1 << 31) - (1 << 24)
 
 
 class Setting(NamedTuple):
-    """What a pass is planned for."""
+    """The device, the tuning and the facts about buffers that a pass is planned for."""
 
     traits: Traits
     tuning: Tuning
@@ -29,15 +29,15 @@ class Setting(NamedTuple):
     addresses: Mapping[Buffer, int]
     #: The inputs that are passed by value.
     scalars: frozenset[Buffer]
-    #: What `Tuning` asks for, by operand.
+    #: The store width that `Tuning` asks for, by operand.
     store_widths: Mapping[int, int]
 
 
 class GridLaunch(NamedTuple):
     kernel: GridKernel
-    #: Behind each of the kernel's arrays and scalars.
+    #: The buffer behind each of the kernel's arrays and scalars.
     buffers: tuple[Buffer, ...]
-    #: The numbers after them, but for the first, which is `first_group`.
+    #: The kernel's run-time numbers, without `first_group`, which the launcher adds.
     numbers: tuple[int, ...]
     groups: int
     #: How many workgroups share K.
@@ -168,7 +168,7 @@ def _stride(nest: Nest, axis: Axis, number: int) -> int:
 
 
 def _origin(nest: Nest, number: int) -> int:
-    """Memory is handed over from its lowest address, so no index is negative."""
+    """The index of an operand's first element, counted from its buffer's lowest address."""
     buffer = nest.buffers[number]
     return (nest.offsets[number] - buffer.start) // _unit(buffer)
 

@@ -14,14 +14,14 @@ from warpfold.plan.stages import written_operands
 
 
 def _halves(nest: Nest, axis: Axis) -> tuple[Nest, Nest]:
-    """The first half keeps its rows as aligned as they were."""
+    """Cuts a pass in two along an axis, at a point that keeps the rows aligned."""
     half = axis.extent // 2
     half = half // ACCESS_BYTES * ACCESS_BYTES or half
     return nest.restricted(axis, 0, half), nest.restricted(axis, half, axis.extent - half)
 
 
 def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
-    """Cuts passes over the same K alike, until the first fits. The outermost axis goes first."""
+    """Halves passes over the same K alike, outermost axis first, until the first pass fits."""
     if max(nests[0].footprints) <= limit or nests[0].k == 1:
         return [nests]
     at = next(at for at, axis in enumerate(nests[0].reduced) if axis.extent > 1)
@@ -30,7 +30,7 @@ def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
 
 
 def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
-    """Passes that together do this one's work, and touch at most `limit` bytes of any operand."""
+    """Cuts a pass into pieces that each touch at most `limit` bytes of any operand."""
     number = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
     kept = [axis for axis in nest.kept if axis.extent > 1 and axis.strides[number]]
     if nest.footprints[number] <= limit:
@@ -50,7 +50,7 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
 
 
 def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
-    """The pass on dense copies. Each keeps its memory order, so a dense one is as it was."""
+    """Rewrites a pass to use dense copies of its operands, each in its own memory order."""
     axes = nest.axes
     strides = [list(axis.strides) for axis in axes]
     written = written_operands(nest.stages, nest.stores)

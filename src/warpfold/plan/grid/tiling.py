@@ -194,7 +194,7 @@ class Tiler:
         return block // k_cluster, k_cluster
 
     def _needs_single_runs(self, tile: GridTile) -> bool:
-        """Whether an element's index is not the block's first plus a multiple of one step."""
+        """Whether a block must be one run, since indices cannot be counted across more."""
         number, axes = self._nest.index_operand, self._nest.reduced
         if number is None:
             return False

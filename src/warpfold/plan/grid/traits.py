@@ -17,7 +17,7 @@ class Traits(NamedTuple):
     processors: int = 128
     max_block: int = 256
     shared_bytes: int = 16 << 10
-    #: Of one buffer that a kernel is given.
+    #: The size of the largest buffer that a kernel may be given.
     max_buffer_bytes: int = 1 << 62
     #: Arrays that one kernel may be given.
     max_buffers: int = 1000
