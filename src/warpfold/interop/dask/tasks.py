@@ -2,7 +2,7 @@
 
 A step is a *template*: a graph of scalars, among them `Reduce` and `Scan` nodes with no shape yet.
 Its `load` leaves are chunks and scalars. `left`, `right` and `state` leaves are fields of states
-that other tasks made.
+that other tasks made. `origin`, `extent` and `coordinate` leaves locate the cell and its elements.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class ChunkView(NamedTuple):
     slices: tuple[slice, ...]
 
     def of(self, chunk: Any) -> Array:
-        """A Dask array only promises what its chunks will be, so each is checked."""
+        """Takes this part of a chunk, after checking that it is what its Dask array promised."""
         if problem := foreign_chunk(chunk):
             raise TypeError(f"the Dask array {self.array} {problem}")
         array = np.asarray(chunk)
@@ -77,7 +77,7 @@ class Cell(NamedTuple):
     #: None for a length that only the chunks can tell.
     shape: tuple[int | None, ...]
     #: One for each chunk that the step takes.
-    chunks: tuple[ChunkView, ...]
+    views: tuple[ChunkView, ...]
 
 
 class Fields(NamedTuple):
@@ -89,7 +89,7 @@ class Fields(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Its leaves take the chunks, then the fields of the states, and then the scalars."""
+    """A packed template. Its leaves take the chunks, the states' fields, and then the scalars."""
 
     token: str
     #: A worker unpacks it once, and not for each task.
@@ -99,45 +99,45 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array]) -> Step:
-        """It will run on the device and threads that `wf.options` names now."""
+        """Packs a template, to run on the device and threads that `wf.options` names now."""
         placement = options.placement()
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
         table = packing.flattened((roots, (*leaves, *scalars)))
-        # A pickle's bytes depend on which of its equal taken are the same object.
+        # A pickle's bytes depend on which of its equal parts are the same object.
         meaning = repr((table, [x.tobytes() for x in scalars.values()], settings))
         token = hashlib.sha256(meaning.encode()).hexdigest()
         return cls(token, pickle.dumps(table), tuple(scalars.values()), settings)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
-        """`values` are the chunks, and then the states."""
-        taken, states = _read(cell, values)
-        shape = _shape(cell, taken)
-        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
+        """Runs the step on one cell. `values` are the chunks, and then the states."""
+        chunks, states = _read(cell, values)
+        shape = _shape(cell, chunks)
+        return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def begin(self, cell: Cell, *values: Any, axis: int) -> Fields:
-        """For a step that gives the state before the first element along an axis."""
-        taken, states = _read(cell, values)
-        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, taken)))
-        return Fields(self.on(cell.origin, shape, taken, states), 0 in shape)
+        """Runs a step that gives a scan's state before the first element along an axis."""
+        chunks, states = _read(cell, values)
+        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, chunks)))
+        return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
     def merge(self, cell: Cell, *values: Any) -> Fields:
-        """For a step that combines two states. Any number may be given, the earliest first."""
-        taken, states = _read(cell, values)
+        """Runs a step that combines two states on any number of them, the earliest first."""
+        chunks, states = _read(cell, values)
 
         def combine(p: Fields, q: Fields) -> Fields:
-            return Fields(self.on(cell.origin, p.fields[0].shape, taken, [p, q]), False)
+            return Fields(self.on(cell.origin, p.fields[0].shape, chunks, [p, q]), False)
 
         filled = [state for state in states if not state.is_empty]
         return functools.reduce(combine, filled) if filled else states[0]
 
     def finish(self, cell: Cell, *values: Any) -> Fields:
-        """For a step on one state, which has the shape of its results."""
-        taken, (state,) = _read(cell, values)
-        return Fields(self.on(cell.origin, state.fields[0].shape, taken, [state]), False)
+        """Runs a step that turns one state into results of the same shape."""
+        chunks, (state,) = _read(cell, values)
+        return Fields(self.on(cell.origin, state.fields[0].shape, chunks, [state]), False)
 
     def on(
-        self, origin: Shape, shape: Shape, taken: list[Array], states: Sequence[Fields]
+        self, origin: Shape, shape: Shape, chunks: list[Array], states: Sequence[Fields]
     ) -> tuple[Array, ...]:
         def record(trace: Trace, given: list[Traced]) -> Any:
             roots, leaves = packing.restored(*pickle.loads(self.template))
@@ -146,7 +146,7 @@ class Step(NamedTuple):
             return tuple(Traced(trace, x) for x in _with_shapes(roots, known, box, shape)), None
 
         fields = [field for state in states for field in state.fields]
-        arrays = [np.array((origin, shape), INT64), *taken, *fields, *self.scalars]
+        arrays = [np.array((origin, shape), INT64), *chunks, *fields, *self.scalars]
         settings = dict(self.settings)
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
@@ -156,19 +156,19 @@ class Step(NamedTuple):
 
 
 def _has_machine_to_itself() -> bool:
-    """Every scheduler but the synchronous one has a thread or a process of its own on each core."""
+    """Whether the scheduler is the synchronous one. The others have a worker on each core."""
     is_main = threading.current_thread() is threading.main_thread()
     return is_main and multiprocessing.parent_process() is None
 
 
 def _read(cell: Cell, values: Sequence[Any]) -> tuple[list[Array], Sequence[Fields]]:
-    taken = [view.of(chunk) for view, chunk in zip(cell.chunks, values, strict=False)]
-    return taken, values[len(taken) :]
+    chunks = [view.of(chunk) for view, chunk in zip(cell.views, values, strict=False)]
+    return chunks, values[len(chunks) :]
 
 
-def _shape(cell: Cell, taken: Sequence[Array]) -> Shape:
+def _shape(cell: Cell, chunks: Sequence[Array]) -> Shape:
     shape = list(cell.shape)
-    for view, array in zip(cell.chunks, taken, strict=True):
+    for view, array in zip(cell.views, chunks, strict=True):
         for axis in range(-array.ndim, 0):
             if view.chunk_shape[axis] is not None:
                 continue
@@ -182,7 +182,7 @@ def _shape(cell: Cell, taken: Sequence[Array]) -> Shape:
 
 
 def _with_shapes(roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape) -> Nodes:
-    """A template as a graph of arrays, for a cell of this shape."""
+    """Turns a template into a graph of arrays, for a cell of this shape."""
     new, result_shape = dict(known), shape
     for old in walk(roots):
         if old in new:

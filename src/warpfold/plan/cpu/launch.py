@@ -85,10 +85,9 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
 
 
 def _prefetch_stride(nest: Nest, tiling: Tiling, number: int) -> int:
-    """0 for an operand that is not prefetched."""
-    return (
-        tiling.prefetch.axis.strides[number] if tiling.prefetch and number in nest.streamed else 0
-    )
+    """The operand's stride along the axis of prefetching, or 0 if it is not prefetched."""
+    prefetch = tiling.prefetch
+    return prefetch.axis.strides[number] if prefetch and number in nest.streamed else 0
 
 
 def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
@@ -128,7 +127,7 @@ def shifted(model: Launch, shifts: Sequence[int]) -> Launch:
 
 
 def launch_rest(main: Launch, rest: Rest) -> Launch:
-    """The kernel of a split pass, run on what its equal chunks left over."""
+    """Launches a split pass's kernel on the elements that its equal chunks left over."""
     tiling, sizes = main.tiling, main.tiling.sizes
     # Where the lanes were chunks, each now does the same work and stores the same state.
     one_chunk = main.nest.unit_axis(tiling.lanes if tiling.lane.shortest else 1)

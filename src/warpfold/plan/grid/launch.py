@@ -21,7 +21,7 @@ _MOST_32_BIT_INDEX = (1 << 31) - (1 << 24)
 
 
 class Setting(NamedTuple):
-    """What a pass is planned for."""
+    """The device, the tuning and the facts about buffers that a pass is planned for."""
 
     traits: Traits
     tuning: Tuning
@@ -29,15 +29,15 @@ class Setting(NamedTuple):
     addresses: Mapping[Buffer, int]
     #: The inputs that are passed by value.
     scalars: frozenset[Buffer]
-    #: What `Tuning` asks for, by operand.
+    #: The store width that `Tuning` asks for, by operand.
     store_widths: Mapping[int, int]
 
 
 class GridLaunch(NamedTuple):
     kernel: GridKernel
-    #: Behind each of the kernel's arrays and scalars.
+    #: The buffer behind each of the kernel's arrays and scalars.
     buffers: tuple[Buffer, ...]
-    #: The numbers after them, but for the first, which is `first_group`.
+    #: The kernel's run-time numbers, without `first_group`, which the launcher adds.
     numbers: tuple[int, ...]
     groups: int
     #: How many workgroups share K.
@@ -47,7 +47,7 @@ class GridLaunch(NamedTuple):
 
 def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
     nest = _with_both_axes(nest)
-    tiler = _tiler(nest, setting)
+    tiler = Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
     tile = tiler.tile()
     groups = tiler.k_groups(tile)
     if groups == 1:
@@ -75,10 +75,6 @@ def _with_both_axes(nest: Nest) -> Nest:
     return replace(
         nest, kept=nest.kept or (nest.unit_axis(),), reduced=nest.reduced or (nest.unit_axis(),)
     )
-
-
-def _tiler(nest: Nest, setting: Setting) -> Tiler:
-    return Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
 
 
 def _access(
@@ -113,7 +109,7 @@ def _launch(
     chunk: int | None = None,
     is_atomic: bool = False,
 ) -> GridLaunch:
-    axes, kept_count = (chunks, *nest.kept, *nest.reduced), 1 + len(nest.kept)
+    axes, kept_count = (chunks, *nest.axes), 1 + len(nest.kept)
     extents: list[int | None] = [1 if axis.extent == 1 else None for axis in axes]
     if not nest.k or (chunks.extent == 1 and tile.is_one_slice([x.extent for x in nest.reduced])):
         extents[-1] = nest.k
@@ -139,10 +135,8 @@ def _launch(
     for number, x in enumerate(operands):
         if x.role in ("array", "coordinates"):
             origin, strides = _origin(nest, number), [_stride(nest, axis, number) for axis in axes]
-            numbers += [
-                origin,
-                *(n for n, fixed in zip(strides, x.strides, strict=True) if fixed is None),
-            ]
+            pairs = zip(strides, x.strides, strict=True)
+            numbers += [origin, *(stride for stride, fixed in pairs if fixed is None)]
             largest = max(largest, abs(origin) + _distance(axes, strides), _length(nest, number))
     kernel = GridKernel(
         extents=tuple(extents),
@@ -174,7 +168,7 @@ def _stride(nest: Nest, axis: Axis, number: int) -> int:
 
 
 def _origin(nest: Nest, number: int) -> int:
-    """Memory is handed over from its lowest address, so no index is negative."""
+    """The index of an operand's first element, counted from its buffer's lowest address."""
     buffer = nest.buffers[number]
     return (nest.offsets[number] - buffer.start) // _unit(buffer)
 
