@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 class Cache(Generic[Value]):
-    """Keeps the values of the `size` keys that were used last."""
+    """Keeps the values of the `size` keys that were last set or asked for."""
 
     def __init__(self, size: int) -> None:
         # lru_cache is quick, and safe under threads and forks. It holds a cell for each key.

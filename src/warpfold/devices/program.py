@@ -33,6 +33,8 @@ KERNEL_NAME = "fused"
 
 @functools.lru_cache(maxsize=512)
 def _plan(outputs: tuple[Node, ...], target: Gpu) -> Plan[GridLaunch]:
+    if isinstance(widths := target.tuning.store_width, tuple) and len(widths) != len(outputs):
+        raise ValueError(f"store_width has {len(widths)} widths for {len(outputs)} results")
     with compiling:
         return make_plan(outputs, target)
 

@@ -125,7 +125,7 @@ class _Item:
         lanes, length = self._kernel.lanes, self._strip_length
         apart = self._frame.sizes["stream_tiles"] * lanes
         with (
-            build.for_range(0, apart, lanes, "turn") as first,
+            build.for_range(0, apart, lanes, "round") as first,
             build.for_range(first, length, apart, "tile") as slot,
         ):
             # The last tile steps back over its neighbour, so that no lane is ever out of range.

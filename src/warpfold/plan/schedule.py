@@ -1,7 +1,4 @@
-"""The tuned numbers of planning, apart from the steps that use them.
-
-The speeds quoted were measured on x86-64 processors with AVX2 and AVX-512.
-"""
+"""The tuned numbers of planning, apart from the steps that use them."""
 
 from __future__ import annotations
 

@@ -68,6 +68,7 @@ def _sources() -> dict[str, bytes]:
         return found
 
     list(postorder(_GENERATORS, imported_by))
+    imported_by("warpfold.runtime.compiler")  # It calls them. Its other imports make no code.
     return sources
 
 

@@ -46,7 +46,7 @@ def _loops(frame: Frame, start: Value, end: Value) -> Iterator[_Loop]:
         steps[1] = 1
     for size, step in steps.items():
         room = build.apply("arith.maxsi", end - start - tile.place(size - 1), 0)
-        count = named(split(room + (step - 1), step)[0], "turns")
+        count = named(split(room + (step - 1), step)[0], "iterations")
         yield _Loop(start, count, step, size)
         start += count * step
 

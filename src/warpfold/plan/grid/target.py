@@ -58,8 +58,6 @@ def _store_widths(tuning: Tuning, results: Sequence[Buffer]) -> dict[Buffer, int
     widths = tuning.store_widths
     if not isinstance(tuning.store_width, tuple):
         return dict.fromkeys(results, widths[0]) if widths else {}
-    if len(widths) != len(results):
-        raise ValueError(f"store_width has {len(widths)} widths for {len(results)} results")
     return dict(zip(results, widths, strict=True))
 
 
