@@ -88,7 +88,7 @@ def _ldexp(x: Value, exponent: Value) -> Value:
 
 
 _MATH_NAMES = "sqrt cbrt floor ceil trunc exp exp2 expm1 log log2 log10 log1p copysign fma"
-_MATH_NAMES += " sin cos tan sinh cosh tanh"
+_MATH_NAMES += " sin cos tan sinh cosh tanh erf erfc"
 _FLOAT_RULES: dict[str, Rule] = {
     **{name: _op(f"math.{name}") for name in _MATH_NAMES.split()},
     **{f"arc{x}": _op(f"math.a{x}") for x in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},

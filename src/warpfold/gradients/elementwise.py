@@ -67,6 +67,8 @@ _UNARY: dict[str, Callable[[Any, Any], Any]] = {
     "arcsinh": lambda y, x: 1 / np.hypot(x, 1),
     "arccosh": lambda y, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),
     "arctanh": lambda y, x: 1 / ((1 - x) * (1 + x)),
+    "erf": lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
+    "erfc": lambda y, x: -2 / math.sqrt(math.pi) * np.exp(-x * x),
 }
 
 

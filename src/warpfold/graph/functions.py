@@ -10,7 +10,7 @@ Unary = Literal[
     "positive", "negative", "absolute", "sign", "invert", "square", "reciprocal", "sqrt", "cbrt",
     "floor", "ceil", "trunc", "rint", "fraction", "mantissa", "spacing", "deg2rad", "rad2deg",
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
-    "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+    "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "erf", "erfc",
 ]
 Binary = Literal[
     "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power", "gcd",

@@ -18,6 +18,7 @@ _COSTS = {
     **dict.fromkeys(("arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "hypot"), 50),
     **dict.fromkeys(("arcsinh", "arccosh", "arctanh", "cbrt", "logaddexp", "logaddexp2"), 70),
     **dict.fromkeys(("sin", "cos", "tan", "power", "remainder", "fmod", "floor_divide"), 150),
+    **dict.fromkeys(("erf", "erfc"), 90),
     **dict.fromkeys(("gcd", "lcm"), 150),
 }
 
