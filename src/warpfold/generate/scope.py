@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import assert_never
 
@@ -36,17 +36,15 @@ class Levels(dict[Node, Level]):
     """The level of each node, worked out when it is first asked for."""
 
     def __init__(self, of_load: Callable[[int], Level], of_role: Mapping[ops.Role, Level]) -> None:
-        """Given the level of each operand, and of the other leaves that are not `ELEMENT`."""
+        """`of_load` gives each operand's level. Roles not in `of_role` are `ELEMENT`."""
         self._of_load, self._of_role = of_load, of_role
 
     def _level(self, source: Node) -> Level:
         match op := source.scalar_op:
-            case ops.Leaf(role, number=number):
-                return (
-                    self._of_load(number)
-                    if role == "load"
-                    else self._of_role.get(role, Level.ELEMENT)
-                )
+            case ops.Leaf("load", number=number):
+                return self._of_load(number)
+            case ops.Leaf(role):
+                return self._of_role.get(role, Level.ELEMENT)
             case ops.Constant():
                 return Level.ITEM
             case ops.Field() | ops.First():
@@ -66,6 +64,7 @@ class Levels(dict[Node, Level]):
 
 
 def along_rows(lanes: Value, shape: tuple[int, ...]) -> Value:
+    """Repeats each lane's value along one row of a tile."""
     return build.stack([build.broadcast(x, shape[1:]) for x in build.unstack(lanes)])
 
 
@@ -145,7 +144,7 @@ def apply_binary(
     return uniform.nested(Level.ELEMENT, left[0].shape, leaf).values(roots)
 
 
-def flattened(states: Sequence[Sequence[Value]]) -> list[Value]:
+def flattened(states: Iterable[Sequence[Value]]) -> list[Value]:
     return [value for state in states for value in state]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Axis(NamedTuple):
     extent: int
     #: In bytes, for each operand.
     strides: tuple[int, ...]
-    #: Set where one kernel must serve other extents and strides too: the least such extent.
+    #: If one kernel must also serve other extents and strides of this axis, the least such extent.
     shortest: int | None = None
 
 
@@ -38,6 +38,15 @@ class Nest:
     is_one_answer: bool = False
 
     @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.kept + self.reduced
+
+    def with_axes(self, axes: Iterable[Axis]) -> Nest:
+        """The same pass with a replacement for each of `self.axes`."""
+        new, count = tuple(axes), len(self.kept)
+        return replace(self, kept=new[:count], reduced=new[count:])
+
+    @property
     def m(self) -> int:
         return math.prod(axis.extent for axis in self.kept)
 
@@ -48,11 +57,10 @@ class Nest:
     @functools.cached_property
     def footprints(self) -> list[int]:
         """How many bytes of each operand the pass touches."""
-        axes = self.kept + self.reduced
         return [
             (buffer is not COORDINATES)
             * buffer.dtype.itemsize
-            * math.prod(axis.extent for axis in axes if axis.strides[number] or not axis.extent)
+            * math.prod(x.extent for x in self.axes if x.strides[number] or not x.extent)
             for number, buffer in enumerate(self.buffers)
         ]
 
@@ -64,18 +72,18 @@ class Nest:
 
     @functools.cached_property
     def itemsize(self) -> int:
-        """That of the narrowest streamed operand."""
+        """The item size of the narrowest streamed operand."""
         return min((self.buffers[number].dtype.itemsize for number in self.streamed), default=8)
 
     @functools.cached_property
     def element_bytes(self) -> int:
-        """What one element costs to read or write."""
+        """The bytes that are read or written for each element, over the streamed operands."""
         return sum(self.buffers[number].dtype.itemsize for number in self.streamed) or 8
 
     @functools.cached_property
     def fetched_bytes(self) -> int:
-        """What memory delivers for one element, which in a stepped view is also the gaps."""
-        axes = [axis for axis in self.kept + self.reduced if axis.extent > 1]
+        """The bytes that memory delivers for each element, with the gaps of a stepped view."""
+        axes = [axis for axis in self.axes if axis.extent > 1]
         steps = (
             min((abs(axis.strides[n]) for axis in axes if axis.strides[n]), default=0)
             for n in self.streamed
@@ -99,11 +107,8 @@ class Nest:
 
     def restricted(self, axis: Axis, start: int, extent: int) -> Nest:
         """The pass over some positions of one of its axes."""
-        kept, reduced = (
-            tuple(x._replace(extent=extent) if x is axis else x for x in axes)
-            for axes in (self.kept, self.reduced)
-        )
-        return replace(self, kept=kept, reduced=reduced).moved(axis, start)
+        axes = (x._replace(extent=extent) if x is axis else x for x in self.axes)
+        return self.with_axes(axes).moved(axis, start)
 
     def unit_axis(self, extent: int = 1) -> Axis:
         return Axis(extent, (0,) * len(self.buffers))
@@ -114,14 +119,13 @@ class Nest:
         return _operands_used(self.stages, self.stores).union(index)
 
     def without_idle_operands(self) -> Nest:
-        """Zero the strides of operands that the pass no longer touches, so they sway nothing."""
+        """Zeroes the strides of unused operands, so that they do not affect the tiling."""
 
         def cleared(axis: Axis) -> Axis:
             strides = (n * (at in self.used_operands) for at, n in enumerate(axis.strides))
             return axis._replace(strides=tuple(strides))
 
-        kept, reduced = (tuple(map(cleared, axes)) for axes in (self.kept, self.reduced))
-        return replace(self, kept=kept, reduced=reduced)
+        return self.with_axes(map(cleared, self.axes))
 
     def simplified(self) -> Nest:
         """The same pass with its axes in memory order, where that is allowed, and merged."""
@@ -150,3 +154,8 @@ def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
             axis = Axis(merged.pop().extent * axis.extent, axis.strides)
         merged.append(axis)
     return tuple(merged)
+
+
+def floor_power_of_two(number: float) -> int:
+    """The largest power of two that is not above the number, and at least 1."""
+    return 1 << (max(int(number), 1).bit_length() - 1)

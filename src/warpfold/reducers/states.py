@@ -75,15 +75,14 @@ class SharedState:
 
     @property
     def is_final(self) -> Node | None:
-        """As in `Algebra`, for all the reducers."""
+        """Whether no later element can change the state. None if a reducer cannot tell."""
         each: list[Node] = []
         for reducer, (algebra, _) in enumerate(self._reducers):
             if algebra.is_final is None:
                 return None
             each += bind([algebra.is_final], self._values(reducer, left=self.leaves("left")))
-        return (
-            functools.reduce(functools.partial(elementwise, "bitwise_and"), each) if each else None
-        )
+        both = functools.partial(elementwise, "bitwise_and")
+        return functools.reduce(both, each) if each else None
 
     def _values(
         self, reducer: int, left: Nodes, right: Nodes = ()

@@ -12,6 +12,7 @@ import numpy as np
 from warpfold.graph.dtypes import FLOAT64, INT32, INTP, DType, is_float
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.reducers.scaled import two_sum
 from warpfold.tracing.primitives import fma, where
 from warpfold.tracing.traced import Traced
 
@@ -61,13 +62,12 @@ def add_to_pair(pair: State, term: State) -> State:
 
 
 def add_pairs(p: State, q: State) -> State:
-    total = p[0] + q[0]
-    taken = total - p[0]
-    return total, fma((p[0] - (total - taken)) + (q[0] - taken), HEADROOM, p[1] + q[1])
+    total, error = two_sum(p[0], q[0])
+    return total, fma(error, HEADROOM, p[1] + q[1])
 
 
 def merge_pairs(p: State, q: State) -> State:
-    """Add, and carry what `low` has gathered into `high` before it grows enough to round."""
+    """Adds two pairs, and carries `low` into `high` before it grows enough to round."""
     high, low = add_pairs(p, q)
     carried = where(low == low, fma(low, 1 / HEADROOM, high), high)
     return carried, fma(high - carried, HEADROOM, low)
@@ -100,5 +100,5 @@ def of_integers(field: str, ufunc: np.ufunc, lanes: DType, result: DType) -> Blo
 
 
 def with_early_exit(reducer: BlockReducer, *, at_true: bool) -> BlockReducer:
-    """For a reducer whose first field is a truth: it may stop once that has this value."""
+    """Lets a reducer stop once its first field, taken as a truth value, equals `at_true`."""
     return reducer._replace(is_final=lambda state: state[0] != 0 if at_true else state[0] == 0)

@@ -30,7 +30,10 @@ class Expressions:
         self.operands: dict[Node, Any] = {}
 
     def of(self, sources: Sequence[Node], shape: Shape) -> Nodes:
-        """Raises `MustStore` for a reshape or a scan that needs an array of its own first."""
+        """The templates of these nodes, broadcast to `shape`.
+
+        Raises `MustStore` for a reshape or a scan that needs an array of its own first.
+        """
         items = [paths.broadcast(source, shape, ()) for source in sources]
         for item in postorder(items, lambda x: [] if x in self._made else self._children(*x)):
             if item not in self._made:
@@ -70,23 +73,20 @@ class Expressions:
         return operand
 
     def integer(self, value: int) -> Node:
-        """A run-time argument, so that a new value needs no new kernel."""
+        """A leaf for an integer that is passed at run time, so a new value needs no new kernel."""
         return self._operand(np.array(value, INT64), INT64)
 
     def _coordinate(self, source: Node, path: Path) -> Node:
         layout = paths.followed(Layout.strided(source.shape, [1]), path)
-        shape = functools.reduce(
-            lambda x, view: node(view, x), (view for view, _ in path), source
-        ).shape
+        viewed = functools.reduce(lambda x, step: node(step[0], x), path, source)
         total = self.integer(layout.offset)
-        long_axes = (axis for axis, extent in enumerate(shape) if extent != 1)
+        long_axes = (axis for axis, extent in enumerate(viewed.shape) if extent != 1)
         for axis, factors in zip(long_axes, layout.axes, strict=True):
             if len(factors) > 1:
                 raise paths.blame(path)
             if stride := factors[0][1]:
-                at = elementwise(
-                    "add", leaf("origin", INT64, axis), leaf("coordinate", INT64, axis)
-                )
+                origin, within = leaf("origin", INT64, axis), leaf("coordinate", INT64, axis)
+                at = elementwise("add", origin, within)
                 total = elementwise("add", total, elementwise("multiply", at, self.integer(stride)))
         return total
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -69,15 +68,14 @@ class StageTasks:
     def _folder(
         self, name: str, state: SharedState, reductions: Sequence[tuple[ops.Reduce, Nodes]]
     ) -> Maker:
-        """Its tasks give the state of one cell, with indices that count through all cells."""
+        """Makes the tasks that fold one cell to a state, with indices into the whole array."""
         fields, axes = list(state.fold(reductions)), reductions[0][0].axes
+        traced = functools.partial(Traced, constant_trace())
         for at in state.indices:
             whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
-            box = [leaf("extent", INT64, x) for x in axes], [leaf("origin", INT64, x) for x in axes]
-            traced = functools.partial(Traced, constant_trace())
-            fields[at] = in_whole(
-                traced(fields[at]), *([*map(traced, x)] for x in (*box, whole))
-            ).node
+            extents = [traced(leaf("extent", INT64, axis)) for axis in axes]
+            origin = [traced(leaf("origin", INT64, axis)) for axis in axes]
+            fields[at] = in_whole(traced(fields[at]), extents, origin, [*map(traced, whole)]).node
         return self._maker(f"{name}-fold", tuple(fields))
 
     def _merger(self, name: str, state: SharedState) -> Maker:
@@ -85,7 +83,7 @@ class StageTasks:
         return self._maker(f"{name}-merge", state.combine, sides, Step.merge)
 
     def _with_starts(self, roots: Nodes) -> Nodes:
-        """The same, with each scan starting in each cell where the cell before it ended."""
+        """Rewrites templates so that in each cell a scan starts where the cell before ended."""
         replaced: dict[Node, Node] = {}
         started: dict[tuple[Node, Nodes, int], tuple[Node, Nodes]] = {}
         for scan, running in find(roots, ops.Scan).items():
@@ -103,7 +101,11 @@ class StageTasks:
         return substitute(roots, replaced)
 
     def _start(self, name: str, carry: Node, args: Nodes, axis: int) -> tuple[Node, Nodes]:
-        """Folds the cells and scans their states. Gives the carry from those, and its arguments."""
+        """Adds the tasks that give the state before each cell of a scan.
+
+        Gives a carry that starts from that state, and the scan's arguments with the state's fields
+        added.
+        """
         scan = Carry.of(carry)
         reduction = ops.Reduce(name, scan.as_reducer(), 0, (), (axis,))
         whole = SharedState([(reduction.algebra, args)])
@@ -123,10 +125,8 @@ class StageTasks:
         fields = whole.leaves("state", first)
         self._starts.append((fields, before))
         start = leaves("argument", fields, len(args))
-        return scan._replace(start=tuple(start[at] for at in whole.places[0])).node(), (
-            *args,
-            *fields,
-        )
+        started = scan._replace(start=tuple(start[at] for at in whole.places[0]))
+        return started.node(), (*args, *fields)
 
     def results(self, roots: Nodes) -> list[da.Array]:
         """The arrays of elementwise templates."""
@@ -162,18 +162,18 @@ class StageTasks:
         for kept in self._grid.indices(self._grid.others(axes)):
             cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]
             states = [fold(index) for index in cells]
-            for level in itertools.count():
-                if len(states) == 1:
-                    break
+            level = 0
+            while len(states) > 1:
                 groups = [states[at : at + _FAN_IN] for at in range(0, len(states), _FAN_IN)]
                 states = [merge(x, *y, level=level) for x, y in zip(cells, groups, strict=False)]
+                level += 1
             made[kept] = finish(kept, *states)
         return made
 
     def _arrays_of(
         self, made: dict[Index, TaskRef], results: Sequence[Any], chunks: Sequence[Any]
     ) -> list[da.Array]:
-        """Each result is a name, a dtype, and the axes that it drops."""
+        """Makes the Dask array of each result, given as a name, a dtype and the axes it drops."""
         layer = f"warpfold-{self._token}"
         graph = HighLevelGraph.from_collections(layer, self._tasks, list(self._arrays.values()))
         arrays = []

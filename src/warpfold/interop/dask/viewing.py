@@ -21,7 +21,7 @@ def followed(array: Any, shape: Shape, path: Path) -> Any:
     for done, (view, _) in enumerate(path, 1):
         _, after = view.infer(Placeholder(array.dtype, shape, ()))
         if 0 in after:
-            array = np.empty([min(extent, 1) for extent in map(_or_one, after)], array.dtype)
+            array = np.empty([int(extent != 0) for extent in after], array.dtype)
         elif not isinstance(view, ops.Broadcast):
             array = _viewed(_with_rank(without_empty_chunks(array), len(shape)), shape, view)
             if array is None:
@@ -30,16 +30,12 @@ def followed(array: Any, shape: Shape, path: Path) -> Any:
     return array
 
 
-def _or_one(extent: Any) -> int:
-    return extent if isinstance(extent, int) else 1
-
-
 def _with_rank(array: Any, rank: int) -> Any:
     return array if array.ndim == rank else array[(None,) * (rank - array.ndim)]
 
 
 def without_empty_chunks(array: Any) -> Any:
-    """Dask's slices, reshapes and assignments go wrong on some arrays that have them."""
+    """Drops empty chunks, on which Dask's slices, reshapes and assignments can go wrong."""
     for axis, sizes in enumerate(getattr(array, "chunks", ())):
         if 0 in sizes and any(sizes):
             array = array.blocks[(slice(None),) * axis + (np.flatnonzero(sizes).tolist(),)]
@@ -51,7 +47,7 @@ def as_index(slices: Slices) -> tuple[slice, ...]:
 
 
 def _viewed(array: Any, shape: Shape, view: ops.Slice | ops.Transpose | ops.Reshape) -> Any:
-    """None for a reshape that would need the broadcast elements to exist."""
+    """Applies a view, or gives None for a reshape that needs the broadcast elements to exist."""
     if isinstance(view, ops.Transpose):
         return array.transpose(view.order)
     if isinstance(view, ops.Slice):
@@ -78,7 +74,7 @@ def _part(index: tuple[slice, ...], chunk: Any) -> Any:
 
 
 def _regrouped(array: Any, old: Shape, new: Shape) -> Any:
-    """Each group of axes that the reshape mixes must be broadcast wholly, or not at all."""
+    """Reshapes, or gives None if it would mix axes that are broadcast with some that are not."""
     joined: list[int] = []
     wanted: list[int] = []
     start = 0
