@@ -19,11 +19,10 @@ from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.planner import make_plan
 from warpfold.plan.plans import Plan
+from warpfold.plan.reuse import shared_places
 from warpfold.plan.schedule import Schedule
 from warpfold.runtime import options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
-
-_MAX_ARRAYS = 1000  # ctypes passes at most 1,024 arguments.
 
 _allocate: Callable[..., Array] = np.ndarray
 
@@ -39,8 +38,10 @@ class _Call(NamedTuple):
 
 class Program:
     def __init__(self, plan: Plan[Launch]) -> None:
-        used = [*plan.outputs, *(buffer for x in plan.launches for buffer in x.buffers)]
-        allocated = list(dict.fromkeys(buffer for buffer in used if buffer.slot is None))
+        used = [x.buffers for x in plan.launches]
+        # A kernel takes only an array's address, so a temporary can lie in any that is as large.
+        hosts = shared_places(used, (x for buffers in used for x in buffers if x.is_temporary))
+        allocated = list(dict.fromkeys([*plan.outputs, *hosts.values()]))
         self._allocations = [
             (x.shape, x.dtype, None, 0, x.strides) if len(x.shape) > 1 else (x.shape, x.dtype)
             for x in allocated
@@ -49,7 +50,9 @@ class Program:
         places = {buffer: place for place, buffer in enumerate(allocated)}
 
         def place(buffer: Buffer) -> int:
-            return places[buffer] if buffer.slot is None else len(allocated) + buffer.slot
+            if buffer.slot is None:
+                return places[hosts.get(buffer, buffer)]
+            return len(allocated) + buffer.slot
 
         self._calls = [_call(x, list(map(place, x.buffers)), plan.schedule) for x in plan.launches]
 
@@ -65,11 +68,6 @@ class Program:
 
 
 def _call(launch: Launch, places: list[int], schedule: Schedule) -> _Call:
-    if len(places) > _MAX_ARRAYS:
-        raise ValueError(
-            f"one pass would use {len(places)} arrays and scalars, and the limit is {_MAX_ARRAYS}: "
-            "split the function in two"
-        )
     items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
     threads = min(launch.effort // schedule.effort_per_thread, items)
     if threads < 2 and launch.effort < schedule.effort_per_call:
