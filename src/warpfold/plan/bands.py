@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from warpfold.plan.band_axes import BandAxis, Crossing, Interval, follow
@@ -17,6 +17,7 @@ from warpfold.plan.chunks import can_cut_k, sequential_phases
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.passes import PassLoops
+from warpfold.plan.reuse import shared_places
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import work_of
 
@@ -29,12 +30,17 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
     buffers = dict.fromkeys(buffer for step in steps for buffer in step.nest.buffers)
     inputs = sum(min(x.nbytes, x.reach) for x in buffers if x.slot is not None)
     room = max(int(inputs * schedule.band_share), schedule.least_band_bytes)
-    large = [x for x in buffers if x.is_temporary and x.nbytes > room]
+    large = {x: at for at, x in enumerate(buffers) if x.is_temporary and x.nbytes > room}
     # Each unit is the steps that must stay together.
     units = [[step] for step in steps]
     for group in _sharing(steps, large):
+        own = sorted(
+            {x for step in group for x in step.nest.buffers if x in large}, key=large.__getitem__
+        )
+        places = shared_places([step.nest.buffers for step in group], own)
+        if len(own) - len(set(places.values())) > schedule.most_reusable_temporaries:
+            continue
         before, after = _around(units, group)
-        own = [x for x in large if any(x in step.nest.buffers for step in group)]
         if not any(_needs(group, unit) for unit in after) and (
             bands := _cut(group, own, room, schedule)
         ):
@@ -42,11 +48,14 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
     return [step for unit in units for step in unit]
 
 
-def _sharing(steps: Sequence[PassLoops], temporaries: Sequence[Buffer]) -> list[list[PassLoops]]:
+def _sharing(steps: Sequence[PassLoops], temporaries: Iterable[Buffer]) -> list[list[PassLoops]]:
     """Groups the passes that are linked by using the same temporaries."""
+    users_of: dict[Buffer, set[int]] = {x: set() for x in temporaries}
+    for at, step in enumerate(steps):
+        for buffer in users_of.keys() & step.nest.buffers:
+            users_of[buffer].add(at)
     groups: list[set[int]] = []
-    for buffer in temporaries:
-        users = {at for at, step in enumerate(steps) if buffer in step.nest.buffers}
+    for users in users_of.values():
         joined = users.union(*(group for group in groups if group & users))
         groups = [*(group for group in groups if not group & users), joined]
     return [[steps[at] for at in sorted(group)] for group in groups]
@@ -63,10 +72,17 @@ def _around(
     """The other units: those that can run before the group, and those that wait for it."""
     before: list[list[PassLoops]] = []
     after: list[list[PassLoops]] = []
+    own = {step.jobs for step in group}
+    awaited = {job for jobs in own for job in jobs.stage_of}
     for unit in units:
-        if all(unit[0].jobs is not step.jobs for step in group):
-            waits = any(_needs(unit, earlier) for earlier in (group, *after))
-            (after if waits else before).append(unit)
+        passes = {step.jobs for step in unit}
+        if unit[0].jobs in own:
+            continue
+        if all(awaited.isdisjoint(jobs.needs) for jobs in passes):
+            before.append(unit)
+        else:
+            after.append(unit)
+            awaited.update(job for jobs in passes for job in jobs.stage_of)
     return before, after
 
 

@@ -6,8 +6,9 @@ elements in order, and is stored for any other.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple, assert_never
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar, assert_never
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
@@ -23,6 +24,7 @@ from warpfold.plan.paths import MustStore, Path
 Reuse = tuple[Node, Node]
 
 _Item = tuple[Node, Path]
+T = TypeVar("T")
 
 
 def cut_into_jobs(
@@ -33,10 +35,12 @@ def cut_into_jobs(
     The nodes in `stored` get a buffer, as do any that turn out to need one.
     """
     while True:
-        try:
-            return _Cutter(stored, reuses).cut(outputs)
-        except MustStore as failure:
-            stored = {*stored, *failure.args}
+        cutter = _Cutter(stored, reuses)
+        jobs, results = cutter.cut(outputs)
+        if not cutter.stored_late:
+            return jobs, results
+        # The jobs that were made before such a node had its buffer should read it too.
+        stored = {*stored, *cutter.stored_late}
 
 
 class _Expression(NamedTuple):
@@ -53,6 +57,8 @@ class _Cutter:
         self._buffers: dict[Node, Buffer] = {}
         self._results: dict[Node, Buffer] = {}
         self._jobs: list[Job] = []
+        #: The nodes that turned out to need a buffer.
+        self.stored_late: list[Node] = []
 
     def cut(self, outputs: Sequence[Node]) -> tuple[list[Job], list[Buffer]]:
         reused = {result for _, result in self._reuses}
@@ -63,23 +69,40 @@ class _Cutter:
                 case ops.Iota():
                     self._buffers[source] = COORDINATES
                 case ops.Reduce():
-                    self._buffers[source] = self._reduce(source)
+                    self._buffers[source] = self._retried(partial(self._reduce, source))
                 case ops.Assemble():
                     self._buffers[source] = self._results[source] = self._assemble(source, op)
                 case _ if source in self._stored:
-                    store = self._copy if isinstance(op, ops.Reshape) else self._compute
-                    self._buffers[source] = self._results[source] = store(source)
+                    self._retried(partial(self._keep, source))
                 case _ if source in reused:
-                    self._results[source] = self._compute(source)
+                    self._results[source] = self._retried(partial(self._compute, source))
         # An array that is returned twice is computed twice, so that the two share no memory.
         first = {output: at for at, output in reversed(list(enumerate(outputs)))}
         results = [
-            self._results[x] if x in self._results and first[x] == at else self._compute(x)
+            self._results[x]
+            if x in self._results and first[x] == at
+            else self._retried(partial(self._compute, x))
             for at, x in enumerate(outputs)
         ]
         for buffer in results:
             buffer.is_result = True
         return self._jobs, results
+
+    def _retried(self, make: Callable[[], T]) -> T:
+        """Makes a job, first storing each node that it turns out to need in memory."""
+        waiting: list[Node] = []
+        while True:
+            try:
+                if not waiting:
+                    return make()
+                self._keep(waiting[-1])
+                self.stored_late.append(waiting.pop())
+            except MustStore as failure:
+                waiting += failure.args
+
+    def _keep(self, source: Node) -> None:
+        store = self._copy if isinstance(source.op, ops.Reshape) else self._compute
+        self._buffers[source] = self._results[source] = store(source)
 
     def _compute(self, source: Node) -> Buffer:
         expression = self._express(source, [source], source.shape)
@@ -100,12 +123,14 @@ class _Cutter:
         return buffer
 
     def _assemble(self, source: Node, op: ops.Assemble) -> Buffer:
-        buffer = Buffer.dense(source.dtype, source.shape)
+        buffer, covering = Buffer.dense(source.dtype, source.shape), list[Job]()
         for operand, slices in zip(source.args, op.places, strict=True):
             if 0 in operand.shape:
                 continue  # A GPU would copy back one element that the job never wrote.
-            covering = [job for job in buffer.writers if job.shape == squeezed(source.shape)]
-            self._store(source, operand, buffer, ops.Slice(slices)).needs += covering
+            job = self._retried(partial(self._store, source, operand, buffer, ops.Slice(slices)))
+            job.needs += covering
+            if job.shape == squeezed(source.shape):
+                covering.append(job)
         return buffer
 
     def _copy(self, reshape: Node) -> Buffer:
@@ -135,7 +160,9 @@ class _Cutter:
             values=expression.values,
             reads=reads,
             target=Access(target.buffer, target.layout.squeezed()),
-            needs=[writer for read in reads for writer in read.buffer.writers],
+            needs=[
+                job for buffer in dict.fromkeys(x.buffer for x in reads) for job in buffer.writers
+            ],
             evaluated=expression.evaluated,
         )
         if expression.courses:

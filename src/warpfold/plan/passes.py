@@ -18,7 +18,7 @@ from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import Stage, Store, state_leaves, written_operands
-from warpfold.reducers.algebra import uses_index
+from warpfold.reducers.algebra import carries_in, uses_index
 from warpfold.reducers.states import SharedState
 
 
@@ -34,12 +34,14 @@ class Pass:
         #: Each job's accesses, along the axes of the pass.
         self._placed: dict[Job, dict[Access, Access]] = {}
         self._accesses: dict[Access, None] = {}
+        self._field_count = 0
         placing = Placing(is_kept=first.is_elementwise)
         self._add(first, placing, _placed(first, placing), 0)
 
     def _add(self, job: Job, placing: Placing, placed: dict[Access, Access], stage: int) -> None:
         self.stage_of[job], self._placed[job] = stage, placed
         self._accesses |= dict.fromkeys(placed.values())
+        self._field_count += _field_count(job)
         if placing.is_kept:
             self._kept.add(job)
 
@@ -66,6 +68,8 @@ class Pass:
         if not all(self._reads_own_row(placed, other) for other in inside):
             return False
         accesses = list(self._accesses | dict.fromkeys(placed.values()))
+        if len(accesses) + self._field_count + _field_count(job) > self.schedule.most_operands:
+            return False
         if not can_loop_together([access.layout for access in accesses]):
             return False
         if inside and not placing.is_kept and not self._rows_fit_in_cache(accesses):
@@ -162,6 +166,12 @@ def _fused(reducers: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Alge
     return Algebra(shared.block, shared.combine, results, shared.commutative, shared.is_final)
 
 
+def _field_count(job: Job) -> int:
+    """The fields of the job's states. Each becomes an operand if the pass is split."""
+    carried = sum(x.expect(ops.Carry).size for x in carries_in(job.values)) if job.scans else 0
+    return carried + (len(job.reduction.algebra.block) if job.reduction else 0)
+
+
 def _stays_apart(job: Job, others: Iterable[Job], schedule: Schedule) -> bool:
     """Each operand of a large join has its own pass, so that bands without it can skip it.
 
@@ -193,7 +203,7 @@ def group_into_passes(jobs: Sequence[Job], schedule: Schedule) -> list[Pass]:
     # Small jobs go first, so that the large pass that uses their results can finish the work.
     for job in sorted(jobs, key=lambda x: (depth[x], x.is_elementwise, math.prod(x.shape))):
         earliest = max((place[other] for other in job.needs), default=0)
-        candidates = range(earliest, len(passes))
+        candidates = range(max(earliest, len(passes) - schedule.open_passes), len(passes))
         place[job] = next((at for at in candidates if passes[at].try_add(job)), len(passes))
         if place[job] == len(passes):
             passes.append(Pass(job, schedule))

@@ -31,6 +31,28 @@ class Schedule(NamedTuple):
     few_rows: int = 16
     few_columns: int = 256
 
+    # Size limits, which keep planning and compiling linear in the number of steps
+
+    #: An expression is stored once it has more nodes than this, or more scans. Ordinary formulas
+    #: have a tenth as many, and LLVM's time grows faster than the size of a loop.
+    longest_expression: int = 512
+    most_scans: int = 16
+    #: An expression is stored if its second and later uses, by other jobs or through other views,
+    #: would repeat more nodes than this. Ten statistics of a formula of 50 nodes still need none.
+    most_repeated_nodes: int = 512
+    #: A value is stored if a job would read it through more views than this.
+    longest_path: int = 64
+    #: The nodes of one job, each counted for every path. So it also bounds the job's loads, and
+    #: ctypes passes at most 1,024 arguments.
+    largest_job: int = 800
+    #: A pass takes no further job beyond this many loads, stores and fields of states.
+    most_operands: int = 256
+    #: A job may join only this many of the latest passes.
+    open_passes: int = 64
+    #: A chain of temporaries is not cut into bands if more than this many can take the place of
+    #: earlier ones. Bands keep them all at once, and the launches would grow with the square.
+    most_reusable_temporaries: int = 8
+
     # Passes
 
     #: The longest row that one pass walks twice. The second walk should come from the second- or

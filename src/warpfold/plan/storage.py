@@ -10,11 +10,12 @@ from collections.abc import Sequence
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import FLOAT64, is_float
-from warpfold.graph.nodes import find, walk
+from warpfold.graph.nodes import walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.cutter import Reuse
 from warpfold.plan.passes import Pass, PassLoops
 from warpfold.plan.schedule import Schedule
+from warpfold.plan.size_limits import stored_for_size
 from warpfold.plan.work import is_costly
 from warpfold.reducers.algebra import Carry, carries_in
 
@@ -24,7 +25,7 @@ class Storage:
 
     def __init__(self, outputs: Sequence[Node], schedule: Schedule) -> None:
         self._outputs, self._schedule = outputs, schedule
-        self.stored = _worth_storing(outputs, schedule)
+        self.stored = stored_for_size(outputs, _worth_storing(outputs, schedule), schedule)
         self.reuses: set[Reuse] = set()
         #: The values stored on trial, and the choice to go back to if bands cannot hold them.
         self._trial: tuple[set[Node], set[Node], set[Reuse]] | None = None
@@ -86,17 +87,18 @@ def _worth_storing(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
 
 def _worth_banding(steps: Sequence[PassLoops], schedule: Schedule) -> set[Node]:
     """The costly elements of scans with few lines, which threads share by reading them again."""
-    stored = set()
+    elements: set[Node] = set()
     for jobs, nest in steps:
         has_few_lines = nest.m < (schedule.few_columns if nest.has_columns else schedule.few_rows)
         if not has_few_lines or nest.m * nest.k < schedule.least_scanned:
             continue
         scans = (x for job in jobs.stage_of for x in job.evaluated if isinstance(x.op, ops.Scan))
-        for source in {views.under_views(arg) for scan in scans for arg in scan.args}:
-            nodes = list(walk([source]))
-            if source in _costly(nodes) and not find([source], ops.Scan):
-                stored.add(source)
-    return stored
+        elements.update(views.under_views(arg) for scan in scans for arg in scan.args)
+    nodes, scanned = list(walk(elements)), set[Node]()
+    for source in nodes:
+        if isinstance(source.op, ops.Scan) or not scanned.isdisjoint(source.args):
+            scanned.add(source)
+    return (elements & _costly(nodes)) - scanned
 
 
 def _unrepeatable_scans(passes: Sequence[Pass]) -> set[Node]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -22,7 +22,9 @@ from warpfold.interop.dask import tasks, viewing
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Grid
 from warpfold.interop.dask.stage import StageTasks
+from warpfold.plan import schedule
 from warpfold.plan.paths import MustStore
+from warpfold.plan.size_limits import stored_for_size
 from warpfold.reducers.states import as_block, folded
 
 _ALWAYS_STORED = ops.Reduce | ops.Assemble
@@ -54,7 +56,10 @@ class Translation:
         self.stages: list[list[GridJob]] = []
         for source, (slot, *_) in find(roots, ops.Input).items():
             self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
-        for level in _levels(roots):
+        cuts = stored_for_size(roots, (), schedule.DEFAULT)
+        for level in _levels(roots, cuts):
+            own = [x for x in level if x in cuts]
+            self._stored.update(zip(own, self._arrays(own), strict=True))
             self._stored |= {x: self._assembled(x) for x in level if isinstance(x.op, ops.Assemble)}
             self._reduce([x for x in level if isinstance(x.op, ops.Reduce)])
         arrays = self._arrays(roots)
@@ -138,13 +143,13 @@ def _compact(array: Any) -> Any:
     return np.asarray(array)[(*(slice(None if n else 1) for n in array.strides), ...)]
 
 
-def _levels(roots: Nodes) -> list[list[Node]]:
-    """Groups the reductions and joins into levels, each needing only earlier levels."""
+def _levels(roots: Nodes, cuts: Collection[Node]) -> list[list[Node]]:
+    """Groups the reductions, joins and cuts into levels, each needing only earlier levels."""
     depth: dict[Node, int] = {}
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
         depth[source] = max((depth[arg] for arg in source.args), default=0)
-        if isinstance(source.op, _ALWAYS_STORED):
+        if isinstance(source.op, _ALWAYS_STORED) or source in cuts:
             depth[source] += 1
             levels.setdefault(depth[source], []).append(source)
     return [levels[at] for at in sorted(levels)]
