@@ -120,18 +120,27 @@ def fused(text, *parameters, **constants):
     return wf.fuse(eval(f"lambda {', '.join(parameters)}: ({text})", NAMES | constants))
 
 
+def explained(function, *arrays):
+    explanation = function.explain(*arrays)
+    lines = getattr(explanation, "details", explanation).splitlines()
+    # The source lines and the advice around the plan are no part of it.
+    return "\n".join(
+        x for x in lines if re.match(r"\d+ (pass|stage)|(pass|stage) \d|  [a-zA-Z0-9]", x)
+    )
+
+
 def on_cpu(function, *arrays, machine=MACHINES[0]):
     processor = SimpleNamespace(vector_bytes=machine[0])
     with (
         mock.patch.object(program, "processor", lambda: processor),
         mock.patch.object(options, "core_count", lambda: machine[1]),
     ):
-        print(function.explain(*arrays))
+        print(explained(function, *arrays))
 
 
 def on_gpu(function, *arrays, target):
     with wf.options(device="sim"):
-        print(function.explain(*arrays), function.source(*arrays, target=target), sep="\n")
+        print(explained(function, *arrays), function.source(*arrays, target=target), sep="\n")
 
 
 def accumulated(statistics, dtype, weights, **settings):
@@ -146,7 +155,9 @@ def on_dask(function, *arrays):
     import dask.array as da
 
     chunked = [da.from_array(x, (10, 16)) for x in arrays]
-    print(function.explain(*chunked), dask.compute(function(*chunked), scheduler="sync"), sep="\n")
+    print(
+        explained(function, *chunked), dask.compute(function(*chunked), scheduler="sync"), sep="\n"
+    )
 
 
 def with_gradients(function, *arrays):

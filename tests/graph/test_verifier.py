@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from support.tracing import stage_call
 
 from warpfold.generate import elementwise as emitters
 from warpfold.gradients.elementwise import RULES as DERIVATIVES
@@ -12,7 +13,6 @@ from warpfold.graph import ops, verifier
 from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from warpfold.graph.functions import ARITY, RESULTS
 from warpfold.graph.nodes import constant, elementwise, leaf, node
-from warpfold.staging.staged import stage_call
 
 X = node(ops.Input(0, FLOAT32, (3, 4), (16, 4)))
 WIDE, TRUE, ONE = node(ops.Cast(FLOAT64), X), constant(True, BOOL), constant(1, FLOAT32)
@@ -20,7 +20,7 @@ WHOLE = (range(3), range(4))
 
 
 def traced(function):
-    return stage_call(function, (np.ones((3, 4), np.float32),), {}).outputs
+    return stage_call(function, (np.ones((3, 4), np.float32),)).outputs
 
 
 SUM, SCAN = (x.op for x in traced(lambda x: (x.sum(1), x.cumsum(1))))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.exact import assert_fuses, sample
 from support.long_functions import FUNCTIONS
+from support.tracing import stage_call
 
 import warpfold as wf
 from warpfold.plan import cutter, passes
@@ -14,11 +15,10 @@ from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
 from warpfold.plan.schedule import Schedule
 from warpfold.runtime import program
-from warpfold.staging.staged import stage_call
 
 
 def plan(function, *args):
-    return make_plan(stage_call(function, args, {}).outputs, Cpu(Schedule(32, 16)))
+    return make_plan(stage_call(function, args).outputs, Cpu(Schedule(32, 16)))
 
 
 def positive(side):
@@ -77,7 +77,7 @@ def test_more_arrays_than_a_kernel_can_take():
 
 def test_loads_that_multiply_are_cut():
     """Neither long nor much repeated, this has 40 loads."""
-    outputs = stage_call(lambda xs: np.diff(sum(xs), 3), (list(sample((10, 9))),), {}).outputs
+    outputs = stage_call(lambda xs: np.diff(sum(xs), 3), (list(sample((10, 9))),)).outputs
     launches = make_plan(outputs, Cpu(Schedule(largest_job=30))).launches
     assert max(len(x.buffers) for x in launches) <= 30
 

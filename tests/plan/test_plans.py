@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.exact import run_python
+from support.tracing import stage_call
 
 import warpfold as wf
 from warpfold.graph.nodes import walk
@@ -10,11 +11,10 @@ from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import expressions
-from warpfold.staging.staged import stage_call
 
 
 def plan(function, *args):
-    return make_plan(stage_call(function, args, {}).outputs, Cpu(Schedule(32, 16)))
+    return make_plan(stage_call(function, args).outputs, Cpu(Schedule(32, 16)))
 
 
 def temporary_bytes(planned):

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from support.tracing import stage_call
 
 import warpfold as wf
 from warpfold.generate.cpu import generate
@@ -11,7 +12,6 @@ from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
 from warpfold.plan.schedule import Schedule
 from warpfold.runtime.program import Program
-from warpfold.staging.staged import stage_call
 from warpfold.targets import cpu
 from warpfold.targets.host import Processor
 
@@ -23,7 +23,7 @@ def statistics(x, axis):
 
 
 def assembly(processor, function, *args):
-    staged = stage_call(function, args, {})
+    staged = stage_call(function, args)
     (launch,) = make_plan(staged.outputs, Cpu(Schedule(processor.vector_bytes, 2))).launches
     machine = cpu.target_machine(processor)
     module = cpu.optimised(cpu.to_llvm([generate(launch.kernel, "k")], processor), machine)
@@ -52,7 +52,7 @@ def test_machine_code_uses_the_widest_vectors(processor, instruction, axis):
 )
 def test_plans_for_other_widths_give_the_same_answers(vector_bytes, dtype, shape, axis):
     x = np.random.default_rng(0).integers(0, 250, shape).astype(dtype)
-    staged = stage_call(statistics, (x, axis), {})
+    staged = stage_call(statistics, (x, axis))
     results = Program(make_plan(staged.outputs, Cpu(Schedule(vector_bytes, 64))))(staged.arrays)
     for actual, expected in zip(results, statistics(x.astype(np.float64), axis), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-7)
@@ -64,7 +64,7 @@ def test_the_number_of_cores_changes_no_bit(shape, axis):
     # A plain float32 sum shows any change in the order of additions.
     plain_sum = wf.Reducer(identity=0.0, combine=np.add, commutative=True)
     x = np.random.default_rng(0).random(shape, np.float32)
-    staged = stage_call(wf.reduce, (x, plain_sum, axis), {})
+    staged = stage_call(wf.reduce, (x, plain_sum, axis))
     few, many = (
         Program(make_plan(staged.outputs, Cpu(Schedule(32, n))))(staged.arrays) for n in (1, 96)
     )

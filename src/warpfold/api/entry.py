@@ -12,6 +12,7 @@ from warpfold.arrays.libraries import is_array, never_compiled_by_torch
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
 from warpfold.devices.outputs import store
+from warpfold.fusing.standins import Lazy
 from warpfold.graph import views
 from warpfold.graph.dtypes import real_of, supported
 from warpfold.graph.nodes import constant
@@ -62,6 +63,8 @@ def entry(function: Function) -> Function:
             arrays, key = _arrays_and_key(first, keywords)
             if key is not None and (known := programs.get(key)):
                 return known[0].run(known[1], arrays + known[0].arrays)
+        if stand_ins := traced_leaves((first, keywords), (Lazy,)):
+            return stand_ins[0]._cell.owner.apply(call, (first,), keywords)
         if traced_leaves((first, keywords)):
             return in_trace(first, **keywords)
         staged = stage(

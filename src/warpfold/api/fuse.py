@@ -5,77 +5,112 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
 from warpfold.arrays.libraries import never_compiled_by_torch
-from warpfold.staging.staged import stage_call
-from warpfold.tracing.nesting import holds_traced
 
+if TYPE_CHECKING:
+    from warpfold.api.explanation import Explanation
+    from warpfold.fusing.rehearsal import Rehearsal
+
+_NO_FUNCTION: Any = object()
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
 class Fused(Generic[Parameters, Result]):
-    """A function that is traced on every call, and runs as compiled kernels."""
+    """A function whose steps on arrays are recorded on every call, and run as compiled kernels."""
 
     __qualname__: str
+    #: Tells a fused function that calls this one to let it join its own steps.
+    __fused__ = True
 
-    def __init__(self, function: Callable[Parameters, Result], *bound: Any) -> None:
+    def __init__(self, function: Callable[Parameters, Result], strict: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
-        # A method's signature lacks its instance.
-        functools.update_wrapper(self, types.MethodType(function, *bound) if bound else function)
-        self._function: Callable[..., Result] = function
-        #: A method's instance, which is traced like any other argument.
-        self._bound = bound
+        functools.update_wrapper(self, function)
+        self._function, self._is_strict = function, strict
 
     @never_compiled_by_torch
-    def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        given = self._bound + args
-        if holds_traced((*given, *keywords.values())):
-            return self._function(*given, **keywords)
-        staged = stage_call(self._function, given, keywords)
-        return cast(Result, staged.run(staged.program(), staged.arrays))
+    def __call__(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        return cast(
+            Result, _running().call(self._function, args, keywords, is_strict=self._is_strict)
+        )
 
-    def explain(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> str:
-        """The plan for these arguments, for people: passes, loop order and bytes read."""
-        from warpfold.api.inspection import explain
+    def explain(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Explanation:
+        """For people: which pass computes each source line, what is not compiled, and why.
 
-        return explain(stage_call(self._function, self._bound + args, keywords))
+        The function runs, up to its last kernels. Its `details` also say how passes are tiled.
+        """
+        from warpfold.api.explanation import explain
 
-    def source(self, *args: Any, target: Any = "mlir", **keywords: Any) -> str:
+        return explain(self._rehearsed(args, keywords))
+
+    def source(self, /, *args: Any, target: Any = "mlir", **keywords: Any) -> str:
         """The kernels for these arguments, as text.
 
         `target` is "cuda", "hip", "metal", "opencl" or "wgsl" for a GPU, or "llvm" for the CPU.
         "mlir" gives the kernels of the device that the call would run on.
         """
-        from warpfold.api.inspection import source
+        from warpfold.api.sources import source
 
-        return source(
-            functools.partial(stage_call, self._function, self._bound + args, keywords), target
-        )
+        return source(functools.partial(self._rehearsed, args, keywords), target)
+
+    @never_compiled_by_torch
+    def _rehearsed(self, args: Any, keywords: Any, **options: Any) -> Rehearsal:
+        from warpfold.fusing.rehearsal import Rehearsal
+
+        return Rehearsal(self._function, args, keywords, is_strict=self._is_strict, **options)
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
-        return self if instance is None or self._bound else Fused(self._function, instance)
+        if instance is None or isinstance(self._function, types.MethodType):
+            return self
+        return Fused(types.MethodType(self._function, instance), self._is_strict)
 
     def __reduce__(self) -> Any:
         """A decorated function is pickled by name, as it would be without the decorator."""
         import pkgutil
 
-        if self._bound:
-            return getattr, (*self._bound, self._function.__name__)
+        method = self._function if isinstance(self._function, types.MethodType) else None
+        if method and isinstance(getattr(type(method.__self__), method.__name__, None), Fused):
+            return getattr, (method.__self__, method.__name__)
         try:
             if pkgutil.resolve_name(f"{self.__module__}:{self.__qualname__}") is self:
                 return self.__qualname__
         except (AttributeError, ImportError, ValueError):
             pass
-        return Fused, (self._function,)
+        return Fused, (self._function, self._is_strict)
 
 
-def fuse(function: Callable[Parameters, Result]) -> Fused[Parameters, Result]:
-    """Compile a NumPy function into kernels that read its arrays once, with no temporaries.
+@functools.cache
+def _running() -> Any:
+    """Loaded with the first call, which keeps `import warpfold` quick."""
+    from warpfold.fusing import running
 
-    The Python function runs on every call, with stand-ins for its array arguments, so shapes,
-    scalars and globals behave as usual. What cannot be compiled raises `TraceError`.
+    return running
+
+
+@overload
+def fuse(
+    function: Callable[Parameters, Result], *, strict: bool = False
+) -> Fused[Parameters, Result]: ...
+@overload
+def fuse(
+    *, strict: bool = False
+) -> Callable[[Callable[Parameters, Result]], Fused[Parameters, Result]]: ...
+def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False) -> Any:
+    """Makes a NumPy function faster and more accurate, and changes nothing else.
+
+    Its steps on arrays are recorded, and run as fused kernels when Python needs a value. A step
+    that does not compile runs in NumPy. Use it as `@fuse` or as `@fuse(strict=True)`.
+
+    Args:
+        function: Any callable. Its Python runs once on every call.
+        strict: Whether to raise `TraceError` for a step that would run in NumPy, and for a value
+            that Python needs before the function returns.
     """
-    return Fused(function)
+    return (
+        functools.partial(Fused, strict=strict)
+        if function is _NO_FUNCTION
+        else Fused(function, strict)
+    )

@@ -12,10 +12,12 @@ from warpfold.api.entry import blank_like
 from warpfold.api.reduce import reduce
 from warpfold.arrays.libraries import never_compiled_by_torch
 from warpfold.devices.outputs import store
+from warpfold.fusing.standins import Lazy
 from warpfold.graph.dtypes import DType, is_float, numeric, working_dtype
 from warpfold.reducers.custom import Reducer
 from warpfold.staging.staged import stage
 from warpfold.statistics.arguments import Axes
+from warpfold.tracing.nesting import traced_leaves
 from warpfold.tracing.primitives import hand_over
 from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced, traced
@@ -105,6 +107,9 @@ def multi_reduce(
             dtype = source.dtype
         return result.astype(result.dtype if dtype is None else dtype)
 
+    if stand_ins := traced_leaves((x, outputs), (Lazy,)):
+        options = {"keepdims": keepdims, "propagate_nan": propagate_nan, "acc_dtype": acc_dtype}
+        return tuple(stand_ins[0]._cell.owner.apply(multi_reduce, (x, outputs, axis), options))
     if isinstance(x, Traced):
         results = [compute(x, output, output.out) for output in outputs]
         pairs = zip(results, outputs, strict=True)

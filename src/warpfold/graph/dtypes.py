@@ -99,3 +99,8 @@ def common_float(dtypes: Iterable[DType]) -> DType:
     """The widest dtype that a mean of one of them has. Unlike half floats meet in float32."""
     kinds = set(map(float_or_default, dtypes))
     return kinds.pop() if len(kinds) == 1 else FLOAT64 if FLOAT64 in kinds else FLOAT32
+
+
+def is_numeric(dtype: DType) -> bool:
+    """Whether `numeric` takes it."""
+    return dtype.kind in "biu" or is_complex(dtype) or (is_float(dtype) and dtype.itemsize <= 8)

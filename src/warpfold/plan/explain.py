@@ -19,24 +19,42 @@ class Described(NamedTuple):
     nest: Nest
     #: What each of its launches does.
     launches: Sequence[Nest]
+    #: How it is tiled and split.
     details: list[str]
 
 
-def in_words(device: str, steps: Sequence[Described], others: set[Buffer]) -> str:
-    """`others` are the buffers in use that are not results."""
-    passes: dict[Pass, list[Described]] = {}
-    for step in steps:
-        passes.setdefault(step.jobs, []).append(step)
-    temporaries = sum(buffer.nbytes for buffer in others if buffer.slot is None)
-    lines = [
-        f"{counted(len(passes), 'pass', 'passes')} on {device}, "
-        f"reading {_size(_traffic(steps)[0])}, with {_size(temporaries)} of temporaries"
-    ]
-    for number, bands in enumerate(passes.values(), 1):
-        main = max(bands, key=lambda x: sum(x.nest.footprints))
-        heading, *details = _summary(main, bands) + main.details
-        lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
-    return "\n".join(lines)
+class Summary(NamedTuple):
+    """A plan for any device, as far as people want to know it."""
+
+    device: str
+    steps: list[Described]
+    temporary_bytes: int
+
+    @property
+    def passes(self) -> list[Pass]:
+        return list(dict.fromkeys(step.jobs for step in self.steps))
+
+    @property
+    def moved_bytes(self) -> int:
+        return sum(_traffic(self.steps))
+
+    def heading(self) -> str:
+        read, stored = in_bytes(_traffic(self.steps)[0]), in_bytes(self.temporary_bytes)
+        return (
+            f"{counted(len(self.passes), 'pass', 'passes')} on {self.device}, "
+            f"reading {read}, with {stored} of temporaries"
+        )
+
+    def lines(self, *, with_tiling: bool) -> list[str]:
+        passes: dict[Pass, list[Described]] = {}
+        for step in self.steps:
+            passes.setdefault(step.jobs, []).append(step)
+        lines = []
+        for number, bands in enumerate(passes.values(), 1):
+            main = max(bands, key=lambda x: sum(x.nest.footprints))
+            heading, *details = _summary(main, bands) + main.details * with_tiling
+            lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
+        return lines
 
 
 def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
@@ -52,7 +70,7 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
     read, written = _traffic(bands)
     lines = [
         f"{work or 'elementwise'}; M = {m:,} kept by K = {k:,} reduced",
-        f"reads {_size(read)}, writes {_size(written)}",
+        f"reads {in_bytes(read)}, writes {in_bytes(written)}",
     ]
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
@@ -87,6 +105,6 @@ def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
-def _size(size: int) -> str:
+def in_bytes(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
     return f"{size / 1024**power:.1f} {'KMGT'[power - 1]}iB" if power else f"{size} B"

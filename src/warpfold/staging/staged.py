@@ -19,9 +19,7 @@ from warpfold.arrays.libraries import (
     Library,
     Runner,
     Unsuitable,
-    is_array,
     lazy_library_of,
-    library_of,
     unwrapped,
 )
 from warpfold.arrays.resident import as_resident
@@ -34,16 +32,14 @@ from warpfold.runtime import options
 from warpfold.runtime.options import Placement
 from warpfold.staging.mixing import (
     Names,
-    by_parameter,
     name_of_slot,
     name_where,
     require_combinable,
 )
-from warpfold.tracing.errors import cannot_compile
-from warpfold.tracing.labels import Labels, labels_in
-from warpfold.tracing.nesting import PLAIN, STAND_INS, map_leaves, traced_leaves
+from warpfold.tracing.labels import Labels
+from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.trace import Trace
-from warpfold.tracing.traced import Traced, is_masked, node_of, traced
+from warpfold.tracing.traced import Traced, is_masked, node_of
 
 #: From the arrays of a call to its results.
 Program = Callable[[list[Any]], list[Any]]
@@ -183,13 +179,32 @@ def _has_float64(placement: Placement) -> bool:
     return placement.device == "cuda" or device_for(placement, (), "sim").traits.has_float64
 
 
-def stage(
-    record: Callable[[Trace], Any], *, names: Names = dict, has_float64: bool = True
-) -> Staged:
-    """Runs `record` on a new trace, and gathers the stand-ins in what it returns as outputs."""
+def new_trace(*, has_float64: bool = True) -> Trace:
+    """A trace for the device that `wf.options` names now."""
     trace, placement = Trace(NUMPY), options.placement()
     is_elsewhere = placement.device not in (None, "cpu")
     trace.has_float64 = has_float64 and (not is_elsewhere or _has_float64(placement))
+    return trace
+
+
+def stage(record: Callable[[Trace], Any], *, names: Names = dict) -> Staged:
+    """Runs `record` on a new trace, and stages what it returns."""
+    trace = new_trace()
+    try:
+        return gather(trace, record(trace), trace.checks, names)
+    except Unsuitable as refusal:
+        raise named_error(refusal, names) from None
+    finally:
+        trace.is_open = False
+
+
+def named_error(refusal: Unsuitable, names: Names) -> Exception:
+    error = refusal.error(f"{name_where(refusal.concerns, names())} {refusal.problem}")
+    return error.with_traceback(refusal.__traceback__)
+
+
+def gather(trace: Trace, returned: Any, checks: list[Check], names: Names) -> Staged:
+    """The call that computes the traced values in a nested result, and these checks."""
     outputs: list[Node] = []
 
     def collect(leaf: Any) -> Any:
@@ -204,60 +219,21 @@ def stage(
 
     def collect_array(leaf: Any) -> Any:
         if not isinstance(leaf, Traced):
-            # xarray's own arithmetic wraps a stand-in as it would any array.
-            inside = getattr(leaf, "data" if library_of(leaf) else "__dict__", None)
-            if traced_leaves(inside, STAND_INS):
-                raise cannot_compile(
-                    f"results inside a {type(leaf).__name__}",
-                    "Return them in a tuple, a list, a dict or a dataclass.",
-                )
             return leaf
         outputs.append(node_of(trace, leaf))
         return _RESULT
 
-    try:
-        returned = record(trace)
-        named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
-        if trace.held and (labelling := [x for x in trace.held if isinstance(x, LabellingLibrary)]):
-            labeller_for = labelling[0].labellers(trace.held[labelling[0]], named)
-            structure = map_leaves(functools.partial(_labelled, labeller_for, collect), returned)
-        elif type(returned) is tuple and set(map(type, returned)) == {Traced}:
-            outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
-        else:
-            structure = map_leaves(collect, returned)
-        trace.require_unchanged()
-    except Unsuitable as refusal:
-        error = refusal.error(f"{name_where(refusal.concerns, names())} {refusal.problem}")
-        raise error.with_traceback(refusal.__traceback__) from None
-    finally:
-        trace.is_open = False
-    for check in trace.checks:
-        outputs.append(check.flag)
+    named: Any = functools.partial(name_of_slot, trace, names) if trace.held else str
+    if trace.held and (labelling := [x for x in trace.held if isinstance(x, LabellingLibrary)]):
+        labeller_for = labelling[0].labellers(trace.held[labelling[0]], named)
+        structure = map_leaves(functools.partial(_labelled, labeller_for, collect), returned)
+    elif type(returned) is tuple and set(map(type, returned)) == {Traced}:
+        outputs, structure = [node_of(trace, leaf) for leaf in returned], _ALL_RESULTS
+    else:
+        structure = map_leaves(collect, returned)
+    outputs += [check.flag for check in checks]
     if trace.has_residents or trace.held:
         require_combinable(trace, names)
-    on_gpu = placement if is_elsewhere or trace.has_residents else None
-    return Staged(trace.arrays, tuple(outputs), trace.checks, structure, on_gpu, trace.held, named)
-
-
-def stage_call(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    keywords: Mapping[str, Any],
-    *,
-    has_float64: bool = True,
-) -> Staged:
-    """Arrays become traced arguments. Anything else reaches the function as it is."""
-
-    def record(trace: Trace) -> Any:
-        def convert(value: Any) -> Any:
-            if type(value) is np.ndarray or (type(value) not in PLAIN and is_array(value)):
-                if (labels := labels_in(value)) is not None:
-                    return Labels(trace, labels)
-                return traced(trace, value, is_argument=True)
-            return value
-
-        named = map_leaves(convert, keywords) if keywords else keywords
-        return function(*[map_leaves(convert, value) for value in args], **named)
-
-    names = functools.partial(by_parameter, function, args, keywords)
-    return stage(record, names=names, has_float64=has_float64)
+    placement = options.placement()
+    on_gpu = placement if placement.device not in (None, "cpu") or trace.has_residents else None
+    return Staged(trace.arrays, tuple(outputs), checks, structure, on_gpu, trace.held, named)

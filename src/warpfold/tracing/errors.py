@@ -19,6 +19,8 @@ class TraceError(TypeError):
     """A fused function, or a reducer, did something that cannot be compiled."""
 
     __module__ = "warpfold"
+    #: The parts of its message.
+    operation = remedy = ""
 
 
 def cannot_compile(operation: str, remedy: str) -> TraceError:
@@ -30,7 +32,9 @@ def cannot_compile(operation: str, remedy: str) -> TraceError:
             source = linecache.getline(path, line).strip()
             place = f"\n  at {path}:{line}" + (f"\n    {source}" if source else "")
             break
-    return TraceError(f"cannot compile {operation}{place}\n{remedy}")
+    error = TraceError(f"cannot compile {operation}{place}\n{remedy}")
+    error.operation, error.remedy = operation, remedy
+    return error
 
 
 def call_as_numpy(

@@ -5,16 +5,14 @@ from __future__ import annotations
 import copy
 import dataclasses
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced
 
 PLAIN = frozenset((int, float, bool, str, type(None)))
-STAND_INS = (Traced, Labels)
 _LEAVES = PLAIN | {np.ndarray, Traced, object}
 
 
@@ -54,8 +52,3 @@ def traced_leaves(tree: Any, kinds: tuple[type, ...] = (Traced,)) -> list[Any]:
 
     map_leaves(note, tree)
     return found
-
-
-def holds_traced(values: Sequence[Any]) -> bool:
-    kinds = set(map(type, values))
-    return Traced in kinds if kinds <= _LEAVES else bool(traced_leaves(values, STAND_INS))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,9 +19,7 @@ from warpfold.tracing.frontend import Frontend
 PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
 _FLOAT16_MAX = 65504
-# A trace may copy this many bytes, and this share of its arguments' size on top.
-_SNAPSHOT_BYTES, _SNAPSHOT_SHARE = 1 << 20, 1 / 32
-_SAMPLES = 1024
+_RELEASED = np.zeros(0)
 
 
 def as_array(value: Any) -> Array:
@@ -67,10 +65,6 @@ def slot_of(source: Node) -> int:
     return source.expect(ops.Input).slot
 
 
-def _sample(array: Array) -> bytes:
-    return array.flat[:: array.size // _SAMPLES | 1].tobytes()
-
-
 def _typed_scalar(value: Any, dtype: DType) -> Array:
     if abs(value) <= _FLOAT16_MAX:
         return np.array(value, dtype)
@@ -98,8 +92,6 @@ class Trace:
         self.writes: list[tuple[Node, Node]] = []
         self._known: dict[int, tuple[Any, Node]] = {}
         self._read_through: dict[int, tuple[Any, list[Any]]] = {}
-        self._snapshot_bytes = 0
-        self._watched: list[tuple[Array, bytes]] = []
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         """Refuses `x.trace()`, which reaches here since a stand-in's `trace` is this object."""
@@ -152,33 +144,16 @@ class Trace:
             )
 
     def captured(self, value: Any) -> Node:
-        """An array that the traced function holds itself, and so could change before we read it.
+        """An array-like value that the traced function holds itself. An array is read in place."""
+        if isinstance(value, np.ndarray) or library_of(value) or as_resident(value):
+            return self.argument(value)
+        return self._input(as_array(value))
 
-        One of NumPy's is copied if that is cheap. Of any other on the host, a sample is watched.
-        """
-        if library_of(value) or as_resident(value):
-            source = self.argument(value)
-            if isinstance(inside := self.arrays[slot_of(source)], np.ndarray):
-                self._watched.append((inside, _sample(inside)))
-            return source
-        array = as_array(value)
-        supported(array.dtype)
-        if id(value) not in self._known:
-            passed_bytes = sum(getattr(known, "nbytes", 0) for known, _ in self._known.values())
-            spare = _SNAPSHOT_BYTES + passed_bytes * _SNAPSHOT_SHARE - self._snapshot_bytes
-            if array.nbytes <= max(spare, _SAMPLES) or not isinstance(value, np.ndarray):
-                self._snapshot_bytes += array.nbytes
-                return self._input(array.copy("K"))
-        self._watched.append((array, _sample(array)))
-        return self.argument(value)
-
-    def require_unchanged(self) -> None:
-        for array, sample in self._watched:
-            if _sample(array) != sample:
-                raise cannot_compile(
-                    f"a change to an array of shape {array.shape} after the function used it",
-                    "Kernels read it when the function has returned. Make a new array instead.",
-                )
+    def keep_only(self, slots: Collection[int]) -> None:
+        """Lets go of the arrays in all other slots."""
+        self.arrays = [x if slot in slots else _RELEASED for slot, x in enumerate(self.arrays)]
+        self._known = {key: x for key, x in self._known.items() if slot_of(x[1]) in slots}
+        self._read_through.clear()
 
     def _input(self, array: Array) -> Node:
         dtype, is_swapped = supported(array.dtype), not array.dtype.isnative

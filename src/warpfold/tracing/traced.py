@@ -61,6 +61,19 @@ class Traced(NumpyProtocols):
                 view._node = writes.seen_through(source, view._view) if is_sure else None
             source = view._node
 
+    @property
+    def root(self) -> Traced:
+        """The array whose memory it shares."""
+        return self if self._base is None else self._base.root
+
+    @property
+    def is_sure_alias(self) -> bool:
+        """False for a view through a reshape that NumPy might have copied."""
+        base = self._base
+        return base is None or (
+            base.is_sure_alias and writes.surely_aliases(self.trace, base.node, self._view)
+        )
+
     def is_scalar(self) -> bool:
         """NumPy's scalars are immutable: `+=` only rebinds the name, and a view is a copy."""
         return not (self.shape or self.is_argument or (self._base is not None and self._base.shape))

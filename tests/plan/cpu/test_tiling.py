@@ -5,18 +5,18 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from support.tracing import stage_call
 
 import warpfold as wf
 from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
 from warpfold.plan.schedule import Schedule
 from warpfold.runtime.program import Program
-from warpfold.staging.staged import stage_call
 
 
 def planned(function, *args, vector_bytes=32):
     """The first kernel, and the results."""
-    staged = stage_call(function, args, {})
+    staged = stage_call(function, args)
     plan = make_plan(staged.outputs, Cpu(Schedule(vector_bytes, 2)))
     return plan.launches[0].kernel, Program(plan)(staged.arrays)
 
@@ -77,7 +77,7 @@ def test_pieces_give_the_answers_of_one_pass(axis):
         return x.cumsum(axis), x.cumsum(axis).argmax(axis), x.sum(axis)
 
     x = integers(50, 1001, dtype=np.int64) - 100
-    staged = stage_call(function, (x,), {})
+    staged = stage_call(function, (x,))
     plan = make_plan(staged.outputs, Cpu(Schedule(32, 2, longest_item=1 << 11)))
     assert len(plan.pieces) > 4
     for actual, expected in zip(Program(plan)(staged.arrays), function(x), strict=True):
@@ -99,7 +99,7 @@ def test_pieces_give_the_answers_of_one_pass(axis):
 def test_no_item_keeps_ctrl_c_waiting(function, shape):
     # Only planned, so the memory need not exist.
     x = np.lib.stride_tricks.as_strided(integers(1), shape, (4 * shape[1], 4))
-    plan = make_plan(stage_call(function, (x,), {}).outputs, Cpu(Schedule(32, 1)))
+    plan = make_plan(stage_call(function, (x,)).outputs, Cpu(Schedule(32, 1)))
     assert max(launch.effort // launch.item_count for launch in plan.launches) < 1 << 33
 
 

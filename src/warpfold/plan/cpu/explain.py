@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.plan.cpu.launch import Launch
-from warpfold.plan.explain import Described, counted, in_words, split_into
+from warpfold.plan.explain import Described, Summary, counted, split_into
 from warpfold.plan.nest import Nest
 from warpfold.plan.plans import Plan
+from warpfold.plan.reuse import shared_places
 
 
-def explain(plan: Plan[Launch]) -> str:
-    used = {buffer for launch in plan.launches for buffer in launch.buffers}
+def summary(plan: Plan[Launch]) -> Summary:
+    used = [launch.buffers for launch in plan.launches]
+    places = shared_places(used, (x for buffers in used for x in buffers if x.is_temporary))
     described = [
         Described(x.jobs, nest, [launch.nest for launch in launches], _describe(nest, launches))
         for x in plan.passes
         for (nest, _), launches in x.pieces
     ]
-    return in_words("the cpu", described, used - set(plan.outputs))
+    return Summary("the cpu", described, sum(x.nbytes for x in set(places.values())))
 
 
 def _describe(nest: Nest, launches: Sequence[Launch]) -> list[str]:

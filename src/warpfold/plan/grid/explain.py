@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from warpfold.plan.explain import Described, counted, in_words, split_into
+from warpfold.plan.explain import Described, Summary, counted, split_into
 from warpfold.plan.grid.launch import GridLaunch
 from warpfold.plan.plans import Plan, PlannedPass
 
 
-def explain(plan: Plan[GridLaunch], device: str) -> str:
+def summary(plan: Plan[GridLaunch], device: str) -> Summary:
     used = {buffer for launch in plan.launches for buffer in launch.buffers}
     for piece, _ in plan.pieces:
         used -= piece.windows.keys()
@@ -16,7 +16,7 @@ def explain(plan: Plan[GridLaunch], device: str) -> str:
         Described(x.jobs, x.nest, [y.nest for _, own in x.pieces for y in own], _describe(x))
         for x in plan.passes
     ]
-    return in_words(device, described, used - set(plan.outputs))
+    return Summary(device, described, sum(x.nbytes for x in used if x.is_temporary))
 
 
 def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:

@@ -1,0 +1,63 @@
+"""Says which arrays a call into NumPy or warpfold writes to."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
+
+IN_PLACE = frozenset(getattr(operator, f"__i{name}__") for name in ARITHMETIC)
+_WRITING_METHODS = frozenset(("fill", "sort", "partition", "put", "resize", "setfield", "setflags"))
+_WRITING_METHODS |= {"byteswap", "harden_mask", "soften_mask", "shrink_mask", "unshare_mask"}
+#: The functions, and methods of ufuncs and generators, that write to their first argument.
+_WRITING_FIRST = frozenset(("copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal"))
+_WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer", "set_fill_value"}
+#: With one of these arguments at this value, the first argument may be written.
+_SWITCHES = {"overwrite_input": True, "copy": False}
+#: Their `copy=False` only avoids a copy.
+_CONVERSIONS = frozenset(("array", "asarray", "asanyarray", "astype", "reshape", "meshgrid"))
+
+
+def name_of(function: Any) -> str:
+    return function.name if type(function) is Method else getattr(function, "__name__", "")
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameters(function: Any) -> list[str]:
+    """The names of those that can be given by position."""
+    if type(function) is Method:
+        function = getattr(np.ndarray, function.name, None)
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+
+
+def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]:
+    """The arguments that the call may write to."""
+    name = name_of(function)
+    if type(function) is np.ufunc:
+        given = {"out": (*args[function.nin :],), **keywords}
+    elif name in (_WRITING_METHODS if type(function) is Method else _WRITING_FIRST):
+        return [*args, *keywords.values()][:1]
+    elif getattr(function, "__module__", "") == "_operator":
+        return [args[0]] if function in IN_PLACE else []
+    else:
+        given = (
+            dict(zip(_parameters(function), args, strict=False), **keywords)
+            if len(args) > 1
+            else dict(keywords)
+        )
+    if name not in _CONVERSIONS and any(given.get(x, None) is y for x, y in _SWITCHES.items()):
+        return [*args, *keywords.values()][:1]
+    out = given.get("out")
+    if name == "multi_reduce":
+        out = tuple(getattr(output, "out", None) for output in given.get("outputs", ()))
+    return [x for x in (out if type(out) is tuple else (out,)) if x is not None and x is not ...]

@@ -1,0 +1,283 @@
+"""The steps that a fused call has recorded, and the running of them when values are needed."""
+
+from __future__ import annotations
+
+import collections
+import math
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.arrays.libraries import LazyLibrary
+from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing.escapes import Holders
+from warpfold.fusing.standins import Cell, Lazy, map_arguments
+from warpfold.graph import ops
+from warpfold.graph.nodes import find, node, postorder, substitute, walk
+from warpfold.graph.ops import Node, Nodes
+from warpfold.staging.mixing import Names
+from warpfold.staging.staged import Staged, gather, new_trace
+from warpfold.tracing.labels import Labels, labels_in
+from warpfold.tracing.primitives import full_like
+from warpfold.tracing.trace import slot_of
+from warpfold.tracing.traced import Traced, traced
+
+# A result this much smaller than its data is computed by any pass that reads them, and kept.
+_SMALL_SHARE = 1 / 8
+
+#: Gives the form that recorded nodes have in a staged call.
+Translate = Callable[[Sequence[Node]], Nodes]
+
+
+def run(staged: Staged, translate: Translate) -> Any:
+    return staged.run(staged.program(), staged.arrays)
+
+
+class Recording:
+    """Kernels read their arrays late, so whatever might write to one must call `protect` first."""
+
+    def __init__(self, names: Names, *, has_float64: bool = True) -> None:
+        self.names, self._has_float64 = names, has_float64
+        self.run: Callable[[Staged, Translate], Any] = run
+        self.holders = Holders()
+        self._pending: list[weakref.ref[Lazy]] = []
+        #: Every stand-in that is alive, by its id.
+        self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
+        self.restart()
+
+    def restart(self) -> None:
+        """Begins a new trace. Nothing may be pending but arrays that are still one constant."""
+        self.trace = new_trace(has_float64=self._has_float64)
+        #: The inputs that hold the values of nodes that have been computed.
+        self._known: dict[Node, Node] = {}
+        #: The nodes that kernels have evaluated and not stored.
+        self._evaluated: set[Node] = set()
+        self._has_run = False
+        self.step_count = 0
+
+    @property
+    def is_numpys(self) -> bool:
+        """Whether every array so far is NumPy's."""
+        return not (self.trace.held or self.trace.has_residents)
+
+    def add(self, cell: Cell) -> Lazy:
+        """The stand-in for a new cell."""
+        lazy = Lazy.of(cell)
+        self.stand_ins[id(lazy)] = lazy
+        if cell.value is None:
+            self._pending.append(cell.handle)
+        return lazy
+
+    def traced(self, array: Any) -> Traced | Labels:
+        if (labels := labels_in(array)) is not None:
+            return Labels(self.trace, labels)
+        return traced(self.trace, array, is_argument=True)
+
+    def inner(self, cell: Cell) -> Any:
+        """What NumPy's rules take for a cell."""
+        if cell.value is not None:
+            return self.traced(cell.value)
+        if cell.fill and (cell.inner is None or cell.inner.trace is not self.trace):
+            unit = traced(self.trace, cell.fill.value)
+            cell.inner = full_like(unit, unit, shape=cell.fill.shape)
+        return cell.inner
+
+    def pending(self) -> list[Cell]:
+        """The cells that have no value, and whose stand-ins Python can still reach."""
+        self.holders.drop_unreachable()
+        cells = [lazy._cell for ref in self._pending if (lazy := ref()) is not None]
+        cells = [cell for cell in cells if cell.value is None]
+        self._pending = [cell.handle for cell in cells]
+        return cells
+
+    def realise(self, cells: Iterable[Cell], *, may_release: bool) -> None:
+        """Gives these cells their values. Statistics that can share their passes come along.
+
+        With `may_release`, the arrays that no pending step reads are let go afterwards.
+        """
+        if needed := [x for x in postorder(cells, _needed_by_view) if x.value is None]:
+            self._realise(needed, is_all=False)
+            # A write to a new array must show in the views that were taken of it before.
+            views = [x for x in self.pending() if x.view and x.root.is_computed]
+            self._realise(list(postorder(views, _needed_by_view)), is_all=False)
+            if may_release and self._has_run and self.is_numpys:
+                self._release()
+
+    def check(self) -> None:
+        """Raises now for any recorded check that fails. Other libraries' wait for the results."""
+        if self.trace.checks and self.is_numpys:
+            self._compute([], is_all=False)
+            self._realise(
+                [x for x in self.pending() if x.view and x.root.is_computed], is_all=False
+            )
+
+    def settle(self, *, is_last: bool = False) -> None:
+        """Computes all that is pending. Any array may be written afterwards."""
+        cells = [cell for cell in self.pending() if is_last or not cell.fill]
+        _detach_views(cells, is_last=is_last)
+        self._realise(list(postorder(cells, _needed_by_view)), is_all=True)
+        if not is_last:
+            self.restart()
+
+    def protect(self, arrays: Iterable[Any]) -> None:
+        """Runs the pending reads of these arrays, which are about to be written."""
+        self.check()
+        for array in arrays if self._pending or self._known else ():
+            if type(array) is not np.ndarray or any(
+                _may_overlap(x, array) for x in self.trace.arrays
+            ):
+                self.settle()
+                return
+
+    def _realise(self, cells: list[Cell], *, is_all: bool) -> None:
+        """Each view comes after the cells that it needs."""
+        for cell in cells:
+            if cell.fill:
+                cell.set(cell.fill.array())
+            elif cell.view and not self.is_numpys:
+                cell.view = None  # Its call would mean something else to another library's array.
+        computed = [cell for cell in cells if cell.value is None and not cell.view]
+        if computed or (is_all and self.trace.checks):
+            self._compute(computed, is_all=is_all)
+        for cell in cells:
+            if view := cell.view:
+                args, keywords = map_arguments(lambda x: x.value, Cell, (view.args, view.keywords))
+                made = view.function(*args, **keywords)
+                cell.set(made[view.place] if isinstance(made, tuple | list) else made)
+                cell.is_computed = view.base.is_computed
+
+    def _compute(self, cells: list[Cell], *, is_all: bool) -> None:
+        trace, statistics = self.trace, list[Node]()
+        keeps_results = not is_all and self.is_numpys
+        if keeps_results:
+            others, statistics = self._worth_adding(cells)
+            cells = cells + others
+        checks = trace.checks
+        # A lazy library's results each carry the checks, so later ones need them too.
+        if not any(isinstance(library, LazyLibrary) for library in trace.held):
+            trace.checks = []
+        outputs = (*map(self._output, cells), *(Traced(trace, x) for x in statistics))
+        values = self.run(*self._reading_known(gather(trace, outputs, checks, self.names)))
+        self._has_run, self.step_count = True, 0
+        for source, value in zip(statistics, values[len(cells) :], strict=True):
+            self._known[source] = trace.argument(value)
+        for cell, value in zip(cells, values, strict=False):
+            inner = cell.inner
+            cell.set(_finished(cell, value))
+            if keeps_results and type(inner) is Traced and inner.node.args:
+                self._known[inner.node] = trace.argument(cell.value)
+
+    def _output(self, cell: Cell) -> Any:
+        """What kernels compute for a cell. `_finished` makes its value of that."""
+        if type(inner := cell.inner) is not Filtered:
+            return inner
+        is_input = type(inner.data) is Traced and isinstance(inner.data.node.op, ops.Input)
+        if is_input and self.is_numpys:
+            return self.trace.arrays[slot_of(inner.data.node)], inner.mask
+        return inner.data, inner.mask
+
+    def _worth_adding(self, cells: Sequence[Cell]) -> tuple[list[Cell], list[Node]]:
+        """The other cells, and the statistics inside pending steps, to compute along with these."""
+        others = [x for x in self.pending() if x not in cells and not x.fill]
+        running = set(self._steps_of([*nodes_of(cells), *(x.flag for x in self.trace.checks)]))
+        passes = {(x.op.domain, x.op.axes) for x in running if isinstance(x.op, ops.Reduce)}
+        small = max(max((math.prod(x) for x, _ in passes), default=0) * _SMALL_SHARE, 1)
+        # Those that need no other pass than these, and those that an earlier run evaluated in part.
+        free, repeated, statistics = set[Node](), set[Node](), list[Node]()
+        steps = dict.fromkeys(self._steps_of(nodes_of(others)))
+        for x in steps:
+            if x in self._evaluated or not repeated.isdisjoint(x.args):
+                repeated.add(x)
+            is_reduction = isinstance(x.op, ops.Reduce)
+            shares = not isinstance(x.op, ops.Reduce) or (x.op.domain, x.op.axes) in passes
+            if x in running or (shares and all(arg in free or arg not in steps for arg in x.args)):
+                free.add(x)
+                statistics += [x] * (is_reduction and math.prod(x.shape) <= small)
+        self._evaluated |= {x for x in running if not isinstance(x.op, ops.View | ops.Reduce)}
+
+        def comes_along(cell: Cell) -> bool:
+            if cell.view or type(cell.inner) is not Traced:
+                return False
+            x = cell.inner.node
+            # What a second run needs is stored, or a loop would compute all its rounds each time.
+            return x in statistics or (x in running and (x in repeated or not x.shape))
+
+        added = list(filter(comes_along, others))
+        stored = {x.inner.node for x in (*cells, *added) if type(x.inner) is Traced}
+        return added, [x for x in statistics if x not in stored]
+
+    def _steps_of(self, roots: Iterable[Node]) -> list[Node]:
+        """The nodes that computing these would evaluate."""
+        found = postorder(roots, lambda x: () if x in self._known else x.args)
+        return [x for x in found if x.args and x not in self._known]
+
+    def _reading_known(self, staged: Staged) -> tuple[Staged, Translate]:
+        """Reads what is known, and renumbers the slots so that a loop's rounds share a program."""
+        if not (self._has_run and self.is_numpys):
+            return staged, tuple
+        inputs = find(substitute(staged.outputs, self._known), ops.Input)
+        moved = {x: node(op._replace(slot=at)) for at, (x, op) in enumerate(inputs.items())}
+        moved |= {x: moved[source] for x, source in self._known.items() if source in moved}
+        arrays = [staged.arrays[op.slot] for op in inputs.values()]
+        staged = staged._replace(arrays=arrays, outputs=substitute(staged.outputs, moved))
+        return staged, lambda nodes: substitute(nodes, moved)
+
+    def _release(self) -> None:
+        roots = nodes_of(postorder(self.pending(), _needed_by_view))
+        reached = set(walk([*roots, *(x.flag for x in self.trace.checks)]))
+        self._known = {x: source for x, source in self._known.items() if x in reached}
+        self._evaluated &= reached
+        inputs = (x.op for x in (*reached, *self._known.values()))
+        self.trace.keep_only({op.slot for op in inputs if isinstance(op, ops.Input)})
+
+
+def parts_of(inner: Any) -> list[Traced]:
+    """The plain real stand-ins that a `Traced`, `Filtered` or `Labels` is made of."""
+    if type(inner) is Traced:
+        return [inner]
+    if isinstance(inner, Traced):
+        return [x for x in (*inner.numbers, inner.missing) if x is not None]
+    within = (inner.data, inner.mask) if isinstance(inner, Filtered) else getattr(inner, "key", ())
+    return [part for x in within or () if isinstance(x, Traced) for part in parts_of(x)]
+
+
+def nodes_of(cells: Iterable[Cell]) -> list[Node]:
+    return [part.node for cell in cells for part in parts_of(cell.inner)]
+
+
+def _needed_by_view(cell: Cell) -> list[Cell]:
+    found: list[Cell] = []
+    if cell.view:
+        map_arguments(found.append, Cell, (cell.view.args, cell.view.keywords))
+    return found
+
+
+def _detach_views(cells: Sequence[Cell], *, is_last: bool) -> None:
+    """Lets a view be computed by itself, where nothing else can see the array under it."""
+    families = collections.defaultdict(list)
+    for cell in cells:
+        if cell.view:
+            families[cell.root].append(cell)
+    for root, views in families.items():
+        if root.value is None and root.handle() is None:
+            is_less = sum(x.inner.size for x in views) <= root.inner.size
+            if is_less and (is_last or len(views) == 1):
+                for view in views:
+                    view.view = None
+
+
+def _finished(cell: Cell, computed: Any) -> Any:
+    if type(cell.inner) is Filtered:
+        return computed[0][computed[1]]
+    if cell.kind is bool:
+        return bool(computed)
+    is_numpys = type(computed) is np.ndarray or isinstance(computed, np.generic)
+    if cell.kind is np.ndarray and is_numpys and type(cell.inner) is not Labels:
+        return np.asarray(computed, order="C" if cell.is_c_order else None)
+    return computed
+
+
+def _may_overlap(read: Any, array: Any) -> bool:
+    return not isinstance(read, np.ndarray) or np.may_share_memory(read, array)

@@ -1,0 +1,397 @@
+"""One fused call. Each step on a stand-in is recorded, or else run in the arrays' own library."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from warpfold.devices.errors import DeviceError
+from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.recording import Recording, parts_of
+from warpfold.fusing.rewriting import is_rewritten
+from warpfold.fusing.standins import LAZY, LOOP_LENGTH, Cell, Keywords, Lazy, map_arguments
+from warpfold.fusing.step import OUTSIDE, Step, is_own
+from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
+from warpfold.staging.mixing import Names
+from warpfold.tracing.errors import TraceError, cannot_compile
+from warpfold.tracing.labels import Labels
+from warpfold.tracing.traced import is_masked
+
+#: Under this many elements, NumPy runs a step in less time than recording it takes.
+SMALL = 1 << 14
+# After this many steps all is computed, which bounds the size of a kernel and the time to plan.
+_MOST_STEPS = 256
+# An unknown call gets real arrays for the stand-ins among this many items of a container. Looking
+# at all would make a loop of such calls quadratic, and a stand-in that is missed acts as its array.
+_MOST_ITEMS = 256
+_NO_KEYWORDS: Keywords = types.MappingProxyType({})
+_INTEGERS = frozenset((int, np.intp))
+
+#: Why a step is not compiled: what it is, and what would help. Or the error that says so.
+Refusal = tuple[str, str] | TraceError
+
+_IN_LOOP = "a loop of small steps", "Write it with whole arrays, reductions and scans."
+_FLOAT_ERRORS = (
+    "a step under an np.errstate that raises",
+    "Kernels report no floating-point errors: test the result instead.",
+)
+_PYTHON_BOOL = "a step on the result of any() or all()", "Use x.any() or x.all()."
+_WRITE = (
+    "a write to an array that has a value",
+    "Use `x = x - m` for `x -= m`, or start from x.copy().",
+)
+_UNSURE_WRITE = (
+    "a write beside a view that NumPy might have copied",
+    "Call .copy() on the view, or write before taking it.",
+)
+
+
+class _Local(threading.local):
+    #: The call that is recording on this thread. None while a rule or an unknown function runs.
+    session: Session | None = None
+
+
+local = _Local()
+
+
+class Observer(Protocol):
+    """Is told what a call does, for `explain`."""
+
+    def recorded(self, step: Step, results: Any) -> None: ...
+    def left_to_library(self, refusal: TraceError, operands: Any, result: Any) -> None: ...
+    def demanded(self) -> None: ...
+    def finishing(self) -> None: ...
+    def exposing(self) -> None:
+        """Real arrays are about to be handed to code that may write to them."""
+
+
+class Session:
+    def __init__(self, names: Names, *, is_strict: bool, has_float64: bool = True) -> None:
+        self.recording = Recording(names, has_float64=has_float64)
+        self.is_strict, self.is_open = is_strict, True
+        self.observer: Observer | None = None
+        #: The stand-in of each array that was passed in, by the array's id.
+        self.arguments: dict[int, Lazy] = {}
+        #: The first of our own errors. It is raised again if the function catches it.
+        self.failure: BaseException | None = None
+        #: How often each place in the code has made a small step.
+        self._visits: dict[tuple[int, int], int] = {}
+        self.read_float_mode()
+
+    def read_float_mode(self) -> None:
+        self._wants_float_errors = not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+    def stand_in(self, array: Any) -> Lazy:
+        """For an array that has a value."""
+        like = array if type(array) is np.ndarray else self.recording.traced(array)
+        cell = Cell(self, type(array), like.dtype, like.ndim)
+        cell.value = array
+        return self.recording.add(cell)
+
+    def is_lifted(self, value: Any) -> bool:
+        """Whether steps on this real array are recorded: it is an argument, or it is large."""
+        is_large = type(value) is np.ndarray and value.size >= SMALL
+        return id(value) in self.arguments or (is_large and is_numeric(value.dtype))
+
+    def _lifted(self, value: Any) -> Any:
+        if type(value) in LAZY:
+            return value if value._cell.owner is self else self.real(value)
+        if local.session is not self or not self.is_lifted(value):
+            return value
+        return self.arguments[id(value)] if id(value) in self.arguments else self.stand_in(value)
+
+    def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS) -> Any:
+        """Calls a function of NumPy, of warpfold or of `operator`."""
+        if (array := self._array_of_element(function, args)) is not None:
+            return function(array, *args[1:])
+        step = Step(self, function, args, keywords, self._lifted)
+        if local.session is not self or not step.cells:
+            return self._in_library(step, None)
+        # Nobody wants a kernel for a step on constants and finished scalars.
+        is_trivial = all(map(_is_constant, step.cells)) and not is_own(function)
+        if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
+            return self._in_library(step, None)
+        if refusal := self._obstacle(step):
+            return self._in_library(step, refusal)
+        return self._record(step, is_trivial)
+
+    def demand(self, function: Any, args: Sequence[Any]) -> Any:
+        """Calls a function that needs the value of its first argument, such as `bool`."""
+        cell, is_recording = args[0]._cell, local.session is self
+        if self.is_strict and self.is_open and (is_recording or cell.value is None):
+            self._refuse_demand(function, cell)
+        if self.observer:
+            self.observer.exposing()
+            if cell.value is None:
+                self.observer.demanded()
+        if function is np.asarray and is_recording and cell.ndim:
+            self.settle()  # Code that is not followed may write to what it gets.
+        return function(*self.real(args))
+
+    def call_unknown(
+        self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS
+    ) -> Any:
+        """Calls something that needs real arrays, and may read or write any."""
+        found: list[Lazy] = []
+        given, holders = (*args, *keywords.values()), self.recording.holders
+
+        def note(lazy: Lazy) -> Lazy:
+            found.append(lazy)
+            return lazy
+
+        holders.replaced(given, note, _MOST_ITEMS)
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        error = self._noted((f"a call of {name}", OUTSIDE) if found else None)
+        self.settle()
+        given = holders.replaced(given, self.real, _MOST_ITEMS) if found else given
+        result = _suspended(
+            function, given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True))
+        )
+        self.read_float_mode()
+        if self.observer and error:
+            self.observer.left_to_library(error, given, result)
+        return self._joined(result, {id(x._cell.value): x for x in found}, joins=bool(found))
+
+    def shape_of(self, cell: Cell) -> Shape:
+        if isinstance(cell.value, np.ndarray) or cell.fill:
+            return tuple((cell.fill or cell.value).shape)
+        if not cell.ndim:
+            return ()
+        inner = self.recording.inner(cell)
+        if type(inner) is Filtered:
+            if inner.length is None:
+                count = Cell(self, np.intp, INTP, 0)
+                count.inner = np.count_nonzero(inner.mask)
+                inner.length = int(self.real(self.recording.add(count)))
+            return (inner.length, *inner.row_shape)
+        if type(inner) is Labels and inner.key is not None and not self.is_strict:
+            return tuple(self.real(cell.handle()).shape)
+        return tuple(inner.shape)
+
+    def real(self, values: Any) -> Any:
+        """The same, with real arrays for its stand-ins."""
+        found: list[Lazy] = []
+        map_arguments(found.append, Lazy, values)
+        for lazy in found:
+            if lazy._cell.value is None:
+                owner: Any = lazy._cell.owner
+                cells = [x._cell for x in found if x._cell.owner is owner]
+                owner._running(owner.recording.realise, cells, may_release=local.session is owner)
+        return map_arguments(lambda x: x._cell.value, Lazy, values) if found else values
+
+    def settle(self, *, is_last: bool = False) -> None:
+        """Computes all that is pending."""
+        if is_last and (self.is_strict or self.observer):
+            for inner in (x.inner for x in self.recording.pending() if type(x.inner) is Filtered):
+                if (error := self._noted(inner.refusal)) and self.observer:
+                    self.observer.left_to_library(error, (), None)
+        if self.observer:
+            (self.observer.finishing if is_last else self.observer.exposing)()
+        self._running(self.recording.settle, is_last=is_last)
+
+    def fail(self, error: BaseException) -> NoReturn:
+        self.failure = self.failure or error
+        raise error
+
+    def _running(self, work: Any, *args: Any, **keywords: Any) -> None:
+        try:
+            _suspended(work, args, keywords)
+        except (TraceError, DeviceError) as error:
+            self.fail(error)
+
+    def _array_of_element(self, function: Any, args: Sequence[Any]) -> Array | None:
+        """The real array, if the call only reads or sets one element of a stand-in that has one."""
+        if function is not operator.getitem and function is not operator.setitem:
+            return None
+        if type(args[0]) not in LAZY or type(array := args[0]._cell.value) is not np.ndarray:
+            return None
+        key = args[1] if type(args[1]) is tuple else args[1:2]
+        if len(key) != array.ndim or not _INTEGERS.issuperset(map(type, key)):
+            return None
+        if function is operator.getitem:
+            return array if self.recording.is_numpys else None
+        if self.is_strict or self.observer or type(args[2]) in LAZY:
+            return None
+        self.recording.protect([array])
+        return array
+
+    def _obstacle(self, step: Step) -> Refusal | None:
+        """Why NumPy should run a step that its rule might take."""
+        if is_own(step.function) and not step.targets:
+            return None
+        if self._wants_float_errors:
+            return _FLOAT_ERRORS
+        if any(cell.kind is bool for cell in step.cells):
+            return _PYTHON_BOOL
+        if self.is_strict or not self.recording.is_numpys:
+            return None
+        for target in step.targets:
+            if type(target) not in LAZY or target._cell.root.value is not None:
+                return _WRITE
+            if not self._follows_writes(target._cell):
+                return _UNSURE_WRITE
+        if step.function in (operator.getitem, operator.setitem) or all(
+            map(self._is_small, step.cells)
+        ):
+            frame = next(users_frames(), None)
+            site = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+            self._visits[site] = self._visits.get(site, 0) + 1
+            if self._visits[site] > LOOP_LENGTH:
+                return _IN_LOOP
+        return None
+
+    def _is_small(self, cell: Cell) -> bool:
+        whole = cell.inner.data.shape if type(cell.inner) is Filtered else self.shape_of(cell)
+        return math.prod(whole) < SMALL
+
+    def _follows_writes(self, target: Cell) -> bool:
+        """Whether the aliases of a pending array would see a recorded write as they do in NumPy."""
+        root = target.root
+        views = [x for x in self.recording.pending() if x.view and x.root is root]
+        if (target.kind is np.ndarray and not root.ndim) or any(is_masked(x.inner) for x in views):
+            return False
+        return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
+
+    def _record(self, step: Step, is_trivial: bool) -> Any:
+        recording, trace = self.recording, self.recording.trace
+        check_count, refusal = len(trace.checks), None
+        local.session = None
+        try:
+            results = step.run_rule(recording)
+        except Exception as error:
+            del trace.checks[check_count:]
+            is_users = self.is_strict or not recording.is_numpys or error is self.failure
+            if is_users and not isinstance(error, TraceError):
+                raise
+            refusal = error.with_traceback(None)
+        finally:
+            local.session = self
+        if refusal:
+            return self._after_refusal(step, refusal, is_trivial)
+        if is_trivial and not step.base_of(results):
+            return self._in_library(step, None)
+        for target in step.targets:
+            target._cell.root.fill = None
+        if self.observer:
+            self.observer.recorded(step, results)
+        result = step.wrapped(results, recording)
+        # An error must reach the handler that is active now, and not a later one.
+        if len(trace.checks) > check_count and any(
+            x.f_code.co_exceptiontable for x in users_frames()
+        ):
+            self._running(recording.check)
+        recording.step_count += 1
+        if recording.step_count > _MOST_STEPS:
+            self.settle()
+        return result
+
+    def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
+        if filters := [x for x in step.lazies if type(x._cell.inner) is Filtered]:
+            refusal = self._noted(filters[0]._cell.inner.refusal)
+            arrays = self.real(filters)
+            if self.observer and refusal:
+                self.observer.left_to_library(refusal, (), arrays)
+            return self.apply(step.function, step.args, step.keywords)
+        if not isinstance(error, TraceError):
+            return self._in_library(step, (f"this call of {step.name}: {error}", OUTSIDE))
+        targets = [x._cell for x in step.targets if type(x) in LAZY]
+        if not self.recording.is_numpys and any(x.value is None for x in targets):
+            self.fail(error)  # Another library's view would be computed as a copy, and written.
+        # Only the call's size has stored such an array, so `strict` has no quarrel with the write.
+        is_store = step.function is operator.setitem or step.function in IN_PLACE
+        is_ours = is_store and bool(targets) and targets[0].root.is_computed
+        is_held = all(
+            step.as_given(x) is not x and id(step.as_given(x)) not in self.arguments
+            for x in step.lazies
+        )
+        return self._in_library(step, None if is_trivial or is_ours or is_held else error)
+
+    def _noted(self, refusal: Refusal | None) -> TraceError | None:
+        """The error for a refusal, if anyone will read it. Under `strict` it is raised."""
+        if not (refusal and (self.is_strict or self.observer)):
+            return None
+        error = refusal if isinstance(refusal, TraceError) else cannot_compile(*refusal)
+        return self.fail(error) if self.is_strict else error
+
+    def _in_library(self, step: Step, refusal: Refusal | None) -> Any:
+        """Runs a step on real arrays. There is no refusal if nobody would expect it to compile."""
+        error = self._noted(refusal)
+        if self.observer:
+            self.observer.exposing()
+        args, keywords, targets = self.real((step.args, step.keywords, step.targets))
+        if any(map(_is_callback, (*args, *keywords.values()))) and not is_own(step.function):
+            self.settle()
+        elif targets:
+            self._running(self.recording.protect, targets)
+        result = _suspended(step.function, args, keywords)
+        if self.observer and error:
+            self.observer.left_to_library(error, args, result)
+        given = {id(x._cell.value): step.as_given(x) for x in step.lazies}
+        return self._joined(result, given, joins=refusal not in (None, _IN_LOOP))
+
+    def _joined(self, result: Any, given: dict[int, Any], *, joins: bool) -> Any:
+        """A library's result. If it `joins` the recording, its arrays get stand-ins."""
+        if type(result) is tuple or (issubclass(type(result), tuple) and hasattr(result, "_make")):
+            items = [self._joined(x, given, joins=joins) for x in result]
+            return (
+                tuple.__new__(type(result), items)
+                if any(map(operator.is_not, items, result))
+                else result
+            )
+        if local.session is not self:
+            return result
+        is_array = joins and type(result) is np.ndarray and is_numeric(result.dtype)
+        return (
+            given[id(result)]
+            if id(result) in given
+            else self.stand_in(result)
+            if is_array
+            else result
+        )
+
+    def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
+        inner = self.recording.inner(cell)
+        try:
+            if type(inner) is Filtered:
+                raise inner.refusal
+            if function in (bool, int, float, complex, operator.index, np.asarray):
+                function(inner)  # It has an error for each.
+            what = f"{name_of(function).strip('_')}() of a value, which needs it as a Python number"
+            raise cannot_compile(what, "Do that with the fused function's result.")
+        except TraceError as error:
+            self.fail(error)
+
+
+def users_frames() -> Iterator[types.FrameType]:
+    """The frames of the code that is being followed, innermost first."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame:
+        if is_rewritten(frame.f_code):
+            yield frame
+        frame = frame.f_back
+
+
+def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    outer, local.session = local.session, None
+    try:
+        return function(*args, **keywords)
+    finally:
+        local.session = outer
+
+
+def _is_constant(cell: Cell) -> bool:
+    is_numpys = type(cell.value) is np.ndarray or isinstance(cell.value, np.generic | bool)
+    return bool(cell.root.fill) or (is_numpys and not cell.ndim)
+
+
+def _is_callback(value: Any) -> bool:
+    return isinstance(value, types.FunctionType | types.MethodType | functools.partial)

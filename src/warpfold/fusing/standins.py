@@ -1,0 +1,299 @@
+"""What a fused function gets in the place of an array. To Python it looks like the real one."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from warpfold.graph.dtypes import Array, DType, Shape
+from warpfold.tracing.nesting import PLAIN, map_leaves
+from warpfold.tracing.traced import is_masked
+
+#: A source line that has run this often on small arrays is in a loop, where a step costs less in
+#: NumPy than to record.
+LOOP_LENGTH = 8
+
+Keywords = Mapping[str, Any]
+
+
+class Owner(Protocol):
+    """The fused call that a stand-in belongs to."""
+
+    is_strict: bool
+
+    def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = ...) -> Any: ...
+    def demand(self, function: Any, args: Sequence[Any]) -> Any: ...
+    def shape_of(self, cell: Cell) -> Shape: ...
+
+
+class ViewStep(NamedTuple):
+    """The call that made a view, to be made again in NumPy once the arrays are real."""
+
+    base: Cell
+    function: Callable[..., Any]
+    #: With cells in the place of stand-ins.
+    args: Any
+    keywords: Any
+    #: Which of the call's results it is.
+    place: int
+
+
+class Fill(NamedTuple):
+    """An array that holds one value all over, as from np.zeros."""
+
+    value: Array
+    shape: Shape
+
+    def array(self) -> Array:
+        """Zeros cost nothing until their pages are touched."""
+        is_zero = not any(self.value.tobytes())
+        return (
+            np.zeros(self.shape, self.value.dtype) if is_zero else np.full(self.shape, self.value)
+        )
+
+
+class Cell:
+    """The state of one array in a fused call. It is *pending* until it has a `value`.
+
+    A view keeps its base's cell, but not its stand-in, so an array that Python can no longer reach
+    need not be stored.
+    """
+
+    __slots__ = (
+        *("dtype", "fill", "handle", "inner", "is_c_order", "is_computed"),
+        *("kind", "ndim", "owner", "value", "view"),
+    )
+
+    def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
+        #: `kind` is the class of the real thing, such as np.ndarray or np.float32.
+        self.owner, self.kind, self.dtype, self.ndim = owner, kind, dtype, ndim
+        self.value: Any = None
+        #: While it is pending, its `Traced`, `Labels` or `Filtered`.
+        self.inner: Any = None
+        self.view: ViewStep | None = None
+        #: Set until it is first written or read.
+        self.fill: Fill | None = None
+        #: Whether NumPy would lay it out in C order whatever its operands' layout.
+        self.is_c_order = False
+        #: Whether its value was made in this call.
+        self.is_computed = False
+        self.handle: weakref.ref[Lazy]
+
+    def set(self, value: Any) -> None:
+        self.value, self.inner, self.view, self.fill = value, None, None, None
+        self.is_computed = True
+
+    @property
+    def root(self) -> Cell:
+        """The cell whose memory it shares."""
+        cell = self
+        while cell.view:
+            cell = cell.view.base
+        return cell
+
+
+class Method(NamedTuple):
+    """Calls the method of this name on its first argument, be that traced or real."""
+
+    name: str
+
+    def __call__(self, array: Any, /, *args: Any, **keywords: Any) -> Any:
+        return getattr(array, self.name)(*args, **keywords)
+
+
+class BoundMethod(functools.partial[Any]):
+    """A stand-in's method."""
+
+
+def _call_method(method: Method, array: Lazy, /, *args: Any, **keywords: Any) -> Any:
+    return array._cell.owner.apply(method, (array, *args), keywords)
+
+
+class Lazy:
+    """Hands every operation to its call, which records it or runs it on the real array."""
+
+    __slots__ = ("__weakref__", "_cell")
+    _cell: Cell
+    __array_priority__ = 100
+    # Above a DataFrame's, whose operators then leave `frame + lazy` to ours.
+    __pandas_priority__ = 5000
+
+    @staticmethod
+    def of(cell: Cell) -> Lazy:
+        is_scalar = issubclass(cell.kind, np.generic | bool)
+        lazy = object.__new__(LazyScalar if is_scalar else LazyArray)
+        object.__setattr__(lazy, "_cell", cell)
+        cell.handle = weakref.ref(lazy)
+        return lazy
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this."""
+        return self._cell.kind
+
+    @property
+    def dtype(self) -> DType:
+        return self._cell.value.dtype if type(self._cell.value) is np.ndarray else self._cell.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._cell.owner.shape_of(self._cell)
+
+    @property
+    def ndim(self) -> int:
+        return self._cell.value.ndim if type(self._cell.value) is np.ndarray else self._cell.ndim
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __getattr__(self, name: str) -> Any:
+        kind = self._cell.kind
+        if not issubclass(kind, np.ndarray | np.generic) and hasattr(np.ndarray, name):
+            kind = np.ndarray  # Other libraries' arrays have NumPy's methods here.
+        if name == "device" and issubclass(self._cell.kind, np.ndarray | np.generic):
+            return "cpu"
+        if name == "__array_namespace__":
+            return np.empty(0).__array_namespace__
+        member = getattr(kind, name, None)
+        # NumPy would take these before `__array__`, and then not hold the array that they describe.
+        is_hidden = name in ("__array_interface__", "__array_struct__")
+        has_no_others = kind in (np.ndarray, bool) or issubclass(kind, np.generic)
+        if is_masked(self._cell.inner):
+            member, has_no_others = getattr(np.ma.MaskedArray, name, None), False
+        if is_hidden or (member is None and (has_no_others or name.startswith("__"))):
+            raise AttributeError(f"{self._cell.kind.__name__!r} object has no attribute {name!r}")
+        if callable(member):
+            return BoundMethod(_call_method, Method(name), self)
+        return self._cell.owner.apply(getattr, (self, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._cell.owner.apply(setattr, (self, name, value))
+
+    def __dir__(self) -> list[str]:
+        return dir(self._cell.kind)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self._cell.owner.apply(function, inputs, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return self._cell.owner.apply(function, args, keywords)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self._cell.owner.demand(np.asarray, (self,)), dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._cell.owner.apply(operator.getitem, (self, key))
+
+    def __divmod__(self, other: Any) -> Any:
+        return self._cell.owner.apply(divmod, (self, other))
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self._cell.owner.apply(divmod, (other, self))
+
+    def __copy__(self) -> Any:
+        return self._cell.owner.apply(Method("__copy__"), (self,))
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._cell.owner.demand(Method("__reduce_ex__"), (self, protocol))
+
+
+class LazyArray(Lazy):
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        is_numpys = issubclass(self._cell.kind, np.ndarray)
+        if (
+            is_numpys
+            and not self._cell.owner.is_strict
+            and (not self.ndim or len(self) > LOOP_LENGTH)
+        ):
+            rows: Iterator[Any] = self._cell.owner.demand(iter, (self,))
+            return rows
+        return (self[at] for at in range(len(self)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._cell.owner.apply(operator.setitem, (self, key, value))
+
+    def __contains__(self, value: Any) -> Any:
+        return self._cell.owner.demand(operator.contains, (self, value))
+
+    def __buffer__(self, flags: int) -> memoryview:
+        """Python asks for this from 3.12."""
+        return memoryview(self.__array__())
+
+
+class LazyScalar(Lazy):
+    __slots__ = ()
+
+    def __round__(self, digits: int | None = None) -> Any:
+        owner = self._cell.owner
+        return (
+            owner.demand(round, (self,)) if digits is None else owner.apply(round, (self, digits))
+        )
+
+
+def _step(function: Any) -> Callable[..., Any]:
+    return lambda self, *others: self._cell.owner.apply(function, (self, *others))
+
+
+def _reflected(function: Any) -> Callable[..., Any]:
+    return lambda self, other: self._cell.owner.apply(function, (other, self))
+
+
+def _demanding(function: Any) -> Callable[..., Any]:
+    return lambda self, *others: self._cell.owner.demand(function, (self, *others))
+
+
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+for _name in ARITHMETIC:
+    setattr(Lazy, f"__{_name}__", _step(getattr(operator, f"__{_name}__")))
+    setattr(Lazy, f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
+    setattr(LazyArray, f"__i{_name}__", _step(getattr(operator, f"__i{_name}__")))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+    setattr(Lazy, f"__{_name}__", _step(getattr(operator, _name)))
+_function: Any
+for _function in (bool, int, float, complex, operator.index, repr, str, format):
+    setattr(Lazy, f"__{_function.__name__}__", _demanding(_function))
+for _function in (hash, math.trunc, math.floor, math.ceil):
+    setattr(LazyScalar, f"__{_function.__name__}__", _demanding(_function))
+
+LAZY = frozenset((LazyArray, LazyScalar))
+
+
+def map_arguments(convert: Callable[[Any], Any], kind: Any, tree: Any) -> Any:
+    """A copy of a call's nested arguments or results, with the leaves of this class converted."""
+    own = type(tree)
+    if own in PLAIN:
+        return tree
+    if own is tuple or own is list:
+        return own([x if type(x) in PLAIN else map_arguments(convert, kind, x) for x in tree])
+    if own is dict:
+        return {key: map_arguments(convert, kind, x) for key, x in tree.items()}
+    if issubclass(own, tuple) or hasattr(own, "__dataclass_fields__"):
+        return map_leaves(lambda x: convert(x) if issubclass(type(x), kind) else x, tree)
+    return convert(tree) if issubclass(own, kind) else tree

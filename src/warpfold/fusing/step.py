@@ -1,0 +1,188 @@
+"""One call on stand-ins: its rule, and the stand-ins for what that gives."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.frontends import scipy
+from warpfold.frontends.numpy import conversions, filtered
+from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing.effects import name_of, written
+from warpfold.fusing.recording import Recording, parts_of
+from warpfold.fusing.standins import (
+    LAZY,
+    Cell,
+    Keywords,
+    Lazy,
+    Method,
+    Owner,
+    ViewStep,
+    map_arguments,
+)
+from warpfold.tracing.errors import call_as_numpy, cannot_compile
+from warpfold.tracing.labels import Labels
+from warpfold.tracing.traced import Traced, is_masked
+
+OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
+
+_CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
+#: Where their result has no axes, it is a 0-d array and not a scalar.
+_MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
+#: They give a 0-d array for one, and a scalar for a scalar.
+_KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
+#: The functions of numpy.ma, beside its ufuncs, that only call methods of their argument.
+_OF_NUMPY_MA = frozenset("getdata getmask getmaskarray filled count_masked min max ptp".split())  # noqa: SIM905
+_DISPATCHING = (np.ufunc, type(np.sum), Method)
+
+
+def is_own(function: Any) -> bool:
+    """Whether it is one of warpfold's public functions of arrays."""
+    module = function.__module__ if type(function) is types.FunctionType else ""
+    return module == "warpfold" or str(module).startswith("warpfold.api.")
+
+
+def _rule_for(function: Any) -> Any:
+    """What to call on traced arrays. Most functions find their rule by NumPy's protocols."""
+    if rule := scipy.rule_for(function) or conversions.RULES.get(function):
+        return rule
+    owner = getattr(function, "__self__", None)
+    is_operator = owner is sys.modules["_operator"] and function is not operator.imatmul
+    if type(function) in _DISPATCHING or type(owner) is np.ufunc or is_operator or is_own(function):
+        return function
+    if function in (getattr, setattr, divmod, round):
+        return function
+    module, name = getattr(function, "__module__", ""), name_of(function)
+    is_masked_ufunc = type(function).__name__ == "_MaskedUnaryOperation"
+    if is_masked_ufunc or (module.startswith("numpy.ma") and name in _OF_NUMPY_MA):
+        return function
+    raise cannot_compile(f"{module.replace('numpy', 'np')}.{name}".lstrip("."), OUTSIDE)
+
+
+class Step:
+    def __init__(
+        self,
+        owner: Owner,
+        function: Any,
+        args: Sequence[Any],
+        keywords: Keywords,
+        lift: Callable[[Any], Any],
+    ) -> None:
+        """`lift` gives a stand-in for each argument that should have one."""
+        self._owner, self.function, self.name = owner, function, name_of(function)
+        self.lazies: list[Lazy] = []
+        #: The real arrays that `lift` made stand-ins for, by the id of each stand-in.
+        self._originals: dict[int, Any] = {}
+
+        def lifted(given: Any) -> Any:
+            value = lift(given)
+            if type(value) in LAZY:
+                self.lazies.append(value)
+                if value is not given:
+                    self._originals[id(value)] = given
+            return value
+
+        self.args = map_arguments(lifted, object, tuple(args))
+        self.keywords = map_arguments(lifted, object, dict(keywords)) if keywords else {}
+        self.cells = [x._cell for x in self.lazies]
+        self.targets = written(function, self.args, self.keywords)
+        #: What the rule got for each cell.
+        self.inners: dict[Cell, Any] = {}
+
+    def as_given(self, lazy: Lazy) -> Any:
+        return self._originals.get(id(lazy), lazy)
+
+    def run_rule(self, recording: Recording) -> Any:
+        def inner(lazy: Lazy) -> Any:
+            cell = lazy._cell
+            if isinstance(cell.value, np.generic):
+                return cell.value
+            if cell not in self.inners:
+                self.inners[cell] = recording.inner(cell)
+            return self.inners[cell]
+
+        function, rule = self.function, _rule_for(self.function)
+        args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
+        if function is operator.getitem and (selected := filtered.filter_by(*args)):
+            return selected
+        if function is operator.setitem and type(args[2]) is Filtered:
+            return filtered.assign(*args)
+        has_filter = any(type(x) is Filtered for x in self.inners.values())
+        if has_filter and function not in conversions.BUILTINS:
+            return filtered.apply(rule, self.name, args, keywords)
+        return (
+            call_as_numpy(self.name, rule, args, keywords)
+            if rule is not function
+            else rule(*args, **keywords)
+        )
+
+    def base_of(self, result: Any) -> Cell | None:
+        """The operand whose memory a rule's result shares."""
+        if isinstance(result, Traced):
+            roots = {id(part.root) for part in parts_of(result)}
+            for cell, inner in self.inners.items():
+                if isinstance(inner, Traced) and any(id(x.root) in roots for x in parts_of(inner)):
+                    return cell
+        return None
+
+    def wrapped(self, results: Any, recording: Recording) -> Any:
+        """A rule's results, with a stand-in for each traced array."""
+        places = itertools.count()
+
+        def wrap(result: Any) -> Any:
+            place, base = next(places), self.base_of(result)
+            kind = self._kind_of(result, base)
+            for lazy in self.lazies:
+                if lazy._cell in self.inners and self.inners[lazy._cell] is result:
+                    if kind is lazy._cell.kind or result.ndim:
+                        return self.as_given(lazy)
+                    result, base = result.__copy__(), None
+            cell = Cell(self._owner, kind, result.dtype, _rank(result))
+            cell.inner, cell.is_c_order = result, self._gives_c_order(result)
+            # NumPy could not repeat the writes to a mask that `view(MaskedArray)` made.
+            has_own_mask = self._owner.is_strict and self.name == "view" and is_masked(result)
+            if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
+                given = map_arguments(lambda x: x._cell, Lazy, (self.args, self.keywords))
+                cell.view = ViewStep(base, self.function, given[0], given[1], place)
+            return recording.add(cell)
+
+        return map_arguments(wrap, (Traced, Labels, Filtered), results)
+
+    def _kind_of(self, result: Any, base: Cell | None) -> type:
+        """The class that the result would have without `fuse`."""
+        for cell in self.cells:
+            if not issubclass(cell.kind, np.ndarray | np.generic):
+                return cell.kind
+        if self.function in (any, all):
+            return bool
+        if _rank(result):
+            return np.ma.MaskedArray if is_masked(result) else np.ndarray
+        is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
+        if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):
+            return np.ndarray
+        scalar: type = result.dtype.type
+        return scalar
+
+    def _gives_c_order(self, result: Any) -> bool:
+        if _rank(result) < 2:
+            return False
+        if (
+            self.function == Method("copy") and len(self.args) == 1 and not self.keywords
+        ) or self.keywords.get("order") == "C":
+            return True
+        is_elementwise = (
+            type(self.function) is np.ufunc
+            or getattr(self.function, "__module__", "") == "_operator"
+        )
+        return is_elementwise and any(x.is_c_order and x.ndim == result.ndim for x in self.cells)
+
+
+def _rank(result: Any) -> int:
+    """Labels at positions that are yet to be found are taken for a line."""
+    return 1 if type(result) is Labels and result.key is not None else int(result.ndim)

@@ -1,0 +1,107 @@
+"""Decides, by where code comes from, whether to follow it and whether it can touch arrays."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import gc
+import os
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from warpfold.fusing.rewriting import is_rewritten
+from warpfold.fusing.standins import LAZY
+
+#: Libraries with arrays or a compiler of their own. Their code is called, and never followed.
+_NEVER_FOLLOWED = frozenset(
+    "warpfold numpy torch dask xarray pandas jax cupy polars pyarrow numba matplotlib".split()  # noqa: SIM905
+)
+#: Modules of the standard library that write to no array, and take a stand-in as it is.
+_HARMLESS = frozenset(
+    """builtins abc _abc cmath collections _collections copy dataclasses enum inspect itertools
+    logging math numbers re string sys textwrap time types typing warnings _warnings""".split()  # noqa: SIM905
+)
+CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
+#: Of the standard library's classes, these can hold an array's memory or run other code.
+_ACTIVE = (memoryview, bytearray, types.GeneratorType, functools.partial)
+_ACTIVE_MODULES = frozenset(("mmap", "array", "ctypes", "_ctypes", "_io", "io", "contextlib"))
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package that defines a function or a class, or the class of anything else."""
+    if type(thing) is types.FunctionType:
+        module = thing.__globals__.get("__name__")
+    else:
+        module = getattr(thing, "__module__", None) or type(thing).__module__
+    return str(module).partition(".")[0]
+
+
+def is_standard(package: str) -> bool:
+    return package in sys.stdlib_module_names
+
+
+def is_harmless(package: str) -> bool:
+    return package in _HARMLESS
+
+
+def can_follow(function: Any) -> bool:
+    if type(function) is not types.FunctionType:
+        return False
+    return (package := package_of(function)) not in _NEVER_FOLLOWED and not is_standard(package)
+
+
+def is_installed(code: types.CodeType) -> bool:
+    """Whether it is a library's. Its functions are followed, but not its objects' methods."""
+    return "site-packages" in code.co_filename or "dist-packages" in code.co_filename
+
+
+class _InertClasses(dict[type, bool]):
+    def __missing__(self, kind: type) -> bool:
+        if issubclass(kind, np.generic | np.dtype | type | enum.Enum | types.ModuleType):
+            found = not issubclass(kind, np.void)
+        else:
+            package = package_of(kind)
+            is_active = issubclass(kind, (*_ACTIVE, *CONTAINERS)) or package in _ACTIVE_MODULES
+            found = is_standard(package) and not is_active and not hasattr(kind, "__next__")
+        if len(self) < _MOST_CLASSES:
+            self[kind] = found
+        return found
+
+
+# A class that is made anew in each call must not stay alive for ever.
+_MOST_CLASSES = 4096
+#: Whether the operators of a class have nothing to do with arrays, as those of int and str.
+IS_INERT = _InertClasses()
+
+
+def holds_no_array(value: Any) -> bool:
+    """Whether a call that gets this value can reach no array and no other code through it."""
+    if type(value) is tuple:
+        return all(map(holds_no_array, value))
+    return IS_INERT[type(value)] and (isinstance(value, type) or not callable(value))
+
+
+def iterates_harmlessly(value: Any) -> bool:
+    """Whether taking its items runs only code that is followed, or that writes to no array."""
+    kind = type(value)
+    if kind in LAZY or IS_INERT[kind] or issubclass(kind, (*CONTAINERS, np.ndarray)):
+        return True
+    if kind is types.GeneratorType:
+        code = value.gi_code
+        return is_rewritten(code) or code.co_filename.startswith(_OUR_FOLDER)
+    if kind.__module__ not in ("builtins", "itertools", "collections") or kind in _ACTIVE:
+        return False
+    # An iterator such as zip is as harmless as those that it draws on.
+    held = (
+        y
+        for x in gc.get_referents(value)
+        for y in (x if kind in (zip, map) and type(x) is tuple else [x])
+    )
+    return all(iterates_harmlessly(x) for x in held if hasattr(type(x), "__next__"))
+
+
+_OUR_FOLDER = os.path.dirname(__file__)
