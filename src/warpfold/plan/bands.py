@@ -22,7 +22,7 @@ from warpfold.plan.work import work_of
 
 
 def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
-    """The same work, with the passes around each large temporary cut into bands where they can be.
+    """Cuts the passes around each large temporary into bands, where that is possible.
 
     The nests must come with their axes not yet merged.
     """
@@ -43,7 +43,7 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
 
 
 def _sharing(steps: Sequence[PassLoops], temporaries: Sequence[Buffer]) -> list[list[PassLoops]]:
-    """The steps that the temporaries tie together."""
+    """Groups the passes that are linked by using the same temporaries."""
     groups: list[set[int]] = []
     for buffer in temporaries:
         users = {at for at, step in enumerate(steps) if buffer in step.nest.buffers}
@@ -108,11 +108,8 @@ def _steps(
     edges = [*(start + n * (end - start) // count // unit * unit for n in range(count)), end]
     bands = list(itertools.starmap(range, itertools.pairwise(edges)))
     narrowing = _Narrowing({x: axis.crossings[x] for x in temporaries}, max(map(len, bands)))
-    before, by_band, after = (
-        list[PassLoops](),
-        {band: list[PassLoops]() for band in bands},
-        list[PassLoops](),
-    )
+    before, after = list[PassLoops](), list[PassLoops]()
+    by_band = {band: list[PassLoops]() for band in bands}
     for (jobs, nest), interval in zip(group, axis.intervals, strict=True):
         own = [band for band in bands if band.start < interval.end and interval.start < band.stop]
         nest, slots = narrowing.of(nest), nest.unit_axis()
@@ -130,7 +127,7 @@ def _steps(
 
 
 class _Narrowing:
-    """Temporaries that have room for one band of the axis."""
+    """Replaces temporaries with smaller ones that hold one band."""
 
     def __init__(self, crossings: Mapping[Buffer, Crossing], length: int) -> None:
         self._crossings, self._length = crossings, length
@@ -141,8 +138,8 @@ class _Narrowing:
         self._strides = {self._narrow[x]: crossing.stride for x, crossing in crossings.items()}
 
     def of(self, nest: Nest) -> Nest:
-        """The pass on the narrow temporaries, begun at the first position of each."""
-        axes = [list(axis.strides) for axis in nest.kept + nest.reduced]
+        """Rewrites a pass to use the smaller temporaries, from the start of a band."""
+        axes = [list(axis.strides) for axis in nest.axes]
         offsets = list(nest.offsets)
         for number, buffer in enumerate(nest.buffers):
             if buffer not in self._crossings:
@@ -153,25 +150,16 @@ class _Narrowing:
             for strides in axes:
                 if strides[number] % (stride * extent) == 0:
                     strides[number] = strides[number] // extent * self._length
-        new = [
-            Axis(x.extent, tuple(y)) for x, y in zip(nest.kept + nest.reduced, axes, strict=True)
-        ]
-        return replace(
-            nest,
-            kept=tuple(new[: len(nest.kept)]),
-            reduced=tuple(new[len(nest.kept) :]),
-            buffers=tuple(self._narrow.get(buffer, buffer) for buffer in nest.buffers),
-            offsets=tuple(offsets),
-        )
+        new = (Axis(x.extent, tuple(y)) for x, y in zip(nest.axes, axes, strict=True))
+        buffers = tuple(self._narrow.get(buffer, buffer) for buffer in nest.buffers)
+        return replace(nest.with_axes(new), buffers=buffers, offsets=tuple(offsets))
 
     def in_band(self, nest: Nest, interval: Interval, band: range) -> Nest:
-        """Restricts such a pass to a band."""
+        """Restricts a pass that `of` has rewritten to one band."""
         start, within = max(band.start, interval.start), nest
         if interval.place is not None:
-            axis = (nest.kept + nest.reduced)[interval.place]
-            within = nest.restricted(
-                axis, start - interval.start, min(band.stop, interval.end) - start
-            )
+            length = min(band.stop, interval.end) - start
+            within = nest.restricted(nest.axes[interval.place], start - interval.start, length)
         offsets = (
             own + (start - band.start) * self._strides[x] if x in self._strides else moved
             for x, own, moved in zip(nest.buffers, nest.offsets, within.offsets, strict=True)

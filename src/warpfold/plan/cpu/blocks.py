@@ -1,4 +1,4 @@
-"""How much of K a tile folds before its state is merged."""
+"""Chooses the block: how much of K a tile folds before its state is merged."""
 
 from __future__ import annotations
 
@@ -24,9 +24,8 @@ def choose_block(axes: Axes, tile: TileShape) -> BlockShape:
         return BlockShape(rows, length, is_span_unrolled=False)
     # A loop would have a copy for its body, and one for a ragged end.
     copies = -(-span.extent // tile.span_lanes)
-    return BlockShape(
-        rows, length, copies <= 2 or copies * axes.work.cost <= 2 * axes.schedule.loop_instructions
-    )
+    is_cheap = copies * axes.work.cost <= 2 * axes.schedule.loop_instructions
+    return BlockShape(rows, length, is_span_unrolled=copies <= 2 or is_cheap)
 
 
 def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
@@ -45,39 +44,35 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
     def in_tiles(length: float) -> int:
         return max(int(length) // tile.span_lanes, 1) * tile.span_lanes
 
-    def reach(axis: Axis, most: int) -> int:
-        return _reach(axes, tile, axis, most)
-
     if tile.cyclic:
-        each = axes.streams_each
-        streams = (
-            max(each, schedule.streams) if _is_dear(axes, tile) else min(each, schedule.streams)
-        )
+        few, many = sorted((axes.streams_each, schedule.streams))
+        streams = many if _has_large_state(axes, tile) else few
         return (1, streams) if tile.cyclic is span else (streams, in_tiles(elements // streams))
     if axes.has_stretches:
-        return row.extent, in_tiles(
-            max(schedule.burst_bytes / max(nest.pitch(span), 1), schedule.most_streams // 2)
-        )
+        burst = schedule.burst_bytes / max(nest.pitch(span), 1)
+        return row.extent, in_tiles(max(burst, schedule.most_streams // 2))
     if may_cut_rows and axes.crosses_span(row):
         return schedule.crossed_side, in_tiles(schedule.crossed_side)
     if is_row_inside and row.extent < schedule.fills_vector:
-        return row.extent, in_tiles(reach(span, elements // row.extent))
+        return row.extent, in_tiles(_reach(axes, tile, span, elements // row.extent))
     length = in_tiles(
-        schedule.crossed_side if axes.crosses_span(axes.lane) else reach(span, elements)
+        schedule.crossed_side
+        if axes.crosses_span(axes.lane)
+        else _reach(axes, tile, span, elements)
     )
     # A position counts along one axis, and an ordered fold finishes a row before the next.
     if nest.index_operand is not None or span.extent > length:
         return 1, length
     room = length if axes.is_inside(axes.lane, span) else elements
-    return max(reach(row, room // max(span.extent, 1)), 1), length
+    return max(_reach(axes, tile, row, room // max(span.extent, 1)), 1), length
 
 
-def _is_dear(axes: Axes, tile: TileShape) -> bool:
-    return axes.work.state_bytes >= axes.schedule.dear_state_bytes and tile.span_lanes == 1
+def _has_large_state(axes: Axes, tile: TileShape) -> bool:
+    return axes.work.state_bytes >= axes.schedule.large_state_bytes and tile.span_lanes == 1
 
 
 def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
-    """How far along an axis a block may go, if later tiles come back for what lies between."""
+    """A block's length along an axis, kept short if later tiles revisit its cache lines."""
     schedule = axes.schedule
     if axes.lane.extent <= tile.lanes or not axes.is_inside(axes.lane, axis):
         return most
@@ -85,6 +80,8 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     far = max(axes.streams_each, schedule.streams)
     if work.scan_cost and axes.is_light and any(stage.stores for stage in axes.nest.stages):
         far = schedule.scanned_rows
-    elif _is_dear(axes, tile):
-        far = schedule.dear_rows if pitch % schedule.aliasing_pitch else schedule.most_streams
+    elif _has_large_state(axes, tile):
+        far = (
+            schedule.large_state_rows if pitch % schedule.aliasing_pitch else schedule.most_streams
+        )
     return min(most, max(int(schedule.block_bytes // pitch), far))

@@ -17,15 +17,15 @@ from warpfold.plan.work import effort_of, work_of
 
 
 class Rest(NamedTuple):
-    """The elements that equal chunks leave over. The chunks' kernel folds them as one more."""
+    """The elements that equal chunks leave over. The same kernel folds them as a last chunk."""
 
-    #: Of the reduced axes that differ from the chunks'.
+    #: Its length along each reduced axis where that differs from a chunk's.
     extents: dict[Axis, int]
     offsets: tuple[int, ...]
 
 
 class Split(NamedTuple):
-    """One of the passes that do the work of a split one."""
+    """One of the passes that replace a pass whose K is split."""
 
     nest: Nest
     rest: Rest | None = None
@@ -47,7 +47,7 @@ class _Chunks(NamedTuple):
 
 
 def split(nest: Nest, schedule: Schedule) -> list[Split]:
-    """The passes that do this one's work, in order."""
+    """Replaces a pass with those that reduce it in chunks, or keeps it if that would not pay."""
     chunks = _choose_chunks(nest, schedule)
     if chunks is None:
         return [Split(nest)]
@@ -59,10 +59,8 @@ def split(nest: Nest, schedule: Schedule) -> list[Split]:
 
 def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
     is_worth_threads = effort_of(nest) >= 2 * schedule.effort_per_thread
-    if (
-        not (is_worth_threads and can_cut_k(nest))
-        or _affordable_chunks(nest, schedule) < schedule.streams
-    ):
+    affordable = _affordable_chunks(nest, schedule) if is_worth_threads and can_cut_k(nest) else 0
+    if affordable < schedule.streams:
         return None
     # Tiled for a fixed number of cores, so that the chunks are the same however many there are.
     has_scans = bool(work_of(nest.stages, nest.stores).scan_cost)
@@ -71,7 +69,7 @@ def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
         return None
     # With no kept axis, a tile's lanes are chunks too.
     wanted = schedule.split_items // tiling.item_count * (schedule.streams if nest.m == 1 else 1)
-    count, inner = min(wanted, _affordable_chunks(nest, schedule)), list(nest.reduced)
+    count, inner = min(wanted, affordable), list(nest.reduced)
     while len(inner) > 1 and inner[0].extent <= count:
         count //= inner.pop(0).extent
     cut = inner.pop(0)
