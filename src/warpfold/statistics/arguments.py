@@ -16,6 +16,14 @@ from warpfold.tracing.traced import Traced
 
 Axes = int | Sequence[int] | None
 
+#: NumPy's default for an argument that was left out. Its wrappers pass it on.
+NO_VALUE: Any = vars(np)["_NoValue"]
+
+
+def or_default(value: Any, default: Any) -> Any:
+    """The argument, or `default` if it is NumPy's mark for none."""
+    return default if value is NO_VALUE else value
+
 
 def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
     """A real array as a complex one, if the result's dtype, `out` or `initial` is complex."""

@@ -28,7 +28,7 @@ from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.reducers import sums
 from warpfold.reducers.base import Factory, builtin_algebra
 from warpfold.reducers.custom import Reducer, custom_algebra
-from warpfold.statistics.arguments import Axes, checked_axes, checked_count
+from warpfold.statistics.arguments import Axes, checked_axes, checked_count, or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.primitives import hand_over, mask_of
@@ -59,6 +59,7 @@ class Selection:
         out: Traced | None = None,
         ddof: Any = 0,
     ) -> None:
+        keepdims, where = or_default(keepdims, False), or_default(where, True)
         self.trace = inputs[0].trace
         #: The inputs as they were given, and then each real array in them.
         self.operands = inputs
@@ -70,7 +71,7 @@ class Selection:
         self.domain = domain = broadcast_shapes([x.shape for x in self.inputs])
         self.axes = checked_axes(axis, len(domain))
         self.shape = reduced_shape(domain, self.axes, keepdims)
-        self.dtype, self.initial, self.out, self.ddof = dtype, initial, out, ddof
+        self.dtype, self.initial, self.out, self.ddof = dtype, or_default(initial, None), out, ddof
         self.min_count = checked_count(min_count)
         self.has_where = where is not True or weights is not None
         self.mask = EVERY_ELEMENT if where is True else self._mask(where)

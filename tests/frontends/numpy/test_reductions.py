@@ -336,3 +336,40 @@ def test_extremes_of_bools_stop_early_at_the_first_one(shape):
                 assert_same(wf.argmax(view, axis), view.argmax(axis))
                 assert_same(wf.argmin(~view, axis), view.argmax(axis))
                 assert_same(wf.max(view, axis), view.max(axis))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sum",
+        "nanprod",
+        "mean",
+        "var",
+        "nanstd",
+        "min",
+        "nanmax",
+        "argmax",
+        "nanargmin",
+        "any",
+        "ptp",
+        "average",
+    ],
+)
+def test_numpys_mark_for_no_argument_gives_the_default(name):
+    theirs, x = getattr(np, name), np.float32([[1, 2, 4], [3, 9, 6]])
+    parameters = inspect.signature(theirs).parameters.values()
+    unset = {p.name: p.default for p in parameters if p.default is np._NoValue}
+    assert "keepdims" in unset
+    assert_same(getattr(wf, name)(x, 1, **unset), getattr(wf, name)(x, 1))
+    assert_same(wf.fuse(lambda x: theirs(x, 1, **unset))(x), getattr(wf, name)(x, 1))
+
+
+def test_the_mark_for_no_argument_elsewhere():
+    x, unset = np.float32([[1, 2, 4], [3, 9, 6]]), np._NoValue
+    assert_same(wf.sum(x, None, None, None, unset, unset, unset), x.sum())
+    assert_same(wf.reduce(x, "sum", keepdims=unset, where=unset), x.sum())
+    assert_same(wf.norm(x, 1, 0, unset, where=unset), x.sum(0))
+    assert_same(wf.scan(x, "sum", initial=unset, where=unset), x.cumsum())
+    assert_fuses(lambda x: np.add.reduce(x, initial=unset), x)
+    assert_fuses(lambda x: np.diff(x, prepend=unset, append=unset), x)
+    assert_fuses(lambda x: np.clip(x, 2, 5, min=unset, max=unset), x)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from warpfold.frontends.numpy.elementwise import UNSET
 from warpfold.graph.dtypes import BOOL
+from warpfold.statistics.arguments import NO_VALUE
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.primitives import along, as_traced, broadcast_to, concatenate, resized
 from warpfold.tracing.traced import Traced
@@ -19,11 +19,13 @@ implements = RULES.implements
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any = UNSET) -> Traced:
+def diff(
+    a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE
+) -> Traced:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
-    operands = as_traced(*(x for x in (prepend, a, append) if x is not UNSET))
-    result = operands[prepend is not UNSET]
+    operands = as_traced(*(x for x in (prepend, a, append) if x is not NO_VALUE))
+    result = operands[prepend is not NO_VALUE]
     if not result.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, result.ndim)

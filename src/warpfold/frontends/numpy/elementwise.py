@@ -11,6 +11,7 @@ import numpy as np
 
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.shapes import stand_in
+from warpfold.statistics.arguments import NO_VALUE, or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.primitives import (
@@ -26,8 +27,6 @@ from warpfold.tracing.ufuncs import call
 
 RULES = Rules()
 implements = RULES.implements
-
-UNSET: Any = object()
 
 implements(np.result_type)(result_type)
 
@@ -55,10 +54,10 @@ def angle(z: Traced, deg: bool = False) -> Any:
 
 
 @implements(np.where)
-def where_(condition: Any, x: Any = UNSET, y: Any = UNSET) -> Traced:
-    if (x is UNSET) != (y is UNSET):
+def where_(condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE) -> Traced:
+    if (x is NO_VALUE) != (y is NO_VALUE):
         raise ValueError("either both or neither of x and y should be given")
-    if y is UNSET:
+    if y is NO_VALUE:
         raise cannot_compile(
             "np.where with one argument, whose shape depends on the data",
             "Use np.where(condition, x, y), or where= in a reduction.",
@@ -76,6 +75,7 @@ def clip(
     min: Any = None,
     max: Any = None,
 ) -> Traced:
+    a_min, a_max, min, max = (or_default(x, None) for x in (a_min, a_max, min, max))
     low, high = (a_min if min is None else min), (a_max if max is None else max)
     result, *_ = as_traced(a, *(x for x in (low, high, out) if isinstance(x, Traced)))
     low, high = (traced(result.trace, x) if is_masked(x) else x for x in (low, high))

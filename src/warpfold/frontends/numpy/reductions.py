@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from warpfold.graph.dtypes import FLOAT64
-from warpfold.statistics.arguments import Axes, complex_if_wanted
+from warpfold.statistics.arguments import Axes, complex_if_wanted, or_default
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.builtin.norm import NORM
 from warpfold.statistics.builtin.variance import STD
@@ -136,7 +136,7 @@ def _spread(name: str, summary: str) -> _Spread:
         mean: Any = None,
         correction: float | None = None,
     ) -> Any:
-        if correction is not None:
+        if or_default(correction, None) is not None:
             if ddof != 0:
                 raise ValueError("ddof and correction can't be provided simultaneously.")
             ddof = correction
@@ -144,7 +144,7 @@ def _spread(name: str, summary: str) -> _Spread:
             [a], axis, keepdims, where, skipna=skipna, dtype=dtype, out=out, ddof=ddof
         )
         result = statistic(selection)
-        if mean is not None:
+        if or_default(mean, None) is not None:
             wide = a.astype(np.result_type(a.dtype, FLOAT64))
             deviations = Selection([wide - mean], axis, keepdims, selection.where)
             freedom = COUNT(selection) - ddof
@@ -179,7 +179,7 @@ def _extreme(name: str, summary: str) -> _Extreme:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        if where is not True and initial is None:
+        if or_default(where, True) is not True and or_default(initial, None) is None:
             raise ValueError(
                 f"reduction operation '{name[-3:]}imum' does not have an identity, "
                 "so to use a where mask one has to specify 'initial'"
