@@ -56,7 +56,8 @@ def test_propagate_nan():
 
 def test_acc_dtype_is_what_pre_sees():
     x, squares = np.int8([100, 100]), [Output("sum", pre=np.square)]
-    assert_same(wf.multi_reduce(x, squares), (np.square(x).sum(),))
+    assert_same(wf.multi_reduce(x, squares), (np.int64(20000),))
+    assert_same(wf.multi_reduce(x, squares, acc_dtype=x.dtype), (np.square(x).sum(),))
     assert_same(wf.multi_reduce(x, squares, acc_dtype=np.float32), (np.float32(20000),))
     (widened,) = wf.multi_reduce(x, [Output("sum", pre=np.square, dtype=np.int32)])
     assert_same(widened, np.int32(20000))
@@ -98,3 +99,11 @@ def test_bad_input_writes_nothing(outputs, error, message):
     with pytest.raises(error, match=message):
         wf.multi_reduce(np.ones((2, 3)), outputs(out), 1)
     assert not out.any()
+
+
+def test_no_step_wraps_narrow_integers():
+    x, old = np.full(300, 200, np.uint8), np.array(200, np.int16)
+    outputs = [Output("sum", pre=np.square), Output("min", pre=lambda x: x - 255)]
+    outputs += [Output("max", post=np.square), Output("max", alpha=2)]
+    outputs += [Output("mean", pre=np.square, dtype="f4"), Output("max", alpha=3, beta=1, out=old)]
+    assert wf.multi_reduce(x, outputs) == (12_000_000, -55, 40_000, 400, 40_000, 800)

@@ -105,10 +105,29 @@ def test_bad_statistics(statistics, error, message):
 def test_bitwise_reductions_and_absmax(dtype):
     x = sample((5, 70), dtype)
     x[0] |= x[1, 0]
-    expected = [*(getattr(np, name).reduce(x, 1) for name in BITWISE), abs(x).max(1)]
+    expected = [
+        *(getattr(np, name).reduce(x, 1) for name in BITWISE),
+        abs(x.astype("i8") if dtype == "i1" else x).max(1),
+    ]
     named = wf.fuse(lambda a: [getattr(wf, name)(a, 1) for name in [*BITWISE, "absmax"]])
     assert_same(named(x), expected)
     assert_same(list(wf.reduce(x, [*BITWISE, "absmax"], 1)), expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("dtype", ["i1", "i2", ">i4"])
+def test_absmax_of_the_lowest_integer(device, dtype):
+    x = np.array([np.iinfo(dtype).min, 5], dtype)
+    with wf.options(device=device):
+        for found in wf.absmax(x), wf.absmax(x, initial=-1), wf.reduce(np.ma.array(x), "absmax"):
+            assert_same(found, -np.int64(x[0]))
+
+
+def test_an_absmax_that_int64_cannot_hold_is_refused():
+    x = np.array([-(2**63), -5])
+    with pytest.raises(ValueError, match="does not fit int64"):
+        wf.absmax(x)
+    assert wf.reduce(x, "absmax", where=[False, True]) == 5
 
 
 UFUNCS = [np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax, np.hypot, np.logaddexp]

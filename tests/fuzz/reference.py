@@ -43,6 +43,8 @@ class _Rows:
         self.kept = [at for at in every if at not in self.axes]
         self.inputs = [self.of(y) for y in inputs]
         self.x, self.taken = self.inputs[0], self.of(where)
+        if axis is not None and 0 < np.ndim(weights) == len(self.axes) < len(self.domain):
+            weights = self._along(weights, [every[at] for at in np.atleast_1d(axis)])
         self.weights = None if weights is None else self.of(weights)
         self.skips_nan = skipna and np.any([is_float(y.dtype) for y in inputs])
         for y in self.inputs * skipna:
@@ -52,6 +54,13 @@ class _Rows:
             if (self.taken & (w < 0)).any():
                 raise ValueError("a weight is negative")
             self.taken = self.taken & (w != 0) & ((w == w) | (not skipna))
+
+    def _along(self, weights, axes):
+        if weights.shape == tuple(self.domain[at] for at in axes):
+            return np.expand_dims(weights.transpose(np.argsort(axes)), self.kept)
+        if len(axes) == 1 and weights.size != 1 and axes[0] != len(self.domain) - 1:
+            raise ValueError("the weights do not fit the axis")
+        return weights
 
     def of(self, x):
         shape = [math.prod(self.domain[at] for at in axes) for axes in (self.kept, self.axes)]
@@ -99,7 +108,10 @@ class _Rows:
         if name in ("min", "max"):
             return self.extreme(name, x, may_be_empty)
         if name == "absmax":
-            return self.extreme("max", abs(x), may_be_empty)
+            sizes = abs(x.astype("i8") if x.dtype.kind == "i" else x)
+            if x.dtype.kind == "i" and (self.taken & (sizes < 0)).any():
+                raise ValueError("the size does not fit")
+            return self.extreme("max", sizes, may_be_empty)
         if name == "ptp":
             return self.extreme("max", x, may_be_empty) - self.extreme("min", x, may_be_empty)
         if w is not None and name in ("prod", "logsumexp", "bitwise_xor"):
@@ -109,6 +121,10 @@ class _Rows:
         if name == "sum" and not (is_float(x.dtype) or is_float(w.dtype)):
             dtype = running.result_dtype(name, x.dtype)
             return self.folded(name, x.astype(dtype) * w.astype(dtype))
+        if name in ("var", "std", "cov") and ddof and w is not None and is_float(w.dtype):
+            total = np.where(self.taken, wide(w), 0).sum(1)
+            if ((total <= 1.02 * ddof) & (self.taken.sum(1) > 1)).any():
+                raise ValueError("the weights may leave no freedom")
         return moment(name, self.inputs, self.taken, w, self.float_dtype(), ddof, self.skips_nan)
 
     def counted(self, name, ddof, min_count):

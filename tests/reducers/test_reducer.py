@@ -91,25 +91,43 @@ def test_fields_of_different_dtypes():
         combine=lambda p, q: (p[0] | q[0], p[1] + q[1], np.where(q[0], q[2], p[2])),
     )
     x = sample(300, "f2")
-    assert_same(wf.reduce(x, last_positive), (np.True_, np.int8(300 - 256), x[x > 0][-1]))
+    assert_same(
+        wf.reduce(x, last_positive), (np.True_, np.int8(300 - 256), np.float32(x[x > 0][-1]))
+    )
 
 
 @pytest.mark.parametrize(
     ("identity", "dtype", "expected"),
     [
-        (0, "u1", "u1"),
+        (0, "u1", "i8"),
+        (np.uint8(0), "u1", "u1"),
+        (np.uint64(0), "u1", "u8"),
+        (0, "u8", "u8"),
         (0, "?", "i8"),
         (False, "?", "?"),
         (0.0, "i2", "f8"),
-        (0.0, "f2", "f2"),
-        (0, BFLOAT16, BFLOAT16),
+        (0.0, "f2", "f4"),
+        (np.float16(0), "f2", "f2"),
+        (0.0, "f4", "f4"),
+        (0, BFLOAT16, "f4"),
         (np.float64(0), "f4", "f8"),
     ],
 )
-def test_the_state_has_the_result_type_of_identity_and_element(identity, dtype, expected):
+def test_the_dtype_of_the_state(identity, dtype, expected):
     x = np.ones(100, dtype)
     total = wf.reduce(x, wf.Reducer(identity=identity, combine=operator.add))
     assert_same(total, np.array(100).astype(expected)[()])
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_narrow_elements_do_not_wrap(device):
+    x = np.full(300, 200, "u1")
+    squares = wf.Reducer(identity=np.int32(0), lift=np.square, combine=np.add)
+    signs = wf.Reducer(identity=0, lift=lambda x: (x > 0).astype("i1"), combine=np.add)
+    with wf.options(device=device):
+        assert wf.reduce(x, ADD) == wf.scan(x, ADD)[-1] == 60_000
+        assert wf.reduce(x, squares) == 12_000_000 and wf.reduce(x, signs) == 300
+        assert wf.reduce(np.full(3000, 100, "f2"), ADD) == 300_000
 
 
 def test_no_elements_give_the_finished_identity():

@@ -17,6 +17,7 @@ FLOAT64_BOUNDS = dict.fromkeys(OF_ONE + OF_TWO, 8) | {
     "skew": 16,
     "kurtosis": 16,
 }
+CENTRAL = ["var", "std", "skew", "kurtosis"]
 nan, inf = np.nan, np.inf
 
 
@@ -163,3 +164,44 @@ def test_the_wrong_arrays_are_refused(x, statistics, message):
 def test_the_covariance_of_an_infinite_element_is_nan():
     x, y = np.float32([1, 4, np.inf]), np.float32([4, 6, 3])
     assert np.isnan(wf.cov(x, y)) and np.isnan(wf.cov(y, x))
+
+
+def large_integers(dtype, length):
+    """Rows that float64 cannot tell apart, rows with outliers, and rows over the whole range."""
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    ramp, epoch = np.arange(length, dtype=dtype), 1_700_000_000_000_000_123
+    noise = random.integers(0, 9, length).astype(dtype)
+    rows = [epoch + ramp, limits.max - noise, limits.min + noise**2, epoch + noise * ramp**3]
+    for at in (0, length // 3, length - 1):
+        rows += [epoch + (ramp == at).astype(dtype), np.where(ramp == at, 0, epoch + noise)]
+    return np.array([*rows, random.integers(limits.min, limits.max, length, dtype)], dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "axis", "length", "device"),
+    [("i8", 1, 20_001, "cpu"), ("u8", 0, 700, "cpu"), ("i8", 1, 300, "sim")],
+)
+@pytest.mark.parametrize("selection", ["all", "where", "weights"])
+def test_64_bit_integers_keep_every_bit(dtype, axis, length, device, selection):
+    x, w, options = large_integers(dtype, length), None, {}
+    if selection == "weights":
+        w = np.where(x == 0, 1e-60, np.random.default_rng(1).uniform(0.1, 1, x.shape))
+    elif selection == "where":
+        options = {"where": np.array(True)}
+    with wf.options(device=device):
+        errors = worst_errors(x, np.roll(x, 1, 0), w, axis, names=CENTRAL, **options)
+    assert_within_bounds(errors, "f8")
+
+
+def test_64_bit_integers_by_every_other_way():
+    small = np.arange(100)
+    x, expected = 1_700_000_000_000_000_000 + small, pytest.approx(small.std(), 1e-15)
+    assert wf.std(x) == expected and wf.std(x, dtype="f4") == np.float32(small.std())
+    assert wf.std(x, mean=x[7]) == pytest.approx(np.sqrt(np.mean((small - 7) ** 2)), 1e-15)
+    assert wf.std(np.ma.array([0, *x], mask=[True] + [False] * 100)) == expected
+    assert wf.multi_reduce(x, [wf.Output("std", dtype="f8")]) == (expected,)
+    assert wf.corr(x, small / 3) == wf.corr(small / 3, x) == pytest.approx(1, 1e-15)
+    accumulator = wf.Accumulator("std")
+    for piece in np.split(x, [0, 1, 1, 60]):
+        accumulator.update(piece)
+    assert accumulator.result() == expected

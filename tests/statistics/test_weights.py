@@ -176,3 +176,52 @@ def test_average_raises_what_numpy_raises(weights, axis, error, message):
         np.average(np.ones((2, 3)), axis, weights)
     with pytest.raises(error, match=message):
         wf.average(np.ones((2, 3)), axis, weights)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_weights_of_the_reduced_axes_shape_lie_along_them(device):
+    x, w = np.arange(27.0).reshape(3, 3, 3) ** 2, np.array([1, 2, 7.0])
+    cases = [(0, w), (-2, w), (2, w), ((0, 1), x[0] + 1), ((2, 0), x[0] + 1), ((0, -1), x[0] + 1)]
+    with wf.options(device=device):
+        for axis, weights in cases:
+            expected, accumulator = np.average(x, axis, weights), wf.Accumulator("mean", axis)
+            accumulator.update(x, weights=weights)
+            assert_same(wf.reduce(x, "mean", axis, weights=weights), expected)
+            assert_same(accumulator.result(), expected)
+
+
+def test_weights_never_change_axis_with_the_datas_shape():
+    x, w = np.ones((2, 3)), np.array([1, 2, 7.0])
+    with pytest.raises(ValueError, match=r"\(3,\) do not fit axis 0"):
+        wf.reduce(x, "sum", 0, weights=w)
+    assert wf.reduce(x, "sum", 0, weights=w[None]).tolist() == [2, 4, 14]
+    assert wf.reduce(x, "sum", weights=w) == 20
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_weights_that_sum_to_1_are_refused_with_ddof(device, dtype):
+    x, tenths = np.arange(10, dtype=dtype), np.full(10, 0.1, dtype)
+    with wf.options(device=device):
+        for weights in tenths, tenths / 2, np.float32(tenths).astype(dtype), 0.1:
+            with pytest.raises(ValueError, match="sum to no more than ddof"):
+                wf.cov(x, x, weights=weights)
+        with pytest.raises(ValueError, match="sum to no more than ddof"):
+            wf.reduce(x, ["mean", "std"], weights=tenths, ddof=1, skipna=True)
+        assert wf.cov(x, x, weights=tenths, ddof=0) == pytest.approx(8.25, 1e-3)
+        assert wf.cov(x, x, weights=10 * tenths) == pytest.approx(55 / 6, 1e-3)
+
+
+def test_weights_without_freedom_in_other_forms():
+    x, w = np.arange(10.0), np.full(10, 0.1)
+    with pytest.raises(ValueError, match="sum to no more than ddof"):
+        wf.reduce(1j * x, "var", weights=w, ddof=1)
+    assert wf.reduce(np.ma.array(x), "var", weights=w * (1 + 1e-15), ddof=1) is np.ma.masked
+    assert np.isnan(wf.reduce(x, "var", weights=1.0 * (x == 3), ddof=1))  # As for one element.
+
+    accumulator = wf.Accumulator("var", ddof=1)
+    accumulator.update(x, weights=w)
+    with pytest.raises(ValueError, match="sum to no more than ddof"):
+        accumulator.result()
+    accumulator.update(x, weights=w)
+    assert accumulator.result() == pytest.approx(16.5)

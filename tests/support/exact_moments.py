@@ -14,7 +14,8 @@ OF_TWO = ["cov", "corr"]
 
 def _as_integers(values):
     """Python integers, and the one factor that they all lack."""
-    ratios = [x.as_integer_ratio() for x in values.astype("f8").tolist()]
+    listed = values if values.dtype.kind in "iu" else values.astype("f8")
+    ratios = [x.as_integer_ratio() for x in listed.tolist()]
     scale = max(denominator for _, denominator in ratios)
     return np.array([n * (scale // d) for n, d in ratios], object), Fraction(1, scale)
 
@@ -54,10 +55,10 @@ def _error(got, value, size):
     return float(abs(Fraction(float(got)) - value) / Fraction(2) ** (exponent - int(info.nmant)))
 
 
-def worst_errors(x, y, weights, axis=1, **options):
+def worst_errors(x, y, weights, axis=1, names=OF_ONE, **options):
     """Each statistic's largest error in any row. With `axis=0` the rows are laid out as columns."""
     a, b, w = (v if axis or v is None else v.T.copy() for v in (x, y, weights))
-    found = wf.reduce(a, OF_ONE, axis, weights=w, **options)._asdict()
+    found = wf.reduce(a, names, axis, weights=w, **options)._asdict()
     found |= wf.reduce((a, b), OF_TWO, axis, weights=w, **options)._asdict()
     rows = list(map(exact_moments, x, y, np.ones(x.shape) if weights is None else weights))
     return {

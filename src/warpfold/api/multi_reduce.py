@@ -13,7 +13,8 @@ from warpfold.api.reduce import reduce
 from warpfold.arrays.libraries import never_compiled_by_torch
 from warpfold.devices.outputs import store
 from warpfold.graph.dtypes import DType, is_float, numeric, working_dtype
-from warpfold.reducers.custom import Reducer
+from warpfold.reducers.custom import Reducer, widened
+from warpfold.reducers.origins import needs_origin
 from warpfold.staging.staged import stage
 from warpfold.statistics.arguments import Axes
 from warpfold.tracing.primitives import hand_over
@@ -21,6 +22,7 @@ from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced, traced
 
 _EXTREMES = ("min", "max", "absmax", "ptp", "argmin", "argmax")
+_MOMENTS = ("var", "std", "skew", "kurtosis")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ def multi_reduce(
         keepdims: Whether reduced axes stay, with length 1.
         propagate_nan: If false, min, max and their kin skip NaN. Sums spread it either way.
         acc_dtype: What `x` is cast to before `pre`. By default its own dtype, widened to hold the
-            output's, and to float32 from a half float. Sums accumulate more widely still.
+            output's, and to float32 from a half float. Narrow integers then become int64 for
+            `pre`, `post`, `alpha` and `beta`. Sums accumulate more widely still.
     """
     if not isinstance(outputs, Sequence) or not all(isinstance(y, Output) for y in outputs):
         raise TypeError(f"outputs must be a list of wf.Output, not {outputs!r}")
@@ -90,13 +93,14 @@ def multi_reduce(
 
     def compute(source: Traced, output: Output, old: Traced | None) -> Traced:
         dtype = _result_dtype(output, old)
-        # A position is not a value, so its dtype says nothing of how to hold the input.
-        wanted = None if output.statistic in ("argmin", "argmax") else dtype
-        work = _accumulating_dtype(source.dtype, wanted) if acc_dtype is None else acc_dtype
+        work = _accumulating_dtype(source.dtype, output, dtype) if acc_dtype is None else acc_dtype
         terms = source.astype(work)
         terms = traced(source.trace, output.pre(terms)) if output.pre else terms
         skipna = not propagate_nan and output.statistic in _EXTREMES
         value = reduce(terms, output.statistic, axis, keepdims=keepdims, skipna=skipna)
+        has_steps = output.post or output.alpha != 1 or output.beta != 0
+        if has_steps and acc_dtype is None and isinstance(value, Traced):
+            value = value.astype(widened(value.dtype))
         value = output.post(value) if output.post else value
         if isinstance(value, tuple):
             raise TypeError("an Output is one array: have post, or the reducer's finish, pick one")
@@ -137,12 +141,16 @@ def _result_dtype(output: Output, old: Traced | None) -> DType | None:
     return asked if old is None else old.dtype
 
 
-def _accumulating_dtype(given: DType, result: DType | None) -> DType:
-    if result is None:
-        return working_dtype(given)
-    common = np.result_type(working_dtype(given), working_dtype(result))
-    # An integer result, such as an index or a count, is no reason to change floats or to make any.
-    return common if is_float(result) or not is_float(common) else working_dtype(given)
+def _accumulating_dtype(given: DType, output: Output, result: DType | None) -> DType:
+    work = working_dtype(given)
+    # A position is not a value, so its dtype says nothing of how to hold the input.
+    is_position = output.statistic in ("argmin", "argmax")
+    keeps_bits = needs_origin(given) and output.statistic in _MOMENTS and not output.pre
+    if result is not None and not is_position and not keeps_bits:
+        common = np.result_type(work, working_dtype(result))
+        # An integer result, such as a count, is no reason to change floats or to make any.
+        work = common if is_float(result) or not is_float(common) else work
+    return widened(work) if output.pre else work
 
 
 def _blended(value: Traced, output: Output, old: Traced | None) -> Traced:

@@ -67,10 +67,19 @@ class Squares(NamedTuple):
 
     def per_freedom(self, total: Traced, ddof: Traced, no_freedom: Traced) -> Traced:
         """`total` over the weight less ddof, or over `no_freedom` where that is not positive."""
+        freedom = self._less(ddof)
+        return total / where(freedom > 0, freedom, no_freedom)
+
+    def lacks_freedom(self, ddof: Traced, margin: Traced) -> Traced:
+        """Whether the elements differ, and yet weigh no more than ddof and this share of it."""
+        lacks: Traced = (self.total > 0) & (self._less(fma(ddof, margin, ddof)) <= 0)
+        return lacks
+
+    def _less(self, ddof: Traced) -> Traced:
         if self.weight_unit is not None:
             ddof = ddof * scaled.per(self.weight_unit)
-        freedom = (self.weight - ddof) + self.weight_low
-        return total / where(freedom > 0, freedom, no_freedom)
+        freedom: Traced = (self.weight - ddof) + self.weight_low
+        return freedom
 
 
 class Centring(NamedTuple):

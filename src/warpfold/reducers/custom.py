@@ -11,7 +11,7 @@ import numpy as np
 
 from warpfold.arrays.libraries import is_array
 from warpfold.graph import ops
-from warpfold.graph.dtypes import DType, signed, supported
+from warpfold.graph.dtypes import INT64, DType, signed, supported, working_dtype
 from warpfold.graph.nodes import constant, leaf, walk
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.reducers import laws
@@ -38,7 +38,11 @@ class Reducer:
         finish: Turns the last state into a result, or a tuple of them. By default it is the result.
         commutative: Whether `combine` may be given its operands in any order, which is faster.
 
-    Each field of the state has the dtype `np.result_type(identity, lifted value)`.
+    Narrow integers are widened to int64 and half floats to float32, both before `lift` and after,
+    unless the identity has a narrower NumPy number of that kind. Each field of the state then has
+    the dtype `np.result_type(identity, lifted value)`.
+
+    The first use looks for a counterexample to the laws in the data, and raises ValueError with it.
     """
 
     identity: Any
@@ -86,6 +90,20 @@ def require_state_holds(combined: DType, state: DType) -> None:
             f"combine gives {combined} for a state of {state}: "
             "write the identity in the dtype that the state needs, such as 0.0"
         )
+
+
+def widened(dtype: DType, identity: Sequence[Any] = ()) -> DType:
+    """The dtype in which a user's code gets values, so that it neither wraps nor overflows soon.
+
+    NumPy numbers in an identity are its author's choice of width, and set a limit.
+    """
+    chosen = [x.dtype for x in identity if isinstance(x, np.generic)]
+    if dtype.kind not in "iu":
+        has_half = any(working_dtype(x) != x for x in chosen)
+        return dtype if has_half else working_dtype(dtype)
+    integers = (x for x in chosen if x.kind in "iu")
+    limit = min(integers, key=lambda x: x.itemsize, default=INT64)
+    return limit if np.can_cast(dtype, limit) else dtype
 
 
 class Operations:
@@ -163,8 +181,11 @@ class _Flagged:
 
     def lift(self, selected: Traced, *inputs: Traced) -> State:
         fields = []
-        lifted = self._operations.lift(*inputs)
-        for neutral, value in zip(self._operations.identity, lifted, strict=True):
+        identity = self._operations.identity
+        lifted = self._operations.lift(*(x.astype(widened(x.dtype, identity)) for x in inputs))
+        for neutral, value in zip(identity, lifted, strict=True):
+            if isinstance(value, Traced | np.generic):
+                value = value.astype(widened(value.dtype, [neutral]))
             dtype = supported(result_type(neutral, value))
             value = Traced(self.trace, node_of(self.trace, value, dtype))
             fields.append(where(selected, value, self.constant(neutral, dtype)))

@@ -64,3 +64,11 @@ def checked_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     if not rank and given is not axis and operator.index(given[0]) in (0, -1):
         return ()  # NumPy lets a scalar be reduced along this axis.
     return tuple(sorted(normalize_axis_tuple(tuple(map(operator.index, given)), rank)))
+
+
+def along_axes(x: Traced, axes: Sequence[int], rank: int) -> Traced:
+    """A view of this rank, in which the axes of `x` lie along `axes`."""
+    extents = dict(zip(axes, x.shape, strict=True))
+    return x.transpose(np.argsort(axes).tolist()).reshape(
+        [extents.get(at, 1) for at in range(rank)]
+    )

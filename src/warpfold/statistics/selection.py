@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.arrays.libraries import Check
 from warpfold.compound.masked import Masked
@@ -28,7 +30,7 @@ from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.reducers import sums
 from warpfold.reducers.base import Factory, builtin_algebra
 from warpfold.reducers.custom import Reducer, custom_algebra
-from warpfold.statistics.arguments import Axes, checked_axes, checked_count, or_default
+from warpfold.statistics.arguments import Axes, along_axes, checked_axes, checked_count, or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.primitives import hand_over, mask_of
@@ -36,6 +38,12 @@ from warpfold.tracing.traced import Traced, is_masked, node_of, traced
 
 EVERY_ELEMENT = constant(True, BOOL)
 _ZERO, _NAN = constant(0, FLOAT64), constant(np.nan, FLOAT64)
+# By the weights' itemsize. float64 ones may have been normalised in float32.
+_WEIGHT_MARGINS = {2: 2.0**-6, 4: 2.0**-16, 8: 2.0**-20}
+_NO_FREEDOM = (
+    "the weights of a slice sum to no more than ddof, which leaves no degree of freedom. Weights "
+    "count occurrences: for ones that sum to 1, pass ddof=0 or scale them to sum to the sample size"
+)
 
 
 class Selection:
@@ -81,7 +89,7 @@ class Selection:
         self.skips_nan = skipna and any(is_float(x.dtype) for x in self.inputs)
         if skipna:
             self._skip_nan(*self.inputs)
-        self.weights = None if weights is None else self._weigh(weights, skipna)
+        self.weights = None if weights is None else self._weigh(weights, axis, skipna)
 
     def but(self, **attributes: Any) -> Self:
         """A copy with other values for some attributes."""
@@ -105,7 +113,7 @@ class Selection:
             if is_float(x.dtype):
                 self._keep(elementwise("equal", x, x))
 
-    def _weigh(self, given: Any, skipna: bool) -> Node:
+    def _weigh(self, given: Any, axis: Axes, skipna: bool) -> Node:
         """Check the weights, and leave out the elements that have none."""
         weak = common_float(x.dtype for x in self.inputs) if type(given) is float else None
         if is_masked(given):
@@ -113,6 +121,8 @@ class Selection:
         weights = self.plain_node("weights", given, weak)
         if weights.dtype == FLOAT64:
             self.trace.require_float64("a weighted reduction")
+        if axis is not None and 0 < len(weights.shape) == len(self.axes) < len(self.domain):
+            weights = self._along_reduced_axes(weights, axis)
         try:
             views.broadcast_to(weights, self.domain)
         except ValueError:
@@ -126,6 +136,19 @@ class Selection:
         if skipna:
             self._skip_nan(weights)
         self._keep(cast(weights, BOOL))
+        return weights
+
+    def _along_reduced_axes(self, weights: Node, axis: Axes) -> Node:
+        """As in np.average, weights that have the shape of the reduced axes lie along those."""
+        listed = normalize_axis_tuple(axis, len(self.domain))
+        if weights.shape == tuple(self.domain[at] for at in listed):
+            return along_axes(Traced(self.trace, weights), listed, len(self.domain)).node
+        # Broadcasting these would change their meaning for data that happens to be square.
+        if len(listed) == 1 and weights.shape != (1,) and listed[0] != len(self.domain) - 1:
+            raise ValueError(
+                f"weights of shape {weights.shape} do not fit axis {listed[0]} of the data's shape "
+                f"{self.domain}: to weigh along another axis, give them as many axes as the data"
+            )
         return weights
 
     def _mask(self, where: Any) -> Node:
@@ -168,11 +191,14 @@ class Selection:
         is_weighted: bool = False,
         has_initial: bool = False,
     ) -> Traced:
-        """Records a built-in reducer of these elements."""
+        """Records a built-in reducer of these elements. A second result is as `freedom` says."""
         own, given = (tuple([x.dtype for x in nodes]) for nodes in (elements, parameters))
         algebra = builtin_algebra(factory, own, given, result, self.has_mask, has_initial)
         op = self._op(name, algebra)._replace(is_weighted=is_weighted, has_initial=has_initial)
-        return Traced(self.trace, self.results(op, (self.mask, *elements, *parameters))[0])
+        value, *lacks_freedom = self.results(op, (self.mask, *elements, *parameters))
+        for flag in lacks_freedom:
+            self.fail_if(Traced(self.trace, flag), _NO_FREEDOM)
+        return Traced(self.trace, value)
 
     def custom(self, reducer: Reducer) -> Any:
         """Records a user's reducer, which gives an array or a tuple of them."""
@@ -216,8 +242,22 @@ class Selection:
         return Masked.of(data, own, self.too_few() if self.initial is None else None)
 
     def freedom(self) -> Nodes:
-        """`ddof`, and the divisor where it leaves no freedom: 0 as in var, or NaN as in nanvar."""
-        return self.scalar("ddof", self.ddof, FLOAT64), _NAN if self.skips_nan else _ZERO
+        """`ddof`, and the divisor where it leaves no freedom: 0 as in var, or NaN as in nanvar.
+
+        Under fractional weights a third parameter is `weight_margin`. The reducer then also gives
+        whether the weights of data that vary leave no freedom, for which the call raises.
+        """
+        both = self.scalar("ddof", self.ddof, FLOAT64), _NAN if self.skips_nan else _ZERO
+        is_checked = self.weight_margin and not self.gives_masked
+        return (*both, constant(self.weight_margin, FLOAT64)) if is_checked else both
+
+    @property
+    def weight_margin(self) -> float:
+        """The share of `ddof` by which weights that are meant to sum to it may exceed it."""
+        has_ddof = not isinstance(self.ddof, numbers.Real) or self.ddof != 0
+        if self.weights is None or not is_float(self.weights.dtype) or not has_ddof:
+            return 0
+        return _WEIGHT_MARGINS[self.weights.dtype.itemsize]
 
     def delivered(self, result: Traced) -> Traced:
         """The result, or `out` once it holds the result."""

@@ -52,7 +52,7 @@ def checked_settings(
     elif not isinstance(statistics, Reducer):
         raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
     if isinstance(axis, Sequence):
-        axis = tuple(sorted(checked_integer("an axis", item) for item in axis))
+        axis = tuple(checked_integer("an axis", item) for item in axis)
     elif axis is not None:
         axis = checked_integer("an axis", axis)
     if not isinstance(ddof, numbers.Real):

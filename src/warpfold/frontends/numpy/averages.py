@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from warpfold.arrays.libraries import Check
 from warpfold.compound.masked import Masked
 from warpfold.graph.dtypes import FLOAT64, is_float, real_of
-from warpfold.statistics.arguments import Axes, complex_if_wanted
+from warpfold.statistics.arguments import Axes, along_axes, complex_if_wanted
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.builtin.mean import AVERAGE, MEAN
 from warpfold.statistics.builtin.sum import SUM
@@ -78,8 +78,7 @@ def _aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced
             "Shape of weights must be consistent with shape of a along specified axis: "
             f"{shapes}, with axis={axes}"
         )
-    shape = [extent if at in axes else 1 for at, extent in enumerate(a.shape)]
-    return weights.transpose(np.argsort(axes).tolist()).reshape(shape)
+    return along_axes(weights, axes, a.ndim)
 
 
 implements(np.average)(replayed(average))

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from warpfold.graph.dtypes import FLOAT64
+from warpfold.reducers.origins import needs_origin, rounding_error
 from warpfold.statistics.arguments import Axes, complex_if_wanted, or_default
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.builtin.norm import NORM
@@ -15,7 +16,7 @@ from warpfold.statistics.selection import Selection
 from warpfold.tracing import primitives
 from warpfold.tracing.frontend import Rule, Rules
 from warpfold.tracing.replay import replayed
-from warpfold.tracing.traced import Traced, is_masked
+from warpfold.tracing.traced import Traced, is_masked, traced
 
 RULES = Rules()
 implements = RULES.implements
@@ -120,6 +121,16 @@ class _Spread(Protocol):
     ) -> Any: ...
 
 
+def _less(a: Traced, mean: Any) -> Traced:
+    """`a - mean` in float64, with all the bits of 64-bit integers."""
+    difference: Traced = a.astype(np.result_type(a.dtype, FLOAT64)) - mean
+    if needs_origin(a.dtype):
+        given = traced(a.trace, mean)
+        lost = rounding_error(given) if needs_origin(given.dtype) else 0
+        difference = difference + (rounding_error(a) - lost)
+    return difference
+
+
 def _spread(name: str, summary: str) -> _Spread:
     statistic, skipna = STATISTICS[name.removeprefix("nan")], name.startswith("nan")
 
@@ -145,8 +156,7 @@ def _spread(name: str, summary: str) -> _Spread:
         )
         result = statistic(selection)
         if or_default(mean, None) is not None:
-            wide = a.astype(np.result_type(a.dtype, FLOAT64))
-            deviations = Selection([wide - mean], axis, keepdims, selection.where)
+            deviations = Selection([_less(a, mean)], axis, keepdims, selection.where)
             freedom = COUNT(selection) - ddof
             freedom = primitives.where(freedom > 0, freedom, np.nan if selection.skips_nan else 0)
             root = NORM(deviations).with_each_part(lambda x: x / np.sqrt(freedom))
@@ -251,7 +261,7 @@ argmin, nanargmin = (_position(x, "The first minimum's index") for x in ("argmin
 argmax, nanargmax = (_position(x, "The first maximum's index") for x in ("argmax", "nanargmax"))
 any = _truth("any", "Whether any element is true")
 all = _truth("all", "Whether every element is true")
-absmax = _extreme("absmax", "`max(abs(a))`")
+absmax = _extreme("absmax", "`max(abs(a))`, which for signed integers is int64")
 logsumexp = _total("logsumexp", "`log(sum(exp(a)))`, without overflow")
 bitwise_and = _total("bitwise_and", "The bitwise AND of the elements")
 bitwise_or = _total("bitwise_or", "The bitwise OR of the elements")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.dtypes import BOOL, DType, is_float, signed, unsigned
+from warpfold.graph.dtypes import BOOL, INT64, DType, is_float, signed, unsigned
 from warpfold.graph.functions import Function
 from warpfold.graph.nodes import applies, cast
 from warpfold.reducers import sums
@@ -124,8 +124,17 @@ def _running(statistic: Statistic, selection: Selection) -> Traced:
 
 
 def _absmax(statistic: Statistic, selection: Selection) -> Traced:
-    sizes = selection.over(abs(values_of(selection)[0]), initial=selection.initial)
-    return (ABSMAX if selection.is_complex else MAX).of_real(sizes)
+    x, initial = values_of(selection)[0], selection.initial
+    if x.dtype.kind != "i":
+        sizes = selection.over(abs(x), initial=initial)
+        return (ABSMAX if selection.is_complex else MAX).of_real(sizes)
+    if x.dtype == INT64:
+        is_lowest = (x == np.iinfo(INT64).min) & selection.where
+        selection.fail_if(is_lowest, "the absmax of -2**63 does not fit int64: cast to float64")
+    # The lowest integer's abs wraps to itself, and is right when it is read as unsigned.
+    is_narrow = x.dtype != INT64 and initial is None
+    size = abs(x).view(unsigned(x.itemsize)) if is_narrow else abs(x.astype(INT64))
+    return MAX.of_real(selection.over(size, initial=initial)).astype(INT64)
 
 
 def _gradient(r: Reduced) -> Partials:

@@ -7,7 +7,7 @@ deviations from the mean. Those merge by Pébay's extension of the update for th
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,13 @@ from warpfold.graph.dtypes import FLOAT64, DType
 from warpfold.reducers import scaled, sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State, larger
-from warpfold.reducers.centring import Centring, Factor, Side, Squares, centring
+from warpfold.reducers.centring import Centring, Factor, Side, Squares
+from warpfold.reducers.origins import centring_for
 from warpfold.statistics.builtin.mean import deviation
 from warpfold.statistics.builtin.variance import masked_without_freedom, std_of
 from warpfold.statistics.record import Statistic
 from warpfold.statistics.reduced import Partials, Reduced
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import fma, where
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import call
@@ -105,7 +107,7 @@ def _powers(base: Centring, power: int) -> BlockReducer:
 
 
 def _skew(dtype: DType, result: DType, *, is_weighted: bool = False) -> BlockReducer:
-    cubes = _powers(centring(result, is_weighted=is_weighted), 3)
+    cubes = _powers(centring_for(dtype, result, is_weighted=is_weighted), 3)
 
     def finish(state: State) -> Traced:
         ratio, variance = cubes.finish(state)
@@ -116,7 +118,7 @@ def _skew(dtype: DType, result: DType, *, is_weighted: bool = False) -> BlockRed
 
 
 def _kurtosis(dtype: DType, result: DType, *, is_weighted: bool = False) -> BlockReducer:
-    fourths = _powers(centring(result, is_weighted=is_weighted), 4)
+    fourths = _powers(centring_for(dtype, result, is_weighted=is_weighted), 4)
 
     def finish(state: State) -> Traced:
         ratio, variance = fourths.finish(state)
@@ -126,55 +128,66 @@ def _kurtosis(dtype: DType, result: DType, *, is_weighted: bool = False) -> Bloc
     return fourths._replace(finish=finish)
 
 
-def _products(base: Centring, finish: Callable[..., Traced]) -> BlockReducer:
+def _products(of_x: Centring, of_y: Centring, *, finish: Callable[..., Any]) -> BlockReducer:
     """The products of two arrays' deviations. `finish` gets them and each array's `Squares`."""
 
     def parts(state: State) -> tuple[State, State, State]:
-        return state[: base.size], state[base.size : 2 * base.size], state[2 * base.size :]
+        return state[: of_x.size], state[of_x.size :][: of_y.size], state[of_x.size + of_y.size :]
 
     def fold(block: Block, first: Traced, second: Traced, *weights: Traced) -> State:
-        x, y = base.fold(block, first, *weights), base.fold(block, second, *weights)
-        return *x.state, *y.state, *_total(base, block, x.weighted, y.deviation, (x.rest, y.offset))
+        x, y = of_x.fold(block, first, *weights), of_y.fold(block, second, *weights)
+        return *x.state, *y.state, *_total(of_x, block, x.weighted, y.deviation, (x.rest, y.offset))
 
     def combine(left: State, right: State) -> State:
-        (*p_bases, p), (*q_bases, q) = parts(left), parts(right)
-        x, y = map(base.merge, p_bases, q_bases)
+        (p_x, p_y, p), (q_x, q_y, q) = parts(left), parts(right)
+        x, y = of_x.merge(p_x, q_x), of_y.merge(p_y, q_y)
         p, q = _rescaled(p, x.p, x.p.ratio, y.p.ratio), _rescaled(q, x.q, x.q.ratio, y.q.ratio)
         return *x.state, *y.state, *_added(p, q, x.gap * y.gap * x.reduced_weight)
 
-    def finish_state(state: State, *parameters: Traced) -> Traced:
+    def finish_state(state: State, *parameters: Traced) -> Any:
         x_state, y_state, products = parts(state)
-        x, y, total = base.finish(x_state), base.finish(y_state), _value(products)
+        x, y, total = of_x.finish(x_state), of_y.finish(y_state), _value(products)
         # A constant varies with nothing, whatever rounding has left. NaN stays.
         total = where((x.total == 0) | (y.total == 0), total - total, total)
         # An infinite element spoils its own array's squares, but may leave the products infinite.
         total = where(np.isnan(x.total + y.total), np.nan, total)
         return finish(total, x, y, *parameters)
 
-    fields = [f"{array}_{name}" for array in "xy" for name in base.fields.split()]
-    return BlockReducer(" ".join([*fields, _names(base, "products")]), fold, combine, finish_state)
+    fields = [
+        f"{array}_{name}"
+        for array, base in (("x", of_x), ("y", of_y))
+        for name in base.fields.split()
+    ]
+    return BlockReducer(" ".join([*fields, _names(of_x, "products")]), fold, combine, finish_state)
 
 
-def _cov(dtype: DType, result: DType, *, is_weighted: bool = False) -> BlockReducer:
+def _cov(dtype: DType, result: DType, *, other: DType, is_weighted: bool = False) -> BlockReducer:
     """Its parameters are those of var."""
 
-    def finish(total: Traced, x: Squares, y: Squares, ddof: Traced, no_freedom: Traced) -> Traced:
+    def finish(
+        total: Traced, x: Squares, y: Squares, ddof: Traced, no_freedom: Traced, *margin: Traced
+    ) -> State:
         value = x.per_freedom(total, ddof, no_freedom)
         if x.unit is not None and y.unit is not None:
             value = scaled.times_units(value, x.unit, y.unit)
-        return value.astype(result)
+        lacks = (x.lacks_freedom(ddof, each) | y.lacks_freedom(ddof, each) for each in margin)
+        return value.astype(result), *lacks
 
-    return _products(centring(result, is_weighted=is_weighted), finish)
+    return _products(
+        *(centring_for(x, result, is_weighted=is_weighted) for x in (dtype, other)), finish=finish
+    )
 
 
-def _corr(dtype: DType, result: DType, *, is_weighted: bool = False) -> BlockReducer:
+def _corr(dtype: DType, result: DType, *, other: DType, is_weighted: bool = False) -> BlockReducer:
     def finish(total: Traced, x: Squares, y: Squares) -> Traced:
         # Unlike a product of two roots, this is exact for equal squares.
         large, small = larger(x.total, y.total), where(x.total > y.total, y.total, x.total)
         value: Traced = total / (large * call(np.sqrt, small / large))
         return where(value > 1, 1, where(value < -1, -1, value)).astype(result)
 
-    return _products(centring(result, is_weighted=is_weighted), finish)
+    return _products(
+        *(centring_for(x, result, is_weighted=is_weighted) for x in (dtype, other)), finish=finish
+    )
 
 
 def _skew_gradient(r: Reduced) -> Partials:
@@ -202,19 +215,32 @@ def _corr_gradient(r: Reduced) -> Partials:
     return [(v - corr * u) * (each / sx), (u - corr * v) * (each / sy)], by_weight
 
 
-def _moment(
-    name: str, reducer: Any, gradient: Callable[[Reduced], Partials], arrays: int = 1
-) -> Statistic:
-    weighted = partial(reducer, is_weighted=True)
-    return Statistic(name, reducer, weighted=weighted, arrays=arrays, gradient=gradient)
+def _moment(name: str, reducer: Any, gradient: Callable[[Reduced], Partials]) -> Statistic:
+    return Statistic(name, reducer, weighted=partial(reducer, is_weighted=True), gradient=gradient)
+
+
+@cache
+def _beside(statistic: Statistic, other: DType) -> Statistic:
+    """The statistic with reducers that know the dtype of the second array."""
+    reducer: Any = statistic.reducer
+    return statistic._replace(
+        reducer=partial(reducer, other=other),
+        weighted=partial(reducer, other=other, is_weighted=True),
+    )
+
+
+def _of_two(statistic: Statistic, selection: Selection) -> Traced:
+    parameters = selection.freedom() if statistic is COV else ()
+    return _beside(statistic, selection.inputs[1].dtype).fold(
+        selection, selection.float_dtype(), *selection.inputs, parameters=parameters
+    )
 
 
 SKEW, KURTOSIS = (
     _moment("skew", _skew, _skew_gradient),
     _moment("kurtosis", _kurtosis, _kurtosis_gradient),
 )
-CORR = _moment("corr", _corr, _corr_gradient, arrays=2)
-COV = _moment("cov", _cov, _cov_gradient, arrays=2)._replace(
-    compute=lambda self, x: self.fold(x, x.float_dtype(), *x.inputs, parameters=x.freedom()),
-    masked=masked_without_freedom,
+CORR = _moment("corr", _corr, _corr_gradient)._replace(compute=_of_two, arrays=2)
+COV = _moment("cov", _cov, _cov_gradient)._replace(
+    compute=_of_two, arrays=2, masked=masked_without_freedom
 )

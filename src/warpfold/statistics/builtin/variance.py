@@ -15,7 +15,8 @@ from warpfold.graph.ops import Node
 from warpfold.reducers import scaled, sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
-from warpfold.reducers.centring import Squares, at_least_one, centring
+from warpfold.reducers.centring import Squares, at_least_one
+from warpfold.reducers.origins import centring_for
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.builtin.mean import deviation
 from warpfold.statistics.complex import in_quadrature, unrounded
@@ -52,7 +53,7 @@ def _narrow_integers() -> BlockReducer:
 def _squares(dtype: DType, result: DType, is_weighted: bool) -> BlockReducer:
     if sums.is_narrow(dtype) and not is_float(dtype) and not is_weighted:
         return _narrow_integers()
-    base = centring(result if is_weighted else dtype, is_weighted=is_weighted)
+    base = centring_for(dtype, result if is_weighted else dtype, is_weighted=is_weighted)
     return BlockReducer(
         base.fields,
         lambda *args: base.fold(*args).state,
@@ -66,13 +67,14 @@ def _spread(
 ) -> BlockReducer:
     """A reducer whose `finish` gets the variance in squared units, and the unit.
 
-    Its parameters are ddof, and what a sum of squares is divided by when no freedom is left.
+    Its parameters are those of `Selection.freedom`.
     """
 
-    def finish_state(state: State, ddof: Traced, no_freedom: Traced) -> Traced:
+    def finish_state(state: State, ddof: Traced, no_freedom: Traced, *margin: Traced) -> State:
         found: Squares = squares.finish(state)
         unit = 1.0 if found.unit is None else found.unit
-        return finish(found.per_freedom(found.total, ddof, no_freedom), unit)
+        value = finish(found.per_freedom(found.total, ddof, no_freedom), unit)
+        return value, *(found.lacks_freedom(ddof, x) for x in margin)
 
     return squares._replace(finish=finish_state)
 
@@ -103,7 +105,8 @@ def masked_without_freedom(selection: Selection, value: Traced) -> Traced:
     """As in numpy.ma, a slice is also masked if `ddof` leaves it no degree of freedom."""
     if not selection.has_mask:
         return selection.as_result(value)
-    return Masked.of(value, selection.too_few(), COUNT.of_real(selection) <= selection.ddof)
+    least = selection.ddof * (1 + selection.weight_margin)
+    return Masked.of(value, selection.too_few(), COUNT.of_real(selection) <= least)
 
 
 def std_of(r: Reduced, which: int = 0) -> Any:
