@@ -201,7 +201,7 @@ def test_64_bit_integers_by_every_other_way():
     assert wf.std(np.ma.array([0, *x], mask=[True] + [False] * 100)) == expected
     assert wf.multi_reduce(x, [wf.Output("std", dtype="f8")]) == (expected,)
     assert wf.corr(x, small / 3) == wf.corr(small / 3, x) == pytest.approx(1, 1e-15)
-    accumulator = wf.Accumulator("std")
+    accumulator = wf.Accumulator(["std", "max"], skipna=True)
     for piece in np.split(x, [0, 1, 1, 60]):
         accumulator.update(piece)
-    assert accumulator.result() == expected
+    assert accumulator.result() == (expected, x[-1])

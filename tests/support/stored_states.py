@@ -36,6 +36,14 @@ def hash_combine(p, q):
     return HASH.combine(p, q)
 
 
+def plus(p, q):
+    return p + q
+
+
+def larger(p, q):
+    return np.maximum(p, q)
+
+
 class Case(NamedTuple):
     statistics: object
     dtypes: list[str]
@@ -63,6 +71,14 @@ CASES = {
     "complex64": Case([*_OF_COMPLEX, "prod", "any", "count_nonzero"], ["complex64"]),
     "weighted complex128": Case([*_OF_COMPLEX, "count"], ["complex128"], "float64"),
     "masked": Case(["sum", "min", "var", "argmax"], ["int32"], is_masked=True),
+    "int64": Case(["absmax", "var", "std", "skew", "kurtosis"], ["int64"]),
+    "weighted int64": Case(["var", "std", "skew", "kurtosis"], ["int64"], "float64"),
+    "two of int64": Case(["cov", "corr"], ["int64"] * 2),
+    "two of weighted int64": Case(["cov", "corr"], ["int64"] * 2, "int16"),
+    "float64 and int64": Case(["cov", "corr"], ["float64", "int64"]),
+    "masked int16": Case(["absmax", "max"], ["int16"], is_masked=True),
+    "reducer of int8": Case(wf.Reducer(identity=0, combine=plus), ["int8"]),
+    "reducer of float16": Case(wf.Reducer(identity=-99.0, combine=larger), ["float16"]),
     "reducer": Case(
         wf.Reducer(identity=HASH.identity, lift=hash_lift, combine=hash_combine),
         ["int32"],
@@ -126,7 +142,8 @@ def _understood(spelled):
 
 def read(version):
     """For each case, what a pickle of that version holds. JSON has lists for its tuples."""
-    text = (FOLDER / f"version_{version}.jsonl").read_text(encoding="utf-8")
+    paths = sorted(FOLDER.glob(f"version_{version}[._]*"))
+    text = "".join(path.read_text(encoding="utf-8") for path in paths)
     found = {}
     for line in text.splitlines():
         name, *path, value = json.loads(line, object_hook=_understood)
@@ -135,7 +152,7 @@ def read(version):
         else:
             found[name]["runs"][path[0]]["fields"][path[1]] = value
     for plain in found.values():
-        if isinstance(plain["statistics"], dict):
+        if isinstance(plain["statistics"], dict) and type(plain["statistics"]["identity"]) is list:
             plain["statistics"]["identity"] = tuple(plain["statistics"]["identity"])
     return found
 

@@ -13,14 +13,14 @@ from warpfold.graph.dtypes import working_dtype
 from warpfold.graph.functions import Function
 from warpfold.graph.nodes import cast, find
 from warpfold.graph.ops import Node
-from warpfold.reducers.custom import Reducer
+from warpfold.reducers.custom import Composition
 from warpfold.tracing.primitives import along
 from warpfold.tracing.traced import Traced
 
 #: The places of the element and of `initial` among a scan's operands. Each follows its own mask.
 _ELEMENT, _INITIAL = 1, 3
 
-_LINEAR = Reducer(
+_LINEAR = Composition(
     identity=(1.0, 0.0),
     combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
     finish=lambda state: state[1],

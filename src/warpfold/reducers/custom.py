@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -45,6 +45,9 @@ class Reducer:
     The first use looks for a counterexample to the laws in the data, and raises ValueError with it.
     """
 
+    #: What a graph calls it.
+    name: ClassVar[str] = "Reducer"
+
     identity: Any
     combine: Callable[[Any, Any], Any]
     lift: Callable[..., Any] | None = None
@@ -75,6 +78,12 @@ class Reducer:
             commutative=self.commutative,
             samples=[samples] if samples else laws.default_samples(self.lift, operations.identity),
         )
+
+
+class Composition(Reducer):
+    """A reducer of warpfold's own, whose laws need no check."""
+
+    name = "composition"
 
 
 def _numbers(fields: tuple[Any, ...], source: str) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,11 +112,16 @@ def _require(
     (left_state,), (right_state,) = left.values(), right.values()
     fields = zip(left_state, right_state, *given.values(), strict=True)
     holds = np.all([_agree(*field) for field in fields], axis=0)
-    if holds.all():
-        return
+    if not holds.all():
+        raise counterexample(law, holds.argmin(), given, left, right)
 
-    def show(states: dict[str, Fields]) -> str:
-        values = {name: tuple(x[holds.argmin()].item() for x in s) for name, s in states.items()}
+
+def counterexample(law: str, trial: np.intp, *parts: Mapping[str, Fields]) -> ValueError:
+    """The error for one trial. The parts are the operands, and the two sides of the law."""
+
+    def show(states: Mapping[str, Fields]) -> str:
+        values = {name: tuple(x[trial].item() for x in s) for name, s in states.items()}
         return ", ".join(f"{name} = {v if len(v) > 1 else v[0]}" for name, v in values.items())
 
-    raise ValueError(f"{law}. Counterexample: for {show(given)}, {show(left)} but {show(right)}")
+    given, left, right = map(show, parts)
+    return ValueError(f"{law}. Counterexample: for {given}, {left} but {right}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpfold.graph.dtypes import FLOAT64, DType
 from warpfold.reducers import scaled
-from warpfold.reducers.block import Block, State, larger
+from warpfold.reducers.block import Block, State, greatest, larger
 from warpfold.reducers.centring import Centring, Folded, Merged, centring
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -47,7 +47,8 @@ def _distance(x: Traced, origin: Traced) -> State:
 def _origin(block: Block, x: Traced, *weights: Traced) -> Traced:
     """An element as heavy as any, from which distances cannot dwarf the standard deviation."""
     if not weights:
-        return block.reduce(np.maximum, x) if block.is_masked else block.first(x)
+        # Not `block.reduce`: a max would share that field, and the two merge differently.
+        return greatest(block, x, np.iinfo(x.dtype).min) if block.is_masked else block.first(x)
 
     def heavier(p: State, q: State) -> State:
         takes_q = (q[0] > p[0]) | ((q[0] == p[0]) & (q[1] > p[1]))

@@ -13,6 +13,7 @@ from warpfold.locks import fork_safe_lock
 from warpfold.plan.cpu.kernel import Kernel
 from warpfold.runtime import IMPORTED_AT, loader
 from warpfold.runtime.threads import interruptibly
+from warpfold.subnormals import with_subnormals
 from warpfold.targets.host import Processor, host
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def _undisturbed(work: Callable[[], T]) -> T:
     """LLVM does not notice Ctrl-C, and neither it nor an import is safe to stop or fork in."""
 
     def locked() -> T:
-        with _generating:
+        with _generating, with_subnormals():  # A flushed constant would stay in the disk cache.
             return work()
 
     return interruptibly(locked)

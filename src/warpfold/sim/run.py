@@ -19,6 +19,7 @@ from warpfold.sim.faults import SimulationError
 from warpfold.sim.machine import Machine, Program
 from warpfold.sim.rules.kernels import run_grid
 from warpfold.sim.threads import host_batch
+from warpfold.subnormals import with_subnormals
 
 
 def _host(module: Operation, at: Operation, warp_size: int, output: TextIO | None) -> Machine:
@@ -49,7 +50,11 @@ def call(
         raise SimulationError(message, module.location)
     host, type_ = _host(module, function, warp_size, output), function.function_type
     host.program.launcher = launcher
-    with np.errstate(all="ignore"), arrays.passed(host, type_.inputs, arguments) as values:
+    with (
+        with_subnormals(),
+        np.errstate(all="ignore"),
+        arrays.passed(host, type_.inputs, arguments) as values,
+    ):
         results = zip(type_.results, host.run(function.body, values, host.mask), strict=True)
         return [arrays.returned(host, *result) for result in results]
 
@@ -65,5 +70,9 @@ def launch(
     output: TextIO | None = None,
 ) -> None:
     host, types = _host(module, kernel, warp_size, output), kernel.function_type.inputs
-    with np.errstate(all="ignore"), arrays.passed(host, types, arguments) as values:
+    with (
+        with_subnormals(),
+        np.errstate(all="ignore"),
+        arrays.passed(host, types, arguments) as values,
+    ):
         run_grid(host, kernel, grid, block, values)

@@ -30,6 +30,7 @@ from warpfold.devices.outputs import on_host
 from warpfold.frontends.numpy.table import NUMPY
 from warpfold.graph.dtypes import Array
 from warpfold.graph.ops import Node
+from warpfold.reducers.first_use import guarded
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
 from warpfold.staging.mixing import (
@@ -155,7 +156,12 @@ def _program(
         from warpfold.devices.program import GpuProgram
 
         program = GpuProgram(outputs, placement)
-    return checked(program, checks)
+
+    def compute(sources: tuple[Node, ...], arrays: list[Any]) -> list[Array]:
+        results = _program(sources, (), placement)(arrays)
+        return [on_host(x) if as_resident(x) else x for x in results]
+
+    return checked(guarded(program, outputs, compute), checks)
 
 
 def checked(program: Program, checks: Sequence[Check]) -> Program:

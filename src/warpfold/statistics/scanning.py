@@ -126,4 +126,4 @@ class Scanning(Selection):
             is_masked=self.has_mask,
             is_exclusive=self.is_exclusive,
         )
-        return pack(self._scans("Reducer", results, [self.mask, *self.inputs], parameters))
+        return pack(self._scans(reducer.name, results, [self.mask, *self.inputs], parameters))

@@ -214,7 +214,9 @@ class Selection:
         algebra, parameters, pack = custom_algebra(
             reducer, self.trace, dtypes, is_masked=self.has_mask
         )
-        results = self.results(self._op("Reducer", algebra), (self.mask, *self.inputs, *parameters))
+        results = self.results(
+            self._op(reducer.name, algebra), (self.mask, *self.inputs, *parameters)
+        )
         return pack([Traced(self.trace, x) for x in results])
 
     def _op(self, name: str, algebra: Algebra) -> ops.Reduce:

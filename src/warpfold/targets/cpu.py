@@ -31,7 +31,7 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     functions = []
     for kernel in kernels:
         rewrite(kernel, patterns)
-        functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel)]
+        functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel, processor)]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
     if processor.has("avx512dq") and not any(map(_converts_int64, kernels)):
@@ -47,7 +47,27 @@ def _converts_int64(kernel: FuncOp) -> bool:
     )
 
 
-def _entry(kernel: FuncOp) -> str:
+def _float_mode(processor: Processor) -> tuple[str, str]:
+    """Instructions that save the thread's floating-point mode and set the default, and undo that.
+
+    A library such as PyTorch can have a thread flush subnormals, and new threads inherit the mode.
+    """
+    if processor.is_x86:
+        return (
+            "%mode = alloca i32\n  %default = alloca i32\n  store i32 u0x1F80, ptr %default\n"
+            "  call void @llvm.x86.sse.stmxcsr(ptr %mode)\n"
+            "  call void @llvm.x86.sse.ldmxcsr(ptr %default)",
+            "call void @llvm.x86.sse.ldmxcsr(ptr %mode)",
+        )
+    if processor.triple.startswith(("aarch64", "arm64")):
+        return (
+            "%mode = call i64 @llvm.aarch64.get.fpcr()\n  call void @llvm.aarch64.set.fpcr(i64 0)",
+            "call void @llvm.aarch64.set.fpcr(i64 %mode)",
+        )
+    return "", ""
+
+
+def _entry(kernel: FuncOp, processor: Processor) -> str:
     """The C entry point, `bool run_NAME(int64 *next, int64 *parameters, PyObject *array...)`.
 
     Threads claim items by advancing the shared `next`; a null one stands for a private counter.
@@ -78,10 +98,12 @@ def _entry(kernel: FuncOp) -> str:
     call = f"call void {callee}\n  %needed = or i1 true, true"
     if kernel.function_type.results:
         call = f"%needed = call i1 {callee}"
+    set_mode, restore_mode = _float_mode(processor)
     return f"""\
 define zeroext i1 @run_{kernel.sym_name}(ptr %shared, ptr %parameters{signature}) #0 {{
 entry:
   %private = alloca i64
+  {set_mode}
   store i64 0, ptr %private
   %alone = icmp eq ptr %shared, null
   %next = select i1 %alone, ptr %private, ptr %shared
@@ -113,9 +135,11 @@ claimed:
   br i1 %in_budget, label %claim, label %leave
 stop:
   store atomic i64 %count, ptr %next monotonic, align 8
-  ret i1 false
+  br label %leave
 leave:
-  ret i1 %any
+  %again = phi i1 [false, %stop], [%any, %claim], [true, %claimed]
+  {restore_mode}
+  ret i1 %again
 }}
 """
 

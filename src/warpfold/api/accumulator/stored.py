@@ -18,14 +18,15 @@ import numpy as np
 from warpfold.api.accumulator.origin import Origin
 from warpfold.api.accumulator.settings import Settings, checked_settings
 from warpfold.graph.dtypes import Array, DType, is_complex, numeric
-from warpfold.reducers.custom import Reducer
+from warpfold.reducers.custom import Composition, Reducer
 from warpfold.streaming.recipe import DTypes, StateFormat
 from warpfold.streaming.states import StoredState
 from warpfold.streaming.stream import Run, Stream
 
-VERSION = 1
+VERSION = 2
 
 _FUNCTIONS = ("combine", "lift", "finish")
+_UNSIGNED_ABSMAX = ("absmax", "max.value", "i", "u")
 
 
 #: From a statistic, and a field as "reducer.name", to the field's place in a state.
@@ -147,11 +148,37 @@ def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
     dtypes = DTypes(tuple(map(_dtype, plain["dtypes"])), weights, bool(plain["masked"]))
     stored = states.format(dtypes)
     places = _named_places(settings, stored, dtypes)
-    runs = tuple(_load_run(run, dtypes, stored, places) for run in plain["runs"])
+    given = plain["runs"]
+    if plain["version"] == 1:
+        given = [_from_version_1(run, dtypes, stored, places) for run in given]
+    runs = tuple(_load_run(run, dtypes, stored, places) for run in given)
     shapes = {field.shape for run in runs for field in run.state.fields}
     if len(shapes) > 1:
         raise ValueError(f"its fields have different shapes, {sorted(shapes)}")
     return settings, Stream(states, runs, sum(run.state.length for run in runs))
+
+
+def _from_version_1(
+    run: dict[str, Any], dtypes: DTypes, stored: StateFormat, places: _Places
+) -> dict[str, Any]:
+    """The same run in the fields of version 2."""
+    fields = {statistic: dict(own) for statistic, own in run["fields"].items()}
+    for statistic, own in fields.items():
+        for name, at in places[statistic].items():
+            dtype, old = stored.state.block[at].dtype, own.get(name)
+            if name.endswith("origin"):
+                # Moments were taken from 0, and the unit of nothing but zeros was below 1.
+                unit = name.replace("origin", "unit")
+                own[name] = np.zeros(own[unit].shape, dtype)
+                own[unit] = np.maximum(own[unit], 1)
+            elif name.startswith(Composition.name):
+                own[name] = own.pop(name.replace(Composition.name, "Reducer"))
+            elif statistic == "Reducer" and old is not None and np.can_cast(old.dtype, dtype):
+                own[name] = old.astype(dtype)
+            elif (statistic, name, dtypes.inputs[0].kind, dtype.kind) == _UNSIGNED_ABSMAX:
+                # The lowest integer stood for no elements too.
+                own[name] = np.where(own["count.count"] > 0, own[name].astype(dtype), 0)
+    return run | {"fields": fields}
 
 
 def _dtype(name: str) -> DType:

@@ -11,7 +11,7 @@ from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INT64, DType, is_float
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
-from warpfold.reducers.custom import Reducer
+from warpfold.reducers.custom import Composition
 from warpfold.statistics.builtin.counts import count_true
 from warpfold.statistics.builtin.sum import as_terms, total_dtype
 from warpfold.statistics.builtin.truths import ALL
@@ -66,7 +66,9 @@ def _of_complex(statistic: Statistic, selection: Selection) -> Traced:
     is_scan, initial = isinstance(selection, Scanning), selection.initial
     start = initial_parts(selection) if is_scan and initial is not None else None
     dtype, wide = part_dtype("prod", selection) or selection.x.dtype, widest_part(selection)
-    reducer = Reducer(identity=(wide.type(1), wide.type(0)), combine=_multiply, commutative=True)
+    reducer = Composition(
+        identity=(wide.type(1), wide.type(0)), combine=_multiply, commutative=True
+    )
     parts = selection.over(
         *(x.astype(wide) for x in values_of(selection)[0].numbers), initial=start
     )
