@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from support.exact import run_python
 
 import warpfold as wf
 from warpfold.generate.cpu import generate
@@ -71,10 +72,38 @@ def test_the_number_of_cores_changes_no_bit(shape, axis):
     np.testing.assert_array_equal(few, many)
 
 
-def test_avx512dq_is_used_only_to_convert_64_bit_integers():
+def test_no_kernel_uses_avx512dq():
     """LLVM 22 can crash where it chooses between a masked `vorpd` and `vporq`."""
     processor = Processor(X86, "skylake-avx512", "+avx512bw,+avx512dq")
     x = np.empty((200, 300))
-    flipped = assembly(processor, lambda x: np.where(x > 1, -x, x).sum(1), x)
-    assert "vpxorq" in flipped and not re.search(r"vxorpd.*\{%k", flipped)
-    assert "vcvtqq2pd" in assembly(processor, lambda x: x.mean(1), x.view(np.int64))
+    code = assembly(processor, lambda x, n: np.where(x > n, -x, x).sum(1), x, x.view(np.int64))
+    assert "vpxorq" in code and not re.search(r"vxorpd.*\{%k|vcvtqq2pd|vcvtsi2sd", code)
+
+
+def test_a_masked_or_of_float_bits_compiles_for_avx512_beside_a_cast_of_int64():
+    """With AVX-512DQ this kernel ends the process."""
+    run_python(f"""
+        import numpy as np
+        from warpfold.frontends.numpy import picking
+        from warpfold.generate.cpu import generate
+        from warpfold.plan.cpu.target import Cpu
+        from warpfold.plan.planner import make_plan
+        from warpfold.plan.schedule import Schedule
+        from warpfold.staging.staged import stage_call
+        from warpfold.statistics.catalog import STATISTICS
+        from warpfold.targets import cpu, host
+
+        picking.PICK = picking.PICK._replace(reducer=STATISTICS["bitwise_or"].reducer)
+        function = lambda x, at: x[:, (at * 0.5).astype("i8")]
+        staged = stage_call(function, (np.empty((3, 37, 3)), np.empty(3, "i4")), dict())
+        processor = host.Processor("{X86}", "skylake-avx512", "+avx512bw,+avx512dq,+avx512vl")
+        for launch in make_plan(staged.outputs, Cpu(Schedule(64, 2))).launches:
+            cpu.to_object(generate(launch.kernel, "k"), processor)
+    """)
+
+
+def test_int64_converts_to_the_nearest_float64():
+    random = np.random.default_rng(0)
+    x = random.integers(-(2**63), 2**63, 4096) >> random.integers(0, 64, 4096)
+    x[:7] = 0, -1, -(2**63), 2**63 - 1, 2**53 + 1, 2**53 + 3, -(2**53) - 1
+    assert wf.fuse(lambda x: x.astype("f8"))(x).tobytes() == x.astype("f8").tobytes()

@@ -149,7 +149,7 @@ def _boxes(domain: Shape, axes: tuple[int, ...]) -> list[Slices]:
 def _lines(use: _Use, wanted: Nodes, box: Slices, arrays: list[Any], compute: Compute) -> State:
     """The nodes' elements in a box, with a row for each line. Plain inputs need no kernel."""
     known, others = {}, []
-    index = (*(slice(x.start, x.stop) for x in box), ...)
+    index: Any = (*(slice(x.start, x.stop) for x in box), ...)
     for x in postorder(wanted, lambda x: x.args if isinstance(x.op, _SCALAR_OPS) else ()):
         if isinstance(x.op, ops.Input) and isinstance(arrays[x.op.slot], np.ndarray):
             known[x] = np.broadcast_to(arrays[x.op.slot], use.domain)[index].astype(x.dtype)
@@ -168,12 +168,13 @@ def _lines(use: _Use, wanted: Nodes, box: Slices, arrays: list[Any], compute: Co
 
 def _check(use: _Use, arrays: list[Any], compute: Compute) -> int:
     """Raises for a counterexample. Otherwise it gives how many weak uses this one is worth."""
-    used = find_leaves((*use.loop.term, *use.loop.combine, *use.results), "argument")
+    loop = use.loop
+    used = find_leaves((*loop.identity, *loop.term, *loop.combine, *use.results), "argument")
     wanted = tuple(use.args[at] for at in used.values())
     boxes = [_lines(use, wanted, box, arrays, compute) for box in _boxes(use.domain, use.axes)]
     known = dict(zip(used, map(np.concatenate, zip(*boxes, strict=True)), strict=True))
     shape = next(iter(known.values())).shape if known else (1, 1)
-    terms = _evaluate(use.loop.term, known | {LIVE: np.ones(shape, bool)})
+    terms = _evaluate(loop.term, known | {LIVE: np.ones(shape, bool)})
     is_selected = terms[-1] != 0
     if not is_selected.any():
         return 1
@@ -234,7 +235,7 @@ class _Monoid:
     def require_laws(self, a: State, b: State, c: State) -> None:
         """Asks only for what a result depends on: an identity may clamp, as `initial` does."""
         join, loop = self.join, self._use.loop
-        empty = _evaluate(loop.identity, {})
+        empty = _evaluate(loop.identity, self._numbers)
         from_a, from_b = join(empty, a), join(empty, b)
         self._require(
             "combine is not associative",

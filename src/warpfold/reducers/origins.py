@@ -33,7 +33,7 @@ def rounding_error(x: Traced) -> Traced:
 
 
 def _halves(x: Traced) -> State:
-    """Each half's value plus a constant, as floats. Only AVX-512 converts 64 bits in vectors."""
+    """Each half's value plus a constant, as floats, made without a conversion."""
     bits = x.view(np.uint64) ^ (1 << 63) if x.dtype.kind == "i" else x
     high, low = (bits >> 32) | (0x453 << 52), (bits & 0xFFFF_FFFF) | (0x433 << 52)
     return high.view(FLOAT64), low.view(FLOAT64)

@@ -138,7 +138,7 @@ class Selection:
         self._keep(cast(weights, BOOL))
         return weights
 
-    def _along_reduced_axes(self, weights: Node, axis: Axes) -> Node:
+    def _along_reduced_axes(self, weights: Node, axis: int | Sequence[int]) -> Node:
         """As in np.average, weights that have the shape of the reduced axes lie along those."""
         listed = normalize_axis_tuple(axis, len(self.domain))
         if weights.shape == tuple(self.domain[at] for at in listed):

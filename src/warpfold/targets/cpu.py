@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from warpfold.ir.dialects.func import FuncOp
-from warpfold.ir.types import MemRefType, i64
+from warpfold.ir.types import MemRefType
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.extrema import expand_extrema
 from warpfold.lower.halves import expand_half_casts
+from warpfold.lower.int64_casts import expand_int64_casts
 from warpfold.lower.lanes import expand_multi_reduction
 from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.targets.host import Processor
@@ -26,7 +27,7 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     halves = functools.partial(expand_half_casts, native_f16=processor.converts_f16)
     patterns: list[Pattern] = [expand_elementary, expand_multi_reduction, halves]
     if processor.is_x86:
-        patterns.append(expand_extrema)
+        patterns += expand_extrema, expand_int64_casts
     declarations: set[str] = set()
     functions = []
     for kernel in kernels:
@@ -34,17 +35,10 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
         functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel, processor)]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
-    if processor.has("avx512dq") and not any(map(_converts_int64, kernels)):
-        # With it, LLVM 22 can crash on a masked OR of a float's bits. Only these casts need it.
+    if processor.has("avx512dq"):
+        # With it, LLVM 22 can crash on a masked OR of a float's bits.
         attributes += f' "target-features"="{processor.features},-avx512dq"'
     return "\n".join([*functions, *sorted(declarations), f"attributes #0 = {{ {attributes} }}\n"])
-
-
-def _converts_int64(kernel: FuncOp) -> bool:
-    casts = (x for x in kernel.walk() if x.stem in ("sitofp", "uitofp", "fptosi", "fptoui"))
-    return any(
-        x.shape and x.element == i64 for cast in casts for x in (*cast.operands, cast.result)
-    )
 
 
 def _float_mode(processor: Processor) -> tuple[str, str]:

@@ -147,7 +147,7 @@ def _spread(name: str, summary: str) -> _Spread:
         mean: Any = None,
         correction: float | None = None,
     ) -> Any:
-        if or_default(correction, None) is not None:
+        if (correction := or_default(correction, None)) is not None:
             if ddof != 0:
                 raise ValueError("ddof and correction can't be provided simultaneously.")
             ddof = correction

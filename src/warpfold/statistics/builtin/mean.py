@@ -9,6 +9,7 @@ from warpfold.graph.dtypes import FLOAT64, DType, is_complex, is_float, real_of
 from warpfold.reducers import scaled, sums, weighted
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import State
+from warpfold.reducers.origins import needs_origin, rounding_error
 from warpfold.statistics.builtin.dot import DOT
 from warpfold.statistics.builtin.sum import SUM
 from warpfold.statistics.complex import by_parts, values_of
@@ -81,7 +82,13 @@ def _compute(statistic: Statistic, selection: Selection) -> Traced:
 
 def deviation(r: Reduced, which: int = 0) -> Any:
     """For gradients: the elements of one input, less their mean."""
-    return r.less(r.working(r.elements[which]), MEAN.fold(r.selection, FLOAT64, r.elements[which]))
+    x = r.elements[which]
+    rough = r.less(r.working(x), MEAN.fold(r.selection, FLOAT64, x))
+    if not needs_origin(x.dtype):
+        return rough
+    # float64 has rounded both the elements and their mean.
+    exact = rough + rounding_error(Traced(rough.trace, x))
+    return exact - MEAN.fold(r.selection, FLOAT64, exact.node)
 
 
 MEAN = Statistic(

@@ -116,5 +116,4 @@ SUM = Statistic(
     gradient=lambda r: ([1], 1 if r.weights is None else r.x),
 )
 #: Takes the bits of the one element that a mask selects. Indexing by computed positions uses it.
-#: Not an OR: for AVX-512, LLVM 22 can crash on one that is masked and takes a float's bits.
 PICK = Statistic("pick", reducer=_reducer, gradient=lambda r: ([1], None), is_public=False)
