@@ -260,3 +260,8 @@ def test_cross_entropy_with_indices_that_are_tensors():
     loss = wf.fuse(lambda x: (wf.logsumexp(x, 1) - x[torch.arange(4), labels]).mean())
     expected = torch.nn.functional.cross_entropy(x, labels)
     torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in (loss(x), expected)))
+
+
+def test_the_gradient_of_a_covariance_with_large_integers():
+    times = 1_700_000_000_000_000_000 + np.arange(3)
+    assert gradient(lambda y: wf.cov(times, y), [1, 5, 2]) == [-0.5, 0, 0.5]

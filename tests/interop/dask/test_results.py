@@ -148,3 +148,10 @@ def test_scans_along_two_axes_of_one_grid_keep_their_own_starts():
     results = dask.compute(*wf.fuse(function)(da.from_array(x, (3, 5))))
     for result, expected in zip(results, function(x), strict=True):
         np.testing.assert_array_equal(result, expected)
+
+
+def test_chunks_of_large_integers_keep_every_bit():
+    small = np.arange(100)
+    x = da.from_array(1_700_000_000_000_000_000 + small, ((0, 1, 30, 69),))
+    found = dask.compute(*wf.reduce(x, ["std", "max"]))
+    assert found == (pytest.approx(small.std(), 1e-15), 1_700_000_000_000_000_099)
