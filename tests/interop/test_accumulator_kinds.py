@@ -126,7 +126,7 @@ def test_the_arrays_of_one_piece_must_be_aligned():
     ):
         wf.Accumulator("cov", 0).update((x, x[:, ::-1]))
     with pytest.raises(ValueError, match="argument weights"):
-        wf.Accumulator("mean", 0).update(x, weights=abs(x[0, ::-1]))
+        wf.Accumulator("mean", 0).update(x, weights=abs(x[::-1, 0]))
 
 
 def test_nullable_columns():

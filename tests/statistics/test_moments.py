@@ -118,7 +118,7 @@ def test_ddof_may_cancel_most_of_the_weight():
     total = sum(map(Fraction, w))
     exact = exact_moments(x, x, w)["var"][0] * total / (total - 1)
     assert ulps(wf.reduce(x, "var", weights=w, ddof=1), exact) <= 8
-    assert wf.reduce(x, "var", weights=w, ddof=2) == inf
+    assert wf.reduce(x, "var", weights=[1, 0, 1], ddof=2) == inf
 
 
 def test_skipna_takes_complete_pairs_of_arrays_that_broadcast():

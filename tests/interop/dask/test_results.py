@@ -42,7 +42,8 @@ def test_every_statistic_of_floats():
 
 def test_weights_masks_and_parameters_that_are_themselves_reduced():
     def function(x, y, w):
-        spread = wf.reduce(x, "var", 0, where=y > 0, weights=abs(w) + 1, ddof=1, keepdims=True)
+        weights = abs(w[None]) + 1
+        spread = wf.reduce(x, "var", 0, where=y > 0, weights=weights, ddof=1, keepdims=True)
         return spread, x.max(0, initial=y.min() + 90)
 
     check(function, X, Y, ROW, within=8)
