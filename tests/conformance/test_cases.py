@@ -133,7 +133,7 @@ def test_the_step_after_is_not_applied_to_partial_results(count, root, real):
 
 def test_operands_are_not_swapped():
     affine = wf.Reducer(
-        identity=(1, 0),
+        identity=(np.int32(1), np.int32(0)),
         combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
         finish=lambda s: s[1],
     )
@@ -155,7 +155,7 @@ def test_a_scan_does_not_stall():
 
 def test_a_scan_keeps_its_order_across_workgroups():
     affine = wf.Reducer(
-        identity=(1, 0),
+        identity=(np.int32(1), np.int32(0)),
         combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
         finish=lambda s: s[1],
     )
