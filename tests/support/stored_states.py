@@ -2,7 +2,8 @@
 
 Those files stand for what users have on disk: never write one again, and never change `piece`.
 After raising the version, add the new one's with
-`PYTHONPATH=tests python -m support.stored_states`.
+`PYTHONPATH=tests python -m support.stored_states`. A file such as `version_1_widened.jsonl` has the
+cases that came later, as the code of that version wrote them.
 """
 
 import json
