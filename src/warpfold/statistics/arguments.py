@@ -16,6 +16,14 @@ from warpfold.tracing.traced import Traced
 
 Axes = int | Sequence[int] | None
 
+#: NumPy's default for an argument that was left out. Its wrappers pass it on.
+NO_VALUE: Any = vars(np)["_NoValue"]
+
+
+def or_default(value: Any, default: Any) -> Any:
+    """The argument, or `default` if it is NumPy's mark for none."""
+    return default if value is NO_VALUE else value
+
 
 def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
     """A real array as a complex one, if the result's dtype, `out` or `initial` is complex."""
@@ -56,3 +64,11 @@ def checked_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     if not rank and given is not axis and operator.index(given[0]) in (0, -1):
         return ()  # NumPy lets a scalar be reduced along this axis.
     return tuple(sorted(normalize_axis_tuple(tuple(map(operator.index, given)), rank)))
+
+
+def along_axes(x: Traced, axes: Sequence[int], rank: int) -> Traced:
+    """A view of this rank, in which the axes of `x` lie along `axes`."""
+    extents = dict(zip(axes, x.shape, strict=True))
+    return x.transpose(np.argsort(axes).tolist()).reshape(
+        [extents.get(at, 1) for at in range(rank)]
+    )

@@ -42,7 +42,8 @@ def test_every_statistic_of_floats():
 
 def test_weights_masks_and_parameters_that_are_themselves_reduced():
     def function(x, y, w):
-        spread = wf.reduce(x, "var", 0, where=y > 0, weights=abs(w) + 1, ddof=1, keepdims=True)
+        weights = abs(w[None]) + 1
+        spread = wf.reduce(x, "var", 0, where=y > 0, weights=weights, ddof=1, keepdims=True)
         return spread, x.max(0, initial=y.min() + 90)
 
     check(function, X, Y, ROW, within=8)
@@ -148,3 +149,10 @@ def test_scans_along_two_axes_of_one_grid_keep_their_own_starts():
     results = dask.compute(*wf.fuse(function)(da.from_array(x, (3, 5))))
     for result, expected in zip(results, function(x), strict=True):
         np.testing.assert_array_equal(result, expected)
+
+
+def test_chunks_of_large_integers_keep_every_bit():
+    small = np.arange(100)
+    x = da.from_array(1_700_000_000_000_000_000 + small, ((0, 1, 30, 69),))
+    found = dask.compute(*wf.reduce(x, ["std", "max"]))
+    assert found == (pytest.approx(small.std(), 1e-15), 1_700_000_000_000_000_099)
