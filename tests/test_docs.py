@@ -66,6 +66,6 @@ def test_the_racy_example_gets_the_report_that_the_docs_show(capsys, monkeypatch
 
 def test_demo_shows_time_and_error(capsys):
     runpy.run_path(str(ROOT / "examples/demo.py"))["main"](rows=20_000, columns=40)
-    (row,) = re.findall(r"^column_statistics .*", capsys.readouterr().out, re.MULTILINE)
+    (row,) = re.findall(r"^column_statistics .*\d$", capsys.readouterr().out, re.MULTILINE)
     numpy_error, own_error = map(float, row.split()[-2:])
     assert own_error <= 0.5 < numpy_error

@@ -11,6 +11,7 @@ import pytest
 from support import exact
 from support.exact import assert_same, sample
 from support.layouts import HASH, as_rows, hash_rows
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.api.statistics import evaluate
@@ -251,7 +252,11 @@ def test_a_refused_merge_names_the_mismatch(changes, piece, error, message):
         (lambda: wf.Accumulator("var", ddof="1"), TypeError, "ddof must be a number"),
         (lambda: wf.Accumulator("sum", min_count=-1), ValueError, "min_count"),
         (lambda: wf.Accumulator("sum").merge(ROW), TypeError, "not ndarray"),
-        (lambda: wf.fuse(wf.Accumulator("sum").update)(ROW), wf.TraceError, "Accumulator.update"),
+        (
+            lambda: fuse_strictly(wf.Accumulator("sum").update)(ROW),
+            wf.TraceError,
+            "Accumulator.update",
+        ),
     ],
 )
 def test_bad_arguments(call, error, message):

@@ -77,7 +77,7 @@ def test_a_view_of_an_array_built_inside_is_read_as_it_was_when_used():
     assert wf.fuse(function)(np.ones((2, 10_000))) == [20_000, 40_000]
 
 
-def test_an_array_too_large_to_copy_may_not_change_after_its_use():
+def test_a_large_array_may_change_after_its_use():
     large = np.ones(1_000_000)
 
     def function(x):
@@ -85,8 +85,7 @@ def test_an_array_too_large_to_copy_may_not_change_after_its_use():
         large[:] = 2
         return product
 
-    with pytest.raises(wf.TraceError, match="a change to an array"):
-        wf.fuse(function)(np.ones(1))
+    assert (wf.fuse(function)(np.ones(1)) == 1).all()
 
 
 def test_arrays_that_were_closed_over_stay_writeable():
@@ -175,7 +174,7 @@ def test_explain_counts_passes_and_bytes():
     shared = score.explain(x, x[0], 2.0)
     assert shared.startswith("1 pass on the cpu, reading 4.0 MiB")
     assert "sum, max, argmax" in shared
-    assert "M = 1,024 kept by K = 1,024 reduced" in shared
+    assert "M = 1,024 kept by K = 1,024 reduced" in shared.details
     chained = wf.fuse(lambda a: np.exp(a - a.max(1, keepdims=True)).sum(1)).explain(x)
     assert chained.startswith("1 pass on the cpu, reading 4.0 MiB")
     assert "max, then sum" in chained
@@ -211,9 +210,8 @@ def test_a_method_traces_the_arrays_of_its_dataclass():
     assert pickle.loads(pickle.dumps(readings.mean))().tolist() == [287.25, 287.25]
 
 
-def test_results_in_an_unknown_container_are_refused():
-    with pytest.raises(wf.TraceError, match="inside a SimpleNamespace"):
-        wf.fuse(lambda x: types.SimpleNamespace(mean=x.mean()))(X)
+def test_results_in_a_namespace():
+    assert_same(wf.fuse(lambda x: types.SimpleNamespace(peak=x.max()))(X).peak, X.max())
 
 
 def test_an_empty_reduction_reads_initial_from_the_right_element():

@@ -5,10 +5,11 @@ import re
 import numpy as np
 import pytest
 from support.mlir_tools import mlir_opt, needs_mlir
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
-total = wf.fuse(lambda x, w: (x * w).sum())
+total = fuse_strictly(lambda x, w: (x * w).sum())
 X = np.empty(1 << 24, np.float32)
 
 
@@ -24,7 +25,7 @@ def test_the_preface_has_a_value_for_each_argument(target):
 
 
 def test_lengths_do_not_change_the_kernels():
-    rows, shapes = wf.fuse(lambda x: x.var(1)), [(16384, 1024), (9001, 1500)]
+    rows, shapes = fuse_strictly(lambda x: x.var(1)), [(16384, 1024), (9001, 1500)]
     texts = (rows.source(X[: m * k].reshape(m, k), target="cuda") for m, k in shapes)
     first, second = (text.partition("\n\n")[2] for text in texts)
     assert first == second

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support.exact import assert_same, sample
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold import Output
@@ -25,9 +26,9 @@ def test_x_is_read_once():
         return wf.multi_reduce(x, [Output("sum", pre=np.square, post=np.sqrt), Output("argmin")], 1)
 
     x = sample((8, 128), "f4")
-    assert wf.fuse(both).explain(x).startswith("1 pass")
-    assert "reading 4.0 KiB" in wf.fuse(both).explain(x)
-    assert_same(wf.fuse(both)(x), (np.sqrt((x * x).sum(1)), x.argmin(1)))
+    assert fuse_strictly(both).explain(x).startswith("1 pass")
+    assert "reading 4.0 KiB" in fuse_strictly(both).explain(x)
+    assert_same(fuse_strictly(both)(x), (np.sqrt((x * x).sum(1)), x.argmin(1)))
 
 
 def test_alpha_and_beta():

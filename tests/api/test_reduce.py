@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from support.exact import assert_fuses, assert_same, quietly, sample
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -81,7 +82,7 @@ def test_the_forms_of_a_result():
     assert_same(result.var, x.var(1, keepdims=True, ddof=1), within=4)
     assert_same(pickle.loads(pickle.dumps(result)), result)
     assert_same(
-        wf.fuse(lambda a: wf.reduce(a, ["max", "var"], 1, keepdims=True, ddof=1))(x), result
+        fuse_strictly(lambda a: wf.reduce(a, ["max", "var"], 1, keepdims=True, ddof=1))(x), result
     )
 
 
@@ -109,7 +110,7 @@ def test_bitwise_reductions_and_absmax(dtype):
         *(getattr(np, name).reduce(x, 1) for name in BITWISE),
         abs(x.astype("i8") if dtype == "i1" else x).max(1),
     ]
-    named = wf.fuse(lambda a: [getattr(wf, name)(a, 1) for name in [*BITWISE, "absmax"]])
+    named = fuse_strictly(lambda a: [getattr(wf, name)(a, 1) for name in [*BITWISE, "absmax"]])
     assert_same(named(x), expected)
     assert_same(list(wf.reduce(x, [*BITWISE, "absmax"], 1)), expected)
 
@@ -159,4 +160,4 @@ def test_ufunc_reduce_with_a_dtype():
 def test_a_traced_mask_on_an_ordinary_array():
     weights = sample(9)
     assert_fuses(lambda a: np.sum(weights, where=a > 0), sample(9, seed=1))
-    assert wf.fuse(lambda a: wf.sum([1, 2, 4], where=a > 0))(np.array([1, 0, 1])) == 5
+    assert fuse_strictly(lambda a: wf.sum([1, 2, 4], where=a > 0))(np.array([1, 0, 1])) == 5

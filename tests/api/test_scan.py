@@ -17,6 +17,7 @@ from support.exact import (
     ulps,
 )
 from support.layouts import HASH
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -244,9 +245,9 @@ def test_a_scan_has_one_value_wherever_it_is_used(shape):
         return wealth, np.maximum.accumulate(wealth, axis=0)
 
     returns = np.random.default_rng(0).normal(0, 0.001, shape)
-    has_peak, last = wf.fuse(compared)(returns)
+    has_peak, last = fuse_strictly(compared)(returns)
     assert has_peak.all() and not last.any()
-    wealth, peak = wf.fuse(records)(returns)
+    wealth, peak = fuse_strictly(records)(returns)
     assert_same(peak, np.maximum.accumulate(wealth, axis=0))
 
 
@@ -272,7 +273,7 @@ def test_a_long_series_is_scanned_band_by_band():
         return level, fall.max(), fall.argmax()
 
     prices = 2 ** sample(4_500_001, "f4")
-    assert "bands" in wf.fuse(drawdown).explain(prices)
+    assert "bands" in fuse_strictly(drawdown).explain(prices)
     assert_fuses(drawdown, prices, signed_zeros=False)
 
 
@@ -286,7 +287,7 @@ def test_a_long_series_is_scanned_band_by_band():
         (lambda x: wf.scan(x, "bitwise_or"), TypeError, "integers or bool"),
         (lambda x: wf.scan(x, "sum", 0, initial=x[:, 0]), ValueError, r"shape \(3,\).*\(4,\)"),
         (lambda x: wf.scan((x, x), AFFINE, initial=1), ValueError, "initial gives 1"),
-        (wf.fuse(np.subtract.accumulate), wf.TraceError, "np.subtract.accumulate"),
+        (fuse_strictly(np.subtract.accumulate), wf.TraceError, "np.subtract.accumulate"),
         (lambda x: wf.cumsum(x, out=x), ValueError, "out has shape"),
     ],
 )

@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from support.gpus import open_for_test
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold import gpu
@@ -110,7 +111,7 @@ def test_a_kernel_writes_in_place(library):
 def test_two_libraries_in_one_call_are_refused():
     open_for_test("cuda")
     with pytest.raises(DeviceError, match=r"PyTorch on cuda:0 .* CuPy on cuda:0.*from_dlpack"):
-        wf.fuse(lambda a, b: (a * b).sum())(Torch().put(VALUES), CuPy().put(VALUES))
+        fuse_strictly(lambda a, b: (a * b).sum())(Torch().put(VALUES), CuPy().put(VALUES))
 
 
 def test_an_accumulator_reads_pieces_in_place_and_keeps_its_state_on_the_host(library):
@@ -123,5 +124,5 @@ def test_an_accumulator_reads_pieces_in_place_and_keeps_its_state_on_the_host(li
 
 def test_labels_on_the_host_are_looked_up_by_an_index_on_the_device(library):
     dates = np.datetime64("2024-01-01") + np.arange(1000)
-    found = wf.fuse(lambda x, dates: dates[x.argmax(1)])(library.put(VALUES), dates)
+    found = fuse_strictly(lambda x, dates: dates[x.argmax(1)])(library.put(VALUES), dates)
     np.testing.assert_array_equal(found, dates[VALUES.argmax(1)], strict=True)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.exact import BFLOAT16, assert_fuses, assert_same, sample, slices
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -138,7 +139,7 @@ def test_a_read_only_memory_map(tmp_path):
     np.save(tmp_path / "x.npy", x)
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
     assert_same(wf.sum(mapped, 0), x.sum(0))
-    assert_same(wf.fuse(lambda a: (a * a).max(1))(mapped), (x * x).max(1))
+    assert_same(fuse_strictly(lambda a: (a * a).max(1))(mapped), (x * x).max(1))
 
 
 def test_more_than_2_to_the_31_elements():
@@ -152,7 +153,7 @@ def test_more_than_2_to_the_31_elements():
 @pytest.mark.parametrize("layout", ["fortran", "misaligned", "packed", "swapped"])
 def test_no_layout_is_copied(layout):
     x = LAYOUTS[layout](sample((1000, 1000), "f4"))
-    spread = wf.fuse(lambda a: (a * a + 1).var())
+    spread = fuse_strictly(lambda a: (a * a + 1).var())
     spread(x)
     tracemalloc.start()
     try:
@@ -173,7 +174,7 @@ def test_the_same_bits_for_every_thread_count_and_alignment(shape, axis):
     random = np.random.default_rng(0)
     x = random.normal(size=shape) * 10 ** random.uniform(0, 30, shape)
     x = np.concatenate([x, -x], np.ravel(axis or 0)[0])
-    statistics = wf.fuse(lambda a: (a.sum(axis), (1 + a * 1e-33).prod(axis)))
+    statistics = fuse_strictly(lambda a: (a.sum(axis), (1 + a * 1e-33).prod(axis)))
     with wf.options(threads=1):
         expected = statistics(x)
     for threads, by in [(2, 0), (2, 0), (3, 8), (7, 1), (16, 40)]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.exact import assert_same
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -60,7 +61,7 @@ def test_fuse_passes_a_list_on_as_it_is():
         assert type(factors) is list and type(scale) is float
         return (x * factors).sum() * scale + wf.sum(factors)
 
-    assert_same(wf.fuse(function)(np.ones(2), [1, 2], 0.5), np.float64(4.5))
+    assert_same(fuse_strictly(function)(np.ones(2), [1, 2], 0.5), np.float64(4.5))
 
 
 @pytest.mark.parametrize(

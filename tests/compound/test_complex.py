@@ -8,6 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from support.exact import square_root, statistics, ulps
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -45,7 +46,7 @@ def assert_close(got, expected, within=16):
 def check(function, *arrays, within=16):
     with np.errstate(all="ignore"):
         expected = function(*arrays)
-    assert_close(wf.fuse(function)(*arrays), expected, within)
+    assert_close(fuse_strictly(function)(*arrays), expected, within)
 
 
 STEPS = {
@@ -78,7 +79,7 @@ def test_promotion():
         return [x.dtype for x in (*results, z.var(), np.cumsum(z.real, dtype="c8"))]
 
     arrays = [np.ones(2, dtype) for dtype in ("c8", "?", "i1", "i4", "f2", "f4", "f8", "c16")]
-    assert wf.fuse(dtypes)(*arrays) == dtypes(*arrays)
+    assert fuse_strictly(dtypes)(*arrays) == dtypes(*arrays)
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
@@ -94,13 +95,13 @@ def test_the_whole_range(dtype):
 def test_division_overflows_only_if_the_quotient_does(dtype):
     info = np.finfo(dtype)
     z = np.array([info.max, info.tiny, info.smallest_subnormal], dtype) * (1 + 1j)
-    divide = wf.fuse(operator.truediv)
+    divide = fuse_strictly(operator.truediv)
     assert divide(z, z.conj()).tolist() == [1j] * 3
     check(operator.truediv, *np.array([[1 - 2j, 0, 1], [0, 0, np.inf]], dtype))
 
 
 def test_a_real_factor_scales_the_parts():
-    assert wf.fuse(lambda z: z * 2.0)(np.array([complex(np.inf, 1)])) == complex(np.inf, 2)
+    assert fuse_strictly(lambda z: z * 2.0)(np.array([complex(np.inf, 1)])) == complex(np.inf, 2)
 
 
 def test_writes():
@@ -148,7 +149,7 @@ def test_nothing_overflows_inside(dtype):
 def test_an_inner_product_of_complex64_is_rounded_once():
     z, w = sample(5000, "c8"), sample(5000, "c8", 1)
     exact = np.vdot(z.astype("c16"), w).astype("c8")
-    assert wf.fuse(np.vdot)(z, w) == exact
+    assert fuse_strictly(np.vdot)(z, w) == exact
 
 
 def test_nan_in_either_part_is_skipped():
@@ -230,7 +231,7 @@ def test_a_repeated_call_reads_the_new_array():
     "function", [lambda z: z.sum(), lambda z: z.sum(0), lambda z: z.sum(1), lambda z: z * z.conj()]
 )
 def test_one_pass_and_no_copy(function):
-    z, fused = sample((300, 1000), "c8"), wf.fuse(function)
+    z, fused = sample((300, 1000), "c8"), fuse_strictly(function)
     assert fused.explain(z).startswith("1 pass on the cpu, reading 2.3 MiB")
     size = fused(z).nbytes
     tracemalloc.start()
@@ -271,12 +272,12 @@ def test_on_a_gpu():
 )
 def test_refusals(function, message):
     with pytest.raises(TypeError, match=message):
-        wf.fuse(function)(Z)
+        fuse_strictly(function)(Z)
 
 
 def test_a_cast_to_real_warns_as_numpys_does():
     with pytest.warns(np.exceptions.ComplexWarning):
-        assert_close(wf.fuse(lambda z: z.astype("f8"))(Z), X)
+        assert_close(fuse_strictly(lambda z: z.astype("f8"))(Z), X)
 
 
 def test_an_accumulator():

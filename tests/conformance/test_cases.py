@@ -8,6 +8,7 @@ import pytest
 from numpy import array, inf, nan
 from numpy.testing import assert_equal
 from support.exact import assert_same
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -82,7 +83,7 @@ def test_an_empty_kept_axis():
 
 
 def test_an_index_is_not_a_memory_offset():
-    assert wf.fuse(lambda x: np.argmax(x + 1))(array([[1, 9, 2], [3, 4, 5]]).T) == 2
+    assert fuse_strictly(lambda x: np.argmax(x + 1))(array([[1, 9, 2], [3, 4, 5]]).T) == 2
 
 
 def test_axes_of_length_one(real):
@@ -123,12 +124,12 @@ def test_ragged_vectors():
 
 
 def test_padding_does_not_meet_the_step_before(real):
-    assert wf.fuse(lambda x: np.exp(x).sum())(np.zeros(37, real)) == 37
+    assert fuse_strictly(lambda x: np.exp(x).sum())(np.zeros(37, real)) == 37
 
 
 @pytest.mark.parametrize(("count", "root"), [(10_000, 100), (1_000_000, 1000)])
 def test_the_step_after_is_not_applied_to_partial_results(count, root, real):
-    assert wf.fuse(lambda x: np.sqrt(x.sum()))(np.ones(count, real)) == root
+    assert fuse_strictly(lambda x: np.sqrt(x.sum()))(np.ones(count, real)) == root
 
 
 def test_operands_are_not_swapped():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support.exact import assert_same, sample, slices, statistics, ulps
 from support.layouts import HASH, as_rows, hash_rows
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.plan.grid import launch
@@ -26,7 +27,7 @@ STRATEGIES = {
 }
 
 
-@wf.fuse
+@fuse_strictly
 def moments(x, axis):
     return wf.reduce(x, ["mean", "var", "argmax"], axis)
 
@@ -36,7 +37,7 @@ def test_strategy(strategy):
     shape, axis, tuning, words = STRATEGIES[strategy]
     x = (np.random.default_rng(0).normal(1000, 3, shape).round(1)).astype(np.float32)
     with wf.options(tuning=wf.Tuning(**tuning)):
-        assert words in moments.explain(x, axis)
+        assert words in moments.explain(x, axis).details
         mean, var, argmax = map(np.ravel, moments(x, axis))
     for at, row in enumerate(slices(x, axis)):
         exact = statistics(row)
@@ -61,7 +62,7 @@ def test_a_row_that_is_walked_twice():
 
     x = sample((5, 1003), "f4") / 8
     exact = normalised(x.astype(np.float64)).astype(np.float32)
-    assert_same(wf.fuse(normalised)(x), exact, within=8)
+    assert_same(fuse_strictly(normalised)(x), exact, within=8)
 
 
 def test_the_widest_float_is_accurate(real):
@@ -80,7 +81,7 @@ def test_narrow_types_in_and_out():
         return flags, pixels // 3, half.max(0), brain.min(0), pixels.sum(0), flags.any(0)
 
     arrays = [sample((50, 7), dtype) for dtype in ("u1", "f2", ml_dtypes.bfloat16)]
-    assert_same(wf.fuse(mixed)(*arrays, 240), mixed(*arrays, 240))
+    assert_same(fuse_strictly(mixed)(*arrays, 240), mixed(*arrays, 240))
 
 
 def test_multi_reduce():
@@ -97,20 +98,20 @@ def test_multi_reduce():
 
 
 def test_atomic_combining(real):
-    x, root_of_sum = np.ones((2, 10_000), np.float32), wf.fuse(lambda x: np.sqrt(x.sum(1)))
+    x, root_of_sum = np.ones((2, 10_000), np.float32), fuse_strictly(lambda x: np.sqrt(x.sum(1)))
     with wf.options(tuning=wf.Tuning(k_cluster=32, k_groups=5, combine="atomic")):
         if real is np.float32:
             with pytest.raises(ValueError, match="which this device lacks"):
                 root_of_sum(x)
         else:
-            assert "added atomically" in root_of_sum.explain(x)
+            assert "added atomically" in root_of_sum.explain(x).details
             assert root_of_sum(x).tolist() == [100, 100]
 
 
 def test_wide_indices(monkeypatch):
     monkeypatch.setattr(launch, "_MOST_32_BIT_INDEX", 0)
-    x, peak = sample((3, 7, 59), "i4"), wf.fuse(lambda x: (x.argmax(2), x.sum(2)))
-    assert "indices have 64 bits" in peak.explain(x)
+    x, peak = sample((3, 7, 59), "i4"), fuse_strictly(lambda x: (x.argmax(2), x.sum(2)))
+    assert "indices have 64 bits" in peak.explain(x).details
     assert_same(peak(x), (x.argmax(2), x.sum(2)))
 
 
@@ -118,13 +119,13 @@ def test_an_array_over_the_limits_goes_in_pieces(device, monkeypatch):
     monkeypatch.setattr(
         device, "traits", device.traits._replace(max_buffer_bytes=4096, max_groups=2)
     )
-    x, total = sample((64, 64), "i4"), wf.fuse(lambda x: (x.argmax(), x + 1))
-    assert "pieces that fit" in total.explain(x)
+    x, total = sample((64, 64), "i4"), fuse_strictly(lambda x: (x.argmax(), x + 1))
+    assert "pieces that fit" in total.explain(x).details
     assert_same(total(x), (x.argmax(), x + 1))
 
 
 def test_float64_is_refused_only_where_it_is_lacking(real):
-    scaled, x = wf.fuse(lambda x: (x / 4).max()), np.arange(5)
+    scaled, x = fuse_strictly(lambda x: (x / 4).max()), np.arange(5)
     if real is np.float64:
         assert scaled(x) == 1
         return

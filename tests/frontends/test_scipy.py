@@ -7,15 +7,12 @@ import numpy as np
 import pytest
 from support.exact import assert_same, quietly, run_python, sample
 from support.libraries import need
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.frontends.scipy import rule_for
 
 special = need("scipy.special")
-
-
-def compiled(function):
-    return wf.fuse(rule_for(function))
 
 
 INF, NAN = np.inf, np.nan
@@ -36,7 +33,7 @@ OVER_AXES = ["logsumexp", "softmax", "log_softmax"]
 def assert_as_scipy(name, *args, within=4, **keywords):
     function = getattr(special, name)
     expected = quietly(lambda: function(*args, **keywords))
-    assert_same(compiled(function)(*args, **keywords), expected, within=within)
+    assert_same(fuse_strictly(function)(*args, **keywords), expected, within=within)
 
 
 def test_only_scipys_own_objects_have_rules():
@@ -95,7 +92,7 @@ def test_accuracy(name, dtype):
     args = [x[args[-1] != 0] for x in args]
     with mpmath.workprec(200):
         exact = [float(EXACT[name](*map(mpmath.mpf, x))) for x in np.transpose(args).tolist()]
-    got = compiled(getattr(special, name))(*args)
+    got = fuse_strictly(getattr(special, name))(*args)
     assert_same(got, np.array(exact).astype(dtype), within=4, signed_zeros=False)
 
 
@@ -105,7 +102,7 @@ def test_other_dtypes(name, dtype):
     x = np.array([0, 1, 3, 2], dtype)
     if dtype == "?" and "softmax" in name:
         with pytest.raises(TypeError, match="boolean subtract"):
-            compiled(getattr(special, name))(x)
+            fuse_strictly(getattr(special, name))(x)
     else:
         assert_as_scipy(name, *[x, x[::-1]][: 1 + (name in BINARY)])
 
@@ -164,7 +161,7 @@ def test_logsumexp_of_scalars_and_empty_axes(shape, axis, keepdims, b):
 def test_softmax_of_an_empty_axis(name):
     assert_as_scipy(name, np.ones((0, 3)), 1)
     with pytest.raises(ValueError):
-        compiled(getattr(special, name))(np.ones((0, 3)), 0)
+        fuse_strictly(getattr(special, name))(np.ones((0, 3)), 0)
 
 
 @pytest.mark.parametrize(("a", "b"), [("f2", "f2"), ("i1", "f4"), ("i4", "f4"), ("?", "i1")])
@@ -194,7 +191,7 @@ REFUSED = {
 def test_refusals(case):
     name, args, keywords = REFUSED[case]
     with pytest.raises(wf.TraceError, match=f"scipy.special.{name} "):
-        compiled(getattr(special, name))(*args, **keywords)
+        fuse_strictly(getattr(special, name))(*args, **keywords)
 
 
 def tensor(values):
@@ -220,14 +217,14 @@ SMOOTH = [
 
 @pytest.mark.parametrize(("name", "args", "keywords"), SMOOTH, ids=[x[0] for x in SMOOTH])
 def test_gradients(name, args, keywords):
-    function = compiled(getattr(special, name))
+    function = fuse_strictly(getattr(special, name))
     assert need("torch").autograd.gradcheck(
         lambda *x: function(*x, **keywords), [tensor(x) for x in args]
     )
 
 
 def test_gradients_by_factors():
-    function = compiled(special.logsumexp)
+    function = fuse_strictly(special.logsumexp)
     a, b = tensor([*ROW, [900, 901, 899]]), tensor([[1, 2, 0], [0, 1, -3], [0.5, 0, 1]])
     assert need("torch").autograd.gradcheck(lambda a, b: function(a, 1, b, False, True)[0], [a, b])
 
@@ -254,5 +251,5 @@ TINY = 2.0**-1040
 )
 def test_gradients_at_the_edges(name, args, slopes):
     args = [tensor([x]) for x in args]
-    compiled(getattr(special, name))(*args).sum().backward()
+    fuse_strictly(getattr(special, name))(*args).sum().backward()
     np.testing.assert_allclose([x.grad.item() for x in args], slopes, rtol=1e-9)

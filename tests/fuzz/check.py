@@ -7,6 +7,7 @@ function such as exp gives the same bits wherever it is used, so it is asked for
 
 import numpy as np
 from support.exact import quietly
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from fuzz.bounds import Near, nominal, same
@@ -44,13 +45,13 @@ def _require(name, got, wanted):
 def _alone(step, values):
     (name,) = step.operands
     function, x = eval(f"lambda {name}: {step.text}", dict(NAMES)), values[name]
-    return wf.fuse(function)(x.ravel()).reshape(x.shape)
+    return fuse_strictly(function)(x.ravel()).reshape(x.shape)
 
 
 def _run(case, arrays):
     names = dict(NAMES)
     exec(case.function(), names)
-    fused = wf.fuse(names["function"])
+    fused = fuse_strictly(names["function"])
     try:
         with wf.options(threads=3):
             results = dict(zip(case.results, map(np.asarray, fused(*arrays)), strict=True))

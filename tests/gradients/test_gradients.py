@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from support.libraries import need
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -23,12 +24,12 @@ def check(function, *tensors):
     def joined(*arrays):
         return sum((n + 1) * x for n, x in enumerate(function(*arrays)))
 
-    assert torch.autograd.gradcheck(wf.fuse(joined), tensors, rtol=1e-5, atol=1e-7)
+    assert torch.autograd.gradcheck(fuse_strictly(joined), tensors, rtol=1e-5, atol=1e-7)
 
 
 def gradient(function, values, dtype=torch.float64):
     x = torch.tensor(values, dtype=dtype, requires_grad=True)
-    wf.fuse(function)(x).sum().backward()
+    fuse_strictly(function)(x).sum().backward()
     return x.grad.tolist()
 
 
@@ -124,7 +125,7 @@ def test_scans(name):
 
 
 def test_several_results_of_which_some_are_unused_or_integers():
-    fused = wf.fuse(lambda x, y: (x.argmax(1), np.cumsum(x * y), x.var(1), y.sum()))
+    fused = fuse_strictly(lambda x, y: (x.argmax(1), np.cumsum(x * y), x.var(1), y.sum()))
     x, y = leaf(2, 3), torch.ones(3, dtype=float)
     assert [result.requires_grad for result in fused(x, y)] == [False, True, True, False]
     assert torch.autograd.gradcheck(lambda x: fused(x, y)[1:3], [x])
@@ -134,7 +135,7 @@ def test_second_derivatives():
     def norm(x):
         return np.cumsum((x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 1) ** 2
 
-    assert torch.autograd.gradgradcheck(wf.fuse(norm), [leaf(2, 3)])
+    assert torch.autograd.gradgradcheck(fuse_strictly(norm), [leaf(2, 3)])
 
 
 def test_ties_share_the_gradient():
@@ -162,7 +163,7 @@ def test_a_common_offset_does_not_spoil_float32():
 
 def test_bfloat16():
     x = torch.linspace(-2, 2, 4096).bfloat16().requires_grad_()
-    wf.fuse(lambda x: wf.logsumexp(x * x))(x).backward()
+    fuse_strictly(lambda x: wf.logsumexp(x * x))(x).backward()
     wide = x.detach().double()
     expected = 2 * wide * (x * x).detach().double().softmax(0)
     torch.testing.assert_close(x.grad, expected.bfloat16())
@@ -170,7 +171,7 @@ def test_bfloat16():
 
 def test_parameters_that_a_function_holds_are_trained():
     weight = torch.nn.Parameter(torch.zeros(3))
-    loss, x = wf.fuse(lambda x: ((x - weight) ** 2).mean()), torch.rand(50, 3) + 1
+    loss, x = fuse_strictly(lambda x: ((x - weight) ** 2).mean()), torch.rand(50, 3) + 1
     optimiser = torch.optim.SGD([weight], lr=1.5)
     for _ in range(3):
         optimiser.zero_grad()
@@ -185,7 +186,7 @@ def test_no_broadcast_is_stored():
     def inertia(q, c):
         return ((q[:, None] - c) ** 2).sum(-1).mean()
 
-    fused = wf.fuse(inertia)
+    fused = fuse_strictly(inertia)
     fused(q, c).backward()
     tracemalloc.start()
     got = torch.autograd.grad(fused(q, c), (q, c))
@@ -226,9 +227,9 @@ ADD = wf.Reducer(identity=0.0, combine=np.add)
 )
 def test_a_gradient_that_is_not_defined_is_an_error(function, message):
     with pytest.raises(wf.TraceError, match=f"(?s){message}.*detach"):
-        wf.fuse(function)(leaf(3))
+        fuse_strictly(function)(leaf(3))
     with torch.no_grad():
-        assert not wf.fuse(function)(leaf(3)).requires_grad
+        assert not fuse_strictly(function)(leaf(3)).requires_grad
 
 
 def test_a_narrow_result_does_not_round_the_elements():
@@ -257,7 +258,7 @@ def test_initial_outside_fuse():
 
 def test_cross_entropy_with_indices_that_are_tensors():
     x, labels = leaf(4, 3), torch.tensor([2, 0, 0, 1])
-    loss = wf.fuse(lambda x: (wf.logsumexp(x, 1) - x[torch.arange(4), labels]).mean())
+    loss = fuse_strictly(lambda x: (wf.logsumexp(x, 1) - x[torch.arange(4), labels]).mean())
     expected = torch.nn.functional.cross_entropy(x, labels)
     torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in (loss(x), expected)))
 

@@ -114,10 +114,10 @@ def test_make_fx_does_not_record_a_constant(mode):
     assert wf.sum(torch.ones(3)) == 3
 
 
-def test_a_held_tensor_that_changes_after_its_use_is_noticed():
+def test_a_held_tensor_may_change_after_its_use():
     held = torch.ones(3)
-    with pytest.raises(wf.TraceError, match="a change to an array"):
-        wf.fuse(lambda x: (x * held, held.add_(1)))(torch.ones(3))
+    product, _ = wf.fuse(lambda x: (x * held, held.add_(1)))(torch.ones(3))
+    assert (product.tolist(), held.tolist()) == ([1] * 3, [2] * 3)
 
 
 def test_a_write_under_a_held_mask():

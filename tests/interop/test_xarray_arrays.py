@@ -170,6 +170,5 @@ def test_masked_results_have_nan(da):
     assert wf.sum(column) == 4 and wf.sum(column[1:2]).isnull()
 
 
-def test_xarrays_own_arithmetic_on_a_stand_in_is_refused(da):
-    with pytest.raises(wf.TraceError, match="results inside a DataArray"):
-        wf.fuse(lambda a: da * a)(da)
+def test_a_held_data_array_times_an_argument(da):
+    xr.testing.assert_identical(wf.fuse(lambda a: da * a)(da), da * da)

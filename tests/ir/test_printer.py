@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.mlir_tools import mlir_opt, needs_mlir
+from support.tracing import fuse_strictly
 
-import warpfold as wf
 from warpfold.ir import build
 from warpfold.ir.dialects import func
 from warpfold.ir.printer import to_text
@@ -54,5 +54,5 @@ def integer_work(x, axis):
     ],
 )
 def test_mlir_itself_accepts_generated_kernels(function, x, axis):
-    text = wf.fuse(function).source(x, axis, target="mlir")
+    text = fuse_strictly(function).source(x, axis, target="mlir")
     assert mlir_opt(text).count("func.func") == text.count("func.func") > 0

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.exact import assert_fuses, assert_same, sample
-
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 
 def softmax(x, axis):
@@ -51,7 +50,9 @@ def test_chains_over_views(view):
 def test_softmax(axis):
     x = sample((37, 301), "f4") + 1000
     assert_same(
-        wf.fuse(softmax)(x / 8, axis), softmax(x.astype("f8") / 8, axis).astype("f4"), within=6
+        fuse_strictly(softmax)(x / 8, axis),
+        softmax(x.astype("f8") / 8, axis).astype("f4"),
+        within=6,
     )
 
 
@@ -61,7 +62,7 @@ def test_layer_norm():
 
     x, gain, bias = sample((6, 7, 64)), sample(64, seed=1), sample(64, seed=2)
     np.testing.assert_allclose(
-        wf.fuse(normalise)(x, gain, bias), normalise(x, gain, bias), atol=1e-12
+        fuse_strictly(normalise)(x, gain, bias), normalise(x, gain, bias), atol=1e-12
     )
 
 
@@ -114,7 +115,7 @@ def test_a_long_loop_of_passes():
 
 def test_results_that_are_equal_do_not_share_memory():
     x = sample((40, 40), "i8")
-    first, second, copy = wf.fuse(lambda a: (a.sum(0), a.sum(0), a.copy()))(x)
+    first, second, copy = fuse_strictly(lambda a: (a.sum(0), a.sum(0), a.copy()))(x)
     assert not np.shares_memory(first, second)
     assert not np.shares_memory(copy, x)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.exact import assert_fuses, sample
 from support.long_functions import FUNCTIONS
-from support.tracing import stage_call
+from support.tracing import fuse_strictly, stage_call
 
 import warpfold as wf
 from warpfold.plan import cutter, passes
@@ -59,14 +59,14 @@ def test_planning_is_linear(name, counts):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_results(name):
     x, function = positive(60), FUNCTIONS[name]
-    np.testing.assert_allclose(wf.fuse(function)(x, 25), function(x, 25), rtol=1e-11)
+    np.testing.assert_allclose(fuse_strictly(function)(x, 25), function(x, 25), rtol=1e-11)
 
 
 @pytest.mark.parametrize("name", ["moving_average", "columns", "nested_scans"])
 def test_results_on_a_gpu(name):
     x, function = positive(8), FUNCTIONS[name]
     with wf.options(device="sim"):
-        np.testing.assert_allclose(wf.fuse(function)(x, 18), function(x, 18), rtol=1e-11)
+        np.testing.assert_allclose(fuse_strictly(function)(x, 18), function(x, 18), rtol=1e-11)
 
 
 def test_more_arrays_than_a_kernel_can_take():
@@ -100,7 +100,9 @@ def test_memory_does_not_grow_with_the_steps(name, monkeypatch):
         return np.ndarray(shape, dtype, *rest)
 
     monkeypatch.setattr(program, "_allocate", allocate)
-    np.testing.assert_allclose(wf.fuse(FUNCTIONS[name])(x, 60), FUNCTIONS[name](x, 60), rtol=1e-11)
+    np.testing.assert_allclose(
+        fuse_strictly(FUNCTIONS[name])(x, 60), FUNCTIONS[name](x, 60), rtol=1e-11
+    )
     assert sum(sizes) < 30 * x.nbytes
 
 

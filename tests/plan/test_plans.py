@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from support.exact import run_python
-from support.tracing import stage_call
+from support.tracing import fuse_strictly, stage_call
 
-import warpfold as wf
 from warpfold.graph.nodes import walk
 from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
@@ -180,13 +179,13 @@ def test_a_costly_result_is_read_back_by_a_later_pass():
 
 
 def test_explain_counts_every_read_of_a_split_scan():
-    text = wf.fuse(np.cumsum).explain(blank(1 << 24))
+    text = fuse_strictly(np.cumsum).explain(blank(1 << 24))
     assert "running sum; M = 1 kept by K = 16,777,216" in text
     assert "reads 128.0 MiB, writes 64.0 MiB" in text
 
 
 def test_explain_adds_up_the_bands():
-    text = wf.fuse(lambda x: x.sum(1).max()).explain(blank(1 << 22, 4))
+    text = fuse_strictly(lambda x: x.sum(1).max()).explain(blank(1 << 22, 4))
     assert text.startswith("2 passes on the cpu, reading 80.0 MiB")
     assert "reads 64.0 MiB, writes 16.0 MiB\n  in 7 bands" in text
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.caches import Cache
@@ -39,7 +40,7 @@ USES = {
     "columns": lambda: wf.reduce(X.astype(">f4"), SMOOTHING, 0, where=X > 0, skipna=True),
     "sparse": lambda: wf.reduce(1.0 * (np.arange(4000) == 1234), SMOOTHING),
     "scan": lambda: wf.scan(X, SMOOTHING, reverse=True),
-    "fuse": lambda: wf.fuse(lambda x: wf.reduce((x - x.mean(0)).T, SMOOTHING, 0))(X),
+    "fuse": lambda: fuse_strictly(lambda x: wf.reduce((x - x.mean(0)).T, SMOOTHING, 0))(X),
     "multi_reduce": lambda: wf.multi_reduce(X, [wf.Output(SMOOTHING, pre=np.exp)]),
     "accumulator": lambda: wf.Accumulator(SMOOTHING).update([3.0]),
     "sim": on_sim,

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.exact import statistics, ulps
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice
@@ -47,6 +48,6 @@ def test_the_range_is_float32s_own(without_float64):
 
 
 def test_float64_is_left_out_of_the_loop_over_slices(without_float64):
-    text = wf.fuse(lambda x: x.var(1)).source(hard_rows(), target="metal")
+    text = fuse_strictly(lambda x: x.var(1)).source(hard_rows(), target="metal")
     loop = text.partition("wf_f32x4*)")[2].partition("}")[0]
     assert " + " in loop and "f64" not in loop

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from support.exact import BFLOAT16, assert_same, sample, slices
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -152,7 +153,7 @@ def test_closures_are_never_stale():
 
 
 def test_reducers_fuse_with_built_ins_and_feed_them():
-    @wf.fuse
+    @fuse_strictly
     def function(x):
         centred = x - wf.reduce(x, ADD, 1, keepdims=True)
         return wf.reduce(centred, HASH, 1), centred.argmax(1), wf.reduce(x.T * 2, HASH), x.sum()

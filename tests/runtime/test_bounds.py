@@ -7,6 +7,7 @@ import mmap
 
 import numpy as np
 import pytest
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold.runtime import program
@@ -46,7 +47,7 @@ def test_an_empty_array_is_never_read():
 
 def check(function, *arrays):
     """The data are small integers, so NumPy is a good reference even in narrow floats."""
-    for ours, numpys in zip(wf.fuse(function)(*arrays), function(*arrays), strict=True):
+    for ours, numpys in zip(fuse_strictly(function)(*arrays), function(*arrays), strict=True):
         np.testing.assert_allclose(ours, numpys, rtol=1e-3)
 
 
@@ -115,4 +116,4 @@ def test_indices_also_those_out_of_bounds(array):
     for outside in 101, -102, 2**31 - 1:
         at[0] = at[-1] = outside
         with pytest.raises(IndexError):
-            wf.fuse(pick)(x, at)
+            fuse_strictly(pick)(x, at)

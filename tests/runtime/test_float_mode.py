@@ -35,5 +35,6 @@ def test_no_thread_flushes_in_a_kernel_and_the_mode_comes_back():
             with wf.options(device=device):
                 assert wf.sum(least[:99]).view("i4") == 99
                 assert [x.tobytes() for x in steps(least[:9])] == expected, device
+        assert wf.fuse(lambda x: x + 1.4e-45)(least[:1]).view("i4") == 2
         assert not (least[:1] * 1).view("i4")
     """)

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from support.exact import run_python
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -44,7 +45,7 @@ def test_threads_that_make_the_first_call_at_once(tmp_path):
 
 
 def test_callers_that_trace_plan_and_compile_different_work_at_once():
-    centred = wf.fuse(lambda x, shift: (x - x.max(1, keepdims=True) + shift).sum(0))
+    centred = fuse_strictly(lambda x, shift: (x - x.max(1, keepdims=True) + shift).sum(0))
 
     def check(seed):
         x = np.random.default_rng(seed).integers(0, 100, (40 + seed, 300), np.int16)

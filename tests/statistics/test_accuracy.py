@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import exact
 from support.exact import FLOATS
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -158,8 +159,8 @@ def test_long_axes(dtype, geometry, data):
 @pytest.mark.parametrize("geometry", LONG)
 def test_the_long_axes_are_long_enough_to_be_split(geometry):
     shape, axis = LONG[geometry]
-    statistics = wf.fuse(lambda x: wf.reduce(x, NAMES, axis))
-    assert "K is split" in statistics.explain(np.empty(shape, "f4"))
+    statistics = fuse_strictly(lambda x: wf.reduce(x, NAMES, axis))
+    assert "K is split" in statistics.explain(np.empty(shape, "f4")).details
 
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)

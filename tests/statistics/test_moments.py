@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.exact import BFLOAT16, assert_same, sample, ulps
 from support.exact_moments import OF_ONE, OF_TWO, exact_moments, hard_rows, worst_errors
+from support.tracing import fuse_strictly, stage_call
 
 import warpfold as wf
 from warpfold.devices.sim import SimDevice
@@ -66,7 +67,7 @@ def test_known_values():
 @pytest.mark.parametrize("dtype", [bool, "u1", "i8", "f2", BFLOAT16])
 def test_every_kind_of_dtype_gives_the_dtype_of_its_mean(dtype):
     x, y = sample(9, dtype), sample(9, dtype, seed=1)
-    got = wf.fuse(lambda x, y: {"kurtosis": wf.kurtosis(x), "corr": wf.corr(x, y)})(x, y)
+    got = fuse_strictly(lambda x, y: {"kurtosis": wf.kurtosis(x), "corr": wf.corr(x, y)})(x, y)
     for name, value in got.items():
         assert value.dtype == x.mean().dtype
         exact = float(exact_moments(x, y, np.ones(9))[name][0])
@@ -139,7 +140,7 @@ def test_the_higher_moments_add_only_their_own_fields():
             results = [y.node for y in wf.reduce(x, names, **options)]
             parts.extend((y.op.algebra, y.args) for y in results)
 
-        wf.fuse(note)(np.ones(3, dtype))
+        stage_call(note, [np.ones(3, dtype)])
         return len(SharedState(parts).block)
 
     assert fields(["mean", "var", "skew", "kurtosis"], "f4") == fields(["var"], "f4") + 2

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from support.exact import BFLOAT16, assert_fuses, assert_same, quietly, sample
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -87,7 +88,7 @@ def test_a_repeated_call_is_not_traced_again_and_reads_its_own_arrays(monkeypatc
 
 def test_weights_are_read_once_and_in_place():
     x, w = np.ones((2, 1 << 10, 1 << 7), "f4")
-    mean = wf.fuse(lambda x, w: wf.reduce(x, "mean", 1, weights=w))
+    mean = fuse_strictly(lambda x, w: wf.reduce(x, "mean", 1, weights=w))
     assert "reading 1.0 MiB" in mean.explain(x, w)
     mean(x, w)
     tracemalloc.start()

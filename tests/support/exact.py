@@ -12,7 +12,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype("f2"), BFLOAT16, np.dtype("f4"), np.dtype("f8")]
@@ -161,7 +161,7 @@ def _agree(got, expected, within, signed_zeros):
 
 def assert_fuses(function, *args, **tolerance):
     """The fused function gives what the plain one gives."""
-    assert_same(wf.fuse(function)(*args), quietly(function, *args), **tolerance)
+    assert_same(fuse_strictly(function)(*args), quietly(function, *args), **tolerance)
 
 
 def run_python(code, **environment):

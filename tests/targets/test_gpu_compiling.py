@@ -9,8 +9,8 @@ import pytest
 from support.core_ops import Table, operands, operations
 from support.gpu_compilers import clang_hip, clang_metal, nvcc, nvrtc
 from support.gpu_samples import SAMPLES, kernel_text, of_kernel, of_text
+from support.tracing import fuse_strictly
 
-import warpfold as wf
 from warpfold import gpu
 from warpfold.ir.types import f16, f64, i64
 from warpfold.lower.modules import kernel_of
@@ -138,7 +138,7 @@ def test_metal_address_spaces():
     ],
 )
 def test_reductions_load_16_bytes_and_stay_in_registers(function, shape, dtype):
-    ptx, log = nvrtc(wf.fuse(function).source(np.empty(shape, dtype), target="cuda"), "sm_90")
+    ptx, log = nvrtc(fuse_strictly(function).source(np.empty(shape, dtype), target="cuda"), "sm_90")
     first = next(iter(bodies(ptx, r"\.entry {}\(").values()))
     loads = re.findall(r"ld\.global\S*", first)
     assert loads and all(re.search(r"v4\.\w32$", x) for x in loads), set(loads)

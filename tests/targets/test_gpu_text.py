@@ -9,6 +9,7 @@ import pytest
 from support.gpu_samples import SAMPLES, kernel_text
 from support.gpus import open_for_test
 from support.stand_in.device import StandIn
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold import gpu, ir
@@ -71,7 +72,7 @@ def test_a_sixth_dialect():
     assert "fibers::barrier" in odd_sums.source(x, out, block=16, target=Fibers(), warp_size=8)
     with wf.options(device=StandIn("fibers", 8, Fibers())):
         odd_sums(x, out, block=16)
-        assert wf.fuse(lambda x: x.sum(1))(np.ones((3, 700), "f4")).tolist() == [700] * 3
+        assert fuse_strictly(lambda x: x.sum(1))(np.ones((3, 700), "f4")).tolist() == [700] * 3
     assert out.tolist() == [120, 136] * 4 + [120, 168] * 4
 
 

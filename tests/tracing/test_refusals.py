@@ -1,10 +1,11 @@
-"""What cannot be compiled, or would lose its meaning, raises an error that says what to do."""
+"""Under `strict`, what cannot be compiled raises an error that says what to do."""
 
 import math
 import operator
 
 import numpy as np
 import pytest
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -25,7 +26,6 @@ UNCOMPILABLE = [
     (lambda x: np.subtract.reduce(x), "np.subtract.reduce", "wf.Reducer"),
     (lambda x: np.frompyfunc(abs, 1, 1)(x), "ufunc abs", "elementwise"),
     (lambda x: 1 if x.sum() > 0 else 2, "`if`", "np.where"),
-    (lambda x: max(x.sum(), 0), "max()", "np.maximum"),
     (lambda x: math.sqrt(x.sum()), "Python number", "NumPy's functions"),
     (lambda x: x[: x.argmax()], "bound of a slice", "where="),
     (lambda x: ["a", "b"][x.argmax()], "index into a list", "as an array"),
@@ -41,15 +41,11 @@ UNCOMPILABLE = [
     (lambda x: np.cumsum([x[0], x[1]]), "a list of traced values", "np.stack"),
     (lambda x: x.trace(), "ndarray.trace", "np.arange"),
     (lambda x: np.where(x), "np.where with one argument", "np.where(condition, x, y)"),
-    (lambda x: np.asarray(x), "np.asarray", "x.astype"),
-    (lambda x: np.array([x.min(), x.max()]), "np.array", "np.stack"),
     (lambda x: wf.sum([x.min(), x.max()]), "np.array", "np.stack"),
     (lambda x: x + [x[0], x[1]], "np.array", "np.stack"),  # noqa: RUF005
     (lambda x: operator.isub(x, 1), "write to an argument", "x.copy()"),
     (lambda x: operator.setitem(x.T[1:], 0, 1), "write to an argument", "x.copy()"),
     (lambda x: np.exp(x, out=x), "write to an argument", "x.copy()"),
-    (lambda x: operator.iadd(np.zeros((2, 2)), x), "ordinary array", "np.zeros_like"),
-    (lambda x: x.sum(0, out=np.zeros(2)), "ordinary array", "np.zeros_like"),
     (lambda x: np.add(x, 1, where=x > 0), "where= without out=", "np.where"),
     (lambda x: x.view("u1"), "view of float64 as uint8", "before the call"),
     (lambda x: x.ravel("K"), "order 'K'", "'C' or 'F'"),
@@ -65,7 +61,7 @@ UNCOMPILABLE = [
 def test_the_error_names_the_operation_the_line_and_a_way_out(function, operation, remedy):
     x = np.ones((2, 2))
     with pytest.raises(wf.TraceError) as caught:
-        wf.fuse(function)(x)
+        fuse_strictly(function)(x)
     first, place, source, last = str(caught.value).splitlines()
     assert first.startswith("cannot compile")
     assert operation in first
@@ -75,14 +71,11 @@ def test_the_error_names_the_operation_the_line_and_a_way_out(function, operatio
     assert (x == 1).all()
 
 
-def test_a_traced_value_cannot_outlive_its_call():
+def test_a_value_outlives_its_call():
     kept = []
-    wf.fuse(kept.append)(np.ones(3))
-    for use in (lambda: kept[0] + 1, lambda: wf.sum(kept[0])):
-        with pytest.raises(wf.TraceError, match="from another call"):
-            use()
-    with pytest.raises(wf.TraceError, match="from another call"):
-        wf.fuse(lambda x: kept[0])(np.ones(3))
+    fuse_strictly(lambda x: kept.append(x + 1))(np.ones(3))
+    assert type(kept[0]) is np.ndarray
+    assert kept[0].tolist() == [2, 2, 2]
 
 
 class Tensor:
@@ -97,10 +90,10 @@ ROUTES = {
     "in a list": lambda value: wf.sum([value, value]),
     "mask": lambda value: wf.sum(np.ones(3), where=value),
     "reducer input": lambda value: wf.reduce((value,), wf.Reducer(identity=0, combine=np.add)),
-    "argument": wf.fuse(lambda value: value.sum()),
-    "nested argument": lambda value: wf.fuse(lambda d: d["x"].sum())({"x": value}),
-    "closure": lambda value: wf.fuse(lambda x: (x + value).sum())(np.ones(3)),
-    "closure in where": lambda value: wf.fuse(lambda x: np.where(x, value, 0))(np.ones(3)),
+    "argument": fuse_strictly(lambda value: value.sum()),
+    "nested argument": lambda value: fuse_strictly(lambda d: d["x"].sum())({"x": value}),
+    "closure": lambda value: fuse_strictly(lambda x: (x + value).sum())(np.ones(3)),
+    "closure in where": lambda value: fuse_strictly(lambda x: np.where(x, value, 0))(np.ones(3)),
 }
 
 
@@ -115,7 +108,7 @@ def test_unsupported_dtypes(dtype):
     for call in (
         lambda: wf.sum(np.zeros(3, dtype)),
         lambda: wf.sum(np.zeros(3), dtype=dtype),
-        lambda: wf.fuse(lambda x: x.astype(dtype))(np.zeros(3)),
+        lambda: fuse_strictly(lambda x: x.astype(dtype))(np.zeros(3)),
     ):
         with pytest.raises(TypeError, match="is not supported"):
             call()
@@ -138,9 +131,9 @@ def test_bad_arguments_name_the_function(args, keywords, message):
         (lambda x: wf.std(x, 0, out=np.zeros(3, int)), "std gives floats"),
         (lambda x: wf.nanmean(x, dtype=int), "nanmean gives floats"),
         (lambda x: wf.logsumexp(x, dtype=int), "logsumexp gives floats"),
-        (lambda x: wf.fuse(lambda y: y.view("u4"))(x.astype(">f4")), "a view of float32"),
-        (wf.fuse(lambda x: np.zeros_like(x, np.int32, "C")), "np.zeros_like with these arg"),
-        (lambda x: wf.fuse(np.add).source(x, target=x), "your own target"),
+        (lambda x: fuse_strictly(lambda y: y.view("u4"))(x.astype(">f4")), "a view of float32"),
+        (fuse_strictly(lambda x: np.zeros_like(x, np.int32, "C")), "np.zeros_like with these arg"),
+        (lambda x: fuse_strictly(np.add).source(x, target=x), "your own target"),
     ],
 )
 def test_a_bad_argument_is_named(call, message):

@@ -15,8 +15,7 @@ from support.exact import (
     quietly,
     sample,
 )
-
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 UFUNCS = {x.__name__: x for x in vars(np).values() if isinstance(x, np.ufunc) and not x.signature}
 TRANSCENDENTAL = {
@@ -58,7 +57,7 @@ def accepted(names, a, b):
 
 def check(names, a, b):
     expected = accepted(names, a, b)
-    results = wf.fuse(lambda a, b: {name: apply(name, a, b) for name in expected})(a, b)
+    results = fuse_strictly(lambda a, b: {name: apply(name, a, b) for name in expected})(a, b)
     failures = []
     for name, got in results.items():
         within = 6 if name in TRANSCENDENTAL else 0
@@ -110,7 +109,9 @@ def test_ldexp(dtype):
 
 
 def test_extremes_order_the_two_zeros():
-    choose = wf.fuse(lambda a, b: [f(a, b) for f in (np.maximum, np.fmax, np.minimum, np.fmin)])
+    choose = fuse_strictly(
+        lambda a, b: [f(a, b) for f in (np.maximum, np.fmax, np.minimum, np.fmin)]
+    )
     zeros = np.array([0.0, -0.0])
     assert np.signbit(choose(zeros, -zeros)).tolist() == [[False] * 2] * 2 + [[True] * 2] * 2
 
@@ -123,7 +124,7 @@ def test_every_ufunc_resolves_or_refuses_a_dtype_as_numpy_does(dtype):
     def dtypes(results):
         return [part.dtype for part in (results if type(results) is tuple else [results])]
 
-    @wf.fuse
+    @fuse_strictly
     def traced_dtypes(a):
         return {name: dtypes(result) for name, result in accepted(UFUNCS, a, a).items()}
 
@@ -224,7 +225,7 @@ def test_where_and_clip(dtype):
 
 
 def test_where_and_clip_keep_bfloat16():
-    choose = wf.fuse(lambda x: [np.where(x > 1, 0.5, x), np.clip(x, 0.5, 2)])
+    choose = fuse_strictly(lambda x: [np.where(x > 1, 0.5, x), np.clip(x, 0.5, 2)])
     assert_same(choose(np.array([0, 3], BFLOAT16)), list(np.array([[0, 0.5], [0.5, 2]], BFLOAT16)))
 
 
@@ -288,6 +289,6 @@ def test_a_scalar_beyond_a_half_float_is_infinite_without_a_warning():
     ],
 )
 def test_errors_are_numpy_s(function, error):
-    for version in (function, wf.fuse(function)):
+    for version in (function, fuse_strictly(function)):
         with pytest.raises(error):
             version(np.array([-1, 0, 1], "i1"))

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from support.exact import assert_fuses, sample
-
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 X = np.arange(120).reshape(4, 6, 5)
 
@@ -103,6 +102,6 @@ def test_attributes_are_plain_python_values():
     ],
 )
 def test_errors_are_numpy_s(function, error):
-    for version in (function, wf.fuse(function)):
+    for version in (function, fuse_strictly(function)):
         with pytest.raises(error):
             version(X)

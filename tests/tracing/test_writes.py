@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from support.exact import assert_fuses, sample
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -103,7 +104,7 @@ def test_any_writes(writes):
 )
 def test_a_write_is_refused_where_numpy_might_have_copied(steps):
     with pytest.raises(wf.TraceError, match="reshape"):
-        wf.fuse(program(steps))(X)
+        fuse_strictly(program(steps))(X)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_a_write_is_refused_where_numpy_might_have_copied(steps):
     ],
 )
 def test_errors_are_numpy_s(steps, error):
-    for version in (program(steps), wf.fuse(program(steps))):
+    for version in (program(steps), fuse_strictly(program(steps))):
         with pytest.raises(error):
             version(abs(X))
 
@@ -140,4 +141,4 @@ def test_a_fortran_order_copy_is_not_written_through_a_reshape():
         return d
 
     with pytest.raises(wf.TraceError, match="might have copied"):
-        wf.fuse(function)(np.ones((2, 3)))
+        fuse_strictly(function)(np.ones((2, 3)))

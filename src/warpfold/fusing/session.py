@@ -50,8 +50,8 @@ _WRITE = (
     "Use `x = x - m` for `x -= m`, or start from x.copy().",
 )
 _UNSURE_WRITE = (
-    "a write beside a view that NumPy might have copied",
-    "Call .copy() on the view, or write before taking it.",
+    "a write beside a reshape that NumPy might have copied",
+    "Call .copy() on the reshaped array, or write before taking it.",
 )
 
 
@@ -232,13 +232,15 @@ class Session:
             return _FLOAT_ERRORS
         if any(cell.kind is bool for cell in step.cells):
             return _PYTHON_BOOL
-        if self.is_strict or not self.recording.is_numpys:
+        if not self.recording.is_numpys:
             return None
         for target in step.targets:
             if type(target) not in LAZY or target._cell.root.value is not None:
-                return _WRITE
+                return None if self.is_strict else _WRITE  # Its rule says more.
             if not self._follows_writes(target._cell):
                 return _UNSURE_WRITE
+        if self.is_strict:
+            return None
         if step.function in (operator.getitem, operator.setitem) or all(
             map(self._is_small, step.cells)
         ):
@@ -257,7 +259,8 @@ class Session:
         """Whether the aliases of a pending array would see a recorded write as they do in NumPy."""
         root = target.root
         views = [x for x in self.recording.pending() if x.view and x.root is root]
-        if (target.kind is np.ndarray and not root.ndim) or any(is_masked(x.inner) for x in views):
+        is_0d = target.kind is np.ndarray and not root.ndim
+        if not self.is_strict and (is_0d or any(is_masked(x.inner) for x in views)):
             return False
         return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
 

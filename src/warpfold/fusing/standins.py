@@ -249,6 +249,7 @@ class LazyArray(Lazy):
 
 class LazyScalar(Lazy):
     __slots__ = ()
+    __iter__ = None
 
     def __round__(self, digits: int | None = None) -> Any:
         owner = self._cell.owner

@@ -13,12 +13,13 @@ from warpfold.graph import ops
 from warpfold.graph.dtypes import Array, DType, not_unmasked, supported
 from warpfold.graph.nodes import constant, node
 from warpfold.graph.ops import Node
+from warpfold.subnormals import with_subnormals
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Frontend
 
 PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
 _SCALARS = (bool, int, float, complex, np.generic)
-_FLOAT16_MAX = 65504
+_FLOAT32_LEAST, _FLOAT16_MAX = 2.0**-126, 65504
 _RELEASED = np.zeros(0)
 
 
@@ -66,9 +67,9 @@ def slot_of(source: Node) -> int:
 
 
 def _typed_scalar(value: Any, dtype: DType) -> Array:
-    if abs(value) <= _FLOAT16_MAX:
+    if not value or _FLOAT32_LEAST <= abs(value) <= _FLOAT16_MAX:
         return np.array(value, dtype)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"), with_subnormals():
         return np.array(value, dtype)
 
 

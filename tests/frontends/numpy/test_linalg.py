@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from support.exact import assert_fuses, assert_same, sample, ulps
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -36,7 +37,7 @@ def test_vector_norm_over_several_axes():
 
 
 def test_norms_of_nothing():
-    norms = wf.fuse(lambda x: [np.linalg.norm(x, order) for order in (None, 1, np.inf)])
+    norms = fuse_strictly(lambda x: [np.linalg.norm(x, order) for order in (None, 1, np.inf)])
     assert norms(np.empty(0)) == norms(np.empty((0, 3))) == [0, 0, 0]
 
 
@@ -73,8 +74,10 @@ def test_an_inner_product_into_out():
 def test_float32_products_are_not_rounded():
     a, b = np.random.default_rng(0).normal(size=(2, 5000)).astype("f4")
     expected = sum(map(Fraction, a.astype("f8") * b))
-    assert ulps(wf.fuse(np.vecdot)(a, b), expected) <= 1
-    assert_same(wf.fuse(np.vecdot)(*np.array([[3e30, -3e30], [3e30] * 2], "f4")), np.float32(0))
+    assert ulps(fuse_strictly(np.vecdot)(a, b), expected) <= 1
+    assert_same(
+        fuse_strictly(np.vecdot)(*np.array([[3e30, -3e30], [3e30] * 2], "f4")), np.float32(0)
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_float32_products_are_not_rounded():
     ],
 )
 def test_errors_are_numpy_s(function):
-    for version in (function, wf.fuse(function)):
+    for version in (function, fuse_strictly(function)):
         with pytest.raises(ValueError):
             version(np.ones((3, 4)))
 
@@ -109,4 +112,4 @@ def test_inner_products_share_a_pass_with_other_reductions():
     def function(x, w):
         return np.vecdot(x, x, axis=0), w @ x, np.linalg.norm(x, axis=0)
 
-    assert wf.fuse(function).explain(np.ones((40, 50)), np.ones(40)).startswith("1 pass")
+    assert fuse_strictly(function).explain(np.ones((40, 50)), np.ones(40)).startswith("1 pass")

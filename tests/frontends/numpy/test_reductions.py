@@ -15,6 +15,7 @@ from support.exact import (
     quietly,
     sample,
 )
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -41,7 +42,7 @@ def outcomes(module, names, x, keywords):
 
 def check(names, x, within=4, **keywords):
     """All in one fused function, which needs one kernel."""
-    got = wf.fuse(lambda a: outcomes(wf, names, a, keywords))(x)
+    got = fuse_strictly(lambda a: outcomes(wf, names, a, keywords))(x)
     assert_same(got, quietly(outcomes, np, names, x, keywords), within=within, signed_zeros=False)
 
 
@@ -94,7 +95,7 @@ def test_bfloat16_is_a_float_like_the_others():
     x[0] = 2
     expected = quietly(outcomes, np, NAMES, x.astype("f8"), {"axis": 1})
     expected = {k: v.astype(BFLOAT16) if is_float(v.dtype) else v for k, v in expected.items()}
-    got = wf.fuse(lambda a: outcomes(wf, NAMES, a, {"axis": 1}))(x)
+    got = fuse_strictly(lambda a: outcomes(wf, NAMES, a, {"axis": 1}))(x)
     assert_same(got, expected, signed_zeros=False)
 
 
@@ -214,7 +215,7 @@ def special_rows(length):
 @pytest.mark.parametrize(("length", "order"), [(3, "C"), (9001, "C"), (67, "F")])
 def test_nan_and_infinities(dtype, length, order):
     x = special_rows(length).astype(dtype, order)
-    got = wf.fuse(lambda a: outcomes(wf, NAMES, a, {"axis": 1}))(x)
+    got = fuse_strictly(lambda a: outcomes(wf, NAMES, a, {"axis": 1}))(x)
     wide = np.ascontiguousarray(x, np.longdouble)
     expected = quietly(outcomes, np, NAMES, wide, {"axis": 1})
     expected = {k: v.astype(dtype) if is_float(v.dtype) else v for k, v in expected.items()}
@@ -224,7 +225,7 @@ def test_nan_and_infinities(dtype, length, order):
 def test_slices_of_nan_alone():
     x = np.array([[np.nan] * 3, [1, np.nan, 2]])
     check([name for name in NAN_FORMS if "arg" not in name], x, axis=1)
-    for function in (wf.nanargmin, wf.nanargmax, wf.fuse(np.nanargmax)):
+    for function in (wf.nanargmin, wf.nanargmax, fuse_strictly(np.nanargmax)):
         with pytest.raises(ValueError, match="All-NaN slice"):
             function(x, axis=1)
 
@@ -317,7 +318,7 @@ def test_a_remembered_call_sees_new_data_and_arguments():
 @pytest.mark.parametrize("dtype", [bool, "f4"])
 def test_any_and_all_stop_early_and_miss_nothing(shape, dtype):
     random, x = np.random.default_rng(0), np.zeros(shape, dtype)
-    truths = wf.fuse(lambda x, axis: (x.any(axis), (x == 0).all(axis)))
+    truths = fuse_strictly(lambda x, axis: (x.any(axis), (x == 0).all(axis)))
     for count in (0, 1, 1, 50, 5000):
         x[...] = 0
         x.flat[random.integers(x.size, size=count)] = 1
@@ -361,7 +362,7 @@ def test_numpys_mark_for_no_argument_gives_the_default(name):
     unset = {p.name: p.default for p in parameters if p.default is np._NoValue}
     assert "keepdims" in unset
     assert_same(getattr(wf, name)(x, 1, **unset), getattr(wf, name)(x, 1))
-    assert_same(wf.fuse(lambda x: theirs(x, 1, **unset))(x), getattr(wf, name)(x, 1))
+    assert_same(fuse_strictly(lambda x: theirs(x, 1, **unset))(x), getattr(wf, name)(x, 1))
 
 
 def test_the_mark_for_no_argument_elsewhere():

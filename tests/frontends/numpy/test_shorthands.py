@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from support.exact import assert_fuses
-
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 X = np.arange(60).reshape(3, 4, 5) ** 2 % 23
 
@@ -79,6 +78,6 @@ def test_shorthand(name):
     ],
 )
 def test_what_numpy_rejects_is_rejected(function):
-    for call in (function, wf.fuse(function)):
+    for call in (function, fuse_strictly(function)):
         with pytest.raises(ValueError):
             call(X)

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-import warpfold as wf
+from support.tracing import fuse_strictly
 
 RANDOM = np.random.default_rng(0)
 LAT, LON = np.linspace(-80, 80, 18, dtype="f4"), np.arange(0, 360, 18, dtype="f4")
@@ -145,7 +144,7 @@ SPELLINGS = [function for name, function in list(globals().items()) if name.spli
 @pytest.mark.parametrize("function", SPELLINGS)
 def test_it_gives_what_numpy_gives(function):
     data = DATA[function.__name__.split("_")[0]]
-    for result, expected in zip(wf.fuse(function)(*data), function(*data), strict=True):
+    for result, expected in zip(fuse_strictly(function)(*data), function(*data), strict=True):
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-4, strict=True)
         else:

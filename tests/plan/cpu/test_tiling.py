@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support.tracing import stage_call
+from support.tracing import fuse_strictly, stage_call
 
 import warpfold as wf
 from warpfold.plan.cpu.target import Cpu
@@ -105,4 +105,4 @@ def test_no_item_keeps_ctrl_c_waiting(function, shape):
 
 def test_a_row_that_is_broadcast_twice_over_can_be_planned():
     x = np.broadcast_to(np.ones(1 << 20, np.float32), (1 << 26, 1 << 20))
-    assert "2 passes" in wf.fuse(lambda x: np.exp(x - x.max(1)[:, None]).sum(1)).explain(x)
+    assert "2 passes" in fuse_strictly(lambda x: np.exp(x - x.max(1)[:, None]).sum(1)).explain(x)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.tracing import fuse_strictly
 
 import warpfold as wf
 
@@ -49,7 +50,7 @@ def test_a_tuning_that_does_not_suit_the_work(fields, function, message):
         wf.options(device="sim", tuning=wf.Tuning(**fields)),
         pytest.raises(ValueError, match=message),
     ):
-        wf.fuse(function)(np.ones((6, 64), np.float32))
+        fuse_strictly(function)(np.ones((6, 64), np.float32))
 
 
 def test_numpy_integers_are_taken_as_ints():
@@ -63,9 +64,12 @@ def test_every_field_reaches_the_kernel():
         block_size=32, m_cluster=4, k_cluster=8, m_slice=4, k_slice=3, load_axis="m",
         load_width=2, store_width=(4, 1), k_groups=2,
     )  # fmt: skip
-    both, x = wf.fuse(lambda x: (x.max(0), x.min(0))), np.arange(1600, dtype="i4").reshape(100, 16)
+    both, x = (
+        fuse_strictly(lambda x: (x.max(0), x.min(0))),
+        np.arange(1600, dtype="i4").reshape(100, 16),
+    )
     with wf.options(device="sim", tuning=tuning):
-        words, text = both.explain(x), both.source(x)
+        words, text = both.explain(x).details, both.source(x)
         np.testing.assert_array_equal(both(x), (x[-1], x[0]))
     assert "2 workgroups of 4 by 8 threads" in words and "4 by 3 elements" in words
     fold, merge = text.split("gpu.func")[1:]
@@ -80,22 +84,22 @@ def test_an_empty_piece_of_a_join_writes_nothing():
 
     x = np.ones((7, 13), np.int64)
     with wf.options(device="sim"):
-        np.testing.assert_array_equal(wf.fuse(joined)(x)[0], joined(x)[0])
+        np.testing.assert_array_equal(fuse_strictly(joined)(x)[0], joined(x)[0])
 
 
 @pytest.mark.parametrize("function", [np.sum, np.var])
 def test_a_split_reduction_has_no_atomics_unless_they_are_asked_for(function):
     """Their order would change a result between runs on a GPU, though not on the simulator."""
-    fused, x = wf.fuse(function), np.ones(200_000, np.float32)
+    fused, x = fuse_strictly(function), np.ones(200_000, np.float32)
     with wf.options(device="sim"):
-        assert "merged in order" in fused.explain(x)
+        assert "merged in order" in fused.explain(x).details
         assert "atomic" not in fused.source(x)
 
 
 def test_atomic_combining_stores_a_full_size_result_plainly():
-    x, both = np.ones((2, 100), np.float32), wf.fuse(lambda x: (x * 2, x.sum(1)))
+    x, both = np.ones((2, 100), np.float32), fuse_strictly(lambda x: (x * 2, x.sum(1)))
     with wf.options(device="sim", tuning=wf.Tuning(k_cluster=4, k_groups=2, combine="atomic")):
-        assert "added atomically" in both.explain(x) and "atomic" in both.source(x)
+        assert "added atomically" in both.explain(x).details and "atomic" in both.source(x)
         doubled, total = both(x)
     np.testing.assert_array_equal(doubled, x * 2)
     assert total.tolist() == [100, 100]
