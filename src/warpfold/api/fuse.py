@@ -12,6 +12,7 @@ from warpfold.arrays.libraries import never_compiled_by_torch
 if TYPE_CHECKING:
     from warpfold.api.explanation import Explanation
     from warpfold.fusing.rehearsal import Rehearsal
+    from warpfold.fusing.repeats import Repeats
 
 _NO_FUNCTION: Any = object()
 Parameters = ParamSpec("Parameters")
@@ -30,12 +31,15 @@ class Fused(Generic[Parameters, Result]):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
         self._function, self._is_strict = function, strict
+        self._repeats: Repeats | None = None
 
     @never_compiled_by_torch
     def __call__(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        return cast(
-            Result, _running().call(self._function, args, keywords, is_strict=self._is_strict)
-        )
+        if self._repeats is None:
+            from warpfold.fusing.repeats import Repeats  # This keeps `import warpfold` quick.
+
+            self._repeats = Repeats(self._function, is_strict=self._is_strict)
+        return cast(Result, self._repeats.call(args, keywords))
 
     def explain(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Explanation:
         """For people: which pass computes each source line, what is not compiled, and why.
@@ -82,14 +86,6 @@ class Fused(Generic[Parameters, Result]):
         return Fused, (self._function, self._is_strict)
 
 
-@functools.cache
-def _running() -> Any:
-    """Loaded with the first call, which keeps `import warpfold` quick."""
-    from warpfold.fusing import running
-
-    return running
-
-
 @overload
 def fuse(
     function: Callable[Parameters, Result], *, strict: bool = False
@@ -105,7 +101,7 @@ def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False) -> Any:
     that does not compile runs in NumPy. Use it as `@fuse` or as `@fuse(strict=True)`.
 
     Args:
-        function: Any callable. Its Python runs once on every call.
+        function: Any callable. Its Python runs at most once in a call.
         strict: Whether to raise `TraceError` for a step that would run in NumPy, and for a value
             that Python needs before the function returns.
     """

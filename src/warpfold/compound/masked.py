@@ -149,7 +149,7 @@ class Masked(Compound):
         if self.is_argument:
             raise cannot_compile(
                 "a write to the mask of an argument",
-                "Inputs are never written. Start from x.copy().",
+                "Start from x.copy().",
             )
         if self._missing is None:
             if value is False or value is np.ma.nomask:

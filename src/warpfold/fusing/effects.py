@@ -12,15 +12,15 @@ import numpy as np
 
 from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
 
-IN_PLACE = frozenset(getattr(operator, f"__i{name}__") for name in ARITHMETIC)
+#: Each in-place operator, and the plain one.
+IN_PLACE = {getattr(operator, f"__i{x}__"): getattr(operator, f"__{x}__") for x in ARITHMETIC}
 _WRITING_METHODS = frozenset(("fill", "sort", "partition", "put", "resize", "setfield", "setflags"))
 _WRITING_METHODS |= {"byteswap", "harden_mask", "soften_mask", "shrink_mask", "unshare_mask"}
+_WRITING_METHODS |= {"__setitem__", "__setstate__", *(f"__i{x}__" for x in ARITHMETIC)}
 #: The functions, and methods of ufuncs and generators, that write to their first argument.
 _WRITING_FIRST = frozenset(("copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal"))
 _WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer", "set_fill_value"}
-#: With one of these arguments at this value, the first argument may be written.
-_SWITCHES = {"overwrite_input": True, "copy": False}
-#: Their `copy=False` only avoids a copy.
+#: Their `copy=False` only avoids a copy. That of others, such as np.nan_to_num, writes in place.
 _CONVERSIONS = frozenset(("array", "asarray", "asanyarray", "astype", "reshape", "meshgrid"))
 
 
@@ -55,7 +55,9 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
             if len(args) > 1
             else dict(keywords)
         )
-    if name not in _CONVERSIONS and any(given.get(x, None) is y for x, y in _SWITCHES.items()):
+    if name not in _CONVERSIONS and (
+        given.get("overwrite_input") or given.get("copy", True) in (False, 0)
+    ):
         return [*args, *keywords.values()][:1]
     out = given.get("out")
     if name == "multi_reduce":

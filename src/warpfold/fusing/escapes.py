@@ -9,12 +9,14 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sized
 from typing import Any
 
 from warpfold.fusing.standins import LAZY, Lazy
 
-_SKIPPED = frozenset((int, float, bool, str, type(None), types.ModuleType, type))
+_SKIPPED = frozenset((int, float, bool, str, type(None)))
+# So many items before a container's old end are looked at again.
+_OVERLAP = 256
 
 
 class Holders:
@@ -22,6 +24,7 @@ class Holders:
 
     def __init__(self) -> None:
         self._by_id: dict[int, Any] = {}
+        self._lengths: dict[int, int] = {}
 
     def add(self, holder: Any) -> None:
         self._by_id[id(holder)] = holder
@@ -35,17 +38,30 @@ class Holders:
 
     def replace_all(self, convert: Callable[[Lazy], Any], is_done: Callable[[], bool]) -> None:
         """Replaces the stand-ins in every holder, newest items first, until none is left."""
-        replacer = _Replacer(self._by_id, convert, None, is_done)
+        replacer = _Replacer(self._by_id, convert, is_done=is_done)
         for holder in list(self._by_id.values()):
             if not is_done():
                 replacer.replaced(holder)
 
-    def replaced(self, value: Any, convert: Callable[[Lazy], Any], most: int | None = None) -> Any:
-        """The value with its stand-ins converted: in place where it can change, else in a copy.
+    def replaced(self, value: Any, convert: Callable[[Lazy], Any]) -> Any:
+        """The value with its stand-ins converted: in place where it can change, else in a copy."""
+        return _Replacer(self._by_id, convert).replaced(value)
 
-        Of each list and dict, only the last `most` items are looked at.
+    def replaced_lately(self, value: Any, convert: Callable[[Lazy], Any]) -> Any:
+        """As `replaced`, but skips the start of a long container that an earlier call went through.
+
+        Else a loop that hands a growing list to a function would take quadratic time.
         """
-        return _Replacer(self._by_id, convert, most, bool).replaced(value)
+        return _Replacer(self._by_id, convert, lengths=self._lengths).replaced(value)
+
+
+def with_items(old: Any, items: list[Any]) -> Any:
+    """A tuple of the same class and attributes, or itself if the items are the same."""
+    if all(map(operator.is_, items, old)):
+        return old
+    new = tuple.__new__(type(old), items)
+    getattr(new, "__dict__", {}).update(getattr(old, "__dict__", {}))
+    return new
 
 
 class _Replacer:
@@ -53,10 +69,12 @@ class _Replacer:
         self,
         holders: Container[int],
         convert: Callable[[Lazy], Any],
-        most: int | None,
-        is_done: Callable[[], bool],
+        *,
+        is_done: Callable[[], bool] = bool,
+        lengths: dict[int, int] | None = None,
     ) -> None:
-        self._holders, self._convert, self._most, self._is_done = holders, convert, most, is_done
+        self._holders, self._convert, self._is_done = holders, convert, is_done
+        self._lengths = {} if lengths is None else lengths
         self._seen = set[int]()
 
     def replaced(self, value: Any) -> Any:
@@ -66,18 +84,32 @@ class _Replacer:
         if kind in _SKIPPED or id(value) in self._seen:
             return value
         if issubclass(kind, tuple):
+            self.replaced(getattr(value, "__dict__", None))
+            return with_items(value, [*map(self.replaced, value)])
+        if kind is frozenset:
             items = [*map(self.replaced, value)]
-            if all(map(operator.is_, items, value)):
-                return value
-            return tuple.__new__(kind, items)
+            return value if all(map(operator.is_, items, value)) else frozenset(items)
         self._seen.add(id(value))
         if issubclass(kind, dict):
-            self._replace_items(value, list(itertools.islice(reversed(value), self._most)))
+            keys = list(itertools.islice(reversed(value), self._count(value)))
+            self._replace_items(value, keys)
+            self._replace_keys(value, keys)
+        elif issubclass(kind, set):
+            self._replace_keys(value, list(itertools.islice(value, self._count(value))))
         elif issubclass(kind, list | collections.deque):
-            self._replace_items(value, range(len(value))[::-1][: self._most])
-        elif id(value) in self._holders or dataclasses.is_dataclass(kind):
+            self._replace_items(value, range(len(value))[::-1][: self._count(value)])
+        elif kind is types.FunctionType:
+            self._replace_variables(value)
+        if id(value) in self._holders or dataclasses.is_dataclass(kind):
             self._replace_attributes(value)
         return value
+
+    def _count(self, container: Sized) -> int:
+        """How many of its last items to look at."""
+        if len(container) <= _OVERLAP:
+            return _OVERLAP
+        before, self._lengths[id(container)] = self._lengths.get(id(container), 0), len(container)
+        return max(len(container) - before, 0) + _OVERLAP
 
     def _replace_items(self, container: Any, keys: Iterable[Any]) -> None:
         for key in keys:
@@ -86,13 +118,29 @@ class _Replacer:
                 if self._is_done():
                     return
 
+    def _replace_keys(self, container: Any, keys: Iterable[Any]) -> None:
+        if all(self.replaced(key) is key for key in keys):
+            return
+        items = container.items() if isinstance(container, dict) else None
+        new = {self.replaced(k): x for k, x in items} if items else {*map(self.replaced, container)}
+        container.clear()
+        container.update(new)
+
+    def _replace_variables(self, function: Any) -> None:
+        """Those of its closure, and the globals that it has set."""
+        if id(function) in self._holders:
+            names = function.__globals__
+            self._replace_items(names, names.keys() & function.__code__.co_names)
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # The variable is not set.
+                cell.cell_contents = self.replaced(cell.cell_contents)
+
     def _replace_attributes(self, holder: Any) -> None:
-        if type(holder) is types.FunctionType:  # It has set globals, or variables of its closure.
-            names = holder.__globals__
-            self._replace_items(names, names.keys() & holder.__code__.co_names)
-            for cell in holder.__closure__ or ():
-                with contextlib.suppress(ValueError):  # The variable is not set.
-                    cell.cell_contents = self.replaced(cell.cell_contents)
+        if isinstance(holder, type):
+            for name, value in list(vars(holder).items()):
+                if (new := self.replaced(value)) is not value:
+                    setattr(holder, name, new)
+            return
         self.replaced(getattr(holder, "__dict__", None))
         for base in type(holder).__mro__:
             for slot in vars(base).values() if "__slots__" in vars(base) else ():

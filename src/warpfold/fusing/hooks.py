@@ -1,4 +1,4 @@
-"""What a followed function's operators and calls do, in the place of Python's own.
+"""Follows a function: decides what to call for each of its calls, and how to reach each attribute.
 
 Outside a fused call, as in a generator that outlives it, every hook does just what Python would.
 """
@@ -6,102 +6,42 @@ Outside a fused call, as in a generator that outlives it, every hook does just w
 from __future__ import annotations
 
 import abc
-import collections
-import contextlib
-import dis
 import functools
 import itertools
 import operator
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from warpfold.arrays.libraries import library_of
 from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
-from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import rewriting, trust
-from warpfold.fusing.effects import IN_PLACE
-from warpfold.fusing.rewriting import iterable, store_attribute, store_item
+from warpfold.fusing.fills import FILLS, filled
+from warpfold.fusing.operations import (
+    Handler,
+    ManagerHook,
+    Operation,
+    Store,
+    as_held,
+    assign_item,
+    call_step,
+    call_unknown,
+    compare_identity,
+    delete,
+    find_member,
+    guard_iterable,
+    is_array,
+    note_store,
+    operate,
+)
+from warpfold.fusing.rewriting import is_in, iterable, store_attribute, store_item
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, BoundMethod, Cell, Fill, Method
+from warpfold.fusing.standins import LAZY, BoundMethod, Method
 from warpfold.fusing.step import is_own
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
-from warpfold.graph.dtypes import is_numeric
-from warpfold.tracing.traced import is_masked
-
-
-class _Operation:
-    """Stands for an operator in rewritten code."""
-
-    __slots__ = ("_function", "_handle")
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._handle = function, _HANDLERS.get(function, _operate)
-
-    def __matmul__(self, operands: tuple[Any, ...]) -> Any:
-        for operand in operands:
-            if not IS_INERT[type(operand)] and (session := local.session):
-                return self._handle(session, self._function, operands)
-        return self._function(*operands)
-
-
-def _is_array(session: Session, value: Any) -> bool:
-    return type(value) in LAZY or isinstance(value, np.ndarray) or id(value) in session.arguments
-
-
-def _operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
-    first = operands[0]
-    is_write = function is operator.setitem or function in IN_PLACE
-    is_indexing = function is operator.getitem or function is operator.setitem
-    if issubclass(type(first), (*CONTAINERS, str, bytes)) or (
-        is_indexing and IS_INERT[type(first)]
-    ):
-        # A list times an integer repeats. Otherwise, a list beside an array is an array.
-        other = operands[-1]
-        if (
-            is_indexing
-            or type(first) in (str, bytes)
-            or not (_is_array(session, other) and other.ndim)
-        ):
-            if is_write:
-                _note_store(session, first)
-            if function in (operator.mul, operator.imul) and type(other) in LAZY:
-                return function(first, session.demand(lambda x: x, [other]))
-            return function(*operands)
-    if (
-        type(first) is np.ndarray
-        and function is operator.getitem
-        and id(first) not in session.arguments
-    ):
-        key = operands[1]
-        if all(IS_INERT[type(x)] for x in (key if type(key) is tuple else [key])):
-            return first[key]
-    for operand in operands:
-        if type(operand) in LAZY or session.is_lifted(operand):
-            is_known = (
-                _is_array(session, first) or IS_INERT[type(first)] or type(first) in CONTAINERS
-            )
-            if is_known or (not is_write and not is_indexing and library_of(first)):
-                return session.apply(function, operands)
-            break
-    if not all(isinstance(x, (np.ndarray, *CONTAINERS)) or IS_INERT[type(x)] for x in operands):
-        return session.call_unknown(function, operands)
-    if is_write and isinstance(first, np.ndarray):
-        session.recording.protect([first])
-    return function(*operands)
-
-
-def _note_store(session: Session, holder: Any) -> None:
-    session.recording.check()  # An error that has already happened must prevent the store.
-    session.recording.holders.add(holder)
-
-
-def _store_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
-    _operate(session, operator.setitem, (*operands[1:], operands[0]))
 
 
 def _custom_access(holder: Any, name: str, *methods: str) -> Any:
@@ -110,7 +50,7 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
     member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
     if any(type(getattr(kind, method, None)) is types.FunctionType for method in methods):
         return member is None or type(member) is property or "__setattr__" in methods
-    return type(member) is property and member
+    return type(member) is functools.cached_property or (type(member) is property and member)
 
 
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
@@ -132,90 +72,26 @@ def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> 
 
 def _store_attribute(session: Session, function: Any, operands: Sequence[Any]) -> None:
     value, holder, name = operands
-    if _is_array(session, holder):
+    if is_array(session, holder):
         session.apply(setattr, (holder, name, value))
     elif _custom_access(holder, name, "__setattr__"):
         session.call_unknown(setattr, (holder, name, value))
     else:
-        _note_store(session, holder)
+        note_store(session, holder)
         setattr(holder, name, value)
 
 
-def _compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:
-    def itself(value: Any) -> Any:
-        if type(value) not in LAZY:
-            return value
-        # Whether a masked scalar is `np.ma.masked` depends on the data.
-        if (
-            is_masked(value._cell.inner)
-            and not value.ndim
-            and any(x is np.ma.masked for x in operands)
-        ):
-            return session.demand(lambda x: x, [value])
-        return value if value._cell.value is None else value._cell.value
-
-    return function(*map(itself, operands))
-
-
-def _iterable(session: Session, function: Any, operands: Sequence[Any]) -> Any:
-    (value,) = operands
-    if id(value) in session.arguments:
-        return session.arguments[id(value)]
-    if trust.iterates_harmlessly(value):
-        return value
-    return _guarded(session.call_unknown(iter, [value]))
-
-
-def _guarded(iterator: Iterator[Any]) -> Iterator[Any]:
-    """Such an iterator may fill one buffer again and again."""
-    end = object()
-    while (item := _unknown(next, iterator, end)) is not end:
-        yield item
-
-
-def _unknown(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    session = local.session
-    return (
-        session.call_unknown(function, args, keywords) if session else function(*args, **keywords)
-    )
-
-
-_HANDLERS: dict[Any, Callable[[Session, Any, Sequence[Any]], Any]] = {
+_HANDLERS: dict[Any, Handler] = {
     getattr: _get_attribute,
     store_attribute: _store_attribute,
-    store_item: _store_item,
-    operator.is_: _compare_identity,
-    operator.is_not: _compare_identity,
-    iterable: _iterable,
+    store_item: assign_item,
+    operator.is_: compare_identity,
+    operator.is_not: compare_identity,
+    iterable: guard_iterable,
+    is_in: find_member,
+    operator.delitem: delete,
+    delattr: delete,
 }
-
-
-class _Managing:
-    """Stands for a context manager whose entry or exit may change a mode, or write to an array."""
-
-    def __init__(self, manager: Any) -> None:
-        self._manager = manager
-
-    def __enter__(self) -> Any:
-        return self._call(type(self._manager).__enter__)
-
-    def __exit__(self, *error: Any) -> Any:
-        return self._call(type(self._manager).__exit__, *error)
-
-    def _call(self, method: Any, *args: Any) -> Any:
-        if type(self._manager) is not np.errstate:
-            return _unknown(method, self._manager, *args)
-        result = method(self._manager, *args)
-        if local.session:
-            local.session.read_float_mode()
-        return result
-
-
-class _ManagerHook:
-    def __matmul__(self, manager: Any) -> Any:
-        kind = type(manager)
-        is_harmless = kind in (contextlib.nullcontext, contextlib.suppress) or IS_INERT[kind]
-        return manager if is_harmless or not hasattr(kind, "__exit__") else _Managing(manager)
 
 
 class _CallableHook:
@@ -223,7 +99,13 @@ class _CallableHook:
         return resolved(function) if local.session else function
 
 
-_HOOKS = rewriting.Hooks(functools.cache(_Operation), _CallableHook(), _ManagerHook())
+@functools.cache
+def _hook_for(function: Any) -> Operation:
+    kind = Store if function in (store_attribute, delattr) else Operation
+    return kind(function, _HANDLERS.get(function, operate))
+
+
+_HOOKS = rewriting.Hooks(_hook_for, _CallableHook(), ManagerHook())
 #: The rewritten form of each code object that is alive, by its id, and whether it stores outside.
 _codes: dict[int, tuple[types.CodeType, bool]] = {}
 
@@ -234,22 +116,21 @@ def followed(function: Any) -> Any:
     if rewriting.is_rewritten(code):
         return function
     if (known := _codes.get(id(code))) is None:
-        stores = any(
-            x.opname in ("STORE_GLOBAL", "STORE_DEREF") for x in dis.get_instructions(code)
-        )
-        known = _codes[id(code)] = rewriting.rewritten(code, _HOOKS), stores
+        known = _codes[id(code)] = rewriting.rewritten(code, _HOOKS), trust.stores_outside(code)
         weakref.finalize(code, _codes.pop, id(code), None)
     if known[1] and local.session:
-        local.session.recording.holders.add(function)
-    copy = types.FunctionType(
+        note_store(local.session, function)
+    elif code.co_exceptiontable and local.session:
+        local.session.check()  # Its handlers must not get the error of an earlier step.
+    hooked = types.FunctionType(
         known[0],
         function.__globals__,
         function.__name__,
         function.__defaults__,
         function.__closure__,
     )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+    hooked.__kwdefaults__ = function.__kwdefaults__
+    return hooked
 
 
 def resolved(function: Any) -> Any:
@@ -262,16 +143,18 @@ def resolved(function: Any) -> Any:
     if kind is functools.partial:
         return functools.partial(resolved(function.func), *function.args, **function.keywords)
     if kind is np.ufunc or is_own(function) or scipy.rule_for(function):
-        return functools.partial(_step, function)
+        return functools.partial(call_step, function)
     if trust.can_follow(function):
         return followed(function)
-    if kind in (types.BuiltinFunctionType, type) and function in _BUILTINS:
+    if kind in (types.BuiltinFunctionType, types.FunctionType, type) and function in _BUILTINS:
         return _BUILTINS[function]
     owner = getattr(function, "__self__", None) if kind in _BOUND else None
     if owner is not None and type(owner) is not types.ModuleType:
         return _resolved_method(function, owner)
     if getattr(function, "__objclass__", None) is np.ndarray:
-        return functools.partial(_step, Method(function.__name__))
+        return functools.partial(call_step, Method(function.__name__))
+    if kind in _UNBOUND and function.__name__ in _STORING:
+        return functools.partial(_storing, function)
     package = trust.package_of(function)
     if package == "_operator" and kind is types.BuiltinFunctionType:
         return functools.partial(_operator, function)
@@ -282,14 +165,31 @@ def resolved(function: Any) -> Any:
     if _is_users_method(kind.__call__):
         return types.MethodType(followed(kind.__call__), function)
     if trust.is_harmless(package) and not hasattr(function, "__wrapped__"):
-        return function
-    is_memoised = kind is type(functools.cache(bool))
-    return functools.partial(
-        _standard if trust.is_standard(package) or is_memoised else _unknown, function
-    )
+        return _after_checks(function, package)
+    # A library memoises its look-ups by class or name. The user's own may read and write globals.
+    is_memoised = kind is type(functools.cache(bool)) and not _is_users_method(function.__wrapped__)
+    is_standard = trust.is_standard(package) or is_memoised
+    return functools.partial(_standard if is_standard else call_unknown, function)
+
+
+def _after_checks(function: Any, package: str) -> Any:
+    """These look at their caller's frame, so they are not wrapped."""
+    if function in (exec, eval) and local.session:
+        local.session.settle()
+    elif package in ("logging", "warnings", "_warnings", "sys") and local.session:
+        local.session.check()
+    return function
+
+
+def _storing(method: Any, holder: Any, /, *args: Any) -> Any:
+    """As `object.__setattr__(holder, name, value)`."""
+    if local.session:
+        note_store(local.session, holder)
+    return method(holder, *args)
 
 
 _BOUND = (types.MethodType, types.BuiltinFunctionType, types.MethodWrapperType)
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def _is_users_method(function: Any) -> bool:
@@ -301,46 +201,45 @@ def _resolved_method(method: Any, owner: Any) -> Any:
         return method
     if type(method) is types.MethodType and _is_users_method(method.__func__):
         return types.MethodType(followed(method.__func__), owner)
+    if type(owner) in LAZY:
+        return method
     if isinstance(owner, np.ndarray):
-        return functools.partial(_step, Method(method.__name__), owner)
+        return functools.partial(call_step, Method(method.__name__), owner)
     if isinstance(owner, CONTAINERS) and type(method) is not types.MethodType:
         return functools.partial(_of_container, method)
     package = trust.package_of(type(owner))
     if package == "numpy":
-        return functools.partial(_step, method)
-    if IS_INERT[type(owner)] and trust.is_harmless(
-        trust.package_of(getattr(method, "__func__", type(owner)))
-    ):
-        return method
-    return functools.partial(
-        _standard
-        if IS_INERT[type(owner)]
-        and trust.is_standard(package)
-        and type(method) is not types.MethodType
-        else _unknown,
-        method,
-    )
+        return functools.partial(call_step, method)
+    if type(method) is types.MethodWrapperType and method.__name__ == "__setattr__":
+        return functools.partial(_storing, method.__objclass__.__setattr__, owner)
+    home = trust.package_of(getattr(method, "__func__", type(owner)))
+    if IS_INERT[type(owner)] and trust.is_harmless(home) and type(owner) is not bytes:
+        return _after_checks(method, home)
+    is_native = type(method) is not types.MethodType
+    is_standard = IS_INERT[type(owner)] and trust.is_standard(package) and is_native
+    return functools.partial(_standard if is_standard else call_unknown, method)
 
 
 def _resolved_numpy(function: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name in _ONLY_LOOK:
         return function
-    if name in _FILLS and function is getattr(np, name):
-        return functools.partial(_filled, function)
+    if name in FILLS and function is getattr(np, name):
+        return functools.partial(filled, function)
     # What wraps a function of the user's, as np.vectorize does, runs code that is not followed.
-    wraps = hasattr(function, "pyfunc") or not str(
-        getattr(function, "__module__", "numpy")
-    ).startswith("numpy")
-    return functools.partial(_unknown if wraps or name == "seterr" else _step, function)
+    module = str(getattr(function, "__module__", "numpy"))
+    wraps = hasattr(function, "pyfunc") or not module.startswith("numpy")
+    return functools.partial(call_unknown if wraps or name == "seterr" else call_step, function)
 
 
 def _resolved_class(kind: type, package: str) -> Any:
-    if issubclass(kind, CONTAINERS) and (issubclass(kind, tuple) or trust.is_harmless(package)):
+    if issubclass(kind, CONTAINERS) and trust.is_harmless(package):
         return functools.partial(_builtin, kind)
+    if issubclass(kind, tuple):
+        return kind
     if package == "warpfold" and kind.__name__ != "Accumulator":
         return kind
-    initialise = kind.__init__  # type: ignore[misc]
+    initialise = kind.__init__
     is_plain = type(kind) in (type, abc.ABCMeta) and kind.__new__ is object.__new__
     if kind is types.SimpleNamespace or (is_plain and _is_users_method(initialise)):
         return functools.partial(_construct, kind)
@@ -348,7 +247,7 @@ def _resolved_class(kind: type, package: str) -> Any:
         kind, (BaseException, bytes, bytearray, memoryview)
     ):
         return kind
-    return functools.partial(_standard if trust.is_standard(package) else _unknown, kind)
+    return functools.partial(_standard if trust.is_standard(package) else call_unknown, kind)
 
 
 def _construct(kind: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -356,55 +255,91 @@ def _construct(kind: Any, /, *args: Any, **keywords: Any) -> Any:
     if local.session:
         local.session.recording.holders.add(instance)
     initialise = kind.__init__
-    (followed(initialise) if trust.can_follow(initialise) else initialise)(
-        instance, *args, **keywords
-    )
+    initialise = followed(initialise) if trust.can_follow(initialise) else initialise
+    initialise(instance, *args, **keywords)
     return instance
-
-
-def _step(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    session = local.session
-    return session.apply(function, args, keywords) if session else function(*args, **keywords)
 
 
 def _operator(function: Any, /, *args: Any) -> Any:
     if function in (operator.index, operator.truth, operator.not_, operator.contains) or not args:
         return function(*args)
-    return _HOOKS.operation(function) @ args
+    return _hook_for(function) @ args
 
 
 def _standard(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls code that can reach arrays only through its arguments."""
-    if trust.holds_no_array((*args, *keywords.values())):
+    if local.session and trust.holds_no_array((*args, *keywords.values())):
+        local.session.check()
         return function(*args, **keywords)
-    return _unknown(function, *args, **keywords)
+    return call_unknown(function, *args, **keywords)
 
 
 def _of_container(method: Any, /, *args: Any, **keywords: Any) -> Any:
-    if local.session and method.__name__ in _STORING:
-        _note_store(local.session, method.__self__)
-    if method.__name__ in ("sort", "extend", "update"):
-        return _builtin(method, *args, **keywords)
-    return method(*args, **keywords)
+    name, container = method.__name__, method.__self__
+    if local.session and name in _STORING:
+        note_store(local.session, container)
+    elif local.session:
+        local.session.check()
+    if name in ("index", "count", "remove") and args:
+        return method(as_held(container, args[0]), *args[1:])
+    return _builtin(method, *args, **keywords) if name in _DRAWING else method(*args, **keywords)
 
 
-_STORING = frozenset("append appendleft extend insert update setdefault __setitem__".split())  # noqa: SIM905
+_STORING = frozenset("add append appendleft extend extendleft insert update setdefault".split())  # noqa: SIM905
+_STORING |= {"__setitem__", "__setattr__"}
+#: The methods of containers that iterate over their arguments, or call them.
+_DRAWING = frozenset(("sort", "extend", "extendleft", "update", "union", "fromkeys"))
 
 
 def _builtin(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """Calls a builtin that iterates over its arguments, or calls them."""
+    """Calls a builtin that iterates over its arguments, or calls one."""
+    given = list(args)
+    for at, value in enumerate(args[: 1 if function is sum else None]):
+        if at == _CALLED.get(function):
+            given[at] = resolved(value)
+        elif hasattr(type(value), "__next__") or (local.session and is_array(local.session, value)):
+            given[at] = _hook_for(iterable) @ (value,)
+    if "key" in keywords and function.__name__ in ("sorted", "sort", "min", "max", "groupby"):
+        keywords["key"] = resolved(keywords["key"])
+    return function(*given, **keywords)
 
-    def hooked(value: Any) -> Any:
-        if callable(value) and function not in (dict, collections.defaultdict):
-            return resolved(value)
-        is_iterator = hasattr(type(value), "__next__") or (
-            local.session and id(value) in local.session.arguments
-        )
-        return _HOOKS.operation(iterable) @ (value,) if is_iterator else value
 
-    named = {name: hooked(x) if name == "key" else x for name, x in keywords.items()}
-    count = 1 if function in (next, sum) else len(args)
-    return function(*map(hooked, args[:count]), *args[count:], **named)
+#: Which argument each of these calls.
+_CALLED: dict[Any, int] = {
+    **dict.fromkeys((map, filter, functools.reduce, itertools.starmap, itertools.filterfalse), 0),
+    **dict.fromkeys((itertools.takewhile, itertools.dropwhile), 0),
+    **dict.fromkeys((itertools.accumulate, itertools.groupby), 1),
+}
+
+
+def _of_object(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls a builtin such as `len`, which runs its argument's own code."""
+    if all(map(trust.is_plain_data, (*args, *keywords.values()))):
+        if function is print and local.session:
+            local.session.check()
+        return function(*args, **keywords)
+    return call_unknown(function, *args, **keywords)
+
+
+def _next(iterator: Any, /, *default: Any) -> Any:
+    is_harmless = trust.iterates_harmlessly(iterator)
+    return next(iterator, *default) if is_harmless else call_unknown(next, iterator, *default)
+
+
+def _iter(first: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(resolved(first), *sentinel)
+    return iter(first if hasattr(type(first), "__next__") else _hook_for(iterable) @ (first,))
+
+
+def _chained(iterables: Any, /) -> Any:
+    hook = _hook_for(iterable)
+    return itertools.chain.from_iterable(hook @ (x,) for x in hook @ (iterables,))
+
+
+def _id(value: Any, /) -> int:
+    is_passed_in = type(value) in LAZY and not value._cell.is_computed
+    return id(value._cell.value if is_passed_in and value._cell.value is not None else value)
 
 
 def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -427,43 +362,6 @@ _ONLY_LOOK = frozenset(
     """isscalar iterable isMaskedArray issubdtype isdtype finfo iinfo dtype errstate geterr
     promote_types""".split()  # noqa: SIM905
 )
-_FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None}
-_FILLS |= {f"{name}_like": value for name, value in _FILLS.items()}
-
-
-def _filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """np.zeros and its kin give a pending array, so that what is written to it is fused."""
-    session, name = local.session, function.__name__
-    if not (session and args) or not trust.holds_no_array((*args[1:], *keywords.values())):
-        return _step(function, *args, **keywords)
-    first, *rest = args
-    if keywords.keys() - {"dtype", "fill_value", "device"} or len(rest) > 1 + name.startswith(
-        "full"
-    ):
-        return _step(function, *args, **keywords)
-    if name.endswith("_like"):
-        is_pending = type(first) in LAZY and first._cell.value is None
-        is_plain = (
-            type(first) in LAZY and first.__class__ is np.ndarray and session.recording.is_numpys
-        )
-        if (
-            not is_plain
-            or not (is_pending or first._cell.value.flags.c_contiguous)
-            or type(first._cell.inner) is Filtered
-        ):
-            return _step(function, *args, **keywords)
-        model: Any = np.zeros((), first.dtype)
-        shape = first.shape
-    else:
-        if not trust.holds_no_array(tuple(first) if type(first) is list else first):
-            return _step(function, *args, **keywords)
-        shape, model = np.empty(first, "V0").shape, ()
-    value = getattr(np, name.replace("empty", "zeros"))(model, *rest, **keywords)
-    if not (shape and is_numeric(value.dtype) and value.dtype.isnative):
-        return _step(function, *args, **keywords)
-    cell = Cell(session, np.ndarray, value.dtype, len(shape))
-    cell.fill, cell.is_c_order = Fill(value, shape), True
-    return session.recording.add(cell)
 
 
 def _type(*args: Any, **keywords: Any) -> Any:
@@ -474,7 +372,7 @@ def _type(*args: Any, **keywords: Any) -> Any:
 
 def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
     try:
-        return _HOOKS.operation(getattr) @ (holder, name)
+        return _hook_for(getattr) @ (holder, name)
     except AttributeError:
         if not default:
             raise
@@ -488,17 +386,21 @@ def _hasattr(holder: Any, name: str) -> bool:
     return hasattr(holder, name)
 
 
-_ITERATING = (map, filter, zip, enumerate, sorted, iter, next, reversed, functools.reduce)
+_ITERATING = (*_CALLED, zip, enumerate, sorted, reversed, itertools.chain, itertools.islice)
+_ITERATING += (itertools.zip_longest, itertools.pairwise, itertools.product, itertools.tee)
 _BUILTINS: dict[Any, Callable[..., Any]] = {
-    **{
-        x: functools.partial(_builtin, x)
-        for x in (*_ITERATING, itertools.starmap, itertools.accumulate)
-    },
+    **{x: functools.partial(_builtin, x) for x in _ITERATING},
+    **{x: functools.partial(_of_object, x) for x in (copy.copy, copy.deepcopy)},
+    itertools.chain.from_iterable: _chained,
+    **{x: functools.partial(_of_object, x) for x in (len, bool, int, float, str, format, print)},
     **{x: functools.partial(_reducing, x) for x in conversions.BUILTINS},
     functools.partial: functools.partial,
     abs: functools.partial(_operator, operator.abs),
     type: _type,
+    id: _id,
+    iter: _iter,
+    next: _next,
     getattr: _builtin_getattr,
     hasattr: _hasattr,
-    setattr: lambda holder, name, value: _HOOKS.operation(store_attribute) @ (value, holder, name),
+    setattr: lambda holder, name, value: _hook_for(store_attribute) @ (value, holder, name),
 }

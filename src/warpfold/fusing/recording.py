@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,12 @@ _SMALL_SHARE = 1 / 8
 Translate = Callable[[Sequence[Node]], Nodes]
 
 
+class Run(NamedTuple):
+    staged: Staged
+    #: The cell of each of its values in turn, and what makes the cell's value of that.
+    finishes: dict[Cell, Callable[[Any], Any]]
+
+
 def run(staged: Staged, translate: Translate) -> Any:
     return staged.run(staged.program(), staged.arrays)
 
@@ -45,6 +52,9 @@ class Recording:
         self._pending: list[weakref.ref[Lazy]] = []
         #: Every stand-in that is alive, by its id.
         self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
+        #: Whether what Python does from here on may depend on an array's elements.
+        self.has_read_values = False
+        self.on_run: Callable[[Run], None] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -159,18 +169,22 @@ class Recording:
         if not any(isinstance(library, LazyLibrary) for library in trace.held):
             trace.checks = []
         outputs = (*map(self._output, cells), *(Traced(trace, x) for x in statistics))
-        values = self.run(*self._reading_known(gather(trace, outputs, checks, self.names)))
+        staged, translate = self._reading_known(gather(trace, outputs, checks, self.names))
+        values, finishes = self.run(staged, translate), {x: _finish(x) for x in cells}
+        if self.on_run:
+            self.on_run(Run(staged, finishes))
         self._has_run, self.step_count = True, 0
+        self.has_read_values = True
         for source, value in zip(statistics, values[len(cells) :], strict=True):
             self._known[source] = trace.argument(value)
         for cell, value in zip(cells, values, strict=False):
             inner = cell.inner
-            cell.set(_finished(cell, value))
+            cell.set(finishes[cell](value))
             if keeps_results and type(inner) is Traced and inner.node.args:
                 self._known[inner.node] = trace.argument(cell.value)
 
     def _output(self, cell: Cell) -> Any:
-        """What kernels compute for a cell. `_finished` makes its value of that."""
+        """What kernels compute for a cell. `_finish` makes its value of that."""
         if type(inner := cell.inner) is not Filtered:
             return inner
         is_input = type(inner.data) is Traced and isinstance(inner.data.node.op, ops.Input)
@@ -268,15 +282,20 @@ def _detach_views(cells: Sequence[Cell], *, is_last: bool) -> None:
                     view.view = None
 
 
-def _finished(cell: Cell, computed: Any) -> Any:
+def _finish(cell: Cell) -> Callable[[Any], Any]:
+    """What makes a pending cell's value of what kernels compute for it."""
     if type(cell.inner) is Filtered:
-        return computed[0][computed[1]]
+        return lambda pair: pair[0][pair[1]]
     if cell.kind is bool:
-        return bool(computed)
-    is_numpys = type(computed) is np.ndarray or isinstance(computed, np.generic)
-    if cell.kind is np.ndarray and is_numpys and type(cell.inner) is not Labels:
-        return np.asarray(computed, order="C" if cell.is_c_order else None)
-    return computed
+        return bool
+    if cell.kind is np.ndarray and type(cell.inner) is not Labels:
+        return functools.partial(_as_array, cell.order)
+    return lambda value: value
+
+
+def _as_array(order: Any, value: Any) -> Any:
+    is_numpys = type(value) is np.ndarray or isinstance(value, np.generic)
+    return np.asarray(value, order=order) if is_numpys else value
 
 
 def _may_overlap(read: Any, array: Any) -> bool:

@@ -56,9 +56,14 @@ def store_attribute(value: Any, target: Any, name: str) -> None:
     setattr(target, name, value)
 
 
+def is_in(value: Any, container: Any) -> bool:
+    return value in container
+
+
 _OPERATIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "BINARY_SUBSCR": (operator.getitem, 2),
     "STORE_SUBSCR": (store_item, 3),
+    "DELETE_SUBSCR": (operator.delitem, 2),
     "UNARY_NEGATIVE": (operator.neg, 1),
     "UNARY_INVERT": (operator.invert, 1),
 }
@@ -162,7 +167,7 @@ def _applied(hook: Any, depth: int = 1) -> list[Any]:
 
 def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
     def instead(function: Callable[..., Any], count: int) -> list[Any]:
-        gives_nothing = function in (store_item, store_attribute)
+        gives_nothing = function in (store_item, store_attribute, operator.delitem, delattr)
         hooked = [("BUILD_TUPLE", count), *_applied(hooks.operation(function))]
         return hooked + [("POP_TOP",)] * gives_nothing
 
@@ -189,7 +194,11 @@ def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
             return [("LOAD_CONST", arg[1] if type(arg) is tuple else arg), *instead(getattr, 2)]
         case "STORE_ATTR":
             return [("LOAD_CONST", arg), *instead(store_attribute, 3)]
-        case "GET_ITER" | "UNPACK_SEQUENCE" | "LIST_EXTEND":
+        case "DELETE_ATTR":
+            return [("LOAD_CONST", arg), *instead(delattr, 2)]
+        case "CONTAINS_OP":
+            return instead(is_in, 2) + [("UNARY_NOT",)] * bool(arg)
+        case "GET_ITER" | "UNPACK_SEQUENCE" | "UNPACK_EX" | "LIST_EXTEND" | "SET_UPDATE":
             return [*instead(iterable, 1), item]
         case "BEFORE_WITH":
             return [*_applied(hooks.manager), item]

@@ -2,55 +2,64 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from warpfold.arrays.libraries import Unsuitable, is_array
-from warpfold.fusing import hooks, rewriting, trust
+from warpfold.fusing import hooks, trust
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy
 from warpfold.staging.mixing import by_parameter
 from warpfold.staging.staged import named_error
 from warpfold.tracing.labels import labels_in
-from warpfold.tracing.nesting import PLAIN, map_leaves
+from warpfold.tracing.nesting import PLAIN
+
+#: Such a function's body runs after the call has ended.
+_RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def call(function: Any, args: Sequence[Any], keywords: Keywords, *, is_strict: bool) -> Any:
-    if not rewriting.IS_SUPPORTED:
-        return function(*args, **keywords)
-    if (session := local.session) is None:
-        return run(
-            new_session(function, args, keywords, is_strict=is_strict), function, args, keywords
-        )
-    # Inside another fused function, its steps join that one's.
+def join(
+    session: Session, function: Any, args: Sequence[Any], keywords: Keywords, *, is_strict: bool
+) -> Any:
+    """Calls a fused function inside another, whose recording takes its steps."""
     was_strict, session.is_strict = session.is_strict, session.is_strict or is_strict
     try:
-        return _entry(function)(
-            *_entered(session, args),
-            **dict(zip(keywords, _entered(session, keywords.values()), strict=True)),
-        )
+        return _call(session, function, args, keywords)
     finally:
         session.is_strict = was_strict
+
+
+def _call(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _RUNS_LATER:
+        return _entry(function)(*args, **keywords)
+    given = _entered(session, (*args, *keywords.values()))
+    named = dict(zip(keywords, given[len(args) :], strict=True))
+    return _entry(function)(*given[: len(args)], **named)
 
 
 def new_session(function: Any, args: Sequence[Any], keywords: Keywords, **options: Any) -> Session:
     return Session(functools.partial(by_parameter, function, args, keywords), **options)
 
 
-def run(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+def run(
+    session: Session,
+    function: Any,
+    args: Sequence[Any],
+    keywords: Keywords,
+    on_return: Callable[[Any], None] | None = None,
+) -> Any:
+    """`on_return` is shown the result before the last kernels run."""
     outer, local.session = local.session, session
     recording = session.recording
     try:
         try:
-            given = _entered(session, (*args, *keywords.values()))
-            result = _entry(function)(
-                *given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True))
-            )
-            del given
+            result = _call(session, function, args, keywords)
         except Exception:
             if session.failure:
                 raise session.failure from None
@@ -58,6 +67,8 @@ def run(session: Session, function: Any, args: Sequence[Any], keywords: Keywords
             raise
         if session.failure:
             raise session.failure
+        if on_return:
+            on_return(result)
         session.settle(is_last=True)
         result = recording.holders.replaced(result, _value)
     except Unsuitable as refusal:
@@ -85,15 +96,8 @@ def _entry(function: Any) -> Any:
 
 def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
     """Gives every array a stand-in, which the hooks use for those that lie in containers."""
-    values, arrays = list(values), list[Any]()
-
-    def note(leaf: Any) -> Any:
-        if type(leaf) is np.ndarray or (type(leaf) not in _NO_ARRAYS and is_array(leaf)):
-            arrays.append(leaf)
-        return leaf
-
-    for value in values:
-        map_leaves(note, value)
+    values = list(values)
+    arrays = list(_arrays_in(values, set()))
     # NumPy looks labels up itself, but for another library it would lose laziness or axis names.
     takes_labels = session.is_strict or any(not isinstance(x, np.ndarray) for x in arrays)
     for array in arrays:
@@ -108,4 +112,18 @@ def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
     return [session.arguments.get(id(x), x) for x in values]
 
 
-_NO_ARRAYS = PLAIN | LAZY
+def _arrays_in(values: Iterable[Any], seen: set[int]) -> Iterator[Any]:
+    """Those in nested tuples, lists, dicts and dataclasses, which may refer to each other."""
+    for value in values:
+        kind = type(value)
+        if kind is np.ndarray:
+            yield value
+        elif kind not in PLAIN and kind not in LAZY and id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, tuple | list | dict):
+                yield from _arrays_in(value.values() if isinstance(value, dict) else value, seen)
+            elif dataclasses.is_dataclass(kind):
+                parts = [getattr(value, x.name, None) for x in dataclasses.fields(value)]
+                yield from _arrays_in(parts, seen)
+            elif is_array(value):
+                yield value

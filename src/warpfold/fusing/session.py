@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import sys
@@ -16,10 +15,12 @@ import numpy as np
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.escapes import with_items
 from warpfold.fusing.recording import Recording, parts_of
 from warpfold.fusing.rewriting import is_rewritten
 from warpfold.fusing.standins import LAZY, LOOP_LENGTH, Cell, Keywords, Lazy, map_arguments
 from warpfold.fusing.step import OUTSIDE, Step, is_own
+from warpfold.fusing.trust import is_plain_data, stores_outside
 from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
@@ -30,10 +31,9 @@ from warpfold.tracing.traced import is_masked
 SMALL = 1 << 14
 # After this many steps all is computed, which bounds the size of a kernel and the time to plan.
 _MOST_STEPS = 256
-# An unknown call gets real arrays for the stand-ins among this many items of a container. Looking
-# at all would make a loop of such calls quadratic, and a stand-in that is missed acts as its array.
-_MOST_ITEMS = 256
 _NO_KEYWORDS: Keywords = types.MappingProxyType({})
+#: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
+_STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
 _INTEGERS = frozenset((int, np.intp))
 
 #: Why a step is not compiled: what it is, and what would help. Or the error that says so.
@@ -120,6 +120,8 @@ class Session:
         is_trivial = all(map(_is_constant, step.cells)) and not is_own(function)
         if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
             return self._in_library(step, None)
+        if step.name in _STRIDED_VIEWS and step.cells[0].value is not None:
+            return self._in_library(step, None, joins=True)
         if refusal := self._obstacle(step):
             return self._in_library(step, refusal)
         return self._record(step, is_trivial)
@@ -137,25 +139,30 @@ class Session:
             self.settle()  # Code that is not followed may write to what it gets.
         return function(*self.real(args))
 
+    def value_of(self, lazy: Lazy) -> Any:
+        return self.demand(lambda x: x, [lazy])
+
+    def check(self) -> None:
+        """Comes before a side effect, which a step that has already failed must prevent."""
+        if self.recording.trace.checks:
+            self._running(self.recording.check)
+
     def call_unknown(
         self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS
     ) -> Any:
         """Calls something that needs real arrays, and may read or write any."""
         found: list[Lazy] = []
-        given, holders = (*args, *keywords.values()), self.recording.holders
 
-        def note(lazy: Lazy) -> Lazy:
+        def real(lazy: Lazy) -> Any:
             found.append(lazy)
-            return lazy
+            return self.real(lazy)
 
-        holders.replaced(given, note, _MOST_ITEMS)
+        self.settle()
+        given = self.recording.holders.replaced_lately((*args, *keywords.values()), real)
         name = getattr(function, "__qualname__", type(function).__qualname__)
         error = self._noted((f"a call of {name}", OUTSIDE) if found else None)
-        self.settle()
-        given = holders.replaced(given, self.real, _MOST_ITEMS) if found else given
-        result = _suspended(
-            function, given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True))
-        )
+        named = dict(zip(keywords, given[len(args) :], strict=True))
+        result = _suspended(function, given[: len(args)], named)
         self.read_float_mode()
         if self.observer and error:
             self.observer.left_to_library(error, given, result)
@@ -182,6 +189,7 @@ class Session:
         found: list[Lazy] = []
         map_arguments(found.append, Lazy, values)
         for lazy in found:
+            self.recording.has_read_values = True
             if lazy._cell.value is None:
                 owner: Any = lazy._cell.owner
                 cells = [x._cell for x in found if x._cell.owner is owner]
@@ -217,6 +225,7 @@ class Session:
         key = args[1] if type(args[1]) is tuple else args[1:2]
         if len(key) != array.ndim or not _INTEGERS.issuperset(map(type, key)):
             return None
+        self.recording.has_read_values = True
         if function is operator.getitem:
             return array if self.recording.is_numpys else None
         if self.is_strict or self.observer or type(args[2]) in LAZY:
@@ -287,15 +296,17 @@ class Session:
         if self.observer:
             self.observer.recorded(step, results)
         result = step.wrapped(results, recording)
-        # An error must reach the handler that is active now, and not a later one.
+        # An error must reach the handler that is active now, and come before a global is set.
         if len(trace.checks) > check_count and any(
-            x.f_code.co_exceptiontable for x in users_frames()
+            x.f_code.co_exceptiontable or stores_outside(x.f_code) for x in users_frames()
         ):
-            self._running(recording.check)
+            self.check()
         recording.step_count += 1
         if recording.step_count > _MOST_STEPS:
             self.settle()
-        return result
+        # Python tells a bool by its identity, and will nearly always test this one next.
+        is_bool = type(result) in LAZY and result._cell.kind is bool
+        return self.value_of(result) if is_bool and not self.is_strict else result
 
     def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
         if filters := [x for x in step.lazies if type(x._cell.inner) is Filtered]:
@@ -325,41 +336,38 @@ class Session:
         error = refusal if isinstance(refusal, TraceError) else cannot_compile(*refusal)
         return self.fail(error) if self.is_strict else error
 
-    def _in_library(self, step: Step, refusal: Refusal | None) -> Any:
+    def _in_library(self, step: Step, refusal: Refusal | None, *, joins: bool = False) -> Any:
         """Runs a step on real arrays. There is no refusal if nobody would expect it to compile."""
         error = self._noted(refusal)
         if self.observer:
             self.observer.exposing()
+        self.check()
         args, keywords, targets = self.real((step.args, step.keywords, step.targets))
-        if any(map(_is_callback, (*args, *keywords.values()))) and not is_own(step.function):
+        runs_other_code = not is_own(step.function) and any(
+            map(_may_run_code, (*args, *keywords.values()))
+        )
+        if runs_other_code or any(type(x) is list for x in targets):
             self.settle()
+            # It may change the containers that it is given, so it must get those and no copies.
+            args, keywords = self.recording.holders.replaced(step.given, self.real)
         elif targets:
             self._running(self.recording.protect, targets)
         result = _suspended(step.function, args, keywords)
         if self.observer and error:
             self.observer.left_to_library(error, args, result)
         given = {id(x._cell.value): step.as_given(x) for x in step.lazies}
-        return self._joined(result, given, joins=refusal not in (None, _IN_LOOP))
+        return self._joined(result, given, joins=joins or refusal not in (None, _IN_LOOP))
 
     def _joined(self, result: Any, given: dict[int, Any], *, joins: bool) -> Any:
         """A library's result. If it `joins` the recording, its arrays get stand-ins."""
         if type(result) is tuple or (issubclass(type(result), tuple) and hasattr(result, "_make")):
-            items = [self._joined(x, given, joins=joins) for x in result]
-            return (
-                tuple.__new__(type(result), items)
-                if any(map(operator.is_not, items, result))
-                else result
-            )
+            return with_items(result, [self._joined(x, given, joins=joins) for x in result])
         if local.session is not self:
             return result
         is_array = joins and type(result) is np.ndarray and is_numeric(result.dtype)
-        return (
-            given[id(result)]
-            if id(result) in given
-            else self.stand_in(result)
-            if is_array
-            else result
-        )
+        if id(result) in given:
+            return given[id(result)]
+        return self.stand_in(result) if is_array else result
 
     def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
         inner = self.recording.inner(cell)
@@ -396,5 +404,6 @@ def _is_constant(cell: Cell) -> bool:
     return bool(cell.root.fill) or (is_numpys and not cell.ndim)
 
 
-def _is_callback(value: Any) -> bool:
-    return isinstance(value, types.FunctionType | types.MethodType | functools.partial)
+def _may_run_code(value: Any) -> bool:
+    is_callback = isinstance(value, types.FunctionType | types.MethodType)
+    return is_callback or not (is_plain_data(value) or type(value) is np.ufunc)

@@ -66,7 +66,7 @@ class Cell:
     """
 
     __slots__ = (
-        *("dtype", "fill", "handle", "inner", "is_c_order", "is_computed"),
+        *("dtype", "fill", "handle", "inner", "is_computed", "order"),
         *("kind", "ndim", "owner", "value", "view"),
     )
 
@@ -79,8 +79,8 @@ class Cell:
         self.view: ViewStep | None = None
         #: Set until it is first written or read.
         self.fill: Fill | None = None
-        #: Whether NumPy would lay it out in C order whatever its operands' layout.
-        self.is_c_order = False
+        #: "C" or "F", if NumPy would lay it out so whatever its operands' layout.
+        self.order: str | None = None
         #: Whether its value was made in this call.
         self.is_computed = False
         self.handle: weakref.ref[Lazy]
@@ -291,6 +291,8 @@ def map_arguments(convert: Callable[[Any], Any], kind: Any, tree: Any) -> Any:
     own = type(tree)
     if own in PLAIN:
         return tree
+    if own is list and PLAIN.issuperset(map(type, tree)):
+        return tree.copy()
     if own is tuple or own is list:
         return own([x if type(x) in PLAIN else map_arguments(convert, kind, x) for x in tree])
     if own is dict:

@@ -88,6 +88,7 @@ class Step:
                     self._originals[id(value)] = given
             return value
 
+        self.given = tuple(args), dict(keywords)
         self.args = map_arguments(lifted, object, tuple(args))
         self.keywords = map_arguments(lifted, object, dict(keywords)) if keywords else {}
         self.cells = [x._cell for x in self.lazies]
@@ -144,7 +145,7 @@ class Step:
                         return self.as_given(lazy)
                     result, base = result.__copy__(), None
             cell = Cell(self._owner, kind, result.dtype, _rank(result))
-            cell.inner, cell.is_c_order = result, self._gives_c_order(result)
+            cell.inner, cell.order = result, self._order_of(result)
             # NumPy could not repeat the writes to a mask that `view(MaskedArray)` made.
             has_own_mask = self._owner.is_strict and self.name == "view" and is_masked(result)
             if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
@@ -159,7 +160,7 @@ class Step:
         for cell in self.cells:
             if not issubclass(cell.kind, np.ndarray | np.generic):
                 return cell.kind
-        if self.function in (any, all):
+        if self.function in (any, all, np.allclose, np.array_equal):
             return bool
         if _rank(result):
             return np.ma.MaskedArray if is_masked(result) else np.ndarray
@@ -169,18 +170,18 @@ class Step:
         scalar: type = result.dtype.type
         return scalar
 
-    def _gives_c_order(self, result: Any) -> bool:
+    def _order_of(self, result: Any) -> str | None:
+        """The layout that NumPy gives the result, if that does not follow its operands'."""
         if _rank(result) < 2:
-            return False
-        if (
-            self.function == Method("copy") and len(self.args) == 1 and not self.keywords
-        ) or self.keywords.get("order") == "C":
-            return True
-        is_elementwise = (
-            type(self.function) is np.ufunc
-            or getattr(self.function, "__module__", "") == "_operator"
-        )
-        return is_elementwise and any(x.is_c_order and x.ndim == result.ndim for x in self.cells)
+            return None
+        if self.name in ("copy", "astype", "array") or self.name.endswith("_like"):
+            given = (*self.args[1:], self.keywords.get("order"))
+            orders = [x for x in given if type(x) is str and x in ("C", "F", "K", "A")]
+            order = orders[-1] if orders else "C" if type(self.function) is Method else "K"
+            return order if order in "CF" and (orders or self.name == "copy") else None
+        is_operator = getattr(self.function, "__module__", "") == "_operator"
+        has_c_operand = any(x.order == "C" and x.ndim == result.ndim for x in self.cells)
+        return "C" if has_c_operand and (is_operator or type(self.function) is np.ufunc) else None
 
 
 def _rank(result: Any) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dis
 import enum
 import functools
 import gc
@@ -23,7 +24,7 @@ _NEVER_FOLLOWED = frozenset(
 #: Modules of the standard library that write to no array, and take a stand-in as it is.
 _HARMLESS = frozenset(
     """builtins abc _abc cmath collections _collections copy dataclasses enum inspect itertools
-    logging math numbers re string sys textwrap time types typing warnings _warnings""".split()  # noqa: SIM905
+    logging math numbers re string sys textwrap types typing warnings _warnings""".split()  # noqa: SIM905
 )
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
 #: Of the standard library's classes, these can hold an array's memory or run other code.
@@ -85,10 +86,22 @@ def holds_no_array(value: Any) -> bool:
     return IS_INERT[type(value)] and (isinstance(value, type) or not callable(value))
 
 
+def is_plain_data(value: Any) -> bool:
+    """Whether reading it runs no code that might write to an array."""
+    kind = type(value)
+    return kind in LAZY or IS_INERT[kind] or issubclass(kind, (*CONTAINERS, np.ndarray))
+
+
+@functools.lru_cache(maxsize=1024)
+def stores_outside(code: types.CodeType) -> bool:
+    """Whether it sets a global, or a variable that another function shares."""
+    return any(x.opname in ("STORE_GLOBAL", "STORE_DEREF") for x in dis.get_instructions(code))
+
+
 def iterates_harmlessly(value: Any) -> bool:
     """Whether taking its items runs only code that is followed, or that writes to no array."""
     kind = type(value)
-    if kind in LAZY or IS_INERT[kind] or issubclass(kind, (*CONTAINERS, np.ndarray)):
+    if is_plain_data(value):
         return True
     if kind is types.GeneratorType:
         code = value.gi_code

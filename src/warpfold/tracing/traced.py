@@ -91,7 +91,7 @@ class Traced(NumpyProtocols):
         if self.is_argument:
             raise cannot_compile(
                 "a write to an argument",
-                "Inputs are never written. Use `x = x - m` for `x -= m`, or start from x.copy().",
+                "Use `x = x - m` for `x -= m`, or start from x.copy().",
             )
         value = views.broadcast_to(cast(value, self.dtype), self.shape)
         base = self._base
@@ -241,12 +241,17 @@ class Traced(NumpyProtocols):
 
     def _assign(self, key: Any, value: Any) -> None:
         given = node_of(self.trace, value, self.node.dtype)
-        if getattr(key, "dtype", None) == BOOL and math.prod(given.shape) == 1:
+        is_mask = getattr(key, "dtype", None) == BOOL
+        # The axes of the value that lie along the selected rows.
+        leading = max(len(given.shape) - self.ndim + key.ndim, 0) if is_mask else 0
+        if is_mask and math.prod(given.shape[:leading]) == 1:
             mask = node_of(self.trace, key, BOOL)
             if mask.shape != self.shape[: len(mask.shape)]:
                 raise IndexError(f"boolean index of shape {mask.shape} does not match {self.shape}")
             mask = views.reshape(mask, (*mask.shape, *[1] * (self.ndim - len(mask.shape))))
-            self.store(elementwise("where", mask, views.reshape(given, ()), self.node))
+            row = views.reshape(given, given.shape[leading:])
+            views.broadcast_to(row, self.shape)
+            self.store(elementwise("where", mask, row, self.node))
             return
         if not indices.is_basic(key):
             self.trace.frontend.rules[operator.setitem](self, key, given)

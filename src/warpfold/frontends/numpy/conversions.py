@@ -72,7 +72,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
 
 
 def _cast_to(kind: type, x: Traced) -> Traced:
-    return x.astype(kind)
+    return x.astype(kind, copy=False)
 
 
 for _code in "?bhilqBHILQefdFD":

@@ -58,7 +58,8 @@ def _like_numpy_atleast(function: Any) -> None:
 
     @implements(function)
     def atleast(*arrays: Any) -> Any:
-        results = [x.reshape(function(stand_in(x.shape)).shape) for x in as_traced(*arrays)]
+        shaped = [(x, function(stand_in(x.shape)).shape) for x in as_traced(*arrays)]
+        results = [x if shape == x.shape else x.reshape(shape) for x, shape in shaped]
         return tuple(results) if len(results) > 1 else results[0]
 
 

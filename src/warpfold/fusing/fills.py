@@ -1,0 +1,56 @@
+"""np.zeros and its kin, which give a pending array so that what is written to it is fused."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing import trust
+from warpfold.fusing.operations import (
+    call_step,
+)
+from warpfold.fusing.session import Session, local
+from warpfold.fusing.standins import LAZY, Cell, Fill, Keywords
+from warpfold.graph.dtypes import is_numeric
+
+FILLS = frozenset(x + y for x in ("zeros", "empty", "ones", "full") for y in ("", "_like"))
+_OPTIONS = frozenset(("dtype", "fill_value", "device"))
+
+
+def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    session = local.session
+    if not (session and (fill := _fill(session, function.__name__, args, keywords))):
+        return call_step(function, *args, **keywords)
+    cell = Cell(session, np.ndarray, fill.value.dtype, len(fill.shape))
+    cell.fill, cell.order = fill, "C"
+    return session.recording.add(cell)
+
+
+def _fill(session: Session, name: str, args: Sequence[Any], keywords: Keywords) -> Fill | None:
+    """None unless the call makes a plain array of numbers in C order."""
+    has_other_options = len(args) > 2 + name.startswith("full") or keywords.keys() - _OPTIONS
+    if not args or has_other_options or not trust.holds_no_array((*args[1:], *keywords.values())):
+        return None
+    first, *rest = args
+    if name.startswith("full") and np.ndim(rest[0] if rest else keywords.get("fill_value")):
+        return None
+    if name.endswith("_like"):
+        if not (type(first) in LAZY and _is_plain(first._cell) and session.recording.is_numpys):
+            return None
+        shape, model = first.shape, np.zeros((), first.dtype)
+    elif trust.holds_no_array(tuple(first) if type(first) is list else first):
+        shape, model = np.empty(first, "V0").shape, np.zeros(0, int)
+    else:
+        return None
+    value = getattr(np, name.replace("empty", "zeros"))(model, *rest, **keywords)
+    is_number = is_numeric(value.dtype) and value.dtype.isnative
+    return Fill(value, shape) if shape and is_number and not value.ndim else None
+
+
+def _is_plain(cell: Cell) -> bool:
+    if cell.kind is not np.ndarray or type(cell.inner) is Filtered:
+        return False
+    return cell.value is None or bool(cell.value.flags.c_contiguous)

@@ -1,0 +1,189 @@
+"""What a followed function's operators, loops and `with` blocks do in a fused call."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.arrays.libraries import library_of
+from warpfold.fusing import trust
+from warpfold.fusing.effects import IN_PLACE
+from warpfold.fusing.session import Session, local
+from warpfold.fusing.standins import LAZY, LazyScalar
+from warpfold.fusing.trust import CONTAINERS, IS_INERT
+from warpfold.tracing.traced import is_masked
+
+#: Takes the session, the operator and its operands.
+Handler = Callable[[Session, Any, Sequence[Any]], Any]
+
+
+class Operation:
+    """Stands for an operator in rewritten code."""
+
+    __slots__ = ("_function", "_handle")
+
+    def __init__(self, function: Callable[..., Any], handle: Handler) -> None:
+        self._function, self._handle = function, handle
+
+    def __matmul__(self, operands: tuple[Any, ...]) -> Any:
+        for operand in operands:
+            if not IS_INERT[type(operand)] and (session := local.session):
+                return self._handle(session, self._function, operands)
+        return self._function(*operands)
+
+
+class Store(Operation):
+    """Even with no array in sight, it must wait for the checks of the steps before it."""
+
+    __slots__ = ()
+
+    def __matmul__(self, operands: tuple[Any, ...]) -> Any:
+        if session := local.session:
+            return self._handle(session, self._function, operands)
+        return self._function(*operands)
+
+
+def is_array(session: Session, value: Any) -> bool:
+    return type(value) in LAZY or isinstance(value, np.ndarray) or id(value) in session.arguments
+
+
+def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    first, last = operands[0], operands[-1]
+    if function in IN_PLACE and np.isscalar(first):
+        function = IN_PLACE[function]
+    is_write = function is operator.setitem or function in IN_PLACE
+    is_indexing = function is operator.getitem or function is operator.setitem
+    if function in (operator.mul, operator.imul) and _repeats_sequence(first, last):
+        return function(*(session.value_of(x) if type(x) in LAZY else x for x in operands))
+    # A list beside an array is an array. Any other step on a container is Python's own.
+    is_beside_array = not is_indexing and is_array(session, last) and last.ndim
+    is_container = issubclass(type(first), CONTAINERS) and not is_beside_array
+    if is_container or type(first) in (str, bytes) or (is_indexing and IS_INERT[type(first)]):
+        if is_write:
+            note_store(session, first)
+        return function(*operands)
+    is_held = type(first) is np.ndarray and id(first) not in session.arguments
+    if is_held and function is operator.getitem and trust.holds_no_array(last):
+        return first[last]
+    if any(type(x) in LAZY or session.is_lifted(x) for x in operands):
+        is_known = is_array(session, first) or IS_INERT[type(first)] or type(first) in CONTAINERS
+        if is_known or (not is_write and not is_indexing and library_of(first)):
+            return session.apply(function, operands)
+    if not all(type(x) not in LAZY and trust.is_plain_data(x) for x in operands):
+        return session.call_unknown(function, operands)
+    if is_write and isinstance(first, np.ndarray):
+        session.recording.protect([first])
+    return function(*operands)
+
+
+def _repeats_sequence(one: Any, other: Any) -> bool:
+    """Whether a product is that of a list, a tuple or a string and a scalar stand-in."""
+    kinds = {type(one), type(other)}
+    return LazyScalar in kinds and not kinds.isdisjoint((list, tuple, str, bytes))
+
+
+def note_store(session: Session, holder: Any) -> None:
+    session.check()
+    session.recording.holders.add(holder)
+
+
+def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
+    operate(session, operator.setitem, (*operands[1:], operands[0]))
+
+
+def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    def itself(value: Any) -> Any:
+        if type(value) not in LAZY:
+            return value
+        # Whether a scalar is one of these depends on the data.
+        singletons = [np.ma.masked] if is_masked(value._cell.inner) else [np.True_, np.False_]
+        if not value.ndim and any(x is y for x in operands for y in singletons):
+            return session.value_of(value)
+        return value if value._cell.value is None else value._cell.value
+
+    return function(*map(itself, operands))
+
+
+def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
+    session.check()
+    if trust.is_plain_data(operands[0]):
+        function(*operands)
+    else:
+        session.call_unknown(function, operands)
+
+
+def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    value, container = operands
+    if id(container) in session.arguments:
+        return value in session.arguments[id(container)]
+    if trust.is_plain_data(container):
+        return as_held(container, value) in container
+    return session.call_unknown(function, operands)
+
+
+def as_held(container: Any, value: Any) -> Any:
+    """A list finds an array by its identity, so this is the real one if that is what it holds."""
+    if type(value) in LAZY and isinstance(container, list | tuple):
+        real = value._cell.value
+        return real if real is not None and any(x is real for x in container) else value
+    return value
+
+
+def guard_iterable(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    (value,) = operands
+    if id(value) in session.arguments:
+        return session.arguments[id(value)]
+    if trust.iterates_harmlessly(value):
+        return value
+    return _guarded(session.call_unknown(iter, [value]))
+
+
+def _guarded(iterator: Iterator[Any]) -> Iterator[Any]:
+    """Such an iterator may fill one buffer again and again."""
+    end = object()
+    while (item := call_unknown(next, iterator, end)) is not end:
+        yield item
+
+
+def call_unknown(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    session = local.session
+    return (
+        session.call_unknown(function, args, keywords) if session else function(*args, **keywords)
+    )
+
+
+def call_step(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    session = local.session
+    return session.apply(function, args, keywords) if session else function(*args, **keywords)
+
+
+class _Managing:
+    """Stands for a context manager whose entry or exit may change a mode, or write to an array."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    def __enter__(self) -> Any:
+        return self._call(type(self._manager).__enter__)
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._call(type(self._manager).__exit__, *error)
+
+    def _call(self, method: Any, *args: Any) -> Any:
+        if type(self._manager) is not np.errstate:
+            return call_unknown(method, self._manager, *args)
+        result = method(self._manager, *args)
+        if local.session:
+            local.session.read_float_mode()
+        return result
+
+
+class ManagerHook:
+    def __matmul__(self, manager: Any) -> Any:
+        kind = type(manager)
+        is_harmless = kind in (contextlib.nullcontext, contextlib.suppress) or IS_INERT[kind]
+        return manager if is_harmless or not hasattr(kind, "__exit__") else _Managing(manager)

@@ -1,0 +1,143 @@
+"""Repeats a call of a pure function without its Python, which would be most of a small call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.caches import Cache
+from warpfold.fusing import rewriting, running
+from warpfold.fusing.purity import Guards, is_immutable
+from warpfold.fusing.recording import Run
+from warpfold.fusing.session import local
+from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
+from warpfold.runtime.options import placement
+from warpfold.staging.staged import Program, Staged
+from warpfold.tracing.replay import REMEMBERED_CALLS
+from warpfold.tracing.traced import Traced
+
+# A remembered call keeps the arrays that the function built, such as np.arange(n).
+_MOST_BYTES_KEPT = 1 << 16
+
+
+class _Place(NamedTuple):
+    """Stands for a result: which of the kernels' values it is made of, and how."""
+
+    at: int
+    finish: Callable[[Any], Any]
+
+
+class _Repeat(NamedTuple):
+    guards: Guards
+    #: Its arrays are the constants. Those of `sources` are missing.
+    staged: Staged
+    program: Program
+    #: Each slot that an argument fills, and the argument's place.
+    sources: list[tuple[int, int]]
+    results: Any
+
+    def run(self, given: Sequence[Any]) -> Any:
+        arrays = self.staged.arrays.copy()
+        for slot, at in self.sources:
+            arrays[slot] = given[at]
+        return _built(self.staged.run(self.program, arrays), self.results)
+
+
+class Repeats:
+    """Calls one function under `fuse`, and remembers the calls that were one run of kernels."""
+
+    def __init__(self, function: Any, *, is_strict: bool) -> None:
+        self._function, self._is_strict = function, is_strict
+        self._known = Cache[_Repeat](REMEMBERED_CALLS)
+
+    def call(self, args: Sequence[Any], keywords: Keywords) -> Any:
+        function = self._function
+        if not rewriting.IS_SUPPORTED:
+            return function(*args, **keywords)
+        if local.session:
+            return running.join(local.session, function, args, keywords, is_strict=self._is_strict)
+        given = (*args, *keywords.values()) if keywords else args
+        if (key := _key(given)) is not None:
+            key = key, placement(), *np.geterr().values(), *keywords
+            if (known := self._known.get(key)) and known.guards.hold():
+                return known.run(given)
+        session = running.new_session(function, args, keywords, is_strict=self._is_strict)
+        if key is None or not (guards := Guards.of(function)):
+            return running.run(session, function, args, keywords)
+        returned, runs = list[Any](), list[Run]()
+
+        def on_return(result: Any) -> None:
+            if not session.recording.has_read_values and _is_plain(result, set()):
+                returned.append(map_arguments(lambda x: x._cell, Lazy, result))
+                session.recording.on_run = runs.append
+
+        result = running.run(session, function, args, keywords, on_return)
+        session.recording.on_run = None
+        if runs and (repeat := _repeat(guards, runs[0], given, returned[0])):
+            self._known[key] = repeat
+        return result
+
+
+def _key(given: Sequence[Any]) -> Hashable | None:
+    """All that Python can see of these arguments without reading an array's elements."""
+    key: list[Any] = []
+    places: dict[int, int] = {}
+    for value in given:
+        if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf":
+            key += value.shape, value.strides, value.dtype, places.setdefault(id(value), len(key))
+        elif is_immutable(value):
+            key.append(_exactly(value))
+        else:
+            return None
+    return tuple(key)
+
+
+def _exactly(value: Any) -> tuple[Any, ...]:
+    """Keeps apart the values that compare equal, such as 0, False, 0.0 and -0.0."""
+    if type(value) is tuple:
+        return tuple, *map(_exactly, value)
+    is_inexact = isinstance(value, float | complex | np.inexact)
+    return type(value), np.array(value).tobytes() if is_inexact else value
+
+
+def _is_plain(result: Any, seen: set[int]) -> bool:
+    """Whether `_built` could make another like it."""
+    if type(result) in LAZY:
+        return isinstance(result._cell.inner, Traced)
+    if is_immutable(result):
+        return True
+    if type(result) not in (tuple, list, dict) or id(result) in seen:
+        return False
+    seen.add(id(result))
+    if type(result) is dict:
+        return all(is_immutable(key) and _is_plain(x, seen) for key, x in result.items())
+    return all(_is_plain(x, seen) for x in result)
+
+
+def _repeat(guards: Guards, run: Run, given: Sequence[Any], returned: Any) -> _Repeat | None:
+    staged, cells = run.staged, list[Cell]()
+    map_arguments(cells.append, Cell, returned)
+    if len(set(cells)) < len(cells) or run.finishes.keys() != set(cells):
+        return None
+    places = {id(x): at for at, x in enumerate(given) if type(x) is np.ndarray}
+    sources = [(slot, places[id(x)]) for slot, x in enumerate(staged.arrays) if id(x) in places]
+    constants: list[Any] = [None if id(x) in places else x for x in staged.arrays]
+    kept = [x for x in constants if x is not None]
+    if sum(x.nbytes for x in kept) > _MOST_BYTES_KEPT or any(
+        np.may_share_memory(x, given[at]) for x in kept for at in places.values()
+    ):
+        return None
+    by_cell = {cell: _Place(at, finish) for at, (cell, finish) in enumerate(run.finishes.items())}
+    results = map_arguments(by_cell.get, Cell, returned)
+    return _Repeat(guards, staged._replace(arrays=constants), staged.program(), sources, results)
+
+
+def _built(values: Sequence[Any], result: Any) -> Any:
+    kind = type(result)
+    if kind is _Place:
+        return result.finish(values[result.at])
+    if kind is dict:
+        return {key: _built(values, x) for key, x in result.items()}
+    return kind([_built(values, x) for x in result]) if kind in (tuple, list) else result

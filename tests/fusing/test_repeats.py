@@ -1,0 +1,162 @@
+"""A repeated call of a pure function skips its Python, and never gives a stale answer."""
+
+import gc
+import math
+import types
+import weakref
+
+import numpy as np
+import pytest
+from support.exact import assert_same
+
+import warpfold as wf
+from warpfold.fusing import running
+
+X = np.arange(12.0).reshape(3, 4)
+GAIN, GAINS, TABLE = 2, [2], np.array([2.0])
+settings = types.ModuleType("settings")
+settings.gain = 2
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """One item for each call that has run its function."""
+    seen, run = [], running.run
+    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
+    return seen
+
+
+def scaled(x, power=1, *, shift=0):
+    return (x * GAIN) ** power + shift
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.mean(), x.max(0)),
+        lambda x: {"rows": [np.linalg.norm(x, 1, 1)], "shape": x.shape},
+        lambda x: scaled(np.asarray(x)).sum() * math.pi,
+        lambda x: sum(x[i] * i for i in range(len(x))) + np.arange(4),
+        lambda x: x[x > 3].sum(),
+        lambda x: wf.max(x * settings.gain, axis=0),
+        np.cumsum,
+    ],
+)
+def test_a_pure_function_is_traced_once(function, traces):
+    fused = wf.fuse(function)
+    for x in (X, X + 4, -X):
+        np.testing.assert_equal(fused(x), wf.fuse(function)(x))
+    assert len(traces) == 1 + 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.sum() if x.sum() > 0 else x.min(),
+        lambda x: x.sum() * float(x[1, 1]),
+        lambda x: x.sum() + x[1, 1],
+        lambda x: x[x > 3],
+        lambda x: any(x[0] > 3),
+        lambda x: x.sum() * len(x[x > 3]),
+        lambda x: (np.sort(x, None)[0] + x).sum(),
+        lambda x: (x.sum(), x[0]),
+        lambda x: (x.sum(), x.tolist()),
+    ],
+)
+def test_what_python_has_read_is_not_remembered(function):
+    fused = wf.fuse(function)
+    for x in (X, X + 4, -X):
+        np.testing.assert_equal(fused(x), function(x))
+
+
+CHANGES = {
+    "global": (scaled, lambda patch: patch.setitem(globals(), "GAIN", 3)),
+    "helper's global": (lambda x: scaled(x), lambda patch: patch.setitem(globals(), "GAIN", 3)),
+    "helper": (lambda x: scaled(x), lambda patch: patch.setitem(globals(), "scaled", np.negative)),
+    "default": (scaled, lambda patch: patch.setattr(scaled, "__defaults__", (2,))),
+    "keyword": (scaled, lambda patch: patch.setitem(scaled.__kwdefaults__, "shift", 1)),
+    "code": (
+        scaled,
+        lambda patch: patch.setattr(scaled, "__code__", (lambda x, power, *, shift: -x).__code__),
+    ),
+    "module": (lambda x: x * settings.gain, lambda patch: patch.setattr(settings, "gain", 3)),
+    "builtin": (lambda x: abs(x), lambda patch: patch.setitem(globals(), "abs", np.negative)),
+    "list": (lambda x: x * GAINS[0], lambda patch: GAINS.insert(0, GAINS[0] + 1)),
+    "array": (lambda x: x * TABLE[0], lambda patch: TABLE.fill(TABLE[0] + 1)),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_to_what_it_loads_is_seen(name, monkeypatch):
+    function, change = CHANGES[name]
+    fused = wf.fuse(function)
+    before = fused(X)
+    change(monkeypatch)
+    assert_same(fused(X), function(X))
+    assert not np.array_equal(function(X), before)
+
+
+def test_a_change_to_its_closure_is_seen():
+    gain = 2
+    fused = wf.fuse(lambda x: x.sum() * gain)
+    assert fused(X) == 132
+    gain = 3
+    assert fused(X) == 198
+
+
+def test_side_effects_happen_on_every_call(capsys):
+    count = 0
+
+    def counting(x):
+        nonlocal count
+        count += 1
+        return x.sum()
+
+    def remembering(x, seen=[]):  # noqa: B006
+        seen.append(1)
+        return x.sum() * len(seen)
+
+    printing = wf.fuse(lambda x: print(x.shape) or x.sum())
+    noisy = wf.fuse(lambda x: x.sum() + np.random.normal())
+    calls = [wf.fuse(counting), wf.fuse(remembering), printing, noisy]
+    first, second = ([call(X) for call in calls] for _ in range(2))
+    assert (count, second[1], capsys.readouterr().out) == (2, 132, "(3, 4)\n" * 2)
+    assert first[3] != second[3]
+
+
+def test_arguments_that_only_look_alike_are_kept_apart():
+    fused = wf.fuse(lambda x, y: x * y)
+    for y in (X, X + 1, X[:, ::-1], 0.0, -0.0, 0, False, np.float32(0), (0.0,), (-0.0,)):
+        assert_same(fused(X, y), X * y)
+
+
+def test_results_are_new_each_time():
+    fused = wf.fuse(lambda x: [x + 1, [1]])
+    first, second = fused(X), fused(X)
+    first[1].append(2)
+    assert not np.shares_memory(first[0], second[0])
+    assert second[1] == fused(X)[1] == [1]
+    twice = wf.fuse(lambda x: [x + 1] * 2)
+    assert all(a is b for a, b in (twice(X), twice(X)))
+
+
+def test_checks_and_modes_apply_to_a_repeated_call():
+    pick, divide = wf.fuse(lambda x, at: x[at]), wf.fuse(lambda x: 1 / x)
+    assert pick(X[0], np.array([1])) == 1
+    with pytest.raises(IndexError):
+        pick(X[0], np.array([7]))
+    assert divide(X)[0, 0] == np.inf
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        divide(X)
+
+
+def test_no_argument_is_kept_alive():
+    fused, x = wf.fuse(lambda x: x.sum() + 1), X.copy()
+    alive = weakref.ref(x)
+    gc.disable()
+    try:
+        assert fused(x) == fused(x) == 67
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()
