@@ -35,7 +35,7 @@ def _fill(session: Session, name: str, args: Sequence[Any], keywords: Keywords) 
     if not args or has_other_options or not trust.holds_no_array((*args[1:], *keywords.values())):
         return None
     first, *rest = args
-    if name.startswith("full") and np.ndim(rest[0] if rest else keywords.get("fill_value")):
+    if name.startswith("full") and np.ndim(rest[0] if rest else keywords.get("fill_value", 0)):
         return None
     if name.endswith("_like"):
         if not (type(first) in LAZY and _is_plain(first._cell) and session.recording.is_numpys):

@@ -6,6 +6,7 @@ Outside a fused call, as in a generator that outlives it, every hook does just w
 from __future__ import annotations
 
 import abc
+import copy
 import functools
 import itertools
 import operator

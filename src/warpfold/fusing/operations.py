@@ -119,7 +119,7 @@ def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
 def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     value, container = operands
     if id(container) in session.arguments:
-        return value in session.arguments[id(container)]
+        return session.demand(operator.contains, (session.arguments[id(container)], value))
     if trust.is_plain_data(container):
         return as_held(container, value) in container
     return session.call_unknown(function, operands)
