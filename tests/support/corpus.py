@@ -36,11 +36,9 @@ def plain(make):
 
 
 def load():
-    """Every case by name. Those that call SciPy are left out where it is not installed."""
-    topics = ["analysis", "science", "python"]
-    if importlib.util.find_spec("scipy"):
-        topics.append("scipy")
-    for topic in topics:
+    """Every case by name. Those that call a library are left out where it is not installed."""
+    installed = filter(importlib.util.find_spec, ["scipy", "pandas"])
+    for topic in ["analysis", "science", "python", *installed]:
         importlib.import_module(f"support.corpus_{topic}")
     return CASES
 

@@ -206,7 +206,7 @@ def blend_overlapping_arguments(a, b):
     return total, b.sum(), (a - b).max()
 
 
-@plain(lambda d: [d.series(), d.series(), np.empty(d.n)])
+@plain(lambda d: [d.series(), d.series(), np.zeros(d.n)])
 def squared_distance_in_a_buffer(a, b, out):
     np.subtract(a, b, out=out)
     np.multiply(out, out, out)

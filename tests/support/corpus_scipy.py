@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.special
-from scipy import ndimage, optimize, signal, sparse, special, stats
+from scipy import linalg, ndimage, optimize, signal, sparse, special, stats
 from scipy.spatial.distance import cdist
 from scipy.special import erf, expit, logsumexp
 
@@ -98,3 +98,14 @@ def graph_degrees(points):
     distances = cdist(points / points.std(0), points / points.std(0))
     graph = sparse.csr_array(np.where(distances < distances.mean(), distances, 0))
     return graph @ points.mean(axis=1), graph.nnz
+
+
+@case(lambda d: [d.prices()])
+def detrend_and_compare(x):
+    residual = signal.detrend(x)
+    return residual, residual.var() / x.var()
+
+
+@case(lambda d: [d.table()])
+def singular_values_of_the_transpose(X):
+    return linalg.svdvals(X.T) ** 2 / np.sum(X**2)

@@ -74,7 +74,7 @@ def assert_close(actual, expected, tolerance, path):
     if isinstance(expected, np.ma.MaskedArray):
         masks = np.ma.getmaskarray(actual), np.ma.getmaskarray(expected)
         np.testing.assert_array_equal(*masks, err_msg=path)
-        actual, expected = actual.filled(0), expected.filled(0)
+    actual, expected = (np.asarray(np.ma.filled(x, 0)) for x in (actual, expected))
     if expected.dtype.kind in "fc":
         rtol = max(tolerance, tolerance_of(expected))
         # Elements that cancel are as exact as the typical one is large.
