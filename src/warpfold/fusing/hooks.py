@@ -37,6 +37,7 @@ from warpfold.fusing.operations import (
     is_array,
     note_store,
     operate,
+    take_item,
 )
 from warpfold.fusing.rewriting import is_in, iterable, store_attribute, store_item
 from warpfold.fusing.session import Session, local
@@ -56,8 +57,7 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
 
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     holder, name = operands
-    if id(holder) in session.arguments:
-        return getattr(session.arguments[id(holder)], name)
+    holder = session.arguments.get(id(holder), holder)
     if (
         type(holder) in LAZY
         or isinstance(holder, np.ndarray)
@@ -86,6 +86,7 @@ _HANDLERS: dict[Any, Handler] = {
     getattr: _get_attribute,
     store_attribute: _store_attribute,
     store_item: assign_item,
+    operator.getitem: take_item,
     operator.is_: compare_identity,
     operator.is_not: compare_identity,
     iterable: guard_iterable,
@@ -137,6 +138,8 @@ def followed(function: Any) -> Any:
 def resolved(function: Any) -> Any:
     """What to call, inside a fused call, in the place of this callable."""
     kind = type(function)
+    if kind is types.BuiltinFunctionType and type(function.__self__) is np.ndarray:
+        return functools.partial(call_step, Method(function.__name__), function.__self__)
     if kind is BoundMethod or not callable(function):
         return function
     if hasattr(kind, "__fused__"):
@@ -168,8 +171,9 @@ def resolved(function: Any) -> Any:
     if trust.is_harmless(package) and not hasattr(function, "__wrapped__"):
         return _after_checks(function, package)
     # A library memoises its look-ups by class or name. The user's own may read and write globals.
-    is_memoised = kind is type(functools.cache(bool)) and not _is_users_method(function.__wrapped__)
-    is_standard = trust.is_standard(package) or is_memoised
+    inner = function.__wrapped__ if kind is type(functools.cache(bool)) else None
+    is_memoised = type(inner) is types.FunctionType and not _is_users_method(inner)
+    is_standard = is_memoised if inner else trust.is_standard(package)
     return functools.partial(_standard if is_standard else call_unknown, function)
 
 

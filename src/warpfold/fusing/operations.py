@@ -17,6 +17,8 @@ from warpfold.fusing.standins import LAZY, LazyScalar
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
 from warpfold.tracing.traced import is_masked
 
+_WRITES = frozenset((operator.setitem, *IN_PLACE))
+
 #: Takes the session, the operator and its operands.
 Handler = Callable[[Session, Any, Sequence[Any]], Any]
 
@@ -53,9 +55,11 @@ def is_array(session: Session, value: Any) -> bool:
 
 def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     first, last = operands[0], operands[-1]
+    if function not in _WRITES and session.are_unrecorded(operands):
+        return function(*operands)
     if function in IN_PLACE and np.isscalar(first):
         function = IN_PLACE[function]
-    is_write = function is operator.setitem or function in IN_PLACE
+    is_write = function in _WRITES
     is_indexing = function is operator.getitem or function is operator.setitem
     if function in (operator.mul, operator.imul) and _repeats_sequence(first, last):
         return function(*(session.value_of(x) if type(x) in LAZY else x for x in operands))
@@ -92,7 +96,21 @@ def note_store(session: Session, holder: Any) -> None:
 
 
 def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
-    operate(session, operator.setitem, (*operands[1:], operands[0]))
+    value, target, key = operands
+    may_be_direct = IS_INERT[type(value)] and not (session.is_strict or session.observer)
+    if may_be_direct and (array := session.read_directly(target, key)) is not None:
+        session.recording.protect([array])
+        array[key] = value
+    else:
+        operate(session, operator.setitem, (target, key, value))
+
+
+def take_item(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    target, key = operands
+    if type(target) in (list, tuple, dict):
+        return target[key]
+    array = session.read_directly(target, key)
+    return operate(session, function, operands) if array is None else array[key]
 
 
 def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:

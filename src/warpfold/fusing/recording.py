@@ -133,8 +133,9 @@ class Recording:
 
     def protect(self, arrays: Iterable[Any]) -> None:
         """Runs the pending reads of these arrays, which are about to be written."""
-        self.check()
-        for array in arrays if self._pending or self._known else ():
+        if self.trace.checks:
+            self.check()
+        for array in arrays if self.trace.arrays and (self._pending or self._known) else ():
             if type(array) is not np.ndarray or any(
                 _may_overlap(x, array) for x in self.trace.arrays
             ):

@@ -14,17 +14,26 @@ import numpy as np
 
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.numpy.filtered import Filtered
-from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.recording import Recording, parts_of
 from warpfold.fusing.rewriting import is_rewritten
-from warpfold.fusing.standins import LAZY, LOOP_LENGTH, Cell, Keywords, Lazy, map_arguments
+from warpfold.fusing.standins import (
+    LAZY,
+    LOOP_LENGTH,
+    Cell,
+    Keywords,
+    Lazy,
+    LazyArray,
+    map_arguments,
+)
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data, stores_outside
 from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
+from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.traced import is_masked
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
@@ -35,6 +44,7 @@ _NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
 _INTEGERS = frozenset((int, np.intp))
+_SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
 #: Why a step is not compiled: what it is, and what would help. Or the error that says so.
 Refusal = tuple[str, str] | TraceError
@@ -102,6 +112,36 @@ class Session:
         is_large = type(value) is np.ndarray and value.size >= SMALL
         return id(value) in self.arguments or (is_large and is_numeric(value.dtype))
 
+    def are_unrecorded(self, values: Sequence[Any]) -> bool:
+        """Whether these are only numbers and the like, and small arrays with no stand-ins."""
+        for x in values:
+            if type(x) is np.ndarray:
+                if x.size >= SMALL or id(x) in self.arguments:
+                    return False
+            elif type(x) not in _SIMPLE:
+                return False
+        return True
+
+    def read_directly(self, target: Any, key: Any) -> Array | None:
+        """The real array, if NumPy should take this of it: an element, or a row in a loop."""
+        if type(target) is not LazyArray or type(array := target._cell.value) is not np.ndarray:
+            return None
+        if type(key) in _INTEGERS:
+            count = 1
+        elif type(key) is tuple and _INTEGERS.issuperset(map(type, key)):
+            count = len(key)
+        else:
+            return None
+        if count != array.ndim:
+            target._cell.rows_taken += 1
+            if target._cell.rows_taken <= LOOP_LENGTH or self.is_strict or self.observer:
+                return None
+        recording = self.recording
+        if recording.trace.held or recording.trace.has_residents:
+            return None
+        recording.has_read_values = True
+        return array
+
     def _lifted(self, value: Any) -> Any:
         if type(value) in LAZY:
             return value if value._cell.owner is self else self.real(value)
@@ -111,8 +151,11 @@ class Session:
 
     def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS) -> Any:
         """Calls a function of NumPy, of warpfold or of `operator`."""
-        if (array := self._array_of_element(function, args)) is not None:
-            return function(array, *args[1:])
+        if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
+            self.check()
+            return _suspended(function, args, keywords)
+        if function is operator.getitem and (array := self.read_directly(*args)) is not None:
+            return array[args[1]]
         step = Step(self, function, args, keywords, self._lifted)
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
@@ -120,7 +163,7 @@ class Session:
         is_trivial = all(map(_is_constant, step.cells)) and not is_own(function)
         if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
             return self._in_library(step, None)
-        if step.name in _STRIDED_VIEWS and step.cells[0].value is not None:
+        if step.name in _STRIDED_VIEWS and type(step.cells[0].root.value) is np.ndarray:
             return self._in_library(step, None, joins=True)
         if refusal := self._obstacle(step):
             return self._in_library(step, refusal)
@@ -215,23 +258,6 @@ class Session:
             _suspended(work, args, keywords)
         except (TraceError, DeviceError) as error:
             self.fail(error)
-
-    def _array_of_element(self, function: Any, args: Sequence[Any]) -> Array | None:
-        """The real array, if the call only reads or sets one element of a stand-in that has one."""
-        if function is not operator.getitem and function is not operator.setitem:
-            return None
-        if type(args[0]) not in LAZY or type(array := args[0]._cell.value) is not np.ndarray:
-            return None
-        key = args[1] if type(args[1]) is tuple else args[1:2]
-        if len(key) != array.ndim or not _INTEGERS.issuperset(map(type, key)):
-            return None
-        self.recording.has_read_values = True
-        if function is operator.getitem:
-            return array if self.recording.is_numpys else None
-        if self.is_strict or self.observer or type(args[2]) in LAZY:
-            return None
-        self.recording.protect([array])
-        return array
 
     def _obstacle(self, step: Step) -> Refusal | None:
         """Why NumPy should run a step that its rule might take."""

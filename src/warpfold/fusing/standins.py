@@ -67,7 +67,7 @@ class Cell:
 
     __slots__ = (
         *("dtype", "fill", "handle", "inner", "is_computed", "order"),
-        *("kind", "ndim", "owner", "value", "view"),
+        *("kind", "ndim", "owner", "rows_taken", "value", "view"),
     )
 
     def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
@@ -83,6 +83,7 @@ class Cell:
         self.order: str | None = None
         #: Whether its value was made in this call.
         self.is_computed = False
+        self.rows_taken = 0
         self.handle: weakref.ref[Lazy]
 
     def set(self, value: Any) -> None:
