@@ -202,3 +202,27 @@ def test_no_library_is_loaded_until_its_arrays_appear():
         print({"torch", "jax", "dask", "xarray", "pandas"} & set(sys.modules))
     """
     assert run_python(code) == "set()"
+
+
+def test_a_method_that_only_tensors_have_runs_in_torch():
+    def function(x):
+        total = x.sum()
+        x.mul_(2)
+        return total, (x + 1).clamp(0, 3)
+
+    x = torch.arange(3.0)
+    total, clamped = wf.fuse(function)(x)
+    assert (total, clamped.tolist(), x.tolist()) == (3, [1, 3, 3], [0, 2, 4])
+    with pytest.raises(wf.TraceError, match="mul_"):
+        wf.fuse(function, strict=True)(x)
+
+
+def test_no_grad_applies_inside_a_fused_function():
+    def function(x):
+        with torch.no_grad():
+            mean = x.mean()
+        return ((x * mean) ** 2).sum()
+
+    x = torch.arange(4.0, requires_grad=True)
+    wf.fuse(function)(x).backward()
+    assert x.grad.tolist() == [0, 4.5, 9, 13.5]

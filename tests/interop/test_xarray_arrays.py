@@ -118,7 +118,7 @@ def test_arguments_that_disagree_are_named(da, function):
 
 def test_other_disagreements(da):
     with pytest.raises(ValueError, match=r"'time' of argument weights meets dimension 'x' of arg"):
-        wf.reduce(da, "mean", 0, weights=da[:, 0])
+        wf.reduce(da, "mean", 1, weights=da[:, 0])
     with pytest.raises(ValueError, match="names differ"):
         wf.fuse(lambda a: a - a.mean(1))(da)
     with pytest.raises(ValueError, match="names differ"):

@@ -77,7 +77,7 @@ def test_more_arrays_than_a_kernel_can_take():
 
 def test_loads_that_multiply_are_cut():
     """Neither long nor much repeated, this has 40 loads."""
-    outputs = stage_call(lambda xs: np.diff(sum(xs), 3), (list(sample((10, 9))),)).outputs
+    outputs = stage_call(lambda *xs: np.diff(sum(xs), 3), sample((10, 9))).outputs
     launches = make_plan(outputs, Cpu(Schedule(largest_job=30))).launches
     assert max(len(x.buffers) for x in launches) <= 30
 
@@ -100,9 +100,9 @@ def test_memory_does_not_grow_with_the_steps(name, monkeypatch):
         return np.ndarray(shape, dtype, *rest)
 
     monkeypatch.setattr(program, "_allocate", allocate)
-    np.testing.assert_allclose(
-        fuse_strictly(FUNCTIONS[name])(x, 60), FUNCTIONS[name](x, 60), rtol=1e-11
-    )
+    staged = stage_call(FUNCTIONS[name], (x, 60))
+    result = staged.run(staged.program(), staged.arrays)
+    np.testing.assert_allclose(result, FUNCTIONS[name](x, 60), rtol=1e-11)
     assert sum(sizes) < 30 * x.nbytes
 
 

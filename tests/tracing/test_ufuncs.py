@@ -15,7 +15,7 @@ from support.exact import (
     quietly,
     sample,
 )
-from support.tracing import fuse_strictly
+from support.tracing import fuse_strictly, stage_call
 
 UFUNCS = {x.__name__: x for x in vars(np).values() if isinstance(x, np.ufunc) and not x.signature}
 TRANSCENDENTAL = {
@@ -124,11 +124,12 @@ def test_every_ufunc_resolves_or_refuses_a_dtype_as_numpy_does(dtype):
     def dtypes(results):
         return [part.dtype for part in (results if type(results) is tuple else [results])]
 
-    @fuse_strictly
     def traced_dtypes(a):
         return {name: dtypes(result) for name, result in accepted(UFUNCS, a, a).items()}
 
-    assert traced_dtypes(x) == {name: dtypes(result) for name, result in expected.items()}
+    assert stage_call(traced_dtypes, [x]).structure == {
+        name: dtypes(result) for name, result in expected.items()
+    }
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)

@@ -12,6 +12,7 @@ from warpfold.fusing import trust
 from warpfold.fusing.operations import (
     call_step,
 )
+from warpfold.fusing.recording import with_operands
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Cell, Fill, Keywords
 from warpfold.graph.dtypes import is_numeric
@@ -24,13 +25,14 @@ def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
     if not (session and (fill := _fill(session, function.__name__, args, keywords))):
         return call_step(function, *args, **keywords)
+    is_like = function.__name__.endswith("_like")
     cell = Cell(session, np.ndarray, fill.value.dtype, len(fill.shape))
-    cell.fill, cell.order = fill, "C"
+    cell.fill, cell.order = fill, _order_like(args[0]._cell) if is_like else "C"
     return session.recording.add(cell)
 
 
 def _fill(session: Session, name: str, args: Sequence[Any], keywords: Keywords) -> Fill | None:
-    """None unless the call makes a plain array of numbers in C order."""
+    """None unless the call makes a plain array of numbers."""
     has_other_options = len(args) > 2 + name.startswith("full") or keywords.keys() - _OPTIONS
     if not args or has_other_options or not trust.holds_no_array((*args[1:], *keywords.values())):
         return None
@@ -51,6 +53,12 @@ def _fill(session: Session, name: str, args: Sequence[Any], keywords: Keywords) 
 
 
 def _is_plain(cell: Cell) -> bool:
-    if cell.kind is not np.ndarray or type(cell.inner) is Filtered:
-        return False
-    return cell.value is None or bool(cell.value.flags.c_contiguous)
+    return cell.kind is np.ndarray and type(cell.inner) is not Filtered and bool(_order_like(cell))
+
+
+def _order_like(cell: Cell) -> str | None:
+    """The layout of a new array like this one. None if it is neither C's nor Fortran's."""
+    if cell.ndim < 2 or any(x.value is None and not x.view for x in with_operands([cell])):
+        return cell.order or "C"
+    corner = np.empty_like(cell.real_view()[(slice(2),) * cell.ndim])
+    return "C" if corner.flags.c_contiguous else "F" if corner.flags.f_contiguous else None

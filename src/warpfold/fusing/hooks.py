@@ -76,7 +76,8 @@ def _store_attribute(session: Session, function: Any, operands: Sequence[Any]) -
     if is_array(session, holder):
         session.apply(setattr, (holder, name, value))
     elif _custom_access(holder, name, "__setattr__"):
-        session.call_unknown(setattr, (holder, name, value))
+        # As an argument, a tuple that holds stand-ins would be copied.
+        session.call_unknown(functools.partial(setattr, holder), (name, value))
     else:
         note_store(session, holder)
         setattr(holder, name, value)

@@ -107,11 +107,9 @@ class Recording:
 
         With `may_release`, the arrays that no pending step reads are let go afterwards.
         """
-        if needed := [x for x in postorder(cells, _needed_by_view) if x.value is None]:
+        if needed := [x for x in with_operands(cells) if x.value is None]:
             self._realise(needed, is_all=False)
-            # A write to a new array must show in the views that were taken of it before.
-            views = [x for x in self.pending() if x.view and x.root.is_computed]
-            self._realise(list(postorder(views, _needed_by_view)), is_all=False)
+            self._realise_views()
             if may_release and self._has_run and self.is_numpys:
                 self._release()
 
@@ -119,15 +117,18 @@ class Recording:
         """Raises now for any recorded check that fails. Other libraries' wait for the results."""
         if self.trace.checks and self.is_numpys:
             self._compute([], is_all=False)
-            self._realise(
-                [x for x in self.pending() if x.view and x.root.is_computed], is_all=False
-            )
+            self._realise_views()
+
+    def _realise_views(self) -> None:
+        """A write to a new array must show in the views that were taken of it before."""
+        views = [x for x in self.pending() if x.view and x.root.is_computed]
+        self._realise(with_operands(views), is_all=False)
 
     def settle(self, *, is_last: bool = False) -> None:
         """Computes all that is pending. Any array may be written afterwards."""
         cells = [cell for cell in self.pending() if is_last or not cell.fill]
         _detach_views(cells, is_last=is_last)
-        self._realise(list(postorder(cells, _needed_by_view)), is_all=True)
+        self._realise(with_operands(cells), is_all=True)
         if not is_last:
             self.restart()
 
@@ -146,7 +147,7 @@ class Recording:
         """Each view comes after the cells that it needs."""
         for cell in cells:
             if cell.fill:
-                cell.set(cell.fill.array())
+                cell.set(cell.fill.array(cell.order))
             elif cell.view and not self.is_numpys:
                 cell.view = None  # Its call would mean something else to another library's array.
         computed = [cell for cell in cells if cell.value is None and not cell.view]
@@ -154,9 +155,7 @@ class Recording:
             self._compute(computed, is_all=is_all)
         for cell in cells:
             if view := cell.view:
-                args, keywords = map_arguments(lambda x: x.value, Cell, (view.args, view.keywords))
-                made = view.function(*args, **keywords)
-                cell.set(made[view.place] if isinstance(made, tuple | list) else made)
+                cell.set(cell.real_view())
                 cell.is_computed = view.base.is_computed
 
     def _compute(self, cells: list[Cell], *, is_all: bool) -> None:
@@ -240,7 +239,7 @@ class Recording:
         return staged, lambda nodes: substitute(nodes, moved)
 
     def _release(self) -> None:
-        roots = nodes_of(postorder(self.pending(), _needed_by_view))
+        roots = nodes_of(with_operands(self.pending()))
         reached = set(walk([*roots, *(x.flag for x in self.trace.checks)]))
         self._known = {x: source for x, source in self._known.items() if x in reached}
         self._evaluated &= reached
@@ -260,6 +259,11 @@ def parts_of(inner: Any) -> list[Traced]:
 
 def nodes_of(cells: Iterable[Cell]) -> list[Node]:
     return [part.node for cell in cells for part in parts_of(cell.inner)]
+
+
+def with_operands(cells: Iterable[Cell]) -> list[Cell]:
+    """These cells, each view after those that it is taken of."""
+    return list(postorder(cells, _needed_by_view))
 
 
 def _needed_by_view(cell: Cell) -> list[Cell]:

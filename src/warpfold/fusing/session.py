@@ -12,11 +12,12 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
+from warpfold.arrays.libraries import library_of
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
-from warpfold.fusing.recording import Recording, parts_of
+from warpfold.fusing.recording import Recording, parts_of, with_operands
 from warpfold.fusing.rewriting import is_rewritten
 from warpfold.fusing.standins import (
     LAZY,
@@ -25,6 +26,7 @@ from warpfold.fusing.standins import (
     Keywords,
     Lazy,
     LazyArray,
+    ViewStep,
     map_arguments,
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
@@ -43,6 +45,7 @@ _MOST_STEPS = 256
 _NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
+_RESHAPES = ("ravel", "reshape")
 _INTEGERS = frozenset((int, np.intp))
 _SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
@@ -55,6 +58,7 @@ _FLOAT_ERRORS = (
     "Kernels report no floating-point errors: test the result instead.",
 )
 _PYTHON_BOOL = "a step on the result of any() or all()", "Use x.any() or x.all()."
+_FOREIGN = "a step on another library's array", "Pass it as an argument, or use its NumPy values."
 _WRITE = (
     "a write to an array that has a value",
     "Use `x = x - m` for `x -= m`, or start from x.copy().",
@@ -202,7 +206,7 @@ class Session:
 
         self.settle()
         given = self.recording.holders.replaced_lately((*args, *keywords.values()), real)
-        name = getattr(function, "__qualname__", type(function).__qualname__)
+        name = getattr(function, "__qualname__", name_of(function) or type(function).__qualname__)
         error = self._noted((f"a call of {name}", OUTSIDE) if found else None)
         named = dict(zip(keywords, given[len(args) :], strict=True))
         result = _suspended(function, given[: len(args)], named)
@@ -269,9 +273,13 @@ class Session:
             return _PYTHON_BOOL
         if not self.recording.is_numpys:
             return None
+        if any(map(_is_foreign, step.args)):
+            return _FOREIGN
         for target in step.targets:
             if type(target) not in LAZY or target._cell.root.value is not None:
                 return None if self.is_strict else _WRITE  # Its rule says more.
+            if issubclass(target._cell.kind, np.generic):
+                return _WRITE  # NumPy has the error for it.
             if not self._follows_writes(target._cell):
                 return _UNSURE_WRITE
         if self.is_strict:
@@ -297,6 +305,8 @@ class Session:
         is_0d = target.kind is np.ndarray and not root.ndim
         if not self.is_strict and (is_0d or any(is_masked(x.inner) for x in views)):
             return False
+        if root.order == "F" and any(name_of(x.function) in _RESHAPES for x in _steps_to(views)):
+            return False
         return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
 
     def _record(self, step: Step, is_trivial: bool) -> Any:
@@ -308,7 +318,8 @@ class Session:
         except Exception as error:
             del trace.checks[check_count:]
             is_users = self.is_strict or not recording.is_numpys or error is self.failure
-            if is_users and not isinstance(error, TraceError):
+            is_librarys = not recording.is_numpys and isinstance(error, AttributeError)
+            if is_users and not (is_librarys or isinstance(error, TraceError)):
                 raise
             refusal = error.with_traceback(None)
         finally:
@@ -341,6 +352,8 @@ class Session:
             if self.observer and refusal:
                 self.observer.left_to_library(refusal, (), arrays)
             return self.apply(step.function, step.args, step.keywords)
+        if isinstance(error, AttributeError):  # A method of another library's, such as `mul_`.
+            return self.call_unknown(step.function, *step.given)
         if not isinstance(error, TraceError):
             return self._in_library(step, (f"this call of {step.name}: {error}", OUTSIDE))
         targets = [x._cell for x in step.targets if type(x) in LAZY]
@@ -423,6 +436,14 @@ def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
         return function(*args, **keywords)
     finally:
         local.session = outer
+
+
+def _steps_to(views: Sequence[Cell]) -> list[ViewStep]:
+    return [x.view for x in with_operands(views) if x.view]
+
+
+def _is_foreign(value: Any) -> bool:
+    return type(value) not in _SIMPLE and type(value) not in LAZY and bool(library_of(value))
 
 
 def _is_constant(cell: Cell) -> bool:

@@ -50,12 +50,12 @@ class Fill(NamedTuple):
     value: Array
     shape: Shape
 
-    def array(self) -> Array:
-        """Zeros cost nothing until their pages are touched."""
-        is_zero = not any(self.value.tobytes())
-        return (
-            np.zeros(self.shape, self.value.dtype) if is_zero else np.full(self.shape, self.value)
-        )
+    def array(self, order: Any) -> Array:
+        if any(self.value.tobytes()):
+            return np.full(self.shape, self.value, order=order)
+        return np.zeros(
+            self.shape, self.value.dtype, order
+        )  # Its pages cost nothing until touched.
 
 
 class Cell:
@@ -89,6 +89,14 @@ class Cell:
     def set(self, value: Any) -> None:
         self.value, self.inner, self.view, self.fill = value, None, None, None
         self.is_computed = True
+
+    def real_view(self) -> Any:
+        """Its value, or else the same view of its root's."""
+        if not (view := self.view):
+            return self.value
+        args, keywords = map_arguments(Cell.real_view, Cell, (view.args, view.keywords))
+        made = view.function(*args, **keywords)
+        return made[view.place] if isinstance(made, tuple | list) else made
 
     @property
     def root(self) -> Cell:
@@ -239,6 +247,9 @@ class LazyArray(Lazy):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._cell.owner.apply(operator.setitem, (self, key, value))
+
+    def __delitem__(self, key: Any) -> None:
+        self._cell.owner.demand(operator.delitem, (self, key))
 
     def __contains__(self, value: Any) -> Any:
         return self._cell.owner.demand(operator.contains, (self, value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import dis
 import enum
@@ -30,14 +31,21 @@ CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.Mappin
 #: Of the standard library's classes, these can hold an array's memory or run other code.
 _ACTIVE = (memoryview, bytearray, types.GeneratorType, functools.partial)
 _ACTIVE_MODULES = frozenset(("mmap", "array", "ctypes", "_ctypes", "_io", "io", "contextlib"))
+_BUILTIN_CLASSES = {x for home in (builtins, types) for x in vars(home).values() if type(x) is type}
 
 
 def package_of(thing: Any) -> str:
     """The top-level package that defines a function or a class, or the class of anything else."""
     if type(thing) is types.FunctionType:
-        module = thing.__globals__.get("__name__")
-    else:
-        module = getattr(thing, "__module__", None) or type(thing).__module__
+        return str(thing.__globals__.get("__name__")).partition(".")[0]
+    kind = thing if isinstance(thing, type) else type(thing)
+    module = getattr(thing, "__module__", None) or kind.__module__
+    # Native code that names no module, as f2py's and PyO3's may, passes for a builtin.
+    if module == "builtins" and kind is types.BuiltinFunctionType:
+        return "builtins" if thing.__module__ else ""
+    is_of_container = kind.__name__.endswith(("iterator", "_keys", "_values", "_items"))
+    if module == "builtins" and not (kind in _BUILTIN_CLASSES or is_of_container):
+        return ""
     return str(module).partition(".")[0]
 
 

@@ -99,8 +99,7 @@ def _labelled(
 def _look_up(labels: Array, *key: Any) -> Any:
     if lazy := next(filter(None, map(lazy_library_of, key)), None):
         return lazy.look_up(labels, key)
-    taken = labels[tuple(on_host(x) if as_resident(x) else unwrapped(x)[0] for x in key)]
-    return taken.copy() if isinstance(taken, np.ndarray) else taken
+    return labels[tuple(on_host(x) if as_resident(x) else unwrapped(x)[0] for x in key)]
 
 
 class Staged(NamedTuple):

@@ -179,7 +179,6 @@ def test_labels_pass_through_an_inner_fused_function():
         lambda x, dates: wf.max(dates),
         lambda x, dates: dates[x.argmax()] - dates[0],
         lambda x, dates: dates[x][0],
-        lambda x, dates: f"{dates[x.argmax()]}",
     ],
 )
 def test_anything_else_on_labels_is_refused(function):
