@@ -31,7 +31,8 @@ def _is_due(error, case):
 
 def _require(name, got, wanted):
     is_near = isinstance(wanted, Near)
-    found, due = (f"{x.dtype.name}{list(x.shape)}" for x in (got, nominal(wanted)))
+    got = got.astype(got.dtype.newbyteorder("="))  # A view of an argument has its byte order.
+    found, due = (f"{x.dtype}{list(x.shape)}" for x in (got, nominal(wanted)))
     assert found == due, f"{name} is {found}, not {due}"
     wrong = ~(wanted.admits(got) if is_near else same(got, wanted))
     if wrong.any():

@@ -24,7 +24,7 @@ UNCOMPILABLE = [
     (lambda x: x.sum().item(), "ndarray.item", "apply it to the result"),
     (lambda x: np.add.at(x, 0, 1), "np.add.at", "apply it to the result"),
     (lambda x: np.subtract.reduce(x), "np.subtract.reduce", "wf.Reducer"),
-    (lambda x: np.frompyfunc(abs, 1, 1)(x), "ufunc abs", "elementwise"),
+    (lambda x: np.frompyfunc(abs, 1, 1)(x), "a call of abs", "apply it to the result"),
     (lambda x: 1 if x.sum() > 0 else 2, "`if`", "np.where"),
     (lambda x: math.sqrt(x.sum()), "Python number", "NumPy's functions"),
     (lambda x: x[: x.argmax()], "bound of a slice", "where="),

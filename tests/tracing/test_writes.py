@@ -66,12 +66,10 @@ STEPS = [
 
 
 def program(steps):
-    def run(x):
-        names = {"np": np, "copy": copy, "x": x, "d": x * 2, "v": None}
-        exec(steps, names)
-        return names["d"], names["v"]
-
-    return run
+    names = {"np": np, "copy": copy}
+    lines = ["def run(x):", "d, v = x * 2, None", *steps.splitlines(), "return d, v"]
+    exec("\n    ".join(lines), names)
+    return names["run"]
 
 
 @pytest.mark.parametrize("steps", STEPS)

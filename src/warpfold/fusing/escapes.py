@@ -9,14 +9,14 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Container, Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
 from warpfold.fusing.standins import LAZY, Lazy
 
 _SKIPPED = frozenset((int, float, bool, str, type(None)))
-# So many items before a container's old end are looked at again.
-_OVERLAP = 256
+# Going through so many items in each round of a loop costs little. More would make it quadratic.
+_FEW = 64
 
 
 class Holders:
@@ -24,17 +24,25 @@ class Holders:
 
     def __init__(self) -> None:
         self._by_id: dict[int, Any] = {}
-        self._lengths: dict[int, int] = {}
+        #: How many items at the start of a long container are known to hold no stand-in.
+        self._clean: dict[int, int] = {}
 
-    def add(self, holder: Any) -> None:
+    def add(self, holder: Any, *, at_end: bool = False) -> None:
+        """Comes before a store to it."""
         self._by_id[id(holder)] = holder
+        if (clean := self._clean.pop(id(holder), None)) and at_end:
+            self._clean[id(holder)] = min(clean, len(holder))
 
     def drop_unreachable(self) -> None:
-        """Lets go of those that nothing else refers to, and so of the stand-ins in them."""
+        """Lets go of the latest that nothing else refers to, and so of the stand-ins in them."""
+        held = self._by_id
         # The two references are the dict's and getrefcount's own.
-        while dead := [key for key in self._by_id if sys.getrefcount(self._by_id[key]) <= 2]:
+        while dead := [
+            key for key in itertools.islice(reversed(held), _FEW) if sys.getrefcount(held[key]) <= 2
+        ]:
             for key in dead:
-                del self._by_id[key]
+                del held[key]
+                self._clean.pop(key, None)
 
     def replace_all(self, convert: Callable[[Lazy], Any], is_done: Callable[[], bool]) -> None:
         """Replaces the stand-ins in every holder, newest items first, until none is left."""
@@ -52,7 +60,7 @@ class Holders:
 
         Else a loop that hands a growing list to a function would take quadratic time.
         """
-        return _Replacer(self._by_id, convert, lengths=self._lengths).replaced(value)
+        return _Replacer(self._by_id, convert, clean=self._clean).replaced(value)
 
 
 def with_items(old: Any, items: list[Any]) -> Any:
@@ -67,62 +75,73 @@ def with_items(old: Any, items: list[Any]) -> Any:
 class _Replacer:
     def __init__(
         self,
-        holders: Container[int],
+        holders: dict[int, Any],
         convert: Callable[[Lazy], Any],
         *,
         is_done: Callable[[], bool] = bool,
-        lengths: dict[int, int] | None = None,
+        clean: dict[int, int] | None = None,
     ) -> None:
         self._holders, self._convert, self._is_done = holders, convert, is_done
-        self._lengths = {} if lengths is None else lengths
-        self._seen = set[int]()
+        self._clean, self._seen, self._waiting = clean, set[int](), list[Any]()
 
     def replaced(self, value: Any) -> Any:
+        value = self._visit(value)
+        while self._waiting:
+            self._replace_within(self._waiting.pop())
+        return value
+
+    def _visit(self, value: Any) -> Any:
+        """What can change in place waits its turn, so a long chain of objects is no recursion."""
         kind = type(value)
         if kind in LAZY:
             return self._convert(value)
         if kind in _SKIPPED or id(value) in self._seen:
             return value
         if issubclass(kind, tuple):
-            self.replaced(getattr(value, "__dict__", None))
-            return with_items(value, [*map(self.replaced, value)])
+            self._visit(getattr(value, "__dict__", None))
+            return with_items(value, [*map(self._visit, value)])
         if kind is frozenset:
-            items = [*map(self.replaced, value)]
+            items = [*map(self._visit, value)]
             return value if all(map(operator.is_, items, value)) else frozenset(items)
         self._seen.add(id(value))
+        self._waiting.append(value)
+        return value
+
+    def _replace_within(self, value: Any) -> None:
+        kind = type(value)
         if issubclass(kind, dict):
             keys = list(itertools.islice(reversed(value), self._count(value)))
             self._replace_items(value, keys)
             self._replace_keys(value, keys)
         elif issubclass(kind, set):
-            self._replace_keys(value, list(itertools.islice(value, self._count(value))))
+            self._replace_keys(value, list(value))
         elif issubclass(kind, list | collections.deque):
             self._replace_items(value, range(len(value))[::-1][: self._count(value)])
         elif kind is types.FunctionType:
             self._replace_variables(value)
         if id(value) in self._holders or dataclasses.is_dataclass(kind):
             self._replace_attributes(value)
-        return value
 
     def _count(self, container: Sized) -> int:
         """How many of its last items to look at."""
-        if len(container) <= _OVERLAP:
-            return _OVERLAP
-        before, self._lengths[id(container)] = self._lengths.get(id(container), 0), len(container)
-        return max(len(container) - before, 0) + _OVERLAP
+        if self._clean is None or len(container) <= _FEW:
+            return len(container)
+        self._holders[id(container)] = container  # Its id must stay its own.
+        clean, self._clean[id(container)] = self._clean.get(id(container), 0), len(container)
+        return max(len(container) - clean, 0)
 
     def _replace_items(self, container: Any, keys: Iterable[Any]) -> None:
         for key in keys:
-            if (new := self.replaced(container[key])) is not container[key]:
+            if (new := self._visit(container[key])) is not container[key]:
                 container[key] = new
                 if self._is_done():
                     return
 
     def _replace_keys(self, container: Any, keys: Iterable[Any]) -> None:
-        if all(self.replaced(key) is key for key in keys):
+        if all(self._visit(key) is key for key in keys):
             return
         items = container.items() if isinstance(container, dict) else None
-        new = {self.replaced(k): x for k, x in items} if items else {*map(self.replaced, container)}
+        new = {self._visit(k): x for k, x in items} if items else {*map(self._visit, container)}
         container.clear()
         container.update(new)
 
@@ -133,16 +152,16 @@ class _Replacer:
             self._replace_items(names, names.keys() & function.__code__.co_names)
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # The variable is not set.
-                cell.cell_contents = self.replaced(cell.cell_contents)
+                cell.cell_contents = self._visit(cell.cell_contents)
 
     def _replace_attributes(self, holder: Any) -> None:
         if isinstance(holder, type):
             for name, value in list(vars(holder).items()):
-                if (new := self.replaced(value)) is not value:
+                if (new := self._visit(value)) is not value:
                     setattr(holder, name, new)
             return
-        self.replaced(getattr(holder, "__dict__", None))
+        self._visit(getattr(holder, "__dict__", None))
         for base in type(holder).__mro__:
             for slot in vars(base).values() if "__slots__" in vars(base) else ():
                 if type(slot) is types.MemberDescriptorType and hasattr(holder, slot.__name__):
-                    slot.__set__(holder, self.replaced(slot.__get__(holder)))
+                    slot.__set__(holder, self._visit(slot.__get__(holder)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from warpfold.fusing.operations import (
     call_step,
 )
 from warpfold.fusing.recording import with_operands
-from warpfold.fusing.session import Session, local
+from warpfold.fusing.session import SMALL, Session, local
 from warpfold.fusing.standins import LAZY, Cell, Fill, Keywords
 from warpfold.graph.dtypes import is_numeric
 
@@ -24,6 +25,8 @@ _OPTIONS = frozenset(("dtype", "fill_value", "device"))
 def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
     if not (session and (fill := _fill(session, function.__name__, args, keywords))):
+        return call_step(function, *args, **keywords)
+    if math.prod(fill.shape) < SMALL and not session.is_strict and session.is_in_loop():
         return call_step(function, *args, **keywords)
     is_like = function.__name__.endswith("_like")
     cell = Cell(session, np.ndarray, fill.value.dtype, len(fill.shape))

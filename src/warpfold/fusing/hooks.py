@@ -10,6 +10,7 @@ import copy
 import functools
 import itertools
 import operator
+import time
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -39,7 +40,7 @@ from warpfold.fusing.operations import (
     operate,
     take_item,
 )
-from warpfold.fusing.rewriting import is_in, iterable, store_attribute, store_item
+from warpfold.fusing.rewriting import enter, is_in, iterable, store_attribute, store_item
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, BoundMethod, Method
 from warpfold.fusing.step import is_own
@@ -92,6 +93,8 @@ _HANDLERS: dict[Any, Handler] = {
     operator.is_not: compare_identity,
     iterable: guard_iterable,
     is_in: find_member,
+    # Its handlers must not get the error of an earlier step, nor its stores happen after one.
+    enter: lambda session, *_: session.check(),
     operator.delitem: delete,
     delattr: delete,
 }
@@ -104,7 +107,7 @@ class _CallableHook:
 
 @functools.cache
 def _hook_for(function: Any) -> Operation:
-    kind = Store if function in (store_attribute, delattr) else Operation
+    kind = Store if function in (store_attribute, delattr, enter) else Operation
     return kind(function, _HANDLERS.get(function, operate))
 
 
@@ -119,12 +122,10 @@ def followed(function: Any) -> Any:
     if rewriting.is_rewritten(code):
         return function
     if (known := _codes.get(id(code))) is None:
-        known = _codes[id(code)] = rewriting.rewritten(code, _HOOKS), trust.stores_outside(code)
+        known = _codes[id(code)] = rewriting.rewritten(code, _HOOKS), rewriting.stores_outside(code)
         weakref.finalize(code, _codes.pop, id(code), None)
     if known[1] and local.session:
-        note_store(local.session, function)
-    elif code.co_exceptiontable and local.session:
-        local.session.check()  # Its handlers must not get the error of an earlier step.
+        local.session.recording.holders.add(function)
     hooked = types.FunctionType(
         known[0],
         function.__globals__,
@@ -147,6 +148,8 @@ def resolved(function: Any) -> Any:
         return function
     if kind is functools.partial:
         return functools.partial(resolved(function.func), *function.args, **function.keywords)
+    if kind is np.ufunc and function.ntypes == 1 and function.types[0].endswith("O"):
+        return functools.partial(call_unknown, function)  # From np.frompyfunc.
     if kind is np.ufunc or is_own(function) or scipy.rule_for(function):
         return functools.partial(call_step, function)
     if trust.can_follow(function):
@@ -174,7 +177,9 @@ def resolved(function: Any) -> Any:
     # A library memoises its look-ups by class or name. The user's own may read and write globals.
     inner = function.__wrapped__ if kind is type(functools.cache(bool)) else None
     is_memoised = type(inner) is types.FunctionType and not _is_users_method(inner)
-    is_standard = is_memoised if inner else trust.is_standard(package)
+    is_standard = (
+        is_memoised if inner else trust.is_self_contained(package) and function is not time.sleep
+    )
     return functools.partial(_standard if is_standard else call_unknown, function)
 
 
@@ -222,7 +227,7 @@ def _resolved_method(method: Any, owner: Any) -> Any:
     if IS_INERT[type(owner)] and trust.is_harmless(home) and type(owner) is not bytes:
         return _after_checks(method, home)
     is_native = type(method) is not types.MethodType
-    is_standard = IS_INERT[type(owner)] and trust.is_standard(package) and is_native
+    is_standard = IS_INERT[type(owner)] and trust.is_self_contained(package) and is_native
     return functools.partial(_standard if is_standard else call_unknown, method)
 
 
@@ -253,7 +258,7 @@ def _resolved_class(kind: type, package: str) -> Any:
         kind, (BaseException, bytes, bytearray, memoryview)
     ):
         return kind
-    return functools.partial(_standard if trust.is_standard(package) else call_unknown, kind)
+    return functools.partial(_standard if trust.is_self_contained(package) else call_unknown, kind)
 
 
 def _construct(kind: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -283,7 +288,7 @@ def _standard(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def _of_container(method: Any, /, *args: Any, **keywords: Any) -> Any:
     name, container = method.__name__, method.__self__
     if local.session and name in _STORING:
-        note_store(local.session, container)
+        note_store(local.session, container, at_end=name in ("append", "extend"))
     elif local.session:
         local.session.check()
     if name in ("index", "count", "remove") and args:

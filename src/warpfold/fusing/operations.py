@@ -65,18 +65,21 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
         return function(*(session.value_of(x) if type(x) in LAZY else x for x in operands))
     # A list beside an array is an array. Any other step on a container is Python's own.
     is_beside_array = not is_indexing and is_array(session, last) and last.ndim
-    is_container = issubclass(type(first), CONTAINERS) and not is_beside_array
-    if is_container or type(first) in (str, bytes) or (is_indexing and IS_INERT[type(first)]):
+    kind: Any = type(first)
+    is_container = trust.is_container(kind) and not is_beside_array
+    if is_container or kind in (str, bytes) or (is_indexing and IS_INERT[kind]):
         if is_write:
             note_store(session, first)
         return function(*operands)
-    is_held = type(first) is np.ndarray and id(first) not in session.arguments
+    is_held = kind is np.ndarray and id(first) not in session.arguments
     if is_held and function is operator.getitem and trust.holds_no_array(last):
         return first[last]
     if any(type(x) in LAZY or session.is_lifted(x) for x in operands):
-        is_known = is_array(session, first) or IS_INERT[type(first)] or type(first) in CONTAINERS
+        is_known = is_array(session, first) or IS_INERT[kind] or kind in CONTAINERS
         if is_known or (not is_write and not is_indexing and library_of(first)):
             return session.apply(function, operands)
+    if isinstance(first, CONTAINERS) and is_write:
+        note_store(session, first)
     if not all(type(x) not in LAZY and trust.is_plain_data(x) for x in operands):
         return session.call_unknown(function, operands)
     if is_write and isinstance(first, np.ndarray):
@@ -90,9 +93,9 @@ def _repeats_sequence(one: Any, other: Any) -> bool:
     return LazyScalar in kinds and not kinds.isdisjoint((list, tuple, str, bytes))
 
 
-def note_store(session: Session, holder: Any) -> None:
+def note_store(session: Session, holder: Any, *, at_end: bool = False) -> None:
     session.check()
-    session.recording.holders.add(holder)
+    session.recording.holders.add(holder, at_end=at_end)
 
 
 def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:

@@ -9,6 +9,8 @@ calls are not.
 
 from __future__ import annotations
 
+import dis
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -56,6 +58,10 @@ def store_attribute(value: Any, target: Any, name: str) -> None:
     setattr(target, name, value)
 
 
+def enter() -> None:
+    """Marks the start of code that has exception handlers, or that sets outer variables."""
+
+
 def is_in(value: Any, container: Any) -> bool:
     return value in container
 
@@ -83,8 +89,18 @@ def rewritten(code: CodeType, hooks: Hooks) -> CodeType:
         if item.name == "COPY" and getattr(items[at + 1], "name", "") == "LOAD_SPECIAL":
             hook_call += _applied(hooks.manager) * (items[at + 1].arg.name == "EXIT")
         program += (_at(item, new) for new in (*hook_call, *_hooked(item, hooks)))
+    if code.co_exceptiontable or stores_outside(code):
+        at = next(at for at, x in enumerate(program) if getattr(x, "name", "") == "RESUME")
+        entry = [("BUILD_TUPLE", 0), *_applied(hooks.operation(enter)), ("POP_TOP",)]
+        program[at + 1 : at + 1] = [_at(items[at], step) for step in entry]
     new = program.to_code()
     return new.replace(co_consts=(*new.co_consts, _Mark))
+
+
+@functools.lru_cache(maxsize=1024)
+def stores_outside(code: CodeType) -> bool:
+    """Whether it sets a global, or a variable that another function shares."""
+    return any(x.opname in ("STORE_GLOBAL", "STORE_DEREF") for x in dis.get_instructions(code))
 
 
 def is_rewritten(code: CodeType) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import inspect
@@ -63,7 +64,9 @@ def run(
         except Exception:
             if session.failure:
                 raise session.failure from None
-            recording.check()  # Without `fuse`, its error would have come first.
+            if recording.is_numpys and not session.observer:
+                # The error of a check would have come first, and the traceback holds stand-ins.
+                session.settle()
             raise
         if session.failure:
             raise session.failure
@@ -97,7 +100,7 @@ def _entry(function: Any) -> Any:
 def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
     """Gives every array a stand-in, which the hooks use for those that lie in containers."""
     values = list(values)
-    arrays = list(_arrays_in(values, set()))
+    arrays = list(_arrays_in(values))
     # NumPy looks labels up itself, but for another library it would lose laziness or axis names.
     takes_labels = session.is_strict or any(not isinstance(x, np.ndarray) for x in arrays)
     for array in arrays:
@@ -112,18 +115,19 @@ def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
     return [session.arguments.get(id(x), x) for x in values]
 
 
-def _arrays_in(values: Iterable[Any], seen: set[int]) -> Iterator[Any]:
+def _arrays_in(values: Iterable[Any]) -> Iterator[Any]:
     """Those in nested tuples, lists, dicts and dataclasses, which may refer to each other."""
-    for value in values:
-        kind = type(value)
+    waiting, seen = collections.deque(values), set[int]()
+    while waiting:
+        kind = type(value := waiting.popleft())
         if kind is np.ndarray:
             yield value
         elif kind not in PLAIN and kind not in LAZY and id(value) not in seen:
             seen.add(id(value))
             if isinstance(value, tuple | list | dict):
-                yield from _arrays_in(value.values() if isinstance(value, dict) else value, seen)
+                items = value.values() if isinstance(value, dict) else value
+                waiting += () if PLAIN.issuperset(map(type, items)) else items
             elif dataclasses.is_dataclass(kind):
-                parts = [getattr(value, x.name, None) for x in dataclasses.fields(value)]
-                yield from _arrays_in(parts, seen)
+                waiting += [getattr(value, x.name, None) for x in dataclasses.fields(value)]
             elif is_array(value):
                 yield value

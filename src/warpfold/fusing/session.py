@@ -18,7 +18,7 @@ from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.recording import Recording, parts_of, with_operands
-from warpfold.fusing.rewriting import is_rewritten
+from warpfold.fusing.rewriting import is_rewritten, stores_outside
 from warpfold.fusing.standins import (
     LAZY,
     LOOP_LENGTH,
@@ -30,7 +30,7 @@ from warpfold.fusing.standins import (
     map_arguments,
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
-from warpfold.fusing.trust import is_plain_data, stores_outside
+from warpfold.fusing.trust import is_plain_data
 from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
@@ -287,12 +287,15 @@ class Session:
         if step.function in (operator.getitem, operator.setitem) or all(
             map(self._is_small, step.cells)
         ):
-            frame = next(users_frames(), None)
-            site = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
-            self._visits[site] = self._visits.get(site, 0) + 1
-            if self._visits[site] > LOOP_LENGTH:
-                return _IN_LOOP
+            return _IN_LOOP if self.is_in_loop() else None
         return None
+
+    def is_in_loop(self) -> bool:
+        """Counts a small step at the place that the function has reached."""
+        frame = next(users_frames(), None)
+        site = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+        self._visits[site] = self._visits.get(site, 0) + 1
+        return self._visits[site] > LOOP_LENGTH
 
     def _is_small(self, cell: Cell) -> bool:
         whole = cell.inner.data.shape if type(cell.inner) is Filtered else self.shape_of(cell)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import collections
-import dis
 import enum
 import functools
 import gc
@@ -30,7 +29,12 @@ _HARMLESS = frozenset(
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
 #: Of the standard library's classes, these can hold an array's memory or run other code.
 _ACTIVE = (memoryview, bytearray, types.GeneratorType, functools.partial)
-_ACTIVE_MODULES = frozenset(("mmap", "array", "ctypes", "_ctypes", "_io", "io", "contextlib"))
+#: These modules reach memory by address, or wait for another thread or process that may write.
+_REACHING = frozenset(
+    """ctypes _ctypes mmap _thread threading queue _queue multiprocessing _multiprocessing
+    concurrent subprocess select""".split()  # noqa: SIM905
+)
+_ACTIVE_MODULES = _REACHING | {"array", "_io", "io", "contextlib"}
 _BUILTIN_CLASSES = {x for home in (builtins, types) for x in vars(home).values() if type(x) is type}
 
 
@@ -51,6 +55,11 @@ def package_of(thing: Any) -> str:
 
 def is_standard(package: str) -> bool:
     return package in sys.stdlib_module_names
+
+
+def is_self_contained(package: str) -> bool:
+    """Whether its code can reach an array only through an argument."""
+    return is_standard(package) and package not in _REACHING
 
 
 def is_harmless(package: str) -> bool:
@@ -96,14 +105,18 @@ def holds_no_array(value: Any) -> bool:
 
 def is_plain_data(value: Any) -> bool:
     """Whether reading it runs no code that might write to an array."""
-    kind = type(value)
-    return kind in LAZY or IS_INERT[kind] or issubclass(kind, (*CONTAINERS, np.ndarray))
+    kind: Any = type(value)
+    return kind in LAZY or IS_INERT[kind] or issubclass(kind, np.ndarray) or is_container(kind)
 
 
-@functools.lru_cache(maxsize=1024)
-def stores_outside(code: types.CodeType) -> bool:
-    """Whether it sets a global, or a variable that another function shares."""
-    return any(x.opname in ("STORE_GLOBAL", "STORE_DEREF") for x in dis.get_instructions(code))
+@functools.lru_cache(maxsize=_MOST_CLASSES)
+def is_container(kind: Any) -> bool:
+    """Whether it is a standard one, or a subclass that leaves access to its items as it is."""
+    own = {name for x in kind.__mro__ if not is_standard(package_of(x)) for name in vars(x)}
+    return issubclass(kind, CONTAINERS) and own.isdisjoint(_ITEM_ACCESS)
+
+
+_ITEM_ACCESS = ("__getitem__", "__setitem__", "__missing__", "__iter__")
 
 
 def iterates_harmlessly(value: Any) -> bool:
