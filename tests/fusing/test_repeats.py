@@ -39,6 +39,7 @@ def scaled(x, power=1, *, shift=0):
         lambda x: sum(x[i] * i for i in range(len(x))) + np.arange(4),
         lambda x: x[x > 3].sum(),
         lambda x: wf.max(x * settings.gain, axis=0),
+        lambda x: x / TABLE.sum() + TABLE,
         np.cumsum,
     ],
 )
@@ -94,6 +95,26 @@ def test_a_change_to_what_it_loads_is_seen(name, monkeypatch):
     change(monkeypatch)
     assert_same(fused(X), function(X))
     assert not np.array_equal(function(X), before)
+
+
+def test_an_array_that_is_both_held_and_passed():
+    held = np.ones(3)
+    fused = wf.fuse(lambda x: (x + held) * (1 if x is held else 2))
+    for x, expected in [(held, 2), (held * 2, 6), (held, 2), (held * 3, 8)]:
+        assert fused(x).tolist() == [expected] * 3
+
+
+def test_a_write_to_a_held_array_happens_on_every_call():
+    count = np.zeros(1)
+
+    def function(x):
+        count[0] += 1
+        return x.sum()
+
+    fused = wf.fuse(function)
+    for _ in range(2):
+        count[0] = 0
+        assert (fused(X), count[0]) == (66, 1)
 
 
 def test_a_change_to_its_closure_is_seen():

@@ -1,7 +1,7 @@
 """Finds, from its bytecode, whether a function's Python depends on nothing but its arguments.
 
-A pure function stores nothing outside itself, and loads only immutable values, NumPy's functions of
-arrays and other pure functions. Any doubt makes it impure.
+A pure function stores nothing outside itself, and loads only immutable values, small arrays,
+NumPy's functions of arrays and other pure functions. Any doubt makes it impure.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import functools
 import math
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ _IMPURE_STEPS = frozenset(
 )
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _UNSET = object()
+#: Comparing so many bytes takes a few microseconds.
+MOST_BYTES = 1 << 16
 
 
 class _Impure(Exception):
@@ -67,6 +69,7 @@ class Guards:
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
         self._functions = set[Any]()
+        self._arrays: list[tuple[Any, Any]] = []
 
     @staticmethod
     def of(function: Any) -> Guards | None:
@@ -78,7 +81,11 @@ class Guards:
             return None
         return guards
 
-    def hold(self) -> bool:
+    def hold(self, arguments: Sequence[Any]) -> bool:
+        """Whether each load would give the same, and no array that it gives is an argument too."""
+        for array, state in self._arrays:
+            if _state_of(array) != state or any(x is array for x in arguments):
+                return False
         return all(map(operator.is_, map(operator.call, self._reads), self._values))
 
     def _read(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -93,6 +100,10 @@ class Guards:
             if value not in self._functions:
                 self._functions.add(value)
                 self._admit_function(value)
+        elif (
+            type(value) is np.ndarray and value.nbytes <= MOST_BYTES and value.dtype.kind in "biuf"
+        ):
+            self._arrays.append((value, _state_of(value)))
         elif not (is_immutable(value) or _is_pure_library_function(value)):
             raise _Impure
 
@@ -115,6 +126,10 @@ class Guards:
                 elif attribute not in _ATTRIBUTES or can_follow(value):
                     raise _Impure
             self._admit(value)
+
+
+def _state_of(array: Any) -> tuple[Any, ...]:
+    return array.shape, array.strides, array.dtype, array.tobytes()
 
 
 def is_immutable(value: Any) -> bool:

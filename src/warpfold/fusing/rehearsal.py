@@ -58,9 +58,8 @@ class Rehearsal:
         """The innermost line of the user's own, and else the outermost that is followed."""
         for frame in users_frames():
             code = frame.f_code
-            self._line = Line(
-                code.co_filename, frame.f_lineno, code.co_qualname.partition(".<locals>.<")[0]
-            )
+            name = code.co_qualname.partition(".<locals>.<")[0].rpartition("<locals>.")[2]
+            self._line = Line(code.co_filename, frame.f_lineno, name)
             if not is_installed(code):
                 break
         return self._line

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpfold.caches import Cache
 from warpfold.fusing import rewriting, running
-from warpfold.fusing.purity import Guards, is_immutable
+from warpfold.fusing.purity import MOST_BYTES, Guards, is_immutable
 from warpfold.fusing.recording import Run
 from warpfold.fusing.session import local
 from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
@@ -17,9 +17,6 @@ from warpfold.runtime.options import placement
 from warpfold.staging.staged import Program, Staged
 from warpfold.tracing.replay import REMEMBERED_CALLS
 from warpfold.tracing.traced import Traced
-
-# A remembered call keeps the arrays that the function built, such as np.arange(n).
-_MOST_BYTES_KEPT = 1 << 16
 
 
 class _Place(NamedTuple):
@@ -61,7 +58,7 @@ class Repeats:
         given = (*args, *keywords.values()) if keywords else args
         if (key := _key(given)) is not None:
             key = key, placement(), *np.geterr().values(), *keywords
-            if (known := self._known.get(key)) and known.guards.hold():
+            if (known := self._known.get(key)) and known.guards.hold(given):
                 return known.run(given)
         session = running.new_session(function, args, keywords, is_strict=self._is_strict)
         if key is None or not (guards := Guards.of(function)):
@@ -75,7 +72,7 @@ class Repeats:
 
         result = running.run(session, function, args, keywords, on_return)
         session.recording.on_run = None
-        if runs and (repeat := _repeat(guards, runs[0], given, returned[0])):
+        if runs and guards.hold(given) and (repeat := _repeat(guards, runs[0], given, returned[0])):
             self._known[key] = repeat
         return result
 
@@ -124,8 +121,9 @@ def _repeat(guards: Guards, run: Run, given: Sequence[Any], returned: Any) -> _R
     places = {id(x): at for at, x in enumerate(given) if type(x) is np.ndarray}
     sources = [(slot, places[id(x)]) for slot, x in enumerate(staged.arrays) if id(x) in places]
     constants: list[Any] = [None if id(x) in places else x for x in staged.arrays]
+    # It would keep the arrays that the function built, such as np.arange(n), alive.
     kept = [x for x in constants if x is not None]
-    if sum(x.nbytes for x in kept) > _MOST_BYTES_KEPT or any(
+    if sum(x.nbytes for x in kept) > MOST_BYTES or any(
         np.may_share_memory(x, given[at]) for x in kept for at in places.values()
     ):
         return None

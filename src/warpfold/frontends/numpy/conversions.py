@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from typing import Any
 
@@ -42,6 +43,8 @@ def _conversion(*, copies: bool | None, keeps_mask: bool) -> Any:
         ndmin: int = 0,
     ) -> Traced:
         x = _stacked(a)
+        if isinstance(copy, enum.Enum):  # array-api-compat passes NumPy's `_CopyMode`.
+            copy = None if copy.name == "IF_NEEDED" else bool(copy)
         if (
             x.trace.held
             or device not in (None, "cpu")

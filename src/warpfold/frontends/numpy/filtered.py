@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -30,6 +31,9 @@ _STATISTICS = {
 _ELEMENTWISE = frozenset(
     ("where", "clip", "round", "around", "astype", "copy", "nan_to_num", "isclose")
 )
+
+
+_signature = functools.cache(inspect.signature)
 
 
 class Filtered:
@@ -125,7 +129,7 @@ def apply(
 def _reduced(name: str, x: Filtered, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     statistic = _STATISTICS[name]
     model = linalg.norm if name == "norm" else getattr(reductions, statistic)
-    _, *given = inspect.signature(model).bind(x, *args, **keywords).arguments.items()
+    _, *given = _signature(model).bind(x, *args, **keywords).arguments.items()
     options = {key: value for key, value in given if value is not None}
     axes, keepdims = checked_axes(options.pop("axis", None), x.ndim), options.pop("keepdims", False)
     if options.keys() - {"dtype", "ddof"}:
