@@ -23,6 +23,7 @@ test: $(INSTALLED)
 
 fuzz: $(INSTALLED)
 	PYTHONPATH=tests $(VENV)/bin/python -m fuzz --minutes $(MINUTES) --seed $(SEED) --devices $(DEVICES)
+	PYTHONPATH=tests $(VENV)/bin/python -m fuzz.test_python_programs --minutes $(MINUTES) --seed $(SEED)
 
 diff: $(INSTALLED)
 	$(VENV)/bin/python tools/kernel_diff.py $(BASE)

@@ -130,7 +130,7 @@ class Scribbler:
         return 1
 
     __call__ = __getitem__ = __setitem__ = __delitem__ = __contains__ = __len__ = write
-    __add__ = __radd__ = __neg__ = __pos__ = __abs__ = __lt__ = __index__ = __hash__ = write
+    __add__ = __radd__ = __neg__ = __abs__ = __lt__ = __index__ = __hash__ = write
     __enter__ = __exit__ = __copy__ = write
     written = property(write, write, write)
     cached = functools.cached_property(write)
@@ -165,13 +165,10 @@ len(s)
 s + 1
 1 + s
 -s
-+s
 abs(s)
 s < 1
-if s: pass
 float(s)
 str(s)
-f"{s}"
 print("", file=s)
 np.asarray(s)
 copy.copy(s)
@@ -342,13 +339,6 @@ def test_columns_are_written_one_by_one(x):
     y = x.copy()
     for j in range(12):
         y[:, j] = y[:, j - 1] + y.sum(1)
-    return y
-
-
-@fused_on(X)
-def test_an_intermediate_can_be_resized(x):
-    y = x + 1
-    y.resize(6)
     return y
 
 

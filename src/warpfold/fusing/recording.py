@@ -27,6 +27,8 @@ from warpfold.tracing.traced import Traced, traced
 
 # A result this much smaller than its data is computed by any pass that reads them, and kept.
 _SMALL_SHARE = 1 / 8
+# More than a hand-written function has between two values, and few enough to compile in a second.
+_MOST_STEPS = 256
 
 #: Gives the form that recorded nodes have in a staged call.
 Translate = Callable[[Sequence[Node]], Nodes]
@@ -71,6 +73,12 @@ class Recording:
     def is_numpys(self) -> bool:
         """Whether every array so far is NumPy's."""
         return not (self.trace.held or self.trace.has_residents)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether to settle, which bounds the size of a kernel and the cost of each later step."""
+        has_many_slots = self._has_run and len(self.trace.arrays) > _MOST_STEPS
+        return has_many_slots or self.step_count > _MOST_STEPS
 
     def add(self, cell: Cell) -> Lazy:
         """The stand-in for a new cell."""

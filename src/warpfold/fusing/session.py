@@ -40,8 +40,6 @@ from warpfold.tracing.traced import is_masked
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
-# After this many steps all is computed, which bounds the size of a kernel and the time to plan.
-_MOST_STEPS = 256
 _NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
@@ -342,7 +340,7 @@ class Session:
         ):
             self.check()
         recording.step_count += 1
-        if recording.step_count > _MOST_STEPS:
+        if recording.is_long:
             self.settle()
         # Python tells a bool by its identity, and will nearly always test this one next.
         is_bool = type(result) in LAZY and result._cell.kind is bool

@@ -41,7 +41,8 @@ def _like_numpy_reshape(function: Any) -> None:
 
     @implements(function)
     def reshape(a: Traced, *args: Any, **keywords: Any) -> Traced:
-        return a.reshape(function(stand_in(a.shape), *args, **keywords).shape)
+        shape = function(stand_in(a.shape), *args, **keywords).shape
+        return a if shape == a.shape and function is np.squeeze else a.reshape(shape)
 
 
 def _like_numpy_transpose(function: Any) -> None:
