@@ -1,5 +1,6 @@
 """A repeated call of a pure function skips its Python, and never gives a stale answer."""
 
+import dataclasses
 import gc
 import math
 import types
@@ -16,6 +17,19 @@ X = np.arange(12.0).reshape(3, 4)
 GAIN, GAINS, TABLE = 2, [2], np.array([2.0])
 settings = types.ModuleType("settings")
 settings.gain = 2
+
+
+@dataclasses.dataclass
+class Model:
+    gain: int = 2
+    names: tuple = ("min", "max")
+
+    @property
+    def twice(self):
+        return 2 * self.gain
+
+
+MODEL = Model()
 
 
 @pytest.fixture
@@ -40,6 +54,7 @@ def scaled(x, power=1, *, shift=0):
         lambda x: x[x > 3].sum(),
         lambda x: wf.max(x * settings.gain, axis=0),
         lambda x: x / TABLE.sum() + TABLE,
+        lambda x, xp=np: [getattr(xp, name)(x) for name in MODEL.names],
         np.cumsum,
     ],
 )
@@ -81,6 +96,22 @@ CHANGES = {
         lambda patch: patch.setattr(scaled, "__code__", (lambda x, power, *, shift: -x).__code__),
     ),
     "module": (lambda x: x * settings.gain, lambda patch: patch.setattr(settings, "gain", 3)),
+    "module by name": (
+        lambda x, module=settings: x * getattr(module, "gain"),  # noqa: B009
+        lambda patch: patch.setattr(settings, "gain", 3),
+    ),
+    "attribute": (lambda x: x * MODEL.gain, lambda patch: patch.setattr(MODEL, "gain", 3)),
+    "property": (lambda x: x * MODEL.twice, lambda patch: patch.setattr(MODEL, "gain", 3)),
+    "f-string": (lambda x: x * len(f"{MODEL}"), lambda patch: patch.setattr(MODEL, "gain", 30)),
+    "format": (
+        lambda x: x * len("%s" % MODEL),  # noqa: UP031
+        lambda patch: patch.setattr(MODEL, "gain", 30),
+    ),
+    "repr": (lambda x: x * len(str([MODEL])), lambda patch: patch.setattr(MODEL, "gain", 30)),
+    "equality": (
+        lambda x, other=Model(): x * ([other] == [MODEL]),  # noqa: B008
+        lambda patch: patch.setattr(MODEL, "gain", 3),
+    ),
     "builtin": (lambda x: abs(x), lambda patch: patch.setitem(globals(), "abs", np.negative)),
     "list": (lambda x: x * GAINS[0], lambda patch: GAINS.insert(0, GAINS[0] + 1)),
     "array": (lambda x: x * TABLE[0], lambda patch: TABLE.fill(TABLE[0] + 1)),

@@ -114,7 +114,7 @@ EXPRESSIONS = """
 sum(x), sum(x, 1), sum(x > 1), sum(x.reshape(2, 2)), min(x), max(x), any(x), all(x)
 max(x.sum(), 3), min(x.sum(), 3), max(x.sum(), x.max()), max(x[x > 9], default=0)
 max(x[x > 9])
-sum(x[x > 9]) == 0, any(x[x > 9]), all(x[x > 9])
+int(sum(x[x > 9])), any(x[x > 9]), all(x[x > 9])
 sum(x.astype("u1") * 6), sum(x.astype("f4"), 0.5), sum(x, [1, 2])
 sorted(x), list(reversed(x)), list(enumerate(x)), dict(zip("abcd", x))
 max(range(4), key=x.__getitem__), sorted(range(4), key=lambda i: x[i])

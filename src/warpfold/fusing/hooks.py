@@ -26,7 +26,7 @@ from warpfold.fusing.operations import (
     Handler,
     ManagerHook,
     Operation,
-    Store,
+    Unconditional,
     as_held,
     assign_item,
     call_step,
@@ -58,6 +58,10 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
 
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     holder, name = operands
+    if session.guards:
+        session.guards.note_attribute(holder, name)
+    if IS_INERT[type(holder)]:
+        return getattr(holder, name)
     holder = session.arguments.get(id(holder), holder)
     if (
         type(holder) in LAZY
@@ -107,7 +111,7 @@ class _CallableHook:
 
 @functools.cache
 def _hook_for(function: Any) -> Operation:
-    kind = Store if function in (store_attribute, delattr, enter) else Operation
+    kind = Unconditional if function in (getattr, store_attribute, delattr, enter) else Operation
     return kind(function, _HANDLERS.get(function, operate))
 
 

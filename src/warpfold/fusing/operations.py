@@ -38,8 +38,8 @@ class Operation:
         return self._function(*operands)
 
 
-class Store(Operation):
-    """Even with no array in sight, it must wait for the checks of the steps before it."""
+class Unconditional(Operation):
+    """Is handled even with no array in sight, as a store that must wait for earlier checks."""
 
     __slots__ = ()
 

@@ -1,17 +1,19 @@
-"""Finds, from its bytecode, whether a function's Python depends on nothing but its arguments.
+"""Finds whether a call's Python depends on nothing but its arguments and what it loads.
 
-A pure function stores nothing outside itself, and loads only immutable values, small arrays,
-NumPy's functions of arrays and other pure functions. Any doubt makes it impure.
+A pure function stores nothing outside itself. It loads only immutable values, small arrays, NumPy's
+functions of arrays, other pure functions, and modules and plain objects for their attributes. The
+bytecode shows the variables, and the hooks report the attributes. Any doubt makes it impure.
 """
 
 from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import math
 import operator
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +25,8 @@ from warpfold.fusing.trust import can_follow
 _IMMUTABLE = frozenset((int, float, complex, bool, str, type(None), type(...)))
 _PURE = frozenset(
     (
-        *(abs, all, any, bool, dict, divmod, enumerate, float, int, isinstance, len, list, map),
-        *(max, min, pow, range, reversed, round, slice, sorted, str, sum, tuple, zip),
+        *(abs, all, any, bool, dict, divmod, enumerate, float, getattr, int, isinstance, len, list),
+        *(map, max, min, pow, range, reversed, round, slice, sorted, str, sum, tuple, zip),
         *(ValueError, TypeError, AssertionError, np.ndarray, np.dtype, np.finfo, np.iinfo),
         *(np.array, np.asarray, np.asanyarray, np.arange, np.eye, np.zeros, np.ones, np.full),
         *(np.errstate, np.isscalar, np.issubdtype),
@@ -41,45 +43,28 @@ _ATTRIBUTES = {
 _IMPURE_STEPS = frozenset(
     (
         *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "IMPORT_NAME"),
+        "STORE_OUTER",
         *("LOAD_BUILD_CLASS", "LOAD_NAME", "LOAD_SUPER_ATTR", "LOAD_FROM_DICT_OR_GLOBALS"),
     )
 )
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+#: They write files, follow print options, or call what they are given.
+_IMPURE_IN_NUMPY = ("save", "array2", "array_str", "array_repr", "piecewise")
 _UNSET = object()
 #: Comparing so many bytes takes a few microseconds.
 MOST_BYTES = 1 << 16
 
 
-class _Impure(Exception):
-    pass
-
-
-class _Load(NamedTuple):
-    """Of a global or a closure's variable, and then of a chain of its attributes."""
-
-    name: str
-    is_global: bool
-    attributes: list[str]
-
-
 class Guards:
-    """All that a pure function loads from outside itself, and what each load gave."""
+    """All that a function loads from outside itself, and what each load gave."""
 
-    def __init__(self) -> None:
+    def __init__(self, function: Any) -> None:
+        self.is_pure = True
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
-        self._functions = set[Any]()
         self._arrays: list[tuple[Any, Any]] = []
-
-    @staticmethod
-    def of(function: Any) -> Guards | None:
-        """None if it is not pure."""
-        guards = Guards()
-        try:
-            guards._admit(function)
-        except (_Impure, ValueError):  # The latter is for a closure's variable that is not set.
-            return None
-        return guards
+        #: The functions, modules and objects that have been admitted, with the attributes read.
+        self._seen: dict[int, set[str]] = {}
+        self._admit(function)
 
     def hold(self, arguments: Sequence[Any]) -> bool:
         """Whether each load would give the same, and no array that it gives is an argument too."""
@@ -88,44 +73,67 @@ class Guards:
                 return False
         return all(map(operator.is_, map(operator.call, self._reads), self._values))
 
+    def note_attribute(self, holder: Any, name: str) -> None:
+        if (known := self._seen.get(id(holder))) is None:
+            self.is_pure &= name in _ATTRIBUTES and type(holder) is not types.FunctionType
+        elif self.is_pure and name not in known:
+            known.add(name)
+            member = getattr(type(holder), name, None)
+            self.is_pure &= name in vars(holder) and not hasattr(member, "__set__")
+            if self.is_pure:
+                self._admit(self._read(getattr, holder, name, _UNSET))
+
     def _read(self, function: Callable[..., Any], *args: Any) -> Any:
         self._reads.append(functools.partial(function, *args))
         self._values.append(function(*args))
         return self._values[-1]
 
-    def _admit(self, value: Any) -> None:
-        if hasattr(type(value), "__fused__"):
+    def _admit(self, value: Any, *, for_attributes: bool = False) -> None:
+        """`for_attributes` says that the code does nothing with it but read those."""
+        kind = type(value)
+        if not self.is_pure or is_immutable(value) or _is_pure_library_function(value):
+            return
+        if hasattr(kind, "__fused__"):
             self._admit(value.__wrapped__)
-        elif can_follow(value) and not scipy.rule_for(value):
-            if value not in self._functions:
-                self._functions.add(value)
-                self._admit_function(value)
-        elif (
-            type(value) is np.ndarray and value.nbytes <= MOST_BYTES and value.dtype.kind in "biuf"
-        ):
+        elif kind is np.ndarray and value.nbytes <= MOST_BYTES and value.dtype.kind in "biuf":
             self._arrays.append((value, _state_of(value)))
-        elif not (is_immutable(value) or _is_pure_library_function(value)):
-            raise _Impure
+        elif not (
+            kind is types.ModuleType
+            or can_follow(value)
+            or (for_attributes and _is_plain_object(value))
+        ):
+            self.is_pure = False
+        elif id(value) not in self._seen:
+            self._seen[id(value)] = set()
+            if kind is types.FunctionType:
+                self._admit_function(value)
 
     def _admit_function(self, function: Any) -> None:
         code = self._read(getattr, function, "__code__")
-        if (loads := _loads(code)) is None:
-            raise _Impure
-        self._admit(self._read(getattr, function, "__defaults__"))
+        steps, global_names, used_whole = _survey(code, frozenset(code.co_freevars))
+        self.is_pure &= steps.isdisjoint(_IMPURE_STEPS)
+        for default in self._read(getattr, function, "__defaults__") or ():
+            self._admit(default)
         for name in self._read(getattr, function, "__kwdefaults__") or ():
             self._admit(self._read(function.__kwdefaults__.get, name, _UNSET))
-        for name, is_global, attributes in loads:
-            if not is_global:
-                cell = function.__closure__[code.co_freevars.index(name)]
-                value = self._read(getattr, cell, "cell_contents")
-            elif (value := self._read(function.__globals__.get, name, _UNSET)) is _UNSET:
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self._admit(self._read(_content, cell), for_attributes=name not in used_whole)
+        for name in global_names:
+            if (value := self._read(function.__globals__.get, name, _UNSET)) is _UNSET:
                 value = self._read(function.__builtins__.get, name, _UNSET)
-            for attribute in attributes:
-                if type(value) is types.ModuleType:
-                    value = self._read(vars(value).get, attribute, _UNSET)
-                elif attribute not in _ATTRIBUTES or can_follow(value):
-                    raise _Impure
-            self._admit(value)
+            self._admit(value, for_attributes=name not in used_whole)
+
+
+def _content(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _UNSET
+
+
+def _is_plain_object(value: Any) -> bool:
+    kind: Any = type(value)
+    return kind.__getattribute__ is object.__getattribute__ and hasattr(value, "__dict__")
 
 
 def _state_of(array: Any) -> tuple[Any, ...]:
@@ -146,38 +154,34 @@ def _is_pure_library_function(value: Any) -> bool:
     if kind is np.ufunc:
         return getattr(np, value.__name__, None) is value or bool(scipy.rule_for(value))
     if kind is type(np.sum):
-        return not value.__name__.startswith(("save", "empty", "array2", "array_str", "array_repr"))
+        return not value.__name__.startswith(_IMPURE_IN_NUMPY)
     if kind is types.FunctionType and (is_own(value) or scipy.rule_for(value)):
         return bool(value.__name__ != "fuse")
     return kind in (type, types.FunctionType, types.BuiltinFunctionType) and value in _PURE
 
 
+class _Survey(NamedTuple):
+    """What is in some code, and in the code inside it."""
+
+    #: "STORE_OUTER" stands for a change to a variable of the outermost function's closure.
+    steps: set[str]
+    global_names: set[str]
+    #: The globals and shared variables that are loaded for more than an attribute.
+    used_whole: set[str]
+
+
 @functools.lru_cache(maxsize=1024)
-def _loads(code: types.CodeType) -> list[_Load] | None:
-    """None if the code is impure whatever those give."""
-    try:
-        found = list(_each_load(code, set(code.co_freevars)))
-    except _Impure:
-        return None
-    return list({(x.name, x.is_global, *x.attributes): x for x in found}.values())
-
-
-def _each_load(code: types.CodeType, outer: set[str]) -> Iterator[_Load]:
-    """`outer` names the variables of the outermost function's closure."""
-    load = None
-    for step in dis.get_instructions(code):
-        name, is_outer = step.opname, step.opname.endswith("_DEREF") and step.argval in outer
-        load = None if step.is_jump_target else load
-        if name in _IMPURE_STEPS or (is_outer and name != "LOAD_DEREF"):
-            raise _Impure
-        if name == "LOAD_GLOBAL" or is_outer:
-            yield (load := _Load(step.argval, not is_outer, []))
-        elif name in _ATTRIBUTE_LOADS and load:
-            load.attributes.append(step.argval)
-        elif name in _ATTRIBUTE_LOADS and step.argval not in _ATTRIBUTES:
-            raise _Impure
-        elif name != "EXTENDED_ARG":
-            load = None
+def _survey(code: types.CodeType, outer: frozenset[str]) -> _Survey:
+    found = _Survey(set(), set(), set())
+    for step, following in itertools.pairwise(dis.get_instructions(code)):
+        is_outer = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer
+        found.steps.add("STORE_OUTER" if is_outer else step.opname)
+        if step.opname == "LOAD_GLOBAL":
+            found.global_names.add(step.argval)
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and following.opname != "LOAD_ATTR":
+            found.used_whole.add(step.argval)
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            yield from _each_load(inner, outer & set(inner.co_freevars))
+            more = _survey(inner, outer.intersection(inner.co_freevars))
+            found = _Survey(*map(set.union, found, more))
+    return found

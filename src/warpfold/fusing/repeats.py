@@ -61,12 +61,14 @@ class Repeats:
             if (known := self._known.get(key)) and known.guards.hold(given):
                 return known.run(given)
         session = running.new_session(function, args, keywords, is_strict=self._is_strict)
-        if key is None or not (guards := Guards.of(function)):
+        if key is None or not (guards := Guards(function)).is_pure:
             return running.run(session, function, args, keywords)
+        session.guards = guards
         returned, runs = list[Any](), list[Run]()
 
         def on_return(result: Any) -> None:
-            if not session.recording.has_read_values and _is_plain(result, set()):
+            is_repeatable = guards.is_pure and not session.recording.has_read_values
+            if is_repeatable and _is_plain(result, set()):
                 returned.append(map_arguments(lambda x: x._cell, Lazy, result))
                 session.recording.on_run = runs.append
 

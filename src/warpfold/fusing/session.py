@@ -17,6 +17,7 @@ from warpfold.devices.errors import DeviceError
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
+from warpfold.fusing.purity import Guards
 from warpfold.fusing.recording import Recording, parts_of, with_operands
 from warpfold.fusing.rewriting import is_rewritten, stores_outside
 from warpfold.fusing.standins import (
@@ -91,6 +92,8 @@ class Session:
         self.recording = Recording(names, has_float64=has_float64)
         self.is_strict, self.is_open = is_strict, True
         self.observer: Observer | None = None
+        #: Set where the call may be repeated.
+        self.guards: Guards | None = None
         #: The stand-in of each array that was passed in, by the array's id.
         self.arguments: dict[int, Lazy] = {}
         #: The first of our own errors. It is raised again if the function catches it.
@@ -243,6 +246,7 @@ class Session:
 
     def settle(self, *, is_last: bool = False) -> None:
         """Computes all that is pending."""
+        self.recording.has_read_values = True  # Or code that is not followed is about to.
         if is_last and (self.is_strict or self.observer):
             for inner in (x.inner for x in self.recording.pending() if type(x.inner) is Filtered):
                 if (error := self._noted(inner.refusal)) and self.observer:
