@@ -89,13 +89,15 @@ def test_a_masked_or_of_float_bits_compiles_for_avx512_beside_a_cast_of_int64():
         from warpfold.plan.cpu.target import Cpu
         from warpfold.plan.planner import make_plan
         from warpfold.plan.schedule import Schedule
-        from warpfold.staging.staged import stage_call
+        from warpfold.staging.staged import stage
         from warpfold.statistics.catalog import STATISTICS
         from warpfold.targets import cpu, host
+        from warpfold.tracing.traced import traced
 
         picking.PICK = picking.PICK._replace(reducer=STATISTICS["bitwise_or"].reducer)
         function = lambda x, at: x[:, (at * 0.5).astype("i8")]
-        staged = stage_call(function, (np.empty((3, 37, 3)), np.empty(3, "i4")), dict())
+        arrays = np.empty((3, 37, 3)), np.empty(3, "i4")
+        staged = stage(lambda trace: function(*(traced(trace, x) for x in arrays)))
         processor = host.Processor("{X86}", "skylake-avx512", "+avx512bw,+avx512dq,+avx512vl")
         for launch in make_plan(staged.outputs, Cpu(Schedule(64, 2))).launches:
             cpu.to_object(generate(launch.kernel, "k"), processor)
