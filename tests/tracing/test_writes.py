@@ -18,6 +18,7 @@ X = sample((6, 6))
 STEPS = [
     "v = d; d -= x.max(0); d *= 2; d //= 3; d **= 2",
     "d[d < 0] = 0",
+    "v = d.reshape(-1)[2:10:2]; d.fill(x.max())",
     "d[x[:, 0] > 0] = x.max()",
     "d[np.eye(6, dtype=bool)] = np.nan",
     "d[2] = 1; d[:, -1] = x[0]; d[3, 4] = 7",

@@ -25,7 +25,7 @@ from warpfold.tracing.writes import Alias
 class Traced(NumpyProtocols):
     """Holds the node of an array's present value. A write replaces it, also in aliases."""
 
-    __slots__ = ("_base", "_base_node", "_node", "_view", "is_argument", "trace")
+    __slots__ = ("_base", "_base_node", "_node", "_source", "_view", "is_argument", "trace")
 
     def __init__(self, trace: Trace, source: Node, *, is_argument: bool = False) -> None:
         self.trace = trace
@@ -33,6 +33,8 @@ class Traced(NumpyProtocols):
         self._node: Node | None = source
         self._base: Traced | None = None
         self._base_node: Node
+        #: What the base held when the view was taken, which tells how NumPy would lay it out.
+        self._source: Node
         self._view: Alias
 
     @property
@@ -57,7 +59,7 @@ class Traced(NumpyProtocols):
                 view._node = None
             elif source is not view._base_node:
                 view._base_node = source
-                is_sure = writes.surely_aliases(self.trace, source, view._view)
+                is_sure = writes.surely_aliases(self.trace, view._source, view._view)
                 view._node = writes.seen_through(source, view._view) if is_sure else None
             source = view._node
 
@@ -71,7 +73,7 @@ class Traced(NumpyProtocols):
         """False for a view through a reshape that NumPy might have copied."""
         base = self._base
         return base is None or (
-            base.is_sure_alias and writes.surely_aliases(self.trace, base.node, self._view)
+            base.is_sure_alias and writes.surely_aliases(self.trace, self._source, self._view)
         )
 
     def is_scalar(self) -> bool:
@@ -83,7 +85,8 @@ class Traced(NumpyProtocols):
         result = Traced(self.trace, writes.seen_through(source, view), is_argument=self.is_argument)
         if self.is_scalar():
             return result
-        result._base, result._base_node, result._view = self, source, view
+        result._base, result._view = self, view
+        result._base_node = result._source = source
         return result
 
     def store(self, value: Node) -> None:
@@ -97,7 +100,7 @@ class Traced(NumpyProtocols):
         base = self._base
         if base is None:
             self.trace.writes.append((value, self.node))
-        elif writes.surely_aliases(self.trace, base.node, self._view):
+        elif writes.surely_aliases(self.trace, self._source, self._view):
             base.store(writes.written_through(self.trace, base.node, self._view, value))
             self._base_node = base.node
         else:
