@@ -78,6 +78,17 @@ def test_a_statistic_is_not_computed_again_after_a_value_is_needed():
     assert len(re.findall(r"reads 781", text)) == 1
 
 
+def test_the_end_of_a_scan_comes_along_with_a_value_that_is_needed():
+    def function(x):
+        total = np.cumsum(x, 0)
+        last = total[-1]
+        return total.max(0).tolist(), last
+
+    x = X.reshape(-1, 10)
+    assert wf.fuse(function).explain(x).count("running sum") == 1
+    np.testing.assert_equal(wf.fuse(function)(x), function(x))
+
+
 def test_a_loop_of_small_steps_is_left_to_numpy():
     def function(x):
         for _ in range(50):

@@ -18,6 +18,7 @@ from warpfold.fusing.standins import Cell, Lazy, map_arguments
 from warpfold.graph import ops
 from warpfold.graph.nodes import find, node, postorder, substitute, walk
 from warpfold.graph.ops import Node, Nodes
+from warpfold.graph.views import under_views
 from warpfold.staging.mixing import Names
 from warpfold.staging.staged import Staged, gather, new_trace
 from warpfold.tracing.labels import Labels, labels_in
@@ -217,6 +218,10 @@ class Recording:
             if x in running or (shares and all(arg in free or arg not in steps for arg in x.args)):
                 free.add(x)
                 statistics += [x] * (is_reduction and math.prod(x.shape) <= small)
+        # A few elements of a scan, such as its last row, would otherwise take the whole scan again.
+        ends = (x for x in nodes_of(others) if x in steps and math.prod(x.shape) <= small)
+        scans = {x for x in running if isinstance(x.op, ops.Scan)}
+        statistics += dict.fromkeys(x for x in ends if x not in running and under_views(x) in scans)
         self._evaluated |= {x for x in running if not isinstance(x.op, ops.View | ops.Reduce)}
 
         def comes_along(cell: Cell) -> bool:
