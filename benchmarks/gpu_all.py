@@ -16,10 +16,16 @@ ROOT = pathlib.Path(__file__).resolve().parent.parent
 TOTAL_SECONDS, TEST_SECONDS = 465, 180
 # The benchmark starts no timing in this last stretch, so that it ends and prints its table.
 CLOSING_SECONDS = 45
-NEEDED = ("numpy", "llvmlite", "ml_dtypes", "pytest", "hypothesis", "cuda.core")
-TESTS = ("tests/conformance", "tests/arrays/test_cuda_arrays.py", "-k", "cuda and not fiber")
+NEEDED = ("numpy", "llvmlite", "ml_dtypes", "pytest", "hypothesis", "cuda.bindings")
+TESTS = (
+    "tests/conformance",
+    "tests/arrays/test_cuda_arrays.py",
+    "tests/interop/test_cuda_tensors.py",
+    "tests/targets/test_gpu_running.py",
+    *("-k", "cuda and not fiber"),
+)
 # The tests mostly compile. Each worker takes a CUDA context of several hundred megabytes.
-MOST_WORKERS = 8
+MOST_WORKERS = 12
 GREETING = """
 from warpfold.devices.base import DeviceError
 from warpfold.devices.registry import open_device

@@ -4,10 +4,8 @@ import functools
 import statistics
 import time
 
-import numpy as np
-
 from warpfold.arrays.resident import as_resident
-from warpfold.devices.cuda_driver import call, core, current_ordinal, driver, open_gpu
+from warpfold.devices.cuda_driver import call, current_ordinal, driver, launch, open_gpu
 from warpfold.devices.cuda_libraries import DEFAULT_STREAM, allocate_from_driver
 from warpfold.ir.types import i32, i64
 from warpfold.lower.parameters import Parameter
@@ -96,23 +94,20 @@ def host_seconds(work, rounds=ROUNDS):
 
 @functools.cache
 def _reader():
-    with gpu():
-        stream = core.Stream.from_handle(DEFAULT_STREAM)
-    return gpu().load(READ), stream, allocate_from_driver(gpu(), 16)
+    return gpu().load(READ), allocate_from_driver(gpu(), 16)
 
 
 def read_seconds(arrays, rounds=ROUNDS):
     """The time to read contiguous arrays once with 16-byte loads, with the best of a few grids."""
-    kernel, stream, out = _reader()
-    spans = [(x.address, np.uint64(x.nbytes // 16)) for x in map(as_resident, arrays)]
+    kernel, out = _reader()
+    spans = [(x.address, x.nbytes // 16) for x in map(as_resident, arrays)]
 
     def read(groups):
-        configuration = core.LaunchConfig(grid=groups, block=READ.block)
         with gpu():
             for span in spans:
-                core.launch(stream, configuration, kernel, *span, out.address)
+                launch(kernel, (groups, 1, 1), READ.block, DEFAULT_STREAM, [*span, out.address])
 
     # From as many workgroups as fit at once, to one for each step of the loop.
-    most, processors = -(-int(spans[0][1]) // 1024), gpu().traits.processors
+    most, processors = -(-spans[0][1] // 1024), gpu().traits.processors
     grids = {min(groups, most) for groups in (8 * processors, 64 * processors, most)}
     return min(seconds(functools.partial(read, groups), rounds) for groups in grids)

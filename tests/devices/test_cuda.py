@@ -23,8 +23,8 @@ def python(*arguments, **variables):
 
 @pytest.fixture
 def extra():
-    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.core")):
-        lacking('needs cuda-core: pip install ".[cuda]"')
+    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")):
+        lacking('needs cuda-bindings: pip install ".[cuda]"')
 
 
 def test_on_a_fake_driver(extra):
@@ -45,8 +45,8 @@ SUM = "import numpy as np, warpfold as wf\nwith wf.options(device='cuda'): wf.su
 
 def test_a_missing_extra_is_named():
     last = python("-c", f"import sys; sys.modules['cuda'] = None\n{SUM}").stderr.splitlines()[-1]
-    assert last.startswith("warpfold.DeviceError: the cuda device needs cuda-core")
-    assert last.endswith('pip install ".[cuda]"')
+    assert last.startswith("warpfold.DeviceError: the cuda device needs cuda-bindings")
+    assert 'pip install ".[cuda]"' in last
 
 
 def test_a_missing_driver_is_named_and_stops_the_gpu_command(extra):

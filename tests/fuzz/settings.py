@@ -1,6 +1,7 @@
 """Where a case runs, and how it is planned there."""
 
 import contextlib
+import math
 from types import SimpleNamespace
 from unittest import mock
 
@@ -53,8 +54,9 @@ class _InPlace(SimDevice):
         assert address == resident.address + start
         return data
 
-    def wrap(self, memory, dtype, shape, strides):
-        return np.ndarray(shape, dtype, memory, 0, strides)
+    def empty(self, dtype, shape, strides):
+        memory = self.allocate(math.prod(shape) * dtype.itemsize)
+        return memory, np.ndarray(shape, dtype, memory, 0, strides)
 
 
 def _as_resident(self, x):

@@ -1,10 +1,10 @@
-"""The emitted text gives the simulator's bits, on the stand-ins and on OpenCL."""
+"""The emitted text gives the simulator's bits, on the stand-ins, on OpenCL and on CUDA."""
 
 import itertools
 
 import numpy as np
 import pytest
-from support.core_ops import BLOCK, Table, operands, operations
+from support.core_ops import BLOCK, FLOATS, INTEGERS, Table, operands, operations
 from support.exact import assert_same
 from support.gpu_samples import SAMPLES, kernel_text
 from support.gpus import open_for_test
@@ -24,6 +24,7 @@ _CHOSEN = {
     "fiber-hip64": [*_COMMON, "long atomics", "product transposed", "product f32", "product i8"],
     "fiber-hip32": ["diverging", "product unaligned", "product u8"],
     "fiber-metal": [*_COMMON, "shuffles", "product unaligned", "product transposed", "product f32"],
+    "cuda": list(SAMPLES),
     "opencl32": ["native collectives", "atomics", "long atomics", "wide f16", "control"],
 }
 CASES = [(name, sample) for name, samples in _CHOSEN.items() for sample in samples]
@@ -42,7 +43,13 @@ def test_samples(name, sample):
 
 
 @pytest.mark.parametrize(
-    ("name", "element"), [("fiber-cuda", i8), *itertools.product(LANGUAGES, (i64, f16))], ids=str
+    ("name", "element"),
+    [
+        ("fiber-cuda", i8),
+        *itertools.product(LANGUAGES, (i64, f16)),
+        *itertools.product(["cuda"], FLOATS + INTEGERS),
+    ],
+    ids=str,
 )
 def test_arithmetic(name, element):
     table = Table(element, operations(element), operands(element, 100))
@@ -76,7 +83,7 @@ def test_a_failed_assertion_names_its_line(name):
         checked(np.arange(8), block=8, device=open_for_test(name))
 
 
-@pytest.mark.parametrize("name", ["fiber-cuda", "fiber-hip64", "opencl32"])
+@pytest.mark.parametrize("name", ["fiber-cuda", "fiber-hip64", "opencl32", "cuda"])
 def test_printing(name, capfd):
     body = r"""
         %first = arith.cmpi eq, %me, %c0 : index

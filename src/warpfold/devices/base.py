@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ class Compiled(NamedTuple):
 
     handle: Any
     source: Source
+
+
+#: Starts a kernel again, given its first arguments: the memory of each view, or a scalar.
+Launcher = Callable[[Sequence[Any]], None]
 
 
 class Device(ABC):
@@ -68,3 +72,13 @@ class Device(ABC):
     @abstractmethod
     def launch(self, kernel: Any, grid: Triple, arguments: Sequence[View | np.generic]) -> None:
         """Start a compiled kernel, with a value for each argument of its `gpu.func`."""
+
+    def launcher(self, kernel: Any, grid: Triple, arguments: Sequence[Any]) -> Launcher:
+        """For launches like this one. A driver overrides it to do most of their work only once."""
+
+        def launch(first: Sequence[Any]) -> None:
+            pairs = zip(arguments, first, strict=False)
+            given = [x._replace(memory=y) if isinstance(x, View) else y for x, y in pairs]
+            self.launch(kernel, grid, [*given, *arguments[len(first) :]])
+
+        return launch

@@ -1,8 +1,9 @@
-"""NVIDIA GPUs, through cuda-core and NVRTC."""
+"""NVIDIA GPUs, through their driver and NVRTC."""
 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from warpfold.arrays.resident import Home, Resident
 from warpfold.devices.arguments import bind
-from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
-from warpfold.devices.cuda_driver import Gpu, call, core, current_ordinal, driver, open_gpu
+from warpfold.devices.base import Compiled, Device, DeviceError, Launcher, Triple, View
+from warpfold.devices.cuda_driver import Gpu, call, current_ordinal, driver, launch, open_gpu
 from warpfold.devices.cuda_libraries import (
     DEFAULT_STREAM,
     CuPy,
@@ -20,18 +21,19 @@ from warpfold.devices.cuda_libraries import (
     Torch,
     allocate_from_driver,
 )
-from warpfold.graph.dtypes import Array, DType, Shape, unsigned
+from warpfold.graph.dtypes import Array, DType, Shape
 from warpfold.ir.core import Operation
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit
 
+_BYTE = np.dtype(np.uint8)
 
-def _passed(value: DevicePointer | np.generic) -> int | np.generic:
-    """cuda-core passes a Python int as a pointer, and a NumPy scalar at its own width."""
+
+def _word(value: DevicePointer | np.generic | None) -> int:
+    """An argument's bits. None stands for memory that a later launch will give."""
     if isinstance(value, DevicePointer):
         return value.address
-    # It knows no bfloat16, and bits suit every type. Most values are indices, which need no view.
-    return value if type(value) in (np.int32, np.int64) else value.view(unsigned(value.itemsize))
+    return 0 if value is None else int.from_bytes(value.tobytes(), "little")
 
 
 class CudaDevice(Device):
@@ -44,20 +46,15 @@ class CudaDevice(Device):
         self._gpu = gpu = open_gpu(ordinal)
         self.description = f"{gpu.title}, sm_{gpu.capability}"
         self.traits = gpu.traits
-        self._handle = stream
-        with gpu:
-            self._stream = core.Stream.from_handle(stream)
+        self._stream = driver.CUstream(stream)
 
     @property
     def key(self) -> Gpu:
         return self._gpu
 
     def allocate(self, size: int) -> DevicePointer:
-        # Never empty, and a whole number of elements of any type.
-        return self._allocate(max(size + -size % 16, 16))
-
-    def _allocate(self, size: int) -> DevicePointer:
-        return allocate_from_driver(self._gpu, size)
+        # Never empty, and whole words, on which the atomics of narrower types work.
+        return allocate_from_driver(self._gpu, max(size + -size % 4, 4))
 
     def upload(self, data: Array) -> DevicePointer:
         memory = self.allocate(data.nbytes)
@@ -65,20 +62,27 @@ class CudaDevice(Device):
             return memory
         start = data.ctypes.data
         with self._gpu:
-            call(driver.cuMemcpyHtoDAsync, memory.address, start, data.nbytes, self._handle)
+            self._require_no_capture("an array on the host", "Put it on the GPU beforehand.")
+            call(driver.cuMemcpyHtoDAsync, memory.address, start, data.nbytes, self._stream)
             # Ordinary memory has been read by now. Memory that CUDA knows, being pinned, is read
             # when the stream gets there, and the caller may have changed it by then.
             query = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
             if driver.cuPointerGetAttribute(query, start)[0] == driver.CUresult.CUDA_SUCCESS:
-                call(driver.cuStreamSynchronize, self._handle)
+                call(driver.cuStreamSynchronize, self._stream)
         return memory
 
     def download(self, memory: DevicePointer, into: Array) -> None:
         if into.nbytes:
             with self._gpu:
+                self._require_no_capture("a value on the host", "Make this call outside it.")
                 start = into.ctypes.data
-                call(driver.cuMemcpyDtoHAsync, start, memory.address, into.nbytes, self._handle)
-                call(driver.cuStreamSynchronize, self._handle)
+                call(driver.cuMemcpyDtoHAsync, start, memory.address, into.nbytes, self._stream)
+                call(driver.cuStreamSynchronize, self._stream)
+
+    def _require_no_capture(self, what: str, remedy: str) -> None:
+        """A graph would copy from the same host address at every replay, whatever lay there."""
+        if call(driver.cuStreamIsCapturing, self._stream):
+            raise DeviceError(f"a CUDA graph cannot capture a call that needs {what}. {remedy}")
 
     def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         dialect = Cuda(capability=self._gpu.capability)
@@ -88,18 +92,27 @@ class CudaDevice(Device):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 in grid:
-            return
-        source, limits = kernel.source, self._gpu.max_grid
-        if grid[0] > limits[0] or grid[1] > limits[1] or grid[2] > limits[2]:
+        if 0 not in grid:
+            self.launcher(kernel, grid, arguments)(())
+
+    def launcher(self, kernel: Compiled, grid: Triple, arguments: Sequence[Any]) -> Launcher:
+        gpu, stream, (function, source) = self._gpu, self._stream, kernel
+        if any(map(operator.gt, grid, gpu.max_grid)):
             raise DeviceError(
-                f"a grid of {grid} is over the limit of {self._gpu.title}, {limits}. Put the long "
+                f"a grid of {grid} is over the limit of {gpu.title}, {gpu.max_grid}. Put the long "
                 "axis on x, or give each workgroup more to do."
             )
-        values = map(_passed, bind(source.parameters, arguments))
-        configuration = core.LaunchConfig(grid=grid, block=source.block)
-        with self._gpu:
-            core.launch(self._stream, configuration, kernel.handle, *values)
+        usual = [*map(_word, bind(source.parameters, arguments))]
+        places = [at for at, x in enumerate(source.parameters) if x.role in ("buffer", "scalar")]
+
+        def start(first: Sequence[Any]) -> None:
+            words = usual.copy()
+            for at, value in zip(places, first, strict=False):
+                words[at] = _word(value)
+            with gpu:
+                launch(function, grid, source.block, stream, words)
+
+        return start
 
 
 class BoundDevice(CudaDevice):
@@ -109,19 +122,20 @@ class BoundDevice(CudaDevice):
         super().__init__(library.ordinal, stream)
         self._library = library
 
-    def _allocate(self, size: int) -> DevicePointer:
-        return self._library.allocate(size)
+    def allocate(self, size: int) -> DevicePointer:
+        return self._library.empty(_BYTE, (size,), (1,))
 
     def adopt(self, resident: Resident, start: int) -> DevicePointer:
         """An array's memory, from this many bytes after its first element."""
         return DevicePointer(resident.address + start, resident.original)
 
-    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
-        """The library's array over memory from `allocate`. No stride, in bytes, is negative."""
-        return self._library.wrap(memory, dtype, shape, strides)
+    def empty(self, dtype: DType, shape: Shape, strides: Shape) -> tuple[DevicePointer, Any]:
+        """The memory of a new dense array of the library's, and the array. Strides are in bytes."""
+        memory = self._library.empty(dtype, shape, strides)
+        return memory, memory.owner
 
     def assign(self, out: Resident, result: Any) -> None:
-        """Copy an array from `wrap`, casting it."""
+        """Copy an array from `empty`, casting it."""
         self._library.assign(out.original, result)
 
 

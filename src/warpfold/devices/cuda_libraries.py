@@ -7,6 +7,8 @@ workspace may be dropped as soon as its kernel has been launched.
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import sys
 import weakref
 from abc import ABC, abstractmethod
@@ -61,10 +63,8 @@ class Library(ABC):
     def current_stream(self) -> int: ...
 
     @abstractmethod
-    def allocate(self, size: int) -> DevicePointer: ...
-
-    @abstractmethod
-    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any: ...
+    def empty(self, dtype: DType, shape: Shape, strides: Shape) -> DevicePointer:
+        """Its owner is a new dense array, which is no view. Strides are in bytes."""
 
     @abstractmethod
     def assign(self, out: Any, result: Any) -> None: ...
@@ -74,21 +74,23 @@ class Torch(Library):
     def __init__(self, ordinal: int) -> None:
         super().__init__("torch", ordinal)
         self._device = self._module.device("cuda", ordinal)
+        # A dtype's name takes microseconds to get.
+        self._dtype = functools.cache(lambda dtype: getattr(self._module, dtype.name))
 
     def current_stream(self) -> int:
-        return int(self._module.cuda.current_stream(self._device).cuda_stream)
+        # What Triton and torch.compile's kernels call. The public way builds a Stream, slowly.
+        stream: int = self._module._C._cuda_getCurrentRawStream(self.ordinal)
+        return stream
 
-    def allocate(self, size: int) -> DevicePointer:
-        torch = self._module
+    def empty(self, dtype: DType, shape: Shape, strides: Shape) -> DevicePointer:
+        torch, steps = self._module, [stride // dtype.itemsize for stride in strides]
         try:
-            tensor = torch.empty(size, dtype=torch.uint8, device=self._device)
+            tensor = torch.empty_strided(
+                shape, steps, dtype=self._dtype(dtype), device=self._device
+            )
         except torch.cuda.OutOfMemoryError as error:
             raise out_of_memory(self._gpu.title) from error
         return DevicePointer(tensor.data_ptr(), tensor)
-
-    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
-        elements = memory.owner.view(getattr(self._module, dtype.name))
-        return elements.as_strided(shape, [stride // dtype.itemsize for stride in strides])
 
     def assign(self, out: Any, result: Any) -> None:
         out.copy_(result)
@@ -106,17 +108,14 @@ class CuPy(Library):
         with self._current():
             return int(self._module.cuda.get_current_stream().ptr)
 
-    def allocate(self, size: int) -> DevicePointer:
+    def empty(self, dtype: DType, shape: Shape, strides: Shape) -> DevicePointer:
         cuda = self._module.cuda
         try:
             with self._current():
-                pointer = cuda.alloc(size)
+                pointer = cuda.alloc(math.prod(shape) * dtype.itemsize)
         except cuda.memory.OutOfMemoryError as error:
             raise out_of_memory(self._gpu.title) from error
-        return DevicePointer(pointer.ptr, pointer)
-
-    def wrap(self, memory: DevicePointer, dtype: DType, shape: Shape, strides: Shape) -> Any:
-        return self._module.ndarray(shape, dtype, memory.owner, strides)
+        return DevicePointer(pointer.ptr, self._module.ndarray(shape, dtype, pointer, strides))
 
     def assign(self, out: Any, result: Any) -> None:
         with self._current():

@@ -1,5 +1,7 @@
 """The errors of every device. They are apart, so that `import warpfold` loads no IR."""
 
+INSTALL_CUDA = 'In a clone of warpfold: pip install ".[cuda]", or ".[cuda12]" beside CUDA 12'
+
 
 class DeviceError(RuntimeError):
     """A device is missing, or cannot do what was asked. The message names a remedy."""

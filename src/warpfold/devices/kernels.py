@@ -26,12 +26,14 @@ INDEX_BITS = 64
 _compiled = Cache[Any](256)
 
 
-def resident_view(device: Any, resident: Any) -> View:
-    """An array that is on the device already."""
-    size = resident.itemsize
-    if any(number % size for number in (resident.address, *resident.strides)):
+def require_aligned(resident: Resident) -> None:
+    if any(number % resident.itemsize for number in (resident.address, *resident.strides)):
         raise DeviceError(f"an array of {resident.dtype} on the device is not aligned: copy it")
-    start = Buffer(resident.dtype, resident.shape, resident.strides).start
+
+
+def _resident_view(device: Any, resident: Resident) -> View:
+    require_aligned(resident)
+    size, start = resident.itemsize, Buffer(resident.dtype, resident.shape, resident.strides).start
     strides = tuple(stride // size for stride in resident.strides)
     return View(device.adopt(resident, start), -start // size, resident.shape, strides)
 
@@ -117,7 +119,7 @@ def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[
     written = {x.argument for x in kernel.source.parameters if x.role == "buffer" and x.is_written}
     for at in written:
         _require_writable(arguments[at], at)
-    given = [resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
+    given = [_resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
     hosted = {at: x for at, x in enumerate(arguments) if at in types and isinstance(x, np.ndarray)}
     with host.in_native_form(hosted) as native:
         transfers = []

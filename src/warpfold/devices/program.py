@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpfold.arrays.host import bytes_under, is_copied
 from warpfold.arrays.resident import Resident
-from warpfold.devices.base import Device, DeviceError, View
-from warpfold.devices.kernels import compiled, resident_view
+from warpfold.caches import Cache
+from warpfold.devices.base import Device, DeviceError, Launcher, View
+from warpfold.devices.kernels import compiled, require_aligned
 from warpfold.devices.registry import device_for
 from warpfold.generate.grid.kernel import generate
 from warpfold.graph.dtypes import Array
@@ -49,10 +50,8 @@ def plan_for(
 ) -> Plan[GridLaunch]:
     """Plans a call. Unless it is `in_place`, each pass works on dense copies of what it touches."""
     hosted = {at: x for at, x in enumerate(inputs) if not isinstance(x, Resident)}
-    if in_place and any(x.ndim and is_copied(x) for x in hosted.values()):
-        raise DeviceError(
-            "a byte-swapped or packed array cannot be used in place on a GPU: copy it"
-        )
+    for resident in (x for x in inputs if isinstance(x, Resident)):
+        require_aligned(resident)
     scalars = tuple(at for at, array in hosted.items() if not array.ndim)
     addresses = (0 if at in hosted else x.address % ACCESS_BYTES for at, x in enumerate(inputs))
     known = tuple(addresses) if in_place else None
@@ -71,47 +70,99 @@ class GpuProgram:
         )
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        is_resident = any(isinstance(x, Resident) for x in inputs)
-        return (_run_in_place if is_resident else _run_on_copies)(*self.plan(inputs), inputs)
+        residents = [x for x in inputs if type(x) is Resident]
+        if not residents:
+            return _run_on_copies(*self.plan(inputs), inputs)
+        device = device_for(self._placement, residents, "cuda")
+        key = self._outputs, device, self._placement.tuning, *map(_alignment, inputs)
+        if (run := _runs.get(key)) is None:
+            run = _runs[key] = _InPlace(*self.plan(inputs))
+        return run(inputs)
 
 
-def _flat(memory: Any, size: int, buffer: Buffer) -> View:
-    return View(memory, 0, (size // buffer.dtype.itemsize,), (1,))
+def _alignment(value: Any) -> int | None:
+    return value.address % ACCESS_BYTES if type(value) is Resident else None
 
 
-def _launch(
-    device: Device, launch: GridLaunch, views: dict[Buffer, View], inputs: Sequence[Any]
-) -> None:
-    """Buffers that have no view yet are allocated."""
-    kernel, arguments = launch.kernel, list[Any]()
-    for buffer, operand in zip(launch.buffers, kernel.passed, strict=True):
-        if operand.role == "scalar" and buffer.slot is not None:
-            arguments.append(inputs[buffer.slot][()])
-            continue
-        if buffer not in views:
-            views[buffer] = _flat(device.allocate(buffer.nbytes), buffer.nbytes, buffer)
-        arguments.append(views[buffer])
+def _launchers(device: Device, launch: GridLaunch) -> list[Launcher]:
+    """One for each part of the grid. They take a value for each of the launch's buffers."""
+    kernel, most = launch.kernel, device.traits.max_groups
     handle = compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
-    numbers, most = [*map(np.int64, launch.numbers)], device.traits.max_groups
-    for first in range(0, launch.groups, most):
-        grid = (min(launch.groups - first, most), 1, 1)
-        device.launch(handle, grid, [*arguments, np.int64(first), *numbers])
+    arguments = [
+        np.zeros((), x.dtype)[()]
+        if operand.role == "scalar"
+        else View(None, 0, (x.reach // x.dtype.itemsize,), (1,))
+        for x, operand in zip(launch.buffers, kernel.passed, strict=True)
+    ]
+    return [
+        device.launcher(
+            handle,
+            (min(launch.groups - first, most), 1, 1),
+            [*arguments, *map(np.int64, (first, *launch.numbers))],
+        )
+        for first in range(0, launch.groups, most)
+    ]
 
 
-def _run_in_place(device: Any, plan: Plan[GridLaunch], inputs: Sequence[Any]) -> list[Any]:
-    views: dict[Buffer, View] = {}
-    for launch in plan.launches:
-        for buffer in launch.buffers:
-            if buffer.slot is None or buffer in views:
-                continue
-            if isinstance(given := inputs[buffer.slot], Resident):
-                views[buffer] = _flat(resident_view(device, given).memory, buffer.reach, buffer)
-            elif given.ndim:
-                views[buffer] = _flat(device.upload(bytes_under([given])[0]), buffer.reach, buffer)
-        _launch(device, launch, views, inputs)
-    memories = (views[x].memory if x in views else device.allocate(x.nbytes) for x in plan.outputs)
-    pairs = zip(memories, plan.outputs, strict=True)
-    return [device.wrap(memory, x.dtype, x.shape, tuple(x.strides)) for memory, x in pairs]
+class _Step(NamedTuple):
+    """A launch. Its buffers are named by their places in the list of a run's values."""
+
+    launchers: list[Launcher]
+    buffers: list[int]
+    #: The temporaries that are made before it, with their sizes, and those dropped after it.
+    new: list[tuple[int, int]]
+    dead: list[int]
+
+
+class _InPlace:
+    """A plan for arrays that lie on the device. A GPU outruns Python, so a call does little."""
+
+    def __init__(self, device: Any, plan: Plan[GridLaunch]) -> None:
+        launches = list(plan.launches)
+        last_use = {x: launch for launch in launches for x in launch.buffers}
+        places = {x: at for at, x in enumerate(dict.fromkeys([*plan.outputs, *last_use]))}
+        self._device, self._count, self._steps = device, len(places), list[_Step]()
+        self._results = [(places[x], x.dtype, x.shape, tuple(x.strides)) for x in plan.outputs]
+        self._inputs = [(at, x.slot, x.start) for x, at in places.items() if x.slot is not None]
+        unmade = {x for x in last_use if x.slot is None} - set(plan.outputs)
+        temporaries = unmade.copy()
+        for launch in launches:
+            new = [(places[x], x.nbytes) for x in launch.buffers if x in unmade]
+            dead = [places[x] for x in launch.buffers if x in temporaries and last_use[x] is launch]
+            unmade.difference_update(launch.buffers)
+            buffers = [places[x] for x in launch.buffers]
+            self._steps.append(_Step(_launchers(device, launch), buffers, new, dead))
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        device, results = self._device, []
+        values: list[Any] = [None] * self._count
+        for at, slot, start in self._inputs:
+            values[at] = self._argument(inputs[slot], start)
+        for at, dtype, shape, strides in self._results:
+            values[at], result = device.empty(dtype, shape, strides)
+            results.append(result)
+        for launchers, buffers, new, dead in self._steps:
+            for at, size in new:
+                values[at] = device.allocate(size)
+            for launcher in launchers:
+                launcher([values[at] for at in buffers])
+            for at in dead:
+                values[at] = None
+        return results
+
+    def _argument(self, given: Any, start: int) -> Any:
+        if type(given) is Resident:
+            return self._device.adopt(given, start)
+        if not given.ndim:
+            return given[()]
+        if is_copied(given):
+            raise DeviceError(
+                "a byte-swapped or packed array cannot be used in place on a GPU: copy it"
+            )
+        return self._device.upload(bytes_under([given])[0])
+
+
+_runs = Cache[_InPlace](512)
 
 
 class _Host(dict[Buffer, Array]):
@@ -144,17 +195,20 @@ def _run_piece(
     host: _Host,
     inputs: Sequence[Array],
 ) -> None:
-    views: dict[Buffer, View] = {}
+    values: dict[Buffer, Any] = {}
     written: Mapping[Buffer, Window] = {x: y for x, y in piece.windows.items() if y.is_written}
     for buffer in piece.windows.keys() - written.keys():
         dense = np.ascontiguousarray(host.window(piece.windows[buffer]), buffer.dtype)
-        views[buffer] = _flat(device.upload(_as_bytes(dense)), buffer.nbytes, buffer)
+        values[buffer] = device.upload(_as_bytes(dense))
     for launch in launches:
-        _launch(device, launch, views, inputs)
+        for x in (x for x in launch.buffers if x not in values):
+            values[x] = device.allocate(x.nbytes) if x.slot is None else inputs[x.slot][()]
+        for launcher in _launchers(device, launch):
+            launcher([values[x] for x in launch.buffers])
     for buffer, window in written.items():
         target = host.window(window)
         dense = target if target.flags.c_contiguous else np.empty(target.shape, target.dtype)
-        device.download(views[buffer].memory, _as_bytes(dense))
+        device.download(values[buffer], _as_bytes(dense))
         target[...] = dense
 
 

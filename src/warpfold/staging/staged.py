@@ -165,7 +165,7 @@ def checked(program: Program, checks: Sequence[Check]) -> Program:
     def run(arrays: list[Any]) -> list[Any]:
         values = program(arrays)
         for check, failed in zip(checks, values[-len(checks) :], strict=True):
-            if failed:
+            if on_host(failed) if as_resident(failed) else failed:
                 raise check.error(check.message)
         return values[: -len(checks)]
 

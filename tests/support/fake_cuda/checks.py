@@ -17,7 +17,7 @@ from support.fake_cuda import driver
 from support.fake_cuda.driver import machine
 from warpfold import gpu
 from warpfold.arrays.resident import as_resident
-from warpfold.devices import cuda, cuda_driver
+from warpfold.devices import cuda, nvrtc
 from warpfold.devices.base import DeviceError
 from warpfold.targets.gpu.source import Source
 
@@ -54,7 +54,7 @@ def test_a_call_only_launches_on_the_current_stream_with_the_librarys_memory(put
         for record in (machine.calls, machine.launches, runtime.allocations):
             record.clear()
         result = wf.sum(x)
-        assert set(machine.calls) == {"cuCtxPushCurrent", "cuLaunchKernelEx", "cuCtxPopCurrent"}
+        assert set(machine.calls) == {"cuCtxPushCurrent", "cuLaunchKernel", "cuCtxPopCurrent"}
         assert {launch.stream for launch in machine.launches} == {stream.ptr}
         assert struct.pack("P", x.data.ptr) in machine.launches[0].arguments
         # The workspace was the library's too, and has gone back to it.
@@ -130,6 +130,26 @@ def test_a_grid_over_the_limit_is_refused():
         keep(to_torch(np.zeros(7)), *NUMBERS, grid=(1, 65536), block=1)
 
 
+def test_a_graph_does_not_capture_a_copy_from_the_host(monkeypatch):
+    monkeypatch.setattr(machine, "capturing", {driver.LEGACY_STREAM})
+    x, weights = to_torch(VALUES), list(range(1000))
+    assert wf.sum(x).get() == VALUES.sum()
+    with pytest.raises(DeviceError, match=r"CUDA graph cannot capture .* an array on the host"):
+        wf.fuse(lambda x: (x * weights).sum())(x)
+
+
+def test_a_temporary_is_dropped_after_its_last_use(monkeypatch):
+    def balanced(x):
+        for axis in (0, 1) * 4:
+            x = np.tanh(np.exp(x - x.mean(axis, keepdims=True)))
+        return x.sum()
+
+    x, live, launch = to_torch(VALUES), [], cuda.launch
+    monkeypatch.setattr(cuda, "launch", lambda *a: live.append(x.runtime.live) or launch(*a))
+    wf.fuse(balanced)(x)
+    assert len(live) >= 8 and live[-1] < max(live)
+
+
 def test_bfloat16_tensors():
     result = wf.max(to_torch(VALUES.astype(ml_dtypes.bfloat16)), axis=1)
     assert result.dtype is torch.bfloat16
@@ -138,12 +158,12 @@ def test_bfloat16_tensors():
 
 def test_a_cubin_is_compiled_once_for_each_architecture(monkeypatch):
     source = Source('extern "C" __global__ void nothing() {}', "nothing", (1, 1, 1), ())
-    code = cuda_driver.compile_cubin(source, "sm_90")
-    assert code != cuda_driver.compile_cubin(source, "sm_80")
+    code = nvrtc.compile_cubin(source, "sm_90")
+    assert code != nvrtc.compile_cubin(source, "sm_80")
     with pytest.raises(DeviceError, match=r"(?s)could not compile nothing for sm_50.*install"):
-        cuda_driver.compile_cubin(source, "sm_50")
-    monkeypatch.delattr(cuda_driver.core, "Program")
-    assert code == cuda_driver.compile_cubin(source, "sm_90")
+        nvrtc.compile_cubin(source, "sm_50")
+    monkeypatch.delattr("cuda.bindings.nvrtc.nvrtcCompileProgram")
+    assert code == nvrtc.compile_cubin(source, "sm_90")
 
 
 def test_arrays_on_two_gpus_are_refused():

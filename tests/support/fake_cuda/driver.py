@@ -1,4 +1,4 @@
-"""A libcuda for two imaginary GPUs, under the real cuda-core, cuda-bindings and NVRTC.
+"""A libcuda for two imaginary GPUs, under the real cuda-bindings and NVRTC.
 
 It is as strict as the real one about contexts and addresses, and as late as it may be: work waits
 in its stream until someone synchronises that stream. So a missing wait, a wrong stream or memory
@@ -55,15 +55,6 @@ class Launch(NamedTuple):
     arguments: list[bytes]
 
 
-class _Configuration(ctypes.Structure):
-    _fields_ = (
-        ("grid", c_uint * 3),
-        ("block", c_uint * 3),
-        ("shared_bytes", c_uint),
-        ("stream", c_void_p),
-    )
-
-
 class _Contexts(threading.local):
     def __init__(self):
         self.stack = []
@@ -81,6 +72,8 @@ class Machine:
         self.pinned = set()
         #: A CUresult that every later call gives, as after a kernel's fault.
         self.fault = 0
+        #: The streams on which a graph is being captured.
+        self.capturing = set()
         self.contexts = _Contexts()
         self._queues = collections.defaultdict(list)
         self._handles, self._numbers = {}, itertools.count(0x1000, 0x10)
@@ -196,11 +189,6 @@ def cuGetErrorName(code, name):
 _functions["cuGetErrorString"] = _functions["cuGetErrorName"]
 
 
-@_takes(POINTER(c_int))
-def cuDeviceGetCount(count):
-    count[0] = GPU_COUNT
-
-
 @_takes(POINTER(c_int), c_int)
 def cuDeviceGet(device, ordinal):
     if not 0 <= ordinal < GPU_COUNT:
@@ -287,27 +275,29 @@ def cuStreamSynchronize(stream):
     machine.synchronize(machine.current, stream)
 
 
+@_takes(c_void_p, POINTER(c_int))
+def cuStreamIsCapturing(stream, status):
+    status[0] = stream in machine.capturing
+
+
 @_takes(POINTER(c_void_p), c_void_p)
-def cuLibraryLoadData(library, image):
-    library[0] = machine.handle(kernels.find_cubin(image))
-
-
-@_takes(c_void_p)
-def cuLibraryUnload(library):
-    machine[library] = None
+def cuModuleLoadData(module, image):
+    module[0] = machine.handle((machine.current, kernels.find_cubin(image)))
 
 
 @_takes(POINTER(c_void_p), c_void_p, c_char_p)
-def cuLibraryGetKernel(kernel, library, name):
-    if name.decode() not in machine[library].parameter_sizes:
+def cuModuleGetFunction(function, module, name):
+    if name.decode() not in machine[module][1].parameter_sizes:
         raise Refusal(NOT_FOUND)
-    kernel[0] = machine.handle((library, name.decode()))
+    function[0] = machine.handle((*machine[module], name.decode()))
 
 
-@_takes(POINTER(_Configuration), c_void_p, POINTER(c_void_p), c_void_p)
-def cuLaunchKernelEx(configuration, kernel, pointers, extra):
-    gpu, (library, entry), stream = machine.current, machine[kernel], configuration[0].stream
-    cubin, grid, block = machine[library], (*configuration[0].grid,), (*configuration[0].block,)
+@_takes(c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), c_void_p)
+def cuLaunchKernel(function, *arguments):
+    (gpu, cubin, entry), grid, block = machine[function], arguments[:3], arguments[3:6]
+    stream, pointers = arguments[7:9]
+    if gpu != machine.current:
+        raise Refusal(INVALID_HANDLE)
     assert cubin.architecture == f"sm_{9 - gpu}0"
     # The driver copies as many bytes as the machine code says that each parameter has.
     sizes = cubin.parameter_sizes[entry]

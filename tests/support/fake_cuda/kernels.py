@@ -68,9 +68,9 @@ _cubins: dict[bytes, Cubin] = {}
 
 def watch_compiler():
     """Remember which text each cubin came from."""
-    from warpfold.devices import cuda_driver
+    from warpfold.devices import nvrtc
 
-    compile_cubin = cuda_driver.compile_cubin
+    compile_cubin = nvrtc.compile_cubin
 
     def watched(source, architecture):
         code = compile_cubin(source, architecture)
@@ -79,7 +79,7 @@ def watch_compiler():
         _cubins[code] = Cubin(source, architecture, sizes)
         return code
 
-    cuda_driver.compile_cubin = watched
+    nvrtc.compile_cubin = watched
 
 
 def find_cubin(address: int) -> Cubin:

@@ -187,10 +187,6 @@ class Tensor(_Array):
     def expand(self, *shape):
         return self._viewed(np.broadcast_to(self.raw, shape))
 
-    def as_strided(self, size, stride):
-        assert min(stride, default=0) >= 0
-        return Tensor(size, self.raw.dtype, self.data, [n * self.raw.itemsize for n in stride])
-
     def copy_(self, other):
         self.write(other.raw)
 
@@ -201,14 +197,17 @@ class Tensor(_Array):
 def torch():
     module, runtime = types.ModuleType("torch"), Tensor.runtime
 
-    def empty(size, *, dtype, device):
-        pointer = runtime.allocate(device.index, size * np.dtype(dtype.name).itemsize)
-        return Tensor((size,), dtype.name, pointer)
+    def empty_strided(shape, steps, *, dtype, device):
+        size = np.dtype(dtype.name).itemsize
+        pointer = runtime.allocate(device.index, math.prod(shape) * size)
+        return Tensor(shape, dtype.name, pointer, [step * size for step in steps])
 
     def tensor(values, *, device):
         return Tensor.of(values, int(device.partition(":")[2] or _current_gpu()))
 
-    vars(module).update(_DTYPES, Tensor=Tensor, device=TorchDevice, empty=empty, tensor=tensor)
+    vars(module).update(_DTYPES, Tensor=Tensor, device=TorchDevice, tensor=tensor)
+    module.empty_strided = empty_strided
+    module._C = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda at: runtime.stream(at).ptr)
     module.strided, module.version = Tensor.layout, types.SimpleNamespace(hip=None)
     module.is_grad_enabled = lambda: True
     module.view_as_real = lambda z: z[..., None].view(module.float32)
@@ -220,7 +219,6 @@ def torch():
     module.cuda = types.SimpleNamespace(
         OutOfMemoryError=OutOfMemoryError,
         Stream=Stream,
-        current_stream=lambda device: runtime.stream(device.index),
         is_available=lambda: True,
         stream=runtime.using,
     )
