@@ -90,6 +90,15 @@ def test_a_split_sum_has_no_axes_and_its_workspace_lasts(library):
     assert [library.get(x)[()] for x in results] == [values[at:].sum() for at in (0, 4, 8)]
 
 
+def test_a_repeated_call_reads_its_own_arguments_at_any_alignment(library):
+    values, energy = VALUES.ravel(), fuse_strictly(lambda x, y: (x * y).sum())
+    x = library.put(values)
+    for a, b in [(0, 4), (4, 0), (1, 2), (3, 3), (8, 1)]:
+        one, other = slice(a, a + 600), slice(b, b + 600)
+        assert library.get(energy(x[one], x[other])) == values[one] @ values[other]
+        assert library.get(wf.sum(x[one])) == values[one].sum()
+
+
 def test_out_is_filled_with_a_cast(library):
     whole = library.put(np.zeros(74))
     out = whole[::2]

@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pytest
 from support.exact import assert_same
+from support.libraries import need
 
 import warpfold as wf
 from warpfold.fusing import running
@@ -212,3 +213,16 @@ def test_no_argument_is_kept_alive():
         assert alive() is None
     finally:
         gc.enable()
+
+
+def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):
+    torch = need("torch")
+    energy = wf.fuse(lambda x, y: (x * y).sum())
+    x, y = torch.arange(4.0), torch.ones(4)
+    assert energy(x, y) == 6 and energy(x + 1, y) == 10
+    energy(x, y.requires_grad_()).backward()
+    assert y.grad.equal(x) and len(traces) == 1
+    assert energy(x, x) == 14 and len(traces) == 2
+    gone = weakref.ref(x)
+    del x
+    assert gone() is None

@@ -17,7 +17,8 @@ from warpfold.graph import views
 from warpfold.graph.dtypes import real_of, supported
 from warpfold.graph.nodes import constant
 from warpfold.runtime.options import placement
-from warpfold.staging.staged import Program, Staged, in_slots, stage
+from warpfold.staging.remembered import Remembered, foreign_slot, in_slots
+from warpfold.staging.staged import stage
 from warpfold.tracing.nesting import traced_leaves
 from warpfold.tracing.replay import REMEMBERED_CALLS, Inputs, argument_key, each_input, replayed
 from warpfold.tracing.trace import Trace, described
@@ -37,7 +38,7 @@ def entry(function: Function) -> Function:
     traced again.
     """
     first_name, *names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    programs, in_trace = Cache[tuple[Staged, Program]](REMEMBERED_CALLS), replayed(function)
+    programs, in_trace = Cache[Remembered](REMEMBERED_CALLS), replayed(function)
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
@@ -52,17 +53,21 @@ def entry(function: Function) -> Function:
         if type(first) is np.ndarray and rest is not None:
             key = (first.shape, first.strides, first.dtype, placement(), rest, *keywords)
             if known := programs.get(key):
-                return known[0].run(known[1], [first, *known[0].arrays])
+                return known.run(args, args)
+        elif rest is not None and (found := foreign_slot(first)):
+            key = (found[1], placement(), rest, *keywords)
+            if known := programs.get(key):
+                return known.run(args, found[:1])
         if len(args) > 1 + len(names) or keywords.keys() & names[: len(args) - 1]:
             return function(*args, **keywords)  # Python names the surplus argument.
         return on_arrays(first, keywords | dict(zip(names, args[1:], strict=False)), key)
 
     def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
         arrays = [first]
-        if key is None or first.dtype.kind == "c":
+        if key is None or (type(first) is np.ndarray and first.dtype.kind == "c"):
             arrays, key = _arrays_and_key(first, keywords)
             if key is not None and (known := programs.get(key)):
-                return known[0].run(known[1], arrays + known[0].arrays)
+                return known.run(arrays, arrays)
         if stand_ins := traced_leaves((first, keywords), (Lazy,)):
             return stand_ins[0]._cell.owner.apply(call, (first,), keywords)
         if traced_leaves((first, keywords)):
@@ -71,10 +76,9 @@ def entry(function: Function) -> Function:
             lambda trace: _record(function, trace, first, keywords),
             names=lambda: {first_name: first, **keywords},
         )
-        program = staged.program()
         if key is not None:
-            programs[key] = staged._replace(arrays=staged.arrays[len(arrays) :]), program
-        result = staged.run(program, staged.arrays)
+            programs[key] = Remembered(staged, [(at, at) for at in range(len(arrays))])
+        result = staged.run(staged.program(), staged.arrays)
         # Only now is `out` written, so it may overlap an input and no error half-writes it.
         return result if keywords.get("out") is None else store(keywords["out"], result)
 

@@ -30,7 +30,7 @@ class Home(NamedTuple):
         return f"{'PyTorch' if self.library == 'torch' else 'CuPy'} on cuda:{self.ordinal}"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Resident:
     """A CUDA array, described as NumPy would."""
 
@@ -96,15 +96,17 @@ def describe_tensor(torch: Any, tensor: Any) -> Resident:
         raise TypeError("this tensor is sparse or nested. Pass a dense one, as from .to_dense().")
     if tensor.is_neg():
         raise TypeError("this tensor's negation is still pending. Pass tensor.resolve_neg().")
-    dtype, address = _numpy_dtype(tensor.dtype), 0
-    with contextlib.suppress(RuntimeError):
+    dtype = _numpy_dtype(tensor.dtype)
+    try:
         address = tensor.data_ptr()
+    except RuntimeError:
+        address = 0
     if not address and tensor.numel():
         raise TypeError(
             "this tensor has no memory of its own, as under torch.vmap or torch.func, or as "
             "a DTensor. Call warpfold outside the transform, or on the local tensor."
         )
-    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
     home = Home("torch", tensor.get_device())
     return Resident(tensor, home, address, dtype, tuple(tensor.shape), strides)
 

@@ -14,7 +14,7 @@ from warpfold.fusing.recording import Run
 from warpfold.fusing.session import local
 from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
 from warpfold.runtime.options import placement
-from warpfold.staging.staged import Program, Staged
+from warpfold.staging.remembered import Remembered, foreign_slot
 from warpfold.tracing.replay import REMEMBERED_CALLS
 from warpfold.tracing.traced import Traced
 
@@ -28,18 +28,8 @@ class _Place(NamedTuple):
 
 class _Repeat(NamedTuple):
     guards: Guards
-    #: Its arrays are the constants. Those of `sources` are missing.
-    staged: Staged
-    program: Program
-    #: Each slot that an argument fills, and the argument's place.
-    sources: list[tuple[int, int]]
+    call: Remembered
     results: Any
-
-    def run(self, given: Sequence[Any]) -> Any:
-        arrays = self.staged.arrays.copy()
-        for slot, at in self.sources:
-            arrays[slot] = given[at]
-        return _built(self.staged.run(self.program, arrays), self.results)
 
 
 class Repeats:
@@ -56,10 +46,11 @@ class Repeats:
         if local.session:
             return running.join(local.session, function, args, keywords, is_strict=self._is_strict)
         given = (*args, *keywords.values()) if keywords else args
-        if (key := _key(given)) is not None:
+        arrays = list(given)
+        if (key := _key(arrays)) is not None:
             key = key, placement(), *np.geterr().values(), *keywords
             if (known := self._known.get(key)) and known.guards.hold(given):
-                return known.run(given)
+                return _built(known.call.run(given, arrays), known.results)
         session = running.new_session(function, args, keywords, is_strict=self._is_strict)
         if key is None or not (guards := Guards(function)).is_pure:
             return running.run(session, function, args, keywords)
@@ -79,15 +70,21 @@ class Repeats:
         return result
 
 
-def _key(given: Sequence[Any]) -> Hashable | None:
-    """All that Python can see of these arguments without reading an array's elements."""
+def _key(arguments: list[Any]) -> Hashable | None:
+    """All that Python can see of these without reading an array's elements.
+
+    Each array of another library is replaced by what a slot holds for it.
+    """
     key: list[Any] = []
     places: dict[int, int] = {}
-    for value in given:
+    for at, value in enumerate(arguments):
         if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf":
             key += value.shape, value.strides, value.dtype, places.setdefault(id(value), len(key))
         elif is_immutable(value):
             key.append(_exactly(value))
+        elif found := foreign_slot(value):
+            arguments[at] = found[0]
+            key += found[1], places.setdefault(id(value), len(key))
         else:
             return None
     return tuple(key)
@@ -120,18 +117,20 @@ def _repeat(guards: Guards, run: Run, given: Sequence[Any], returned: Any) -> _R
     map_arguments(cells.append, Cell, returned)
     if len(set(cells)) < len(cells) or run.finishes.keys() != set(cells):
         return None
-    places = {id(x): at for at, x in enumerate(given) if type(x) is np.ndarray}
-    sources = [(slot, places[id(x)]) for slot, x in enumerate(staged.arrays) if id(x) in places]
-    constants: list[Any] = [None if id(x) in places else x for x in staged.arrays]
+    places = {id(x): at for at, x in enumerate(given) if not is_immutable(x)}
+    slots = staged.given()
+    sources = [(slot, places[id(x)]) for slot, x in enumerate(slots) if id(x) in places]
     # It would keep the arrays that the function built, such as np.arange(n), alive.
-    kept = [x for x in constants if x is not None]
-    if sum(x.nbytes for x in kept) > MOST_BYTES or any(
-        np.may_share_memory(x, given[at]) for x in kept for at in places.values()
-    ):
+    kept = [x for x in slots if id(x) not in places]
+    hosted = [x for slot, _ in sources if type(x := staged.arrays[slot]) is np.ndarray]
+    hosted += [x for x in given if type(x) is np.ndarray]
+    if any(type(x) is not np.ndarray for x in kept) or sum(x.nbytes for x in kept) > MOST_BYTES:
+        return None
+    if any(np.may_share_memory(x, y) for x in kept for y in hosted):
         return None
     by_cell = {cell: _Place(at, finish) for at, (cell, finish) in enumerate(run.finishes.items())}
     results = map_arguments(by_cell.get, Cell, returned)
-    return _Repeat(guards, staged._replace(arrays=constants), staged.program(), sources, results)
+    return _Repeat(guards, Remembered(staged, sources), results)
 
 
 def _built(values: Sequence[Any], result: Any) -> Any:

@@ -48,7 +48,7 @@ class _Torch(Library):
     def wrap(self, array: Any) -> torch.Tensor:
         if not isinstance(array, np.ndarray):
             return array  # A CUDA kernel's result is a tensor already.
-        if array.dtype.name == "bfloat16":
+        if array.dtype.type.__name__ == "bfloat16":
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 

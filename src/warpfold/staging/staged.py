@@ -22,8 +22,7 @@ from warpfold.arrays.libraries import (
     lazy_library_of,
     unwrapped,
 )
-from warpfold.arrays.resident import as_resident
-from warpfold.compound.entering import slots_of
+from warpfold.arrays.resident import Resident, as_resident
 from warpfold.devices.outputs import on_host
 from warpfold.frontends.numpy.table import NUMPY
 from warpfold.graph.dtypes import Array
@@ -40,28 +39,13 @@ from warpfold.staging.mixing import (
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.trace import Trace
-from warpfold.tracing.traced import Traced, is_masked, node_of
+from warpfold.tracing.traced import Traced, node_of
 
 #: From the arrays of a call to its results.
 Program = Callable[[list[Any]], list[Any]]
 
 #: Stand for a kernel's result, and for a tuple of all of them, in what a function returned.
 _RESULT, _ALL_RESULTS = object(), object()
-
-
-def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
-    """The plain arrays that a trace would put in its slots, and a cache key for their layouts.
-
-    The key is None unless the arguments are NumPy's.
-    """
-    are_ndarrays = set(map(type, arrays)) == {np.ndarray}
-    if are_ndarrays and "c" not in [x.dtype.kind for x in arrays]:
-        return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
-    if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
-        return arrays, None
-    split = [(x, slots_of(x)) for x in arrays]
-    layouts = tuple([(type(x), x.dtype, x.shape, *[y.strides for y in own]) for x, own in split])
-    return [part for _, own in split for part in own], layouts
 
 
 class _Built:
@@ -119,12 +103,24 @@ class Staged(NamedTuple):
 
     def program(self) -> Program:
         """Compiles the call. The program gives its results, or raises for a check that fails."""
-        if not self.held:
-            return _program(self.outputs, self.checks, self.placement)
+        if self.held:
+            return self.through(self.held)
+        return _program(self.outputs, self.checks, self.placement)
+
+    def through(self, held: Mapping[Library, Mapping[int, Any]]) -> Program:
+        """The program as the libraries of these arrays run it."""
         run: Runner = functools.partial(run_call, placement=self.placement)
-        for library, held in self.held.items():
-            run = functools.partial(library.run, held=held, inner=run)
+        for library, own in held.items():
+            run = functools.partial(library.run, held=own, inner=run)
         return lambda arrays: run(self.call(arrays))
+
+    def given(self) -> list[Any]:
+        """For each slot, the caller's own array."""
+        found = [x.original if isinstance(x, Resident) else x for x in self.arrays]
+        for own in self.held.values():
+            for slot, array in own.items():
+                found[slot] = array
+        return found
 
     def call(self, arrays: Sequence[Any]) -> Call:
         results = self.outputs[: len(self.outputs) - len(self.checks)]

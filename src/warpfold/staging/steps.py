@@ -14,7 +14,8 @@ from warpfold.graph.ops import Node
 from warpfold.reducers.states import SharedState
 from warpfold.runtime.options import placement
 from warpfold.staging.mixing import Names
-from warpfold.staging.staged import Program, Staged, checked, in_slots, stage
+from warpfold.staging.remembered import in_slots
+from warpfold.staging.staged import Program, Staged, checked, stage
 from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced, traced
 

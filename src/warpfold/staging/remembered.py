@@ -1,0 +1,72 @@
+"""Runs a staged call again, on other arguments with the same layouts, without tracing it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.arrays.libraries import Library, library_of
+from warpfold.arrays.resident import Resident, as_resident
+from warpfold.compound.entering import slots_of
+from warpfold.staging.staged import Staged
+from warpfold.tracing.traced import is_masked
+
+
+def foreign_slot(value: Any) -> tuple[Any, Any] | None:
+    """What a trace's slot would hold for a real tensor or CuPy array, and a key for its layout."""
+    if type(value).__module__.partition(".")[0] not in ("torch", "cupy"):
+        return None
+    try:
+        array: Any = library.unwrap(value) if (library := library_of(value)) else as_resident(value)
+    except TypeError:  # Tracing meets it again, and knows what to do about it.
+        return None
+    if array is None or array.dtype.kind == "c":
+        return None
+    home = array.home if type(array) is Resident else None
+    return array, (type(value), home, array.shape, array.strides, array.dtype)
+
+
+class Remembered:
+    """It holds the call's constants, and none of its arguments."""
+
+    def __init__(self, staged: Staged, sources: Sequence[tuple[int, int]]) -> None:
+        """`sources` has each slot that an argument fills, with the argument's place."""
+        places = dict(sources)
+        self._sources = sources
+        constants: list[Any] = [None if n in places else x for n, x in enumerate(staged.arrays)]
+        self._staged = staged._replace(arrays=constants, held={}, name_of=str)
+        self._program = self._staged.program()
+        self._held = [(x, slot, places[slot]) for x, own in staged.held.items() for slot in own]
+        # There, results are made as the library's own, so it has only gradients to add.
+        self._is_on_gpu = any(isinstance(x, Resident) for x in staged.arrays)
+
+    def run(self, given: Sequence[Any], arrays: Sequence[Any]) -> Any:
+        """`arrays` has what a slot holds for each of the arguments."""
+        staged, slots = self._staged, self._staged.arrays.copy()
+        for slot, at in self._sources:
+            slots[slot] = arrays[at]
+        if not self._held or (
+            self._is_on_gpu and not any(x.needs_gradient(given[at]) for x, _, at in self._held)
+        ):
+            return staged.run(self._program, slots)
+        held: dict[Library, dict[int, Any]] = {}
+        for library, slot, at in self._held:
+            held.setdefault(library, {})[slot] = given[at]
+        return staged.run(staged.through(held), slots)
+
+
+def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
+    """The plain arrays that a trace would put in its slots, and a cache key for their layouts.
+
+    The key is None unless the arguments are NumPy's.
+    """
+    are_ndarrays = set(map(type, arrays)) == {np.ndarray}
+    if are_ndarrays and "c" not in [x.dtype.kind for x in arrays]:
+        return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
+        return arrays, None
+    split = [(x, slots_of(x)) for x in arrays]
+    layouts = tuple([(type(x), x.dtype, x.shape, *[y.strides for y in own]) for x, own in split])
+    return [part for _, own in split for part in own], layouts
