@@ -90,6 +90,7 @@ class Gpu:
             max_block=attribute("MAX_THREADS_PER_BLOCK"),
             shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
             max_groups=self.max_grid[0],
+            float64_cost=attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
         )
         self._functions: dict[bytes, Any] = {}
 

@@ -20,7 +20,7 @@ from warpfold.graph.ops import Node
 from warpfold.plan import schedule
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.grid.launch import GridLaunch
-from warpfold.plan.grid.target import Gpu
+from warpfold.plan.grid.target import Gpu, schedule_for
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.planner import make_plan
@@ -55,7 +55,8 @@ def plan_for(
     scalars = tuple(at for at, array in hosted.items() if not array.ndim)
     addresses = (0 if at in hosted else x.address % ACCESS_BYTES for at, x in enumerate(inputs))
     known = tuple(addresses) if in_place else None
-    return _plan(outputs, Gpu(traits, tuning or Tuning(), scalars, known, schedule.DEFAULT))
+    numbers = schedule_for(traits, schedule.DEFAULT)
+    return _plan(outputs, Gpu(traits, tuning or Tuning(), scalars, known, numbers))
 
 
 class GpuProgram:

@@ -26,3 +26,5 @@ class Parameter(NamedTuple):
     argument: int = 0
     axis: int = 0
     is_written: bool = False
+    #: Whether its argument has `llvm.noalias`: the kernel writes its elements through no other.
+    is_restricted: bool = False

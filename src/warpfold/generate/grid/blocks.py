@@ -1,6 +1,7 @@
 """Folds one block: some of a thread's slices, then the runs and elements of a ragged end.
 
-Nothing is padded, so no step of a reduction ever sees an element that is not there.
+A held slice is folded whole, and its runs past the end are masked. Nothing is padded, so no step of
+a reduction ever sees an element that is not there.
 """
 
 from __future__ import annotations
@@ -76,15 +77,17 @@ class _Sweep(NamedTuple):
 
 
 class BlockLoops:
-    """Folds the elements from `start` to `end`: none if no `start`, one slice if no `end`."""
+    """Folds the elements from `start` to `end`: or those of a `held` slice, or else none."""
 
     def __init__(
         self,
         frame: Frame,
         rows: Sequence[Scope],
         carries: Sequence[Carries],
-        start: Value | None,
+        start: Value | None = None,
         end: Value | None = None,
+        *,
+        held: Slice | None = None,
     ) -> None:
         #: For each row, where the block starts, and where it ends once it has been folded.
         self._before, self.after = carries, [dict(row) for row in carries]
@@ -93,8 +96,7 @@ class BlockLoops:
             scope.nested(Level.TILE, (), partial(self._leaf, row)) for row, scope in enumerate(rows)
         ]
         self._loops = [] if start is None or end is None else list(_loops(frame, start, end))
-        # A block of one slice loads it once, however often it is swept.
-        self._first = Slice(frame, start, 1 if self._loops else self._tile.k_slice)
+        self._first = held or Slice(frame, start)
 
     def fold(self, stage: Stage) -> States:
         """Gives each row's state for the block, and emits the stage's full-size stores."""
@@ -108,9 +110,9 @@ class BlockLoops:
     def _fold_all(self, folds: Sequence[Fold], stores: Sequence[Store]) -> States:
         """Emits one sweep.
 
-        Without float64, sums run in float32 pairs, and again exactly if they left that range.
+        Sums that run in float32 pairs run again exactly if they left that range.
         """
-        is_paired = not self._frame.kernel.has_float64 and self._start is not None
+        is_paired = self._frame.kernel.is_paired and self._start is not None
         paired = pairs.in_pairs(tuple(folds)) if is_paired else None
         if paired is None:
             return self._sweep(folds, stores)
@@ -193,7 +195,8 @@ class BlockLoops:
                 position = k - self._start + self._tile.place(element[1])
                 return build.cast("index_cast", position, casts.element_type(source.dtype))
             assert op.role == "live"
-            return build.constant(1, i1)
+            exists = slice_.exists(element[1])
+            return build.constant(1, i1) if exists is None else exists
 
         scope = self._scopes[element[0]].nested(Level.ELEMENT, (), leaf)
         return scope
@@ -212,4 +215,4 @@ class BlockLoops:
 
     def _size(self) -> Value:
         sizes = [loop.iterations * loop.size for loop in self._loops]
-        return reduce(operator.add, sizes) if sizes else build.as_index(self._tile.k_slice)
+        return reduce(operator.add, sizes) if sizes else self._first.count()

@@ -50,8 +50,11 @@ class Merger(NamedTuple):
         parameters = tuple(find_leaves(stage.combine, "load"))
         return cls(stage, not is_plain or takes_states((stage,)), parameters)
 
-    def state(self, fields: Sequence[Value], *, is_empty: bool) -> list[Value]:
-        return [*fields, build.constant(int(not is_empty), i1)] if self.is_flagged else list(fields)
+    def state(self, fields: Sequence[Value], has_elements: Value | None) -> list[Value]:
+        """None stands for a block that is sure to have elements."""
+        if not self.is_flagged:
+            return list(fields)
+        return [*fields, build.constant(1, i1) if has_elements is None else has_elements]
 
     def merge(self, p: Sequence[Value], q: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         def leaf(source: Node) -> Value:

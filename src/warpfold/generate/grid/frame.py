@@ -9,6 +9,8 @@ from warpfold.generate import casts
 from warpfold.generate.access import Index, advanced, smaller
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu
+from warpfold.ir.dialects.func import NO_ALIAS
+from warpfold.ir.literals import UNIT
 from warpfold.ir.types import MemRefType, index
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel, Sizes
@@ -64,6 +66,9 @@ class Frame:
             is_strided = operand.role in ("array", "coordinates")
             self._origins.append(function.add_input(index, "origin") if is_strided else None)
             self.strides.append(self._given(operand.strides, "stride"))
+        passed = ({NO_ALIAS: UNIT} if x.is_constant else {} for x in kernel.passed)
+        numbers = range(function.input_count - len(kernel.passed))
+        function.attributes["arg_attrs"] = [*passed, *({} for _ in numbers)]
 
         thread = named(build.emit(gpu.GridIdOp("gpu.thread_id", "x")).res, "thread")
         if self.tile.load_axis == "k":
@@ -96,13 +101,13 @@ class Frame:
         slices = length if m_slice == 1 else split(length + (m_slice - 1), m_slice)[0]
         item = named(smaller(item, self.sizes["items"] - 1), "item")
         *outer, first = coordinates(item, [*self.extents[1:last], slices])
-        first = first * m_slice
-        rows = []
+        run, rows = self.tile.m_run, []
         for at in range(m_slice):
-            position, is_inside = advanced(first, at, 1), None
+            position = advanced(advanced(first, at // run, slices) * run, at % run, 1)
+            is_inside = None
             if at and not kernel.has_whole_slices:
                 is_inside = position < length
-                position = build.select(is_inside, position, first)
+                position = build.select(is_inside, position, first * run)
             offsets = [
                 None if origin is None else self.moved(number, origin, [chunk, *outer, position], 0)
                 for number, origin in enumerate(self._origins)

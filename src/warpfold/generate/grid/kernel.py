@@ -17,6 +17,7 @@ from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
+from warpfold.ir.types import i1
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
 from warpfold.plan.stages import Stage, carries, state_leaves
@@ -47,7 +48,8 @@ class _Thread:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel, self._steady = frame, frame.kernel, Slice(frame, None)
         levels = Levels(partial(_load_level, frame.kernel), _LEAF_LEVELS)
-        rows = range(len(frame.rows))
+        rows, held = range(len(frame.rows)), frame.kernel.held
+        self._held = None if held is None else Slice(frame, frame.k_start, frame.tile.k_slice, held)
         self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
 
     def _leaf(self, row: int, source: Node) -> Value:
@@ -60,6 +62,8 @@ class _Thread:
         stages, is_shared = self._kernel.stages, self._frame.tile.k_cluster > 1
         for number, stage in enumerate(stages):
             merger = Merger.of(stage)
+            if self._kernel.held:  # Every thread has an element.
+                merger = merger._replace(is_flagged=False)
             given = [row.values(merger.parameters) for row in self._rows]
             cluster = Cluster(self._frame, merger, only_in_first=number == len(stages) - 1)
             states = self._own_states(stage, merger, given, self._starts(stage))
@@ -93,12 +97,13 @@ class _Thread:
     ) -> States:
         frame, length = self._frame, self._kernel.extents[-1]
 
-        def fold(block: BlockLoops, *, is_empty: bool = False) -> States:
-            return [merger.state(fields, is_empty=is_empty) for fields in block.fold(stage)]
+        def fold(block: BlockLoops, has_elements: Value | None = None) -> States:
+            return [merger.state(fields, has_elements) for fields in block.fold(stage)]
 
-        if frame.tile.is_one_slice(self._kernel.extents[self._kernel.kept_count :]):
-            return fold(BlockLoops(frame, self._rows, starts, build.as_index(0)))
-        empty = fold(BlockLoops(frame, self._rows, starts, None), is_empty=True)
+        if held := self._held:
+            block = BlockLoops(frame, self._rows, starts, frame.k_start, held=held)
+            return fold(block, held.exists(0))
+        empty = fold(BlockLoops(frame, self._rows, starts), build.constant(0, i1))
         if length == 0:
             return empty
         initial, step = [*empty, *_listed(starts)], frame.tile.slices * frame.tile.step

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import advanced, as_int64
+from warpfold.generate.access import advanced, as_int64, smaller
 from warpfold.generate.grid.frame import Frame, both, coordinates
 from warpfold.generate.scope import Scope
 from warpfold.graph.ops import Node
@@ -35,14 +37,32 @@ def _guarded(condition: Value | None) -> AbstractContextManager[None]:
 class Slice:
     """The first `size` elements of each row's slice at `k`: all, one run, or just one.
 
-    With no `k`, it is the one element of each row that does not change along K.
+    With no `k`, it is the one element of each row that does not change along K. Only the first
+    `sure` elements are known to exist. A later run that lies past the end repeats the last one.
     """
 
-    def __init__(self, frame: Frame, k: Value | None, size: int = 1) -> None:
+    def __init__(
+        self, frame: Frame, k: Value | None, size: int = 1, sure: int | None = None
+    ) -> None:
         self._frame, self._kernel, self._k, self._size = frame, frame.kernel, k, size
-        self._run = min(frame.tile.run, size)
+        self._run, self._sure = min(frame.tile.run, size), size if sure is None else sure
+        self._exists = {
+            at: advanced(k, frame.tile.place(at), 1) < frame.k_end
+            for at in range(self._sure, size, self._run)
+            if k is not None
+        }
         self._coordinates: dict[int, list[Value]] = {}
         self._loaded: dict[tuple[int, Element], Value] = {}
+
+    def exists(self, at: int) -> Value | None:
+        """Whether the slice has an element in this place. None if it is sure to."""
+        return self._exists.get(at // self._run * self._run)
+
+    def count(self) -> Value:
+        """How many elements of each row exist."""
+        run, none = build.as_index(self._run), build.as_index(0)
+        runs = (build.select(exists, run, none) for exists in self._exists.values())
+        return reduce(operator.add, runs, build.as_index(self._sure))
 
     def _offset(self, number: int, element: Element) -> Value:
         frame, kept = self._frame, self._kernel.kept_count
@@ -52,6 +72,8 @@ class Slice:
             return offset
         if start not in self._coordinates:
             k = advanced(self._k, frame.tile.place(start), 1)
+            if start >= self._sure:
+                k = smaller(k, frame.k_end - self._run)
             self._coordinates[start] = coordinates(k, frame.extents[kept:])
         offset = frame.moved(number, offset, self._coordinates[start], kept)
         return advanced(offset, element[1] - start, frame.strides[number][-1])
@@ -109,7 +131,7 @@ class Slice:
         for access in dict.fromkeys(self._access(number, element) for element in self.elements()):
             values = [casts.to_stored(*scope_of(x).values([value])) for x in access.elements]
             offset, row = self._start(number, access), self._frame.rows[access.anchor[0]]
-            with _guarded(both(only, row.exists)):
+            with _guarded(both(both(only, row.exists), self.exists(access.anchor[1]))):
                 if self._kernel.is_atomic and number in dict(self._kernel.stores):
                     build.emit(memref.AtomicRMWOp("addf", values[0], base, offset))
                 elif len(values) == 1:

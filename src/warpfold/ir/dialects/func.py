@@ -39,6 +39,10 @@ def require_exits(region: Region, types: Sequence[Type]) -> None:
             end.require(False, f"must give ({type_list(types)}), not ({type_list(given)})")
 
 
+#: The attribute of an argument that is C's `restrict`.
+NO_ALIAS = "llvm.noalias"
+
+
 class ReturnOp(ExitOp):
     name = "func.return"
 

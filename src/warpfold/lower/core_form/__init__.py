@@ -21,6 +21,7 @@ import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is reb
 from warpfold.ir import build, limits
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import gpu
+from warpfold.ir.dialects.func import NO_ALIAS
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import PRIVATE, WORKGROUP, FunctionType, MemRefType
 from warpfold.ir.value import Value, types_of
@@ -57,7 +58,7 @@ def to_core_form(
 
     kernel.body.blocks, kernel.workgroup_attributions = [entry], 0
     kernel.function_type = FunctionType(tuple(types_of(entry.arguments)), ())
-    kernel.attributes.pop("arg_attrs", None)
+    promises = kernel.attributes.pop("arg_attrs", None)
     _attach(kernel, [buffer for buffer in buffers if buffer in live])
     container.body.entry.operations = [*program.functions.values(), kernel]
     tidy_callees(container)
@@ -66,7 +67,11 @@ def to_core_form(
 
     written = {x.base for x in kernel.walk() if isinstance(x, AccessOp) and x.writes}
     pairs = zip(parameters, entry.arguments, strict=False)
-    return tuple(parameter._replace(is_written=x in written) for parameter, x in pairs)
+    restricted = {at for at, x in enumerate(promises or ()) if NO_ALIAS in x}
+    return tuple(
+        given._replace(is_written=x in written, is_restricted=given.argument in restricted)
+        for given, x in pairs
+    )
 
 
 def _flattened(program: Program, kernel: gpu.FuncOp) -> tuple[Block, list[Parameter], list[Value]]:

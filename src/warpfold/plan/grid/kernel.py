@@ -1,14 +1,14 @@
 """All that a GPU kernel is generated from, and so the key that it is cached under.
 
-A workgroup is `m_cluster` by `k_cluster` threads. Each thread has `m_slice` neighbouring positions
-of the last kept axis. Along K, with the reduced axes taken as one, it folds *blocks* of up to
+A workgroup is `m_cluster` by `k_cluster` threads. Each thread has `m_slice` positions of the last
+kept axis. Along K, with the reduced axes taken as one, it folds *blocks* of up to
 so many *slices* of `k_slice` elements, and merges each block into its state. The states of a K
-cluster are then combined.
+cluster are then combined. Where one slice is all of a thread's share, it is *held*: it is loaded
+once for every stage, with no loop.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from warpfold.graph.dtypes import DType
@@ -28,6 +28,12 @@ class GridTile(NamedTuple):
     slices: int
     #: Whether each thread has one stretch of K, and not every `k_cluster`th run.
     is_ordered: bool
+    #: The M slice is this many runs of neighbours, one from each equal part of the axis.
+    m_runs: int = 1
+
+    @property
+    def m_run(self) -> int:
+        return self.m_slice // self.m_runs
 
     @property
     def block_size(self) -> int:
@@ -42,10 +48,6 @@ class GridTile(NamedTuple):
     def gap(self) -> int:
         """How far along K a thread's next run is."""
         return self.run * (1 if self.is_ordered else self.k_cluster)
-
-    def is_one_slice(self, extents: Sequence[int | None]) -> bool:
-        """Whether reduced axes of these lengths are one slice of one thread, and need no loop."""
-        return self.k_cluster == 1 and tuple(extents) == (self.k_slice,)
 
     def place(self, at: int) -> int:
         """How far along K an element of a slice is from the first."""
@@ -62,6 +64,8 @@ class GridOperand(NamedTuple):
     #: run of K by the whole M slice is contiguous.
     width: int = 1
     along: Literal["m", "k", "km"] = "m"
+    #: Whether the kernel writes nothing to its buffer.
+    is_constant: bool = False
 
 
 class GridKernel(NamedTuple):
@@ -73,6 +77,8 @@ class GridKernel(NamedTuple):
     #: Whether the last kept axis is whole M slices, and the last reduced axis whole runs.
     has_whole_slices: bool
     has_whole_runs: bool
+    #: If slices are held, how many elements of one every thread has. Otherwise None.
+    held: int | None
     operands: tuple[GridOperand, ...]
     index_operand: int | None
     stages: tuple[Stage, ...]
@@ -81,7 +87,8 @@ class GridKernel(NamedTuple):
     is_atomic: bool
     warp_size: int
     index_bits: int
-    has_float64: bool
+    #: Whether blocks are summed in float32 pairs, since float64 is slow or emulated.
+    is_paired: bool
 
     @property
     def passed(self) -> list[GridOperand]:

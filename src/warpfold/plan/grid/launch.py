@@ -14,6 +14,7 @@ from warpfold.plan.grid.tiling import Tiler, item_count
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.stages import written_operands
 from warpfold.plan.tuning import Tuning
 
 # Leaves room below 2**31 for a step or a workgroup past the end.
@@ -82,7 +83,7 @@ def _access(
 ) -> tuple[int, Along]:
     """The widest access that both the layout and the tile allow, and its direction."""
     widths, is_result = Widths(nest, setting.addresses), number in dict(nest.stores)
-    along_m = lowest_bit(tile.m_slice, widths.of(number, "m"))
+    along_m = lowest_bit(tile.m_run, widths.of(number, "m"))
     if asked := setting.store_widths.get(number):
         if asked > along_m:
             raise ValueError(
@@ -111,8 +112,9 @@ def _launch(
 ) -> GridLaunch:
     axes, kept_count = (chunks, *nest.axes), 1 + len(nest.kept)
     extents: list[int | None] = [1 if axis.extent == 1 else None for axis in axes]
-    if not nest.k or (chunks.extent == 1 and tile.is_one_slice([x.extent for x in nest.reduced])):
-        extents[-1] = nest.k
+    if not nest.k:
+        extents[-1] = 0
+    written = {nest.buffers[number] for number in written_operands(nest.stages, nest.stores)}
 
     def operand(number: int, buffer: Buffer) -> GridOperand:
         if number not in nest.used_operands or buffer in setting.scalars:
@@ -123,7 +125,8 @@ def _launch(
         if buffer is COORDINATES:
             return GridOperand("coordinates", buffer.dtype, strides)
         width, along = _access(nest, tile, number, setting, is_atomic=is_atomic)
-        return GridOperand("array", buffer.dtype, strides, width, along if width > 1 else "m")
+        along = along if width > 1 else "m"
+        return GridOperand("array", buffer.dtype, strides, width, along, buffer not in written)
 
     operands = tuple(operand(*pair) for pair in enumerate(nest.buffers))
     items, chunk = item_count(nest, tile.m_slice), chunk or nest.k
@@ -144,6 +147,7 @@ def _launch(
         tile=tile,
         has_whole_slices=nest.kept[-1].extent % tile.m_slice == 0,
         has_whole_runs=nest.reduced[-1].extent % tile.run == 0,
+        held=_held(nest, tile, chunk),
         operands=operands,
         index_operand=nest.index_operand,
         stages=nest.stages,
@@ -151,12 +155,22 @@ def _launch(
         is_atomic=is_atomic,
         warp_size=setting.traits.warp_size,
         index_bits=32 if largest <= _MOST_32_BIT_INDEX else 64,
-        has_float64=setting.traits.has_float64,
+        is_paired=not setting.traits.has_fast_float64,
     )
     passed = (
         x for x, y in zip(nest.buffers, operands, strict=True) if y.role in ("array", "scalar")
     )
     return GridLaunch(kernel, tuple(passed), tuple(numbers), groups, chunks.extent, nest)
+
+
+def _held(nest: Nest, tile: GridTile, chunk: int) -> int | None:
+    whole = tile.k_slice * tile.k_cluster
+    if not 0 < chunk <= whole or nest.reduced[-1].extent % tile.run:
+        return None
+    last = nest.k % chunk or chunk
+    if tile.is_ordered:
+        return max(last - (whole - tile.k_slice), 0)
+    return last // tile.gap * tile.run
 
 
 def _unit(buffer: Buffer) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -52,6 +53,20 @@ class Gpu(NamedTuple):
             x: self.addresses[x.slot] for x in nest.buffers if self.addresses and x.slot is not None
         }
         return plan_launches(nest, Setting(self.traits, tuning, known, self._scalars(nest), stored))
+
+
+def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
+    """A CPU's numbers for passes and bands, for this many processors and for dearer launches."""
+    workgroups = 2 * traits.processors
+    return usual._replace(
+        # One workgroup reads such a row in about the time that it takes to launch separate passes.
+        cached_row_bytes=usual.cached_row_bytes // 4,
+        narrowest_strip=4 * traits.warp_size,
+        # Where every processor has rows, a second walk costs no more than a second pass.
+        rows_for_every_core=workgroups,
+        shared_cache_row_bytes=sys.maxsize,
+        least_band_bytes=workgroups * usual.least_band_bytes,
+    )
 
 
 def _store_widths(tuning: Tuning, results: Sequence[Buffer]) -> dict[Buffer, int]:

@@ -6,6 +6,7 @@ The constants are reasoned from published limits of current GPUs. None has been 
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import Literal
 
 from warpfold.plan.chunks import can_cut_k
@@ -13,7 +14,7 @@ from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
 from warpfold.plan.grid.kernel import GridTile
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.nest import Nest, floor_power_of_two
-from warpfold.plan.stages import takes_states
+from warpfold.plan.stages import takes_states, written_operands
 from warpfold.plan.tuning import MAX_SLICE, Tuning
 from warpfold.plan.work import work_of
 from warpfold.reducers.algebra import MAX_BLOCK
@@ -43,6 +44,14 @@ _SCAN_CHUNK_FACTOR = 4
 # A thread of a scan has one stretch of its row. With longer ones, neighbours read far apart.
 _MOST_SCAN_SLICES = 4
 _LEAST_SCAN_COLUMNS = 64
+_HELD_ELEMENTS = 32
+_HELD_SCAN_ELEMENTS = 16
+_HELD_INSTRUCTIONS = 4096
+_HELD_BLOCK_SIZE = 128
+_MOST_HOLDERS, _MOST_REPEATED_HOLDERS = 32, 1024
+_LEAST_SEGMENT, _LEAST_HELD = 128, 16
+_ELEMENTWISE_BYTES = 32
+_SCAN_SLICES = 2
 
 
 def _ceil_power_of_two(number: int) -> int:
@@ -75,8 +84,12 @@ class Tiler:
         m_slice, k_slice, run = self._slices_along_k() if axis == "k" else self._slices_along_m()
         if takes_states(nest.stages):
             k_slice = run = 1
+        m_runs = self._m_runs(m_slice, k_slice) if axis == "m" else 1
+        m_slice *= m_runs
         m_cluster, k_cluster = self._clusters(axis, m_slice, k_slice)
-        tile = GridTile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, not nest.commutative)
+        is_ordered = not nest.commutative
+        tile = GridTile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, is_ordered, m_runs)
+        tile = self._holding(tile) or tile
         if self._needs_single_runs(tile):
             if self._tuning.k_slice not in (None, run):
                 raise ValueError(
@@ -85,6 +98,52 @@ class Tiler:
                 )
             return tile._replace(k_slice=run)
         return tile._replace(slices=self._slices(tile))
+
+    def _m_runs(self, m_run: int, k_slice: int) -> int:
+        """Where a thread would otherwise have few bytes in flight, it takes more positions."""
+        nest, tuning = self._nest, self._tuning
+        if tuning.m_slice or nest.k > k_slice:
+            return 1
+        runs = min(
+            _ELEMENTWISE_BYTES // (m_run * k_slice * nest.itemsize),
+            min(self._elements // k_slice, self._most_m_slice) // m_run,
+            nest.kept[-1].extent // (m_run * self._traits.warp_size),
+            nest.m // (m_run * self._wanted_threads),
+        )
+        return floor_power_of_two(runs)
+
+    def _holding(self, tile: GridTile) -> GridTile | None:
+        """The same tile with slices that hold the whole row, if registers have room for it."""
+        nest, traits, is_scan = self._nest, self._traits, bool(self._work.scan_cost)
+        is_open = replace(self._tuning, store_width=None) == Tuning()
+        is_whole = nest.k <= tile.k_slice and tile.k_cluster == 1
+        if not is_open or is_whole or tile.load_axis == "m" or takes_states(nest.stages):
+            return None
+        run = lowest_bit(nest.reduced[-1].extent, tile.run)
+        read = set(nest.streamed) - written_operands(nest.stages, nest.stores)
+        elements = min(
+            _HELD_SCAN_ELEMENTS if is_scan else _HELD_ELEMENTS,
+            _HELD_ELEMENTS * 4 // max(sum(nest.buffers[n].dtype.itemsize for n in read), 1),
+            _HELD_INSTRUCTIONS // max(self._work.cost, 1),
+            traits.max_slice * _HELD_ELEMENTS // 32,
+        )
+        runs, each = nest.k // run, max(elements // (tile.m_slice * run), 1)
+        threads = _ceil_power_of_two(-(-runs // each))
+        is_read_again = is_scan or len(nest.stages) > 1
+        most = min(_MOST_REPEATED_HOLDERS if is_read_again else _MOST_HOLDERS, self._most_threads())
+        if threads > most:
+            return None
+        # Neighbours read whole cache lines, and a device that is short of threads gets more.
+        lacking = self._wanted_threads // item_count(nest, tile.m_slice)
+        together = min(_LEAST_SEGMENT // (run * nest.itemsize), nest.k // _LEAST_HELD)
+        wanted = max(together, min(lacking, _BLOCK_SIZE))
+        threads = max(threads, floor_power_of_two(min(wanted, runs, self._most_threads())))
+        return tile._replace(
+            m_cluster=max(min(_HELD_BLOCK_SIZE, self._most_threads()) // threads, 1),
+            k_cluster=threads,
+            k_slice=-(-runs // threads) * run,
+            run=run,
+        )
 
     def _is_interleaved(self) -> bool:
         """Whether a few kept positions alternate along K, as the colours of pixels do."""
@@ -146,11 +205,13 @@ class Tiler:
         is_short = len(nest.reduced) == 1 and 0 < nest.k <= min(rows, SHORT)
         return m_slice, tuning.k_slice or (nest.k if is_short else min(rows, SHORT)), 1
 
-    def _block_size(self) -> int:
-        tuning, traits, nest = self._tuning, self._traits, self._nest
+    def _most_threads(self) -> int:
         # Beside the states, one flag for each stage.
-        shared = max(self._work.state_bytes + len(nest.stages), 1)
-        most = floor_power_of_two(min(traits.max_block, traits.shared_bytes // shared))
+        shared = max(self._work.state_bytes + len(self._nest.stages), 1)
+        return floor_power_of_two(min(self._traits.max_block, self._traits.shared_bytes // shared))
+
+    def _block_size(self) -> int:
+        tuning, traits, nest, most = self._tuning, self._traits, self._nest, self._most_threads()
         clusters = (tuning.m_cluster or 1) * (tuning.k_cluster or 1)
         is_set = tuning.m_cluster and tuning.k_cluster
         # A row that is walked twice is still in the cache if few rows are under way at once.
@@ -206,7 +267,7 @@ class Tiler:
         nest = self._nest
         if takes_states(nest.stages):
             return 1
-        is_swept_again = self._work.sweep_count > len(nest.stages) and self._traits.has_float64
+        is_swept_again = self._work.sweep_count > len(nest.stages) and self._traits.has_fast_float64
         elements = _CACHED_BLOCK_ELEMENTS if is_swept_again else _BLOCK_ELEMENTS
         slices = max(elements // tile.k_slice, _LEAST_SLICES)
         return slices if nest.index_operand is None else min(slices, MAX_BLOCK // tile.step)
@@ -221,7 +282,7 @@ class Tiler:
         if asked:
             return max(min(asked, steps), 1)
         if self._work.scan_cost and tile.load_axis == "k":
-            return -(-steps // _LEAST_SLICES) if steps > _MOST_SCAN_SLICES else 1
+            return -(-steps // _SCAN_SLICES) if steps > _MOST_SCAN_SLICES else 1
         threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
         # Twice what the device holds, so that the last workgroups to finish are short.
         wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1

@@ -27,3 +27,10 @@ class Traits(NamedTuple):
     max_slice: int = GPU_SLICE
     #: Without it, float64 is emulated: fit for merging states, and too slow for each element.
     has_float64: bool = True
+    #: How many float32 operations take the time of one in float64.
+    float64_cost: int = 2
+
+    @property
+    def has_fast_float64(self) -> bool:
+        """Most GPUs for graphics have a cost of 32 or 64, at which pairs of float32 are quicker."""
+        return self.has_float64 and self.float64_cost < 16

@@ -109,6 +109,7 @@ class Cuda(Dialect):
     shared_prefix = "__shared__"
     shared_bytes = 48 << 10
     aligned = "__align__({})"
+    restrict = " __restrict__"
     has_printf = True
 
     def __init__(self, *, capability: int = _AMPERE, lacks: Collection[str] = ()) -> None:

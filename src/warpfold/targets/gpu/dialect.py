@@ -59,6 +59,8 @@ class Dialect(Arithmetic, ABC):
     #: The most shared memory that a kernel may declare, where the language has a limit.
     shared_bytes: ClassVar[int] = limits.SHARED_BYTES
     aligned: ClassVar[str] = "__attribute__((aligned({})))"
+    #: What follows the type of a pointer through which alone its elements are reached.
+    restrict: ClassVar[str] = ""
     #: Whether one file can hold several kernels.
     shares_files: ClassVar[bool] = True
     has_printf: ClassVar[bool] = False
@@ -92,7 +94,7 @@ class Dialect(Arithmetic, ABC):
     def parameter(self, argument: ArrayVariable | Scalar) -> str:
         type_ = self.scalar_type(argument.element)
         if isinstance(argument, ArrayVariable):
-            type_ = self.pointer(argument, type_)
+            type_ = self.pointer(argument, type_) + self.restrict * argument.is_restricted
         return f"{type_} {argument.name}"
 
     def array(self, buffer: ArrayVariable) -> str:

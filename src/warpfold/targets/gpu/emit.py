@@ -94,6 +94,7 @@ class _File:
             self._names.copy(),
             callees,
             entry=self._entry(function.sym_name),
+            parameters=parameters,
             warp_size=warp_size,
             control=control_of(module) if dialect.vote else {},
             unit=unit,

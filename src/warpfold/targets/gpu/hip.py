@@ -97,6 +97,7 @@ class Hip(Dialect):
     }
     shared_prefix = "__shared__"
     shared_bytes = 64 << 10
+    restrict = " __restrict__"
     has_printf = True
 
     def notes(self, kernel: Kernel) -> list[str]:

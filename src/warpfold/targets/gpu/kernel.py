@@ -28,6 +28,7 @@ class ArrayVariable(NamedTuple):
     is_coherent: bool = False
     #: The length of the longest vector that is read or written, of which no store writes a part.
     run: int = 1
+    is_restricted: bool = False
 
 
 class Place(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import singledispatchmethod
 
@@ -21,6 +21,7 @@ from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
 from warpfold.ir.value import Value
 from warpfold.lower.emulation.accesses import element_count
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.parameters import Parameter
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.uniformity import Varies
 from warpfold.targets.gpu.dialect import Dialect
@@ -41,6 +42,7 @@ class KernelWriter(FunctionWriter):
         callees: dict[str, str],
         *,
         entry: str,
+        parameters: Sequence[Parameter],
         warp_size: int,
         control: Mapping[Operation, Varies],
         unit: MatrixUnit | None,
@@ -56,6 +58,9 @@ class KernelWriter(FunctionWriter):
         #: The masks of the lanes that run each enclosing body, innermost last.
         self._lanes = [dialect.constant(-1, i32)]
         inputs = function.body.arguments[: function.input_count]
+        buffers = (x for x in inputs if isinstance(x.type, MemRefType))
+        given = zip(buffers, (x for x in parameters if x.role == "buffer"), strict=False)
+        self._restricted = {buffer for buffer, x in given if x.is_restricted}
         self.kernel = Kernel(
             entry,
             math.prod(function.known_block_size or ()),
@@ -81,6 +86,7 @@ class KernelWriter(FunctionWriter):
             space,
             value.type_as(MemRefType).shape[0],
             is_written,
+            is_restricted=value in self._restricted,
             is_atomic=any(isinstance(x, AtomicOp) for x in users),
             is_coherent=space == "global" and is_written and has_atomics,
             run=math.gcd(
