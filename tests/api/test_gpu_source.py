@@ -25,7 +25,7 @@ def test_the_preface_has_a_value_for_each_argument(target):
 
 
 def test_lengths_do_not_change_the_kernels():
-    rows, shapes = fuse_strictly(lambda x: x.var(1)), [(16384, 1024), (9001, 1500)]
+    rows, shapes = fuse_strictly(lambda x: x.var(1)), [(5000, 3000), (4301, 3900)]
     texts = (rows.source(X[: m * k].reshape(m, k), target="cuda") for m, k in shapes)
     first, second = (text.partition("\n\n")[2] for text in texts)
     assert first == second

@@ -99,6 +99,16 @@ def test_a_repeated_call_reads_its_own_arguments_at_any_alignment(library):
         assert library.get(wf.sum(x[one])) == values[one].sum()
 
 
+@pytest.mark.parametrize(("dtype", "start"), [("u1", 5), ("f2", 3), ("f4", 0), ("f8", 1)])
+def test_wide_loads_of_odd_rows_are_aligned(library, dtype, start):
+    values = np.random.default_rng(0).integers(0, 99, (9, 2053)).astype(dtype)
+    x, rows = library.put(values), values[1:, start:]
+    assert "loads of 16 B" in fuse_strictly(lambda x: x.max(1)).explain(x[1:, start:]).details
+    np.testing.assert_array_equal(library.get(wf.argmax(x[1:, start:], 1)), rows.argmax(1))
+    below = fuse_strictly(lambda x: x.max(1, keepdims=True) - x)
+    np.testing.assert_array_equal(library.get(below(x)), below.__wrapped__(values))
+
+
 def test_out_is_filled_with_a_cast(library):
     whole = library.put(np.zeros(74))
     out = whole[::2]

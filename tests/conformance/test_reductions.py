@@ -15,6 +15,8 @@ STRATEGIES = {
     "short rows": ((300, 4), 1, {}, "a thread for each row"),
     "medium rows": ((37, 100), 1, {"k_cluster": 4}, "part of a subgroup for each row"),
     "long rows": ((3, 1501), 1, {"m_cluster": 2, "k_cluster": 128}, "part of a workgroup"),
+    "held rows": ((37, 300), 1, {}, "for each row"),
+    "odd rows": ((9, 1501), 1, {}, "aligned part"),
     "one row": ((5003,), 0, {"k_cluster": 128, "m_cluster": 1, "k_groups": 2}, "merged in order"),
     "columns": (
         (301, 20),

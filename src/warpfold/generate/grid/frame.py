@@ -79,6 +79,8 @@ class Frame:
         group = build.emit(gpu.GridIdOp("gpu.block_id", "x")).res + self.sizes["first_group"]
         m_group, chunk = split(group, self.extents[0])
         self.rows = self._rows(m_group * self.tile.m_cluster + self.m_thread, chunk)
+        #: For a peeled tile, the thread's element of the edge. It has none if that is past the end.
+        self.edge: Value | None = None
         self.k_start, self.k_end = self._k_range(chunk)
 
     def _argument(self, number: int) -> Value | None:
@@ -122,8 +124,19 @@ class Frame:
         return offset
 
     def _k_range(self, chunk: Value) -> tuple[Value, Value]:
-        start = chunk * self.sizes["chunk"]
-        end = smaller(start + self.sizes["chunk"], self.sizes["k"])
+        start, end = chunk * self.sizes["chunk"], self.sizes["k"]
+        if self.kernel.leader:
+            (number, phase), length = self.kernel.leader, self.sizes["k"]
+            offset, low_bits = self.rows[0].offsets[number], self.tile.run - 1
+            assert offset is not None
+            head = named((build.as_index(-phase) - offset) & low_bits, "head")
+            end = length - ((length - head) & low_bits)
+            place = build.select(self.k_thread < head, self.k_thread, end + self.k_thread - head)
+            # The last chunk takes the edge, as it could otherwise be left with nothing.
+            is_last = start + self.sizes["chunk"] >= length
+            self.edge = named(build.select(is_last, place, length), "edge")
+            start += head
+        end = smaller(start + self.sizes["chunk"], end)
         if self.tile.is_ordered:
             start += self.k_thread * self.sizes["stretch"]
             end = smaller(start + self.sizes["stretch"], end)

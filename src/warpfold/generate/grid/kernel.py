@@ -48,8 +48,10 @@ class _Thread:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._kernel, self._steady = frame, frame.kernel, Slice(frame, None)
         levels = Levels(partial(_load_level, frame.kernel), _LEAF_LEVELS)
-        rows, held = range(len(frame.rows)), frame.kernel.held
-        self._held = None if held is None else Slice(frame, frame.k_start, frame.tile.k_slice, held)
+        rows, sure, size = range(len(frame.rows)), frame.kernel.held, frame.tile.k_slice
+        # These are loaded once, for all the stages.
+        self._held = None if sure is None else Slice(frame, frame.k_start, size, frame.k_end, sure)
+        self._edge = None if frame.edge is None else Slice(frame, frame.edge, 1, frame.sizes["k"])
         self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
 
     def _leaf(self, row: int, source: Node) -> Value:
@@ -62,7 +64,7 @@ class _Thread:
         stages, is_shared = self._kernel.stages, self._frame.tile.k_cluster > 1
         for number, stage in enumerate(stages):
             merger = Merger.of(stage)
-            if self._kernel.held:  # Every thread has an element.
+            if self._kernel.held and not self._edge:  # No block is empty.
                 merger = merger._replace(is_flagged=False)
             given = [row.values(merger.parameters) for row in self._rows]
             cluster = Cluster(self._frame, merger, only_in_first=number == len(stages) - 1)
@@ -100,25 +102,32 @@ class _Thread:
         def fold(block: BlockLoops, has_elements: Value | None = None) -> States:
             return [merger.state(fields, has_elements) for fields in block.fold(stage)]
 
-        if held := self._held:
-            block = BlockLoops(frame, self._rows, starts, frame.k_start, held=held)
-            return fold(block, held.exists(0))
-        empty = fold(BlockLoops(frame, self._rows, starts), build.constant(0, i1))
+        def fold_held(held: Slice) -> States:
+            return fold(BlockLoops(frame, self._rows, starts, held.k, held=held), held.exists(0))
+
+        if self._held and self._edge:
+            return list(map(merger.merge, fold_held(self._held), fold_held(self._edge), given))
+        if self._held:
+            return fold_held(self._held)
+        if self._edge:
+            first = fold_held(self._edge)
+        else:
+            first = fold(BlockLoops(frame, self._rows, starts), build.constant(0, i1))
         if length == 0:
-            return empty
-        initial, step = [*empty, *_listed(starts)], frame.tile.slices * frame.tile.step
+            return first
+        initial, step = [*first, *_listed(starts)], frame.tile.slices * frame.tile.step
         sizes = [len(state) for state in initial]
 
         def with_block(start: Value, values: Sequence[Value]) -> list[Value]:
             parts = regrouped(values, sizes)
-            carried = iter(parts[len(empty) :])
+            carried = iter(parts[len(first) :])
             before = [{carry: next(carried) for carry in row} for row in starts]
             block = BlockLoops(frame, self._rows, before, start, smaller(start + step, frame.k_end))
             states = list(map(merger.merge, parts, fold(block), given))
             return flattened([*states, *_listed(block.after)])
 
         values = build.for_loop(frame.k_start, frame.k_end, step, flattened(initial), with_block)
-        return regrouped(values, sizes)[: len(empty)]
+        return regrouped(values, sizes)[: len(first)]
 
 
 def _listed(rows: Sequence[Carries]) -> list[Sequence[Value]]:

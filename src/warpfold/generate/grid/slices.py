@@ -37,20 +37,19 @@ def _guarded(condition: Value | None) -> AbstractContextManager[None]:
 class Slice:
     """The first `size` elements of each row's slice at `k`: all, one run, or just one.
 
-    With no `k`, it is the one element of each row that does not change along K. Only the first
-    `sure` elements are known to exist. A later run that lies past the end repeats the last one.
+    With no `k`, it is the one element of each row that does not change along K. With an `end`,
+    only the first `sure` elements are known to exist. A run past the end repeats the last one.
     """
 
     def __init__(
-        self, frame: Frame, k: Value | None, size: int = 1, sure: int | None = None
+        self, frame: Frame, k: Value | None, size: int = 1, end: Value | None = None, sure: int = 0
     ) -> None:
-        self._frame, self._kernel, self._k, self._size = frame, frame.kernel, k, size
-        self._run, self._sure = min(frame.tile.run, size), size if sure is None else sure
-        self._exists = {
-            at: advanced(k, frame.tile.place(at), 1) < frame.k_end
-            for at in range(self._sure, size, self._run)
-            if k is not None
-        }
+        self._frame, self._kernel, self._size, self._end = frame, frame.kernel, size, end
+        self.k, self._run = k, min(frame.tile.run, size)
+        self._exists: dict[int, Value] = {}
+        if k is not None and end is not None:
+            doubtful = range(sure, size, self._run)
+            self._exists = {at: advanced(k, frame.tile.place(at), 1) < end for at in doubtful}
         self._coordinates: dict[int, list[Value]] = {}
         self._loaded: dict[tuple[int, Element], Value] = {}
 
@@ -61,19 +60,19 @@ class Slice:
     def count(self) -> Value:
         """How many elements of each row exist."""
         run, none = build.as_index(self._run), build.as_index(0)
-        runs = (build.select(exists, run, none) for exists in self._exists.values())
-        return reduce(operator.add, runs, build.as_index(self._sure))
+        absent = (build.select(exists, none, run) for exists in self._exists.values())
+        return reduce(operator.sub, absent, build.as_index(self._size))
 
     def _offset(self, number: int, element: Element) -> Value:
         frame, kept = self._frame, self._kernel.kept_count
         offset, start = frame.rows[element[0]].offsets[number], element[1] // self._run * self._run
         assert offset is not None
-        if self._k is None:
+        if self.k is None:
             return offset
         if start not in self._coordinates:
-            k = advanced(self._k, frame.tile.place(start), 1)
-            if start >= self._sure:
-                k = smaller(k, frame.k_end - self._run)
+            k = advanced(self.k, frame.tile.place(start), 1)
+            if self._end is not None and start in self._exists:
+                k = smaller(k, self._end - self._run)
             self._coordinates[start] = coordinates(k, frame.extents[kept:])
         offset = frame.moved(number, offset, self._coordinates[start], kept)
         return advanced(offset, element[1] - start, frame.strides[number][-1])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from warpfold.plan.jobs import COORDINATES, Buffer
@@ -20,18 +22,31 @@ def lowest_bit(number: int, limit: int) -> int:
 
 
 class Widths:
-    def __init__(self, nest: Nest, addresses: Mapping[Buffer, int]) -> None:
-        """`addresses` has the low bits of each buffer that may not be aligned."""
-        self._nest, self._addresses = nest, addresses
+    def __init__(
+        self, nest: Nest, addresses: Mapping[Buffer, int], *, is_peeled: bool = False
+    ) -> None:
+        """`addresses` has the low bits of each buffer that may not be aligned.
 
-    def _aligned(self, number: int, *axes: Axis) -> int:
-        """The alignment, in elements, of every address where these axes begin."""
+        With `is_peeled`, runs along K begin wherever a row of the leading operand is aligned.
+        """
+        self._nest, self._addresses, self.is_peeled = nest, addresses, is_peeled
+        #: The operand with the most elements in one access.
+        self.leader = min(nest.streamed, key=lambda n: nest.buffers[n].dtype.itemsize, default=0)
+
+    def _starts(self, number: int, axes: Sequence[Axis]) -> list[int]:
+        """In elements, the first address and the steps along all other axes than these."""
         nest, buffer = self._nest, self._nest.buffers[number]
-        starts = nest.offsets[number] + self._addresses.get(buffer, 0)
-        for axis in nest.axes:
-            if axis.extent > 1 and not any(axis is own for own in axes):
-                starts |= abs(axis.strides[number])
-        return max(lowest_bit(starts, ACCESS_BYTES) // buffer.dtype.itemsize, 1)
+        others = (x for x in nest.axes if x.extent > 1 and not any(x is own for own in axes))
+        first = nest.offsets[number] + self._addresses.get(buffer, 0)
+        return [x // buffer.dtype.itemsize for x in (first, *(y.strides[number] for y in others))]
+
+    def _aligned(self, number: int, *axes: Axis, follows_leader: bool = False) -> int:
+        """The alignment, in elements, of every address where these axes begin."""
+        starts = self._starts(number, axes)
+        if follows_leader:
+            starts = list(map(operator.sub, starts, self._starts(self.leader, axes)))
+        most = ACCESS_BYTES // self._nest.buffers[number].dtype.itemsize
+        return lowest_bit(functools.reduce(operator.or_, starts), most)
 
     def of(self, number: int, along: Along) -> int:
         """How many elements one access can take: 1 unless they are neighbours in memory."""
@@ -46,6 +61,8 @@ class Widths:
             return 1
         if along == "m":
             return lowest_bit(m.extent, self._aligned(number, m))
+        if self.is_peeled:
+            return self._aligned(number, k, follows_leader=True) if along == "k" else 1
         aligned = self._aligned(number, k, m) if along == "km" else self._aligned(number, k)
         # Only the very end of K may be ragged.
         return aligned if len(nest.reduced) == 1 else lowest_bit(k.extent, aligned)
@@ -53,3 +70,9 @@ class Widths:
     def widest(self, along: Along) -> int:
         """The widest access of any streamed operand."""
         return max((self.of(number, along) for number in self._nest.streamed), default=1)
+
+    def peeled(self) -> Widths | None:
+        """If that gives wider accesses, and to every streamed operand."""
+        nest, peeled = self._nest, Widths(self._nest, self._addresses, is_peeled=True)
+        gains = (peeled.of(n, "k") > self.of(n, "k") for n in nest.streamed)
+        return peeled if len(nest.reduced) == 1 and nest.streamed and all(gains) else None

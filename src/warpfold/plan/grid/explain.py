@@ -32,6 +32,10 @@ def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
         f"{_load_bytes(main)} B along {tile.load_axis.upper()}",
         f"indices have {main.kernel.index_bits} bits",
     ]
+    if tile.is_peeled:
+        lines.append("the elements before and after a row's aligned part are loaded singly")
+    if main.kernel.held is not None and len(main.kernel.stages) > 1:
+        lines.append("each row stays in registers")
     if main.chunks > 1:
         how = "added atomically" if main.kernel.is_atomic else "merged in order"
         lines.append(split_into(planned.nest, f"over {main.chunks} workgroups", how))

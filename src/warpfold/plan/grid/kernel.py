@@ -30,6 +30,9 @@ class GridTile(NamedTuple):
     is_ordered: bool
     #: The M slice is this many runs of neighbours, one from each equal part of the axis.
     m_runs: int = 1
+    #: Whether runs begin at each row's first aligned address. The *edge*, which is the elements
+    #: before that and after the last whole run, then goes to one thread each.
+    is_peeled: bool = False
 
     @property
     def m_run(self) -> int:
@@ -79,6 +82,9 @@ class GridKernel(NamedTuple):
     has_whole_runs: bool
     #: If slices are held, how many elements of one every thread has. Otherwise None.
     held: int | None
+    #: For a peeled tile, the operand whose alignment counts, and how many elements its buffer
+    #: begins past an aligned address.
+    leader: tuple[int, int] | None
     operands: tuple[GridOperand, ...]
     index_operand: int | None
     stages: tuple[Stage, ...]

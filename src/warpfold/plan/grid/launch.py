@@ -49,7 +49,7 @@ class GridLaunch(NamedTuple):
 def plan_launches(nest: Nest, setting: Setting) -> list[GridLaunch]:
     nest = _with_both_axes(nest)
     tiler = Tiler(nest, Widths(nest, setting.addresses), setting.traits, setting.tuning)
-    tile = tiler.tile()
+    tile = tiler.peeled_tile() or tiler.tile()
     groups = tiler.k_groups(tile)
     if groups == 1:
         return [_launch(nest, tile, nest.unit_axis(), setting)]
@@ -82,7 +82,8 @@ def _access(
     nest: Nest, tile: GridTile, number: int, setting: Setting, *, is_atomic: bool
 ) -> tuple[int, Along]:
     """The widest access that both the layout and the tile allow, and its direction."""
-    widths, is_result = Widths(nest, setting.addresses), number in dict(nest.stores)
+    widths = Widths(nest, setting.addresses, is_peeled=tile.is_peeled)
+    is_result = number in dict(nest.stores)
     along_m = lowest_bit(tile.m_run, widths.of(number, "m"))
     if asked := setting.store_widths.get(number):
         if asked > along_m:
@@ -141,13 +142,15 @@ def _launch(
             pairs = zip(strides, x.strides, strict=True)
             numbers += [origin, *(stride for stride, fixed in pairs if fixed is None)]
             largest = max(largest, abs(origin) + _distance(axes, strides), _length(nest, number))
+    has_whole_runs = tile.is_peeled or nest.reduced[-1].extent % tile.run == 0
     kernel = GridKernel(
         extents=tuple(extents),
         kept_count=kept_count,
         tile=tile,
         has_whole_slices=nest.kept[-1].extent % tile.m_slice == 0,
-        has_whole_runs=nest.reduced[-1].extent % tile.run == 0,
-        held=_held(nest, tile, chunk),
+        has_whole_runs=has_whole_runs,
+        held=_held(nest, tile, chunk) if has_whole_runs else None,
+        leader=_leader(nest, setting) if tile.is_peeled else None,
         operands=operands,
         index_operand=nest.index_operand,
         stages=nest.stages,
@@ -165,12 +168,20 @@ def _launch(
 
 def _held(nest: Nest, tile: GridTile, chunk: int) -> int | None:
     whole = tile.k_slice * tile.k_cluster
-    if not 0 < chunk <= whole or nest.reduced[-1].extent % tile.run:
+    if not 0 < chunk <= whole:
         return None
     last = nest.k % chunk or chunk
+    if tile.is_peeled:
+        last = max(last - (tile.run - 1), 0) if chunk >= nest.k else 0
     if tile.is_ordered:
         return max(last - (whole - tile.k_slice), 0)
     return last // tile.gap * tile.run
+
+
+def _leader(nest: Nest, setting: Setting) -> tuple[int, int]:
+    number = Widths(nest, setting.addresses).leader
+    buffer = nest.buffers[number]
+    return number, (setting.addresses.get(buffer, 0) + buffer.start) % ACCESS_BYTES // _unit(buffer)
 
 
 def _unit(buffer: Buffer) -> int:
