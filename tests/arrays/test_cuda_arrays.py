@@ -9,6 +9,7 @@ from support.tracing import fuse_strictly
 
 import warpfold as wf
 from warpfold import gpu
+from warpfold.devices import autotuning
 from warpfold.devices.base import DeviceError
 
 VALUES = np.random.default_rng(0).integers(-99, 99, (37, 1000)).astype(np.float32)
@@ -107,6 +108,23 @@ def test_wide_loads_of_odd_rows_are_aligned(library, dtype, start):
     np.testing.assert_array_equal(library.get(wf.argmax(x[1:, start:], 1)), rows.argmax(1))
     below = fuse_strictly(lambda x: x.max(1, keepdims=True) - x)
     np.testing.assert_array_equal(library.get(below(x)), below.__wrapped__(values))
+
+
+def test_an_automatic_tuning_is_timed_once_and_kept(library, monkeypatch):
+    timed, seconds = [], autotuning._seconds
+
+    def favouring_wide_rows(device, call, tuning):
+        timed.append(tuning)
+        return seconds(device, call, tuning) + 1e3 * (tuning.k_cluster != 64)
+
+    monkeypatch.setattr(autotuning, "_seconds", favouring_wide_rows)
+    monkeypatch.setattr(autotuning, "_MOST_TRIALS", 4)
+    values = VALUES[: 5 + isinstance(library, Torch), :128]
+    x, peaks = library.put(values), fuse_strictly(lambda x: x.argmax(1))
+    with wf.options(tuning="auto"):
+        np.testing.assert_array_equal(library.get(peaks(x)), values.argmax(1))
+        assert "by 64 threads" in peaks.explain(x).details
+    assert len(timed) == len(set(timed)) == 5
 
 
 def test_out_is_filled_with_a_cast(library):

@@ -11,6 +11,7 @@ import numpy as np
 from warpfold.arrays.host import bytes_under, is_copied
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
+from warpfold.devices import autotuning
 from warpfold.devices.base import Device, DeviceError, Launcher, View
 from warpfold.devices.kernels import compiled, require_aligned
 from warpfold.devices.registry import device_for
@@ -27,7 +28,7 @@ from warpfold.plan.planner import make_plan
 from warpfold.plan.plans import Piece, Plan, Window
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.compiler import compiling
-from warpfold.runtime.options import Placement
+from warpfold.runtime.options import Placement, TuningChoice
 
 KERNEL_NAME = "fused"
 
@@ -44,7 +45,7 @@ def plan_for(
     outputs: tuple[Node, ...],
     inputs: Sequence[Any],
     traits: Traits,
-    tuning: Tuning | None,
+    tuning: TuningChoice,
     *,
     in_place: bool,
 ) -> Plan[GridLaunch]:
@@ -55,8 +56,9 @@ def plan_for(
     scalars = tuple(at for at, array in hosted.items() if not array.ndim)
     addresses = (0 if at in hosted else x.address % ACCESS_BYTES for at, x in enumerate(inputs))
     known = tuple(addresses) if in_place else None
+    chosen = tuning if isinstance(tuning, Tuning) else Tuning()
     numbers = schedule_for(traits, schedule.DEFAULT)
-    return _plan(outputs, Gpu(traits, tuning or Tuning(), scalars, known, numbers))
+    return _plan(outputs, Gpu(traits, chosen, scalars, known, numbers))
 
 
 class GpuProgram:
@@ -66,9 +68,16 @@ class GpuProgram:
     def plan(self, inputs: Sequence[Any]) -> tuple[Device, Plan[GridLaunch]]:
         residents = [x for x in inputs if isinstance(x, Resident)]
         device, tuning = device_for(self._placement, residents, "cuda"), self._placement.tuning
-        return device, plan_for(
-            self._outputs, inputs, device.traits, tuning, in_place=bool(residents)
+        plan_with = functools.partial(
+            plan_for, self._outputs, inputs, device.traits, in_place=bool(residents)
         )
+        # Where arrays are copied to the device, the kernels are a small part of the time.
+        if tuning == "auto" and residents:
+            run_with = functools.cache(lambda tuning: _InPlace(device, plan_with(tuning)))
+            usual = plan_with(None)
+            name = repr([(_compiled(device, x).source.text, x.numbers) for x in usual.launches])
+            tuning = autotuning.fastest(device, name, usual, lambda x: run_with(x)(inputs))
+        return device, plan_with(tuning)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         residents = [x for x in inputs if type(x) is Resident]
@@ -85,10 +94,14 @@ def _alignment(value: Any) -> int | None:
     return value.address % ACCESS_BYTES if type(value) is Resident else None
 
 
+def _compiled(device: Device, launch: GridLaunch) -> Any:
+    kernel = launch.kernel
+    return compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
+
+
 def _launchers(device: Device, launch: GridLaunch) -> list[Launcher]:
     """One for each part of the grid. They take a value for each of the launch's buffers."""
-    kernel, most = launch.kernel, device.traits.max_groups
-    handle = compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
+    kernel, handle, most = launch.kernel, _compiled(device, launch), device.traits.max_groups
     arguments = [
         np.zeros((), x.dtype)[()]
         if operand.role == "scalar"

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.cgroups import quota_in_cores
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from warpfold.devices.base import Device
 
 DEVICES = ("cpu", "sim", "cuda", "opencl", "wgpu")
+TuningChoice = Tuning | Literal["auto"] | None
 
 
 class Placement(NamedTuple):
@@ -24,10 +25,10 @@ class Placement(NamedTuple):
 
     device: str | Device | None = None
     warp_size: int | None = None
-    tuning: Tuning | None = None
+    tuning: TuningChoice = None
 
     def updated(
-        self, device: str | Device | None, warp_size: int | None, tuning: Tuning | None = None
+        self, device: str | Device | None, warp_size: int | None, tuning: TuningChoice = None
     ) -> Placement:
         if device is not None:
             _require_known(device, "device")
@@ -45,7 +46,7 @@ def options(
     device: str | None = None,
     threads: int | None = None,
     warp_size: int | None = None,
-    tuning: Tuning | None = None,
+    tuning: TuningChoice = None,
 ) -> Iterator[None]:
     """Settings for the calls in a `with` block, local to this thread or task.
 
@@ -53,7 +54,8 @@ def options(
         device: "cpu", "sim", "cuda", "opencl" or "wgpu". By default, where the arrays live.
         threads: How many threads a call may use on the CPU. Results do not depend on it.
         warp_size: The lanes of a subgroup, on a GPU device that offers a choice.
-        tuning: How reductions are laid out on a GPU device.
+        tuning: How reductions are laid out on a GPU device. "auto" times the choices for arrays
+            that lie on the device, and keeps the fastest.
 
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
     WARPFOLD_NUM_THREADS. By default every core that the process may run on is used, up to its
@@ -61,8 +63,8 @@ def options(
     """
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    if not isinstance(tuning, Tuning | None):
-        raise TypeError(f"tuning must be a wf.Tuning, not {type(tuning).__name__}")
+    if not isinstance(tuning, Tuning | None) and tuning != "auto":
+        raise TypeError(f"tuning must be a wf.Tuning or 'auto', not {type(tuning).__name__}")
     placement_token = _placement.set(_placement.get().updated(device, warp_size, tuning))
     threads_token = _threads.set(threads or _threads.get())
     try:

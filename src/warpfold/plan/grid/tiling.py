@@ -67,7 +67,6 @@ def item_count(nest: Nest, m_slice: int) -> int:
 class Tiler:
     def __init__(self, nest: Nest, widths: Widths, traits: Traits, tuning: Tuning) -> None:
         self._nest, self._widths, self._traits, self._tuning = nest, widths, traits, tuning
-        self._is_open = replace(tuning, store_width=None) == Tuning()
         self._work = work_of(nest.stages, nest.stores)
         self._wanted_threads = traits.processors * _THREADS_PER_PROCESSOR
         affordable = _SLICE_INSTRUCTIONS // max(self._work.cost, 1)
@@ -104,13 +103,12 @@ class Tiler:
     def peeled_tile(self) -> GridTile | None:
         """For long rows that are not all aligned, and whose elements may be taken in any order."""
         nest, widths = self._nest, self._widths.peeled()
-        if not (widths and nest.commutative and self._is_open and nest.k >= _LEAST_PEELED):
+        if not (widths and nest.commutative and nest.k >= _LEAST_PEELED):
             return None
-        if takes_states(nest.stages) or self._load_axis() == "m" or self._is_interleaved():
+        if takes_states(nest.stages) or self._tuning.load_width or self._is_interleaved():
             return None
         tile = Tiler(nest, widths, self._traits, self._tuning).tile()._replace(is_peeled=True)
-        has_edge_threads = tile.k_cluster >= 2 * (tile.run - 1)
-        return tile if has_edge_threads and tile.m_slice == 1 else None
+        return tile if tile.m_slice == 1 and 0 < 2 * (tile.run - 1) <= tile.k_cluster else None
 
     def _m_runs(self, m_run: int, k_slice: int) -> int:
         """Where a thread would otherwise have few bytes in flight, it takes more positions."""
@@ -128,8 +126,9 @@ class Tiler:
     def _holding(self, tile: GridTile) -> GridTile | None:
         """The same tile with slices that hold the whole row, if registers have room for it."""
         nest, traits, is_scan = self._nest, self._traits, bool(self._work.scan_cost)
+        is_open = replace(self._tuning, store_width=None) == Tuning()
         is_whole = nest.k <= tile.k_slice and tile.k_cluster == 1
-        if not self._is_open or is_whole or tile.load_axis == "m" or takes_states(nest.stages):
+        if not is_open or is_whole or tile.load_axis == "m" or takes_states(nest.stages):
             return None
         run = tile.run if self._widths.is_peeled else lowest_bit(nest.reduced[-1].extent, tile.run)
         read = set(nest.streamed) - written_operands(nest.stages, nest.stores)
