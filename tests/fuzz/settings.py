@@ -31,6 +31,7 @@ _AS_IF_LARGE = schedule.Schedule(
     least_band_bytes=64,
     band_share=1 / 4,
     least_elements_to_store=64,
+    least_elements_to_cut=16,
     cached_row_bytes=4096,
     cyclic_row_bytes=16,
     longest_item=1 << 15,

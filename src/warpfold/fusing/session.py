@@ -317,6 +317,7 @@ class Session:
     def _record(self, step: Step, is_trivial: bool) -> Any:
         recording, trace = self.recording, self.recording.trace
         check_count, refusal = len(trace.checks), None
+        trace.has_fallback = recording.is_numpys and not self.is_strict
         local.session = None
         try:
             results = step.run_rule(recording)

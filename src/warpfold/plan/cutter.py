@@ -6,19 +6,21 @@ elements in order, and is stored for any other.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar, assert_never
 
-from warpfold.graph import ops
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
 from warpfold.graph.nodes import bind, leaf, node, postorder, walk
-from warpfold.graph.ops import Node
+from warpfold.graph.ops import Node, Slices
 from warpfold.graph.shapes import reduced_shape, squeezed
-from warpfold.plan import paths, scans
+from warpfold.plan import joins, paths, scans
 from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
 from warpfold.plan.layout import Layout, can_loop_together
 from warpfold.plan.paths import MustStore, Path
+from warpfold.plan.schedule import Schedule
 
 #: The root of a job, and a result that it reads back and does not compute again.
 Reuse = tuple[Node, Node]
@@ -28,14 +30,15 @@ T = TypeVar("T")
 
 
 def cut_into_jobs(
-    outputs: Sequence[Node], stored: Collection[Node], reuses: Collection[Reuse]
+    outputs: Sequence[Node], stored: Collection[Node], reuses: Collection[Reuse], schedule: Schedule
 ) -> tuple[list[Job], list[Buffer]]:
     """The jobs, each after those that it needs, and the buffer of each output.
 
-    The nodes in `stored` get a buffer, as do any that turn out to need one.
+    The nodes in `stored` get a buffer, as do any that turn out to need one. Jobs read through
+    every other join.
     """
     while True:
-        cutter = _Cutter(stored, reuses)
+        cutter = _Cutter(stored, reuses, schedule)
         jobs, results = cutter.cut(outputs)
         if not cutter.stored_late:
             return jobs, results
@@ -51,9 +54,22 @@ class _Expression(NamedTuple):
     courses: list[tuple[Node, scans.Course]]
 
 
+class _Part(NamedTuple):
+    """What one job stores, and where in the buffer."""
+
+    place: Slices
+    expression: _Expression
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(map(len, self.place))
+
+
 class _Cutter:
-    def __init__(self, stored: Collection[Node], reuses: Collection[Reuse]) -> None:
-        self._stored, self._reuses = stored, reuses
+    def __init__(
+        self, stored: Collection[Node], reuses: Collection[Reuse], schedule: Schedule
+    ) -> None:
+        self._stored, self._reuses, self._schedule = stored, reuses, schedule
         self._buffers: dict[Node, Buffer] = {}
         self._results: dict[Node, Buffer] = {}
         self._jobs: list[Job] = []
@@ -63,15 +79,13 @@ class _Cutter:
     def cut(self, outputs: Sequence[Node]) -> tuple[list[Job], list[Buffer]]:
         reused = {result for _, result in self._reuses}
         for source in walk(outputs):
-            match op := source.array_op:
+            match source.array_op:
                 case ops.Input(slot, dtype, shape, strides, is_swapped):
                     self._buffers[source] = Buffer(dtype, shape, strides, slot, is_swapped)
                 case ops.Iota():
                     self._buffers[source] = COORDINATES
                 case ops.Reduce():
                     self._buffers[source] = self._retried(partial(self._reduce, source))
-                case ops.Assemble():
-                    self._buffers[source] = self._results[source] = self._assemble(source, op)
                 case _ if source in self._stored:
                     self._retried(partial(self._keep, source))
                 case _ if source in reused:
@@ -105,11 +119,41 @@ class _Cutter:
         self._buffers[source] = self._results[source] = store(source)
 
     def _compute(self, source: Node) -> Buffer:
-        expression = self._express(source, [source], source.shape)
-        order = _memory_order(source.shape, expression.reads)
+        """A buffer for a value that has none, or a second one for a result that comes twice."""
+        if isinstance(op := source.op, ops.Assemble) and source not in self._buffers:
+            operands = [
+                self._retried(partial(self._parts, source, x, place, boxes))
+                for x, place, boxes in joins.parts(source, op, self._schedule)
+            ]
+        else:
+            whole = joins.whole(source.shape)
+            operands = [self._parts(source, source, whole, [whole])]
+        every = [part for parts in operands for part in parts]
+        largest = max(every, key=lambda part: math.prod(part.shape), default=None)
+        order = largest and _memory_order(largest.shape, largest.expression.reads)
         buffer = Buffer.dense(source.dtype, source.shape, order)
-        self._add(source, source.shape, None, expression, Access(buffer, buffer.layout))
+        for parts in operands:
+            earlier = list(buffer.writers) if joins.is_write(source) else []
+            for part in parts:
+                target = Access(buffer, buffer.layout.viewed(ops.Slice(part.place)))
+                self._add(source, part.shape, None, part.expression, target).needs += earlier
         return buffer
+
+    def _parts(self, root: Node, source: Node, place: Slices, boxes: list[Slices]) -> list[_Part]:
+        """These boxes of a value, cut further wherever they straddle the operands of a join."""
+        waiting, parts = boxes.copy(), list[_Part]()
+        while waiting:
+            box = waiting.pop()
+            taken: Path = () if box == joins.whole(source.shape) else ((ops.Slice(box), None),)
+            try:
+                expression = self._express(root, [source], source.shape, taken)
+            except joins.Straddling as failure:
+                waiting += failure.halves(box)
+                if len(parts) + len(waiting) > self._schedule.most_boxes:
+                    raise
+            else:
+                parts.append(_Part(tuple(map(views.composed, place, box)), expression))
+        return parts
 
     def _reduce(self, source: Node) -> Buffer:
         reduction = source.expect(ops.Reduce)
@@ -122,26 +166,13 @@ class _Cutter:
         self._add(source, domain, reduction, expression, Access(buffer, Layout(0, axes)))
         return buffer
 
-    def _assemble(self, source: Node, op: ops.Assemble) -> Buffer:
-        buffer, covering = Buffer.dense(source.dtype, source.shape), list[Job]()
-        for operand, slices in zip(source.args, op.places, strict=True):
-            if 0 in operand.shape:
-                continue  # A GPU would copy back one element that the job never wrote.
-            job = self._retried(partial(self._store, source, operand, buffer, ops.Slice(slices)))
-            job.needs += covering
-            if job.shape == squeezed(source.shape):
-                covering.append(job)
-        return buffer
-
     def _copy(self, reshape: Node) -> Buffer:
         buffer, (source,) = Buffer.dense(reshape.dtype, reshape.shape), reshape.args
-        self._store(reshape, source, buffer, ops.Reshape(source.shape))
+        target = Access(buffer, buffer.layout.viewed(ops.Reshape(source.shape)))
+        self._add(
+            reshape, source.shape, None, self._express(reshape, [source], source.shape), target
+        )
         return buffer
-
-    def _store(self, root: Node, source: Node, buffer: Buffer, place: ops.View) -> Job:
-        expression = self._express(root, [source], source.shape)
-        target = Access(buffer, buffer.layout.viewed(place))
-        return self._add(root, source.shape, None, expression, target)
 
     def _add(
         self,
@@ -178,14 +209,18 @@ class _Cutter:
     def _operands(self, source: Node, path: Path, use: scans.Use) -> list[_Item]:
         if isinstance(source.op, ops.View):
             return [paths.through_view(source.op, source, path)]
+        if isinstance(source.op, ops.Assemble):
+            return [joins.through_join(source, path)]
         if isinstance(use, Node):
             if use not in self._buffers:
                 self._buffers[use] = self._reduce(use)
             return [paths.broadcast(use, source.shape, path)]
         return [paths.broadcast(arg, source.shape, path) for arg in source.args]
 
-    def _express(self, root: Node, sources: Sequence[Node], shape: Shape) -> _Expression:
-        """The sources, broadcast to `shape`, as scalar expressions."""
+    def _express(
+        self, root: Node, sources: Sequence[Node], shape: Shape, taken: Path = ()
+    ) -> _Expression:
+        """The sources, broadcast to `shape` and then viewed, as scalar expressions."""
         operands: dict[_Item, list[_Item]] = {}
         uses: dict[_Item, scans.Use] = {}
 
@@ -198,7 +233,7 @@ class _Cutter:
             operands[item] = self._operands(*item, uses.get(item))
             return operands[item]
 
-        items = [paths.broadcast(source, shape, ()) for source in sources]
+        items = [paths.broadcast(source, shape, taken) for source in sources]
         scalars: dict[_Item, Node] = {}
         loads: dict[Access, Node] = {}
         reads: dict[Access, Path] = {}
@@ -214,6 +249,9 @@ class _Cutter:
             match op := source.array_op:
                 case ops.Slice() | ops.Transpose() | ops.Reshape() | ops.Broadcast():
                     scalars[item] = args[0]
+                case ops.Assemble():
+                    scalars[item] = args[0]
+                    evaluated.append(source)
                 case ops.Constant() | ops.Elementwise() | ops.Cast() | ops.Bitcast():
                     scalars[item] = node(op, *args)
                     evaluated.append(source)
@@ -224,7 +262,7 @@ class _Cutter:
                     result = scans.first_element(op) if use is None else op.result
                     is_reduced = isinstance(use, Node)
                     scalars[item] = args[0] if is_reduced else bind([result], {"argument": args})[0]
-                case ops.Input() | ops.Iota() | ops.Reduce() | ops.Assemble():
+                case ops.Input() | ops.Iota() | ops.Reduce():
                     raise AssertionError(f"{op} has no buffer")
                 case _:
                     assert_never(op)
@@ -252,5 +290,6 @@ def _memory_order(shape: Shape, reads: Sequence[Access]) -> list[int]:
     for pitch in filter(all, pitches):
         places = [axis for axis in order if shape[axis] != 1]
         ranked = sorted(zip(pitch, places, strict=True), key=lambda pair: -pair[0])
-        return [axis for axis in order if shape[axis] == 1] + [axis for _, axis in ranked]
+        moved = dict(zip(places, (axis for _, axis in ranked), strict=True))
+        return [moved.get(axis, axis) for axis in order]
     return order

@@ -24,7 +24,7 @@ class Buffer:
     slot: int | None = None
     is_swapped: bool = False
     is_result: bool = False
-    writers: list[Job] = field(default_factory=list)
+    writers: list[Job] = field(default_factory=list, repr=False)
 
     @classmethod
     def dense(cls, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Buffer:
@@ -85,9 +85,9 @@ class Job:
     reads: list[Access]
     target: Access
     #: The jobs that write what this one reads or overwrites.
-    needs: list[Job]
+    needs: list[Job] = field(repr=False)
     #: The nodes of the graph that its expressions stand for, scans among them.
-    evaluated: list[Node]
+    evaluated: list[Node] = field(repr=False)
 
     @property
     def scans(self) -> list[str]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.nodes import bind, leaf
 from warpfold.graph.ops import Algebra, Node, Nodes
-from warpfold.plan.jobs import COORDINATES, Access, Job
+from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
@@ -172,18 +172,23 @@ def _field_count(job: Job) -> int:
     return carried + (len(job.reduction.algebra.block) if job.reduction else 0)
 
 
-def _stays_apart(job: Job, others: Iterable[Job], schedule: Schedule) -> bool:
-    """Each operand of a large join has its own pass, so that bands without it can skip it.
-
-    Operands that interleave in memory are written together.
-    """
+def _stays_apart(job: Job, others: Collection[Job], schedule: Schedule) -> bool:
+    """Whether a job that needs none of these is better off in another pass."""
     buffer, layout = job.target
-    if not isinstance(job.root.op, ops.Assemble) or not buffer.is_temporary:
-        return False
-    if buffer.nbytes <= schedule.cached_row_bytes:
-        return False
     offsets = (other.target.layout.offset for other in others if other.target.buffer is buffer)
-    return all(abs(offset - layout.offset) >= CACHE_LINE for offset in offsets)
+    if any(abs(offset - layout.offset) < CACHE_LINE for offset in offsets):
+        return False  # Operands of a join that interleave in memory are written together.
+    is_joined = isinstance(job.root.op, ops.Assemble) and buffer.is_temporary
+    if is_joined and buffer.nbytes > schedule.cached_row_bytes:
+        return True  # Bands without this operand can then skip its pass.
+    own, theirs = _arrays_of([job]), _arrays_of(others)
+    return (
+        bool(own) and own.isdisjoint(theirs) and len(own | theirs) > schedule.most_unrelated_arrays
+    )
+
+
+def _arrays_of(jobs: Iterable[Job]) -> set[Buffer]:
+    return {read.buffer for job in jobs for read in job.reads if read.buffer.shape}
 
 
 def _placed(job: Job, placing: Placing) -> dict[Access, Access]:

@@ -32,7 +32,7 @@ def make_plan(outputs: Sequence[Node], target: Target[Launch]) -> Plan[Launch]:
     storage = Storage(outputs, schedule)
     while True:
         # 2. Make a job of each reduction and each stored array, with its views pushed down.
-        jobs, results = cut_into_jobs(outputs, storage.stored, storage.reuses)
+        jobs, results = cut_into_jobs(outputs, storage.stored, storage.reuses, schedule)
         # 3. Let jobs over the same axes share a pass.
         passes = group_into_passes(jobs, schedule)
         # 4. Write each pass as loops over M kept and K reduced positions.

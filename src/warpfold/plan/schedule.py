@@ -15,12 +15,20 @@ class Schedule(NamedTuple):
 
     # Storage
 
-    #: A costly value is stored if each element is used this often, which makes it 3% of the size
-    #: that it is broadcast to.
-    least_uses_to_store: int = 32
-    #: It is stored only if it is broadcast to this many elements. With fewer, another launch costs
-    #: more than it saves.
+    #: Storing an element and reading it back takes as long as this many instructions.
+    storing_cost: int = 48
+    #: A temporary as large as the pass that uses it must save this many times its cost again, for
+    #: the memory that it takes. A smaller one must save less, in proportion.
+    memory_weight: int = 4
+    #: The instructions for each element that run at no cost while a pass waits for memory.
+    free_cost: int = 8
+    #: A value is stored to save work only if it would be computed for this many elements. With
+    #: fewer, another launch costs more than it saves.
     least_elements_to_store: int = 1 << 16
+    #: A job is cut into boxes, to read through joins, only if it has this many elements. The
+    #: limit on boxes is what a stencil in three dimensions needs.
+    least_elements_to_cut: int = 1 << 17
+    most_boxes: int = 27
     #: The costly elements of a scan with few lines are stored if there are this many. Each band
     #: then still has work for several threads.
     least_scanned: int = 1 << 22
@@ -44,6 +52,9 @@ class Schedule(NamedTuple):
     largest_job: int = 800
     #: A pass takes no further job beyond this many loads, stores and fields of states.
     most_operands: int = 256
+    #: A job that shares no array with a pass joins it only if they then read at most this many.
+    #: More would save nothing but launches, and repeated work could no longer share its kernel.
+    most_unrelated_arrays: int = 4
     #: A job may join only this many of the latest passes.
     open_passes: int = 64
     #: A chain of temporaries is not cut into bands if more than this many can take the place of

@@ -5,7 +5,6 @@ Computing again is the rule, since it needs no temporary. The exceptions cost li
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from warpfold.graph import ops, views
@@ -13,9 +12,10 @@ from warpfold.graph.dtypes import FLOAT64, is_float
 from warpfold.graph.nodes import walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.cutter import Reuse
+from warpfold.plan.joins import stored_for_joins
 from warpfold.plan.passes import Pass, PassLoops
+from warpfold.plan.recomputing import stored_for_cost
 from warpfold.plan.schedule import Schedule
-from warpfold.plan.size_limits import stored_for_size
 from warpfold.plan.work import is_costly
 from warpfold.reducers.algebra import Carry, carries_in
 
@@ -25,7 +25,7 @@ class Storage:
 
     def __init__(self, outputs: Sequence[Node], schedule: Schedule) -> None:
         self._outputs, self._schedule = outputs, schedule
-        self.stored = stored_for_size(outputs, _worth_storing(outputs, schedule), schedule)
+        self.stored = stored_for_cost(outputs, stored_for_joins(outputs, schedule), schedule)
         self.reuses: set[Reuse] = set()
         #: The values stored on trial, and the choice to go back to if bands cannot hold them.
         self._trial: tuple[set[Node], set[Node], set[Reuse]] | None = None
@@ -65,24 +65,6 @@ def _costly(nodes: Sequence[Node]) -> set[Node]:
         if inherits or isinstance(source.op, ops.Scan) or is_costly(source):
             found.add(source)
     return found
-
-
-def _worth_storing(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
-    """Small costly values that are broadcast over much data, such as cos(latitude)."""
-    nodes = list(walk(outputs))
-    costly, stored = _costly(nodes), set()
-    # What a reduction feeds stays in its pass, where it is computed once for each row.
-    reduced: set[Node] = set()
-    for user in nodes if costly else ():
-        if isinstance(user.op, ops.Reduce) or not reduced.isdisjoint(user.args):
-            reduced.add(user)
-        size = math.prod(user.op.domain if isinstance(user.op, ops.Reduce) else user.shape)
-        is_large = size >= schedule.least_elements_to_store and not isinstance(user.op, ops.View)
-        for source in map(views.under_views, user.args if is_large else ()):
-            is_small = 1 < math.prod(source.shape) <= size // schedule.least_uses_to_store
-            if is_small and source in costly and source not in reduced:
-                stored.add(source)
-    return stored
 
 
 def _worth_banding(steps: Sequence[PassLoops], schedule: Schedule) -> set[Node]:

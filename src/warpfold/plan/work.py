@@ -14,6 +14,7 @@ from warpfold.reducers.algebra import Carry, Fold
 
 # Rough instruction counts of the ops that take many.
 _COSTS = {
+    **dict.fromkeys(("divide", "sqrt"), 6),
     **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh"), 25),
     **dict.fromkeys(("arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "hypot"), 50),
     **dict.fromkeys(("arcsinh", "arccosh", "arctanh", "cbrt", "logaddexp", "logaddexp2"), 70),
@@ -69,13 +70,18 @@ def _cost(roots: list[Node]) -> int:
             return Carry.of(source).term + Carry.of(source).combine
         return () if isinstance(source.op, ops.Field) else source.args
 
-    return sum(_instructions(source) for source in postorder(roots, operands) if source.args)
+    return sum(instructions_of(source) for source in postorder(roots, operands) if source.args)
 
 
-def _instructions(source: Node) -> int:
-    return _COSTS.get(source.op.function, 1) if isinstance(source.op, ops.Elementwise) else 1
+def instructions_of(source: Node) -> int:
+    match source.op:
+        case ops.Elementwise(function):
+            return _COSTS.get(function, 1)
+        case ops.Scan():
+            return _COSTS["exp"]
+    return 0 if isinstance(source.op, ops.View | ops.Constant) else 1
 
 
 def is_costly(source: Node) -> bool:
     """Whether reading the node's result from memory is quicker than computing it."""
-    return _instructions(source) > 1
+    return instructions_of(source) >= _COSTS["exp"]

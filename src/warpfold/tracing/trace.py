@@ -79,6 +79,8 @@ class Trace:
     can_check = True
     #: False where the call is for a device that only emulates it.
     has_float64 = True
+    #: Whether a step that is refused then runs in NumPy. If so, rules refuse what it does faster.
+    has_fallback = False
     #: Whether an array was passed that lies on a GPU, and one that lies on the host.
     has_residents = has_host_arrays = False
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import operator
 import re
 from collections.abc import Sequence
@@ -26,6 +28,8 @@ implements = RULES.implements
 #: A letter, or an axis under an ellipsis, counted from its end.
 Label = str | int
 
+# With more terms than this for each element of the largest array, BLAS or another order is faster.
+_MOST_TERMS_FOR_EACH = 8
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
@@ -91,7 +95,46 @@ def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = F
         raise ValueError(f"the result in {subscripts!r} has a letter twice, or one of its own")
     if len(arrays) == 1 and len(kept) == arrays[0].ndim and dtype is None:
         return arrays[0].transpose([terms[0].index(label) for label in kept])  # A view, as NumPy's.
+    if optimize is not False and len(arrays) > 1 and _is_heavy(arrays, terms, kept):
+        return _in_pairs(list(arrays), terms, kept, dtype, optimize)
     return _contract(arrays, terms, kept, dtype)
+
+
+def _is_heavy(
+    operands: Sequence[Traced], terms: Sequence[Sequence[Label]], kept: Sequence[Label]
+) -> bool:
+    """Whether one sum over every label has many more terms than the arrays have elements."""
+    lengths: dict[Label, int] = {}
+    for operand, term in zip(operands, terms, strict=True):
+        lengths |= {
+            x: n for x, n in zip(term, operand.shape, strict=True) if lengths.get(x, 1) == 1
+        }
+    sizes = math.prod(lengths[x] for x in kept), *(x.size for x in operands)
+    return math.prod(lengths.values()) > _MOST_TERMS_FOR_EACH * max(sizes)
+
+
+def _in_pairs(
+    operands: list[Traced], terms: list[list[Label]], kept: list[Label], dtype: Any, optimize: Any
+) -> Traced:
+    """Contracts a few operands at a time, in the order that NumPy would."""
+    numbers = {x: at for at, x in enumerate(dict.fromkeys(itertools.chain(*terms)))}
+    given: list[Any] = []
+    for operand, term in zip(operands, terms, strict=True):
+        given += np.broadcast_to(0.0, operand.shape), [numbers[x] for x in term]
+    path = np.einsum_path(*given, [numbers[x] for x in kept], optimize=optimize)[0][1:]
+    dtype = result_type(*operands) if dtype is None else dtype
+    for places in path:
+        taken = [(operands.pop(at), terms.pop(at)) for at in sorted(places, reverse=True)]
+        factors, labels = zip(*taken, strict=True)
+        needed = set(itertools.chain(kept, *terms))
+        left = (
+            [x for x in dict.fromkeys(itertools.chain(*labels)) if x in needed] if terms else kept
+        )
+        if factors[0].trace.has_fallback and _is_heavy(factors, labels, left):
+            refuse_matrix_product()
+        operands.append(_contract(factors, labels, left, dtype))
+        terms.append(left)
+    return operands[0]
 
 
 @implements(np.tensordot)

@@ -236,9 +236,11 @@ class _Picking:
 def require_affordable(what: str, operands: Sequence[Traced], results: int, searched: int) -> None:
     if searched <= _MOST_WORK_RATIO or results * searched <= _FREE_STEPS:
         return
-    sources = walk(x.node for x in operands)
+    sources = list(walk(x.node for x in operands))
+    if operands[0].trace.has_fallback:  # NumPy reads only the elements that it takes.
+        sources = [x for x in sources if not isinstance(views.under_views(x).op, ops.Input)]
     domains = (x.op.domain if isinstance(x.op, ops.Reduce) else x.shape for x in sources)
-    if results * searched > _MOST_WORK_RATIO * max(map(math.prod, domains)):
+    if results * searched > _MOST_WORK_RATIO * max(map(math.prod, domains), default=0):
         raise cannot_compile(
             f"{what} that would search {searched:,} elements for each of {results:,} results",
             "Do it before the call, or return what it needs and apply it to the result.",

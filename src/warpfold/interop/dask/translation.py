@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from warpfold.interop.dask.grid import Grid
 from warpfold.interop.dask.stage import StageTasks
 from warpfold.plan import schedule
 from warpfold.plan.paths import MustStore
-from warpfold.plan.size_limits import stored_for_size
+from warpfold.plan.recomputing import stored_for_cost
 from warpfold.reducers.states import as_block, folded
 
 _ALWAYS_STORED = ops.Reduce | ops.Assemble
@@ -56,7 +57,10 @@ class Translation:
         self.stages: list[list[GridJob]] = []
         for source, (slot, *_) in find(roots, ops.Input).items():
             self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
-        cuts = stored_for_size(roots, (), schedule.DEFAULT)
+        joins = find(roots, ops.Assemble).keys()
+        # Here a stored value is a layer of tasks, which only the limits on size are worth.
+        limits = schedule.DEFAULT._replace(least_elements_to_store=sys.maxsize)
+        cuts = stored_for_cost(roots, joins, limits) - joins
         for level in _levels(roots, cuts):
             own = [x for x in level if x in cuts]
             self._stored.update(zip(own, self._arrays(own), strict=True))

@@ -28,6 +28,19 @@ def narrow_products(dtype: DType, result: DType) -> BlockReducer:
     return BlockReducer("total", fold, sums.add_fields, lambda state: state[0].astype(result))
 
 
+def _narrow_sum(dtype: DType, result: DType) -> BlockReducer:
+    """The sum of float64 terms, to the accuracy that a narrow result needs."""
+    return BlockReducer(
+        "total",
+        lambda block, x: [sums.plain_total(block, block.only_selected(x, 0))],
+        sums.add_fields,
+        lambda state: state[0].astype(result),
+    )
+
+
+_NARROW_SUM = SUM._replace(reducer=_narrow_sum)
+
+
 def _compute(statistic: Statistic, selection: Selection) -> Traced:
     result = selection.result_dtype(np.result_type(*(x.dtype for x in selection.inputs)))
     a, b = (cast(x, result) for x in selection.inputs)
@@ -46,7 +59,10 @@ def _of_complex(statistic: Statistic, selection: Selection) -> Traced:
         return Complex.of(*map(statistic.of_real, parts))
     # The two products of a term may cancel, so they are not rounded to float32.
     a, b = (x.astype(np.result_type(result, widest_part(selection))) for x in inputs)
-    return Complex.of(*(SUM.of_real(selection.over(x)) for x in (a * b).numbers)).astype(result)
+    terms, part = [selection.over(x) for x in (a * b).numbers], real_of(result)
+    if part != a.real.dtype:
+        return Complex.of(*(_NARROW_SUM.fold(x, part, x.x) for x in terms))
+    return Complex.of(*map(SUM.of_real, terms))
 
 
 DOT = Statistic(
