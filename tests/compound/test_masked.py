@@ -63,16 +63,24 @@ def test_too_few_elements_for_a_variance():
 
 
 def test_nomask_costs_nothing():
-    function = fuse_strictly(lambda x: ((x * x).sum(1), x.var(1), x.min(1)))
+    function = fuse_strictly(lambda x: ((x * x).sum(1), wf.var(x, 1), x.min(1)))
     x = ma.array(VALUES / 2)
     assert function.source(x) == function.source(x.data)
     assert all(type(y) is ma.MaskedArray and y.mask is ma.nomask for y in function(x))
 
 
-def test_statistics_of_a_masked_array_share_a_pass():
-    text = fuse_strictly(lambda x: (x.mean(1), x.std(1), x.max(1))).explain(
-        ma.resize(X, (300, 400))
-    )
+@pytest.mark.parametrize("mask", [np.resize(MASK, (300, 400)), False, ma.nomask], ids=np.ndim)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.mean(1), x.std(1), x.max(1), np.var(x, 1), ma.sum(x, 1)),
+        lambda x: ((x - x.mean(1, keepdims=True)) ** 2).sum(1),
+        lambda x: ma.masked_invalid(np.log(x)).mean(),
+        lambda x: ma.where(x > 0, x, 0).sum(1),
+    ],
+)
+def test_statistics_of_a_masked_array_share_a_pass(function, mask):
+    text = fuse_strictly(function).explain(ma.array(np.ones((300, 400)), mask=mask))
     assert text.startswith("1 pass") and "with 0 B of temporaries" in text
 
 
@@ -156,29 +164,37 @@ def test_elementwise_steps(name):
     check(ELEMENTWISE[name], X, Y)
 
 
-def test_numpys_functions_that_drop_a_mask_keep_it_here():
-    def function(module):
-        return lambda x, y: (
-            module.where(y > 0, x, -y),
-            module.where(x.data > 0, ma.masked, y.data),
-            module.concatenate([x, y.data]),
-            module.vstack([x, y]),
-            module.dot(x, y[0]),
+def test_the_functions_that_keep_a_mask():
+    def function(x, y):
+        return (
+            ma.where(y > 0, x, -y),
+            ma.where(x.data > 0, ma.masked, y.data),
+            ma.concatenate([x, y.data]),
+            ma.vstack([x, y]),
+            ma.dot(x, y[0]),
         )
 
-    check(function(np), ma.array(X.filled(1), mask=MASK), Y, oracle=function(ma))
+    check(function, ma.array(X.filled(1), mask=MASK), Y)
+
+
+def test_the_named_functions_honour_a_mask_inside_fuse():
+    check(lambda x: (wf.norm(x), wf.count_nonzero(x), wf.nanstd(x, 0), wf.ptp(x, 1)), X)
+    assert fuse_strictly(lambda x: wf.norm(x))(X) == pytest.approx(np.linalg.norm(X.compressed()))
 
 
 def test_the_masked_constant_forces_no_dtype():
-    result = fuse_strictly(lambda x: np.where(x > 0, ma.masked, x))(np.float32([1, -1]))
+    result = fuse_strictly(lambda x: ma.where(x > 0, ma.masked, x))(np.float32([1, -1]))
     assert_same(result, ma.array(np.float32([0, -1]), mask=[1, 0]))
 
 
-def test_nothing_under_the_mask_raises():
+def test_what_lies_under_the_mask_raises_only_where_it_does_in_numpy():
     check(lambda n: 2 ** abs(n).clip(0, 5), N)
     exponents = ma.array([2, -1], mask=[0, 1])
-    assert fuse_strictly(lambda n: 3**n)(exponents).tolist() == [9, None]
-    assert fuse_strictly(lambda n: n**exponents.data)(exponents).tolist() == [4, None]
+    assert wf.multi_reduce(exponents, [wf.Output("sum", pre=lambda n: 3**n)]) == (9,)
+    for function in (lambda n: 3**n, lambda n: n**n.data):
+        for each in (function, fuse_strictly(function)):
+            with pytest.raises(ValueError, match="negative integer powers"):
+                each(exponents)
 
 
 @pytest.mark.parametrize("is_hard", [False, True])
@@ -243,18 +259,17 @@ def test_on_a_gpu():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (ma.mean, "np.ma.*mean"),
-        (ma.masked_invalid, "np.ma.*masked_invalid"),
+        (ma.median, "np.ma.median"),
+        (lambda x: np.concatenate([x, x]), "np.concatenate of a masked array"),
         (lambda x: x.compressed(), "MaskedArray.compressed"),
         (lambda x: x.max(fill_value=0), "max with fill_value="),
         (lambda x: setattr(x, "mask", True), "mask of an argument"),
         (lambda x: operator.setitem(x[0], 0, ma.masked), "mask of an argument"),
-        (lambda x: operator.iadd(x.data * 1, x), "would drop the mask"),
-        (lambda x: x.data[x.astype(int)], "mask will not be dropped"),
+        (lambda x: operator.iadd(np.exp(x), x), "may share its mask"),
         (lambda x: wf.sum(x.data, initial=x.max()), "initial cannot hold a masked array"),
     ],
 )
-def test_what_cannot_keep_the_mask_is_refused(function, message):
+def test_what_is_left_to_numpy_is_refused(function, message):
     with pytest.raises(TypeError, match=message):
         fuse_strictly(function)(X)
 

@@ -41,7 +41,10 @@ def accumulated(x, **options):
 
 #: With the method that each stands for. All take `where`.
 ENTRY_POINTS = {
-    "fuse": (wf.fuse(lambda x, where=True: x.sum(0, where=where)), "sum"),
+    "fuse": (
+        wf.fuse(lambda x, where=None: x.sum(0) if where is None else x.sum(0, where=where)),
+        "sum",
+    ),
     "named": (lambda x, **options: wf.mean(x, 0, **options), "mean"),
     "reduce": (lambda x, **options: wf.reduce(x, ["sum", "mean"], 0, **options).mean, "mean"),
     "scan": (lambda x, **options: wf.scan(x, "sum", 0, **options), "cumsum"),

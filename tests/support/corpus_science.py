@@ -315,6 +315,22 @@ def masked_ocean_mean(sst):
     return sst.mean(axis=0), sst.count(), sst.max()
 
 
+@case(lambda d: [np.ma.masked_less(d.cube("f4"), 281)])
+def masked_field_in_celsius(kelvin):
+    celsius = kelvin - 273.15
+    return celsius.mean(axis=0), celsius.max()
+
+
+@case(lambda d: [np.ma.masked_greater(d.series(), 6)])
+def masked_positive_total(balance):
+    return np.where(balance > 0, balance, 0).sum(), np.count_nonzero(balance)
+
+
+@case(lambda d: [np.ma.masked_greater(d.series(), 6)])
+def masked_record_spectrum(level):
+    return np.abs(np.fft.rfft(level - level.mean()))
+
+
 @case(lambda d: [d.table(), d.table()])
 def vorticity(u, v, dx=25e3):
     zeta = np.gradient(v, dx, axis=1) - np.gradient(u, dx, axis=0)

@@ -11,8 +11,9 @@ import numpy as np
 
 from warpfold.arrays.libraries import library_of
 from warpfold.compound.base import Build, Compound, spread
-from warpfold.graph.dtypes import BOOL, INTP, DType, not_unmasked
-from warpfold.graph.ops import Node
+from warpfold.graph import ops
+from warpfold.graph.dtypes import BOOL, INTP, DType, not_unmasked, real_of
+from warpfold.graph.ops import Node, Nodes
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.primitives import full_like, where
 from warpfold.tracing.traced import Traced, converted
@@ -21,13 +22,19 @@ from warpfold.tracing.traced import Traced, converted
 class MaskOptions(NamedTuple):
     """What a masked array hands on to those that are made from it, element by element."""
 
-    #: None for the dtype's default.
+    #: None for the dtype's default. A 0-d array is shared, as numpy.ma shares it.
     fill_value: Any = None
     is_hard: bool = False
 
     def for_dtype(self, dtype: DType) -> MaskOptions:
         fits = self.fill_value is None or self.fill_value.dtype == dtype
         return self if fits else self._replace(fill_value=None)
+
+
+def fill_value_of(options: MaskOptions, dtype: DType) -> Any:
+    if options.fill_value is None:
+        return np.ma.MaskedArray(np.empty(0, dtype)).fill_value
+    return options.fill_value[()]
 
 
 def data_and_mask(array: Any) -> list[Any]:
@@ -37,35 +44,56 @@ def data_and_mask(array: Any) -> list[Any]:
 
 
 def _put_together(
-    build: Build | None, options: MaskOptions, numbers: Any, mask: Any = False
+    build: Build | None,
+    options: MaskOptions,
+    form: str,
+    numbers: Any,
+    mask: Any = False,
+    *others: Any,
 ) -> Any:
+    """`form` is "array" for a 0-d one, "shrinks" if the mask is a witness beside the `others`,
+    "asks" if those are all, and else "plain".
+    """
     if library := library_of(numbers):
         raise TypeError(
             f"a masked array cannot be combined with a {library.name} array, which has no mask: "
             "pass x.filled(value), or x.data with where=~np.ma.getmaskarray(x)"
         )
     data = numbers if build is None else build(numbers)
-    if not data.ndim:
+    if not data.ndim and form != "array":
         return np.ma.masked if mask else data[()]
-    mask = np.ma.nomask if mask is False else mask
-    return np.ma.MaskedArray(data, mask, fill_value=options.fill_value, hard_mask=options.is_hard)
+    has_mask = (
+        form in ("array", "plain") or any(map(np.any, others)) or (form == "shrinks" and mask.any())
+    )
+    mask = mask if has_mask and mask is not False else np.ma.nomask
+    result = np.ma.MaskedArray(data, mask, hard_mask=options.is_hard)
+    if options.fill_value is not None:
+        # The public ways cast it to the dtype, which numpy.ma's own steps do not.
+        result._fill_value = np.asarray(options.fill_value)  # type: ignore[attr-defined]
+    return result
 
 
 class Masked(Compound):
     """Its data may be complex. Its mask has the data's shape, or is None for `nomask`."""
 
-    __slots__ = ("_data", "_missing", "options")
+    __slots__ = ("_data", "_missing", "is_0d_array", "options", "witnesses")
 
-    def __init__(self, data: Traced, missing: Traced | None, options: MaskOptions) -> None:
+    def __init__(
+        self, data: Traced, missing: Traced | None, options: MaskOptions, witnesses: Nodes = ()
+    ) -> None:
         self.trace, self.is_argument = data.trace, data.is_argument
-        self._data, self._missing, self.options = data, missing, options.for_dtype(data.dtype)
+        self._data, self._missing, self.options = data, missing, options
+        #: If there are any, it has `nomask` unless one of these has an element set.
+        self.witnesses = witnesses if missing is not None and data.ndim else ()
+        #: Else one with no axes is a scalar, or `np.ma.masked`.
+        self.is_0d_array = False
 
     @staticmethod
     def of(data: Traced, *masks: Traced | None, options: MaskOptions | None = None) -> Masked:
         """A new array, masked wherever one of the masks is set. They broadcast to the data."""
         given = [mask for mask in masks if mask is not None]
         union = spread(functools.reduce(operator.or_, given), data.shape) if given else None
-        return Masked(data.__copy__(), union, options or MaskOptions())
+        return Masked(data.__copy__(), union, (options or MaskOptions()).for_dtype(data.dtype))
 
     @staticmethod
     def over(data: Traced) -> Masked:
@@ -77,9 +105,7 @@ class Masked(Compound):
     @staticmethod
     def like(array: Any, data: Traced, missing: Traced | None) -> Masked:
         """With the options of one of NumPy's. Asking for `fill_value` would set a default."""
-        own = array._fill_value
-        fill_value = None if own is None else np.asarray(own)[()]
-        return Masked(data, missing, MaskOptions(fill_value, array.hardmask))
+        return Masked(data, missing, MaskOptions(array._fill_value, array.hardmask))
 
     @property
     def node(self) -> Node:
@@ -95,7 +121,7 @@ class Masked(Compound):
 
     def rearranged(self, function: Callable[[Traced], Traced]) -> Masked:
         missing = None if self._missing is None else function(self._missing)
-        result = Masked(function(self._data), missing, self.options)
+        result = Masked(function(self._data), missing, self.options, self.witnesses)
         result.is_argument &= self.is_argument
         return result
 
@@ -112,7 +138,25 @@ class Masked(Compound):
         data = self._data
         build, parts = data.taken_apart() if isinstance(data, Compound) else (None, [data])
         masks = [] if self._missing is None else [self._missing]
-        return functools.partial(_put_together, build, self.options), [*parts, *masks]
+        others = [x for x in self.witnesses if x is not masks[0].node]
+        form = "shrinks" if len(others) < len(self.witnesses) else "asks" if others else "plain"
+        form = "array" if self.is_0d_array else form
+        # The results of a reduction are few, and searching them would be a pass of its own.
+        flags = [Traced(self.trace, x) for x in others]
+        flags = [x if isinstance(x.node.op, ops.Reduce) else x.any() for x in flags]
+        return functools.partial(_put_together, build, self.options, form), [*parts, *masks, *flags]
+
+    def decide(self, has_mask: bool) -> None:
+        """Takes the answer of its witnesses."""
+        self._missing, self.witnesses = self._missing if has_mask else None, ()
+
+    def replace_mask(self, mask: Traced) -> None:
+        if self.is_argument:
+            raise cannot_compile("a write to the mask of an argument", "Start from x.copy().")
+        if self._missing is None:
+            self._missing = spread(mask, self.shape)
+        else:
+            self._missing[...] = mask
 
     @property
     def dtype(self) -> DType:
@@ -120,18 +164,18 @@ class Masked(Compound):
 
     @property
     def real(self) -> Traced:
-        return Masked(self._data.real, self._missing, self.options)
+        return Masked(self._data.real, self._missing, self.options.for_dtype(real_of(self.dtype)))
 
     @property
     def imag(self) -> Traced:
-        return Masked(self._data.imag, self._missing, self.options)
+        return Masked(self._data.imag, self._missing, self.options.for_dtype(real_of(self.dtype)))
 
     def conj(self) -> Traced:
         return self.with_data(self._data.conj())
 
     def view(self, dtype: Any) -> Traced:
         data = self._data if dtype is np.ma.MaskedArray else self._data.view(dtype)
-        return Masked(data, self._missing, self.options)
+        return Masked(data, self._missing, self.options.for_dtype(data.dtype))
 
     @property
     def data(self) -> Traced:
@@ -146,38 +190,16 @@ class Masked(Compound):
         self.write_mask(..., True if value is np.ma.masked else value)
 
     def write_mask(self, key: Any, value: Any) -> None:
-        if self.is_argument:
-            raise cannot_compile(
-                "a write to the mask of an argument",
-                "Start from x.copy().",
-            )
-        if self._missing is None:
-            if value is False or value is np.ma.nomask:
-                return
-            self._missing = full_like(self.numbers[0], False, BOOL)
-        before = self._missing.__copy__()
-        self._missing[key] = value
-        if self.options.is_hard:
-            self._missing |= before
-
-    # numpy.ma's functions look for these three on anything that they are given. Without `_mask`
-    # they would take this for an array with nothing masked.
-    @property
-    def _mask(self) -> Any:
-        return self.mask
-
-    @_mask.setter
-    def _mask(self, value: Any) -> None:
-        self.mask = value
-
-    def _update_from(self, source: Any) -> None:
-        if isinstance(source, Masked):
-            self.options = source.options.for_dtype(self.dtype)
+        if self._missing is None and (value is False or value is np.ma.nomask):
+            return
+        before = full_like(self.numbers[0], False, BOOL) if self._missing is None else self._missing
+        mask = before.__copy__()
+        mask[key] = value
+        self.replace_mask(mask | before if self.options.is_hard else mask)
 
     @property
     def fill_value(self) -> Any:
-        like = np.ma.MaskedArray(np.empty(0, self.dtype), fill_value=self.options.fill_value)
-        return like.fill_value
+        return fill_value_of(self.options, self.dtype)
 
     def filled(self, fill_value: Any = None) -> Traced:
         if self._missing is None:
@@ -210,25 +232,5 @@ class Masked(Compound):
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise cannot_compile(
             "np.asarray of a masked value, or a function of np.ma that converts it",
-            "Use the method, the operator or the plain NumPy function, such as x.sum() or "
-            "np.where: here they all honour the mask.",
+            "Use the method, the operator or the plain NumPy function, such as x.sum().",
         )
-
-
-def _comparing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """numpy.ma's methods that compare elements have a `fill_value`, which its functions pass."""
-
-    def method(
-        self: Masked, axis: Any = None, out: Any = None, fill_value: Any = None, **keywords: Any
-    ) -> Any:
-        if fill_value is not None:
-            raise cannot_compile(
-                f"{function.__name__} with fill_value=", "Take it of x.filled(fill_value)."
-            )
-        return function(self, axis, out=out, **keywords)
-
-    return method
-
-
-for _name in ("min", "max", "ptp"):
-    setattr(Masked, _name, _comparing(getattr(np, _name)))

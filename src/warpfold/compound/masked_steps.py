@@ -17,11 +17,11 @@ from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced, is_masked
 
 _SCALARS = (int, float, complex, np.generic)
-_DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
+DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
 #: As operators, these mask any result that is not finite. As ufuncs they do not.
 _STRICT_OPERATORS = (np.divide, np.floor_divide, np.power)
 #: Where numpy.ma masks the argument of a function.
-_OUTSIDE_DOMAIN: dict[np.ufunc, Callable[[Any], Any]] = {
+OUTSIDE_DOMAIN: dict[np.ufunc, Callable[[Any], Any]] = {
     np.sqrt: lambda x: x < 0,
     **dict.fromkeys((np.log, np.log2, np.log10), lambda x: x <= 0),
     **dict.fromkeys((np.arcsin, np.arccos), lambda x: (x < -1) | (x > 1)),
@@ -54,7 +54,7 @@ def converted(trace: Trace, value: Any, dtype: DType) -> Traced:
     return given.result(tracing.converted(trace, given.data[0], dtype), *given.masks)
 
 
-def _cannot_divide(result: Traced, *operands: Any) -> Any:
+def cannot_divide(result: Traced, *operands: Any) -> Any:
     """Where the divisor is 0, or the quotient is beyond 2**1022."""
     trace, dtype = result.trace, result.dtype
     a, b = (tracing.converted(trace, x, dtype) for x in operands)
@@ -65,13 +65,13 @@ def _cannot_divide(result: Traced, *operands: Any) -> Any:
 
 
 def _is_invalid(ufunc: np.ufunc, data: Sequence[Any], result: Traced) -> Any:
-    if ufunc in _DIVISIONS:
-        return _cannot_divide(result, *data)
-    if ufunc not in _OUTSIDE_DOMAIN:
+    if ufunc in DIVISIONS:
+        return cannot_divide(result, *data)
+    if ufunc not in OUTSIDE_DOMAIN:
         return None
     if is_complex(result.dtype):
         return None if ufunc is np.sqrt else data[0] == 0
-    return _OUTSIDE_DOMAIN[ufunc](data[0])
+    return OUTSIDE_DOMAIN[ufunc](data[0])
 
 
 def ufunc(trace: Trace, call: UfuncCall) -> list[Traced]:

@@ -15,11 +15,13 @@ from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
 #: Each in-place operator, and the plain one.
 IN_PLACE = {getattr(operator, f"__i{x}__"): getattr(operator, f"__{x}__") for x in ARITHMETIC}
 _WRITING_METHODS = frozenset(("fill", "sort", "partition", "put", "resize", "setfield", "setflags"))
-_WRITING_METHODS |= {"byteswap", "harden_mask", "soften_mask", "shrink_mask", "unshare_mask"}
+_WRITING_METHODS |= {"byteswap", "set_fill_value", "__setmask__"}
+_WRITING_METHODS |= {"harden_mask", "soften_mask", "shrink_mask", "unshare_mask"}
 _WRITING_METHODS |= {"__setitem__", "__setstate__", *(f"__i{x}__" for x in ARITHMETIC)}
 #: The functions, and methods of ufuncs and generators, that write to their first argument.
 _WRITING_FIRST = frozenset(("copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal"))
-_WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer", "set_fill_value"}
+_WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer"}
+_WRITING_FIRST |= {"set_fill_value", "harden_mask", "soften_mask"}
 #: Their `copy=False` only avoids a copy. That of others, such as np.nan_to_num, writes in place.
 _CONVERSIONS = frozenset(("array", "asarray", "asanyarray", "astype", "reshape", "meshgrid"))
 
@@ -43,8 +45,9 @@ def _parameters(function: Any) -> list[str]:
 def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]:
     """The arguments that the call may write to."""
     name = name_of(function)
-    if type(function) is np.ufunc:
-        given = {"out": (*args[function.nin :],), **keywords}
+    # np.ma's elementwise functions hand their arguments on to a ufunc.
+    if type(ufunc := getattr(function, "f", function)) is np.ufunc:
+        given = {"out": (*args[ufunc.nin :],), **keywords}
     elif name in (_WRITING_METHODS if type(function) is Method else _WRITING_FIRST):
         return [*args, *keywords.values()][:1]
     elif getattr(function, "__module__", "") == "_operator":
@@ -55,9 +58,8 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
             if len(args) > 1
             else dict(keywords)
         )
-    if name not in _CONVERSIONS and (
-        given.get("overwrite_input") or given.get("copy", True) in (False, 0)
-    ):
+    copies = not isinstance(copy := given.get("copy", True), int | np.bool_) or copy
+    if name not in _CONVERSIONS and (given.get("overwrite_input") or not copies):
         return [*args, *keywords.values()][:1]
     out = given.get("out")
     if name == "multi_reduce":

@@ -56,6 +56,18 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
     return type(member) is functools.cached_property or (type(member) is property and member)
 
 
+def _classified(value: Any) -> Any:
+    """The same, computed if its class depends on the data."""
+    if type(value) in LAZY and value._cell.may_be_masked:
+        owner: Any = value._cell.owner
+        owner.real(value)
+    return value
+
+
+def _of_class(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return function(*map(_classified, args), **keywords)
+
+
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     holder, name = operands
     if session.guards:
@@ -63,6 +75,8 @@ def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> 
     if IS_INERT[type(holder)]:
         return getattr(holder, name)
     holder = session.arguments.get(id(holder), holder)
+    if name not in ("shape", "ndim", "size"):
+        holder = _classified(holder)
     if (
         type(holder) in LAZY
         or isinstance(holder, np.ndarray)
@@ -238,7 +252,7 @@ def _resolved_method(method: Any, owner: Any) -> Any:
 def _resolved_numpy(function: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name in _ONLY_LOOK:
-        return function
+        return function if isinstance(function, type) else functools.partial(_of_class, function)
     if name in FILLS and function is getattr(np, name):
         return functools.partial(filled, function)
     # What wraps a function of the user's, as np.vectorize does, runs code that is not followed.
@@ -380,9 +394,8 @@ _ONLY_LOOK = frozenset(
 
 
 def _type(*args: Any, **keywords: Any) -> Any:
-    return (
-        args[0].__class__ if len(args) == 1 and type(args[0]) in LAZY else type(*args, **keywords)
-    )
+    is_lazy = len(args) == 1 and type(args[0]) in LAZY
+    return _classified(args[0]).__class__ if is_lazy else type(*args, **keywords)
 
 
 def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
@@ -396,7 +409,7 @@ def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
 
 def _hasattr(holder: Any, name: str) -> bool:
     """A stand-in answers without computing anything."""
-    if type(holder) in LAZY and issubclass(holder.__class__, np.ndarray | np.generic):
+    if type(holder) in LAZY and issubclass(_type(holder), np.ndarray | np.generic):
         return hasattr(holder.__class__, name)
     return hasattr(holder, name)
 
@@ -412,6 +425,7 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     functools.partial: functools.partial,
     abs: functools.partial(_operator, operator.abs),
     type: _type,
+    isinstance: functools.partial(_of_class, isinstance),
     id: _id,
     iter: _iter,
     next: _next,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.arrays.libraries import LazyLibrary
+from warpfold.compound.masked import Masked
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.escapes import Holders
 from warpfold.fusing.standins import Cell, Lazy, map_arguments
@@ -145,9 +146,11 @@ class Recording:
         """Runs the pending reads of these arrays, which are about to be written."""
         if self.trace.checks:
             self.check()
-        for array in arrays if self.trace.arrays and (self._pending or self._known) else ():
-            if type(array) is not np.ndarray or any(
-                _may_overlap(x, array) for x in self.trace.arrays
+        is_read = self._pending or self._known
+        for array in arrays if self.trace.arrays else ():
+            # A masked array may get another mask than the one that the trace knows it by.
+            if type(array) is not np.ndarray or (
+                is_read and any(_may_overlap(x, array) for x in self.trace.arrays)
             ):
                 self.settle()
                 return
@@ -271,7 +274,9 @@ def parts_of(inner: Any) -> list[Traced]:
 
 
 def nodes_of(cells: Iterable[Cell]) -> list[Node]:
-    return [part.node for cell in cells for part in parts_of(cell.inner)]
+    inners = [cell.inner for cell in cells]
+    witnesses = [node for x in inners if type(x) is Masked for node in x.witnesses]
+    return [part.node for x in inners for part in parts_of(x)] + witnesses
 
 
 def with_operands(cells: Iterable[Cell]) -> list[Cell]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import sys
@@ -13,7 +14,9 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from warpfold.arrays.libraries import library_of
+from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
+from warpfold.frontends.ma.operands import Undecided
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
@@ -32,12 +35,12 @@ from warpfold.fusing.standins import (
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
-from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
+from warpfold.graph.dtypes import Array, Shape, is_numeric
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
-from warpfold.tracing.traced import is_masked
+from warpfold.tracing.traced import Traced, is_masked
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
@@ -61,6 +64,10 @@ _FOREIGN = "a step on another library's array", "Pass it as an argument, or use 
 _WRITE = (
     "a write to an array that has a value",
     "Use `x = x - m` for `x -= m`, or start from x.copy().",
+)
+_MASKED_WRITE = (
+    "a write beside a masked array that may share its mask or its data",
+    "Call .copy() on the array that is written.",
 )
 _UNSURE_WRITE = (
     "a write beside a reshape that NumPy might have copied",
@@ -224,9 +231,7 @@ class Session:
         inner = self.recording.inner(cell)
         if type(inner) is Filtered:
             if inner.length is None:
-                count = Cell(self, np.intp, INTP, 0)
-                count.inner = np.count_nonzero(inner.mask)
-                inner.length = int(self.real(self.recording.add(count)))
+                inner.length = int(self._computed(np.count_nonzero(inner.mask)))
             return (inner.length, *inner.row_shape)
         if type(inner) is Labels and inner.key is not None and not self.is_strict:
             return tuple(self.real(cell.handle()).shape)
@@ -278,6 +283,8 @@ class Session:
         if any(map(_is_foreign, step.args)):
             return _FOREIGN
         for target in step.targets:
+            if type(target) in LAZY and self._is_beside_masked(target._cell):
+                return _MASKED_WRITE
             if type(target) not in LAZY or target._cell.root.value is not None:
                 return None if self.is_strict else _WRITE  # Its rule says more.
             if issubclass(target._cell.kind, np.generic):
@@ -303,12 +310,19 @@ class Session:
         whole = cell.inner.data.shape if type(cell.inner) is Filtered else self.shape_of(cell)
         return math.prod(whole) < SMALL
 
+    def _is_beside_masked(self, target: Cell) -> bool:
+        """Whether only NumPy knows which of the target's masked aliases would see a write."""
+        if "numpy.ma" not in sys.modules or not (target.view or target.root.value is None):
+            return False
+        views = (x for x in self.recording.pending() if x.view and x.root is target.root)
+        return any(map(_may_not_share, with_operands(views)))
+
     def _follows_writes(self, target: Cell) -> bool:
         """Whether the aliases of a pending array would see a recorded write as they do in NumPy."""
         root = target.root
         views = [x for x in self.recording.pending() if x.view and x.root is root]
         is_0d = target.kind is np.ndarray and not root.ndim
-        if not self.is_strict and (is_0d or any(is_masked(x.inner) for x in views)):
+        if not self.is_strict and is_0d:
             return False
         if root.order == "F" and any(name_of(x.function) in _RESHAPES for x in _steps_to(views)):
             return False
@@ -324,7 +338,7 @@ class Session:
             del trace.checks[check_count:]
             is_users = self.is_strict or not recording.is_numpys or error is self.failure
             is_librarys = not recording.is_numpys and isinstance(error, AttributeError)
-            if is_users and not (is_librarys or isinstance(error, TraceError)):
+            if is_users and not (is_librarys or isinstance(error, TraceError | Undecided)):
                 raise
             refusal = error.with_traceback(None)
         finally:
@@ -351,6 +365,9 @@ class Session:
         return self.value_of(result) if is_bool and not self.is_strict else result
 
     def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
+        if isinstance(error, Undecided):
+            self._decide(error.operand, step)
+            return self.apply(step.function, *step.given)
         if filters := [x for x in step.lazies if type(x._cell.inner) is Filtered]:
             refusal = self._noted(filters[0]._cell.inner.refusal)
             arrays = self.real(filters)
@@ -372,6 +389,19 @@ class Session:
             for x in step.lazies
         )
         return self._in_library(step, None if is_trivial or is_ours or is_held else error)
+
+    def _decide(self, operand: Masked, step: Step) -> None:
+        """Like a shape, a class or a dtype that depends on the data is allowed under `strict`."""
+        if operand.witnesses:
+            found = (Traced(operand.trace, x).any() for x in operand.witnesses)
+            operand.decide(bool(self._computed(functools.reduce(operator.or_, found))))
+        else:
+            self.real([x for x in step.lazies if x._cell.inner is operand])
+
+    def _computed(self, scalar: Any) -> Any:
+        cell = Cell(self, scalar.dtype.type, scalar.dtype, 0)
+        cell.inner = scalar
+        return self.real(self.recording.add(cell))
 
     def _noted(self, refusal: Refusal | None) -> TraceError | None:
         """The error for a refusal, if anyone will read it. Under `strict` it is raised."""
@@ -408,7 +438,7 @@ class Session:
             return with_items(result, [self._joined(x, given, joins=joins) for x in result])
         if local.session is not self:
             return result
-        is_array = joins and type(result) is np.ndarray and is_numeric(result.dtype)
+        is_array = joins and _is_numbers(result)
         if id(result) in given:
             return given[id(result)]
         return self.stand_in(result) if is_array else result
@@ -447,12 +477,28 @@ def _steps_to(views: Sequence[Cell]) -> list[ViewStep]:
     return [x.view for x in with_operands(views) if x.view]
 
 
+def _may_not_share(cell: Cell) -> bool:
+    """A view of an array with `nomask` would get a mask of its own."""
+    if not cell.view:
+        return False
+    inner = cell.inner
+    has_no_mask = type(inner) is Masked and (inner.missing is None or bool(inner.witnesses))
+    return has_no_mask or cell.view.is_link
+
+
 def _is_foreign(value: Any) -> bool:
     return type(value) not in _SIMPLE and type(value) not in LAZY and bool(library_of(value))
 
 
+def _is_numbers(value: Any) -> bool:
+    """Whether it is a plain or a masked array of numbers."""
+    if is_masked(value) and type(value) is np.ma.MaskedArray and value.ndim:
+        return _is_numbers(value.data) and not is_masked(value.mask)
+    return type(value) is np.ndarray and is_numeric(value.dtype)
+
+
 def _is_constant(cell: Cell) -> bool:
-    is_numpys = type(cell.value) is np.ndarray or isinstance(cell.value, np.generic | bool)
+    is_numpys = isinstance(cell.value, np.ndarray | np.generic | bool)
     return bool(cell.root.fill) or (is_numpys and not cell.ndim)
 
 

@@ -42,6 +42,8 @@ class ViewStep(NamedTuple):
     keywords: Any
     #: Which of the call's results it is.
     place: int
+    #: Whether it only may share memory, which recorded writes cannot follow.
+    is_link: bool = False
 
 
 class Fill(NamedTuple):
@@ -89,6 +91,13 @@ class Cell:
     def set(self, value: Any) -> None:
         self.value, self.inner, self.view, self.fill = value, None, None, None
         self.is_computed = True
+        if is_masked(value):  # A scalar may turn out to be `np.ma.masked`.
+            self.kind, self.dtype = type(value), value.dtype
+
+    @property
+    def may_be_masked(self) -> bool:
+        """Whether only its value can tell if it is one of NumPy's scalars, or `np.ma.masked`."""
+        return is_masked(self.inner) and issubclass(self.kind, np.generic)
 
     def real_view(self) -> Any:
         """Its value, or else the same view of its root's."""

@@ -11,7 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.libraries import library_of
 from warpfold.frontends import scipy
+from warpfold.frontends.ma import table as ma
+from warpfold.frontends.ma.elementwise import with_mask_of
+from warpfold.frontends.ma.making import data_if_clear
+from warpfold.frontends.ma.operands import Linked
 from warpfold.frontends.numpy import conversions, filtered
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import name_of, written
@@ -37,8 +42,6 @@ _CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
 _MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
 #: They give a 0-d array for one, and a scalar for a scalar.
 _KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
-#: The functions of numpy.ma, beside its ufuncs, that only call methods of their argument.
-_OF_NUMPY_MA = frozenset("getdata getmask getmaskarray filled count_masked min max ptp".split())  # noqa: SIM905
 _DISPATCHING = (np.ufunc, type(np.sum), Method)
 
 
@@ -59,9 +62,6 @@ def _rule_for(function: Any) -> Any:
     if function in (getattr, setattr, divmod, round):
         return function
     module, name = getattr(function, "__module__", ""), name_of(function)
-    is_masked_ufunc = type(function).__name__ == "_MaskedUnaryOperation"
-    if is_masked_ufunc or (module.startswith("numpy.ma") and name in _OF_NUMPY_MA):
-        return function
     raise cannot_compile(f"{module.replace('numpy', 'np')}.{name}".lstrip("."), OUTSIDE)
 
 
@@ -80,8 +80,14 @@ class Step:
         #: The real arrays that `lift` made stand-ins for, by the id of each stand-in.
         self._originals: dict[int, Any] = {}
 
+        #: Whether an operand is a masked array, and whether one is another library's array.
+        self._has_masked = self._has_foreign = False
+
         def lifted(given: Any) -> Any:
             value = lift(given)
+            kind = value._cell.kind if type(value) in LAZY else type(value)
+            if kind is not np.ndarray:
+                self._note_class(value, kind)
             if type(value) in LAZY:
                 self.lazies.append(value)
                 if value is not given:
@@ -95,6 +101,13 @@ class Step:
         self.targets = written(function, self.args, self.keywords)
         #: What the rule got for each cell.
         self.inners: dict[Cell, Any] = {}
+        self._link: Callable[[Any, Any], Any] | None = None
+
+    def _note_class(self, value: Any, kind: type) -> None:
+        if not issubclass(kind, np.ndarray | np.generic):
+            self._has_foreign |= type(value) in LAZY or bool(library_of(value))
+        elif hasattr(kind, "filled") or (type(value) in LAZY and is_masked(value._cell.inner)):
+            self._has_masked = True
 
     def as_given(self, lazy: Lazy) -> Any:
         return self._originals.get(id(lazy), lazy)
@@ -102,14 +115,31 @@ class Step:
     def run_rule(self, recording: Recording) -> Any:
         def inner(lazy: Lazy) -> Any:
             cell = lazy._cell
-            if isinstance(cell.value, np.generic):
+            if isinstance(cell.value, np.generic) or (is_masked(cell.value) and not cell.ndim):
                 return cell.value
             if cell not in self.inners:
                 self.inners[cell] = recording.inner(cell)
             return self.inners[cell]
 
-        function, rule = self.function, _rule_for(self.function)
+        function = self.function
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
+        is_ma = (self._has_masked and not is_own(function)) or ma.is_of_ma(function)
+        if not is_ma or self._has_foreign or scipy.rule_for(function):
+            return self._run_plain_rule(args, keywords)
+        for x in self.inners.values():
+            if type(x) is Filtered:
+                raise x.refusal
+        method = self.name if type(function) is Method else None
+        result = ma.call(function, method, self._run_plain_rule, args, keywords)
+        for cell, x in self.inners.items():
+            if is_masked(cell.value) and cell.value._fill_value is None:
+                cell.value._fill_value = x.options.fill_value
+        if type(result) is Linked:
+            result, self._link = result
+        return result
+
+    def _run_plain_rule(self, args: Any, keywords: Any) -> Any:
+        function, rule = self.function, _rule_for(self.function)
         if function is operator.getitem and (selected := filtered.filter_by(*args)):
             return selected
         if function is operator.setitem and type(args[2]) is Filtered:
@@ -151,9 +181,21 @@ class Step:
             if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
                 given = map_arguments(lambda x: x._cell, Lazy, (self.args, self.keywords))
                 cell.view = ViewStep(base, self.function, given[0], given[1], place)
+            elif self._link and recording.is_numpys:
+                cell.view = self._linked(cell, self._link)
             return recording.add(cell)
 
         return map_arguments(wrap, (Traced, Labels, Filtered), results)
+
+    def _linked(self, cell: Cell, link: Callable[[Any, Any], Any]) -> ViewStep:
+        """Makes the cell a view of its operand, and of a twin whose value the kernels compute."""
+        twin = Cell(self._owner, cell.kind, cell.dtype, cell.ndim)
+        twin.inner, twin.order = cell.inner, cell.order
+        first = self.args[0] if self.args else next(iter(self.keywords.values()))
+        source = first._cell
+        if source.view and source.view.function is with_mask_of and link is not data_if_clear:
+            source = source.view.base
+        return ViewStep(source, link, (twin, source), {}, 0, is_link=True)
 
     def _kind_of(self, result: Any, base: Cell | None) -> type:
         """The class that the result would have without `fuse`."""
@@ -162,7 +204,7 @@ class Step:
                 return cell.kind
         if self.function in (any, all, np.allclose, np.array_equal):
             return bool
-        if _rank(result):
+        if _rank(result) or getattr(result, "is_0d_array", False):
             return np.ma.MaskedArray if is_masked(result) else np.ndarray
         is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
         if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):

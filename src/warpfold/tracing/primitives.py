@@ -71,6 +71,8 @@ def broadcast_to(array: Traced, shape: Any) -> Traced:
 
 
 def full_like(a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    if isinstance(dtype, Traced):
+        raise TypeError("Cannot construct a dtype from an array")
     value = converted(a.trace, fill_value, a.dtype if dtype is None else numeric(np.dtype(dtype)))
     wanted = a.shape if shape is None else np.broadcast_shapes(shape)
     if broadcast_shapes((value.shape, wanted)) != wanted:

@@ -177,12 +177,13 @@ class Traced(NumpyProtocols):
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: Any = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> Traced:
         dtype = numeric(np.dtype(dtype))
+        np.empty(0).copy(order)  # It raises for an order that there is not.
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
         if dtype == self.dtype and not copy:

@@ -48,7 +48,7 @@ def average(
         given = COUNT(selection) if selection.has_mask else count
         total = converted(a.trace, given, mean.dtype)
     else:
-        weights = _aligned(traced(a.trace, weights), a, axes)
+        weights = aligned(traced(a.trace, weights), a, axes)
         floor = a.dtype if is_float(real_of(a.dtype)) else FLOAT64
         dtype = np.result_type(a.dtype, weights.dtype, floor)
         selection = Selection([a, weights], axes, keepdims, dtype=dtype)
@@ -66,7 +66,7 @@ def average(
     return (mean, broadcast_to(total, mean.shape).__copy__()) if returned else mean
 
 
-def _aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced:
+def aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced:
     """NumPy takes weights of the array's shape, or of the shape of the reduced axes as listed."""
     if weights.shape == a.shape:
         return weights

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.graph.dtypes import is_float
+from warpfold.graph.dtypes import BOOL, is_float
 from warpfold.graph.shapes import stand_in
 from warpfold.statistics.arguments import NO_VALUE, or_default
 from warpfold.tracing.errors import cannot_compile
@@ -149,6 +149,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Traced:
     trace = trace_of(*condlist, *choicelist, default)
     assert trace is not None
+    if any(traced(trace, x).dtype != BOOL for x in condlist):
+        raise TypeError("invalid entry in condlist: should be boolean ndarray")
     typed = (traced(trace, x) if is_masked(x) else x for x in (*choicelist, default))
     result = converted(trace, default, common_dtype(*typed))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):

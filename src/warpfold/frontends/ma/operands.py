@@ -1,0 +1,120 @@
+"""What the rules for masked arrays share: their operands, and whether a result has a mask."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.compound.base import spread
+from warpfold.compound.masked import Masked, MaskOptions
+from warpfold.graph import ops
+from warpfold.graph.dtypes import BOOL, DType
+from warpfold.graph.nodes import postorder
+from warpfold.graph.ops import Node, Nodes
+from warpfold.tracing.errors import TraceError, cannot_compile
+from warpfold.tracing.primitives import full_like
+from warpfold.tracing.traced import Traced, is_masked, trace_of, traced
+
+
+class Undecided(Exception):
+    """A result's class or dtype depends on whether this scalar is masked, or array has a mask."""
+
+    def __init__(self, operand: Masked) -> None:
+        self.operand = operand
+
+
+class Linked(NamedTuple):
+    """A result that may share memory with the first operand, though kernels compute it apart."""
+
+    result: Traced
+    #: Given the real result and the real operand, gives the result that shares what it should.
+    link: Callable[[Any, Any], Any]
+
+
+def refusal(what: str) -> TraceError:
+    return cannot_compile(what, "Use a method or a function of np.ma that compiles, or x.filled().")
+
+
+def operands(*values: Any) -> list[Masked]:
+    """Each as a masked array. A Python scalar gets its default dtype, as it does in numpy.ma."""
+    trace = trace_of(*values)
+    if trace is None:
+        raise refusal("a call whose masked array is no operand")
+    given = (x if isinstance(x, Traced) or x is np.ma.masked else np.asarray(x) for x in values)
+    arrays = (traced(trace, x, is_argument=True) for x in given)
+    return [x if isinstance(x, Masked) else Masked(x, None, MaskOptions()) for x in arrays]
+
+
+def data_of(value: Any) -> Any:
+    return value.data if is_masked(value) else value
+
+
+def mask_array(x: Masked) -> Traced:
+    return full_like(x.numbers[0], False, BOOL) if x.missing is None else x.missing
+
+
+def options_of(*values: Any) -> MaskOptions:
+    """Those of the first that is masked."""
+    first = next(filter(is_masked, values), None)
+    return first.options if isinstance(first, Masked) else MaskOptions()
+
+
+def cast_options(options: MaskOptions, dtype: DType) -> MaskOptions:
+    """With a fill value of this dtype."""
+    if options.fill_value is None:
+        return options
+    with np.errstate(all="ignore"):
+        return options._replace(fill_value=np.asarray(options.fill_value).astype(dtype)[()])
+
+
+def union(*masks: Traced | None) -> Traced | None:
+    given = [x for x in masks if x is not None]
+    return functools.reduce(operator.or_, given) if given else None
+
+
+def built(
+    data: Traced, mask: Traced | None, options: MaskOptions, witnesses: Nodes | None = ()
+) -> Masked:
+    """A new array. With None for `witnesses`, its mask shrinks to `nomask` if nothing is masked."""
+    if mask is None:
+        return Masked(data.__copy__(), None, options)
+    mask = spread(mask, data.shape)
+    if witnesses is None:
+        witnesses = () if surely_masks(mask) else (mask.node,)
+    return Masked(data.__copy__(), mask, options, witnesses)
+
+
+def witnesses_of(arrays: Sequence[Masked]) -> Nodes:
+    """For a result that has a mask if one of these has. A scalar has one if it is masked."""
+    groups = [x.witnesses if x.ndim else (x.missing.node,) for x in arrays if x.missing is not None]
+    return tuple(dict.fromkeys(x for group in groups for x in group)) if all(groups) else ()
+
+
+def decided(x: Masked) -> Masked:
+    """For a rule that must know whether the array has a mask."""
+    if x.witnesses:
+        raise Undecided(x)
+    return x
+
+
+def surely_masks(mask: Traced) -> bool:
+    """Whether it takes in a real mask with an element set, which spares the kernels a search."""
+
+    def taken_in(x: Node) -> Nodes:
+        is_whole = isinstance(x.op, ops.Broadcast | ops.Reshape | ops.Transpose)
+        is_union = isinstance(x.op, ops.Elementwise) and x.op.function == "bitwise_or"
+        return x.args if is_whole or is_union else ()
+
+    def is_set(x: Node) -> bool:
+        key: Any = ...
+        if isinstance(x.op, ops.Slice):
+            key = tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in x.op.taken)
+            (x,) = x.args
+        array = mask.trace.arrays[x.op.slot] if isinstance(x.op, ops.Input) else None
+        return type(array) is np.ndarray and bool(array[key].any())
+
+    return bool(mask.size) and any(map(is_set, postorder([mask.node], taken_in)))
