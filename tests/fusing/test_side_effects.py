@@ -491,6 +491,14 @@ def test_a_cache_inside_is_keyed_by_value(fuse):
     return fuse(lambda x: (table(x.argmax()), table(x.argmax()), table.cache_info().hits))(X)
 
 
+@fused_on(X)
+def test_containers_that_hold_one_array_are_equal(x):
+    y = x + 1
+    box = [x, y]
+    json.dumps(box, default=list)
+    return box == [x, y], Model(y) == Model(y), y in box[1:], {"x": x} == {"x": box[0]}
+
+
 @with_and_without_fuse
 def test_threads_may_call_one_fused_function_at_once(fuse):
     @fuse

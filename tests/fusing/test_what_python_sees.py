@@ -48,6 +48,7 @@ float(v)
 operator.index(v)
 hash(v)
 round(v)
+round(v, 1)
 repr(v), str(v), f"{v}", "%s" % (v,), "{}".format(v)
 f"{v:.2f}"
 "%d" % v
@@ -114,7 +115,7 @@ EXPRESSIONS = """
 sum(x), sum(x, 1), sum(x > 1), sum(x.reshape(2, 2)), min(x), max(x), any(x), all(x)
 max(x.sum(), 3), min(x.sum(), 3), max(x.sum(), x.max()), max(x[x > 9], default=0)
 max(x[x > 9])
-int(sum(x[x > 9])), any(x[x > 9]), all(x[x > 9])
+sum(x[x > 9]), sum(x[x > 9], 0.5), sum(x[x > 1]), any(x[x > 9]), all(x[x > 9])
 sum(x.astype("u1") * 6), sum(x.astype("f4"), 0.5), sum(x, [1, 2])
 sorted(x), list(reversed(x)), list(enumerate(x)), dict(zip("abcd", x))
 max(range(4), key=x.__getitem__), sorted(range(4), key=lambda i: x[i])
@@ -191,6 +192,7 @@ ARRAYS = {
     "strings": X.astype(str),
     "objects": X.astype(object),
     "records": np.rec.fromarrays([X, X], names="a,b"),
+    "swapped": X.astype(">f8"),
     "long_double": X.astype(np.longdouble),
     "no_axes": np.array(2.0),
     "scalar": np.float32(2),
@@ -464,6 +466,12 @@ y = m.T.copy(); z = y.ravel()
 y = np.array(m.T); z = y.ravel()
 y = m.T.astype(int); z = y.T.ravel()
 y = np.zeros_like(m.T); z = y.ravel()
+y = np.ones_like(m.T + 1); z = y.ravel()
+y = np.concatenate([m.T, m.T]); z = y.ravel()
+y = m[:, [1, 0]]; z = y.ravel()
+y = np.where(m.T > 1, m, m.T); z = y.ravel()
+y = (x + 1)[::2]; eval("0"); z = y.ravel()
+y = x.astype(">f8"); z = np.asarray(y, float)
 y = m.T.cumsum(0); z = y.ravel()
 y = np.where(m.T > 1, m.T, 0); z = y.ravel()
 y = np.stack([x, x], 1); z = y.ravel()
@@ -543,6 +551,13 @@ y = x + 1; y[x > 1] = x
 y = x + 1; y[x > 3] = x[x > 3].sum()
 y = x + 1; y[y > 2] = y[y > 2][::-1]
 y = x + 1; np.broadcast_to(y, (2, 4))[0] = 0
+y = x + 1; y.imag[0] = 1
+y = np.imag(x + 1)[1:]
+y = x.astype(">f8").copy().view("u8")
+y = np.outer(x, x + 1); y[:, -1] = y.ravel()[4:8]
+y = np.outer(x, x + 1); np.copyto(y[:, 2], y[1])
+y = np.tile(x, 2); y[::2] = y[:4]
+y = np.tile(x, 2); y[1:] = y[:-1]; y[:] = y[::-1]
 y = x + 1; y.flags.writeable = False; y[0] = 0
 y = x + 1; np.add(y, 1, out=y[:2])
 y = x + 1; np.sum(y, out=y[0, ...])

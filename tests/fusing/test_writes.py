@@ -130,7 +130,7 @@ class Scribbler:
         return 1
 
     __call__ = __getitem__ = __setitem__ = __delitem__ = __contains__ = __len__ = write
-    __add__ = __radd__ = __neg__ = __abs__ = __lt__ = __index__ = __hash__ = write
+    __add__ = __radd__ = __neg__ = __pos__ = __abs__ = __lt__ = __index__ = __hash__ = write
     __enter__ = __exit__ = __copy__ = write
     written = property(write, write, write)
     cached = functools.cached_property(write)
@@ -143,6 +143,9 @@ class Scribbler:
 
     def __str__(self):
         return str(self.write())
+
+    __repr__ = __str__
+    __eq__ = write
 
     def __array__(self, dtype=None, copy=None):
         return np.array(self.write())
@@ -165,10 +168,32 @@ len(s)
 s + 1
 1 + s
 -s
++s
 abs(s)
 s < 1
+if s: pass
+while not s: pass
+s and 1
+_ = s or 1
+_ = not s
+assert s
+[1 for _ in "a" if s]
+any([s])
 float(s)
 str(s)
+f"{s}"
+f"{s!s:>4}"
+f"{[s]}"
+"%s" % s
+"{}".format(s)
+repr(s)
+{s}
+{s: 1}
+s in {1}
+[1, 2][s]
+[1, 2][:s]
+range(s)
+[s] == [1]
 print("", file=s)
 np.asarray(s)
 copy.copy(s)
@@ -340,6 +365,23 @@ def test_columns_are_written_one_by_one(x):
     for j in range(12):
         y[:, j] = y[:, j - 1] + y.sum(1)
     return y
+
+
+@fused_on(X)
+def test_an_intermediate_can_be_resized(x):
+    y = x + 1
+    before = y.sum()
+    y.resize(6)
+    return before, y, y.shape
+
+
+@fused_on(X)
+def test_an_intermediate_that_has_a_view_cannot_be_resized(x):
+    y = x + 1
+    z = y[1:]
+    with pytest.raises(ValueError, match="cannot resize"):
+        y.resize(6)
+    return y, z
 
 
 @fused_on(X)

@@ -222,6 +222,9 @@ def instantiate(body, seed):
         if made[kind] and choose.random() < 0.15:
             return choose.choice(made[kind])
         made[kind].append(rng.integers(-3, 6, SHAPES[kind]).astype(dtype))
+        if seed % 5 == 4 and choose.random() < 0.6:
+            mask = choose.choice([np.ma.nomask, False, *[rng.random(SHAPES[kind]) < 0.3] * 3])
+            made[kind][-1] = np.ma.array(made[kind][-1], mask=mask)
         return made[kind][-1]
 
     def pair():

@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from warpfold.frontends.numpy.filtered import Filtered
-from warpfold.fusing import trust
-from warpfold.fusing.operations import (
-    call_step,
-)
-from warpfold.fusing.recording import with_operands
+from warpfold.fusing import layouts, trust
+from warpfold.fusing.operations import call_step
 from warpfold.fusing.session import SMALL, Session, local
 from warpfold.fusing.standins import LAZY, Cell, Fill, Keywords
 from warpfold.graph.dtypes import is_numeric
@@ -30,7 +27,9 @@ def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
         return call_step(function, *args, **keywords)
     is_like = function.__name__.endswith("_like")
     cell = Cell(session, np.ndarray, fill.value.dtype, len(fill.shape))
-    cell.fill, cell.order = fill, _order_like(args[0]._cell) if is_like else "C"
+    cell.fill = fill
+    if is_like and _order_like(args[0]._cell) == "F":
+        cell.strides = layouts.dense(fill.shape, range(cell.ndim)[::-1])
     return session.recording.add(cell)
 
 
@@ -61,7 +60,5 @@ def _is_plain(cell: Cell) -> bool:
 
 def _order_like(cell: Cell) -> str | None:
     """The layout of a new array like this one. None if it is neither C's nor Fortran's."""
-    if cell.ndim < 2 or any(x.value is None and not x.view for x in with_operands([cell])):
-        return cell.order or "C"
-    corner = np.empty_like(cell.real_view()[(slice(2),) * cell.ndim])
-    return "C" if corner.flags.c_contiguous else "F" if corner.flags.f_contiguous else None
+    strides, shape = layouts.strides_of(cell), cell.owner.shape_of(cell)
+    return next((order for order in "CF" if layouts.follows(strides, shape, order)), None)

@@ -20,9 +20,12 @@ import numpy as np
 
 from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
+from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import rewriting, trust
 from warpfold.fusing.fills import FILLS, filled
 from warpfold.fusing.operations import (
+    READ,
+    TESTED,
     Handler,
     ManagerHook,
     Operation,
@@ -45,6 +48,7 @@ from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, BoundMethod, Method
 from warpfold.fusing.step import is_own
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
+from warpfold.tracing.nesting import PLAIN
 
 
 def _custom_access(holder: Any, name: str, *methods: str) -> Any:
@@ -129,7 +133,7 @@ def _hook_for(function: Any) -> Operation:
     return kind(function, _HANDLERS.get(function, operate))
 
 
-_HOOKS = rewriting.Hooks(_hook_for, _CallableHook(), ManagerHook())
+_HOOKS = rewriting.Hooks(_hook_for, _CallableHook(), ManagerHook(), TESTED, READ)
 #: The rewritten form of each code object that is alive, by its id, and whether it stores outside.
 _codes: dict[int, tuple[types.CodeType, bool]] = {}
 
@@ -159,6 +163,9 @@ def resolved(function: Any) -> Any:
     """What to call, inside a fused call, in the place of this callable."""
     kind = type(function)
     if kind is types.BuiltinFunctionType and type(function.__self__) is np.ndarray:
+        if function.__name__ == "resize" and local.session:
+            local.session.settle()
+            return function  # It counts the references to its array.
         return functools.partial(call_step, Method(function.__name__), function.__self__)
     if kind is BoundMethod or not callable(function):
         return function
@@ -207,7 +214,16 @@ def _after_checks(function: Any, package: str) -> Any:
         local.session.settle()
     elif package in ("logging", "warnings", "_warnings", "sys") and local.session:
         local.session.check()
+    elif package in ("math", "cmath") or type(getattr(function, "__self__", None)) is str:
+        return functools.partial(_reading, function)
     return function
+
+
+def _reading(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls native code that may convert, compare or format its arguments."""
+    if keywords or not PLAIN.issuperset(map(type, args)):
+        READ @ (args, keywords)
+    return function(*args, **keywords)
 
 
 def _storing(method: Any, holder: Any, /, *args: Any) -> Any:
@@ -330,6 +346,8 @@ def _builtin(function: Any, /, *args: Any, **keywords: Any) -> Any:
             given[at] = _hook_for(iterable) @ (value,)
     if "key" in keywords and function.__name__ in ("sorted", "sort", "min", "max", "groupby"):
         keywords["key"] = resolved(keywords["key"])
+    if function.__name__ in ("sorted", "sort", "set", "frozenset"):
+        READ @ (given, getattr(function, "__self__", None))
     return function(*given, **keywords)
 
 
@@ -346,7 +364,11 @@ def _of_object(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if all(map(trust.is_plain_data, (*args, *keywords.values()))):
         if function is print and local.session:
             local.session.check()
-        return function(*args, **keywords)
+        return (
+            function(*args)
+            if function in (len, bool) and not keywords
+            else _reading(function, *args, **keywords)
+        )
     return call_unknown(function, *args, **keywords)
 
 
@@ -382,7 +404,17 @@ def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
             kinds = {x.__class__ for x in args} - ({int, float} if session.is_strict else set())
             is_step = len(kinds) == 1 and issubclass(kinds.pop(), np.generic)
         if is_step:
-            return session.apply(function, args, keywords)
+            is_selection = type(args[0]) in LAZY and type(args[0]._cell.inner) is Filtered
+            result = session.apply(function, args, keywords)
+            if (
+                function is sum
+                and is_selection
+                and session.recording.is_numpys
+                and not len(args[0])
+            ):
+                return sum((), *args[1:], **keywords)
+            return result
+    READ @ args
     return _builtin(function, *args, **keywords)
 
 
@@ -422,6 +454,7 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     itertools.chain.from_iterable: _chained,
     **{x: functools.partial(_of_object, x) for x in (len, bool, int, float, str, format, print)},
     **{x: functools.partial(_reducing, x) for x in conversions.BUILTINS},
+    **{x: functools.partial(_reading, x) for x in (repr, ascii, hash, range, round, complex)},
     functools.partial: functools.partial,
     abs: functools.partial(_operator, operator.abs),
     type: _type,

@@ -13,11 +13,13 @@ from warpfold.arrays.libraries import library_of
 from warpfold.fusing import trust
 from warpfold.fusing.effects import IN_PLACE
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, LazyScalar
+from warpfold.fusing.standins import LAZY, Lazy, LazyScalar, map_arguments
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
+from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.traced import is_masked
 
 _WRITES = frozenset((operator.setitem, *IN_PLACE))
+_COMPARISONS = frozenset(getattr(operator, x) for x in ("eq", "ne", "lt", "le", "gt", "ge"))
 
 #: Takes the session, the operator and its operands.
 Handler = Callable[[Session, Any, Sequence[Any]], Any]
@@ -49,6 +51,24 @@ class Unconditional(Operation):
         return self._function(*operands)
 
 
+class Exposing:
+    """Comes before Python calls one of these methods of a value, which is not followed there."""
+
+    __slots__ = ("_methods",)
+
+    def __init__(self, methods: tuple[str, ...]) -> None:
+        self._methods = methods
+
+    def __matmul__(self, value: Any) -> Any:
+        session = None if type(value) in PLAIN else local.session
+        if session and trust.has_own_code(value, self._methods):
+            session.settle()
+        return value
+
+
+TESTED, READ = Exposing(trust.TRUTH), Exposing(trust.IMPLICIT)
+
+
 def is_array(session: Session, value: Any) -> bool:
     return type(value) in LAZY or isinstance(value, np.ndarray) or id(value) in session.arguments
 
@@ -70,6 +90,12 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     if is_container or kind in (str, bytes) or (is_indexing and IS_INERT[kind]):
         if is_write:
             note_store(session, first)
+        is_pair = is_container and isinstance(last, CONTAINERS) and first is not last
+        if function in _COMPARISONS and is_pair and len(first) == len(last):
+            # Containers compare the identities of their items first.
+            return function(*map_arguments(_real_if_known, Lazy, READ @ operands))
+        if is_indexing or function is operator.mod:
+            READ @ operands[1]
         return function(*operands)
     is_held = kind is np.ndarray and id(first) not in session.arguments
     if is_held and function is operator.getitem and trust.holds_no_array(last):
@@ -111,7 +137,7 @@ def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> Non
 def take_item(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     target, key = operands
     if type(target) in (list, tuple, dict):
-        return target[key]
+        return target[READ @ key]
     array = session.read_directly(target, key)
     return operate(session, function, operands) if array is None else array[key]
 
@@ -124,9 +150,13 @@ def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -
         singletons = [np.ma.masked] if is_masked(value._cell.inner) else [np.True_, np.False_]
         if not value.ndim and any(x is y for x in operands for y in singletons):
             return session.value_of(value)
-        return value if value._cell.value is None else value._cell.value
+        return _real_if_known(value)
 
     return function(*map(itself, operands))
+
+
+def _real_if_known(lazy: Lazy) -> Any:
+    return lazy if lazy._cell.value is None else lazy._cell.value
 
 
 def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
@@ -142,6 +172,7 @@ def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any
     if id(container) in session.arguments:
         return session.demand(operator.contains, (session.arguments[id(container)], value))
     if trust.is_plain_data(container):
+        READ @ (operands if isinstance(container, list | tuple) else value)
         return as_held(container, value) in container
     return session.call_unknown(function, operands)
 

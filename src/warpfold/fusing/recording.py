@@ -15,8 +15,10 @@ from warpfold.arrays.libraries import LazyLibrary
 from warpfold.compound.masked import Masked
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.escapes import Holders
+from warpfold.fusing.layouts import Strides, has_gaps, laid_out
 from warpfold.fusing.standins import Cell, Lazy, map_arguments
 from warpfold.graph import ops
+from warpfold.graph.dtypes import DType
 from warpfold.graph.nodes import find, node, postorder, substitute, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.views import under_views
@@ -159,7 +161,7 @@ class Recording:
         """Each view comes after the cells that it needs."""
         for cell in cells:
             if cell.fill:
-                cell.set(cell.fill.array(cell.order))
+                cell.set(cell.fill.array("F" if cell.strides else "C"))
             elif cell.view and not self.is_numpys:
                 cell.view = None  # Its call would mean something else to another library's array.
         computed = [cell for cell in cells if cell.value is None and not cell.view]
@@ -300,25 +302,36 @@ def _detach_views(cells: Sequence[Cell], *, is_last: bool) -> None:
     for root, views in families.items():
         if root.value is None and root.handle() is None:
             is_less = sum(x.inner.size for x in views) <= root.inner.size
-            if is_less and (is_last or len(views) == 1):
+            # By itself it would have no gaps, and a later reshape might be a view of it.
+            is_alike = len(views) == 1 and not has_gaps(views[0].strides, views[0].inner.shape)
+            if is_less and (is_last or is_alike) and root.is_writeable:
                 for view in views:
                     view.view = None
 
 
 def _finish(cell: Cell) -> Callable[[Any], Any]:
     """What makes a pending cell's value of what kernels compute for it."""
-    if type(cell.inner) is Filtered:
-        return lambda pair: pair[0][pair[1]]
     if cell.kind is bool:
         return bool
-    if cell.kind is np.ndarray and type(cell.inner) is not Labels:
-        return functools.partial(_as_array, cell.order)
-    return lambda value: value
+    if type(cell.inner) is Labels or not issubclass(cell.kind, np.ndarray):
+        return _selected if type(cell.inner) is Filtered else lambda value: value
+    is_selection = type(cell.inner) is Filtered
+    return functools.partial(_as_array, is_selection, cell.dtype, cell.strides, cell.is_writeable)
 
 
-def _as_array(order: Any, value: Any) -> Any:
-    is_numpys = type(value) is np.ndarray or isinstance(value, np.generic)
-    return np.asarray(value, order=order) if is_numpys else value
+def _selected(pair: Any) -> Any:
+    return pair[0][pair[1]]
+
+
+def _as_array(
+    is_selection: bool, dtype: DType, strides: Strides, is_writeable: bool, value: Any
+) -> Any:
+    value = _selected(value) if is_selection else value
+    if isinstance(value, np.ndarray | np.generic):
+        value = laid_out(value, dtype, strides)
+        if not is_writeable:
+            value.flags.writeable = False
+    return value
 
 
 def _may_overlap(read: Any, array: Any) -> bool:

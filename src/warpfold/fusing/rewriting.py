@@ -12,6 +12,7 @@ from __future__ import annotations
 import dis
 import functools
 import operator
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
@@ -48,6 +49,9 @@ class Hooks(NamedTuple):
     #: These are given what is about to be called, or entered by `with`, and may give another.
     callable: Any
     manager: Any
+    #: These are shown what Python is about to test, and to hash or format, and give it back.
+    tested: Any
+    read: Any
 
 
 def store_item(value: Any, target: Any, key: Any) -> None:
@@ -72,7 +76,14 @@ _OPERATIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "DELETE_SUBSCR": (operator.delitem, 2),
     "UNARY_NEGATIVE": (operator.neg, 1),
     "UNARY_INVERT": (operator.invert, 1),
+    "UNARY_POSITIVE": (operator.pos, 1),
 }
+#: The instructions that ask a value for its truth. From Python 3.13, one does so for the others.
+_TESTS = re.compile(
+    "TO_BOOL" if sys.version_info >= (3, 13) else "UNARY_NOT|.*JUMP.*_IF_(TRUE|FALSE)(_OR_POP)?"
+)
+#: Their results are bools, or have just come from a hook.
+_BEFORE_TESTS = ("COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH")
 
 
 def rewritten(code: CodeType, hooks: Hooks) -> CodeType:
@@ -88,6 +99,9 @@ def rewritten(code: CodeType, hooks: Hooks) -> CodeType:
         hook_call = _applied(hooks.callable, calls[at]) if at in calls else []
         if item.name == "COPY" and getattr(items[at + 1], "name", "") == "LOAD_SPECIAL":
             hook_call += _applied(hooks.manager) * (items[at + 1].arg.name == "EXIT")
+        if _TESTS.fullmatch(item.name) and getattr(items[at - 1], "name", "") not in _BEFORE_TESTS:
+            hook_call += _applied(hooks.tested)
+        hook_call += [step for depth in _depths_read(item) for step in _applied(hooks.read, depth)]
         program += (_at(item, new) for new in (*hook_call, *_hooked(item, hooks)))
     if code.co_exceptiontable or stores_outside(code):
         at = next(at for at, x in enumerate(program) if getattr(x, "name", "") == "RESUME")
@@ -169,6 +183,23 @@ def _values_called(items: Sequence[Any], at: int) -> int | None:
     )
 
 
+def _depths_read(item: Instr) -> Sequence[int]:
+    """Where on the stack the values are that an instruction hashes or formats."""
+    arg: Any = item.arg
+    match item.name:
+        case "FORMAT_SIMPLE" | "CONVERT_VALUE" | "SET_ADD":
+            return [1]
+        case "FORMAT_WITH_SPEC" | "MAP_ADD":
+            return [2]
+        case "FORMAT_VALUE":
+            return [2 if arg & 4 else 1]  # The bit is set if a specification lies over it.
+        case "BUILD_SET":
+            return range(1, arg + 1)
+        case "BUILD_MAP":
+            return range(2, 2 * arg + 1, 2)
+    return []
+
+
 def _applied(hook: Any, depth: int = 1) -> list[Any]:
     """Replaces the value at this depth of the stack by what the hook makes of it."""
     swap = [("SWAP", depth)] * (depth > 1)
@@ -216,6 +247,8 @@ def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
             return instead(is_in, 2) + [("UNARY_NOT",)] * bool(arg)
         case "GET_ITER" | "UNPACK_SEQUENCE" | "UNPACK_EX" | "LIST_EXTEND" | "SET_UPDATE":
             return [*instead(iterable, 1), item]
+        case "CALL_INTRINSIC_1" if arg.name == "INTRINSIC_UNARY_POSITIVE":
+            return instead(operator.pos, 1)
         case "BEFORE_WITH":
             return [*_applied(hooks.manager), item]
         case name if name in _OPERATIONS:

@@ -20,6 +20,7 @@ from warpfold.frontends.ma.operands import Undecided
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
+from warpfold.fusing.layouts import shape_at_most
 from warpfold.fusing.purity import Guards
 from warpfold.fusing.recording import Recording, parts_of, with_operands
 from warpfold.fusing.rewriting import is_rewritten, stores_outside
@@ -30,12 +31,13 @@ from warpfold.fusing.standins import (
     Keywords,
     Lazy,
     LazyArray,
-    ViewStep,
+    Method,
     map_arguments,
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
 from warpfold.graph.dtypes import Array, Shape, is_numeric
+from warpfold.graph.shapes import squeezed
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
@@ -47,7 +49,6 @@ SMALL = 1 << 14
 _NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
-_RESHAPES = ("ravel", "reshape")
 _INTEGERS = frozenset((int, np.intp))
 _SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
@@ -115,7 +116,8 @@ class Session:
     def stand_in(self, array: Any) -> Lazy:
         """For an array that has a value."""
         like = array if type(array) is np.ndarray else self.recording.traced(array)
-        cell = Cell(self, type(array), like.dtype, like.ndim)
+        dtype = array.dtype if isinstance(array, np.ndarray) else like.dtype
+        cell = Cell(self, type(array), dtype, like.ndim)
         cell.value = array
         return self.recording.add(cell)
 
@@ -168,6 +170,8 @@ class Session:
             return _suspended(function, args, keywords)
         if function is operator.getitem and (array := self.read_directly(*args)) is not None:
             return array[args[1]]
+        if type(function) is Method and function.name == "resize" and type(args[0]) in LAZY:
+            return self._resize(args[0]._cell, args[1:], keywords)
         step = Step(self, function, args, keywords, self._lifted)
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
@@ -180,6 +184,13 @@ class Session:
         if refusal := self._obstacle(step):
             return self._in_library(step, refusal)
         return self._record(step, is_trivial)
+
+    def _resize(self, cell: Cell, args: Sequence[Any], keywords: Keywords) -> None:
+        """NumPy counts the references to the array, so only its cell may hold one."""
+        self._noted(("ndarray.resize", "Use np.concatenate, or a slice."))
+        self.real(cell.handle())
+        self.settle()
+        cell.value.resize(*self.real(args), **keywords)
 
     def demand(self, function: Any, args: Sequence[Any]) -> Any:
         """Calls a function that needs the value of its first argument, such as `bool`."""
@@ -287,7 +298,7 @@ class Session:
                 return _MASKED_WRITE
             if type(target) not in LAZY or target._cell.root.value is not None:
                 return None if self.is_strict else _WRITE  # Its rule says more.
-            if issubclass(target._cell.kind, np.generic):
+            if issubclass(target._cell.kind, np.generic) or not target._cell.root.is_writeable:
                 return _WRITE  # NumPy has the error for it.
             if not self._follows_writes(target._cell):
                 return _UNSURE_WRITE
@@ -307,8 +318,7 @@ class Session:
         return self._visits[site] > LOOP_LENGTH
 
     def _is_small(self, cell: Cell) -> bool:
-        whole = cell.inner.data.shape if type(cell.inner) is Filtered else self.shape_of(cell)
-        return math.prod(whole) < SMALL
+        return math.prod(shape_at_most(cell)) < SMALL
 
     def _is_beside_masked(self, target: Cell) -> bool:
         """Whether only NumPy knows which of the target's masked aliases would see a write."""
@@ -324,7 +334,7 @@ class Session:
         is_0d = target.kind is np.ndarray and not root.ndim
         if not self.is_strict and is_0d:
             return False
-        if root.order == "F" and any(name_of(x.function) in _RESHAPES for x in _steps_to(views)):
+        if root.strides != () and any(map(_regroups, with_operands(views))):
             return False
         return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
 
@@ -473,8 +483,12 @@ def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
         local.session = outer
 
 
-def _steps_to(views: Sequence[Cell]) -> list[ViewStep]:
-    return [x.view for x in with_operands(views) if x.view]
+def _regroups(cell: Cell) -> bool:
+    """Whether it is a reshape that does more than add or drop axes of length 1."""
+    name = name_of(cell.view.function) if cell.view else ""
+    if name != "reshape" or not cell.view:
+        return name == "ravel"
+    return squeezed(cell.inner.shape) != squeezed(cell.owner.shape_of(cell.view.base))
 
 
 def _may_not_share(cell: Cell) -> bool:

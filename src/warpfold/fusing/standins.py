@@ -55,9 +55,8 @@ class Fill(NamedTuple):
     def array(self, order: Any) -> Array:
         if any(self.value.tobytes()):
             return np.full(self.shape, self.value, order=order)
-        return np.zeros(
-            self.shape, self.value.dtype, order
-        )  # Its pages cost nothing until touched.
+        # Its pages cost nothing until they are touched.
+        return np.zeros(self.shape, self.value.dtype, order)
 
 
 class Cell:
@@ -68,8 +67,8 @@ class Cell:
     """
 
     __slots__ = (
-        *("dtype", "fill", "handle", "inner", "is_computed", "order"),
-        *("kind", "ndim", "owner", "rows_taken", "value", "view"),
+        *("dtype", "fill", "handle", "inner", "is_computed", "is_writeable"),
+        *("kind", "ndim", "owner", "rows_taken", "strides", "value", "view"),
     )
 
     def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
@@ -81,8 +80,9 @@ class Cell:
         self.view: ViewStep | None = None
         #: Set until it is first written or read.
         self.fill: Fill | None = None
-        #: "C" or "F", if NumPy would lay it out so whatever its operands' layout.
-        self.order: str | None = None
+        #: Those that NumPy would give it, as in `layouts.Strides`.
+        self.strides: tuple[int, ...] | None = ()
+        self.is_writeable = True
         #: Whether its value was made in this call.
         self.is_computed = False
         self.rows_taken = 0
@@ -157,7 +157,8 @@ class Lazy:
 
     @property
     def dtype(self) -> DType:
-        return self._cell.value.dtype if type(self._cell.value) is np.ndarray else self._cell.dtype
+        value = self._cell.value
+        return value.dtype if isinstance(value, np.ndarray) else self._cell.dtype
 
     @property
     def shape(self) -> Shape:
@@ -274,6 +275,8 @@ class LazyScalar(Lazy):
 
     def __round__(self, digits: int | None = None) -> Any:
         owner = self._cell.owner
+        if not hasattr(self._cell.kind, "__round__"):
+            raise TypeError(f"type {self._cell.kind.__name__} doesn't define __round__ method")
         return (
             owner.demand(round, (self,)) if digits is None else owner.apply(round, (self, digits))
         )

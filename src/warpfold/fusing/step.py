@@ -19,6 +19,7 @@ from warpfold.frontends.ma.making import data_if_clear
 from warpfold.frontends.ma.operands import Linked
 from warpfold.frontends.numpy import conversions, filtered
 from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing import layouts
 from warpfold.fusing.effects import name_of, written
 from warpfold.fusing.recording import Recording, parts_of
 from warpfold.fusing.standins import (
@@ -32,6 +33,7 @@ from warpfold.fusing.standins import (
     map_arguments,
 )
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
+from warpfold.tracing.indices import is_basic
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced, is_masked
 
@@ -81,13 +83,19 @@ class Step:
         self._originals: dict[int, Any] = {}
 
         #: Whether an operand is a masked array, and whether one is another library's array.
-        self._has_masked = self._has_foreign = False
+        self._has_masked = self._has_foreign = self._has_swapped = False
+        self._unlifted: list[Any] = []
+        self._miniatures: Any = None
 
         def lifted(given: Any) -> Any:
             value = lift(given)
             kind = value._cell.kind if type(value) in LAZY else type(value)
             if kind is not np.ndarray:
                 self._note_class(value, kind)
+            if type(value) in LAZY or isinstance(value, np.ndarray):
+                self._has_swapped |= not value.dtype.isnative
+            if issubclass(type(value), np.ndarray):
+                self._unlifted.append(value)
             if type(value) in LAZY:
                 self.lazies.append(value)
                 if value is not given:
@@ -104,7 +112,9 @@ class Step:
         self._link: Callable[[Any, Any], Any] | None = None
 
     def _note_class(self, value: Any, kind: type) -> None:
-        if not issubclass(kind, np.ndarray | np.generic):
+        if issubclass(kind, np.dtype):
+            self._has_swapped |= not value.isnative
+        elif not issubclass(kind, np.ndarray | np.generic):
             self._has_foreign |= type(value) in LAZY or bool(library_of(value))
         elif hasattr(kind, "filled") or (type(value) in LAZY and is_masked(value._cell.inner)):
             self._has_masked = True
@@ -123,6 +133,7 @@ class Step:
 
         function = self.function
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
+        self._refuse_what_layouts_decide(args)
         is_ma = (self._has_masked and not is_own(function)) or ma.is_of_ma(function)
         if not is_ma or self._has_foreign or scipy.rule_for(function):
             return self._run_plain_rule(args, keywords)
@@ -171,11 +182,15 @@ class Step:
             kind = self._kind_of(result, base)
             for lazy in self.lazies:
                 if lazy._cell in self.inners and self.inners[lazy._cell] is result:
-                    if kind is lazy._cell.kind or result.ndim:
+                    if (kind is lazy._cell.kind or result.ndim) and not self._swaps(lazy, place):
                         return self.as_given(lazy)
                     result, base = result.__copy__(), None
             cell = Cell(self._owner, kind, result.dtype, _rank(result))
-            cell.inner, cell.order = result, self._order_of(result)
+            cell.inner = result
+            if issubclass(kind, np.ndarray) and type(result) is not Labels and recording.is_numpys:
+                self._lay_out(cell, base, place)
+            else:
+                cell.strides = None
             # NumPy could not repeat the writes to a mask that `view(MaskedArray)` made.
             has_own_mask = self._owner.is_strict and self.name == "view" and is_masked(result)
             if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
@@ -190,7 +205,7 @@ class Step:
     def _linked(self, cell: Cell, link: Callable[[Any, Any], Any]) -> ViewStep:
         """Makes the cell a view of its operand, and of a twin whose value the kernels compute."""
         twin = Cell(self._owner, cell.kind, cell.dtype, cell.ndim)
-        twin.inner, twin.order = cell.inner, cell.order
+        twin.inner, twin.strides = cell.inner, cell.strides
         first = self.args[0] if self.args else next(iter(self.keywords.values()))
         source = first._cell
         if source.view and source.view.function is with_mask_of and link is not data_if_clear:
@@ -212,18 +227,84 @@ class Step:
         scalar: type = result.dtype.type
         return scalar
 
-    def _order_of(self, result: Any) -> str | None:
-        """The layout that NumPy gives the result, if that does not follow its operands'."""
-        if _rank(result) < 2:
-            return None
-        if self.name in ("copy", "astype", "array") or self.name.endswith("_like"):
-            given = (*self.args[1:], self.keywords.get("order"))
-            orders = [x for x in given if type(x) is str and x in ("C", "F", "K", "A")]
-            order = orders[-1] if orders else "C" if type(self.function) is Method else "K"
-            return order if order in "CF" and (orders or self.name == "copy") else None
-        is_operator = getattr(self.function, "__module__", "") == "_operator"
-        has_c_operand = any(x.order == "C" and x.ndim == result.ndim for x in self.cells)
-        return "C" if has_c_operand and (is_operator or type(self.function) is np.ufunc) else None
+    def _lay_out(self, cell: Cell, base: Cell | None, place: int) -> None:
+        """Gives a result the strides, the byte order and the flag that NumPy would give it."""
+        result = cell.inner
+        if base:
+            strides = layouts.strides_of(base)
+            cell.strides = layouts.strides_of_view(result, self.inners[base], strides)
+            if not base.dtype.isnative:
+                cell.dtype = cell.dtype.newbyteorder()
+        elif not self._is_usual(cell):
+            made, cell.strides = self._miniature(place), None if cell.ndim > 1 else ()
+            if isinstance(made, np.ndarray) and made.ndim == cell.ndim:
+                cell.dtype = cell.dtype if made.dtype.isnative else cell.dtype.newbyteorder()
+                cell.is_writeable = made.flags.writeable
+                shape, order = layouts.shape_at_most(cell), layouts.order_of(made.strides)
+                strides = layouts.dense(shape, order)
+                cell.strides = () if layouts.follows(strides, shape, "C") else strides
+
+    def _is_usual(self, cell: Cell) -> bool:
+        """Whether the result is surely in C order and native byte order."""
+        if (
+            self._has_swapped
+            or self.name == "imag"
+            or (self.function is getattr and self.args[1] == "imag")
+        ):
+            return False
+        if any(type(x) is str for x in self._options) or self.function is operator.getitem:
+            return cell.ndim < 2 and not any(map(_may_name_swapped, self._options))
+        operands: tuple[Any, ...] = *self.cells, *self._unlifted
+        return cell.ndim < 2 or all(
+            layouts.follows(strides, layouts.shape_at_most(x) if type(x) is Cell else x.shape, "C")
+            for x in operands
+            if (strides := layouts.strides_of(x)) != ()
+        )
+
+    def _miniature(self, place: int) -> Any:
+        """A wf. function lays its results out as it likes."""
+        if self._miniatures is None and not is_own(self.function):
+            self._miniatures = layouts.on_miniatures(self.function, self.args, self.keywords)
+        made = self._miniatures
+        return made[place] if isinstance(made, tuple | list) else made
+
+    def _swaps(self, lazy: Lazy, place: int) -> bool:
+        """Whether a conversion that a rule leaves out would change the byte order."""
+        if not (self._has_swapped or any(map(_may_name_swapped, self._options))):
+            return False
+        return bool(
+            getattr(self._miniature(place), "dtype", lazy.dtype).isnative != lazy.dtype.isnative
+        )
+
+    @property
+    def _options(self) -> tuple[Any, ...]:
+        return *self.args, *self.keywords.values()
+
+    def _refuse_what_layouts_decide(self, args: Sequence[Any]) -> None:
+        if self.name == "view" and self._has_swapped:
+            raise cannot_compile("a view of a byte-swapped array", "Take it before the call.")
+        is_copyto = self.function is np.copyto and len(args) > 1
+        if not (is_copyto or (self.function is operator.setitem and is_basic(args[1]))):
+            return
+        target, value = self.args[0], self.args[1 if is_copyto else 2]
+        if {type(target), type(value)} <= LAZY and target._cell.root is value._cell.root:
+            if not (value.ndim and isinstance(args[0], Traced)):
+                return
+            written = args[0] if is_copyto else args[0][args[1]]
+            given = layouts.strides_of(value._cell)
+            own = layouts.strides_of_view(written, args[0], layouts.strides_of(target._cell))
+            steps = [0 if x is None else x[-1] if x else 1 for x in (own, given)]
+            # Along one axis and in one direction, NumPy copies in place whatever the overlap.
+            is_even = steps[0] * steps[1] < 0 or (steps[0] == steps[1] and steps[0])
+            if written.ndim == 1 and value.shape[-1] > 1 and not is_even:
+                raise cannot_compile(
+                    "an assignment between lines of one array that have different strides",
+                    "Call .copy() on the value.",
+                )
+
+
+def _may_name_swapped(option: Any) -> bool:
+    return type(option) is str and option.startswith(("<", ">"))
 
 
 def _rank(result: Any) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 
 from warpfold.fusing.rewriting import is_rewritten
 from warpfold.fusing.standins import LAZY
+from warpfold.tracing.nesting import PLAIN
 
 #: Libraries with arrays or a compiler of their own. Their code is called, and never followed.
 _NEVER_FOLLOWED = frozenset(
@@ -117,6 +118,45 @@ def is_container(kind: Any) -> bool:
 
 
 _ITEM_ACCESS = ("__getitem__", "__setitem__", "__missing__", "__iter__")
+
+
+TRUTH = ("__bool__", "__len__")
+#: What Python and its builtins may call on any object that they are given.
+IMPLICIT: tuple[str, ...] = (
+    *TRUTH,
+    "__str__",
+    "__repr__",
+    "__format__",
+    "__hash__",
+    "__eq__",
+    "__lt__",
+    "__gt__",
+)
+IMPLICIT += ("__index__", "__int__", "__float__", "__complex__", "__round__", "__add__", "__radd__")
+
+
+def has_own_code(value: Any, methods: tuple[str, ...]) -> bool:
+    """Whether one of these methods is in Python. For all but its truth, its items count too."""
+    waiting, seen = [value], set[int]()
+    while waiting:
+        kind: Any = type(value := waiting.pop())
+        if kind is slice:
+            waiting += value.start, value.stop, value.step
+        elif _defines(kind, methods):
+            return True
+        elif methods is not TRUTH and issubclass(kind, CONTAINERS) and id(value) not in seen:
+            seen.add(id(value))
+            items = (*value, *value.values()) if issubclass(kind, dict) else value
+            waiting += () if PLAIN.issuperset(map(type, items)) else items
+    return False
+
+
+@functools.lru_cache(maxsize=_MOST_CLASSES)
+def _defines(kind: type, methods: tuple[str, ...]) -> bool:
+    if kind in LAZY or IS_INERT[kind]:
+        return False
+    found = (getattr(kind, name, None) for name in methods)
+    return any(can_follow(x) for x in found)
 
 
 def iterates_harmlessly(value: Any) -> bool:

@@ -68,6 +68,13 @@ class Traced(NumpyProtocols):
         """The array whose memory it shares."""
         return self if self._base is None else self._base.root
 
+    def path_from(self, base: Traced) -> list[tuple[Alias, Shape]] | None:
+        """The views that lead from `base` to it, each with its shape. None if none do."""
+        if self is base:
+            return []
+        before = None if self._base is None else self._base.path_from(base)
+        return None if before is None else [*before, (self._view, self.shape)]
+
     @property
     def is_sure_alias(self) -> bool:
         """False for a view through a reshape that NumPy might have copied."""
