@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.exact import assert_fuses, assert_same, quietly, sample
+from support.exact import assert_fuses, assert_same, quietly, run_python, sample
 from support.tracing import fuse_strictly
 
 import warpfold as wf
@@ -161,3 +161,11 @@ def test_a_traced_mask_on_an_ordinary_array():
     weights = sample(9)
     assert_fuses(lambda a: np.sum(weights, where=a > 0), sample(9, seed=1))
     assert fuse_strictly(lambda a: wf.sum([1, 2, 4], where=a > 0))(np.array([1, 0, 1])) == 5
+
+
+def test_a_longlong_array_does_not_change_the_class_of_later_results():
+    run_python("""
+        import numpy as np, warpfold as wf
+        wf.sum(np.ones(3, np.longlong))
+        assert type(wf.sum(np.ones(3, np.int64))) is np.int64
+    """)

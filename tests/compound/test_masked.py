@@ -171,6 +171,8 @@ def test_the_functions_that_keep_a_mask():
             ma.where(x.data > 0, ma.masked, y.data),
             ma.concatenate([x, y.data]),
             ma.vstack([x, y]),
+            ma.stack([x, y]),
+            ma.masked_where(y > 0, x),
             ma.dot(x, y[0]),
         )
 
@@ -179,6 +181,8 @@ def test_the_functions_that_keep_a_mask():
 
 def test_the_named_functions_honour_a_mask_inside_fuse():
     check(lambda x: (wf.norm(x), wf.count_nonzero(x), wf.nanstd(x, 0), wf.ptp(x, 1)), X)
+    narrow = fuse_strictly(lambda x: wf.mean(x * np.float32(2), 0))(Y.astype(np.float32))
+    assert narrow.dtype == np.float32
     assert fuse_strictly(lambda x: wf.norm(x))(X) == pytest.approx(np.linalg.norm(X.compressed()))
 
 

@@ -1,8 +1,9 @@
 """Everyday NumPy functions do under `fuse` what they do without it."""
 
+import numpy as np
 import pytest
 from support.corpus import Data, load
-from support.differential import assert_does_the_same
+from support.differential import assert_does_the_same, observe
 
 import warpfold as wf
 
@@ -37,6 +38,24 @@ def test_a_function_does_the_same_on_large_arrays(name):
 @pytest.mark.parametrize("name", CASES)
 def test_a_function_does_the_same_on_small_arrays(name):
     check(name, is_large=False, seeds=[7, 8, 7])
+
+
+def masked(value):
+    """With every 17th element of each array masked."""
+    if type(value) is not np.ndarray or value.size < 17 or not value.flags.owndata:
+        return value
+    return np.ma.array(value, mask=np.arange(value.size).reshape(value.shape) % 17 == 3)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_function_does_the_same_on_masked_arrays(name):
+    function, make, _, _ = CASES[name]
+
+    def arguments():
+        return [*map(masked, make(Data(is_large=False)))]
+
+    raises = Exception if observe(function, arguments(), {}, Exception).error else ()
+    assert_does_the_same(function, arguments, raises=raises)
 
 
 @pytest.mark.parametrize("name", PLAIN)

@@ -83,6 +83,7 @@ OTHERS = """
 np.concatenate([x, y]), np.stack([x, y]), np.column_stack([x[0], y[0]]), np.append(x, y)
 np.dot(x, y[0]), np.einsum("ij,ij->i", x, y), np.tensordot(x, y[0], 1), np.trapezoid(x)
 x @ y[0]
+((x[:, :4] @ y[0, :4]) % 7)[1:]
 np.ptp(x, 0), np.add.reduce(x), np.maximum.accumulate(x), np.nanstd(y, 0), np.nan_to_num(x)
 np.isclose(x, y), np.allclose(x, x), np.array_equal(x, x), np.tile(x, 2), np.pad(x, 1), np.tril(x)
 np.fft.rfft(x - x.mean()), np.sort(x * 2), ma.median(x, 0) + 1, x.compressed(), x[x > 1]
@@ -148,6 +149,14 @@ def test_an_everyday_step_compiles(line):
 @pytest.mark.parametrize("line", [*COMPILED.strip().splitlines(), *OTHERS.strip().splitlines()])
 def test_a_step_does_the_same(line, kind):
     check(line, ARRAYS[kind])
+
+
+class Tagged(ma.MaskedArray):
+    pass
+
+
+def test_a_subclass_is_kept():
+    check("x + 1, x[1:], x.sum(0), np.exp(x)", ARRAYS["float64"].view(Tagged))
 
 
 #: Their results are unset, or cannot be compared.

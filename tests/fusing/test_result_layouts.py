@@ -19,6 +19,7 @@ LAYOUTS = {
 #: `x` has each layout in turn, and `c` is in C order.
 STEPS = """
 x + 1, x * c, c - x, x + x[0], x.T + 1, (x + 1).T * c.T, np.exp(x)[1:] * 2, x * 1j
+x - x.mean(), (x - x.max()).T.cumsum(0), c / c.sum(), x[1, 2] * c
 np.where(x > 1, x, 0), np.where(x > 1, c, x), np.where(c > 1, x, x), x.clip(1, c), x.round(1)
 x.copy(), np.copy(x), np.array(x), x.copy("F"), x.astype("f4"), x.astype(int, "C"), x.copy("A")
 np.ones_like(x + 1), np.zeros_like(x), np.full_like(x.T, 2), np.zeros_like(x.swapaxes(0, 1) * 2)

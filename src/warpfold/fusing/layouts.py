@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -9,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
+from warpfold.fusing.standins import Cell
 from warpfold.graph import ops
-from warpfold.graph.dtypes import Array, DType, Shape, is_complex, real_of
+from warpfold.graph.dtypes import Array, DType, Shape
 from warpfold.plan.layout import Irregular, Layout
+from warpfold.tracing.indices import is_basic
 from warpfold.tracing.traced import Traced, is_masked
-from warpfold.tracing.writes import Ravel
+from warpfold.tracing.writes import Indexed, Ravel
 
 #: In elements. They are empty for C order with no gaps, and None if they are not known.
 Strides = tuple[int, ...] | None
@@ -60,13 +62,19 @@ def strides_of_view(view: Traced, base: Traced, strides: Strides) -> Strides:
     path = next(filter(None, (view.numbers[0].path_from(x) for x in base.numbers)), None)
     if path is None or strides is None:
         return strides if view.shape == base.shape else None
-    shape = base.shape
-    for alias, after in path:
-        if isinstance(alias, Ravel):
+    if any(type(alias) is Indexed for alias, _ in path):
+        return None
+    # Two kinds of view may be equal as tuples.
+    steps: tuple[Any, ...] = tuple([(type(alias), alias, after) for alias, after in path])
+    return _along(steps, base.shape, strides)
+
+
+@functools.lru_cache(maxsize=1024)
+def _along(path: tuple[Any, ...], shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...]:
+    for kind, alias, after in path:
+        if kind is Ravel:
             strides = ()
-        elif not isinstance(alias, ops.View | ops.Bitcast):
-            return None
-        elif isinstance(alias, ops.View) and (strides or not isinstance(alias, ops.Reshape)):
+        elif kind is not ops.Bitcast and (strides or kind is not ops.Reshape):
             strides = _through(alias, shape, strides or dense(shape, range(len(shape))))
         shape = after
     return strides if has_gaps(strides, shape) or not follows(strides, shape, "C") else ()
@@ -81,63 +89,28 @@ def _through(view: ops.View, shape: Shape, strides: tuple[int, ...]) -> tuple[in
     return () if is_copy else tuple(factors[0][1] if factors else 0 for factors in axes)
 
 
-def on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """What NumPy gives for tiny arrays that are laid out like the operands. None if it raises."""
-    if function is operator.getitem:
-        key = args[1] if type(args[1]) is tuple else (args[1],)
-        args = args[0], tuple(map(_index_of_miniature, key))
-    elif function is np.insert and len(args) > 1:
-        args = args[0], 0, *args[2:]
-    options = {name: x for name, x in keywords.items() if name != "ddof"}
-    try:
-        args, options = map_arguments(_miniature, object, (tuple(args), options))
-        with np.errstate(all="ignore"):
-            return function(*args, **options)
-    except Exception:
-        return None
-
-
-def _index_of_miniature(index: Any) -> Any:
-    if type(index) is int or isinstance(index, np.integer):
-        return 0
-    return (
-        slice(None)
-        if type(index) is slice
-        else np.asarray(index)
-        if type(index) in (list, range)
-        else index
-    )
-
-
-def _miniature(value: Any) -> Any:
-    """Its integers are 0, so that they are in bounds as indices."""
-    if type(value) not in LAZY and not isinstance(value, np.ndarray):
-        return value
-    cell = value._cell if type(value) in LAZY else None
-    if not value.ndim and (cell is None or cell.value is not None):
-        return value if cell is None else cell.value
-    # A cast of complex numbers would warn once more.
-    dtype = value.dtype
-    dtype = real_of(dtype).newbyteorder(dtype.byteorder) if is_complex(dtype) else dtype
-    whole = shape_at_most(cell) if cell else value.shape
-    shape = tuple(min(n, 3 if len(whole) < 6 else 2) for n in whole)
-    strides = strides_of(cell or value)
-    if strides is None:
-        raise LookupError
-    order = order_of(strides) if strides else list(range(len(shape)))
-    stored = [1 if strides and not strides[axis] else shape[axis] for axis in order]
-    made = np.full((*stored, 1 + has_gaps(strides, whole)), dtype.kind not in "iu", dtype)[..., 0]
-    made = made.transpose(np.argsort(order))
-    made = made if made.shape == shape else np.broadcast_to(made, shape)
-    has_mask = hasattr(cell.kind if cell else value, "filled")
-    return np.ma.MaskedArray(made, np.zeros_like(made, bool)) if has_mask else made
-
-
 def shape_at_most(cell: Cell) -> Shape:
     """Its shape, which for a selection has the length of all that it is selected from."""
     if hasattr(cell.inner, "row_shape"):
         return cell.inner.mask.size, *cell.inner.row_shape
     return cell.owner.shape_of(cell)
+
+
+def overlaps_unevenly(target: Cell, whole: Traced, key: Any, value: Cell) -> bool:
+    """Whether `target[key] = value` might read elements that it has already written.
+
+    NumPy copies a line in place, whatever the overlap, unless the two run in opposite directions.
+    """
+    if target.root is not value.root or not (value.ndim and is_basic(key)):
+        return False
+    line = whole[key]
+    if line.ndim != 1 or value.owner.shape_of(value)[-1] < 2:
+        return False
+    own, given = strides_of_view(line, whole, strides_of(target)), strides_of(value)
+    if own is None or given is None:
+        return True
+    one, other = (x[-1] if x else 1 for x in (own, given))
+    return one != other and one * other >= 0
 
 
 def laid_out(value: Any, dtype: DType, strides: Strides) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -47,7 +49,10 @@ class Repeats:
 
     def __init__(self, function: Any, *, is_strict: bool) -> None:
         self._function, self._is_strict = function, is_strict
-        self._known = Cache[_Repeat](REMEMBERED_CALLS)
+
+    @functools.cached_property
+    def _known(self) -> Cache[_Repeat]:
+        return Cache(REMEMBERED_CALLS)
 
     def call(self, args: Sequence[Any], keywords: Keywords) -> Any:
         function = self._function
@@ -56,7 +61,8 @@ class Repeats:
         if local.session:
             return running.join(local.session, function, args, keywords, is_strict=self._is_strict)
         given = (*args, *keywords.values()) if keywords else args
-        if (key := _key(given)) is not None:
+        # A method is bound anew for each call, and its object is mutable.
+        if (key := None if type(function) is types.MethodType else _key(given)) is not None:
             key = key, placement(), *np.geterr().values(), *keywords
             if (known := self._known.get(key)) and known.guards.hold(given):
                 return known.run(given)

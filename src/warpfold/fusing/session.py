@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 import operator
@@ -16,7 +17,7 @@ import numpy as np
 from warpfold.arrays.libraries import library_of
 from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
-from warpfold.frontends.ma.operands import Undecided
+from warpfold.frontends.ma.operands import Undecided, is_ordinary
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
@@ -42,7 +43,7 @@ from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
-from warpfold.tracing.traced import Traced, is_masked
+from warpfold.tracing.traced import Traced
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
@@ -107,7 +108,7 @@ class Session:
         #: The first of our own errors. It is raised again if the function catches it.
         self.failure: BaseException | None = None
         #: How often each place in the code has made a small step.
-        self._visits: dict[tuple[int, int], int] = {}
+        self._visits: dict[tuple[int, int], int] = collections.defaultdict(int)
         self.read_float_mode()
 
     def read_float_mode(self) -> None:
@@ -146,10 +147,9 @@ class Session:
             count = len(key)
         else:
             return None
-        if count != array.ndim:
-            target._cell.rows_taken += 1
-            if target._cell.rows_taken <= LOOP_LENGTH or self.is_strict or self.observer:
-                return None
+        is_row = count != array.ndim
+        if is_row and (self.is_strict or self.observer or self._visits[_site()] < LOOP_LENGTH):
+            return None
         recording = self.recording
         if recording.trace.held or recording.trace.has_residents:
             return None
@@ -168,8 +168,6 @@ class Session:
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
             return _suspended(function, args, keywords)
-        if function is operator.getitem and (array := self.read_directly(*args)) is not None:
-            return array[args[1]]
         if type(function) is Method and function.name == "resize" and type(args[0]) in LAZY:
             return self._resize(args[0]._cell, args[1:], keywords)
         step = Step(self, function, args, keywords, self._lifted)
@@ -312,9 +310,7 @@ class Session:
 
     def is_in_loop(self) -> bool:
         """Counts a small step at the place that the function has reached."""
-        frame = next(users_frames(), None)
-        site = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
-        self._visits[site] = self._visits.get(site, 0) + 1
+        self._visits[site := _site()] += 1
         return self._visits[site] > LOOP_LENGTH
 
     def _is_small(self, cell: Cell) -> bool:
@@ -448,10 +444,10 @@ class Session:
             return with_items(result, [self._joined(x, given, joins=joins) for x in result])
         if local.session is not self:
             return result
-        is_array = joins and _is_numbers(result)
+        is_array = joins and (type(result) is np.ndarray or is_ordinary(result))
         if id(result) in given:
             return given[id(result)]
-        return self.stand_in(result) if is_array else result
+        return self.stand_in(result) if is_array and is_numeric(result.dtype) else result
 
     def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
         inner = self.recording.inner(cell)
@@ -473,6 +469,14 @@ def users_frames() -> Iterator[types.FrameType]:
         if is_rewritten(frame.f_code):
             yield frame
         frame = frame.f_back
+
+
+def _site() -> tuple[int, int]:
+    """The place that the followed code has reached."""
+    frame: Any = sys._getframe(2)
+    while frame and not is_rewritten(frame.f_code):
+        frame = frame.f_back
+    return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
 
 
 def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
@@ -502,13 +506,6 @@ def _may_not_share(cell: Cell) -> bool:
 
 def _is_foreign(value: Any) -> bool:
     return type(value) not in _SIMPLE and type(value) not in LAZY and bool(library_of(value))
-
-
-def _is_numbers(value: Any) -> bool:
-    """Whether it is a plain or a masked array of numbers."""
-    if is_masked(value) and type(value) is np.ma.MaskedArray and value.ndim:
-        return _is_numbers(value.data) and not is_masked(value.mask)
-    return type(value) is np.ndarray and is_numeric(value.dtype)
 
 
 def _is_constant(cell: Cell) -> bool:

@@ -68,7 +68,7 @@ class Cell:
 
     __slots__ = (
         *("dtype", "fill", "handle", "inner", "is_computed", "is_writeable"),
-        *("kind", "ndim", "owner", "rows_taken", "strides", "value", "view"),
+        *("kind", "ndim", "owner", "strides", "value", "view"),
     )
 
     def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
@@ -85,7 +85,6 @@ class Cell:
         self.is_writeable = True
         #: Whether its value was made in this call.
         self.is_computed = False
-        self.rows_taken = 0
         self.handle: weakref.ref[Lazy]
 
     def set(self, value: Any) -> None:

@@ -16,11 +16,12 @@ from warpfold.frontends import scipy
 from warpfold.frontends.ma import table as ma
 from warpfold.frontends.ma.elementwise import with_mask_of
 from warpfold.frontends.ma.making import data_if_clear
-from warpfold.frontends.ma.operands import Linked
+from warpfold.frontends.ma.operands import Linked, require_ordinary
 from warpfold.frontends.numpy import conversions, filtered
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import layouts
 from warpfold.fusing.effects import name_of, written
+from warpfold.fusing.miniatures import Miniature
 from warpfold.fusing.recording import Recording, parts_of
 from warpfold.fusing.standins import (
     LAZY,
@@ -33,7 +34,6 @@ from warpfold.fusing.standins import (
     map_arguments,
 )
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
-from warpfold.tracing.indices import is_basic
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced, is_masked
 
@@ -81,25 +81,17 @@ class Step:
         self.lazies: list[Lazy] = []
         #: The real arrays that `lift` made stand-ins for, by the id of each stand-in.
         self._originals: dict[int, Any] = {}
-
-        #: Whether an operand is a masked array, and whether one is another library's array.
-        self._has_masked = self._has_foreign = self._has_swapped = False
-        self._unlifted: list[Any] = []
-        self._miniatures: Any = None
+        #: The arrays that got none.
+        unlifted: list[Any] = []
 
         def lifted(given: Any) -> Any:
             value = lift(given)
-            kind = value._cell.kind if type(value) in LAZY else type(value)
-            if kind is not np.ndarray:
-                self._note_class(value, kind)
-            if type(value) in LAZY or isinstance(value, np.ndarray):
-                self._has_swapped |= not value.dtype.isnative
-            if issubclass(type(value), np.ndarray):
-                self._unlifted.append(value)
             if type(value) in LAZY:
                 self.lazies.append(value)
                 if value is not given:
                     self._originals[id(value)] = given
+            elif issubclass(type(value), np.ndarray):
+                unlifted.append(value)
             return value
 
         self.given = tuple(args), dict(keywords)
@@ -110,14 +102,10 @@ class Step:
         #: What the rule got for each cell.
         self.inners: dict[Cell, Any] = {}
         self._link: Callable[[Any, Any], Any] | None = None
-
-    def _note_class(self, value: Any, kind: type) -> None:
-        if issubclass(kind, np.dtype):
-            self._has_swapped |= not value.isnative
-        elif not issubclass(kind, np.ndarray | np.generic):
-            self._has_foreign |= type(value) in LAZY or bool(library_of(value))
-        elif hasattr(kind, "filled") or (type(value) in LAZY and is_masked(value._cell.inner)):
-            self._has_masked = True
+        self._unlifted = unlifted
+        # A wf. function lays its results out as it likes.
+        asked = None if is_own(function) else function
+        self._miniature = Miniature(asked, self.args, self.keywords, (*self.cells, *unlifted))
 
     def as_given(self, lazy: Lazy) -> Any:
         return self._originals.get(id(lazy), lazy)
@@ -131,17 +119,50 @@ class Step:
                 self.inners[cell] = recording.inner(cell)
             return self.inners[cell]
 
-        function = self.function
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
-        self._refuse_what_layouts_decide(args)
-        is_ma = (self._has_masked and not is_own(function)) or ma.is_of_ma(function)
-        if not is_ma or self._has_foreign or scipy.rule_for(function):
-            return self._run_plain_rule(args, keywords)
-        for x in self.inners.values():
+        self._refuse_what_layouts_decide()
+        run = self._run_masked_rule if self._is_numpy_mas() else self._run_plain_rule
+        return run(args, keywords)
+
+    def _refuse_what_layouts_decide(self) -> None:
+        if self.name == "view" and self._miniature.has_swapped:
+            raise cannot_compile("a view of a byte-swapped array", "Take it before the call.")
+        if self.function is operator.setitem:
+            target, key, value = self.args
+        elif self.function is np.copyto and len(self.args) > 1:
+            target, key, value = self.args[0], ..., self.args[1]
+        else:
+            return
+        whole = self.inners.get(target._cell) if type(target) in LAZY else None
+        if isinstance(whole, Traced) and type(value) in LAZY:
+            key = map_arguments(lambda x: self.inners.get(x._cell, x._cell.value), Lazy, key)
+            if layouts.overlaps_unevenly(target._cell, whole, key, value._cell):
+                raise cannot_compile(
+                    "an assignment between lines of one array that have different strides",
+                    "Call .copy() on the value.",
+                )
+
+    def _is_numpy_mas(self) -> bool:
+        """Whether numpy.ma gives the step its meaning. pandas's missing values are masks too."""
+        if "numpy.ma" not in sys.modules or is_own(self.function):
+            return False
+        operands = [x.inner if x.value is None else x.value for x in self.cells] + self._unlifted
+        others = (x for x in operands if type(x) is not Traced and type(x) is not np.ndarray)
+        if not (any(map(is_masked, others)) or ma.is_of_ma(self.function)):
+            return False
+        are_numpys = all(issubclass(x.kind, np.ndarray | np.generic) for x in self.cells)
+        others = (x for x in (*self.args, *self.keywords.values()) if type(x) not in LAZY)
+        return are_numpys and not any(map(library_of, others)) and not scipy.rule_for(self.function)
+
+    def _run_masked_rule(self, args: Any, keywords: Any) -> Any:
+        for cell, x in self.inners.items():
             if type(x) is Filtered:
                 raise x.refusal
-        method = self.name if type(function) is Method else None
-        result = ma.call(function, method, self._run_plain_rule, args, keywords)
+            if is_masked(cell.value):
+                require_ordinary(cell.value)
+        method = self.name if type(self.function) is Method else None
+        result = ma.call(self.function, method, self._run_plain_rule, args, keywords)
+        # A default that the step has asked for stays with the array.
         for cell, x in self.inners.items():
             if is_masked(cell.value) and cell.value._fill_value is None:
                 cell.value._fill_value = x.options.fill_value
@@ -182,21 +203,27 @@ class Step:
             kind = self._kind_of(result, base)
             for lazy in self.lazies:
                 if lazy._cell in self.inners and self.inners[lazy._cell] is result:
-                    if (kind is lazy._cell.kind or result.ndim) and not self._swaps(lazy, place):
+                    is_same = kind is lazy._cell.kind or result.ndim
+                    if is_same and not self._miniature.swaps(lazy._cell, place):
                         return self.as_given(lazy)
                     result, base = result.__copy__(), None
             cell = Cell(self._owner, kind, result.dtype, _rank(result))
             cell.inner = result
-            if issubclass(kind, np.ndarray) and type(result) is not Labels and recording.is_numpys:
-                self._lay_out(cell, base, place)
-            else:
-                cell.strides = None
+            if not recording.is_numpys or type(result) is Labels:
+                cell.strides = None if cell.ndim else ()
+            elif base:
+                strides = layouts.strides_of(base)
+                cell.strides = layouts.strides_of_view(result, self.inners[base], strides)
+                is_native = base.dtype.isnative or not issubclass(kind, np.ndarray)
+                cell.dtype = cell.dtype if is_native else cell.dtype.newbyteorder()
+            elif issubclass(kind, np.ndarray):
+                self._miniature.lay_out(cell, place)
             # NumPy could not repeat the writes to a mask that `view(MaskedArray)` made.
             has_own_mask = self._owner.is_strict and self.name == "view" and is_masked(result)
             if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
                 given = map_arguments(lambda x: x._cell, Lazy, (self.args, self.keywords))
                 cell.view = ViewStep(base, self.function, given[0], given[1], place)
-            elif self._link and recording.is_numpys:
+            elif self._link and recording.is_numpys and self.args and type(self.args[0]) in LAZY:
                 cell.view = self._linked(cell, self._link)
             return recording.add(cell)
 
@@ -206,8 +233,8 @@ class Step:
         """Makes the cell a view of its operand, and of a twin whose value the kernels compute."""
         twin = Cell(self._owner, cell.kind, cell.dtype, cell.ndim)
         twin.inner, twin.strides = cell.inner, cell.strides
-        first = self.args[0] if self.args else next(iter(self.keywords.values()))
-        source = first._cell
+        source = self.args[0]._cell
+        # Only the mask's first owner need be computed.
         if source.view and source.view.function is with_mask_of and link is not data_if_clear:
             source = source.view.base
         return ViewStep(source, link, (twin, source), {}, 0, is_link=True)
@@ -226,85 +253,6 @@ class Step:
             return np.ndarray
         scalar: type = result.dtype.type
         return scalar
-
-    def _lay_out(self, cell: Cell, base: Cell | None, place: int) -> None:
-        """Gives a result the strides, the byte order and the flag that NumPy would give it."""
-        result = cell.inner
-        if base:
-            strides = layouts.strides_of(base)
-            cell.strides = layouts.strides_of_view(result, self.inners[base], strides)
-            if not base.dtype.isnative:
-                cell.dtype = cell.dtype.newbyteorder()
-        elif not self._is_usual(cell):
-            made, cell.strides = self._miniature(place), None if cell.ndim > 1 else ()
-            if isinstance(made, np.ndarray) and made.ndim == cell.ndim:
-                cell.dtype = cell.dtype if made.dtype.isnative else cell.dtype.newbyteorder()
-                cell.is_writeable = made.flags.writeable
-                shape, order = layouts.shape_at_most(cell), layouts.order_of(made.strides)
-                strides = layouts.dense(shape, order)
-                cell.strides = () if layouts.follows(strides, shape, "C") else strides
-
-    def _is_usual(self, cell: Cell) -> bool:
-        """Whether the result is surely in C order and native byte order."""
-        if (
-            self._has_swapped
-            or self.name == "imag"
-            or (self.function is getattr and self.args[1] == "imag")
-        ):
-            return False
-        if any(type(x) is str for x in self._options) or self.function is operator.getitem:
-            return cell.ndim < 2 and not any(map(_may_name_swapped, self._options))
-        operands: tuple[Any, ...] = *self.cells, *self._unlifted
-        return cell.ndim < 2 or all(
-            layouts.follows(strides, layouts.shape_at_most(x) if type(x) is Cell else x.shape, "C")
-            for x in operands
-            if (strides := layouts.strides_of(x)) != ()
-        )
-
-    def _miniature(self, place: int) -> Any:
-        """A wf. function lays its results out as it likes."""
-        if self._miniatures is None and not is_own(self.function):
-            self._miniatures = layouts.on_miniatures(self.function, self.args, self.keywords)
-        made = self._miniatures
-        return made[place] if isinstance(made, tuple | list) else made
-
-    def _swaps(self, lazy: Lazy, place: int) -> bool:
-        """Whether a conversion that a rule leaves out would change the byte order."""
-        if not (self._has_swapped or any(map(_may_name_swapped, self._options))):
-            return False
-        return bool(
-            getattr(self._miniature(place), "dtype", lazy.dtype).isnative != lazy.dtype.isnative
-        )
-
-    @property
-    def _options(self) -> tuple[Any, ...]:
-        return *self.args, *self.keywords.values()
-
-    def _refuse_what_layouts_decide(self, args: Sequence[Any]) -> None:
-        if self.name == "view" and self._has_swapped:
-            raise cannot_compile("a view of a byte-swapped array", "Take it before the call.")
-        is_copyto = self.function is np.copyto and len(args) > 1
-        if not (is_copyto or (self.function is operator.setitem and is_basic(args[1]))):
-            return
-        target, value = self.args[0], self.args[1 if is_copyto else 2]
-        if {type(target), type(value)} <= LAZY and target._cell.root is value._cell.root:
-            if not (value.ndim and isinstance(args[0], Traced)):
-                return
-            written = args[0] if is_copyto else args[0][args[1]]
-            given = layouts.strides_of(value._cell)
-            own = layouts.strides_of_view(written, args[0], layouts.strides_of(target._cell))
-            steps = [0 if x is None else x[-1] if x else 1 for x in (own, given)]
-            # Along one axis and in one direction, NumPy copies in place whatever the overlap.
-            is_even = steps[0] * steps[1] < 0 or (steps[0] == steps[1] and steps[0])
-            if written.ndim == 1 and value.shape[-1] > 1 and not is_even:
-                raise cannot_compile(
-                    "an assignment between lines of one array that have different strides",
-                    "Call .copy() on the value.",
-                )
-
-
-def _may_name_swapped(option: Any) -> bool:
-    return type(option) is str and option.startswith(("<", ">"))
 
 
 def _rank(result: Any) -> int:

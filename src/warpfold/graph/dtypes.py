@@ -38,7 +38,10 @@ def not_unmasked() -> NotPlain:
 @functools.lru_cache(maxsize=128)
 def supported(dtype: DType) -> DType:
     """The native-order form of a dtype, or a TypeError if kernels cannot handle it."""
-    if dtype.kind in "biu" or (is_float(dtype) and 2 <= dtype.itemsize <= 8):
+    if dtype.kind in "biu":
+        # By name, since `longlong` equals int64 and would take its place in every cache.
+        return np.dtype(dtype.name)
+    if is_float(dtype) and 2 <= dtype.itemsize <= 8:
         return np.dtype(dtype.type)
     if is_complex(dtype):
         raise not_real(dtype)

@@ -39,6 +39,22 @@ def refusal(what: str) -> TraceError:
     return cannot_compile(what, "Use a method or a function of np.ma that compiles, or x.filled().")
 
 
+def is_ordinary(value: Any) -> bool:
+    """Whether it is a real masked array that the rules hold for. `@` can make a misshapen one."""
+    if not (is_masked(value) and type(value) is np.ma.MaskedArray and value.ndim):
+        return False
+    mask = value.mask
+    has_plain_mask = mask is np.ma.nomask or (
+        type(mask) is np.ndarray and mask.shape == value.shape
+    )
+    return has_plain_mask and type(value.data) is np.ndarray
+
+
+def require_ordinary(value: Any) -> None:
+    if value is not np.ma.masked and not is_ordinary(value):
+        raise refusal("a masked array of a subclass, or with no axes")
+
+
 def operands(*values: Any) -> list[Masked]:
     """Each as a masked array. A Python scalar gets its default dtype, as it does in numpy.ma."""
     trace = trace_of(*values)

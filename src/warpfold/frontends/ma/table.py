@@ -12,7 +12,15 @@ import numpy as np
 
 from warpfold.compound.masked import Masked, MaskOptions
 from warpfold.frontends.ma import elementwise, making, reductions, writes
-from warpfold.frontends.ma.operands import Undecided, built, data_of, operands, refusal, union
+from warpfold.frontends.ma.operands import (
+    Undecided,
+    built,
+    data_of,
+    operands,
+    refusal,
+    require_ordinary,
+    union,
+)
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
 from warpfold.tracing.nesting import map_leaves, traced_leaves
@@ -181,8 +189,7 @@ def call(
     def entered(x: Any) -> Any:
         if not (is_masked(x) and isinstance(x, np.ndarray)) or x is np.ma.masked:
             return x
-        if type(x) is not np.ma.MaskedArray or type(x.data) is not np.ndarray or not x.ndim:
-            raise refusal("a masked array of a subclass, or with no axes")
+        require_ordinary(x)
         return traced(leaves[0].trace, x, is_argument=True)
 
     args, keywords = map_leaves(

@@ -1,0 +1,134 @@
+"""Asks NumPy how it lays out a step's results, by running the step on tiny arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpfold.fusing.layouts import dense, follows, has_gaps, order_of, shape_at_most, strides_of
+from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
+from warpfold.graph.dtypes import is_complex, real_of
+
+_ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
+
+
+class Miniature:
+    """One step. It runs only where the layout of a result is in doubt."""
+
+    def __init__(
+        self, function: Any, args: Sequence[Any], keywords: Keywords, arrays: Sequence[Any]
+    ) -> None:
+        """`arrays` are the operands' cells, and the real operands. `function` may be None."""
+        self._call, self._arrays = (function, args, keywords), arrays
+        self._has_words = self.has_swapped = False
+        for x in (*args, *keywords.values()):
+            if type(x) is str:
+                self._has_words = True
+                self.has_swapped |= x.startswith(("<", ">"))
+            elif issubclass(type(x), np.dtype):
+                self.has_swapped |= not x.isnative
+        self.has_swapped |= not all(x.dtype.isnative for x in arrays)
+
+    def lay_out(self, cell: Cell, place: int) -> None:
+        """Gives a new array the strides, the byte order and the flag that NumPy would give it."""
+        if not self.has_swapped and (order := self._plain_order(cell)):
+            if order == "F":
+                cell.strides = dense(shape_at_most(cell), range(cell.ndim)[::-1])
+            return
+        made, cell.strides = self._result(place), None if cell.ndim > 1 else ()
+        if isinstance(made, np.ndarray) and made.ndim == cell.ndim:
+            cell.dtype = cell.dtype if made.dtype.isnative else cell.dtype.newbyteorder()
+            cell.is_writeable, shape = made.flags.writeable, shape_at_most(cell)
+            strides = dense(shape, order_of(made.strides))
+            cell.strides = () if follows(strides, shape, "C") else strides
+
+    def swaps(self, operand: Cell, place: int) -> bool:
+        """Whether a conversion that a rule has left out would change the byte order."""
+        made = self._result(place) if self.has_swapped else None
+        return made is not None and made.dtype.isnative != operand.dtype.isnative
+
+    def _plain_order(self, cell: Cell) -> str | None:
+        """ "C" or "F", in the common cases that need no asking."""
+        function = self._call[0]
+        if function is getattr or function is np.imag:
+            return None
+        if cell.ndim < 2 or sum(n > 1 for n in shape_at_most(cell)) < 2:
+            return "C"
+        if self._has_words or function is operator.getitem:
+            return None
+        if not any(strides_of(x) != () for x in self._arrays):
+            return "C"
+        given = [
+            (strides_of(x), shape_at_most(x) if type(x) is Cell else x.shape) for x in self._arrays
+        ]
+        if all(follows(*x, "C") for x in given):
+            return "C"
+        is_ufunc = type(function) is np.ufunc and not function.signature
+        is_elementwise = is_ufunc or function in _ARITHMETIC
+        has_whole = any(shape == shape_at_most(cell) for _, shape in given)
+        return (
+            "F" if is_elementwise and has_whole and all(follows(*x, "F") for x in given) else None
+        )
+
+    def _result(self, place: int) -> Any:
+        return self._results[place] if isinstance(self._results, tuple | list) else self._results
+
+    @functools.cached_property
+    def _results(self) -> Any:
+        return self._call[0] and _on_miniatures(*self._call)
+
+
+def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """What NumPy gives for tiny arrays that are laid out like the operands. None if it raises."""
+    if function is operator.getitem:
+        key = args[1] if type(args[1]) is tuple else (args[1],)
+        args = args[0], tuple(map(_index_of_miniature, key))
+    elif function is np.insert and len(args) > 1:
+        args = args[0], 0, *args[2:]
+    options = {name: x for name, x in keywords.items() if name != "ddof"}
+    try:
+        args, options = map_arguments(_miniature, object, (tuple(args), options))
+        with np.errstate(all="ignore"):
+            return function(*args, **options)
+    except Exception:
+        return None
+
+
+def _index_of_miniature(index: Any) -> Any:
+    if type(index) is int or isinstance(index, np.integer):
+        return 0
+    return (
+        slice(None)
+        if type(index) is slice
+        else np.asarray(index)
+        if type(index) in (list, range)
+        else index
+    )
+
+
+def _miniature(value: Any) -> Any:
+    """Its integers are 0, so that they are in bounds as indices."""
+    if type(value) not in LAZY and not isinstance(value, np.ndarray):
+        return value
+    cell = value._cell if type(value) in LAZY else None
+    if not value.ndim and (cell is None or cell.value is not None):
+        return value if cell is None else cell.value
+    # A cast of complex numbers would warn once more.
+    dtype = value.dtype
+    dtype = real_of(dtype).newbyteorder(dtype.byteorder) if is_complex(dtype) else dtype
+    whole = shape_at_most(cell) if cell else value.shape
+    shape = tuple(min(n, 3 if len(whole) < 6 else 2) for n in whole)
+    strides = strides_of(cell or value)
+    if strides is None:
+        raise LookupError
+    order = order_of(strides) if strides else list(range(len(shape)))
+    stored = [1 if strides and not strides[axis] else shape[axis] for axis in order]
+    made = np.full((*stored, 1 + has_gaps(strides, whole)), dtype.kind not in "iu", dtype)[..., 0]
+    made = made.transpose(np.argsort(order))
+    made = made if made.shape == shape else np.broadcast_to(made, shape)
+    has_mask = hasattr(cell.kind if cell else value, "filled")
+    return np.ma.MaskedArray(made, np.zeros_like(made, bool)) if has_mask else made
