@@ -88,6 +88,7 @@ np.ptp(x, 0), np.add.reduce(x), np.maximum.accumulate(x), np.nanstd(y, 0), np.na
 np.isclose(x, y), np.allclose(x, x), np.array_equal(x, x), np.tile(x, 2), np.pad(x, 1), np.tril(x)
 np.fft.rfft(x - x.mean()), np.sort(x * 2), ma.median(x, 0) + 1, x.compressed(), x[x > 1]
 x.sum(where=p > 0)
+wf.sum(x**2, 1), wf.cumsum(np.maximum(x, 0)), wf.max(x, 0) + 1, hasattr(x * 2, "_mask")
 x.var(1, ddof=2), x.max(0, fill_value=0), x.astype("f2").sum(0), np.full_like(x, 3), divmod(x, 2)
 x.view(np.ndarray), (x * 2).view(ma.MaskedArray), np.array([x, y]), p[y.astype(int) % 2]
 sum(x), max(x[0]), any(x[1]), [*x[0]], x.tolist(), np.add(x, 1, out=p * 1.0)
@@ -130,7 +131,7 @@ def assert_identical(got, expected, path="result"):
 
 def check(line, x, **options):
     body = line if "r = " in line else f"r = {line}"
-    function = compiled(f"def f(x, y, p):\n {body}\n return r", ma=ma, HELD=OTHER.copy())
+    function = compiled(f"def f(x, y, p):\n {body}\n return r", ma=ma, wf=wf, HELD=OTHER.copy())
     observed = []
     for each in (wf.fuse(function, **options), function):
         args = copy.deepcopy((x, OTHER, VALUES))

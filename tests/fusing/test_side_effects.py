@@ -496,7 +496,9 @@ def test_containers_that_hold_one_array_are_equal(x):
     y = x + 1
     box = [x, y]
     json.dumps(box, default=list)
-    return box == [x, y], Model(y) == Model(y), y in box[1:], {"x": x} == {"x": box[0]}
+    # From Python 3.13, a dataclass compares its fields with `==`, which raises for arrays.
+    are_equal = outcome(lambda: Model(y) == Model(y))
+    return box == [x, y], are_equal, y in box[1:], {"x": x} == {"x": box[0]}
 
 
 @with_and_without_fuse

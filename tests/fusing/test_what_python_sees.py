@@ -172,6 +172,10 @@ x.no_such_thing
 x + x[1:]
 x & x
 -(x > 1)
+(x > 1).round(1)
+np.select([x], [x])
+x.copy("Z")
+np.ones_like(x, x)
 x.astype(int) ** -1
 x.astype(int) ** (x.astype(int) - 2)
 x.astype("u1") + 300

@@ -372,16 +372,20 @@ def test_an_intermediate_can_be_resized(x):
     y = x + 1
     before = y.sum()
     y.resize(6)
-    return before, y, y.shape
+    small = np.arange(3)
+    small.resize(x.argmax())
+    return before, y, y.shape, small
 
 
 @fused_on(X)
-def test_an_intermediate_that_has_a_view_cannot_be_resized(x):
-    y = x + 1
-    z = y[1:]
+def test_an_intermediate_that_has_an_alias_cannot_be_resized(x):
+    y, named = x + 1, x + 2
+    z, other = y[1:], named
     with pytest.raises(ValueError, match="cannot resize"):
         y.resize(6)
-    return y, z
+    with pytest.raises(ValueError, match="cannot resize"):
+        named.resize(6)
+    return y, z, other
 
 
 @fused_on(X)

@@ -41,6 +41,7 @@ from warpfold.fusing.operations import (
     is_array,
     note_store,
     operate,
+    resize,
     take_item,
 )
 from warpfold.fusing.rewriting import enter, is_in, iterable, store_attribute, store_item
@@ -163,10 +164,11 @@ def resolved(function: Any) -> Any:
     """What to call, inside a fused call, in the place of this callable."""
     kind = type(function)
     if kind is types.BuiltinFunctionType and type(function.__self__) is np.ndarray:
-        if function.__name__ == "resize" and local.session:
-            local.session.settle()
-            return function  # It counts the references to its array.
+        if function.__name__ == "resize":
+            return functools.partial(resize, function)
         return functools.partial(call_step, Method(function.__name__), function.__self__)
+    if kind is BoundMethod and function.args[0].name == "resize":
+        return functools.partial(resize, function)
     if kind is BoundMethod or not callable(function):
         return function
     if hasattr(kind, "__fused__"):
@@ -442,7 +444,8 @@ def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
 def _hasattr(holder: Any, name: str) -> bool:
     """A stand-in answers without computing anything."""
     if type(holder) in LAZY and issubclass(_type(holder), np.ndarray | np.generic):
-        return hasattr(holder.__class__, name)
+        kind = holder.__class__
+        return hasattr(kind([]) if hasattr(kind, "filled") and holder.ndim else kind, name)
     return hasattr(holder, name)
 
 

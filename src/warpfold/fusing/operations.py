@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from warpfold.arrays.libraries import library_of
 from warpfold.fusing import trust
 from warpfold.fusing.effects import IN_PLACE
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, Lazy, LazyScalar, map_arguments
+from warpfold.fusing.standins import LAZY, BoundMethod, Lazy, LazyScalar, map_arguments
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
 from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.traced import is_masked
@@ -211,6 +212,23 @@ def call_unknown(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def call_step(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
     return session.apply(function, args, keywords) if session else function(*args, **keywords)
+
+
+def resize(method: Any, /, *args: Any, **keywords: Any) -> None:
+    """NumPy refuses if the array has other references. This leaves the session's own out."""
+    if not (session := local.session):
+        method(*args, **keywords)
+        return
+    is_lazy, args = type(method) is BoundMethod, session.real(args)
+    if is_lazy:
+        session.value_of(method.args[1])
+    session.settle()
+    # One is the variable's, one the method's, and one getrefcount's.
+    is_alone = sys.getrefcount(method.args[1] if is_lazy else method.__self__) <= 3
+    if is_lazy:
+        is_alone &= sys.getrefcount(method.args[1]._cell.value) <= 2
+    array = method.args[1]._cell.value if is_lazy else method.__self__
+    array.resize(*args, **({"refcheck": not is_alone} | keywords))
 
 
 class _Managing:

@@ -32,7 +32,6 @@ from warpfold.fusing.standins import (
     Keywords,
     Lazy,
     LazyArray,
-    Method,
     map_arguments,
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
@@ -168,8 +167,6 @@ class Session:
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
             return _suspended(function, args, keywords)
-        if type(function) is Method and function.name == "resize" and type(args[0]) in LAZY:
-            return self._resize(args[0]._cell, args[1:], keywords)
         step = Step(self, function, args, keywords, self._lifted)
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
@@ -182,13 +179,6 @@ class Session:
         if refusal := self._obstacle(step):
             return self._in_library(step, refusal)
         return self._record(step, is_trivial)
-
-    def _resize(self, cell: Cell, args: Sequence[Any], keywords: Keywords) -> None:
-        """NumPy counts the references to the array, so only its cell may hold one."""
-        self._noted(("ndarray.resize", "Use np.concatenate, or a slice."))
-        self.real(cell.handle())
-        self.settle()
-        cell.value.resize(*self.real(args), **keywords)
 
     def demand(self, function: Any, args: Sequence[Any]) -> Any:
         """Calls a function that needs the value of its first argument, such as `bool`."""

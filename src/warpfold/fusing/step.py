@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from warpfold.arrays.libraries import library_of
+from warpfold.compound.masked import Masked
 from warpfold.frontends import scipy
 from warpfold.frontends.ma import table as ma
 from warpfold.frontends.ma.elementwise import with_mask_of
 from warpfold.frontends.ma.making import data_if_clear
-from warpfold.frontends.ma.operands import Linked, require_ordinary
+from warpfold.frontends.ma.operands import Linked, decided, require_ordinary
 from warpfold.frontends.numpy import conversions, filtered
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import layouts
@@ -121,6 +122,11 @@ class Step:
 
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
         self._refuse_what_layouts_decide()
+        if is_own(self.function):
+            # Whether its results have a mask follows from whether these have.
+            for x in self.inners.values():
+                if type(x) is Masked:
+                    decided(x)
         run = self._run_masked_rule if self._is_numpy_mas() else self._run_plain_rule
         return run(args, keywords)
 

@@ -97,6 +97,8 @@ def round_(a: Traced, decimals: int = 0, out: Any = None) -> Traced:
 
 
 def _rounded(a: Traced, decimals: int) -> Traced:
+    if a.dtype == BOOL and decimals:
+        raise TypeError("cannot round bools to decimals")
     # NumPy multiplies the scale up, a rounding at a time, until it is infinite.
     result, scale = a, math.prod([10.0] * min(abs(operator.index(decimals)), 309))
     if decimals < 0:
