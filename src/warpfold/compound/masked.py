@@ -25,6 +25,8 @@ class MaskOptions(NamedTuple):
     #: None for the dtype's default. A 0-d array is shared, as numpy.ma shares it.
     fill_value: Any = None
     is_hard: bool = False
+    #: That of the array which they were taken from, if it has a fill value of its own.
+    dtype: DType | None = None
 
     def for_dtype(self, dtype: DType) -> MaskOptions:
         fits = self.fill_value is None or self.fill_value.dtype == dtype
@@ -82,7 +84,8 @@ class Masked(Compound):
         self, data: Traced, missing: Traced | None, options: MaskOptions, witnesses: Nodes = ()
     ) -> None:
         self.trace, self.is_argument = data.trace, data.is_argument
-        self._data, self._missing, self.options = data, missing, options
+        self._data, self._missing = data, missing
+        self.options = options if options.fill_value is None else options._replace(dtype=data.dtype)
         #: If there are any, it has `nomask` unless one of these has an element set.
         self.witnesses = witnesses if missing is not None and data.ndim else ()
         #: Else one with no axes is a scalar, or `np.ma.masked`.

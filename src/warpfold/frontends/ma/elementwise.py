@@ -17,6 +17,7 @@ from warpfold.frontends.ma.operands import (
     built,
     cast_options,
     data_of,
+    inherited,
     mask_array,
     operands,
     options_of,
@@ -112,7 +113,7 @@ def _power(a: Any, b: Any) -> Masked:
     mask = union(x.missing, y.missing)
     data = _under(mask, x.data, call(np.power, x.data, exponent))
     if (invalid := not_finite(data)) is not None:
-        data = _under(invalid, fill_value_of(x.options, data.dtype), data)
+        data = _under(invalid, fill_value_of(inherited(x.options, data.dtype), data.dtype), data)
     return built(data, union(mask, invalid), x.options, None)
 
 

@@ -128,7 +128,7 @@ def like(value: int, a: Masked, dtype: Any = None) -> Masked:
 def fill_value_asked(x: Masked) -> Any:
     """From then on the default is its own, and passes to results of other dtypes."""
     if x.options.fill_value is None:
-        x.options = x.options._replace(fill_value=np.array(x.fill_value))
+        x.options = x.options._replace(fill_value=np.array(x.fill_value), dtype=x.dtype)
     return x.fill_value
 
 

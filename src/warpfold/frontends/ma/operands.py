@@ -84,7 +84,18 @@ def cast_options(options: MaskOptions, dtype: DType) -> MaskOptions:
     if options.fill_value is None:
         return options
     with np.errstate(all="ignore"):
-        return options._replace(fill_value=np.asarray(options.fill_value).astype(dtype)[()])
+        fill_value = np.asarray(options.fill_value).astype(dtype)
+    return options._replace(fill_value=fill_value, dtype=dtype)
+
+
+def inherited(options: MaskOptions, dtype: DType) -> MaskOptions:
+    """For a result of this dtype. Only some versions of NumPy cast the fill value."""
+    if options.dtype is None or options.dtype == dtype:
+        return options
+    arrays: list[Any] = [np.ma.MaskedArray(np.empty(0, x)) for x in (options.dtype, dtype)]
+    arrays[0]._fill_value = options.fill_value
+    arrays[1]._update_from(arrays[0])
+    return options._replace(fill_value=arrays[1]._fill_value, dtype=dtype)
 
 
 def union(*masks: Traced | None) -> Traced | None:
@@ -96,6 +107,7 @@ def built(
     data: Traced, mask: Traced | None, options: MaskOptions, witnesses: Nodes | None = ()
 ) -> Masked:
     """A new array. With None for `witnesses`, its mask shrinks to `nomask` if nothing is masked."""
+    options = inherited(options, data.dtype)
     if mask is None:
         return Masked(data.__copy__(), None, options)
     mask = spread(mask, data.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -237,6 +238,16 @@ def nan_extreme(name: str, x: Masked, axis: Axes = None, *, keepdims: bool = Fal
     return built(data, result.missing, result.options, result.witnesses)
 
 
+@functools.cache
+def _nanmean_error() -> str:
+    """Some versions of NumPy raise ValueError if all the elements are masked."""
+    try:
+        np.nanmean(np.ma.MaskedArray([0.0], True))
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
 def nanmean(x: Masked, axis: Axes = None, *, keepdims: bool = False) -> Any:
     if x.dtype.kind in "biu":
         return mean(x, axis, keepdims=keepdims)
@@ -244,9 +255,9 @@ def nanmean(x: Masked, axis: Axes = None, *, keepdims: bool = False) -> Any:
     kept = (x.data == x.data) & _kept(x)
     data, empty = x.data.mean(axis, keepdims=keepdims, where=kept), _all_masked(x, axis, keepdims)
     if not data.ndim:
-        if empty is not None:  # NumPy divides `masked` in place.
-            x.trace.checks.append(Check(empty.node, "output array is read-only"))
-        return data
+        if empty is not None and (message := _nanmean_error()):
+            x.trace.checks.append(Check(empty.node, message))
+        return built(data, empty, _NEW)
     mask = union(empty, np.isinf(data))
     return built(where(np.isinf(data), 1, data), mask, _NEW, None)
 
