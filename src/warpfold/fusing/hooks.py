@@ -20,9 +20,12 @@ import numpy as np
 
 from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
+from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import rewriting, trust
 from warpfold.fusing.fills import FILLS, filled
 from warpfold.fusing.operations import (
+    READ,
+    TESTED,
     Handler,
     ManagerHook,
     Operation,
@@ -38,6 +41,7 @@ from warpfold.fusing.operations import (
     is_array,
     note_store,
     operate,
+    resize,
     take_item,
 )
 from warpfold.fusing.rewriting import enter, is_in, iterable, store_attribute, store_item
@@ -45,6 +49,7 @@ from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, BoundMethod, Method
 from warpfold.fusing.step import is_own
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
+from warpfold.tracing.nesting import PLAIN
 
 
 def _custom_access(holder: Any, name: str, *methods: str) -> Any:
@@ -56,6 +61,18 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
     return type(member) is functools.cached_property or (type(member) is property and member)
 
 
+def _classified(value: Any) -> Any:
+    """The same, computed if its class depends on the data."""
+    if type(value) in LAZY and value._cell.may_be_masked:
+        owner: Any = value._cell.owner
+        owner.real(value)
+    return value
+
+
+def _of_class(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return function(*map(_classified, args), **keywords)
+
+
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     holder, name = operands
     if session.guards:
@@ -63,6 +80,8 @@ def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> 
     if IS_INERT[type(holder)]:
         return getattr(holder, name)
     holder = session.arguments.get(id(holder), holder)
+    if name not in ("shape", "ndim", "size"):
+        holder = _classified(holder)
     if (
         type(holder) in LAZY
         or isinstance(holder, np.ndarray)
@@ -115,7 +134,7 @@ def _hook_for(function: Any) -> Operation:
     return kind(function, _HANDLERS.get(function, operate))
 
 
-_HOOKS = rewriting.Hooks(_hook_for, _CallableHook(), ManagerHook())
+_HOOKS = rewriting.Hooks(_hook_for, _CallableHook(), ManagerHook(), TESTED, READ)
 #: The rewritten form of each code object that is alive, by its id, and whether it stores outside.
 _codes: dict[int, tuple[types.CodeType, bool]] = {}
 
@@ -145,7 +164,11 @@ def resolved(function: Any) -> Any:
     """What to call, inside a fused call, in the place of this callable."""
     kind = type(function)
     if kind is types.BuiltinFunctionType and type(function.__self__) is np.ndarray:
+        if function.__name__ == "resize":
+            return functools.partial(resize, function)
         return functools.partial(call_step, Method(function.__name__), function.__self__)
+    if kind is BoundMethod and function.args[0].name == "resize":
+        return functools.partial(resize, function)
     if kind is BoundMethod or not callable(function):
         return function
     if hasattr(kind, "__fused__"):
@@ -193,7 +216,16 @@ def _after_checks(function: Any, package: str) -> Any:
         local.session.settle()
     elif package in ("logging", "warnings", "_warnings", "sys") and local.session:
         local.session.check()
+    elif package in ("math", "cmath") or type(getattr(function, "__self__", None)) is str:
+        return functools.partial(_reading, function)
     return function
+
+
+def _reading(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls native code that may convert, compare or format its arguments."""
+    if keywords or not PLAIN.issuperset(map(type, args)):
+        READ @ (args, keywords)
+    return function(*args, **keywords)
 
 
 def _storing(method: Any, holder: Any, /, *args: Any) -> Any:
@@ -238,7 +270,7 @@ def _resolved_method(method: Any, owner: Any) -> Any:
 def _resolved_numpy(function: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name in _ONLY_LOOK:
-        return function
+        return function if isinstance(function, type) else functools.partial(_of_class, function)
     if name in FILLS and function is getattr(np, name):
         return functools.partial(filled, function)
     # What wraps a function of the user's, as np.vectorize does, runs code that is not followed.
@@ -316,6 +348,8 @@ def _builtin(function: Any, /, *args: Any, **keywords: Any) -> Any:
             given[at] = _hook_for(iterable) @ (value,)
     if "key" in keywords and function.__name__ in ("sorted", "sort", "min", "max", "groupby"):
         keywords["key"] = resolved(keywords["key"])
+    if function.__name__ in ("sorted", "sort", "set", "frozenset"):
+        READ @ (given, getattr(function, "__self__", None))
     return function(*given, **keywords)
 
 
@@ -332,7 +366,11 @@ def _of_object(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if all(map(trust.is_plain_data, (*args, *keywords.values()))):
         if function is print and local.session:
             local.session.check()
-        return function(*args, **keywords)
+        return (
+            function(*args)
+            if function in (len, bool) and not keywords
+            else _reading(function, *args, **keywords)
+        )
     return call_unknown(function, *args, **keywords)
 
 
@@ -368,7 +406,17 @@ def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
             kinds = {x.__class__ for x in args} - ({int, float} if session.is_strict else set())
             is_step = len(kinds) == 1 and issubclass(kinds.pop(), np.generic)
         if is_step:
-            return session.apply(function, args, keywords)
+            is_selection = type(args[0]) in LAZY and type(args[0]._cell.inner) is Filtered
+            result = session.apply(function, args, keywords)
+            if (
+                function is sum
+                and is_selection
+                and session.recording.is_numpys
+                and not len(args[0])
+            ):
+                return sum((), *args[1:], **keywords)
+            return result
+    READ @ args
     return _builtin(function, *args, **keywords)
 
 
@@ -380,9 +428,8 @@ _ONLY_LOOK = frozenset(
 
 
 def _type(*args: Any, **keywords: Any) -> Any:
-    return (
-        args[0].__class__ if len(args) == 1 and type(args[0]) in LAZY else type(*args, **keywords)
-    )
+    is_lazy = len(args) == 1 and type(args[0]) in LAZY
+    return _classified(args[0]).__class__ if is_lazy else type(*args, **keywords)
 
 
 def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
@@ -396,8 +443,9 @@ def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
 
 def _hasattr(holder: Any, name: str) -> bool:
     """A stand-in answers without computing anything."""
-    if type(holder) in LAZY and issubclass(holder.__class__, np.ndarray | np.generic):
-        return hasattr(holder.__class__, name)
+    if type(holder) in LAZY and issubclass(_type(holder), np.ndarray | np.generic):
+        kind = holder.__class__
+        return hasattr(kind([]) if hasattr(kind, "filled") and holder.ndim else kind, name)
     return hasattr(holder, name)
 
 
@@ -409,9 +457,11 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     itertools.chain.from_iterable: _chained,
     **{x: functools.partial(_of_object, x) for x in (len, bool, int, float, str, format, print)},
     **{x: functools.partial(_reducing, x) for x in conversions.BUILTINS},
+    **{x: functools.partial(_reading, x) for x in (repr, ascii, hash, range, round, complex)},
     functools.partial: functools.partial,
     abs: functools.partial(_operator, operator.abs),
     type: _type,
+    isinstance: functools.partial(_of_class, isinstance),
     id: _id,
     iter: _iter,
     next: _next,

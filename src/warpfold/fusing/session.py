@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import math
 import operator
 import sys
@@ -13,10 +15,13 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from warpfold.arrays.libraries import library_of
+from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
+from warpfold.frontends.ma.operands import Undecided, is_ordinary
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
+from warpfold.fusing.layouts import shape_at_most
 from warpfold.fusing.purity import Guards
 from warpfold.fusing.recording import Recording, parts_of, with_operands
 from warpfold.fusing.rewriting import is_rewritten, stores_outside
@@ -27,24 +32,23 @@ from warpfold.fusing.standins import (
     Keywords,
     Lazy,
     LazyArray,
-    ViewStep,
     map_arguments,
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
-from warpfold.graph.dtypes import INTP, Array, Shape, is_numeric
+from warpfold.graph.dtypes import Array, Shape, is_numeric
+from warpfold.graph.shapes import squeezed
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
-from warpfold.tracing.traced import is_masked
+from warpfold.tracing.traced import Traced
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
 _NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
-_RESHAPES = ("ravel", "reshape")
 _INTEGERS = frozenset((int, np.intp))
 _SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
@@ -61,6 +65,10 @@ _FOREIGN = "a step on another library's array", "Pass it as an argument, or use 
 _WRITE = (
     "a write to an array that has a value",
     "Use `x = x - m` for `x -= m`, or start from x.copy().",
+)
+_MASKED_WRITE = (
+    "a write beside a masked array that may share its mask or its data",
+    "Call .copy() on the array that is written.",
 )
 _UNSURE_WRITE = (
     "a write beside a reshape that NumPy might have copied",
@@ -99,7 +107,7 @@ class Session:
         #: The first of our own errors. It is raised again if the function catches it.
         self.failure: BaseException | None = None
         #: How often each place in the code has made a small step.
-        self._visits: dict[tuple[int, int], int] = {}
+        self._visits: dict[tuple[int, int], int] = collections.defaultdict(int)
         self.read_float_mode()
 
     def read_float_mode(self) -> None:
@@ -108,7 +116,8 @@ class Session:
     def stand_in(self, array: Any) -> Lazy:
         """For an array that has a value."""
         like = array if type(array) is np.ndarray else self.recording.traced(array)
-        cell = Cell(self, type(array), like.dtype, like.ndim)
+        dtype = array.dtype if isinstance(array, np.ndarray) else like.dtype
+        cell = Cell(self, type(array), dtype, like.ndim)
         cell.value = array
         return self.recording.add(cell)
 
@@ -137,10 +146,9 @@ class Session:
             count = len(key)
         else:
             return None
-        if count != array.ndim:
-            target._cell.rows_taken += 1
-            if target._cell.rows_taken <= LOOP_LENGTH or self.is_strict or self.observer:
-                return None
+        is_row = count != array.ndim
+        if is_row and (self.is_strict or self.observer or self._visits[_site()] < LOOP_LENGTH):
+            return None
         recording = self.recording
         if recording.trace.held or recording.trace.has_residents:
             return None
@@ -159,8 +167,6 @@ class Session:
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
             return _suspended(function, args, keywords)
-        if function is operator.getitem and (array := self.read_directly(*args)) is not None:
-            return array[args[1]]
         step = Step(self, function, args, keywords, self._lifted)
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
@@ -224,9 +230,7 @@ class Session:
         inner = self.recording.inner(cell)
         if type(inner) is Filtered:
             if inner.length is None:
-                count = Cell(self, np.intp, INTP, 0)
-                count.inner = np.count_nonzero(inner.mask)
-                inner.length = int(self.real(self.recording.add(count)))
+                inner.length = int(self._computed(np.count_nonzero(inner.mask)))
             return (inner.length, *inner.row_shape)
         if type(inner) is Labels and inner.key is not None and not self.is_strict:
             return tuple(self.real(cell.handle()).shape)
@@ -278,9 +282,11 @@ class Session:
         if any(map(_is_foreign, step.args)):
             return _FOREIGN
         for target in step.targets:
+            if type(target) in LAZY and self._is_beside_masked(target._cell):
+                return _MASKED_WRITE
             if type(target) not in LAZY or target._cell.root.value is not None:
                 return None if self.is_strict else _WRITE  # Its rule says more.
-            if issubclass(target._cell.kind, np.generic):
+            if issubclass(target._cell.kind, np.generic) or not target._cell.root.is_writeable:
                 return _WRITE  # NumPy has the error for it.
             if not self._follows_writes(target._cell):
                 return _UNSURE_WRITE
@@ -294,23 +300,27 @@ class Session:
 
     def is_in_loop(self) -> bool:
         """Counts a small step at the place that the function has reached."""
-        frame = next(users_frames(), None)
-        site = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
-        self._visits[site] = self._visits.get(site, 0) + 1
+        self._visits[site := _site()] += 1
         return self._visits[site] > LOOP_LENGTH
 
     def _is_small(self, cell: Cell) -> bool:
-        whole = cell.inner.data.shape if type(cell.inner) is Filtered else self.shape_of(cell)
-        return math.prod(whole) < SMALL
+        return math.prod(shape_at_most(cell)) < SMALL
+
+    def _is_beside_masked(self, target: Cell) -> bool:
+        """Whether only NumPy knows which of the target's masked aliases would see a write."""
+        if "numpy.ma" not in sys.modules or not (target.view or target.root.value is None):
+            return False
+        views = (x for x in self.recording.pending() if x.view and x.root is target.root)
+        return any(map(_may_not_share, with_operands(views)))
 
     def _follows_writes(self, target: Cell) -> bool:
         """Whether the aliases of a pending array would see a recorded write as they do in NumPy."""
         root = target.root
         views = [x for x in self.recording.pending() if x.view and x.root is root]
         is_0d = target.kind is np.ndarray and not root.ndim
-        if not self.is_strict and (is_0d or any(is_masked(x.inner) for x in views)):
+        if not self.is_strict and is_0d:
             return False
-        if root.order == "F" and any(name_of(x.function) in _RESHAPES for x in _steps_to(views)):
+        if root.strides != () and any(map(_regroups, with_operands(views))):
             return False
         return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
 
@@ -325,7 +335,7 @@ class Session:
             del trace.checks[check_count:]
             is_users = self.is_strict or not recording.is_numpys or error is self.failure
             is_librarys = not recording.is_numpys and isinstance(error, AttributeError)
-            if is_users and not (is_librarys or isinstance(error, TraceError)):
+            if is_users and not (is_librarys or isinstance(error, TraceError | Undecided)):
                 raise
             refusal = error.with_traceback(None)
         finally:
@@ -352,6 +362,9 @@ class Session:
         return self.value_of(result) if is_bool and not self.is_strict else result
 
     def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
+        if isinstance(error, Undecided):
+            self._decide(error.operand, step)
+            return self.apply(step.function, *step.given)
         if filters := [x for x in step.lazies if type(x._cell.inner) is Filtered]:
             refusal = self._noted(filters[0]._cell.inner.refusal)
             arrays = self.real(filters)
@@ -373,6 +386,19 @@ class Session:
             for x in step.lazies
         )
         return self._in_library(step, None if is_trivial or is_ours or is_held else error)
+
+    def _decide(self, operand: Masked, step: Step) -> None:
+        """Like a shape, a class or a dtype that depends on the data is allowed under `strict`."""
+        if operand.witnesses:
+            found = (Traced(operand.trace, x).any() for x in operand.witnesses)
+            operand.decide(bool(self._computed(functools.reduce(operator.or_, found))))
+        else:
+            self.real([x for x in step.lazies if x._cell.inner is operand])
+
+    def _computed(self, scalar: Any) -> Any:
+        cell = Cell(self, scalar.dtype.type, scalar.dtype, 0)
+        cell.inner = scalar
+        return self.real(self.recording.add(cell))
 
     def _noted(self, refusal: Refusal | None) -> TraceError | None:
         """The error for a refusal, if anyone will read it. Under `strict` it is raised."""
@@ -409,10 +435,10 @@ class Session:
             return with_items(result, [self._joined(x, given, joins=joins) for x in result])
         if local.session is not self:
             return result
-        is_array = joins and type(result) is np.ndarray and is_numeric(result.dtype)
+        is_array = joins and (type(result) is np.ndarray or is_ordinary(result))
         if id(result) in given:
             return given[id(result)]
-        return self.stand_in(result) if is_array else result
+        return self.stand_in(result) if is_array and is_numeric(result.dtype) else result
 
     def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
         inner = self.recording.inner(cell)
@@ -436,6 +462,14 @@ def users_frames() -> Iterator[types.FrameType]:
         frame = frame.f_back
 
 
+def _site() -> tuple[int, int]:
+    """The place that the followed code has reached."""
+    frame: Any = sys._getframe(2)
+    while frame and not is_rewritten(frame.f_code):
+        frame = frame.f_back
+    return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+
+
 def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
     outer, local.session = local.session, None
     try:
@@ -444,8 +478,21 @@ def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
         local.session = outer
 
 
-def _steps_to(views: Sequence[Cell]) -> list[ViewStep]:
-    return [x.view for x in with_operands(views) if x.view]
+def _regroups(cell: Cell) -> bool:
+    """Whether it is a reshape that does more than add or drop axes of length 1."""
+    name = name_of(cell.view.function) if cell.view else ""
+    if name != "reshape" or not cell.view:
+        return name == "ravel"
+    return squeezed(cell.inner.shape) != squeezed(cell.owner.shape_of(cell.view.base))
+
+
+def _may_not_share(cell: Cell) -> bool:
+    """A view of an array with `nomask` would get a mask of its own."""
+    if not cell.view:
+        return False
+    inner = cell.inner
+    has_no_mask = type(inner) is Masked and (inner.missing is None or bool(inner.witnesses))
+    return has_no_mask or cell.view.is_link
 
 
 def _is_foreign(value: Any) -> bool:
@@ -453,7 +500,7 @@ def _is_foreign(value: Any) -> bool:
 
 
 def _is_constant(cell: Cell) -> bool:
-    is_numpys = type(cell.value) is np.ndarray or isinstance(cell.value, np.generic | bool)
+    is_numpys = isinstance(cell.value, np.ndarray | np.generic | bool)
     return bool(cell.root.fill) or (is_numpys and not cell.ndim)
 
 

@@ -42,6 +42,8 @@ class ViewStep(NamedTuple):
     keywords: Any
     #: Which of the call's results it is.
     place: int
+    #: Whether it only may share memory, which recorded writes cannot follow.
+    is_link: bool = False
 
 
 class Fill(NamedTuple):
@@ -53,9 +55,8 @@ class Fill(NamedTuple):
     def array(self, order: Any) -> Array:
         if any(self.value.tobytes()):
             return np.full(self.shape, self.value, order=order)
-        return np.zeros(
-            self.shape, self.value.dtype, order
-        )  # Its pages cost nothing until touched.
+        # Its pages cost nothing until they are touched.
+        return np.zeros(self.shape, self.value.dtype, order)
 
 
 class Cell:
@@ -66,8 +67,8 @@ class Cell:
     """
 
     __slots__ = (
-        *("dtype", "fill", "handle", "inner", "is_computed", "order"),
-        *("kind", "ndim", "owner", "rows_taken", "value", "view"),
+        *("dtype", "fill", "handle", "inner", "is_computed", "is_writeable"),
+        *("kind", "ndim", "owner", "strides", "value", "view"),
     )
 
     def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
@@ -79,16 +80,23 @@ class Cell:
         self.view: ViewStep | None = None
         #: Set until it is first written or read.
         self.fill: Fill | None = None
-        #: "C" or "F", if NumPy would lay it out so whatever its operands' layout.
-        self.order: str | None = None
+        #: Those that NumPy would give it, as in `layouts.Strides`.
+        self.strides: tuple[int, ...] | None = ()
+        self.is_writeable = True
         #: Whether its value was made in this call.
         self.is_computed = False
-        self.rows_taken = 0
         self.handle: weakref.ref[Lazy]
 
     def set(self, value: Any) -> None:
         self.value, self.inner, self.view, self.fill = value, None, None, None
         self.is_computed = True
+        if is_masked(value):  # A scalar may turn out to be `np.ma.masked`.
+            self.kind, self.dtype = type(value), value.dtype
+
+    @property
+    def may_be_masked(self) -> bool:
+        """Whether only its value can tell if it is one of NumPy's scalars, or `np.ma.masked`."""
+        return is_masked(self.inner) and issubclass(self.kind, np.generic)
 
     def real_view(self) -> Any:
         """Its value, or else the same view of its root's."""
@@ -148,7 +156,8 @@ class Lazy:
 
     @property
     def dtype(self) -> DType:
-        return self._cell.value.dtype if type(self._cell.value) is np.ndarray else self._cell.dtype
+        value = self._cell.value
+        return value.dtype if isinstance(value, np.ndarray) else self._cell.dtype
 
     @property
     def shape(self) -> Shape:
@@ -265,6 +274,8 @@ class LazyScalar(Lazy):
 
     def __round__(self, digits: int | None = None) -> Any:
         owner = self._cell.owner
+        if not hasattr(self._cell.kind, "__round__"):
+            raise TypeError(f"type {self._cell.kind.__name__} doesn't define __round__ method")
         return (
             owner.demand(round, (self,)) if digits is None else owner.apply(round, (self, digits))
         )

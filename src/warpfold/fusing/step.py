@@ -11,10 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.libraries import library_of
+from warpfold.compound.masked import Masked
 from warpfold.frontends import scipy
+from warpfold.frontends.ma import table as ma
+from warpfold.frontends.ma.elementwise import with_mask_of
+from warpfold.frontends.ma.making import data_if_clear
+from warpfold.frontends.ma.operands import Linked, decided, require_ordinary
 from warpfold.frontends.numpy import conversions, filtered
 from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing import layouts
 from warpfold.fusing.effects import name_of, written
+from warpfold.fusing.miniatures import Miniature
 from warpfold.fusing.recording import Recording, parts_of
 from warpfold.fusing.standins import (
     LAZY,
@@ -37,8 +45,6 @@ _CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
 _MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
 #: They give a 0-d array for one, and a scalar for a scalar.
 _KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
-#: The functions of numpy.ma, beside its ufuncs, that only call methods of their argument.
-_OF_NUMPY_MA = frozenset("getdata getmask getmaskarray filled count_masked min max ptp".split())  # noqa: SIM905
 _DISPATCHING = (np.ufunc, type(np.sum), Method)
 
 
@@ -59,9 +65,6 @@ def _rule_for(function: Any) -> Any:
     if function in (getattr, setattr, divmod, round):
         return function
     module, name = getattr(function, "__module__", ""), name_of(function)
-    is_masked_ufunc = type(function).__name__ == "_MaskedUnaryOperation"
-    if is_masked_ufunc or (module.startswith("numpy.ma") and name in _OF_NUMPY_MA):
-        return function
     raise cannot_compile(f"{module.replace('numpy', 'np')}.{name}".lstrip("."), OUTSIDE)
 
 
@@ -79,6 +82,8 @@ class Step:
         self.lazies: list[Lazy] = []
         #: The real arrays that `lift` made stand-ins for, by the id of each stand-in.
         self._originals: dict[int, Any] = {}
+        #: The arrays that got none.
+        unlifted: list[Any] = []
 
         def lifted(given: Any) -> Any:
             value = lift(given)
@@ -86,6 +91,8 @@ class Step:
                 self.lazies.append(value)
                 if value is not given:
                     self._originals[id(value)] = given
+            elif issubclass(type(value), np.ndarray):
+                unlifted.append(value)
             return value
 
         self.given = tuple(args), dict(keywords)
@@ -95,6 +102,11 @@ class Step:
         self.targets = written(function, self.args, self.keywords)
         #: What the rule got for each cell.
         self.inners: dict[Cell, Any] = {}
+        self._link: Callable[[Any, Any], Any] | None = None
+        self._unlifted = unlifted
+        # A wf. function lays its results out as it likes.
+        asked = None if is_own(function) else function
+        self._miniature = Miniature(asked, self.args, self.keywords, (*self.cells, *unlifted))
 
     def as_given(self, lazy: Lazy) -> Any:
         return self._originals.get(id(lazy), lazy)
@@ -102,14 +114,70 @@ class Step:
     def run_rule(self, recording: Recording) -> Any:
         def inner(lazy: Lazy) -> Any:
             cell = lazy._cell
-            if isinstance(cell.value, np.generic):
+            if isinstance(cell.value, np.generic) or (is_masked(cell.value) and not cell.ndim):
                 return cell.value
             if cell not in self.inners:
                 self.inners[cell] = recording.inner(cell)
             return self.inners[cell]
 
-        function, rule = self.function, _rule_for(self.function)
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
+        self._refuse_what_layouts_decide()
+        if is_own(self.function):
+            # Whether its results have a mask follows from whether these have.
+            for x in self.inners.values():
+                if type(x) is Masked:
+                    decided(x)
+        run = self._run_masked_rule if self._is_numpy_mas() else self._run_plain_rule
+        return run(args, keywords)
+
+    def _refuse_what_layouts_decide(self) -> None:
+        if self.name == "view" and self._miniature.has_swapped:
+            raise cannot_compile("a view of a byte-swapped array", "Take it before the call.")
+        if self.function is operator.setitem:
+            target, key, value = self.args
+        elif self.function is np.copyto and len(self.args) > 1:
+            target, key, value = self.args[0], ..., self.args[1]
+        else:
+            return
+        whole = self.inners.get(target._cell) if type(target) in LAZY else None
+        if isinstance(whole, Traced) and type(value) in LAZY:
+            key = map_arguments(lambda x: self.inners.get(x._cell, x._cell.value), Lazy, key)
+            if layouts.overlaps_unevenly(target._cell, whole, key, value._cell):
+                raise cannot_compile(
+                    "an assignment between lines of one array that have different strides",
+                    "Call .copy() on the value.",
+                )
+
+    def _is_numpy_mas(self) -> bool:
+        """Whether numpy.ma gives the step its meaning. pandas's missing values are masks too."""
+        if "numpy.ma" not in sys.modules or is_own(self.function):
+            return False
+        operands = [x.inner if x.value is None else x.value for x in self.cells] + self._unlifted
+        others = (x for x in operands if type(x) is not Traced and type(x) is not np.ndarray)
+        if not (any(map(is_masked, others)) or ma.is_of_ma(self.function)):
+            return False
+        are_numpys = all(issubclass(x.kind, np.ndarray | np.generic) for x in self.cells)
+        others = (x for x in (*self.args, *self.keywords.values()) if type(x) not in LAZY)
+        return are_numpys and not any(map(library_of, others)) and not scipy.rule_for(self.function)
+
+    def _run_masked_rule(self, args: Any, keywords: Any) -> Any:
+        for cell, x in self.inners.items():
+            if type(x) is Filtered:
+                raise x.refusal
+            if is_masked(cell.value):
+                require_ordinary(cell.value)
+        method = self.name if type(self.function) is Method else None
+        result = ma.call(self.function, method, self._run_plain_rule, args, keywords)
+        # A default that the step has asked for stays with the array.
+        for cell, x in self.inners.items():
+            if is_masked(cell.value) and cell.value._fill_value is None:
+                cell.value._fill_value = x.options.fill_value
+        if type(result) is Linked:
+            result, self._link = result
+        return result
+
+    def _run_plain_rule(self, args: Any, keywords: Any) -> Any:
+        function, rule = self.function, _rule_for(self.function)
         if function is operator.getitem and (selected := filtered.filter_by(*args)):
             return selected
         if function is operator.setitem and type(args[2]) is Filtered:
@@ -141,19 +209,41 @@ class Step:
             kind = self._kind_of(result, base)
             for lazy in self.lazies:
                 if lazy._cell in self.inners and self.inners[lazy._cell] is result:
-                    if kind is lazy._cell.kind or result.ndim:
+                    is_same = kind is lazy._cell.kind or result.ndim
+                    if is_same and not self._miniature.swaps(lazy._cell, place):
                         return self.as_given(lazy)
                     result, base = result.__copy__(), None
             cell = Cell(self._owner, kind, result.dtype, _rank(result))
-            cell.inner, cell.order = result, self._order_of(result)
+            cell.inner = result
+            if not recording.is_numpys or type(result) is Labels:
+                cell.strides = None if cell.ndim else ()
+            elif base:
+                strides = layouts.strides_of(base)
+                cell.strides = layouts.strides_of_view(result, self.inners[base], strides)
+                is_native = base.dtype.isnative or not issubclass(kind, np.ndarray)
+                cell.dtype = cell.dtype if is_native else cell.dtype.newbyteorder()
+            elif issubclass(kind, np.ndarray):
+                self._miniature.lay_out(cell, place)
             # NumPy could not repeat the writes to a mask that `view(MaskedArray)` made.
             has_own_mask = self._owner.is_strict and self.name == "view" and is_masked(result)
             if base and issubclass(kind, np.ndarray) and recording.is_numpys and not has_own_mask:
                 given = map_arguments(lambda x: x._cell, Lazy, (self.args, self.keywords))
                 cell.view = ViewStep(base, self.function, given[0], given[1], place)
+            elif self._link and recording.is_numpys and self.args and type(self.args[0]) in LAZY:
+                cell.view = self._linked(cell, self._link)
             return recording.add(cell)
 
         return map_arguments(wrap, (Traced, Labels, Filtered), results)
+
+    def _linked(self, cell: Cell, link: Callable[[Any, Any], Any]) -> ViewStep:
+        """Makes the cell a view of its operand, and of a twin whose value the kernels compute."""
+        twin = Cell(self._owner, cell.kind, cell.dtype, cell.ndim)
+        twin.inner, twin.strides = cell.inner, cell.strides
+        source = self.args[0]._cell
+        # Only the mask's first owner need be computed.
+        if source.view and source.view.function is with_mask_of and link is not data_if_clear:
+            source = source.view.base
+        return ViewStep(source, link, (twin, source), {}, 0, is_link=True)
 
     def _kind_of(self, result: Any, base: Cell | None) -> type:
         """The class that the result would have without `fuse`."""
@@ -162,26 +252,13 @@ class Step:
                 return cell.kind
         if self.function in (any, all, np.allclose, np.array_equal):
             return bool
-        if _rank(result):
+        if _rank(result) or getattr(result, "is_0d_array", False):
             return np.ma.MaskedArray if is_masked(result) else np.ndarray
         is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
         if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):
             return np.ndarray
         scalar: type = result.dtype.type
         return scalar
-
-    def _order_of(self, result: Any) -> str | None:
-        """The layout that NumPy gives the result, if that does not follow its operands'."""
-        if _rank(result) < 2:
-            return None
-        if self.name in ("copy", "astype", "array") or self.name.endswith("_like"):
-            given = (*self.args[1:], self.keywords.get("order"))
-            orders = [x for x in given if type(x) is str and x in ("C", "F", "K", "A")]
-            order = orders[-1] if orders else "C" if type(self.function) is Method else "K"
-            return order if order in "CF" and (orders or self.name == "copy") else None
-        is_operator = getattr(self.function, "__module__", "") == "_operator"
-        has_c_operand = any(x.order == "C" and x.ndim == result.ndim for x in self.cells)
-        return "C" if has_c_operand and (is_operator or type(self.function) is np.ufunc) else None
 
 
 def _rank(result: Any) -> int:

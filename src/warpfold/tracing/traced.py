@@ -68,6 +68,13 @@ class Traced(NumpyProtocols):
         """The array whose memory it shares."""
         return self if self._base is None else self._base.root
 
+    def path_from(self, base: Traced) -> list[tuple[Alias, Shape]] | None:
+        """The views that lead from `base` to it, each with its shape. None if none do."""
+        if self is base:
+            return []
+        before = None if self._base is None else self._base.path_from(base)
+        return None if before is None else [*before, (self._view, self.shape)]
+
     @property
     def is_sure_alias(self) -> bool:
         """False for a view through a reshape that NumPy might have copied."""
@@ -177,12 +184,13 @@ class Traced(NumpyProtocols):
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: Any = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> Traced:
         dtype = numeric(np.dtype(dtype))
+        np.empty(0).copy(order)  # It raises for an order that there is not.
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
         if dtype == self.dtype and not copy:
