@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.arrays.libraries import is_array, never_compiled_by_torch
+from warpfold.arrays.libraries import TORCH_COMPILER, is_array, never_compiled_by_torch
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
 from warpfold.devices.outputs import store
@@ -17,6 +18,7 @@ from warpfold.graph import views
 from warpfold.graph.dtypes import real_of, supported
 from warpfold.graph.nodes import constant
 from warpfold.runtime.options import placement
+from warpfold.runtime.shortcuts import MISSED, Shortcut, Writer, no_shortcut
 from warpfold.staging.remembered import Remembered, foreign_slot, in_slots
 from warpfold.staging.staged import stage
 from warpfold.tracing.nesting import traced_leaves
@@ -40,8 +42,17 @@ def entry(function: Function) -> Function:
     first_name, *names = function.__code__.co_varnames[: function.__code__.co_argcount]
     programs, in_trace = Cache[Remembered](REMEMBERED_CALLS), replayed(function)
 
+    latest: Shortcut = no_shortcut
+
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
+        if TORCH_COMPILER in sys.modules or (result := latest(args, keywords)) is MISSED:
+            return look_up(args, keywords)
+        return result
+
+    @never_compiled_by_torch
+    def look_up(args: tuple[Any, ...], keywords: Keywords) -> Any:
+        nonlocal latest
         if not args:
             if first_name not in keywords:
                 return function(**keywords)  # Python names the missing argument.
@@ -53,7 +64,9 @@ def entry(function: Function) -> Function:
         if type(first) is np.ndarray and rest is not None:
             key = (first.shape, first.strides, first.dtype, placement(), rest, *keywords)
             if known := programs.get(key):
-                return known.run(args, args)
+                latest = known.shortcut = known.shortcut or _shortcut(known, args, keywords)
+                result = latest(args, keywords)
+                return known.run(args, args) if result is MISSED else result
         elif rest is not None and (found := foreign_slot(first)):
             key = (found[1], placement(), rest, *keywords)
             if known := programs.get(key):
@@ -83,7 +96,14 @@ def entry(function: Function) -> Function:
         return result if keywords.get("out") is None else store(keywords["out"], result)
 
     call.__module__ = "warpfold"
-    return cast(Function, never_compiled_by_torch(call))
+    return cast(Function, call)
+
+
+def _shortcut(known: Remembered, args: tuple[Any, ...], keywords: Keywords) -> Shortcut:
+    if not known.can_be_written(args):
+        return no_shortcut
+    writer = Writer(args, keywords)
+    return writer.returning(known.write(writer))
 
 
 def _arrays_and_key(first: Any, keywords: Keywords) -> tuple[list[Any], Any]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from warpfold.arrays.libraries import never_compiled_by_torch
+from warpfold.arrays.libraries import TORCH_COMPILER, never_compiled_by_torch
+from warpfold.runtime.shortcuts import MISSED, Shortcut, no_shortcut
 
 if TYPE_CHECKING:
     from warpfold.api.explanation import Explanation
@@ -32,14 +34,23 @@ class Fused(Generic[Parameters, Result]):
         functools.update_wrapper(self, function)
         self._function, self._is_strict = function, strict
         self._repeats: Repeats | None = None
+        self._shortcut: Shortcut = no_shortcut
+
+    def __call__(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        result: Result
+        if TORCH_COMPILER in sys.modules or (result := self._shortcut(args, keywords)) is MISSED:
+            result = self._call(args, keywords)
+        return result
 
     @never_compiled_by_torch
-    def __call__(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+    def _call(self, args: Any, keywords: Any) -> Any:
         if self._repeats is None:
             from warpfold.fusing.repeats import Repeats  # This keeps `import warpfold` quick.
 
             self._repeats = Repeats(self._function, is_strict=self._is_strict)
-        return cast(Result, self._repeats.call(args, keywords))
+        if (result := self._shortcut(args, keywords)) is MISSED:
+            result, self._shortcut = self._repeats.call(args, keywords), self._repeats.shortcut
+        return result
 
     def explain(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Explanation:
         """For people: which pass computes each source line, what is not compiled, and why.

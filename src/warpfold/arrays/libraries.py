@@ -23,6 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: The packages whose arrays have an adapter of that name in `warpfold.interop`.
 _ADAPTED = ("torch", "dask", "xarray", "pandas")
+#: While this module is not loaded, no call is inside torch.compile.
+TORCH_COMPILER = "torch._dynamo"
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
 
 
@@ -201,7 +203,7 @@ def never_compiled_by_torch(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
+        if TORCH_COMPILER not in sys.modules:
             return function(*args, **keywords)
         from warpfold.arrays.dynamo import call_uncompiled
 

@@ -21,6 +21,7 @@ import numpy as np
 from warpfold.frontends import scipy
 from warpfold.fusing.step import is_own
 from warpfold.fusing.trust import can_follow
+from warpfold.runtime.shortcuts import Writer, as_tuple
 
 _IMMUTABLE = frozenset((int, float, complex, bool, str, type(None), type(...)))
 _PURE = frozenset(
@@ -59,7 +60,7 @@ class Guards:
 
     def __init__(self, function: Any) -> None:
         self.is_pure = True
-        self._reads: list[Callable[[], Any]] = []
+        self._reads: list[functools.partial[Any]] = []
         self._values: list[Any] = []
         self._arrays: list[tuple[Any, Any]] = []
         #: The functions, modules and objects that have been admitted, with the attributes read.
@@ -72,6 +73,14 @@ class Guards:
             if _state_of(array) != state or any(x is array for x in arguments):
                 return False
         return all(map(operator.is_, map(operator.call, self._reads), self._values))
+
+    def write(self, writer: Writer) -> None:
+        """Adds the tests of `hold` to a shortcut."""
+        if self._arrays:
+            writer.require(f"{writer.name(self.hold)}({as_tuple(writer.arguments)})")
+            return
+        for read, value in zip(self._reads, self._values, strict=True):
+            writer.require(f"{writer.call(read.func, *read.args)} is {writer.name(value)}")
 
     def note_attribute(self, holder: Any, name: str) -> None:
         if (known := self._seen.get(id(holder))) is None:

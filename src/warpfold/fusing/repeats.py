@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -16,6 +17,7 @@ from warpfold.fusing.recording import Run
 from warpfold.fusing.session import local
 from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
 from warpfold.runtime.options import placement
+from warpfold.runtime.shortcuts import Shortcut, Writer, as_tuple, no_shortcut
 from warpfold.staging.remembered import Remembered, foreign_slot
 from warpfold.tracing.replay import REMEMBERED_CALLS
 from warpfold.tracing.traced import Traced
@@ -28,10 +30,57 @@ class _Place(NamedTuple):
     finish: Callable[[Any], Any]
 
 
-class _Repeat(NamedTuple):
-    guards: Guards
-    call: Remembered
-    results: Any
+def _float_mode_variable() -> contextvars.ContextVar[Any]:
+    """The one that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
+
+    def set_by_errstate() -> contextvars.Context:
+        with np.errstate(all="ignore"):
+            return contextvars.copy_context()
+
+    (variable,) = contextvars.Context().run(set_by_errstate)
+    return variable
+
+
+_float_mode = _float_mode_variable().get
+
+
+class _Repeat:
+    def __init__(self, guards: Guards, call: Remembered, results: Any) -> None:
+        self.guards, self.call, self._results = guards, call, results
+        #: The latest of NumPy's objects for a float mode that was seen to be this call's.
+        self._mode = [None]
+
+    def run(self, args: Sequence[Any], keywords: Keywords, arrays: Sequence[Any]) -> Any:
+        call, self._mode[0] = self.call, _float_mode(None)
+        values = call.run((*args, *keywords.values()), arrays)
+        result = _built(values, self._results)
+        if call.shortcut is None:
+            is_plain = call.can_be_written(arrays)
+            call.shortcut = self._shortcut(args, keywords, values) if is_plain else no_shortcut
+        return result
+
+    def _shortcut(self, args: Sequence[Any], keywords: Keywords, values: Sequence[Any]) -> Shortcut:
+        writer = Writer(args, keywords)
+        writer.require(f"{writer.name(local)}.session is None")
+        writer.require(f"{writer.call(_float_mode, None)} is {writer.name(self._mode)}[0]")
+        self.guards.write(writer)
+        computed = writer.let(self.call.write(writer))
+
+        def spelled(result: Any) -> str:
+            """As `_built` makes it."""
+            if type(result) is _Place:
+                value, text = values[result.at], f"{computed}[{result.at}]"
+                is_writeable = type(value) is not np.ndarray or value.flags.writeable
+                is_final = result.finish(value) is value and is_writeable
+                return text if is_final else f"{writer.name(result.finish)}({text})"
+            if type(result) is dict:
+                items = (f"{writer.name(key)}: {spelled(x)}" for key, x in result.items())
+                return f"{{{', '.join(items)}}}"
+            if type(result) is list:
+                return f"[*{as_tuple(map(spelled, result))}]"
+            return as_tuple(map(spelled, result)) if type(result) is tuple else writer.name(result)
+
+        return writer.returning(spelled(self._results))
 
 
 class Repeats:
@@ -39,6 +88,8 @@ class Repeats:
 
     def __init__(self, function: Any, *, is_strict: bool) -> None:
         self._function, self._is_strict = function, is_strict
+        #: For the call that was last repeated.
+        self.shortcut: Shortcut = no_shortcut
 
     @functools.cached_property
     def _known(self) -> Cache[_Repeat]:
@@ -56,7 +107,9 @@ class Repeats:
         if (key := None if type(function) is types.MethodType else _key(arrays)) is not None:
             key = key, placement(), *np.geterr().values(), *keywords
             if (known := self._known.get(key)) and known.guards.hold(given):
-                return _built(known.call.run(given, arrays), known.results)
+                result = known.run(args, keywords, arrays)
+                self.shortcut = known.call.shortcut or no_shortcut
+                return result
         session = running.new_session(function, args, keywords, is_strict=self._is_strict)
         if key is None or not (guards := Guards(function)).is_pure:
             return running.run(session, function, args, keywords)

@@ -194,6 +194,8 @@ class Schedule(NamedTuple):
     #: finish together.
     least_effort_per_claim: int = 1 << 16
     shares_per_core: int = 4
+    #: A shorter call, of a few microseconds, keeps the GIL and starts a microsecond sooner.
+    least_effort_without_gil: int = 1 << 16
     #: The effort in one call of compiled code: some tens of milliseconds, after which Python can
     #: notice Ctrl-C.
     effort_per_call: int = 1 << 28

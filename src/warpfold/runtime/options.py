@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.cgroups import quota_in_cores
@@ -37,6 +37,11 @@ class Placement(NamedTuple):
 
 
 _placement: ContextVar[Placement] = ContextVar("placement", default=Placement())  # noqa: B039
+#: What `options` has set, whatever the environment says.
+chosen_placement = _placement.get
+# os.environ takes most of a microsecond to find that a variable is not set. Its dict does not.
+ENVIRONMENT: Container[Any] = os.environ._data  # type: ignore[attr-defined]
+DEVICE_KEY = os.environ.encodekey("WARPFOLD_DEVICE")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -81,7 +86,7 @@ def _require_known(device: str | Device, source: str) -> None:
 
 def placement() -> Placement:
     chosen = _placement.get()
-    if chosen.device is None and (name := os.environ.get("WARPFOLD_DEVICE")):
+    if DEVICE_KEY in ENVIRONMENT and not chosen.device and (name := os.environ["WARPFOLD_DEVICE"]):
         _require_known(name, "WARPFOLD_DEVICE")
         return chosen._replace(device=name)
     return chosen

@@ -21,19 +21,16 @@ from warpfold.plan.planner import make_plan
 from warpfold.plan.plans import Plan
 from warpfold.plan.reuse import shared_places
 from warpfold.plan.schedule import Schedule
-from warpfold.runtime import options, threads
+from warpfold.runtime import loader, options, threads
 from warpfold.runtime.compiler import compiling, entry_point, processor
-
-_allocate: Callable[..., Array] = np.ndarray
+from warpfold.runtime.shortcuts import Writer
 
 
 class _Call(NamedTuple):
-    entry: Any
-    parameters: bytes
-    #: Picks the kernel's arrays from the program's.
-    pick: Callable[[list[Array]], Sequence[Array]]
-    #: How many threads would pay off; 0 if the call is too short to need interrupting either.
-    threads: int
+    #: Takes the kernel's arrays.
+    run: Callable[..., Any]
+    #: Where those are among the program's.
+    places: list[int]
 
 
 class Program:
@@ -42,10 +39,7 @@ class Program:
         # A kernel takes only an array's address, so a temporary can lie in any that is as large.
         hosts = shared_places(used, (x for buffers in used for x in buffers if x.is_temporary))
         allocated = list(dict.fromkeys([*plan.outputs, *hosts.values()]))
-        self._allocations = [
-            (x.shape, x.dtype, None, 0, x.strides) if len(x.shape) > 1 else (x.shape, x.dtype)
-            for x in allocated
-        ]
+        self._allocations = list(map(_allocation, allocated))
         self._output_count = len(plan.outputs)
         places = {buffer: place for place, buffer in enumerate(allocated)}
 
@@ -54,24 +48,37 @@ class Program:
                 return places[hosts.get(buffer, buffer)]
             return len(allocated) + buffer.slot
 
-        self._calls = [_call(x, list(map(place, x.buffers)), plan.schedule) for x in plan.launches]
+        self._calls = [
+            _Call(_runner(x, plan.schedule), list(map(place, x.buffers))) for x in plan.launches
+        ]
+        self.part_count = max(len(allocated), len(self._calls))
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
-        arrays = [*starmap(_allocate, self._allocations), *inputs]
-        for entry, parameters, pick, useful_threads in self._calls:
-            if useful_threads:
-                count = min(useful_threads, options.thread_count())
-                threads.run_shared(entry, (parameters, *pick(arrays)), count)
-            else:
-                entry(None, parameters, *pick(arrays))
+        arrays = [*starmap(operator.call, self._allocations), *inputs]
+        for run, places in self._calls:
+            run(*map(arrays.__getitem__, places))
+        return arrays[: self._output_count]
+
+    def write(self, writer: Writer, inputs: Sequence[str]) -> list[str]:
+        """Adds what a call does to a shortcut. Gives the names of the results."""
+        arrays = [*(writer.let(writer.call(*x)) for x in self._allocations), *inputs]
+        for run, places in self._calls:
+            writer.add(f"{writer.name(run)}({', '.join(arrays[at] for at in places)})")
         return arrays[: self._output_count]
 
 
-def _call(launch: Launch, places: list[int], schedule: Schedule) -> _Call:
+def _allocation(buffer: Buffer) -> tuple[Any, ...]:
+    """A function and its arguments."""
+    if list(buffer.strides) == Buffer.dense(buffer.dtype, buffer.shape).strides:
+        return np.empty, buffer.shape, buffer.dtype
+    return np.ndarray, buffer.shape, buffer.dtype, None, 0, buffer.strides
+
+
+def _runner(launch: Launch, schedule: Schedule) -> Any:
     items, each = launch.item_count, max(launch.effort // launch.item_count, 1)
-    threads = min(launch.effort // schedule.effort_per_thread, items)
-    if threads < 2 and launch.effort < schedule.effort_per_call:
-        threads, least, shares, budget = 0, items, 1, items
+    useful = min(launch.effort // schedule.effort_per_thread, items)
+    if useful < 2 and launch.effort < schedule.effort_per_call:
+        useful, least, shares, budget = 0, items, 1, items
     else:
         least, budget = (
             max(schedule.least_effort_per_claim // each, 1),
@@ -82,10 +89,16 @@ def _call(launch: Launch, places: list[int], schedule: Schedule) -> _Call:
             launch.effort // schedule.effort_per_call,
         )
     numbers = (items, least, shares, budget, *launch.starts, *launch.arguments)
-    only = slice(places[0], places[0] + 1)
-    pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(only)
-    parameters = struct.pack(f"{len(numbers)}q", *numbers)
-    return _Call(entry_point(launch.kernel), parameters, pick, threads)
+    entry, parameters = entry_point(launch.kernel), struct.pack(f"{len(numbers)}q", *numbers)
+    if useful:
+        return functools.partial(_run_shared, entry, parameters, useful)
+    if launch.effort < schedule.least_effort_without_gil:
+        return loader.quick_call(entry, parameters)
+    return functools.partial(entry, None, parameters)
+
+
+def _run_shared(entry: Any, parameters: bytes, useful_threads: int, *arrays: Array) -> None:
+    threads.run_shared(entry, (parameters, *arrays), min(useful_threads, options.thread_count()))
 
 
 def plan_for(outputs: Sequence[Node]) -> Plan[Launch]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from warpfold.arrays.libraries import Library, library_of
 from warpfold.arrays.resident import Resident, as_resident
 from warpfold.compound.entering import slots_of
+from warpfold.runtime.shortcuts import MOST_PARTS, Shortcut, Writer
 from warpfold.staging.staged import Staged
 from warpfold.tracing.traced import is_masked
 
@@ -35,6 +37,8 @@ class Remembered:
         """`sources` has each slot that an argument fills, with the argument's place."""
         places = dict(sources)
         self._sources = sources
+        #: Its owner makes one when the call first comes again.
+        self.shortcut: Shortcut | None = None
         constants: list[Any] = [None if n in places else x for n, x in enumerate(staged.arrays)]
         self._staged = staged._replace(arrays=constants, held={}, name_of=str)
         self._program = self._staged.program()
@@ -55,6 +59,21 @@ class Remembered:
         for library, slot, at in self._held:
             held.setdefault(library, {})[slot] = given[at]
         return staged.run(staged.through(held), slots)
+
+    def can_be_written(self, given: Sequence[Any]) -> bool:
+        """Whether it is only a few kernels on the CPU, for a few of NumPy's arrays."""
+        parts = getattr(self._program, "part_count", math.inf)
+        return not self._held and max(parts, len(given)) <= MOST_PARTS
+
+    def write(self, writer: Writer) -> str:
+        """Adds the call to a shortcut. Gives the expression of its result."""
+        program: Any = self._program
+        places = dict(self._sources)
+        slots = [
+            writer.arguments[places[slot]] if slot in places else writer.name(x)
+            for slot, x in enumerate(self._staged.arrays)
+        ]
+        return self._staged.spelled(writer, program.write(writer, slots))
 
 
 def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:

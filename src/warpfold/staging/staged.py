@@ -30,6 +30,7 @@ from warpfold.graph.ops import Node
 from warpfold.reducers.first_use import guarded
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
+from warpfold.runtime.shortcuts import Writer, as_tuple
 from warpfold.staging.mixing import (
     Names,
     name_of_slot,
@@ -128,11 +129,22 @@ class Staged(NamedTuple):
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         results = [x if x.ndim or type(x) is not np.ndarray else x[()] for x in program(arrays)]
-        if self.structure is _RESULT:
-            return results[0]
+        return results[0] if self.structure is _RESULT else self._assembled(results)
+
+    def _assembled(self, results: Sequence[Any]) -> Any:
         if self.structure is _ALL_RESULTS:
             return tuple(results)
         return map_leaves(functools.partial(_filled, iter(results)), self.structure)
+
+    def spelled(self, writer: Writer, arrays: Sequence[str]) -> str:
+        """What `run` gives, in a shortcut whose program has given these."""
+        pairs = zip(arrays, self.outputs, strict=True)
+        results = [name if source.shape else f"{name}[()]" for name, source in pairs]
+        if self.structure is _RESULT:
+            return results[0]
+        if self.structure is _ALL_RESULTS:
+            return as_tuple(results)
+        return f"{writer.name(self._assembled)}({as_tuple(results)})"
 
 
 def _program(

@@ -20,6 +20,8 @@ from warpfold.targets.llvm import FunctionWriter
 
 #: An ndarray's data pointer follows the object header; NumPy's C ABI fixes that.
 _DATA_OFFSET = object.__basicsize__
+#: The size of an empty bytes object counts its final zero.
+_BYTES_OFFSET = bytes.__basicsize__ - 1
 
 
 def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
@@ -69,6 +71,9 @@ def _entry(kernel: FuncOp, processor: Processor) -> str:
     end. `parameters` holds the item count, those two numbers and the items to do before
     returning, then the byte offset of each memref in its array, then the kernel's indices.
     The result says whether items may be left. None are once a kernel has returned false.
+
+    `quick_NAME` does all the items, as a CPython function of the arrays with METH_FASTCALL. Its
+    `self` is a bytes object: the addresses of Py_IncRef and of None, and then the parameters.
     """
     arguments = kernel.body.arguments[1:]
     arrays = sum(isinstance(argument.type, MemRefType) for argument in arguments)
@@ -88,6 +93,11 @@ def _entry(kernel: FuncOp, processor: Processor) -> str:
     passed = [f"ptr %memref{n}" if n < arrays else f"i64 %number{n}" for n in range(len(arguments))]
     signature = "".join(f", ptr %array{n}" for n in range(arrays))
     unpack = "\n  ".join(lines)
+    unpack_arrays = "".join(
+        f"\n  %place{n} = getelementptr ptr, ptr %arguments, i64 {n}"
+        f"\n  %array{n} = load ptr, ptr %place{n}"
+        for n in range(arrays)
+    )
     callee = f"@{kernel.sym_name}({', '.join(['i64 %item', *passed])}) noinline"
     call = f"call void {callee}\n  %needed = or i1 true, true"
     if kernel.function_type.results:
@@ -134,6 +144,17 @@ leave:
   %again = phi i1 [false, %stop], [%any, %claim], [true, %claimed]
   {restore_mode}
   ret i1 %again
+}}
+
+define ptr @quick_{kernel.sym_name}(ptr %self, ptr %arguments, i64 %count) #0 {{
+  %header = getelementptr i8, ptr %self, i64 {_BYTES_OFFSET}
+  %increment = load ptr, ptr %header
+  %second = getelementptr ptr, ptr %header, i64 1
+  %none = load ptr, ptr %second
+  %parameters = getelementptr ptr, ptr %header, i64 2{unpack_arrays}
+  call i1 @run_{kernel.sym_name}(ptr null, ptr %parameters{signature})
+  call void %increment(ptr %none)
+  ret ptr %none
 }}
 """
 

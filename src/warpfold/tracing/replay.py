@@ -67,7 +67,7 @@ def replayed(function: Rule) -> Rule:
             return function(first, *others, **keywords)
         trace = first.trace
         slot, checked = len(trace.arrays), len(trace.checks)
-        key = (node_of(trace, first), slot, trace.has_float64, rest, *keywords)
+        key = (node_of(trace, first), slot, trace.has_float64, trace.has_fallback, rest, *keywords)
         if known := recordings.get(key):
             trace.arrays += known[1]
             trace.checks += known[2]
