@@ -12,6 +12,8 @@ from support.exact import assert_same
 from support.libraries import need
 
 import warpfold as wf
+from warpfold.caches import Cache
+from warpfold.devices.sim import SimDevice
 from warpfold.fusing import running
 
 X = np.arange(12.0).reshape(3, 4)
@@ -39,6 +41,11 @@ def traces(monkeypatch):
     seen, run = [], running.run
     monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
     return seen
+
+
+def often(fused, *args, **keywords):
+    """The first call traces, the second writes a shortcut, and the third takes it."""
+    return [fused(*args, **keywords) for _ in range(3)][-1]
 
 
 def scaled(x, power=1, *, shift=0):
@@ -123,7 +130,7 @@ CHANGES = {
 def test_a_change_to_what_it_loads_is_seen(name, monkeypatch):
     function, change = CHANGES[name]
     fused = wf.fuse(function)
-    before = fused(X)
+    before = often(fused, X)
     change(monkeypatch)
     assert_same(fused(X), function(X))
     assert not np.array_equal(function(X), before)
@@ -133,7 +140,7 @@ def test_an_array_that_is_both_held_and_passed():
     held = np.ones(3)
     fused = wf.fuse(lambda x: (x + held) * (1 if x is held else 2))
     for x, expected in [(held, 2), (held * 2, 6), (held, 2), (held * 3, 8)]:
-        assert fused(x).tolist() == [expected] * 3
+        assert often(fused, x).tolist() == [expected] * 3
 
 
 def test_a_write_to_a_held_array_happens_on_every_call():
@@ -152,7 +159,7 @@ def test_a_write_to_a_held_array_happens_on_every_call():
 def test_a_change_to_its_closure_is_seen():
     gain = 2
     fused = wf.fuse(lambda x: x.sum() * gain)
-    assert fused(X) == 132
+    assert often(fused, X) == 132
     gain = 3
     assert fused(X) == 198
 
@@ -180,12 +187,12 @@ def test_side_effects_happen_on_every_call(capsys):
 def test_arguments_that_only_look_alike_are_kept_apart():
     fused = wf.fuse(lambda x, y: x * y)
     for y in (X, X + 1, X[:, ::-1], 0.0, -0.0, 0, False, np.float32(0), (0.0,), (-0.0,)):
-        assert_same(fused(X, y), X * y)
+        assert_same(often(fused, X, y), X * y)
 
 
 def test_results_are_new_each_time():
     fused = wf.fuse(lambda x: [x + 1, [1]])
-    first, second = fused(X), fused(X)
+    first, second = often(fused, X), fused(X)
     first[1].append(2)
     assert not np.shares_memory(first[0], second[0])
     assert second[1] == fused(X)[1] == [1]
@@ -198,9 +205,53 @@ def test_checks_and_modes_apply_to_a_repeated_call():
     assert pick(X[0], np.array([1])) == 1
     with pytest.raises(IndexError):
         pick(X[0], np.array([7]))
-    assert divide(X)[0, 0] == np.inf
+    assert often(divide, X)[0, 0] == np.inf
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         divide(X)
+
+
+def test_a_shortcut_needs_no_look_up(monkeypatch):
+    fused = wf.fuse(lambda x, *, gain: {"rows": [x.sum(1) * gain, x.shape], "all": x.max()})
+    often(fused, X, gain=0.5)
+    often(wf.argmax, X, axis=1)
+    monkeypatch.delattr(Cache, "get")
+    np.testing.assert_equal(fused(-X, gain=1 / 2), fused.__wrapped__(-X, gain=0.5))
+    assert wf.argmax(-X, axis=1).tolist() == [0, 0, 0]
+
+
+def test_a_shortcut_is_only_for_its_own_arguments():
+    fused = wf.fuse(lambda x, y=1, z=1: (x * y + z).sum(0))
+    twin, swapped = X.copy(), X.astype(">f8")
+    calls = [((X, twin), {}), ((X, X), {}), ((X, twin), {}), ((X,), {"y": 2}), ((X,), {"z": 2})]
+    calls += [((x,), {}) for x in (X, X.view("i8"), swapped, X[::-1], X[:2], np.ma.array(X))]
+    for args, keywords in calls:
+        assert_same(often(fused, *args, **keywords), fused.__wrapped__(*args, **keywords))
+
+
+def test_a_shortcut_sees_a_list_change():
+    names = ["min", "max"]
+    assert often(wf.reduce, X, names) == (0, 11)
+    names[0] = "sum"
+    assert wf.reduce(X, names) == (66, 11)
+
+
+@pytest.mark.parametrize("function", [wf.sum, wf.fuse(lambda x: x.sum())])
+def test_a_shortcut_follows_the_device(function, monkeypatch):
+    often(function, X)
+    monkeypatch.setattr(SimDevice, "launch", lambda *_: 1 / 0)
+    with wf.options(device="sim"), pytest.raises(ZeroDivisionError):
+        function(X)
+    monkeypatch.setenv("WARPFOLD_DEVICE", "sim")
+    with pytest.raises(ZeroDivisionError):
+        function(X)
+
+
+def test_a_shortcut_is_not_taken_inside_another_fused_function():
+    inner = wf.fuse(lambda x: x * 2)
+    outer, held = wf.fuse(lambda y: (inner(held) + y).sum(), strict=True), np.ones(1 << 15)
+    often(inner, held)
+    assert outer.explain(held + 1).startswith("1 pass")
+    assert outer(held + 1) == 1 << 17
 
 
 def test_no_argument_is_kept_alive():
@@ -208,7 +259,7 @@ def test_no_argument_is_kept_alive():
     alive = weakref.ref(x)
     gc.disable()
     try:
-        assert fused(x) == fused(x) == 67
+        assert often(fused, x) == 67
         del x
         assert alive() is None
     finally:
