@@ -103,7 +103,7 @@ def _shortcut(known: Remembered, args: tuple[Any, ...], keywords: Keywords) -> S
     if not known.can_be_written(args):
         return no_shortcut
     writer = Writer(args, keywords)
-    return writer.returning(known.write(writer))
+    return writer.returning(known.write(writer, writer.arguments))
 
 
 def _arrays_and_key(first: Any, keywords: Keywords) -> tuple[list[Any], Any]:

@@ -21,7 +21,7 @@ import numpy as np
 from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
 from warpfold.frontends.numpy.filtered import Filtered
-from warpfold.fusing import rewriting, trust
+from warpfold.fusing import rewriting, trust, variables
 from warpfold.fusing.fills import FILLS, filled
 from warpfold.fusing.operations import (
     READ,
@@ -224,6 +224,8 @@ def _after_checks(function: Any, package: str) -> Any:
 def _reading(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls native code that may convert, compare or format its arguments."""
     if keywords or not PLAIN.issuperset(map(type, args)):
+        if not keywords and variables.are_among(args, {}):
+            return variables.converted(function, args)
         READ @ (args, keywords)
     return function(*args, **keywords)
 

@@ -60,6 +60,8 @@ class Guards:
 
     def __init__(self, function: Any) -> None:
         self.is_pure = True
+        #: Whether it uses `is`, other than to branch on None.
+        self.tests_identity = False
         self._reads: list[functools.partial[Any]] = []
         self._values: list[Any] = []
         self._arrays: list[tuple[Any, Any]] = []
@@ -121,6 +123,7 @@ class Guards:
         code = self._read(getattr, function, "__code__")
         steps, global_names, used_whole = _survey(code, frozenset(code.co_freevars))
         self.is_pure &= steps.isdisjoint(_IMPURE_STEPS)
+        self.tests_identity |= "IS_OP" in steps
         for default in self._read(getattr, function, "__defaults__") or ():
             self._admit(default)
         for name in self._read(getattr, function, "__kwdefaults__") or ():

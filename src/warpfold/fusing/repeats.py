@@ -2,85 +2,58 @@
 
 from __future__ import annotations
 
-import contextvars
+import contextlib
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from warpfold.caches import Cache
 from warpfold.fusing import rewriting, running
-from warpfold.fusing.purity import MOST_BYTES, Guards, is_immutable
+from warpfold.fusing.known_calls import KnownCall, is_plain, known_call
+from warpfold.fusing.purity import Guards, is_immutable
 from warpfold.fusing.recording import Run
-from warpfold.fusing.session import local
-from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
+from warpfold.fusing.session import Session, local
+from warpfold.fusing.standins import Keywords, Lazy, map_arguments
+from warpfold.fusing.variables import FLOATS, Formulas, Observed
 from warpfold.runtime.options import placement
-from warpfold.runtime.shortcuts import Shortcut, Writer, as_tuple, no_shortcut
-from warpfold.staging.remembered import Remembered, foreign_slot
+from warpfold.runtime.shortcuts import MISSED, Shortcut, no_shortcut
+from warpfold.staging.remembered import foreign_slot
+from warpfold.staging.staged import Staged
 from warpfold.tracing.replay import REMEMBERED_CALLS
-from warpfold.tracing.traced import Traced
+
+#: By their places among the arguments, in a form that tells -0.0 from 0.0.
+_Floats = dict[int, Hashable]
 
 
-class _Place(NamedTuple):
-    """Stands for a result: which of the kernels' values it is made of, and how."""
+class _Family:
+    """The calls that differ only in the values of their floats."""
 
-    at: int
-    finish: Callable[[Any], Any]
+    def __init__(self) -> None:
+        #: The places of the floats that may have any value, and the choices that have failed.
+        self.varying, self.failed = frozenset[int](), set[frozenset[int]]()
+        #: The floats of the last call that was traced.
+        self.latest: _Floats = {}
 
+    def key(self, floats: _Floats) -> Hashable:
+        return self, self.varying, *(x for at, x in floats.items() if at not in self.varying)
 
-def _float_mode_variable() -> contextvars.ContextVar[Any]:
-    """The one that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
-
-    def set_by_errstate() -> contextvars.Context:
-        with np.errstate(all="ignore"):
-            return contextvars.copy_context()
-
-    (variable,) = contextvars.Context().run(set_by_errstate)
-    return variable
-
-
-_float_mode = _float_mode_variable().get
+    def choices(self, floats: _Floats) -> list[frozenset[int]]:
+        """The floats to try as variables: those that have changed too, and then the usual ones."""
+        changed = {at for at, x in self.latest.items() if x != floats[at]}
+        self.latest, choices = floats, (self.varying | changed, self.varying)
+        return [x for x in dict.fromkeys(choices) if x not in self.failed]
 
 
-class _Repeat:
-    def __init__(self, guards: Guards, call: Remembered, results: Any) -> None:
-        self.guards, self.call, self._results = guards, call, results
-        #: The latest of NumPy's objects for a float mode that was seen to be this call's.
-        self._mode = [None]
+class _Traced(NamedTuple):
+    """A call that came to one run of kernels."""
 
-    def run(self, args: Sequence[Any], keywords: Keywords, arrays: Sequence[Any]) -> Any:
-        call, self._mode[0] = self.call, _float_mode(None)
-        values = call.run((*args, *keywords.values()), arrays)
-        result = _built(values, self._results)
-        if call.shortcut is None:
-            is_plain = call.can_be_written(arrays)
-            call.shortcut = self._shortcut(args, keywords, values) if is_plain else no_shortcut
-        return result
-
-    def _shortcut(self, args: Sequence[Any], keywords: Keywords, values: Sequence[Any]) -> Shortcut:
-        writer = Writer(args, keywords)
-        writer.require(f"{writer.name(local)}.session is None")
-        writer.require(f"{writer.call(_float_mode, None)} is {writer.name(self._mode)}[0]")
-        self.guards.write(writer)
-        computed = writer.let(self.call.write(writer))
-
-        def spelled(result: Any) -> str:
-            """As `_built` makes it."""
-            if type(result) is _Place:
-                value, text = values[result.at], f"{computed}[{result.at}]"
-                is_writeable = type(value) is not np.ndarray or value.flags.writeable
-                is_final = result.finish(value) is value and is_writeable
-                return text if is_final else f"{writer.name(result.finish)}({text})"
-            if type(result) is dict:
-                items = (f"{writer.name(key)}: {spelled(x)}" for key, x in result.items())
-                return f"{{{', '.join(items)}}}"
-            if type(result) is list:
-                return f"[*{as_tuple(map(spelled, result))}]"
-            return as_tuple(map(spelled, result)) if type(result) is tuple else writer.name(result)
-
-        return writer.returning(spelled(self._results))
+    guards: Guards
+    run: Run
+    #: Its result, with a cell for each array.
+    returned: Any
 
 
 class Repeats:
@@ -92,8 +65,12 @@ class Repeats:
         self.shortcut: Shortcut = no_shortcut
 
     @functools.cached_property
-    def _known(self) -> Cache[_Repeat]:
+    def _known(self) -> Cache[KnownCall]:
         return Cache(REMEMBERED_CALLS)
+
+    @functools.cached_property
+    def _family(self) -> Callable[[Hashable], _Family]:
+        return functools.lru_cache(REMEMBERED_CALLS)(lambda key: _Family())
 
     def call(self, args: Sequence[Any], keywords: Keywords) -> Any:
         function = self._function
@@ -101,44 +78,101 @@ class Repeats:
             return function(*args, **keywords)
         if local.session:
             return running.join(local.session, function, args, keywords, is_strict=self._is_strict)
-        given = (*args, *keywords.values()) if keywords else args
-        arrays = list(given)
+        arrays, floats = [*args, *keywords.values()], _Floats()
         # A method is bound anew for each call, and its object is mutable.
-        if (key := None if type(function) is types.MethodType else _key(arrays)) is not None:
-            key = key, placement(), *np.geterr().values(), *keywords
-            if (known := self._known.get(key)) and known.guards.hold(given):
-                result = known.run(args, keywords, arrays)
-                self.shortcut = known.call.shortcut or no_shortcut
-                return result
-        session = running.new_session(function, args, keywords, is_strict=self._is_strict)
-        if key is None or not (guards := Guards(function)).is_pure:
-            return running.run(session, function, args, keywords)
+        if type(function) is types.MethodType or (key := _key(arrays, floats)) is None:
+            return running.run(self._session(args, keywords), function, args, keywords)
+        family = self._family((key, placement(), *np.geterr().values(), *keywords))
+        known = self._known.get(family.key(floats))
+        if known and (result := known.run(args, keywords, arrays)) is not MISSED:
+            self.shortcut = known.shortcut
+            return result
+        result, traced = self._trace(args, keywords)
+        if traced is None:
+            return result
+        for varying in family.choices(floats):
+            if known := self._generalised(traced, args, keywords, varying):
+                family.varying = varying
+                self._known[family.key(floats)] = known
+                break
+            family.failed |= {varying} - {family.varying}
+        return result
+
+    def _session(self, args: Sequence[Any], keywords: Keywords) -> Session:
+        return running.new_session(self._function, args, keywords, is_strict=self._is_strict)
+
+    def _trace(self, args: Sequence[Any], keywords: Keywords) -> tuple[Any, _Traced | None]:
+        function, session = self._function, self._session(args, keywords)
+        if not (guards := Guards(function)).is_pure:
+            return running.run(session, function, args, keywords), None
         session.guards = guards
         returned, runs = list[Any](), list[Run]()
 
         def on_return(result: Any) -> None:
-            is_repeatable = guards.is_pure and not session.recording.has_read_values
-            if is_repeatable and _is_plain(result, set()):
+            if _is_repeatable(session, result):
                 returned.append(map_arguments(lambda x: x._cell, Lazy, result))
                 session.recording.on_run = runs.append
 
         result = running.run(session, function, args, keywords, on_return)
         session.recording.on_run = None
-        if runs and guards.hold(given) and (repeat := _repeat(guards, runs[0], given, returned[0])):
-            self._known[key] = repeat
-        return result
+        is_kept = runs and guards.hold((*args, *keywords.values()))
+        return result, _Traced(guards, runs[0], returned[0]) if is_kept else None
+
+    def _generalised(
+        self, traced: _Traced, args: Sequence[Any], keywords: Keywords, varying: frozenset[int]
+    ) -> KnownCall | None:
+        """The call for any values of these floats, if the function only passes them on."""
+        (guards, run, returned), given = traced, (*args, *keywords.values())
+        if not varying:
+            return known_call(guards, run, given, returned, None)
+        formulas = Formulas(len(given), varying)
+        staged = None if guards.tests_identity else self._staged(traced, formulas, args, keywords)
+        if staged is None or formulas.is_observed or staged.outputs != run.staged.outputs:
+            return None
+        return known_call(guards, run._replace(staged=staged), given, returned, formulas)
+
+    def _staged(
+        self, traced: _Traced, formulas: Formulas, args: Sequence[Any], keywords: Keywords
+    ) -> Staged | None:
+        """Traces the function with variables, and stops before its kernels."""
+        given, found = formulas.with_variables((*args, *keywords.values())), list[Staged]()
+        args, keywords = given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True))
+        session = self._session(args, keywords)
+        session.guards, session.formulas, is_repeatable = traced.guards, formulas, False
+
+        def on_return(result: Any) -> None:
+            nonlocal is_repeatable
+            is_repeatable = _is_repeatable(session, result)
+
+        def stop(staged: Staged, translate: Any) -> NoReturn:
+            found.append(staged)
+            session.fail(Observed())
+
+        session.recording.run = stop
+        with contextlib.suppress(Observed, Exception):
+            running.run(session, self._function, args, keywords, on_return)
+        return found[0] if found and is_repeatable else None
 
 
-def _key(arguments: list[Any]) -> Hashable | None:
+def _is_repeatable(session: Session, result: Any) -> bool:
+    is_pure = session.guards is not None and session.guards.is_pure
+    return is_pure and not session.recording.has_read_values and is_plain(result, set())
+
+
+def _key(arguments: list[Any], floats: _Floats) -> Hashable | None:
     """All that Python can see of these without reading an array's elements.
 
-    Each array of another library is replaced by what a slot holds for it.
+    The values of floats go to `floats` instead, and each array of another library is replaced by
+    what a slot holds for it.
     """
     key: list[Any] = []
     places: dict[int, int] = {}
     for at, value in enumerate(arguments):
         if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf":
             key += value.shape, value.strides, value.dtype, places.setdefault(id(value), len(key))
+        elif type(value) in FLOATS:
+            floats[at] = _exactly(value)
+            key.append(type(value))
         elif is_immutable(value):
             key.append(_exactly(value))
         elif found := foreign_slot(value):
@@ -155,47 +189,3 @@ def _exactly(value: Any) -> tuple[Any, ...]:
         return tuple, *map(_exactly, value)
     is_inexact = isinstance(value, float | complex | np.inexact)
     return type(value), np.array(value).tobytes() if is_inexact else value
-
-
-def _is_plain(result: Any, seen: set[int]) -> bool:
-    """Whether `_built` could make another like it."""
-    if type(result) in LAZY:
-        return isinstance(result._cell.inner, Traced)
-    if is_immutable(result):
-        return True
-    if type(result) not in (tuple, list, dict) or id(result) in seen:
-        return False
-    seen.add(id(result))
-    if type(result) is dict:
-        return all(is_immutable(key) and _is_plain(x, seen) for key, x in result.items())
-    return all(_is_plain(x, seen) for x in result)
-
-
-def _repeat(guards: Guards, run: Run, given: Sequence[Any], returned: Any) -> _Repeat | None:
-    staged, cells = run.staged, list[Cell]()
-    map_arguments(cells.append, Cell, returned)
-    if len(set(cells)) < len(cells) or run.finishes.keys() != set(cells):
-        return None
-    places = {id(x): at for at, x in enumerate(given) if not is_immutable(x)}
-    slots = staged.given()
-    sources = [(slot, places[id(x)]) for slot, x in enumerate(slots) if id(x) in places]
-    # It would keep the arrays that the function built, such as np.arange(n), alive.
-    kept = [x for x in slots if id(x) not in places]
-    hosted = [x for slot, _ in sources if type(x := staged.arrays[slot]) is np.ndarray]
-    hosted += [x for x in given if type(x) is np.ndarray]
-    if any(type(x) is not np.ndarray for x in kept) or sum(x.nbytes for x in kept) > MOST_BYTES:
-        return None
-    if any(np.may_share_memory(x, y) for x in kept for y in hosted):
-        return None
-    by_cell = {cell: _Place(at, finish) for at, (cell, finish) in enumerate(run.finishes.items())}
-    results = map_arguments(by_cell.get, Cell, returned)
-    return _Repeat(guards, Remembered(staged, sources), results)
-
-
-def _built(values: Sequence[Any], result: Any) -> Any:
-    kind = type(result)
-    if kind is _Place:
-        return result.finish(values[result.at])
-    if kind is dict:
-        return {key: _built(values, x) for key, x in result.items()}
-    return kind([_built(values, x) for x in result]) if kind in (tuple, list) else result

@@ -36,6 +36,7 @@ from warpfold.fusing.standins import (
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
+from warpfold.fusing.variables import Formulas, are_among
 from warpfold.graph.dtypes import Array, Shape, is_numeric
 from warpfold.graph.shapes import squeezed
 from warpfold.staging.mixing import Names
@@ -102,6 +103,8 @@ class Session:
         self.observer: Observer | None = None
         #: Set where the call may be repeated.
         self.guards: Guards | None = None
+        #: Set where some of its floats are variables.
+        self.formulas: Formulas | None = None
         #: The stand-in of each array that was passed in, by the array's id.
         self.arguments: dict[int, Lazy] = {}
         #: The first of our own errors. It is raised again if the function catches it.
@@ -164,6 +167,8 @@ class Session:
 
     def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS) -> Any:
         """Calls a function of NumPy, of warpfold or of `operator`."""
+        if self.formulas and are_among(args, keywords):
+            return self.formulas.apply(self.apply, function, args, keywords)
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
             return _suspended(function, args, keywords)

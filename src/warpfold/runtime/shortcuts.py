@@ -7,7 +7,7 @@ Its text holds only names that are made here: every value reaches it as a consta
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,13 @@ def as_tuple(items: Iterable[str]) -> str:
 
 
 class Writer:
-    def __init__(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        """Begins a function for these arguments, or any arrays that are laid out like them."""
+    def __init__(
+        self, args: Sequence[Any], keywords: Mapping[str, Any], varying: Collection[int] = ()
+    ) -> None:
+        """Begins a function for these arguments, or for any arrays that are laid out like them.
+
+        Those in the places `varying` may have any value of their type.
+        """
         self._constants: list[Any] = []
         self._lines: list[str] = []
         given = [*args, *keywords.values()]
@@ -43,8 +48,8 @@ class Writer:
         if keywords:
             self.add(f"{as_tuple(self.arguments[len(args) :])} = keywords.values()")
         arrays: dict[str, Any] = {}
-        for name, value in zip(self.arguments, given, strict=True):
-            self.require(self._is_like(name, value))
+        for at, (name, value) in enumerate(zip(self.arguments, given, strict=True)):
+            self.require((self._is_kind if at in varying else self._is_like)(name, value))
             if type(value) is np.ndarray:
                 for other, earlier in arrays.items():
                     self.require(f"{name} {'is' if earlier is value else 'is not'} {other}")
@@ -52,8 +57,11 @@ class Writer:
         self.require(f"{self.name(options.chosen_placement)}() == {self.name(options.placement())}")
         self.require(f"{self.name(options.DEVICE_KEY)} not in {self.name(options.ENVIRONMENT)}")
 
+    def _is_kind(self, name: str, value: Any) -> str:
+        return f"type({name}) is {self.name(type(value))}"
+
     def _is_like(self, name: str, value: Any) -> str:
-        is_kind = f"type({name}) is {self.name(type(value))}"
+        is_kind = self._is_kind(name, value)
         if type(value) is np.ndarray:
             return (
                 f"{is_kind} and {name}.dtype is {self.name(value.dtype)} "
@@ -63,7 +71,8 @@ class Writer:
         if type(value) in (tuple, list):
             items = (self._is_like(f"{name}[{at}]", x) for at, x in enumerate(value))
             return " and ".join([is_kind, f"len({name}) == {len(value)}", *items])
-        if type(value) in (int, float, str) and value:  # Equal zeros can differ in sign.
+        # Equal zeros can differ in sign, and so can the parts of equal complex numbers.
+        if isinstance(value, int | float | str | np.integer | np.floating) and value:
             return f"{is_kind} and {name} == {self.name(value)}"
         return f"{name} is {self.name(value)}"
 

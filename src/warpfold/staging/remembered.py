@@ -65,12 +65,12 @@ class Remembered:
         parts = getattr(self._program, "part_count", math.inf)
         return not self._held and max(parts, len(given)) <= MOST_PARTS
 
-    def write(self, writer: Writer) -> str:
-        """Adds the call to a shortcut. Gives the expression of its result."""
+    def write(self, writer: Writer, arrays: Sequence[str]) -> str:
+        """Adds `run` to a shortcut. Gives the expression of its result."""
         program: Any = self._program
         places = dict(self._sources)
         slots = [
-            writer.arguments[places[slot]] if slot in places else writer.name(x)
+            arrays[places[slot]] if slot in places else writer.name(x)
             for slot, x in enumerate(self._staged.arrays)
         ]
         return self._staged.spelled(writer, program.write(writer, slots))

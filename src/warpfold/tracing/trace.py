@@ -66,7 +66,7 @@ def slot_of(source: Node) -> int:
     return source.expect(ops.Input).slot
 
 
-def _typed_scalar(value: Any, dtype: DType) -> Array:
+def typed_scalar(value: Any, dtype: DType) -> Array:
     if not value or _FLOAT32_LEAST <= abs(value) <= _FLOAT16_MAX:
         return np.array(value, dtype)
     with np.errstate(over="ignore"), with_subnormals():
@@ -102,7 +102,7 @@ class Trace:
 
     def scalar(self, value: Any, dtype: DType) -> Node:
         """A Python scalar, as a run-time argument of the given dtype."""
-        return self._input(_typed_scalar(value, dtype))
+        return self._input(typed_scalar(value, dtype))
 
     def argument(self, value: Any) -> Node:
         """An array that was passed in. The traced function cannot write to it."""
@@ -171,7 +171,7 @@ class ConstantTrace(Trace):
     can_check = False
 
     def scalar(self, value: Any, dtype: DType) -> Node:
-        return constant(_typed_scalar(value, dtype), dtype)
+        return constant(typed_scalar(value, dtype), dtype)
 
     def captured(self, value: Any) -> Node:
         array = as_array(value)
