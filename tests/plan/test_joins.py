@@ -118,3 +118,15 @@ def test_what_numpy_does_far_faster_is_left_to_it_unless_strict(function):
     assert "not compiled" in wf.fuse(function).explain(a)
     assert_same(wf.fuse(function)(a), function(a))
     assert_same(fuse_strictly(function)(a), function(a))
+
+
+def test_a_long_loop_of_stencils_stays_compiled():
+    def iterated(u):
+        u = u.copy()
+        for _ in range(12):
+            u[1:-1] = u[2:] - u[:-2]
+        return u
+
+    u = sample((200_000,), "i4")
+    assert "not compiled" not in wf.fuse(iterated).explain(u)
+    assert_same(wf.fuse(iterated)(u), iterated(u))

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 
 class Fused(Generic[Parameters, Result]):
-    """A function whose steps on arrays are recorded on every call, and run as compiled kernels."""
+    """A function whose steps on arrays are recorded, and run as compiled kernels."""
 
     __qualname__: str
     #: Tells a fused function that calls this one to let it join its own steps.
@@ -112,7 +112,7 @@ def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False) -> Any:
     that does not compile runs in NumPy. Use it as `@fuse` or as `@fuse(strict=True)`.
 
     Args:
-        function: Any callable. Its Python runs at most once in a call.
+        function: Any callable. Its side effects happen once in a call.
         strict: Whether to raise `TraceError` for a step that would run in NumPy, and for a value
             that Python needs before the function returns.
     """

@@ -297,7 +297,8 @@ class Session:
                 return _UNSURE_WRITE
         if self.is_strict:
             return None
-        if step.function in (operator.getitem, operator.setitem) or all(
+        is_indexing = step.function in (operator.getitem, operator.setitem)
+        if (is_indexing and not _takes_most(*step.args[:2])) or all(
             map(self._is_small, step.cells)
         ):
             return _IN_LOOP if self.is_in_loop() else None
@@ -498,6 +499,17 @@ def _may_not_share(cell: Cell) -> bool:
     inner = cell.inner
     has_no_mask = type(inner) is Masked and (inner.missing is None or bool(inner.witnesses))
     return has_no_mask or cell.view.is_link
+
+
+def _takes_most(array: Any, key: Any) -> bool:
+    """Whether slices take most of an array, as a stencil's do, and not one of many parts."""
+    items = key if type(key) is tuple else (key,)
+    if type(array) not in LAZY or not all(type(x) is slice for x in items):
+        return False
+    if not all(type(n) in (int, type(None)) for x in items for n in (x.start, x.stop, x.step)):
+        return False
+    pairs = zip(items, shape_at_most(array._cell), strict=False)
+    return math.prod(len(range(n)[x]) / (n or 1) for x, n in pairs if x.step != 0) > 1 / 2
 
 
 def _is_foreign(value: Any) -> bool:
