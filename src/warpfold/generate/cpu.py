@@ -75,7 +75,7 @@ class _Item:
                 is_last = build.compare("eq", position + 1, strip_count)
                 position *= strip
                 length = build.select(is_last, frame.extents[axis] - position, strip)
-            cursor = cursor.moved(axis, position)
+            cursor = cursor.at_item(axis, position)
         return cursor, length
 
     def _uniform_leaf(self, source: Node) -> Value:

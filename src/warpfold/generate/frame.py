@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from warpfold.generate import casts
 from warpfold.generate.access import Accessor, Index, advanced, memref_type
 from warpfold.generate.scope import Level
 from warpfold.graph import ops
 from warpfold.ir import build
+from warpfold.ir.dialects import memref
 from warpfold.ir.dialects.func import FuncOp
-from warpfold.ir.types import i1, index
+from warpfold.ir.types import MemRefType, i1, index
 from warpfold.ir.value import Value
-from warpfold.plan.cpu.kernel import Kernel, Sizes
+from warpfold.plan.cpu.kernel import Kernel, Operand, Sizes
 
 LEAF_LEVELS: dict[ops.Role, Level] = {
     "block_step": Level.ITEM,
@@ -32,7 +34,7 @@ class Frame:
         self.row_axis = self.span_axis - 1
         memrefs = [memref_type(operand) for operand in kernel.operands if operand.is_stored]
         count = len(Sizes._fields) + kernel.extents.count(None)
-        count += sum(2 + operand.strides.count(None) for operand in kernel.operands)
+        count += sum(2 + x.strides.count(None) for x in kernel.operands if not x.scratch)
         # The result says whether the other items are still needed.
         results = [i1] * (kernel.early_exit == "at once")
         self.function = FuncOp(name, [index, *memrefs, *[index] * count], results)
@@ -52,10 +54,22 @@ class Frame:
         self.extents = given(kernel.extents, "extent")
         origins, self.accessors = [], []
         for operand, base in zip(kernel.operands, bases, strict=True):
+            if operand.scratch:
+                with build.at_end_of(self.function.body):
+                    origins.append(build.as_index(0))
+                    self.accessors.append(self._scratch(operand))
+                continue
             origins.append(take("origin"))
             ahead, strides = take("ahead"), given(operand.strides, "stride")
             self.accessors.append(Accessor(operand, base, strides, kernel.lane_axis, ahead))
         self.origin = Cursor(self, origins)
+
+    def _scratch(self, operand: Operand) -> Accessor:
+        type_ = MemRefType((operand.scratch,), casts.stored_type(operand.dtype))
+        base = build.emit(memref.AllocaOp(type_)).result
+        base.hint = "scratch"
+        strides = [self.extents[-1] if stride is None else stride for stride in operand.strides]
+        return Accessor(operand, base, strides, self.kernel.lane_axis, build.as_index(0))
 
     def load_level(self, number: int) -> Level:
         strides = self.kernel.operands[number].strides
@@ -73,6 +87,12 @@ class Cursor(NamedTuple):
     def moved(self, axis: int, steps: Index) -> Cursor:
         pairs = zip(self.offsets, self.frame.accessors, strict=True)
         return Cursor(self.frame, [advanced(at, steps, x.strides[axis]) for at, x in pairs])
+
+    def at_item(self, axis: int, position: Index) -> Cursor:
+        """Moved to where an item starts. Each item has its scratch to itself."""
+        places = zip(self.offsets, self.moved(axis, position).offsets, strict=True)
+        pairs = zip(places, self.frame.accessors, strict=True)
+        return Cursor(self.frame, [old if x.operand.scratch else new for (old, new), x in pairs])
 
     def load_lanes(self, number: int) -> Value:
         """Loads one element for each kept lane of the tile."""

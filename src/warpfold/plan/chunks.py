@@ -44,12 +44,6 @@ def sequential_phases(nest: Nest, slot_count: int) -> list[Phase]:
     return _Phases(nest, slot_count).sequential(*nest.stages)
 
 
-def _with_replaced(stage: Stage, replaced: Mapping[Node, Node]) -> Stage:
-    values = substitute([value for _, value in stage.stores], replaced)
-    stores = tuple(zip((number for number, _ in stage.stores), values, strict=True))
-    return Stage(substitute(stage.block, replaced), stage.combine, stores)
-
-
 def _stored_to(loads: Nodes, values: Nodes) -> tuple[Store, ...]:
     return tuple(zip((load.expect(ops.Leaf).number for load in loads), values, strict=True))
 
@@ -65,7 +59,7 @@ class _Phases:
             ready = [x for x in waiting if started.issuperset(carries_in(x.args))]
             replaced = self._start_from_earlier_chunks(ready)
             started.update(replaced.values())
-            stage = _with_replaced(stage, replaced)
+            stage = stage.with_replaced(replaced)
         loads = self._new_slots(stage.block)
         self._fold_chunks(stage, loads, self._nest.index_operand, self._nest.commutative)
         return self._merged(loads, stage.combine)
@@ -85,7 +79,7 @@ class _Phases:
             ends += map(self._next_slot, starts)
         if firsts:
             self._once(tuple(firsts))
-        block, combine, stores, _ = _with_replaced(stage, replaced)
+        block, combine, stores, _ = stage.with_replaced(replaced)
         block += tuple(lasts)
         whole = Stage(block, combine + leaves("right", block)[len(combine) :], stores)
         self._fold_chunks(whole, (*loads, *ends), self._nest.index_operand, self._nest.commutative)

@@ -167,6 +167,8 @@ class Schedule(NamedTuple):
     stagger_rows: int = 7
     #: Room for a strip's states. Whole rows of 4,096 columns are read a third faster than halves.
     strip_state_bytes: int = 5 << 16
+    #: Room for a costly value of each element of a strip, which has to stay in the second level.
+    scratch_bytes: int = 1 << 18
     #: An item this large pays for working out where it starts, and gives each stream whole pages.
     item_bytes: int = 1 << 18
     #: Each core gets several items, so that a slow one does not keep the others waiting.

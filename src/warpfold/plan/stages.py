@@ -6,10 +6,11 @@ leaves are the fields of finished stages.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from warpfold.graph import ops
-from warpfold.graph.nodes import node, postorder
+from warpfold.graph.nodes import node, postorder, substitute
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.algebra import carries_in
 
@@ -26,6 +27,12 @@ class Stage(NamedTuple):
     stores: tuple[Store, ...]
     #: As in `Algebra`.
     is_final: Node | None = None
+
+    def with_replaced(self, replaced: Mapping[Node, Node]) -> Stage:
+        """With other nodes in the place of some in its blocks and stores. It has no early exit."""
+        values = substitute([value for _, value in self.stores], replaced)
+        stores = tuple(zip((number for number, _ in self.stores), values, strict=True))
+        return Stage(substitute(self.block, replaced), self.combine, stores)
 
 
 def state_leaves(stage: int, fields: Nodes) -> Nodes:

@@ -31,6 +31,8 @@ class Operand(NamedTuple):
     #: Whether strides are in bytes, because they are no multiple of the item size.
     is_irregular: bool
     is_prefetched: bool
+    #: For an operand that is no argument, but room for this many elements of an item's rows.
+    scratch: int = 0
 
     @property
     def unit(self) -> int:

@@ -96,7 +96,7 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
     arguments += [x.extent for x, fixed in zip(axes, kernel.extents, strict=True) if fixed is None]
     buffers, starts = [], []
     steps_ahead = tiling.prefetch.steps if tiling.prefetch else 0
-    for number, operand in enumerate(kernel.operands):
+    for number, operand in enumerate(kernel.operands[: len(nest.buffers)]):
         first = nest.offsets[number]
         if operand.is_stored:
             # A memref's indices are not negative, so it starts at the lowest address.

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from warpfold.plan.cpu.launch import Launch, launch, launch_rest, shifted, specialise
 from warpfold.plan.cpu.pieces import interruptible
+from warpfold.plan.cpu.scratch import with_scratch
 from warpfold.plan.cpu.split import split
 from warpfold.plan.cpu.tiling import tile
 from warpfold.plan.jobs import Buffer
@@ -33,7 +34,8 @@ class Cpu:
         launches = []
         for nest, rest in split(piece.nest, self.schedule):
             tiling = tile(nest, self.schedule)
-            main = launch(specialise(nest, tiling, self.schedule), nest, tiling)
+            kernel = specialise(nest, tiling, self.schedule)
+            main = launch(with_scratch(kernel, nest, tiling, self.schedule), nest, tiling)
             launches += [main, launch_rest(main, rest)] if rest else [main]
         self._planned[shape] = piece.nest, launches
         return launches

@@ -1,0 +1,26 @@
+"""A costly value that two stages of a pass need is computed once, where its rows fit."""
+
+import numpy as np
+import pytest
+from support.exact import assert_same, sample
+from support.tracing import fuse_strictly
+
+
+def softmax(x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1001,), (37, 12), (3, 100), (131, 1237), (5, 3, 4096)])
+def test_a_softmax_has_the_bits_of_its_stored_steps(shape, dtype):
+    x = sample(shape, dtype) / 64
+    e = fuse_strictly(lambda x: np.exp(x - x.max(-1, keepdims=True)))(x)
+    assert_same(fuse_strictly(softmax)(x), fuse_strictly(lambda e: e / e.sum(-1)[..., None])(e))
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [(4096, True), (100_000, False)])
+def test_only_rows_that_fit_are_kept(length, is_kept):
+    text = fuse_strictly(softmax).source(np.empty((64, length), "f4"))
+    assert ("scratch" in text) == is_kept
+    assert text.count("math.exp") == (2 if is_kept else 4)  # A loop, and its ragged end.
