@@ -42,9 +42,11 @@ def snapshot(value):
 
     def contents(x):
         kind = type(x)
+        if issubclass(kind, np.ma.MaskedArray):
+            return contents(np.asarray(x)), np.asarray(x.mask).tolist()
         if issubclass(kind, np.ndarray):
             # The sign of a zero is a matter of rounding.
-            items = (np.ma.asarray(x) + 0 if x.dtype.kind == "f" else x).tolist()
+            items = (np.asarray(x) + 0 if x.dtype.kind == "f" else x).tolist()
             return str(x.dtype), x.shape, x.flags.writeable, repr(items)
         if issubclass(kind, dict):
             return [*map(describe, x.items())]

@@ -128,6 +128,7 @@ eval("x.sum() + 1"), sorted(locals())
 x[1:].base is x, (x + 1).base, np.shares_memory(x, x[1:]), np.shares_memory(x, x + 0)
 x.astype(float, copy=False) is x, np.ascontiguousarray(x) is x, np.atleast_1d(x) is x
 x.real is x, x.squeeze() is x, x[...] is x, x.view() is x, (+x) is x
+(lambda y: (y[0], y[0], y[:, 1]))(np.outer(x, x)), (lambda y: (y[::2], y[1::2]))(x + 1)
 x + 0, x * 1, x + 0, x.copy(), x[x > 0]
 x, x[:], x.reshape(2, 2).T, x.ravel(), x.flatten(), np.broadcast_to(x, (2, 4))
 np.broadcast_to(x + 1, (2, 4)), np.diagonal(x.reshape(2, 2) + 1)

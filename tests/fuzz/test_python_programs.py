@@ -57,7 +57,7 @@ def failure(seed):
     return "\n".join(_shortened(body, seed)) if _differs(body, seed) else None
 
 
-@pytest.mark.parametrize("seed", [*range(160), 20651, 41576])
+@pytest.mark.parametrize("seed", [*range(160), 20651, 41576, 100054, 203201])
 def test_a_program_does_the_same(seed):
     program = failure(seed)
     assert not program, program

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -304,9 +305,28 @@ def _detach_views(cells: Sequence[Cell], *, is_last: bool) -> None:
             is_less = sum(x.inner.size for x in views) <= root.inner.size
             # By itself it would have no gaps, and a later reshape might be a view of it.
             is_alike = len(views) == 1 and not has_gaps(views[0].strides, views[0].inner.shape)
-            if is_less and (is_last or is_alike) and root.is_writeable:
+            if is_less and root.is_writeable and (_are_apart(views) if is_last else is_alike):
                 for view in views:
                     view.view = None
+
+
+def _are_apart(views: Sequence[Cell]) -> bool:
+    """Whether no two of these views of one array can share an element."""
+    if len(views) == 1:
+        return True
+    parts = [parts_of(x.inner)[0] for x in views]
+    firsts = [path[0][0] if (path := x.path_from(parts[0].root)) else None for x in parts]
+    slices = [x.taken for x in firsts if isinstance(x, ops.Slice)]
+    return len(slices) == len(views) and all(
+        any(map(_are_disjoint, *pair)) for pair in itertools.combinations(slices, 2)
+    )
+
+
+def _are_disjoint(one: range, other: range) -> bool:
+    if not (one and other):
+        return True
+    first, second = sorted(sorted((x[0], x[-1])) for x in (one, other))
+    return first[1] < second[0] or bool((one[0] - other[0]) % math.gcd(one.step, other.step))
 
 
 def _finish(cell: Cell) -> Callable[[Any], Any]:
