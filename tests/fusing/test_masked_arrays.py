@@ -88,6 +88,9 @@ np.ptp(x, 0), np.add.reduce(x), np.maximum.accumulate(x), np.nanstd(y, 0), np.na
 np.isclose(x, y), np.allclose(x, x), np.array_equal(x, x), np.tile(x, 2), np.pad(x, 1), np.tril(x)
 np.fft.rfft(x - x.mean()), np.sort(x * 2), ma.median(x, 0) + 1, x.compressed(), x[x > 1]
 x.sum(where=p > 0)
+x[0, 0, ...], (x * 2)[:1, :1].squeeze(), ma.array(p.sum()), ma.where(p.sum() > 0, p.max(), 0)
+ma.array(p * 2, mask=None), ma.array(p * 2, mask=False), ma.array(p * 2, mask=ma.nomask)
+d = np.array(x, copy=None); d[0] = 1; r = x.sum(out=None)
 wf.sum(x**2, 1), wf.cumsum(np.maximum(x, 0)), wf.max(x, 0) + 1, hasattr(x * 2, "_mask")
 x.var(1, ddof=2), x.max(0, fill_value=0), x.astype("f2").sum(0), np.full_like(x, 3), divmod(x, 2)
 x.view(np.ndarray), (x * 2).view(ma.MaskedArray), np.array([x, y]), p[y.astype(int) % 2]

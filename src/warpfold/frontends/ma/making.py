@@ -32,13 +32,13 @@ def _typed(fill_value: Any, x: Masked) -> Any:
     return np.ma.MaskedArray(np.empty(0, x.dtype), fill_value=fill_value).fill_value
 
 
-def array(data: Any, mask: Any = None, *, fill_value: Any = None) -> Masked:
+def array(data: Any, mask: Any = np.False_, *, fill_value: Any = None) -> Masked:
     """np.ma.array and np.ma.MaskedArray, which copy neither the data nor the mask."""
     if not isinstance(data, Traced) or isinstance(data, Masked) or isinstance(mask, Masked):
         raise refusal("this construction of a masked array")
     x, given = operands(data, False if mask is None else mask)
     options = MaskOptions(None if fill_value is None else _typed(fill_value, x))
-    if mask is None or mask is np.ma.nomask:
+    if mask is np.ma.nomask:
         return Masked(data, None, options)
     if not given.ndim:
         return Masked(data, primitives.full_like(x.numbers[0], given.data, BOOL), options)

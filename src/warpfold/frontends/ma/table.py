@@ -119,7 +119,7 @@ _OF_MA: dict[str, Rule] = {
     },
     "masked_inside": partial(making.masked_between, True),
     "masked_outside": partial(making.masked_between, False),
-    "array": lambda data, *, mask=None, fill_value=None: making.array(
+    "array": lambda data, *, mask=np.False_, fill_value=None: making.array(
         data, mask, fill_value=fill_value
     ),
     "MaskedArray": making.array,
@@ -192,17 +192,26 @@ def call(
         require_ordinary(x)
         return traced(leaves[0].trace, x, is_argument=True)
 
-    args, keywords = map_leaves(
-        entered,
-        (args, {k: x for k, x in keywords.items() if x is not None or k in ("a_min", "a_max")}),
-    )
+    given = {k: x for k, x in keywords.items() if x is not None or k not in ("out", "fill_value")}
+    args, keywords = map_leaves(entered, (args, given))
     name = method or getattr(function, "__name__", "")
     if function in _BLIND or function in _PRODUCTS or _is_into_plain(function, args):
         return _blind(function, plain, args, keywords)
     if (rule := _rule_for(function, method, args)) is None:
-        home = "MaskedArray" if method else "np.ma" if is_of_ma(function) else "np"
-        raise refusal(f"{home}.{name}" + " of a masked array" * (home == "np"))
-    return call_as_numpy(name, rule, args, keywords)
+        raise refusal(_described(function, name, is_method=bool(method)))
+    result = call_as_numpy(name, rule, args, keywords)
+    # numpy.ma would give an array with no axes, which the rules take for a scalar.
+    if isinstance(result, Masked) and not result.ndim:
+        is_made = is_of_ma(function) and not any(x.ndim for x in traced_leaves((args, keywords)))
+        if is_made or not result.is_scalar():
+            raise refusal("a masked array with no axes")
+    return result
+
+
+def _described(function: Any, name: str, *, is_method: bool) -> str:
+    if is_method or is_of_ma(function):
+        return f"{'MaskedArray' if is_method else 'np.ma'}.{name}"
+    return f"{'np.' * (getattr(np, name, None) is function)}{name} of a masked array"
 
 
 def _operator_name(function: Any) -> str:
