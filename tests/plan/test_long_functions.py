@@ -1,7 +1,6 @@
 """The work of planning, and the memory of a call, against the number of steps."""
 
 import collections
-import math
 
 import numpy as np
 import pytest
@@ -95,15 +94,13 @@ def test_an_ordinary_function_needs_no_temporary():
 def test_memory_does_not_grow_with_the_steps(name, monkeypatch):
     x, sizes = positive(200), []
 
-    def allocate(shape, dtype, *rest):
-        sizes.append(math.prod(shape) * dtype.itemsize)
-        return np.ndarray(shape, dtype, *rest)
-
-    monkeypatch.setattr(program, "_allocate", allocate)
+    allocation = program._allocation
+    monkeypatch.setattr(program, "_allocation", lambda x: sizes.append(x.nbytes) or allocation(x))
+    program.program_for.cache_clear()
     staged = stage_call(FUNCTIONS[name], (x, 60))
     result = staged.run(staged.program(), staged.arrays)
     np.testing.assert_allclose(result, FUNCTIONS[name](x, 60), rtol=1e-11)
-    assert sum(sizes) < 30 * x.nbytes
+    assert 0 < sum(sizes) < 30 * x.nbytes
 
 
 def test_temporaries_of_other_sizes_and_dtypes_share_memory():

@@ -55,10 +55,12 @@ def check(function, *arrays):
 def array(request, monkeypatch):
     """Makes inputs against a protected page, where results and temporaries are put too."""
 
-    def allocate(shape, dtype, _buffer=None, _offset=0, strides=None):
+    def allocate(shape, dtype, strides):
         return np.ndarray(shape, dtype, fenced(shape, dtype, at_end=request.param), 0, strides)
 
-    monkeypatch.setattr(program, "_allocate", allocate)
+    monkeypatch.setattr(program, "_allocation", lambda x: (allocate, x.shape, x.dtype, x.strides))
+    program.program_for.cache_clear()
+    request.addfinalizer(program.program_for.cache_clear)
     return functools.partial(fenced, at_end=request.param)
 
 

@@ -53,6 +53,8 @@ def entry(function: Function) -> Function:
     @never_compiled_by_torch
     def look_up(args: tuple[Any, ...], keywords: Keywords) -> Any:
         nonlocal latest
+        if (result := latest(args, keywords)) is not MISSED:  # With torch.compile loaded.
+            return result
         if not args:
             if first_name not in keywords:
                 return function(**keywords)  # Python names the missing argument.

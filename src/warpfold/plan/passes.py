@@ -181,6 +181,8 @@ def _stays_apart(job: Job, others: Collection[Job], schedule: Schedule) -> bool:
     is_joined = isinstance(job.root.op, ops.Assemble) and buffer.is_temporary
     if is_joined and buffer.nbytes > schedule.cached_row_bytes:
         return True  # Bands without this operand can then skip its pass.
+    if job.is_elementwise and math.prod(job.shape) < schedule.least_elements_to_store:
+        return False  # Its launch would be most of its time.
     own, theirs = _arrays_of([job]), _arrays_of(others)
     return (
         bool(own) and own.isdisjoint(theirs) and len(own | theirs) > schedule.most_unrelated_arrays

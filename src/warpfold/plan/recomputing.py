@@ -129,8 +129,7 @@ def _pays_to_store(
     source: Node, cost: int, uses: Collection[_Use], depths: Mapping[Node, int], schedule: Schedule
 ) -> bool:
     """`depths` has the length of the longest chain of reductions that leads to each node."""
-    size = math.prod(source.shape)
-    if cost <= schedule.free_cost or size <= 1:
+    if cost <= schedule.free_cost or (size := math.prod(source.shape)) <= 1:
         return False
     # Jobs over the same axes, of which neither needs the other, will share a loop and its values.
     loops = {

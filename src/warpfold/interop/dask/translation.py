@@ -59,7 +59,7 @@ class Translation:
             self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
         joins = find(roots, ops.Assemble).keys()
         # Here a stored value is a layer of tasks, which only the limits on size are worth.
-        limits = schedule.DEFAULT._replace(least_elements_to_store=sys.maxsize)
+        limits = schedule.DEFAULT._replace(free_cost=sys.maxsize)
         cuts = stored_for_cost(roots, joins, limits) - joins
         for level in _levels(roots, cuts):
             own = [x for x in level if x in cuts]
