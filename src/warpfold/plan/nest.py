@@ -156,6 +156,10 @@ def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     return tuple(merged)
 
 
+def ceil_power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
 def floor_power_of_two(number: float) -> int:
     """The largest power of two that is not above the number, and at least 1."""
     return 1 << (max(int(number), 1).bit_length() - 1)

@@ -189,8 +189,8 @@ class Schedule(NamedTuple):
 
     #: Work with fewer instructions for each element is light, which means limited by memory.
     light_cost: int = 40
-    #: The least effort for each thread. With less, waking it costs what it gains.
-    effort_per_thread: int = 1 << 21
+    #: The least effort for each thread. Waking one takes about 40 microseconds.
+    effort_per_thread: int = 3 << 20
     #: A thread claims at least this effort at a time, and the work is cut into this many shares for
     #: each core. Long claims keep a thread's streams going, and short last ones let the threads
     #: finish together.

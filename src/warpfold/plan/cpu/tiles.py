@@ -47,7 +47,12 @@ def _shape(axes: Axes) -> TileShape:
             vectors = 1  # Lanes are shuffled or gathered, which takes registers.
         elif span.extent <= schedule.short:
             vectors = min(vectors, 2)  # The span is unrolled instead.
-        lanes = min(max(floor_power_of_two(fitting), vector), vectors * vector)
+        # Down columns, a heavy scan's step is one long chain. Several at once gain more than
+        # their spilled accumulators cost.
+        is_chained = work.scan_cost and not axes.is_light and span.extent > schedule.short
+        lanes = vectors * vector
+        if not is_chained:
+            lanes = min(max(floor_power_of_two(fitting), vector), lanes)
         return TileShape(min(lanes, floor_power_of_two(lane.extent)), 1)
     if work.scan_cost:
         return _scan_shape(axes)

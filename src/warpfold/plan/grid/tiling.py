@@ -11,10 +11,11 @@ from typing import Literal
 
 from warpfold.plan.chunks import can_cut_k
 from warpfold.plan.grid.alignment import ACCESS_BYTES, Widths, lowest_bit
+from warpfold.plan.grid.holding import Room, holding
 from warpfold.plan.grid.kernel import GridTile
 from warpfold.plan.grid.traits import Traits
-from warpfold.plan.nest import Nest, floor_power_of_two
-from warpfold.plan.stages import takes_states, written_operands
+from warpfold.plan.nest import Nest, ceil_power_of_two, floor_power_of_two
+from warpfold.plan.stages import takes_states
 from warpfold.plan.tuning import MAX_SLICE, Tuning
 from warpfold.plan.work import work_of
 from warpfold.reducers.algebra import MAX_BLOCK
@@ -44,19 +45,10 @@ _SCAN_CHUNK_FACTOR = 4
 # A thread of a scan has one stretch of its row. With longer ones, neighbours read far apart.
 _MOST_SCAN_SLICES = 4
 _LEAST_SCAN_COLUMNS = 64
-_HELD_ELEMENTS = 32
-_HELD_SCAN_ELEMENTS = 16
-_HELD_INSTRUCTIONS = 4096
-_HELD_BLOCK_SIZE = 128
-_MOST_HOLDERS, _MOST_REPEATED_HOLDERS = 32, 1024
-_LEAST_SEGMENT, _LEAST_HELD = 128, 16
-_ELEMENTWISE_BYTES = 32
-_SCAN_SLICES = 2
+# A thread with no loop has at least this much in flight, if the device has enough threads anyway.
+_ELEMENTWISE_BYTES = 2 * ACCESS_BYTES
+# A shorter row has too few threads to give its edge to.
 _LEAST_PEELED = 128
-
-
-def _ceil_power_of_two(number: int) -> int:
-    return 1 << max(number - 1, 0).bit_length()
 
 
 def item_count(nest: Nest, m_slice: int) -> int:
@@ -90,7 +82,9 @@ class Tiler:
         m_cluster, k_cluster = self._clusters(axis, m_slice, k_slice)
         is_ordered = not nest.commutative
         tile = GridTile(m_cluster, k_cluster, m_slice, k_slice, axis, run, 1, is_ordered, m_runs)
-        tile = self._holding(tile) or tile
+        if axis == "k" and replace(self._tuning, store_width=None) == Tuning():
+            room = Room(self._traits.max_slice, self._most_threads(), self._wanted_threads)
+            tile = holding(nest, tile._replace(is_peeled=self._widths.is_peeled), room) or tile
         if self._needs_single_runs(tile):
             if self._tuning.k_slice not in (None, run):
                 raise ValueError(
@@ -122,39 +116,6 @@ class Tiler:
             nest.m // (m_run * self._wanted_threads),
         )
         return floor_power_of_two(runs)
-
-    def _holding(self, tile: GridTile) -> GridTile | None:
-        """The same tile with slices that hold the whole row, if registers have room for it."""
-        nest, traits, is_scan = self._nest, self._traits, bool(self._work.scan_cost)
-        is_open = replace(self._tuning, store_width=None) == Tuning()
-        is_whole = nest.k <= tile.k_slice and tile.k_cluster == 1
-        if not is_open or is_whole or tile.load_axis == "m" or takes_states(nest.stages):
-            return None
-        run = tile.run if self._widths.is_peeled else lowest_bit(nest.reduced[-1].extent, tile.run)
-        read = set(nest.streamed) - written_operands(nest.stages, nest.stores)
-        elements = min(
-            _HELD_SCAN_ELEMENTS if is_scan else _HELD_ELEMENTS,
-            _HELD_ELEMENTS * 4 // max(sum(nest.buffers[n].dtype.itemsize for n in read), 1),
-            _HELD_INSTRUCTIONS // max(self._work.cost, 1),
-            traits.max_slice * _HELD_ELEMENTS // 32,
-        )
-        runs, each = nest.k // run, max(elements // (tile.m_slice * run), 1)
-        threads = _ceil_power_of_two(-(-runs // each))
-        is_read_again = is_scan or len(nest.stages) > 1
-        most = min(_MOST_REPEATED_HOLDERS if is_read_again else _MOST_HOLDERS, self._most_threads())
-        if threads > most:
-            return None
-        # Neighbours read whole cache lines, and a device that is short of threads gets more.
-        lacking = self._wanted_threads // item_count(nest, tile.m_slice)
-        together = min(_LEAST_SEGMENT // (run * nest.itemsize), nest.k // _LEAST_HELD)
-        wanted = max(together, min(lacking, _BLOCK_SIZE))
-        threads = max(threads, floor_power_of_two(min(wanted, runs, self._most_threads())))
-        return tile._replace(
-            m_cluster=max(min(_HELD_BLOCK_SIZE, self._most_threads()) // threads, 1),
-            k_cluster=threads,
-            k_slice=-(-nest.k // (threads * run)) * run,
-            run=run,
-        )
 
     def _is_interleaved(self) -> bool:
         """Whether a few kept positions alternate along K, as the colours of pixels do."""
@@ -252,10 +213,10 @@ class Tiler:
         items, warp_size = item_count(nest, m_slice), self._traits.warp_size
         most = min(floor_power_of_two(nest.k // (k_slice * _LEAST_SLICES)), block)
         # More threads share a row only while the rows alone leave the device short of them.
-        k_cluster = _ceil_power_of_two(self._wanted_threads // items)
+        k_cluster = ceil_power_of_two(self._wanted_threads // items)
         if axis == "m":
             # A whole subgroup reads neighbouring columns, where there are that many.
-            most = min(most, max(block // min(_ceil_power_of_two(items), warp_size), 1))
+            most = min(most, max(block // min(ceil_power_of_two(items), warp_size), 1))
         elif len(nest.stages) > 1 or self._work.scan_cost:
             k_cluster = block
         else:
@@ -293,7 +254,7 @@ class Tiler:
         if asked:
             return max(min(asked, steps), 1)
         if self._work.scan_cost and tile.load_axis == "k":
-            return -(-steps // _SCAN_SLICES) if steps > _MOST_SCAN_SLICES else 1
+            return -(-steps // _LEAST_SLICES) if steps > _MOST_SCAN_SLICES else 1
         threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
         # Twice what the device holds, so that the last workgroups to finish are short.
         wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1
