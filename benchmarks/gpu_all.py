@@ -1,4 +1,4 @@
-"""Everything that needs a real NVIDIA GPU, in under 8 minutes: the tests, then the benchmark.
+"""Everything that needs a real NVIDIA GPU, in under 8 minutes: the tests, then the benchmarks.
 
 It installs nothing and runs the checkout that it is in. Arguments go to gpu_throughput.py.
 """
@@ -80,11 +80,17 @@ def main():
         # The packages are whichever the machine has, so their warnings are shown and not raised.
         pytest = ["-m", "pytest", "-q", "--tb=short", "-rfEs", "-Wdefault", *parallel, *TESTS]
         tests = run(pytest, environment, TEST_SECONDS)
-        left = TOTAL_SECONDS - (time.monotonic() - start)
-        timing = ["benchmarks/gpu_throughput.py", f"--seconds={left - CLOSING_SECONDS}"]
-        benchmark = run([*timing, *sys.argv[1:]], environment, left)
-    print(f"\nTests: {tests}. Benchmark: {benchmark}. {time.monotonic() - start:.0f} s in all.")
-    sys.exit((tests, benchmark) != ("passed", "passed"))
+        outcomes = {"tests": tests}
+        benchmarks = {"gpu_throughput": sys.argv[1:]}
+        if is_installed("torch"):
+            benchmarks["gpu_functions"] = []
+        for name, arguments in benchmarks.items():
+            left = TOTAL_SECONDS - (time.monotonic() - start)
+            timing = [f"benchmarks/{name}.py", f"--seconds={left - CLOSING_SECONDS}", *arguments]
+            outcomes[name] = run(timing, environment, left)
+    print("", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
+    print(f"{time.monotonic() - start:.0f} s in all.")
+    sys.exit(set(outcomes.values()) != {"passed"})
 
 
 if __name__ == "__main__":

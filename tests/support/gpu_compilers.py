@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 
 from support.gpus import lacking
+from warpfold.devices.nvrtc import header_folders
 
 CLANG = "clang-22"
 #: Declares Metal's library with OpenCL's address spaces.
@@ -23,14 +24,13 @@ def _run(tool, *arguments, text=None):
 def nvrtc(text, architecture):
     """The PTX, and what ptxas reports as it makes machine code of it."""
     try:
-        from cuda import pathfinder
         from cuda.bindings import nvrtc as api
 
         _, program = api.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], [])
     except (ImportError, RuntimeError) as error:
         lacking(f"needs NVRTC: {error}")
-    headers = pathfinder.find_nvidia_header_directory("cudart")
-    options = [f"-arch={architecture}", f"-I{headers}", "--ptxas-options=-v", "--no-cache"]
+    headers = (f"-I{folder}" for folder in header_folders())
+    options = [f"-arch={architecture}", *headers, "--ptxas-options=-v", "--no-cache"]
     (status,) = api.nvrtcCompileProgram(program, len(options), [x.encode() for x in options])
 
     def fetch(size_of, get):

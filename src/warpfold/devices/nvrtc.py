@@ -14,12 +14,14 @@ from warpfold.targets.gpu.source import Source
 
 
 @functools.cache
-def _header_folders() -> list[str]:
+def header_folders() -> list[str]:
     """PyTorch's wheels bring only some of the headers, so an installed toolkit is searched next."""
     from cuda import pathfinder
 
     toolkit = os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or "/usr/local/cuda"
-    folders = pathfinder.find_nvidia_header_directory("cudart"), os.path.join(toolkit, "include")
+    # CUDA 12 has part of mma.h among the compiler's headers.
+    wheels = map(pathfinder.find_nvidia_header_directory, ("cudart", "nvcc"))
+    folders = *wheels, os.path.join(toolkit, "include")
     return [folder for folder in folders if folder and os.path.isdir(folder)]
 
 
@@ -36,7 +38,7 @@ def compile_cubin(source: Source, architecture: str) -> bytes:
     if (code := disk_cache.read(key)) is not None:
         return code
     # Looking for headers searches the disk, and most kernels include none.
-    headers = _header_folders() if "#include <" in source.text else []
+    headers = header_folders() if "#include <" in source.text else []
     options = [f"-arch={architecture}", "-std=c++17", *(f"-I{folder}" for folder in headers)]
     _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), b"kernel.cu", 0, [], [])
 

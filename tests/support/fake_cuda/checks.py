@@ -160,8 +160,8 @@ def test_a_cubin_is_compiled_once_for_each_architecture(monkeypatch):
     source = Source('extern "C" __global__ void nothing() {}', "nothing", (1, 1, 1), ())
     code = nvrtc.compile_cubin(source, "sm_90")
     assert code != nvrtc.compile_cubin(source, "sm_80")
-    with pytest.raises(DeviceError, match=r"(?s)could not compile nothing for sm_50.*install"):
-        nvrtc.compile_cubin(source, "sm_50")
+    with pytest.raises(DeviceError, match=r"(?s)could not compile nothing for sm_30.*install"):
+        nvrtc.compile_cubin(source, "sm_30")
     monkeypatch.delattr("cuda.bindings.nvrtc.nvrtcCompileProgram")
     assert code == nvrtc.compile_cubin(source, "sm_90")
 
