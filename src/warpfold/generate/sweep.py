@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from warpfold.generate.access import Index, times
@@ -151,13 +151,14 @@ class _Accumulator:
     def __init__(self, fold: Fold, uniform: Scope, layout: Rows, kernel: Kernel) -> None:
         self._fold, self._uniform, self._layout = fold, uniform, layout
         tile = layout.shape
+        self._register = kernel.vector_bytes // max(field.dtype.itemsize for field in fold.identity)
+        self._is_pair = len(fold.identity) > 1 and all(is_float(x.dtype) for x in fold.identity)
         self._shape = tile if kernel.is_interleaved else tile[:1]
         if len(tile) == 2 and fold.commutative and not kernel.is_interleaved:
             # A wide state takes a tile in slices, which costs the same and spares registers.
-            register = kernel.vector_bytes // max(field.dtype.itemsize for field in fold.identity)
             is_slow = any(is_float(field.dtype) for field in fold.identity)
             chains = 1 << ((_CHAINS - 1) // tile[0]).bit_length() if is_slow else 1
-            self._shape = (tile[0], min(tile[1], register * chains))
+            self._shape = (tile[0], min(tile[1], self._register * chains))
 
     def start(self) -> list[Value]:
         return [build.broadcast(x, self._shape) for x in self._uniform.values(self._fold.identity)]
@@ -174,8 +175,30 @@ class _Accumulator:
             lanes = [
                 x if width == tile[-1] else each_row(x, range(start, start + width)) for x in term
             ]
-            state = apply_binary(self._uniform, self._fold.step, state, lanes)
+            state = self._stepped(state, lanes)
         return state
+
+    def _stepped(self, state: Sequence[Value], term: Sequence[Value]) -> list[Value]:
+        """A pair takes its term one register at a time.
+
+        LLVM keeps the order of wide steps, and so would hold each value between for the whole tile.
+        """
+        shape, register = state[0].shape, self._register
+        if not self._is_pair or (len(shape) == 1 and (shape[0] <= register or shape[0] % register)):
+            return apply_binary(self._uniform, self._fold.step, state, term)
+        parts: Iterable[Sequence[Value]]
+        join: Callable[[Sequence[Value]], Value]
+        count, values = len(state), (*state, *term)
+        if len(shape) == 2:
+            parts, join = zip(*map(build.unstack, values), strict=True), build.stack
+        else:
+            lanes = [range(at, at + register) for at in range(0, shape[0], register)]
+            parts, join = (
+                ([build.shuffle(x, own) for x in values] for own in lanes),
+                build.concatenate,
+            )
+        stepped = [self._stepped(part[:count], part[count:]) for part in parts]
+        return [join(list(field)) for field in zip(*stepped, strict=True)]
 
     def joined(self, state: list[Value]) -> list[Value]:
         if len(self._shape) == 1:
