@@ -254,6 +254,13 @@ def test_a_shortcut_is_not_taken_inside_another_fused_function():
     assert outer(held + 1) == 1 << 17
 
 
+def test_complex_arguments_are_read_anew(traces):
+    product, z = wf.fuse(lambda a, b: (a * b.conj()).sum(0)), X + 1j
+    for a, b in [(z, z[:]), (z, z * 2), (z + 1, z), (z, z[:]), (z - 1j, -z)]:
+        assert_same(product(a, b), product.__wrapped__(a, b))
+    assert len(traces) == 2  # The first call could not tell whose parts a slot held.
+
+
 def test_no_argument_is_kept_alive():
     fused, x = wf.fuse(lambda x: x.sum() + 1), X.copy()
     alive = weakref.ref(x)

@@ -130,3 +130,11 @@ def test_a_long_loop_of_stencils_stays_compiled():
     u = sample((200_000,), "i4")
     assert "not compiled" not in wf.fuse(iterated).explain(u)
     assert_same(wf.fuse(iterated)(u), iterated(u))
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(2, "f4"), (2, "f2"), (3, "u1"), (3, "?"), (4, "i8")])
+def test_operands_that_alternate_in_memory_are_stored_as_one_vector(count, dtype):
+    arrays = list(sample((count, 7, 131), dtype))
+    stack = fuse_strictly(lambda xs: np.stack(xs, -1))
+    assert "memref.store" not in stack.source(arrays)
+    assert_same(stack(arrays), np.stack(arrays, -1))

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.compound.complex import to_pairs
 from warpfold.fusing.purity import MOST_BYTES, Guards, is_immutable
 from warpfold.fusing.recording import Run
 from warpfold.fusing.session import local
 from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
 from warpfold.fusing.variables import Formulas
+from warpfold.graph.dtypes import Array
 from warpfold.runtime.shortcuts import MISSED, Shortcut, Writer, as_tuple, no_shortcut
 from warpfold.staging.remembered import Remembered
 from warpfold.tracing.traced import Traced
@@ -60,7 +63,7 @@ class KnownCall:
         self._mode[0], values = _float_mode(None), call.run(given, [*arrays, *scalars])
         result = _built(values, self._results)
         if call.shortcut is None:
-            can_write = call.can_be_written(given)
+            can_write = call.can_be_written(given) and all(map(operator.is_, given, arrays))
             call.shortcut = self._written(args, keywords, values) if can_write else no_shortcut
         return result
 
@@ -117,7 +120,11 @@ def known_call(
     if len(set(cells)) < len(cells) or run.finishes.keys() != set(cells):
         return None
     places = {id(x): at for at, x in enumerate((*given, *scalars)) if not is_immutable(x)}
-    slots = staged.given()
+    complexes = {id(x): x for x in given if type(x) is np.ndarray and x.dtype.kind == "c"}
+    slots = [
+        x if id(x) in places or guards.loads(x) else _whole(x, complexes.values())
+        for x in staged.given()
+    ]
     if not set(map(id, scalars)) <= set(map(id, slots)):
         return None  # NumPy has read one.
     sources = [(slot, places[id(x)]) for slot, x in enumerate(slots) if id(x) in places]
@@ -132,6 +139,13 @@ def known_call(
     by_cell = {cell: _Place(at, finish) for at, (cell, finish) in enumerate(run.finishes.items())}
     results = map_arguments(by_cell.get, Cell, returned)
     return KnownCall(guards, Remembered(staged, sources), results, formulas)
+
+
+def _whole(slot: Any, complexes: Iterable[Array]) -> Any:
+    """The one complex argument whose parts a slot holds, or else the slot's own array."""
+    layout = slot.__array_interface__ if type(slot) is np.ndarray else None
+    found = [x for x in complexes if to_pairs(x).__array_interface__ == layout]
+    return found[0] if len(found) == 1 else slot
 
 
 def _built(values: Sequence[Any], result: Any) -> Any:

@@ -76,6 +76,9 @@ class Guards:
                 return False
         return all(map(operator.is_, map(operator.call, self._reads), self._values))
 
+    def loads(self, array: Any) -> bool:
+        return any(x is array for x, _ in self._arrays)
+
     def write(self, writer: Writer) -> None:
         """Adds the tests of `hold` to a shortcut."""
         if self._arrays:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from warpfold.caches import Cache
+from warpfold.compound.complex import to_pairs
 from warpfold.fusing import rewriting, running
 from warpfold.fusing.known_calls import KnownCall, is_plain, known_call
 from warpfold.fusing.purity import Guards, is_immutable
@@ -162,14 +163,16 @@ def _is_repeatable(session: Session, result: Any) -> bool:
 def _key(arguments: list[Any], floats: _Floats) -> Hashable | None:
     """All that Python can see of these without reading an array's elements.
 
-    The values of floats go to `floats` instead, and each array of another library is replaced by
-    what a slot holds for it.
+    The values of floats go to `floats` instead. Each array that is complex or foreign is
+    replaced by what a slot holds for it.
     """
     key: list[Any] = []
     places: dict[int, int] = {}
     for at, value in enumerate(arguments):
-        if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf":
+        if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biufc":
             key += value.shape, value.strides, value.dtype, places.setdefault(id(value), len(key))
+            if value.dtype.kind == "c":
+                arguments[at] = to_pairs(value)
         elif type(value) in FLOATS:
             floats[at] = _exactly(value)
             key.append(type(value))

@@ -259,5 +259,8 @@ class _Item:
         return carried
 
     def _store_results(self, tile: Scope, cursor: Cursor) -> None:
-        for number, value in self._kernel.stores:
+        values = dict(self._kernel.stores)
+        for group in self._kernel.alternating:
+            cursor.store_alternating(group[0], tile.values([values.pop(x) for x in group]))
+        for number, value in values.items():
             cursor.store_lanes(number, *tile.values([value]))

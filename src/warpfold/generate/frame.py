@@ -149,6 +149,13 @@ class Cursor(NamedTuple):
         accessor = self.frame.accessors[number]
         accessor.store(value, self.offsets[number], accessor.lane_stride)
 
+    def store_alternating(self, first: int, values: Sequence[Value]) -> None:
+        """Stores the lanes of several operands as one dense vector."""
+        lanes = self.frame.kernel.lanes
+        order = [at * lanes + lane for lane in range(lanes) for at in range(len(values))]
+        woven = build.shuffle(build.concatenate(values), order)
+        self.frame.accessors[first].store(woven, self.offsets[first], 1)
+
     def store_tile(self, number: int, along: Index, value: Value) -> None:
         accessor = self.frame.accessors[number]
         lane_stride, span_stride = accessor.lane_stride, accessor.span_stride

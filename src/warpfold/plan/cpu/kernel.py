@@ -75,6 +75,8 @@ class Kernel(NamedTuple):
     stages: tuple[Stage, ...]
     #: Results with one element for each kept position.
     stores: tuple[Store, ...]
+    #: Groups of those whose lanes alternate in memory, as the parts of complex numbers do.
+    alternating: tuple[tuple[int, ...], ...]
     early_exit: Exit
 
 

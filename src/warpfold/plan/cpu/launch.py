@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from warpfold.plan.cpu.kernel import Kernel, Operand, for_short_blocks
 from warpfold.plan.cpu.split import Rest
@@ -80,8 +80,23 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
         stages=tuple(map(for_short_blocks, nest.stages)) if has_short_blocks else nest.stages,
         stores=nest.stores,
+        alternating=tuple(_alternating(nest, tiling, schedule)),
         early_exit=tiling.early_exit,
     )
+
+
+def _alternating(nest: Nest, tiling: Tiling, schedule: Schedule) -> Iterator[tuple[int, ...]]:
+    places: dict[tuple[Any, ...], int] = {}
+    for number, _ in nest.stores:
+        steps = (axis.strides[number] for axis in tiling.kept)
+        places[nest.buffers[number], nest.offsets[number], *steps] = number
+    for (buffer, offset, *strides), number in places.items():
+        size = buffer.dtype.itemsize
+        count = tiling.lane.strides[number] // size
+        if 1 < count <= schedule.streams and tiling.lanes > 1:
+            keys = [(buffer, offset + at * size, *strides) for at in range(count)]
+            if all(key in places for key in keys):
+                yield tuple(places[key] for key in keys)
 
 
 def _prefetch_stride(nest: Nest, tiling: Tiling, number: int) -> int:
