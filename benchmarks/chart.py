@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 from matplotlib.ticker import PercentFormatter
 
 # Shapes tell the peers apart where colours do not.
-PEER_MARKERS = "s^vDP"
+PEER_MARKERS = "s^vDPX*"
 
 
 def draw(titles, rows, path):

@@ -163,12 +163,42 @@ def numbagg_spellings(workload, arrays):
     return calls.bound([lambda x: tuple(statistic(name, x) for name in workload.work)], arrays)
 
 
+def numba_spellings(workload, arrays):
+    from written_loops import LOOPS
+
+    loop = LOOPS.get((workload.work, workload.axis))
+    return calls.bound([loop] if loop else [], arrays)
+
+
+def numexpr_spellings(workload, arrays):
+    """It has sums over one axis or all, and is at its best on the elementwise steps before them."""
+    from numexpr import evaluate
+
+    axis = workload.axis
+
+    def logsumexp(x):
+        peak = x.max(axis, keepdims=True)
+        return (np.log(evaluate("exp(x - peak)").sum(axis)) + peak.squeeze(axis),)
+
+    functions = {
+        ("sum",): [] if isinstance(axis, tuple) else [lambda x: (evaluate(f"sum(x, {axis})"),)],
+        "weighted squared error": [
+            lambda a, b, w: (evaluate(f"sum((a - b) ** 2 * w, {axis})"),),
+            lambda a, b, w: (evaluate("(a - b) ** 2 * w").sum(axis),),
+        ],
+        "logsumexp": [logsumexp],
+    }
+    return calls.bound(functions.get(workload.work, []), arrays)
+
+
 PEERS = {
     "NumPy": numpy_spellings,
     "PyTorch": torch_spellings,
     "torch.compile": compiled_torch_spellings,
     "JAX": jax_spellings,
     "numbagg": numbagg_spellings,
+    "Numba": numba_spellings,
+    "numexpr": numexpr_spellings,
 }
 
 
