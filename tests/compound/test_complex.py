@@ -295,3 +295,10 @@ def test_an_accumulator():
     real.update(X)
     with pytest.raises(TypeError, match=r"were float64, which cannot hold .* complex128"):
         real.update(Z)
+
+
+def test_a_real_divisor_of_minus_zero_counts_as_zero():
+    z = np.array([1 + 1j, -2 + 3j])
+    for zero in (-0.0, np.array([-0.0, 0.0])):
+        with np.errstate(all="ignore"):
+            assert wf.fuse(lambda z, w: z / w)(z, zero).tolist() == (z / zero).tolist()

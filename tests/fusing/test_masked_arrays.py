@@ -40,7 +40,7 @@ np.float32(2) - x, p.sum() / x, p.max() > x
 x + ma.masked, p - ma.masked
 -x, abs(x), np.exp(x), np.isnan(x), x.round(1), x.conj(), x.real, x.imag
 np.sqrt(x), np.log(x), np.arcsin(x), np.arctanh(x), np.arccosh(x), np.tan(x)
-np.add(x, 2), np.maximum(x, y), np.divide(y, x), np.power(y, 0.5), np.hypot(p, x)
+np.add(x, 2), np.add(x, x), np.maximum(x, y), np.divide(y, x), np.power(y, 0.5), np.hypot(p, x)
 ma.exp(x), ma.abs(x), ma.sqrt(x), ma.log(p), ma.add(p, 2), ma.divide(p, x), ma.power(p, 2)
 x.clip(0, 1), np.clip(x, None, y), np.diff(x), ma.diff(x, 2, 0), x.astype("f4")
 x.sum(), x.sum(0), np.sum(x, 1, keepdims=True), x.prod(1), ma.sum(x, 1), ma.sum(p, 0)
@@ -183,3 +183,15 @@ def test_any_function_does_the_same(name):
         *["p"] * ("ma." in name),
     ):
         check(f"{name}({arguments})", ARRAYS["float32"])
+
+
+def test_a_ufunc_of_one_array_twice_shares_its_mask():
+    def masking(x):
+        np.add(x, x)[0] = ma.masked
+        return x.sum()
+
+    def outcome_of(function):
+        x = ma.array([1.0, 2, 3, 4], mask=[0, 1, 0, 0])
+        return function(x), x.mask.tolist()
+
+    assert outcome_of(wf.fuse(masking)) == outcome_of(masking)

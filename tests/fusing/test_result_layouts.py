@@ -60,3 +60,17 @@ def test_a_masked_result_too():
     function = compiled("def f(x, c):\n return x + c, x * 2, x[:, [1, 0]], x.copy()")
     for got, expected in zip(fuse_strictly(function)(x, CUBE), function(x, CUBE), strict=True):
         assert got.strides == expected.strides and got.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.broadcast_to(x.sum(), (2, 2)),
+        lambda x: np.einsum("ijk,ijk->", x, x, optimize=True),
+        lambda x: np.einsum("ijk->", x, optimize=True),
+    ],
+)
+def test_a_result_made_of_one_number(function):
+    got, expected = wf.fuse(function)(CUBE), function(CUBE)
+    assert (type(got), got.flags.writeable) == (type(expected), expected.flags.writeable)
+    assert np.array_equal(got, expected)

@@ -1,6 +1,8 @@
 """A pure function that only passes a float on is not traced again when the float changes."""
 
+import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -75,9 +77,25 @@ def guarded(x, a):
         return x * 1
 
 
+def with_a_default(x, a):
+    try:
+        gain = math.log(a - 1.5)
+    except ValueError:
+        gain = 7.0
+    return x * gain
+
+
+def raising_inside(x, a):
+    with np.errstate(all="raise"):
+        gain = np.sqrt(a)
+    return x * gain
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        with_a_default,
+        raising_inside,
         lambda x, a: x * a if a < 2.2 else x + a,
         lambda x, a: x * (a or 7.0),
         lambda x, a: x * max(a, 2.0),
@@ -111,3 +129,24 @@ def test_a_float_that_stays_the_same_may_be_used_in_any_way(traces):
         for gain in VALUES[:6]:
             assert_same(fused(X, power, gain=gain), abs(X) ** power * gain)
     assert len(traces) == 3
+
+
+def test_a_warning_that_the_function_silences_stays_silent():
+    def quiet(x, a):
+        with np.errstate(all="ignore"):
+            return x * np.log(a)
+
+    fused = wf.fuse(quiet)
+    assert [fused(np.ones(1), a)[0] for a in (1.0, np.e, 0.0)] == [0, 1, -np.inf]
+
+
+def test_the_second_trace_keeps_no_argument_alive():
+    fused, x = wf.fuse(lambda x, a: (x * a).sum()), np.ones(3)
+    alive = weakref.ref(x)
+    gc.disable()
+    try:
+        assert [fused(x, 1.0), fused(x, 2.0)] == [3, 6]
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()

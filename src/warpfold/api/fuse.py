@@ -48,7 +48,7 @@ class Fused(Generic[Parameters, Result]):
             from warpfold.fusing.repeats import Repeats  # This keeps `import warpfold` quick.
 
             self._repeats = Repeats(self._function, is_strict=self._is_strict)
-        if (result := self._shortcut(args, keywords)) is MISSED:
+        if (result := self._shortcut(args, keywords)) is MISSED:  # With torch.compile loaded.
             result, self._shortcut = self._repeats.call(args, keywords), self._repeats.shortcut
         return result
 

@@ -40,6 +40,7 @@ def _is_huge(size: Any) -> Any:
 def divide(z: Any, w: Any) -> Complex:
     """By Smith's method, which never squares the divisor."""
     if not isinstance(w, Complex):
+        w = w + 0  # NumPy divides by -0 as by +0.
         return Complex.of(z.real / w, z.imag / w)
     is_huge = _is_huge(np.maximum(_largest(z), _largest(w)))
     a, b, c, d = (where(is_huge, x * 0.5, x) for x in (z.real, z.imag, w.real, w.imag))

@@ -18,6 +18,7 @@ from warpfold.devices.registry import device_for
 from warpfold.generate.grid.kernel import generate
 from warpfold.graph.dtypes import Array
 from warpfold.graph.ops import Node
+from warpfold.ir.printer import to_text
 from warpfold.plan import schedule
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.grid.launch import GridLaunch
@@ -75,7 +76,8 @@ class GpuProgram:
         if tuning == "auto" and residents:
             run_with = functools.cache(lambda tuning: _InPlace(device, plan_with(tuning)))
             usual = plan_with(None)
-            name = repr([(_compiled(device, x).source.text, x.numbers) for x in usual.launches])
+            texts = (to_text(generate(x.kernel, KERNEL_NAME)) for x in usual.launches)
+            name = repr([*texts, *(x.numbers for x in usual.launches)])
             tuning = autotuning.fastest(device, name, usual, lambda x: run_with(x)(inputs))
         return device, plan_with(tuning)
 
@@ -94,14 +96,10 @@ def _alignment(value: Any) -> int | None:
     return value.address % ACCESS_BYTES if type(value) is Resident else None
 
 
-def _compiled(device: Device, launch: GridLaunch) -> Any:
-    kernel = launch.kernel
-    return compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
-
-
 def _launchers(device: Device, launch: GridLaunch) -> list[Launcher]:
     """One for each part of the grid. They take a value for each of the launch's buffers."""
-    kernel, handle, most = launch.kernel, _compiled(device, launch), device.traits.max_groups
+    kernel, most = launch.kernel, device.traits.max_groups
+    handle = compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
     arguments = [
         np.zeros((), x.dtype)[()]
         if operand.role == "scalar"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.compound.complex import to_pairs
-from warpfold.fusing.purity import MOST_BYTES, Guards, is_immutable
+from warpfold.fusing.purity import MOST_BYTES, Guards, float_mode, is_immutable
 from warpfold.fusing.recording import Run
 from warpfold.fusing.session import local
 from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
@@ -26,20 +25,6 @@ class _Place(NamedTuple):
 
     at: int
     finish: Callable[[Any], Any]
-
-
-def _float_mode_variable() -> contextvars.ContextVar[Any]:
-    """The one that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
-
-    def set_by_errstate() -> contextvars.Context:
-        with np.errstate(all="ignore"):
-            return contextvars.copy_context()
-
-    (variable,) = contextvars.Context().run(set_by_errstate)
-    return variable
-
-
-_float_mode = _float_mode_variable().get
 
 
 class KnownCall:
@@ -60,7 +45,7 @@ class KnownCall:
         scalars = self._formulas.evaluate(given) if self._formulas else ()
         if scalars is None or not self._guards.hold(given):
             return MISSED
-        self._mode[0], values = _float_mode(None), call.run(given, [*arrays, *scalars])
+        self._mode[0], values = float_mode(None), call.run(given, [*arrays, *scalars])
         result = _built(values, self._results)
         if call.shortcut is None:
             can_write = call.can_be_written(given) and all(map(operator.is_, given, arrays))
@@ -71,7 +56,7 @@ class KnownCall:
         formulas = self._formulas
         writer = Writer(args, keywords, formulas.varying if formulas else ())
         writer.require(f"{writer.name(local)}.session is None")
-        writer.require(f"{writer.call(_float_mode, None)} is {writer.name(self._mode)}[0]")
+        writer.require(f"{writer.call(float_mode, None)} is {writer.name(self._mode)}[0]")
         self._guards.write(writer)
         arrays = writer.arguments.copy()
         if formulas:

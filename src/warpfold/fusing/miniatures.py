@@ -46,6 +46,9 @@ class Miniature:
             strides = dense(shape, order_of(made.strides))
             cell.strides = () if follows(strides, shape, "C") else strides
 
+    def gives_array(self) -> bool:
+        return isinstance(self._result(0), np.ndarray)
+
     def swaps(self, operand: Cell, place: int) -> bool:
         """Whether a conversion that a rule has left out would change the byte order."""
         made = self._result(place) if self.has_swapped else None
@@ -54,7 +57,7 @@ class Miniature:
     def _plain_order(self, cell: Cell) -> str | None:
         """ "C" or "F", in the common cases that need no asking."""
         function = self._call[0]
-        if function is getattr or function is np.imag:
+        if function is getattr or function is np.imag or function is np.broadcast_to:
             return None
         if cell.ndim < 2 or sum(n > 1 for n in shape_at_most(cell)) < 2:
             return "C"

@@ -7,6 +7,7 @@ bytecode shows the variables, and the hooks report the attributes. Any doubt mak
 
 from __future__ import annotations
 
+import contextvars
 import dis
 import functools
 import itertools
@@ -53,6 +54,20 @@ _IMPURE_IN_NUMPY = ("save", "array2", "array_str", "array_repr", "piecewise")
 _UNSET = object()
 #: Comparing so many bytes takes a few microseconds.
 MOST_BYTES = 1 << 16
+
+
+def _float_mode_variable() -> contextvars.ContextVar[Any]:
+    """The one that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
+
+    def set_by_errstate() -> contextvars.Context:
+        with np.errstate(all="ignore"):
+            return contextvars.copy_context()
+
+    (variable,) = contextvars.Context().run(set_by_errstate)
+    return variable
+
+
+float_mode = _float_mode_variable().get
 
 
 class Guards:

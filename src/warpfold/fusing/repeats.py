@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -126,8 +125,11 @@ class Repeats:
         (guards, run, returned), given = traced, (*args, *keywords.values())
         if not varying:
             return known_call(guards, run, given, returned, None)
-        formulas = Formulas(len(given), varying)
-        staged = None if guards.tests_identity else self._staged(traced, formulas, args, keywords)
+        if guards.tests_identity:
+            return None
+        with np.errstate(all="ignore"):  # The real call has warned.
+            formulas = Formulas(len(given), varying)
+            staged = self._staged(traced, formulas, args, keywords)
         if staged is None or formulas.is_observed or staged.outputs != run.staged.outputs:
             return None
         return known_call(guards, run._replace(staged=staged), given, returned, formulas)
@@ -150,8 +152,11 @@ class Repeats:
             session.fail(Observed())
 
         session.recording.run = stop
-        with contextlib.suppress(Observed, Exception):
+        try:
             running.run(session, self._function, args, keywords, on_return)
+        except (Observed, Exception) as error:
+            error.__traceback__ = None
+        del session.recording.run  # Like the traceback, it would keep the arguments in a cycle.
         return found[0] if found and is_repeatable else None
 
 

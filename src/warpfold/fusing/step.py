@@ -257,6 +257,9 @@ class Step:
         is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
         if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):
             return np.ndarray
+        # That depends on NumPy's version and on the path that it finds.
+        if self.name == "einsum" and "optimize" in self.keywords and self._miniature.gives_array():
+            return np.ndarray
         scalar: type = result.dtype.type
         return scalar
 

@@ -2,7 +2,7 @@
 
 The function is traced once more, with a `Variable` for each such float. Arithmetic on one is noted
 as a formula, and it may be an operand of an elementwise step. Any other use could make the steps
-depend on its value, and ends the attempt. Nothing of this trace reaches the caller.
+depend on its value, and ends the attempt. No result comes from this trace.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warpfold.fusing.purity import float_mode
 from warpfold.fusing.standins import LAZY, Keywords, Method
 from warpfold.fusing.trust import IS_INERT
 from warpfold.graph.dtypes import Array, DType
@@ -47,6 +48,7 @@ class Formulas:
     def __init__(self, argument_count: int, varying: Collection[int]) -> None:
         """`varying` has the places of the arguments that become variables."""
         self._count, self.varying, self.is_observed = argument_count, varying, False
+        self._mode = float_mode(None)
         #: Each has a function of all the values so far, and the type that it gave.
         self._formulas: list[tuple[Callable[[list[Any]], Any], type]] = []
         #: Each has the place of a value, and the dtype that a kernel takes it in.
@@ -77,8 +79,13 @@ class Formulas:
         """A pure function of variables and numbers."""
         if not all(type(x) is Variable or type(x) in _NUMBERS for x in args):
             self.observe()
-        result = function(*(x._value if type(x) is Variable else x for x in args))
-        if type(result) not in FLOATS:
+        try:
+            result = function(*(x._value if type(x) is Variable else x for x in args))
+        except Exception:
+            self.observe()  # The function may catch it, and go another way.
+        # A formula runs in the caller's float mode, which NumPy's scalars follow.
+        is_in_own_mode = type(result) is not float and float_mode(None) is not self._mode
+        if type(result) not in FLOATS or is_in_own_mode:
             self.observe()
         operands = [(x._place, None) if type(x) is Variable else (None, x) for x in args]
 

@@ -47,6 +47,10 @@ def _with_mask_if_clear(result: Any, source: Any) -> Any:
     return result if result.mask.any() else with_mask_of(result, source)
 
 
+def _with_mask_if_set(result: Any, source: Any) -> Any:
+    return with_mask_of(result, source) if result.mask.any() else result
+
+
 def _under(mask: Traced | None, hidden: Any, data: Traced) -> Traced:
     return data if mask is None else where(mask, converted(data.trace, hidden, data.dtype), data)
 
@@ -69,7 +73,10 @@ def of_ufunc(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Any:
         invalid = cannot_divide(data, *plain)
         data, mask = _under(invalid, _FILLS[ufunc], data), union(mask, invalid)
     if ufunc.nin > 1:
-        return built(data, mask, options_of(*inputs), None)
+        result = built(data, mask, options_of(*inputs), None)
+        # The union of a mask with itself is that very mask.
+        is_shared = inputs[0] is inputs[1] and mask is not None and ufunc not in DIVISIONS
+        return Linked(result, _with_mask_if_set) if is_shared else result
     (x,), link = arrays, with_mask_of
     mask = mask_array(x)
     if ufunc in _FILLS:
