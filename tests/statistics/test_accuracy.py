@@ -28,10 +28,10 @@ SMALL = {
     "outer and inner axes": ((11, 5, 67), (0, 2)),
 }
 LONG = {
-    "whole": ((1_050_001,), None),
-    "rows": ((2, 525_001), 1),
-    "columns": ((30_011, 33), 0),
-    "outer and inner axes": ((301, 3, 1009), (0, 2)),
+    "whole": ((1_600_001,), None),
+    "rows": ((2, 800_001), 1),
+    "columns": ((48_017, 33), 0),
+    "outer and inner axes": ((523, 3, 1009), (0, 2)),
 }
 
 
