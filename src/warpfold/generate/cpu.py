@@ -21,7 +21,7 @@ from warpfold.ir.dialects import func
 from warpfold.ir.types import VectorType, i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
-from warpfold.plan.stages import carries, state_leaves, sweeps
+from warpfold.plan.stages import Stage, carries, state_leaves, sweeps
 from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
 
 
@@ -166,14 +166,14 @@ class _Item:
         )
 
     def _fold_block(
-        self, number: int, tile: Scope, cursor: Cursor, extent: Extent
+        self, stage: Stage, tile: Scope, cursor: Cursor, extent: Extent, *, prefetches: bool
     ) -> tuple[list[Value], Carries]:
         """Folds one block of one tile, and gives the stage's state and the carries after it."""
-        stage, after = self._kernel.stages[number], dict(self._carries)
+        after = dict(self._carries)
         for at, group in enumerate(sweeps(stage)):
             folds = [Fold.of(source) for source in group]
             stores = () if at else stage.stores
-            prefetch = not at and number == self._kernel.prefetching_stage
+            prefetch = prefetches and not at
             used = carries_in([*group, *(value for _, value in stores)])
             before = {carry: self._carries[carry] for carry in used}
             states, moved = sweep(
@@ -192,7 +192,8 @@ class _Item:
             tile = self._tile_scope(block, cursor, slot)
             for number, stage in enumerate(self._kernel.stages):
                 self._carries = {x: tile.values(Carry.of(x).start) for x in carries(stage)}
-                state, _ = self._fold_block(number, tile, cursor, extent)
+                prefetches = number == self._kernel.prefetching_stage
+                state, _ = self._fold_block(stage, tile, cursor, extent, prefetches=prefetches)
                 tile.bind(state_leaves(number, stage.block), state)
             self._store_results(tile, cursor)
 
@@ -233,18 +234,33 @@ class _Item:
         extent: Extent,
     ) -> None:
         """Folds one block into the states of every tile in the strip."""
-        block, states = self._block_scope(extent), self._states[number]
+        stage, states = self._kernel.stages[number], self._states[number]
+        block, prefetches = self._block_scope(extent), number == self._kernel.prefetching_stage
         states.merge_common(block, is_first)
-        with self._each_tile(start) as (cursor, slot):
+
+        def fold() -> list[Value]:
             tile = self._tile_scope(block, cursor, slot)
             self._carries = {
                 carry: [field.load(slot, self._kernel.lanes) for field in fields]
                 for carry, fields in carried.items()
             }
-            state, after = self._fold_block(number, tile, cursor, extent)
+            is_first_read = prefetches and not stage.screen
+            state, after = self._fold_block(stage, tile, cursor, extent, prefetches=is_first_read)
             for carry, fields in carried.items():
                 _store_all(fields, slot, after[carry])
-            merged = states.merge(block, state, slot, is_first)
+            return states.merge(block, state, slot, is_first)
+
+        def screen(test: Node) -> list[Value]:
+            tile, testing = self._tile_scope(block, cursor, slot), Stage((test,), (), ())
+            (may_change,), _ = self._fold_block(testing, tile, cursor, extent, prefetches=True)
+            return [build.any_lane(may_change)]
+
+        with self._each_tile(start) as (cursor, slot):
+            if test := stage.screen:
+                (is_needed,) = build.if_else(is_first, lambda: [is_first], lambda: screen(test))
+                merged = build.if_else(is_needed, fold, lambda: states.load_own(slot))
+            else:
+                merged = fold()
             if self._early_exit:
                 self._early_exit.note(self._uniform, merged)
 

@@ -61,6 +61,10 @@ class States:
             return build.broadcast(self._load_common(at), (self._lanes,))
         return self._fields[at].load(slot, self._lanes)
 
+    def load_own(self, slot: Value) -> list[Value]:
+        """The fields that are not common."""
+        return [self.load(at, slot) for at in self._own]
+
     def _load_common(self, at: int) -> Value:
         return build.extract(self._fields[at].load(build.as_index(0), 1), 0)
 

@@ -236,6 +236,9 @@ class Algebra(NamedTuple):
     is_final: Node | None = None
     #: What a stored accumulator calls the fields.
     names: tuple[str, ...] = ()
+    #: A quick test of whether a later block can change the state, as `left`. It may err towards
+    #: true. None if the fold itself is as quick.
+    screen: Node | None = None
 
 
 @_op

@@ -79,7 +79,7 @@ class _Phases:
             ends += map(self._next_slot, starts)
         if firsts:
             self._once(tuple(firsts))
-        block, combine, stores, _ = stage.with_replaced(replaced)
+        block, combine, stores, *_ = stage.with_replaced(replaced)
         block += tuple(lasts)
         whole = Stage(block, combine + leaves("right", block)[len(combine) :], stores)
         self._fold_chunks(whole, (*loads, *ends), self._nest.index_operand, self._nest.commutative)

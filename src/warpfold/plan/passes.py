@@ -140,8 +140,8 @@ class Pass:
             results.update(zip(reductions, fused.results, strict=True))
             full_size = stores([job for job in jobs if not job.reduction])
             has_more_to_do = full_size or any(job.scans for job in jobs)
-            is_final = None if has_more_to_do else fused.is_final
-            stages.append(Stage(fused.block, fused.combine, full_size, is_final))
+            shortcuts = () if has_more_to_do else (fused.is_final, fused.screen)
+            stages.append(Stage(fused.block, fused.combine, full_size, *shortcuts))
         stored = [job for job in results if job in needed_elsewhere]
         kept = stores(stored + [job for job in self.stage_of if job in self._kept])
         algebras = [job.reduction.algebra for job in results if job.reduction]
@@ -163,7 +163,10 @@ def _fused(reducers: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Alge
     shared = SharedState([(algebra, args) for algebra, _, args in reducers])
     state = state_leaves(stage, shared.block)
     results = tuple(shared.finish(state, at)[n] for at, (_, n, _) in enumerate(reducers))
-    return Algebra(shared.block, shared.combine, results, shared.commutative, shared.is_final)
+    screen = shared.screen and bind([shared.screen], {"left": state})[0]
+    return Algebra(
+        shared.block, shared.combine, results, shared.commutative, shared.is_final, screen=screen
+    )
 
 
 def _field_count(job: Job) -> int:

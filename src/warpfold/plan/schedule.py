@@ -153,10 +153,13 @@ class Schedule(NamedTuple):
     #: The rows in a block of a scan that stores its columns. Eight take 1.5 times as long.
     scanned_rows: int = 2
     #: How much of a row `any` reads before it checks for an early exit.
-    early_exit_bytes: int = 1 << 10
+    early_exit_bytes: int = 1 << 12
     #: The size of a block that is read twice. It should stay in the first-level cache, beside the
     #: next one.
     block_bytes: int = 1 << 13
+    #: The shortest row whose blocks are screened. Of n blocks of random data, about ln(n) for each
+    #: row of a tile must then be folded as well.
+    screened_bytes: int = 1 << 17
 
     # Strips
 

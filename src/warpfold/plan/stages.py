@@ -25,11 +25,12 @@ class Stage(NamedTuple):
     combine: Nodes
     #: Full-size results, written element by element.
     stores: tuple[Store, ...]
-    #: As in `Algebra`.
+    #: As in `Algebra`, but the screen reads the state through `state_leaves`.
     is_final: Node | None = None
+    screen: Node | None = None
 
     def with_replaced(self, replaced: Mapping[Node, Node]) -> Stage:
-        """With other nodes in the place of some in its blocks and stores. It has no early exit."""
+        """With other nodes in the place of some in its blocks and stores. It reads every block."""
         values = substitute([value for _, value in self.stores], replaced)
         stores = tuple(zip((number for number, _ in self.stores), values, strict=True))
         return Stage(substitute(self.block, replaced), self.combine, stores)
@@ -79,5 +80,5 @@ def expressions(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> list[No
     roots = [value for _, value in stores]
     for stage in stages:
         roots += [*stage.block, *stage.combine, *(value for _, value in stage.stores)]
-        roots += [stage.is_final] if stage.is_final else []
+        roots += filter(None, (stage.is_final, stage.screen))
     return roots

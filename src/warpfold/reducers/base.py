@@ -39,6 +39,8 @@ class BlockReducer(NamedTuple):
     commutative: bool = True
     #: state -> whether no later element can change it
     is_final: Callable[[State], Traced] | None = None
+    #: (block, state, *elements) -> whether a later block may change the state
+    screen: Callable[..., Traced] | None = None
 
     def with_initial(self) -> BlockReducer:
         """This reducer with one more element in front, given as a parameter: NumPy's `initial`."""
@@ -69,15 +71,16 @@ def to_algebra(
 ) -> Algebra:
     """Trace a reducer. The algebra's arguments are the mask, the elements and the parameters."""
     mask, *arguments = arguments_of(trace, (*elements, *parameters))
-    state = reducer.fold(Block(mask, is_masked=is_masked), *arguments[: len(elements)])
-    block = as_nodes(state)
+    whole, each = Block(mask, is_masked=is_masked), arguments[: len(elements)]
+    block = as_nodes(reducer.fold(whole, *each))
     left = as_state(trace, leaves("left", block))
     combine = trace_combine(reducer.combine, trace, block, block)
     finished = reducer.finish(left, *arguments[len(elements) :])
     results = as_nodes(finished if isinstance(finished, tuple) else (finished,))
     is_final = reducer.is_final(left).node if reducer.is_final else None
     names = tuple(reducer.fields.split())
-    return Algebra(block, combine, results, reducer.commutative, is_final, names)
+    screen = reducer.screen(whole, left, *each).node if reducer.screen else None
+    return Algebra(block, combine, results, reducer.commutative, is_final, names, screen)
 
 
 @functools.cache

@@ -100,6 +100,12 @@ class Block:
         )
         return result
 
+    def any(self, holds: Traced, x: Traced) -> Traced:
+        """Whether a test of `x` holds for any selected element."""
+        # LLVM would pack the results of comparisons into bits to OR them, at thrice the cost.
+        found: Traced = self.reduce(np.add, holds.astype(lane_integer(x))) != 0
+        return found
+
     def count(self, x: Traced) -> Traced:
         """How many of `x` are selected, as float64."""
         if not self.is_masked:

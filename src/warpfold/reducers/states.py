@@ -14,6 +14,7 @@ import numpy as np
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64
+from warpfold.graph.functions import Function
 from warpfold.graph.nodes import bind, elementwise, find_leaves, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.tracing.primitives import where
@@ -76,13 +77,20 @@ class SharedState:
     @property
     def is_final(self) -> Node | None:
         """Whether no later element can change the state. None if a reducer cannot tell."""
+        return self._joined("bitwise_and", [x.is_final for x, _ in self._reducers])
+
+    @property
+    def screen(self) -> Node | None:
+        """Whether a later block may change the state. None if a reducer has no quick test."""
+        return self._joined("bitwise_or", [x.screen for x, _ in self._reducers])
+
+    def _joined(self, function: Function, tests: Sequence[Node | None]) -> Node | None:
         each: list[Node] = []
-        for reducer, (algebra, _) in enumerate(self._reducers):
-            if algebra.is_final is None:
+        for reducer, test in enumerate(tests):
+            if test is None:
                 return None
-            each += bind([algebra.is_final], self._values(reducer, left=self.leaves("left")))
-        both = functools.partial(elementwise, "bitwise_and")
-        return functools.reduce(both, each) if each else None
+            each += bind([test], self._values(reducer, left=self.leaves("left")))
+        return functools.reduce(functools.partial(elementwise, function), each) if each else None
 
     def _values(
         self, reducer: int, left: Nodes, right: Nodes = ()
@@ -94,7 +102,8 @@ class SharedState:
 def folded(reduction: ops.Reduce, arguments: Nodes) -> Nodes:
     """The fields of a reduction's state: the same reduction, stopped before it finishes."""
     fields = leaves("left", reduction.algebra.block)
-    unfinished = reduction._replace(algebra=reduction.algebra._replace(results=fields))
+    # A screen keeps only what its own result needs, and another reducer may share these fields.
+    unfinished = reduction._replace(algebra=reduction.algebra._replace(results=fields, screen=None))
     return tuple(node(unfinished._replace(result=at), *arguments) for at in range(len(fields)))
 
 

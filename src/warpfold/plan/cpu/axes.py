@@ -63,6 +63,15 @@ class Axes:
             return "never"
         return "at once" if nest.is_one_answer else "by row"
 
+    def is_screened(self) -> bool:
+        """Whether to test each block before folding it. That pays if most change nothing."""
+        nest, schedule = self.nest, self.schedule
+        if len(nest.stages) != 1 or not nest.stages[0].screen or not self.has_long_rows():
+            return False
+        return self.span.extent * nest.element_bytes >= schedule.screened_bytes or bool(
+            nest.stages[0].is_final
+        )
+
     def is_inside(self, inner: Axis, outer: Axis) -> bool:
         return inner.extent > 1 and self.nest.pitch(inner) < self.nest.pitch(outer)
 

@@ -36,7 +36,7 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
     may_cut_rows = nest.commutative and nest.index_operand is None
     is_row_inside = may_cut_rows and axes.is_inside(row, span)
     elements = MAX_BLOCK
-    if work.sweep_count > len(nest.stages) or is_row_inside:
+    if work.sweep_count > len(nest.stages) or is_row_inside or axes.is_screened():
         elements = min(schedule.block_bytes // (tile.lanes * nest.element_bytes), elements)
     if axes.early_exit() != "never":
         elements = min(schedule.early_exit_bytes // nest.element_bytes, elements)

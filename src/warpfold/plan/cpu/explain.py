@@ -29,6 +29,8 @@ def _describe(nest: Nest, launches: Sequence[Launch]) -> list[str]:
         f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "
         f"{counted(main.item_count, 'item', 'items')} for the threads to share",
     ]
+    if main.tiling.is_screened:
+        lines.append("a block is tested first, and skipped if it cannot change the result")
     if len(launches) > 1:
         states = main.buffers[-1]
         lines.append(split_into(nest, f"into {states.shape[0]} chunks"))

@@ -49,6 +49,7 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         for at in (last - 1, last)
     ]
     has_short_blocks = math.prod(n or math.inf for n in block) <= SHORT_BLOCK
+    stages = (x if tiling.is_screened else x._replace(screen=None) for x in nest.stages)
 
     def operand(number: int, buffer: Buffer) -> Operand:
         strides = [axis.strides[number] for axis in axes]
@@ -78,7 +79,7 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
         index_operand=nest.index_operand,
         prefetching_stage=len(nest.stages) - 1 if tiling.span_lanes > 1 else 0,
-        stages=tuple(map(for_short_blocks, nest.stages)) if has_short_blocks else nest.stages,
+        stages=tuple(map(for_short_blocks, stages) if has_short_blocks else stages),
         stores=nest.stores,
         alternating=tuple(_alternating(nest, tiling, schedule)),
         early_exit=tiling.early_exit,

@@ -67,6 +67,8 @@ def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
     tiling = tile(nest, schedule._replace(cores=schedule.enough_scan_items if has_scans else 1))
     if tiling.item_count >= (schedule.enough_scan_items if has_scans else schedule.enough_items):
         return None
+    if tiling.early_exit != "never" and nest.index_operand is not None and nest.m == 1:
+        return None  # One chunk's answer could not stop the others: an earlier one may overrule it.
     # With no kept axis, a tile's lanes are chunks too.
     wanted = schedule.split_items // tiling.item_count * (schedule.streams if nest.m == 1 else 1)
     count, inner = min(wanted, affordable), list(nest.reduced)

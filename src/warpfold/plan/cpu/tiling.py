@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
     is_span_unrolled: bool
     cyclic: Cyclic | None
     early_exit: Exit
+    is_screened: bool
     capacity: int
     sizes: Sizes
     prefetch: Prefetch | None
@@ -66,6 +67,7 @@ def tile(nest: Nest, schedule: Schedule) -> Tiling:
         is_span_unrolled=block.is_span_unrolled,
         cyclic=cyclic,
         early_exit=axes.early_exit(),
+        is_screened=axes.is_screened(),
         capacity=strips.capacity,
         sizes=Sizes(strips.length, strips.number, strips.stream_tiles, block.rows, block.span),
         prefetch=choose_prefetch(axes, shape, block, strips),

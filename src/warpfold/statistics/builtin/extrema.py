@@ -45,7 +45,9 @@ def _reducer(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
         plain = _by_ufuncs(
             "value", lambda x: (x.astype(lanes),), (ufunc,), lambda x: x.astype(result)
         )
-        return sums.with_early_exit(plain, at_true=ufunc is np.maximum) if dtype == BOOL else plain
+        if dtype == BOOL:
+            return sums.with_early_exit(plain, at_true=ufunc is np.maximum)
+        return _screened(plain, ufunc, dtype)
 
     # Three integer reductions of the raw bits give both extremes, with NaN of either sign and
     # with -0 below +0, and never widen a half float.
@@ -58,12 +60,28 @@ def _reducer(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
             bits = where(top.view(as_signed) < 0, top, bottom)
         return where(has_nan | (bottom > top), np.array(np.nan, dtype), bits.view(dtype))
 
-    return _by_ufuncs(
+    reducer = _by_ufuncs(
         "top_signed top bottom",
         lambda x: (x.view(as_signed), x.view(as_unsigned), x.view(as_unsigned)),
         (np.maximum, np.maximum, np.minimum),
         finish,
     )
+    return _screened(reducer, ufunc, dtype)
+
+
+def _screened(reducer: BlockReducer, ufunc: np.ufunc, dtype: DType) -> BlockReducer:
+    """Before AVX-512, min and max of 64 bits take several instructions, and a test takes one."""
+
+    def screen(block: Block, state: State, x: Traced) -> Traced:
+        best = reducer.finish(state).astype(dtype)
+        if is_float(dtype):
+            # The zero that loses to the other must not tie with it.
+            losing, beyond = (-0.0, -1) if ufunc is np.maximum else (0.0, 1)
+            is_losing = best.view(INT64) == np.array(losing).view(INT64)
+            best = where(is_losing, beyond * np.finfo(dtype).tiny, best)
+        return block.any(~(x <= best if ufunc is np.maximum else x >= best), x)
+
+    return reducer._replace(screen=screen) if dtype.itemsize == 8 else reducer
 
 
 def _magnitudes(dtype: DType, result: DType) -> BlockReducer:

@@ -53,8 +53,23 @@ def _reducer(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
         found = where(best == worst, block.reduce(np.minimum, position), found)
         return best, where(found == np.iinfo(found.dtype).max, NO_INDEX, block.index(found))
 
+    def screen(block: Block, state: State, x: Traced) -> Traced:
+        best, index = state
+        if is_float(dtype) or dtype.itemsize == 8:
+            x = x.astype(lanes)
+            may_win = block.any(~(x <= best if is_max else x >= best), x)
+        else:
+            peak = block.reduce(ufunc, x.astype(np.uint8) if dtype == BOOL else x)
+            may_win = beats(peak.astype(lanes), best)
+        may_change: Traced = may_win | (index == NO_INDEX)
+        return may_change
+
     reducer = BlockReducer(
-        "value index", fold, combine, lambda s: where(s[1] == NO_INDEX, -1, s[1]).astype(INTP)
+        "value index",
+        fold,
+        combine,
+        lambda state: where(state[1] == NO_INDEX, -1, state[1]).astype(INTP),
+        screen=screen,
     )
     if dtype != BOOL:
         return reducer
