@@ -236,8 +236,8 @@ class Algebra(NamedTuple):
     is_final: Node | None = None
     #: What a stored accumulator calls the fields.
     names: tuple[str, ...] = ()
-    #: A quick test of whether a later block can change the state, as `left`. It may err towards
-    #: true. None if the fold itself is as quick.
+    #: A quick test of whether a later block can change the state. It may err towards true. It
+    #: reads `state` leaves, since its own folds use `left`. None if the fold itself is as quick.
     screen: Node | None = None
 
 
@@ -296,7 +296,7 @@ Role = Literal[
     "block_start",  # With `block_step`, it maps a position to the index in the reduced axes.
     "block_step",
     "load",  # The element of one of the arrays that a job, a kernel or a Dask task reads.
-    "state",  # A field of the finished state of an earlier stage.
+    "state",  # A field of the finished state of an earlier stage, or of the state so far.
     "earlier",  # A field that all positions share, as it was before this block.
     "origin",  # Along one axis of a Dask task's cell: where it starts,
     "extent",  # how long it is,

@@ -163,7 +163,7 @@ def _fused(reducers: tuple[tuple[Algebra, int, Nodes], ...], stage: int) -> Alge
     shared = SharedState([(algebra, args) for algebra, _, args in reducers])
     state = state_leaves(stage, shared.block)
     results = tuple(shared.finish(state, at)[n] for at, (_, n, _) in enumerate(reducers))
-    screen = shared.screen and bind([shared.screen], {"left": state})[0]
+    screen = shared.screen and bind([shared.screen], {"state": state})[0]
     return Algebra(
         shared.block, shared.combine, results, shared.commutative, shared.is_final, screen=screen
     )

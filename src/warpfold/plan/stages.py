@@ -25,7 +25,7 @@ class Stage(NamedTuple):
     combine: Nodes
     #: Full-size results, written element by element.
     stores: tuple[Store, ...]
-    #: As in `Algebra`, but the screen reads the state through `state_leaves`.
+    #: As in `Algebra`.
     is_final: Node | None = None
     screen: Node | None = None
 

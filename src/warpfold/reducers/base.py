@@ -79,7 +79,8 @@ def to_algebra(
     results = as_nodes(finished if isinstance(finished, tuple) else (finished,))
     is_final = reducer.is_final(left).node if reducer.is_final else None
     names = tuple(reducer.fields.split())
-    screen = reducer.screen(whole, left, *each).node if reducer.screen else None
+    so_far = as_state(trace, leaves("state", block))
+    screen = reducer.screen(whole, so_far, *each).node if reducer.screen else None
     return Algebra(block, combine, results, reducer.commutative, is_final, names, screen)
 
 

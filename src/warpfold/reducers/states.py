@@ -7,7 +7,7 @@ where the states are kept and when each step runs, and take the steps themselves
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class SharedState:
 
     def merge(self, earlier: Nodes, later: Nodes) -> Nodes:
         merged = [
-            bind(algebra.combine, self._values(reducer, left=earlier, right=later))
+            self._bound(reducer, algebra.combine, {"left": earlier, "right": later})
             for reducer, (algebra, _) in enumerate(self._reducers)
         ]
         return tuple(merged[reducer][number] for reducer, number in self._owners.values())
@@ -77,26 +77,27 @@ class SharedState:
     @property
     def is_final(self) -> Node | None:
         """Whether no later element can change the state. None if a reducer cannot tell."""
-        return self._joined("bitwise_and", [x.is_final for x, _ in self._reducers])
+        return self._joined("bitwise_and", "left", [x.is_final for x, _ in self._reducers])
 
     @property
     def screen(self) -> Node | None:
         """Whether a later block may change the state. None if a reducer has no quick test."""
-        return self._joined("bitwise_or", [x.screen for x, _ in self._reducers])
+        return self._joined("bitwise_or", "state", [x.screen for x, _ in self._reducers])
 
-    def _joined(self, function: Function, tests: Sequence[Node | None]) -> Node | None:
+    def _joined(
+        self, function: Function, role: ops.Role, tests: Sequence[Node | None]
+    ) -> Node | None:
         each: list[Node] = []
         for reducer, test in enumerate(tests):
             if test is None:
                 return None
-            each += bind([test], self._values(reducer, left=self.leaves("left")))
+            each += self._bound(reducer, (test,), {role: self.leaves(role)})
         return functools.reduce(functools.partial(elementwise, function), each) if each else None
 
-    def _values(
-        self, reducer: int, left: Nodes, right: Nodes = ()
-    ) -> dict[ops.Role, Sequence[Node]]:
-        own = [[state[at] for at in self.places[reducer] if state] for state in (left, right)]
-        return {"argument": self._reducers[reducer][1], "left": own[0], "right": own[1]}
+    def _bound(self, reducer: int, roots: Nodes, states: Mapping[ops.Role, Nodes]) -> Nodes:
+        """Parts of one reducer, on its arguments and on its own fields of these shared states."""
+        own = {role: [state[at] for at in self.places[reducer]] for role, state in states.items()}
+        return bind(roots, {"argument": self._reducers[reducer][1], **own})
 
 
 def folded(reduction: ops.Reduce, arguments: Nodes) -> Nodes:
