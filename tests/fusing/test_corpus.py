@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.corpus import Data, load
-from support.differential import assert_does_the_same, observe
+from support.differential import assert_does_the_same, observe, parts_of
 
 import warpfold as wf
 
@@ -38,6 +38,25 @@ def test_a_function_does_the_same_on_large_arrays(name):
 @pytest.mark.parametrize("name", CASES)
 def test_a_function_does_the_same_on_small_arrays(name):
     check(name, is_large=False, seeds=[7, 8, 7])
+
+
+def bits_of(value):
+    if isinstance(value, np.ndarray | np.number | float):
+        array = np.asarray(value)
+        return type(value), array.dtype, array.strides, array.dtype == object or array.tobytes()
+    return [bits_of(part) for part in (parts_of(value) or {}).values()]
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("name", CASES)
+def test_a_repeated_call_gives_the_same_bits(name, is_large):
+    function, make, _, raises = CASES[name]
+    fused = wf.fuse(function)
+    for seed in (7, 8, 9):
+        found, traced = (
+            observe(x, make(Data(is_large, seed)), {}, raises) for x in (fused, wf.fuse(function))
+        )
+        assert bits_of(found.result) == bits_of(traced.result)
 
 
 def masked(value):

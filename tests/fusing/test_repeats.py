@@ -1,6 +1,7 @@
 """A repeated call of a pure function skips its Python, and never gives a stale answer."""
 
 import dataclasses
+import functools
 import gc
 import math
 import types
@@ -18,6 +19,7 @@ from warpfold.fusing import running
 
 X = np.arange(12.0).reshape(3, 4)
 GAIN, GAINS, TABLE = 2, [2], np.array([2.0])
+LARGE = np.arange(1e5)
 settings = types.ModuleType("settings")
 settings.gain = 2
 
@@ -30,6 +32,9 @@ class Model:
     @property
     def twice(self):
         return 2 * self.gain
+
+    def shifted(self, x):
+        return x + self.gain
 
 
 MODEL = Model()
@@ -44,12 +49,19 @@ def traces(monkeypatch):
 
 
 def often(fused, *args, **keywords):
-    """The first call traces, the second writes a shortcut, and the third takes it."""
+    """The first call traces, the second is taped, and the third takes it."""
     return [fused(*args, **keywords) for _ in range(3)][-1]
 
 
 def scaled(x, power=1, *, shift=0):
     return (x * GAIN) ** power + shift
+
+
+def sorted_in_place(x):
+    y = x * 2
+    y.sort(0)
+    y[0] = 0
+    return y.sum()
 
 
 @pytest.mark.parametrize(
@@ -64,33 +76,124 @@ def scaled(x, power=1, *, shift=0):
         lambda x: x / TABLE.sum() + TABLE,
         lambda x, xp=np: [getattr(xp, name)(x) for name in MODEL.names],
         np.cumsum,
+        lambda x: x.sum() * float(x[1, 1]) + math.atan(x.mean()),
+        lambda x: x.sum() + x[1, 1],
+        lambda x: x[x > 3],
+        lambda x: (np.sort(x, None)[0] + x).sum() - np.median(x),
+        lambda x: (x.sum(), x[0], x, x.tolist(), int(x.argmax()), (x > 0).any()),
+        lambda x: wf.reduce(x * GAINS[0], ["min", "max"]),
+        lambda x: x * (MODEL.twice + MODEL.shifted(x)),
+        lambda x: x * LARGE[:4] + LARGE.sum() + LARGE[5],
+        lambda x: x * np.arange(1e5).mean(),
+        lambda x: [row.max() for row in x.reshape(12, 1)],
+        lambda x, is_loud=False: print(x) if is_loud else x + 1,
+        sorted_in_place,
+        MODEL.shifted,
+        functools.partial(scaled, shift=1.5),
     ],
 )
-def test_a_pure_function_is_traced_once(function, traces):
+def test_a_pure_function_runs_twice(function, traces):
     fused = wf.fuse(function)
-    for x in (X, X + 4, -X):
-        np.testing.assert_equal(fused(x), wf.fuse(function)(x))
+    for x in (X, X + 4, -X, X * 3):
+        np.testing.assert_equal(fused(x), function(x))
+    assert len(traces) == 2
+
+
+def test_each_path_through_its_branches_is_taped_once(traces):
+    fused = wf.fuse(lambda x: x.sum() if x.sum() > 0 else x.min() if x[0, 0] else x.max())
+    for x in (X, -X, -X - 1, X + 1) * 3:
+        assert fused(x) == fused.__wrapped__(x)
     assert len(traces) == 1 + 3
+
+
+def caught(x):
+    try:
+        return np.linalg.cholesky(x[:1, :1])
+    except ValueError:
+        return -x.sum()
+
+
+def caught_from_a_kernel(x):
+    try:
+        return x[0][x[0].astype(int)]
+    except IndexError:
+        return -x.sum()
 
 
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.sum() if x.sum() > 0 else x.min(),
-        lambda x: x.sum() * float(x[1, 1]),
-        lambda x: x.sum() + x[1, 1],
-        lambda x: x[x > 3],
         lambda x: any(x[0] > 3),
         lambda x: x.sum() * len(x[x > 3]),
-        lambda x: (np.sort(x, None)[0] + x).sum(),
-        lambda x: (x.sum(), x[0]),
-        lambda x: (x.sum(), x.tolist()),
+        lambda x: np.unique(x // 5).sum(),
+        lambda x: x[: int(x[0, 0]) % 3].sum(),
+        lambda x: x[: (x > 5).sum() // 4].sum(),
+        lambda x: x * len(f"{x.sum():.0f}"),
+        lambda x: x * [1, 2, 3][np.argsort(x[:, 0])[0]],
+        lambda x: x * ((x[0, 0], 1) == (0, 1)),
+        lambda x: x * sorted([x.sum(), 1.0])[0],
+        lambda x: x ** float(x[0, 1] > 0),
+        lambda x: np.full(3, np.median(x)),
+        lambda x: ((x > 0).any(), (x > 20).any(), (x < 0).all()),
+        caught,
+        caught_from_a_kernel,
     ],
 )
-def test_what_python_has_read_is_not_remembered(function):
+def test_what_python_has_read_is_read_again(function):
     fused = wf.fuse(function)
-    for x in (X, X + 4, -X):
+    for x in (X + 1, X + 1, X + 4, X, -X, X * 3, -X - 1, X + 1):
         np.testing.assert_equal(fused(x), function(x))
+
+
+def test_arrays_in_containers_and_objects_are_read_anew(traces):
+    @dataclasses.dataclass
+    class Layer:
+        weights: np.ndarray
+
+        @wf.fuse
+        def __call__(self, xs, gains):
+            return sum(xs) * self.weights * gains["gain"]
+
+    for n in range(5):
+        xs = [X + n, X - 1]
+        assert_same(Layer(X[0] + n)(xs, {"gain": 2}), sum(xs) * (X[0] + n) * 2)
+    assert len(traces) == 2
+
+
+def test_a_change_to_an_argument_happens_once_a_call():
+    def grow(xs):
+        xs.append(xs[0] + 1)
+
+    def shrink(xs):
+        return xs.pop().sum()
+
+    def bump(xs):
+        xs[0] += 1
+
+    for function in (grow, shrink, bump):
+        fused = wf.fuse(function)
+        for _ in range(3):
+            own, expected = [X.copy()], [X.copy()]
+            assert fused(own) == function(expected)
+            np.testing.assert_equal(own, expected)
+
+
+def test_a_container_that_is_returned_is_the_callers():
+    fused = wf.fuse(lambda xs: (xs, xs[0] + 1))
+    assert often(fused, xs := [X])[0] is xs
+
+
+def test_a_constant_that_is_returned_is_new_each_time():
+    fused = wf.fuse(lambda x: (x + 1, np.arange(3)[1:]))
+    assert not np.shares_memory(often(fused, X)[1], fused(X)[1])
+
+
+def test_a_large_global_is_read_anew():
+    fused, before = wf.fuse(lambda x: x.sum() + LARGE[:3].sum() + sum([LARGE, LARGE])[0]), LARGE[0]
+    first = often(fused, X)
+    LARGE[0] += 1
+    assert fused(X) == first + 3
+    LARGE[0] = before
 
 
 CHANGES = {
@@ -258,7 +361,7 @@ def test_complex_arguments_are_read_anew(traces):
     product, z = wf.fuse(lambda a, b: (a * b.conj()).sum(0)), X + 1j
     for a, b in [(z, z[:]), (z, z * 2), (z + 1, z), (z, z[:]), (z - 1j, -z)]:
         assert_same(product(a, b), product.__wrapped__(a, b))
-    assert len(traces) == 2  # The first call could not tell whose parts a slot held.
+    assert len(traces) == 2
 
 
 def test_no_argument_is_kept_alive():
@@ -279,7 +382,7 @@ def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):
     x, y = torch.arange(4.0), torch.ones(4)
     assert energy(x, y) == 6 and energy(x + 1, y) == 10
     energy(x, y.requires_grad_()).backward()
-    assert y.grad.equal(x) and len(traces) == 1
+    assert y.grad.equal(x) and len(traces) == 2
     assert energy(x, x) == 14 and len(traces) == 2
     gone = weakref.ref(x)
     del x

@@ -9,7 +9,7 @@ import pytest
 from support.exact import assert_same
 
 import warpfold as wf
-from warpfold.fusing.repeats import Repeats
+from warpfold.fusing import running
 
 X = np.linspace(-2, 3, 12).reshape(3, 4)
 HALF = 0.5
@@ -18,8 +18,8 @@ VALUES = [0.25, 1.5, 2.5, 3.0, 2.0, HALF, 1.0, 0.0, -0.0, -1.0, 1e-320, 1e300, m
 
 @pytest.fixture
 def traces(monkeypatch):
-    seen, trace = [], Repeats._trace
-    monkeypatch.setattr(Repeats, "_trace", lambda *args: seen.append(1) or trace(*args))
+    seen, run = [], running.run
+    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
     return seen
 
 
@@ -67,7 +67,7 @@ PASSING_ON = [
 @pytest.mark.parametrize(("dtype", "kind"), [("f4", float), ("i2", float), ("f8", np.float64)])
 def test_a_float_that_is_passed_on_is_a_variable(function, dtype, kind, traces):
     assert_as_if_traced(function, X.astype(dtype), list(map(kind, VALUES)))
-    assert len(traces) == 2 + len(VALUES)
+    assert len(traces) == 3 + len(VALUES)
 
 
 def guarded(x, a):
@@ -128,7 +128,7 @@ def test_a_float_that_stays_the_same_may_be_used_in_any_way(traces):
     for power in (2.0, 0.5):
         for gain in VALUES[:6]:
             assert_same(fused(X, power, gain=gain), abs(X) ** power * gain)
-    assert len(traces) == 3
+    assert len(traces) == 4
 
 
 def test_a_warning_that_the_function_silences_stays_silent():

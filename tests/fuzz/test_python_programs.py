@@ -21,10 +21,10 @@ from warpfold.fusing import session
 
 
 def _observed(decorate, body, seed):
-    """After each of two calls, on different data."""
+    """After each of three calls, on different data: a traced, a taped and a repeated one."""
     function, args, held, refill = instantiate(body, seed)
     function, results, states = decorate(function), [], []
-    for _ in range(2):
+    for _ in range(3):
         results.append(outcome(function, *args))
         states.append(snapshot((results, held())))
         refill()

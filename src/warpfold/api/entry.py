@@ -105,6 +105,8 @@ def _shortcut(known: Remembered, args: tuple[Any, ...], keywords: Keywords) -> S
     if not known.can_be_written(args):
         return no_shortcut
     writer = Writer(args, keywords)
+    for name, value in zip(writer.arguments, (*args, *keywords.values()), strict=True):
+        writer.require_like(name, value)
     return writer.returning(known.write(writer, writer.arguments))
 
 

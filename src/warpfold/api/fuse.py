@@ -48,9 +48,16 @@ class Fused(Generic[Parameters, Result]):
             from warpfold.fusing.repeats import Repeats  # This keeps `import warpfold` quick.
 
             self._repeats = Repeats(self._function, is_strict=self._is_strict)
-        if (result := self._shortcut(args, keywords)) is MISSED:  # With torch.compile loaded.
+        if (
+            TORCH_COMPILER not in sys.modules
+            or (result := self._shortcut(args, keywords)) is MISSED
+        ):
             result, self._shortcut = self._repeats.call(args, keywords), self._repeats.shortcut
         return result
+
+    def around(self, function: Callable[..., Any]) -> Fused[..., Any]:
+        """Another function, fused with the same options."""
+        return Fused(function, self._is_strict)
 
     def explain(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Explanation:
         """For people: which pass computes each source line, what is not compiled, and why.
@@ -80,7 +87,7 @@ class Fused(Generic[Parameters, Result]):
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
         if instance is None or isinstance(self._function, types.MethodType):
             return self
-        return Fused(types.MethodType(self._function, instance), self._is_strict)
+        return _Bound(self, instance)
 
     def __reduce__(self) -> Any:
         """A decorated function is pickled by name, as it would be without the decorator."""
@@ -95,6 +102,23 @@ class Fused(Generic[Parameters, Result]):
         except (AttributeError, ImportError, ValueError):
             pass
         return Fused, (self._function, self._is_strict)
+
+
+class _Bound(Fused[..., Any]):
+    """A fused method of an object. It is made anew for each call, so it shares what was taped."""
+
+    def __init__(self, unbound: Fused[..., Any], instance: object) -> None:
+        self.__func__, self.__self__ = unbound, instance
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.__func__(self.__self__, *args, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_function", "__wrapped__"):
+            return types.MethodType(self.__func__._function, self.__self__)
+        return getattr(self.__func__, name)
+
+    __doc__ = property(lambda self: self.__func__.__doc__)
 
 
 @overload

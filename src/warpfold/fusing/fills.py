@@ -21,7 +21,9 @@ _OPTIONS = frozenset(("dtype", "fill_value", "device"))
 
 def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
-    if not (session and (fill := _fill(session, function.__name__, args, keywords))):
+    if not (
+        session and (fill := _fill(session, function.__name__, *session.pinned((args, keywords))))
+    ):
         return call_step(function, *args, **keywords)
     if math.prod(fill.shape) < SMALL and not session.is_strict and session.is_in_loop():
         return call_step(function, *args, **keywords)

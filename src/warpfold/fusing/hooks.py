@@ -9,6 +9,7 @@ import abc
 import copy
 import functools
 import itertools
+import math
 import operator
 import time
 import types
@@ -21,8 +22,9 @@ import numpy as np
 from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
 from warpfold.frontends.numpy.filtered import Filtered
-from warpfold.fusing import rewriting, trust, variables
+from warpfold.fusing import rewriting, trust
 from warpfold.fusing.fills import FILLS, filled
+from warpfold.fusing.loads import Opaque
 from warpfold.fusing.operations import (
     READ,
     TESTED,
@@ -48,6 +50,7 @@ from warpfold.fusing.rewriting import enter, is_in, iterable, store_attribute, s
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, BoundMethod, Method
 from warpfold.fusing.step import is_own
+from warpfold.fusing.taping import TapedSession
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
 from warpfold.tracing.nesting import PLAIN
 
@@ -75,8 +78,10 @@ def _of_class(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     holder, name = operands
-    if session.guards:
-        session.guards.note_attribute(holder, name)
+    if type(session) is TapedSession:
+        if type(holder) is Opaque:
+            return session.loads.attribute(holder, name, resolved)
+        session.loads.note_attribute(holder, name)
     if IS_INERT[type(holder)]:
         return getattr(holder, name)
     holder = session.arguments.get(id(holder), holder)
@@ -130,7 +135,8 @@ class _CallableHook:
 
 @functools.cache
 def _hook_for(function: Any) -> Operation:
-    kind = Unconditional if function in (getattr, store_attribute, delattr, enter) else Operation
+    always = (getattr, store_attribute, delattr, enter, operator.is_, operator.is_not)
+    kind = Unconditional if function in always else Operation
     return kind(function, _HANDLERS.get(function, operate))
 
 
@@ -169,6 +175,8 @@ def resolved(function: Any) -> Any:
         return functools.partial(call_step, Method(function.__name__), function.__self__)
     if kind is BoundMethod and function.args[0].name == "resize":
         return functools.partial(resize, function)
+    if kind is Opaque:
+        return resolved(_hook_for(getattr) @ (function, "__call__"))
     if kind is BoundMethod or not callable(function):
         return function
     if hasattr(kind, "__fused__"):
@@ -224,8 +232,9 @@ def _after_checks(function: Any, package: str) -> Any:
 def _reading(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls native code that may convert, compare or format its arguments."""
     if keywords or not PLAIN.issuperset(map(type, args)):
-        if not keywords and variables.are_among(args, {}):
-            return variables.converted(function, args)
+        is_numeric = function in (int, float) or getattr(function, "__self__", None) is math
+        if is_numeric and not keywords and type(local.session) is TapedSession:
+            return local.session.converted(function, args)
         READ @ (args, keywords)
     return function(*args, **keywords)
 
@@ -418,6 +427,8 @@ def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
             ):
                 return sum((), *args[1:], **keywords)
             return result
+        if function is sum and type(args[0]) in (list, tuple) and session.arguments:
+            args = [session.arguments.get(id(x), x) for x in args[0]], *args[1:]
     READ @ args
     return _builtin(function, *args, **keywords)
 

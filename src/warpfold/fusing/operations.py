@@ -94,7 +94,7 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
         is_pair = is_container and isinstance(last, CONTAINERS) and first is not last
         if function in _COMPARISONS and is_pair and len(first) == len(last):
             # Containers compare the identities of their items first.
-            return function(*map_arguments(_real_if_known, Lazy, READ @ operands))
+            return function(*map_arguments(session.known, Lazy, READ @ operands))
         if is_indexing or function is operator.mod:
             READ @ operands[1]
         return function(*operands)
@@ -128,9 +128,8 @@ def note_store(session: Session, holder: Any, *, at_end: bool = False) -> None:
 def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
     value, target, key = operands
     may_be_direct = IS_INERT[type(value)] and not (session.is_strict or session.observer)
-    if may_be_direct and (array := session.read_directly(target, key)) is not None:
-        session.recording.protect([array])
-        array[key] = value
+    if may_be_direct and session.is_direct(target, key):
+        session.set_directly(target, key, value)
     else:
         operate(session, operator.setitem, (target, key, value))
 
@@ -139,8 +138,9 @@ def take_item(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     target, key = operands
     if type(target) in (list, tuple, dict):
         return target[READ @ key]
-    array = session.read_directly(target, key)
-    return operate(session, function, operands) if array is None else array[key]
+    if session.is_direct(target, key):
+        return session.get_directly(target, key)
+    return operate(session, function, operands)
 
 
 def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:
@@ -151,13 +151,9 @@ def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -
         singletons = [np.ma.masked] if is_masked(value._cell.inner) else [np.True_, np.False_]
         if not value.ndim and any(x is y for x in operands for y in singletons):
             return session.value_of(value)
-        return _real_if_known(value)
+        return value
 
-    return function(*map(itself, operands))
-
-
-def _real_if_known(lazy: Lazy) -> Any:
-    return lazy if lazy._cell.value is None else lazy._cell.value
+    return session.are_identical(*map(itself, operands)) == (function is operator.is_)
 
 
 def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:

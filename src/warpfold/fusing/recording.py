@@ -6,9 +6,10 @@ import collections
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from warpfold.fusing.escapes import Holders
 from warpfold.fusing.layouts import Strides, has_gaps, laid_out
 from warpfold.fusing.standins import Cell, Lazy, map_arguments
 from warpfold.graph import ops
-from warpfold.graph.dtypes import DType
+from warpfold.graph.dtypes import Array, DType
 from warpfold.graph.nodes import find, node, postorder, substitute, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.views import under_views
@@ -39,12 +40,6 @@ _MOST_STEPS = 256
 Translate = Callable[[Sequence[Node]], Nodes]
 
 
-class Run(NamedTuple):
-    staged: Staged
-    #: The cell of each of its values in turn, and what makes the cell's value of that.
-    finishes: dict[Cell, Callable[[Any], Any]]
-
-
 def run(staged: Staged, translate: Translate) -> Any:
     return staged.run(staged.program(), staged.arrays)
 
@@ -59,9 +54,6 @@ class Recording:
         self._pending: list[weakref.ref[Lazy]] = []
         #: Every stand-in that is alive, by its id.
         self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
-        #: Whether what Python does from here on may depend on an array's elements.
-        self.has_read_values = False
-        self.on_run: Callable[[Run], None] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -162,7 +154,7 @@ class Recording:
         """Each view comes after the cells that it needs."""
         for cell in cells:
             if cell.fill:
-                cell.set(cell.fill.array("F" if cell.strides else "C"))
+                cell.set(self._filled(cell))
             elif cell.view and not self.is_numpys:
                 cell.view = None  # Its call would mean something else to another library's array.
         computed = [cell for cell in cells if cell.value is None and not cell.view]
@@ -170,8 +162,15 @@ class Recording:
             self._compute(computed, is_all=is_all)
         for cell in cells:
             if view := cell.view:
-                cell.set(cell.real_view())
+                cell.set(self._viewed(cell))
                 cell.is_computed = view.base.is_computed
+
+    def _filled(self, cell: Cell) -> Array:
+        assert cell.fill
+        return cell.fill.array(cell.order)
+
+    def _viewed(self, cell: Cell) -> Any:
+        return cell.real_view()
 
     def _compute(self, cells: list[Cell], *, is_all: bool) -> None:
         trace, statistics = self.trace, list[Node]()
@@ -185,18 +184,22 @@ class Recording:
             trace.checks = []
         outputs = (*map(self._output, cells), *(Traced(trace, x) for x in statistics))
         staged, translate = self._reading_known(gather(trace, outputs, checks, self.names))
-        values, finishes = self.run(staged, translate), {x: _finish(x) for x in cells}
-        if self.on_run:
-            self.on_run(Run(staged, finishes))
+        values = self._computed(staged, translate, {x: _finish(x) for x in cells})
         self._has_run, self.step_count = True, 0
-        self.has_read_values = True
         for source, value in zip(statistics, values[len(cells) :], strict=True):
             self._known[source] = trace.argument(value)
         for cell, value in zip(cells, values, strict=False):
             inner = cell.inner
-            cell.set(finishes[cell](value))
+            cell.set(value)
             if keeps_results and type(inner) is Traced and inner.node.args:
                 self._known[inner.node] = trace.argument(cell.value)
+
+    def _computed(
+        self, staged: Staged, translate: Translate, finishes: dict[Cell, Callable[[Any], Any]]
+    ) -> list[Any]:
+        """The values of these cells, and then the call's other results."""
+        results = self.run(staged, translate)
+        return [*map(operator.call, finishes.values(), results), *results[len(finishes) :]]
 
     def _output(self, cell: Cell) -> Any:
         """What kernels compute for a cell. `_finish` makes its value of that."""

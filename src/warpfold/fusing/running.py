@@ -14,6 +14,7 @@ import numpy as np
 
 from warpfold.arrays.libraries import Unsuitable, is_array
 from warpfold.fusing import hooks, trust
+from warpfold.fusing.recording import Recording
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy
 from warpfold.staging.mixing import by_parameter
@@ -38,14 +39,17 @@ def join(
 
 def _call(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
     if getattr(getattr(function, "__code__", None), "co_flags", 0) & _RUNS_LATER:
-        return _entry(function)(*args, **keywords)
+        return entry(function)(*args, **keywords)
     given = _entered(session, (*args, *keywords.values()))
     named = dict(zip(keywords, given[len(args) :], strict=True))
-    return _entry(function)(*given[: len(args)], **named)
+    return entry(function)(*given[: len(args)], **named)
 
 
-def new_session(function: Any, args: Sequence[Any], keywords: Keywords, **options: Any) -> Session:
-    return Session(functools.partial(by_parameter, function, args, keywords), **options)
+def new_session(
+    function: Any, args: Sequence[Any], keywords: Keywords, has_float64: bool = True, **options: Any
+) -> Session:
+    names = functools.partial(by_parameter, function, args, keywords)
+    return Session(Recording(names, has_float64=has_float64), **options)
 
 
 def run(
@@ -53,14 +57,17 @@ def run(
     function: Any,
     args: Sequence[Any],
     keywords: Keywords,
+    body: Callable[[], Any] | None = None,
     on_return: Callable[[Any], None] | None = None,
 ) -> Any:
-    """`on_return` is shown the result before the last kernels run."""
+    """`body` runs in the function's place. `on_return` sees the result before the last kernels."""
     outer, local.session = local.session, session
     recording = session.recording
     try:
         try:
-            result = _call(session, function, args, keywords)
+            if body:
+                _entered(session, (*args, *keywords.values()))
+            result = body() if body else _call(session, function, args, keywords)
         except Exception:
             if session.failure:
                 raise session.failure from None
@@ -90,7 +97,7 @@ def _value(lazy: Lazy) -> Any:
     return owner.real(lazy) if lazy._cell.value is None else lazy._cell.value
 
 
-def _entry(function: Any) -> Any:
+def entry(function: Any) -> Any:
     """The fused function itself is followed wherever it is installed."""
     if type(function) is types.MethodType and trust.can_follow(function.__func__):
         return types.MethodType(hooks.followed(function.__func__), function.__self__)
@@ -122,7 +129,9 @@ def _arrays_in(values: Iterable[Any]) -> Iterator[Any]:
         kind = type(value := waiting.popleft())
         if kind is np.ndarray:
             yield value
-        elif kind not in PLAIN and kind not in LAZY and id(value) not in seen:
+        elif kind in LAZY:
+            value._cell.is_shadow &= not value.ndim  # The real array would get a stand-in here.
+        elif kind not in PLAIN and id(value) not in seen:
             seen.add(id(value))
             if isinstance(value, tuple | list | dict):
                 items = value.values() if isinstance(value, dict) else value

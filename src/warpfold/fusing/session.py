@@ -22,7 +22,6 @@ from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.layouts import shape_at_most
-from warpfold.fusing.purity import Guards
 from warpfold.fusing.recording import Recording, parts_of, with_operands
 from warpfold.fusing.rewriting import is_rewritten, stores_outside
 from warpfold.fusing.standins import (
@@ -36,10 +35,8 @@ from warpfold.fusing.standins import (
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
-from warpfold.fusing.variables import Formulas, are_among
-from warpfold.graph.dtypes import Array, Shape, is_numeric
+from warpfold.graph.dtypes import Shape, is_numeric
 from warpfold.graph.shapes import squeezed
-from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
@@ -47,7 +44,7 @@ from warpfold.tracing.traced import Traced
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
-_NO_KEYWORDS: Keywords = types.MappingProxyType({})
+NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
 _INTEGERS = frozenset((int, np.intp))
@@ -97,14 +94,10 @@ class Observer(Protocol):
 
 
 class Session:
-    def __init__(self, names: Names, *, is_strict: bool, has_float64: bool = True) -> None:
-        self.recording = Recording(names, has_float64=has_float64)
+    def __init__(self, recording: Recording, *, is_strict: bool) -> None:
+        self.recording = recording
         self.is_strict, self.is_open = is_strict, True
         self.observer: Observer | None = None
-        #: Set where the call may be repeated.
-        self.guards: Guards | None = None
-        #: Set where some of its floats are variables.
-        self.formulas: Formulas | None = None
         #: The stand-in of each array that was passed in, by the array's id.
         self.arguments: dict[int, Lazy] = {}
         #: The first of our own errors. It is raised again if the function catches it.
@@ -139,24 +132,27 @@ class Session:
                 return False
         return True
 
-    def read_directly(self, target: Any, key: Any) -> Array | None:
-        """The real array, if NumPy should take this of it: an element, or a row in a loop."""
+    def is_direct(self, target: Any, key: Any) -> bool:
+        """Whether NumPy should index the real array: for an element, or for a row in a loop."""
         if type(target) is not LazyArray or type(array := target._cell.value) is not np.ndarray:
-            return None
+            return False
         if type(key) in _INTEGERS:
             count = 1
         elif type(key) is tuple and _INTEGERS.issuperset(map(type, key)):
             count = len(key)
         else:
-            return None
+            return False
         is_row = count != array.ndim
         if is_row and (self.is_strict or self.observer or self._visits[_site()] < LOOP_LENGTH):
-            return None
-        recording = self.recording
-        if recording.trace.held or recording.trace.has_residents:
-            return None
-        recording.has_read_values = True
-        return array
+            return False
+        return self.recording.is_numpys
+
+    def get_directly(self, target: Lazy, key: Any) -> Any:
+        return target._cell.value[key]
+
+    def set_directly(self, target: Lazy, key: Any, value: Any) -> None:
+        self.recording.protect([target._cell.value])
+        target._cell.value[key] = value
 
     def _lifted(self, value: Any) -> Any:
         if type(value) in LAZY:
@@ -165,18 +161,16 @@ class Session:
             return value
         return self.arguments[id(value)] if id(value) in self.arguments else self.stand_in(value)
 
-    def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS) -> Any:
+    def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = NO_KEYWORDS) -> Any:
         """Calls a function of NumPy, of warpfold or of `operator`."""
-        if self.formulas and are_among(args, keywords):
-            return self.formulas.apply(self.apply, function, args, keywords)
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
-            return _suspended(function, args, keywords)
+            return suspended(function, args, keywords)
         step = Step(self, function, args, keywords, self._lifted)
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
         # Nobody wants a kernel for a step on constants and finished scalars.
-        is_trivial = all(map(_is_constant, step.cells)) and not is_own(function)
+        is_trivial = all(map(self._is_constant, step.cells)) and not is_own(function)
         if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
             return self._in_library(step, None)
         if step.name in _STRIDED_VIEWS and type(step.cells[0].root.value) is np.ndarray:
@@ -201,13 +195,25 @@ class Session:
     def value_of(self, lazy: Lazy) -> Any:
         return self.demand(lambda x: x, [lazy])
 
+    def known(self, lazy: Lazy) -> Any:
+        """Its value if it has one, and else itself."""
+        return lazy if lazy._cell.value is None else lazy._cell.value
+
+    def are_identical(self, one: Any, other: Any) -> bool:
+        one, other = (Session.known(self, x) if type(x) in LAZY else x for x in (one, other))
+        return one is other
+
+    def pinned(self, values: Any) -> Any:
+        """These, about to be used in a way that depends on the numbers among them."""
+        return values
+
     def check(self) -> None:
         """Comes before a side effect, which a step that has already failed must prevent."""
         if self.recording.trace.checks:
             self._running(self.recording.check)
 
     def call_unknown(
-        self, function: Any, args: Sequence[Any], keywords: Keywords = _NO_KEYWORDS
+        self, function: Any, args: Sequence[Any], keywords: Keywords = NO_KEYWORDS
     ) -> Any:
         """Calls something that needs real arrays, and may read or write any."""
         found: list[Lazy] = []
@@ -221,7 +227,7 @@ class Session:
         name = getattr(function, "__qualname__", name_of(function) or type(function).__qualname__)
         error = self._noted((f"a call of {name}", OUTSIDE) if found else None)
         named = dict(zip(keywords, given[len(args) :], strict=True))
-        result = _suspended(function, given[: len(args)], named)
+        result = suspended(function, given[: len(args)], named)
         self.read_float_mode()
         if self.observer and error:
             self.observer.left_to_library(error, given, result)
@@ -246,7 +252,6 @@ class Session:
         found: list[Lazy] = []
         map_arguments(found.append, Lazy, values)
         for lazy in found:
-            self.recording.has_read_values = True
             if lazy._cell.value is None:
                 owner: Any = lazy._cell.owner
                 cells = [x._cell for x in found if x._cell.owner is owner]
@@ -255,7 +260,6 @@ class Session:
 
     def settle(self, *, is_last: bool = False) -> None:
         """Computes all that is pending."""
-        self.recording.has_read_values = True  # Or code that is not followed is about to.
         if is_last and (self.is_strict or self.observer):
             for inner in (x.inner for x in self.recording.pending() if type(x.inner) is Filtered):
                 if (error := self._noted(inner.refusal)) and self.observer:
@@ -270,7 +274,7 @@ class Session:
 
     def _running(self, work: Any, *args: Any, **keywords: Any) -> None:
         try:
-            _suspended(work, args, keywords)
+            suspended(work, args, keywords)
         except (TraceError, DeviceError) as error:
             self.fail(error)
 
@@ -308,6 +312,10 @@ class Session:
         """Counts a small step at the place that the function has reached."""
         self._visits[site := _site()] += 1
         return self._visits[site] > LOOP_LENGTH
+
+    def _is_constant(self, cell: Cell) -> bool:
+        is_numpys = isinstance(cell.value, np.ndarray | np.generic | bool)
+        return bool(cell.root.fill) or (is_numpys and not cell.ndim)
 
     def _is_small(self, cell: Cell) -> bool:
         return math.prod(shape_at_most(cell)) < SMALL
@@ -429,11 +437,14 @@ class Session:
             args, keywords = self.recording.holders.replaced(step.given, self.real)
         elif targets:
             self._running(self.recording.protect, targets)
-        result = _suspended(step.function, args, keywords)
+        result = suspended(step.function, args, keywords)
         if self.observer and error:
             self.observer.left_to_library(error, args, result)
         given = {id(x._cell.value): step.as_given(x) for x in step.lazies}
-        return self._joined(result, given, joins=joins or refusal not in (None, _IN_LOOP))
+        return self._joined(result, given, joins=joins or self._joins(refusal))
+
+    def _joins(self, refusal: Refusal | None) -> bool:
+        return refusal not in (None, _IN_LOOP)
 
     def _joined(self, result: Any, given: dict[int, Any], *, joins: bool) -> Any:
         """A library's result. If it `joins` the recording, its arrays get stand-ins."""
@@ -476,7 +487,7 @@ def _site() -> tuple[int, int]:
     return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
 
 
-def _suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+def suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
     outer, local.session = local.session, None
     try:
         return function(*args, **keywords)
@@ -514,11 +525,6 @@ def _takes_most(array: Any, key: Any) -> bool:
 
 def _is_foreign(value: Any) -> bool:
     return type(value) not in _SIMPLE and type(value) not in LAZY and bool(library_of(value))
-
-
-def _is_constant(cell: Cell) -> bool:
-    is_numpys = isinstance(cell.value, np.ndarray | np.generic | bool)
-    return bool(cell.root.fill) or (is_numpys and not cell.ndim)
 
 
 def _may_run_code(value: Any) -> bool:

@@ -67,7 +67,7 @@ class Cell:
     """
 
     __slots__ = (
-        *("dtype", "fill", "handle", "inner", "is_computed", "is_writeable"),
+        *("dtype", "fill", "handle", "inner", "is_computed", "is_shadow", "is_writeable"),
         *("kind", "ndim", "owner", "strides", "value", "view"),
     )
 
@@ -85,6 +85,8 @@ class Cell:
         self.is_writeable = True
         #: Whether its value was made in this call.
         self.is_computed = False
+        #: Whether Python would hold the value itself, if the call were not being taped.
+        self.is_shadow = False
         self.handle: weakref.ref[Lazy]
 
     def set(self, value: Any) -> None:
@@ -105,6 +107,11 @@ class Cell:
         args, keywords = map_arguments(Cell.real_view, Cell, (view.args, view.keywords))
         made = view.function(*args, **keywords)
         return made[view.place] if isinstance(made, tuple | list) else made
+
+    @property
+    def order(self) -> str:
+        """That of its fill."""
+        return "F" if self.strides else "C"
 
     @property
     def root(self) -> Cell:

@@ -7,7 +7,9 @@ Its text holds only names that are made here: every value reaches it as a consta
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import re
+import types
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,52 +31,66 @@ def as_tuple(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-class Writer:
-    def __init__(
-        self, args: Sequence[Any], keywords: Mapping[str, Any], varying: Collection[int] = ()
-    ) -> None:
-        """Begins a function for these arguments, or for any arrays that are laid out like them.
+def exactly(value: Any) -> tuple[Any, ...]:
+    """Keeps apart the values that compare equal, such as 0, False, 0.0 and -0.0."""
+    is_inexact = isinstance(value, float | complex | np.inexact)
+    return type(value), np.array(value).tobytes() if is_inexact else value
 
-        Those in the places `varying` may have any value of their type.
-        """
+
+class Writer:
+    def __init__(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """Begins a function for so many arguments, these keywords, and the present options."""
         self._constants: list[Any] = []
         self._lines: list[str] = []
-        given = [*args, *keywords.values()]
+        #: How many of the lines give `MISSED` for an error.
+        self._tentative = 0
         #: The name of each argument, with the keywords last.
-        self.arguments = [f"argument{at}" for at in range(len(given))]
+        self.arguments = [f"argument{at}" for at in range(len(args) + len(keywords))]
         names = f"tuple(keywords) == {self.name(tuple(keywords))}" if keywords else "not keywords"
         self.require(f"len(args) == {len(args)} and {names}")
         self.add(f"{as_tuple(self.arguments[: len(args)])} = args")
         if keywords:
             self.add(f"{as_tuple(self.arguments[len(args) :])} = keywords.values()")
-        arrays: dict[str, Any] = {}
-        for at, (name, value) in enumerate(zip(self.arguments, given, strict=True)):
-            self.require((self._is_kind if at in varying else self._is_like)(name, value))
-            if type(value) is np.ndarray:
-                for other, earlier in arrays.items():
-                    self.require(f"{name} {'is' if earlier is value else 'is not'} {other}")
-                arrays[name] = value
-        self.require(f"{self.name(options.chosen_placement)}() == {self.name(options.placement())}")
-        self.require(f"{self.name(options.DEVICE_KEY)} not in {self.name(options.ENVIRONMENT)}")
+        placement = self.name(options.placement())
+        if options.DEVICE_KEY in options.ENVIRONMENT:
+            self.require(f"{self.call(options.placement)} == {placement}")
+        else:
+            self.require(f"{self.call(options.chosen_placement)} == {placement}")
+            self.require(f"{self.name(options.DEVICE_KEY)} not in {self.name(options.ENVIRONMENT)}")
 
-    def _is_kind(self, name: str, value: Any) -> str:
-        return f"type({name}) is {self.name(type(value))}"
+    @property
+    def length(self) -> int:
+        return len(self._lines)
 
-    def _is_like(self, name: str, value: Any) -> str:
-        is_kind = self._is_kind(name, value)
+    def require_kind(self, expression: str, value: Any) -> None:
+        self.require(f"type({expression}) is {self.name(type(value))}")
+
+    def require_like(self, expression: str, value: Any) -> None:
+        """Tests for this value, or for any array that is laid out like it."""
+        if value is None or isinstance(value, bool | np.bool_ | type):
+            self.require(f"{expression} is {self.name(value)}")
+            return
+        name = self.let(expression)
+        self.require_kind(name, value)
         if type(value) is np.ndarray:
-            return (
-                f"{is_kind} and {name}.dtype is {self.name(value.dtype)} "
+            dtype = self.name(value.dtype)
+            self.require(
+                f"({name}.dtype is {dtype} or {name}.dtype == {dtype}) "
                 f"and {name}.shape == {self.name(value.shape)} "
                 f"and {name}.strides == {self.name(value.strides)}"
             )
-        if type(value) in (tuple, list):
-            items = (self._is_like(f"{name}[{at}]", x) for at, x in enumerate(value))
-            return " and ".join([is_kind, f"len({name}) == {len(value)}", *items])
-        # Equal zeros can differ in sign, and so can the parts of equal complex numbers.
-        if isinstance(value, int | float | str | np.integer | np.floating) and value:
-            return f"{is_kind} and {name} == {self.name(value)}"
-        return f"{name} is {self.name(value)}"
+        elif type(value) in (tuple, list):
+            self.require(f"len({name}) == {len(value)}")
+            for at, item in enumerate(value):
+                self.require_like(f"{name}[{at}]", item)
+        elif isinstance(value, float | complex | np.inexact):
+            # Equal zeros can differ in sign, and a NaN is equal to nothing.
+            is_usual = value.imag == 0 and value == value != 0 and np.isrealobj(value)
+            known = self.name(value)
+            alike = f"{self.name(exactly)}({name}) == {self.name(exactly(value))}"
+            self.require(f"{name} == {known}" if is_usual else f"{name} is {known} or {alike}")
+        else:
+            self.require(f"{name} == {self.name(value)}")
 
     def name(self, constant: Any) -> str:
         self._constants.append(constant)
@@ -87,6 +103,8 @@ class Writer:
         self._lines.append(statement)
 
     def let(self, expression: str) -> str:
+        if expression.isidentifier():
+            return expression
         name = f"value{len(self._lines)}"
         self.add(f"{name} = {expression}")
         return name
@@ -94,16 +112,28 @@ class Writer:
     def require(self, condition: str) -> None:
         self.add(f"if not ({condition}): return MISSED")
 
+    def miss_on_error(self) -> None:
+        """Lets an error in the lines so far give `MISSED`, since the function might catch it."""
+        self._tentative = len(self._lines)
+
     def returning(self, expression: str) -> Shortcut:
-        body = "\n        ".join([*self._lines, f"return {expression}"])
-        return _maker(len(self._constants), body)(*self._constants)
+        lines = (*self._lines, f"return {expression}")
+        constants = {f"constant{at}": x for at, x in enumerate(self._constants)}
+        code = _compiled(lines, self._tentative).replace()  # Each learns its own constants.
+        return types.FunctionType(code, constants | {"MISSED": MISSED})
 
 
 @functools.lru_cache(maxsize=256)
-def _maker(count: int, body: str) -> Callable[..., Shortcut]:
-    constants = ", ".join(f"constant{at}" for at in range(count))
-    text = f"def make({constants}):\n    def shortcut(args, keywords):\n        {body}\n"
-    found: dict[str, Any] = {"MISSED": MISSED}
-    exec(compile(f"{text}    return shortcut", "<warpfold shortcut>", "exec"), found)
-    make: Callable[..., Shortcut] = found["make"]
-    return make
+def _compiled(lines: tuple[str, ...], tentative: int) -> types.CodeType:
+    # A value is let go after its last use, so that a long call works in little memory.
+    last_uses = {
+        name: at for at, line in enumerate(lines) for name in re.findall(r"value\d+", line)
+    }
+    steps = [[line] for line in lines]
+    for name, at in last_uses.items():
+        steps[at] += [f"del {name}"] * (at < tentative)
+    tried = [f"    {line}" for step in steps[:tentative] for line in step]
+    tried = ["try:", *tried, "except Exception: return MISSED"] if tried else []
+    text = "\n    ".join(["def shortcut(args, keywords):", *tried, *lines[tentative:]])
+    constants = compile(text, "<warpfold shortcut>", "exec").co_consts
+    return next(x for x in constants if isinstance(x, types.CodeType))

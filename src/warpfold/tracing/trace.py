@@ -134,10 +134,13 @@ class Trace:
 
     def original(self, slot: int) -> Any:
         """What the caller gave for a slot. None for a scalar or a copy."""
-        inputs = self._known.values()
-        given = next((value for value, source in inputs if slot_of(source) == slot), None)
-        wholes = (x for x, parts in self._read_through.values() if any(y is given for y in parts))
-        return next(wholes, given)
+        return self.originals().get(id(self.arrays[slot]))
+
+    def originals(self) -> dict[int, Any]:
+        """What the caller gave for each array in a slot, by that array's id."""
+        wholes = {id(y): x for x, parts in self._read_through.values() for y in parts}
+        pairs = self._known.values()
+        return {id(self.arrays[slot_of(x)]): wholes.get(id(value), value) for value, x in pairs}
 
     def require_float64(self, work: str) -> None:
         if not self.has_float64:
@@ -156,7 +159,10 @@ class Trace:
         """Lets go of the arrays in all other slots."""
         self.arrays = [x if slot in slots else _RELEASED for slot, x in enumerate(self.arrays)]
         self._known = {key: x for key, x in self._known.items() if slot_of(x[1]) in slots}
-        self._read_through.clear()
+        kept = self._known.keys()
+        self._read_through = {
+            key: x for key, x in self._read_through.items() if kept >= set(map(id, x[1]))
+        }
 
     def _input(self, array: Array) -> Node:
         dtype, is_swapped = supported(array.dtype), not array.dtype.isnative

@@ -1,0 +1,234 @@
+"""Lets arguments, globals and attributes into a call that is being taped, each behind a test.
+
+The call runs on copies of its functions and containers, so it can reach nothing by another way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import types
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from warpfold.fusing import purity
+from warpfold.fusing.standins import ARITHMETIC
+from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
+from warpfold.fusing.trust import can_follow
+from warpfold.graph.dtypes import Array
+from warpfold.staging.remembered import foreign_slot
+
+FLOATS = (float, np.float32, np.float64)
+#: A longer container costs more to test than its items are likely to save.
+MOST_ITEMS = 1024
+_UNSET = object()
+
+
+class Opaque:
+    """Stands for a module or an object. The hooks give its attributes, and all else gives up."""
+
+    __slots__ = ("_tape",)
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+
+    def _give_up(self, *args: Any, **keywords: Any) -> NoReturn:
+        tape: Tape = object.__getattribute__(self, "_tape")
+        tape.give_up()
+
+
+_METHODS = """getattribute call bool len iter next reversed contains getitem setitem delitem hash
+repr str format int float complex index round trunc floor ceil neg pos abs invert eq ne lt le gt ge
+divmod rdivmod enter exit instancecheck subclasscheck"""
+for _name in (*_METHODS.split(), *ARITHMETIC, *(f"r{x}" for x in ARITHMETIC)):
+    setattr(Opaque, f"__{_name}__", Opaque._give_up)
+
+
+class Loads:
+    def __init__(self, tape: Tape, has_changed: Callable[[Any], bool]) -> None:
+        """`has_changed` is asked of each float in turn, to find those that should be variables."""
+        self._tape, self._writer, self._has_changed = tape, tape.writer, has_changed
+        #: The name of each function, container and object, the thing, and what stands for it.
+        self._entered: dict[int, tuple[str, Any, Any]] = {}
+        #: The name and the thing behind each `Opaque`, and the attributes that have been read.
+        self._hidden: dict[int, tuple[str, Any, dict[str, Any]]] = {}
+        #: Each copy of a list or a dict, and what it held at first.
+        self._copies: dict[int, tuple[Any, list[Any]]] = {}
+
+    def clear(self) -> None:
+        """Functions that call each other would keep what they load alive, and so the session."""
+        for _, _, copy in self._entered.values():
+            if type(copy) is types.FunctionType:
+                copy.__globals__.clear()
+        vars(self).clear()
+
+    def is_copy(self, container: Any) -> bool:
+        return id(container) in self._copies
+
+    def are_unchanged(self) -> bool:
+        pairs = ((_contents(x), before) for x, before in self._copies.values())
+        return all(len(x) == len(y) and all(map(operator.is_, x, y)) for x, y in pairs)
+
+    def admit(self, expression: str, value: Any) -> Any:
+        """What the function gets for a value, which this expression gives in the shortcut."""
+        tape, writer, kind = self._tape, self._writer, type(value)
+        if kind in FLOATS and self._has_changed(value):
+            return tape.number(expression, value)
+        if purity.is_immutable(value):
+            writer.require_like(expression, value)
+            return value
+        if is_numbers(value) and self._is_constant(value):
+            name = tape.keep(value)
+            state = f"{writer.name(_state_of)}({name}) == {writer.name(_state_of(value))}"
+            writer.require(f"{expression} is {name} and {state}")
+            return value
+        if is_numbers(value) or foreign_slot(value):
+            return tape.given(expression, value)
+        if id(value) in self._entered:
+            name, _, entered = self._entered[id(value)]
+            writer.require(f"{expression} is {name}")
+            return entered
+        if kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+            return self._container(writer.let(expression), value)
+        if kind is types.MethodType or (hasattr(kind, "__fused__") and hasattr(value, "__self__")):
+            name = writer.let(expression)
+            writer.require_kind(name, value)
+            function = self.admit(f"{name}.__func__", value.__func__)
+            return types.MethodType(function, self.admit(f"{name}.__self__", value.__self__))
+        if _is_plain_object(value):
+            name = writer.let(expression)
+            writer.require_kind(name, value)
+            return self._opaque(name, value)
+        writer.require(f"{expression} is {(name := writer.name(value))}")
+        return self._by_identity(name, value)
+
+    def _is_constant(self, array: Array) -> bool:
+        """Rules gain from knowing a small index or mask that the function holds."""
+        is_passed = self._tape.name_of(array) or self._tape.is_argument(array)
+        return not is_passed and array.dtype.kind in "biu" and array.nbytes <= MOST_CONSTANT_BYTES
+
+    def _by_identity(self, name: str, value: Any) -> Any:
+        kind = type(value)
+        if purity.is_pure_library_function(value):
+            return value
+        if hasattr(kind, "__fused__"):
+            return value.around(self.admit(self._writer.name(value.__wrapped__), value.__wrapped__))
+        if kind is functools.partial:
+            parts = ((f"{name}.{x}", getattr(value, x)) for x in ("func", "args", "keywords"))
+            function, args, keywords = (self.admit(*part) for part in parts)
+            return functools.partial(function, *args, **keywords)
+        if can_follow(value):
+            code = value.__code__
+            if not (found := purity.survey(code, frozenset(code.co_freevars))).is_impure:
+                return self._function(name, value, found.global_names)
+        if isinstance(value, type) and issubclass(value, BaseException):
+            return value  # An `except` takes nothing else. A call of it is not followed.
+        return self._opaque(name, value)
+
+    def _opaque(self, name: str, value: Any) -> Opaque:
+        opaque = Opaque(self._tape)
+        self._entered[id(value)], self._hidden[id(opaque)] = (
+            (name, value, opaque),
+            (name, value, {}),
+        )
+        return opaque
+
+    def _container(self, name: str, value: Any) -> Any:
+        writer, kind = self._writer, type(value)
+        if len(value) > MOST_ITEMS or (kind is dict and not all(map(purity.is_immutable, value))):
+            self._tape.give_up()
+        writer.require_kind(name, value)
+        writer.require(f"len({name}) == {len(value)}")
+        if issubclass(kind, tuple):
+            items = (self.admit(f"{name}[{at}]", x) for at, x in enumerate(value))
+            return getattr(kind, "_make", tuple)(items)
+        copy = kind()
+        self._entered[id(value)] = name, value, copy
+        if kind is dict:
+            writer.require_like(writer.let(f"tuple({name})"), tuple(value))
+            copy.update({x: self.admit(f"{name}[{writer.name(x)}]", y) for x, y in value.items()})
+        else:
+            copy += [self.admit(f"{name}[{at}]", x) for at, x in enumerate(value)]
+        self._copies[id(copy)] = copy, _contents(copy)
+        return copy
+
+    def _function(self, name: str, function: Any, global_names: tuple[str, ...]) -> Any:
+        writer, names = self._writer, {"__name__": function.__globals__.get("__name__")}
+        cells = tuple(types.CellType() for _ in function.__closure__ or ())
+        copy = types.FunctionType(function.__code__, names, function.__name__, None, cells)
+        self._entered[id(function)] = name, function, copy
+        writer.require(f"{name}.__code__ is {writer.name(function.__code__)}")
+        copy.__defaults__ = self.admit(f"{name}.__defaults__", function.__defaults__)
+        copy.__kwdefaults__ = self.admit(f"{name}.__kwdefaults__", function.__kwdefaults__)
+        for cell, own in zip(cells, function.__closure__ or (), strict=True):
+            try:
+                cell.cell_contents = self.admit(
+                    f"{writer.name(own)}.cell_contents", own.cell_contents
+                )
+            except ValueError:  # The variable is not set.
+                self._tape.give_up()
+        for key in global_names:
+            for space in (function.__globals__, function.__builtins__):
+                if key in space:
+                    names[key] = self.admit(f"{writer.name(space)}[{writer.name(key)}]", space[key])
+                    break
+                writer.require(f"{writer.name(key)} not in {writer.name(space)}")
+        return copy
+
+    def note_attribute(self, holder: Any, name: str) -> None:
+        """Of anything but an `Opaque`."""
+        kind = type(holder)
+        is_field = issubclass(kind, tuple) and name in getattr(kind, "_fields", ())
+        is_class = kind is type and issubclass(holder, tuple)
+        is_shared = kind is types.FunctionType or is_class or hasattr(kind, "__fused__")
+        if is_shared or not (is_field or name in purity.ATTRIBUTES):
+            self._tape.give_up()
+
+    def attribute(self, opaque: Opaque, key: str, resolve: Callable[[Any], Any]) -> Any:
+        """`resolve` gives what to call for a function, here for a property's."""
+        (name, holder, known), writer = self._hidden[id(opaque)], self._writer
+        is_module = type(holder) is types.ModuleType
+        if not (is_module or _is_plain_object(holder)):
+            self._tape.give_up()
+        classes = () if is_module else type(holder).__mro__
+        member = next((vars(x)[key] for x in classes if key in vars(x)), _UNSET)
+        if type(member) is property:
+            kind, fget = writer.name(type(holder)), member.fget
+            return resolve(self.admit(f"getattr({kind}, {writer.name(key)}).fget", fget))(opaque)
+        if key not in known:
+            is_stored = key in getattr(holder, "__dict__", ()) and not hasattr(member, "__set__")
+            is_simple = type(member) in _BINDING or hasattr(member, "__fused__")
+            is_simple |= not hasattr(type(member), "__get__")
+            value = _UNSET
+            if is_stored or (is_simple and member is not _UNSET):
+                with contextlib.suppress(AttributeError):  # A slot may be empty.
+                    value = getattr(holder, key)
+            if value is _UNSET:
+                self._tape.give_up()
+            known[key] = self.admit(f"getattr({name}, {writer.name(key)})", value)
+        return known[key]
+
+
+_BINDING = (types.FunctionType, types.MemberDescriptorType, staticmethod)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """Whether it is of a class written in Python, whose attributes are looked up as usual."""
+    kind: Any = type(value)
+    is_written = kind is types.SimpleNamespace or bool(kind.__flags__ & _HEAP_TYPE)
+    is_usual = kind is types.SimpleNamespace or kind.__getattribute__ is object.__getattribute__
+    return is_written and is_usual and not hasattr(kind, "__fused__")
+
+
+_HEAP_TYPE = 1 << 9
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if type(container) is dict else container.copy()
+
+
+def _state_of(array: Array) -> tuple[Any, ...]:
+    return array.shape, array.strides, array.dtype, array.tobytes()
