@@ -31,6 +31,7 @@ x.take([1, 0], 1), np.take_along_axis(x, x.argmax(1, keepdims=True), 1), x[:, c[
 x.sum(0), x.max(1), x.mean(2, keepdims=True), x.std(1), x.argmax(1), np.nanmean(x, 0), x.any(1)
 x.cumsum(0), np.maximum.accumulate(x, 1), np.diff(x, axis=1), np.linalg.norm(x, axis=1)
 np.roll(x, 1, 1), np.roll(x, 1), np.pad(x, 1), np.tile(x, 2), x.repeat(2, 1), np.tril(x)
+np.pad(x, 1, "reflect"), np.pad(x, 2, "wrap"), *np.gradient(x), np.gradient(x, axis=1, edge_order=2)
 np.insert(x, 1, 0, 1), np.insert(x, 4, 0, 1), np.select([x > 1], [x]), np.nan_to_num(x)
 np.isin(x, [1]), np.einsum("ijk,ijk->ki", x, x), np.einsum("ijk,k->ji", c, c[0, 0])
 x @ c[0, 0], np.outer(x[0], c[0, 0])

@@ -104,7 +104,8 @@ def join(draw, x, scope):
     if how < 0.2:
         return f"np.roll({x}, {draw.choice([0, 1, -2])}, {axis})"
     if how < 0.35:
-        return f"np.pad({x}, {draw.choice([1, (0, 2)])}, {draw.choice(['constant', 'edge'])!r})"
+        mode = draw.choice(["constant", "edge", "reflect", "symmetric", "wrap"])
+        return f"np.pad({x}, {draw.choice([1, (0, 2)])}, {mode!r})"
     if how < 0.5:
         return f"np.stack([{x}, {scope.partner(x)}], {axis})"
     edge = f"{x}[{':, ' * (axis % scope[x].ndim)}{draw.choice([':0', ':1', '-1:', ':'])}] * 2"

@@ -17,7 +17,7 @@ UNCOMPILABLE = [
     (lambda x: np.tensordot(x, x, 1), "product of matrices", "outside"),
     (lambda x: np.einsum("ii", x), "letter twice", "diagonal"),
     (lambda x: np.einsum(x, [0, 1]), "lists of axes", "string"),
-    (lambda x: np.pad(x, 1, "wrap"), "np.pad", "np.concatenate"),
+    (lambda x: np.pad(x, 1, "mean"), "np.pad", "np.concatenate"),
     (lambda x: np.insert(x, [0, 1], 0), "np.insert", "np.concatenate"),
     (lambda x: np.repeat(x, [1, 2], 0), "np.repeat", "before the call"),
     (lambda x: x.sort(), "ndarray.sort", "apply it to the result"),

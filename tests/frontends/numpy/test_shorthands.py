@@ -41,6 +41,10 @@ SHORTHANDS = {
     "meshgrid": lambda x: np.meshgrid(x[0, 0], [1, 2], x[:, 0, 0]),
     "sparse grid": lambda x: np.meshgrid(x[0, 0], x[:, 0, 0], indexing="ij", sparse=True),
     "ediff1d": lambda x: (np.ediff1d(x), np.ediff1d(x[0], to_begin=0, to_end=[1, 2])),
+    "gradient": lambda x: (np.gradient(x), np.gradient(x[:2].astype("u1"), 0.3, axis=0)),
+    "gradient by axis": lambda x: np.gradient(x.astype("f4"), 0.1, np.float64(3), axis=(2, 0)),
+    "gradient of second order": lambda x: np.gradient(x[0].astype("f4"), 0.7, edge_order=2),
+    "gradient by a computed spacing": lambda x: np.gradient(x[0, 0], x.mean()),
     "trapezoid": lambda x: (np.trapezoid(x, dx=2), np.trapezoid(x, x[0, :, 0], axis=1)),
     "trapezoid on a grid": lambda x: np.trapezoid(x, x[0]),
     "triangles": lambda x: (np.tril(x), np.triu(x > 5, 1), np.tril(x[0, 0], -1)),
@@ -60,6 +64,20 @@ def test_shorthand(name):
     assert_fuses(SHORTHANDS[name], X)
 
 
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+def test_padding_with_an_array_s_own_elements(mode):
+    def padded(x):
+        lines = (x[0, 0, :length] for length in (1, 2, 5))
+        return (
+            [np.pad(line, (width, 17 - width), mode) for line in lines for width in (0, 4, 5)],
+            np.pad(x, ((0, 0), (2, 1), (3, 0)), mode),
+            np.pad(x[0], ((9, 1), (2, 13)), mode),
+            np.pad(x[:0], ((0, 0), (1, 1), (0, 0)), mode),
+        )
+
+    assert_fuses(padded, X)
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -74,6 +92,10 @@ def test_shorthand(name):
         lambda x: np.tensordot(x, x[0].T),
         lambda x: np.split(x, 2),
         lambda x: np.pad(x, -1),
+        lambda x: np.pad(x, -1, "wrap"),
+        lambda x: np.pad(x[:0], 1, "reflect"),
+        lambda x: np.pad(x, 1, "wrap", constant_values=1),
+        lambda x: np.gradient(x[:2], edge_order=2),
         lambda x: np.meshgrid(x, indexing="yx"),
     ],
 )

@@ -6,10 +6,11 @@ import itertools
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from warpfold.graph.dtypes import BOOL
+from warpfold.graph.dtypes import BOOL, FLOAT64
 from warpfold.statistics.arguments import NO_VALUE
+from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.primitives import along, as_traced, broadcast_to, concatenate, resized
 from warpfold.tracing.traced import Traced
@@ -62,6 +63,42 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Traced:
     flat = operands[to_begin is not None].ravel()
     operands[to_begin is not None] = steps = flat[1:] - flat[:-1]
     return concatenate(operands, None, dtype=flat.dtype) if len(operands) > 1 else steps
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    if any(map(np.ndim, varargs)) or edge_order not in (1, 2):
+        raise cannot_compile(
+            "np.gradient with coordinates, or with an edge_order other than 1 or 2",
+            "Give one spacing for each axis.",
+        )
+    f = as_traced(f, *(x for x in varargs if isinstance(x, Traced)))[0]
+    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"np.gradient takes 0, 1 or {len(axes)} spacings, not {len(varargs)}")
+    if any(f.shape[at] <= edge_order for at in axes):
+        raise ValueError(f"np.gradient needs at least {edge_order + 1} elements along each axis")
+    f = f.astype(FLOAT64) if f.dtype.kind in "iu" else f
+    dtype = f.dtype if np.issubdtype(f.dtype, np.inexact) else FLOAT64
+    results = [
+        concatenate([x.astype(dtype) for x in _slopes(f, at, dx, edge_order)], at)
+        for at, dx in zip(axes, spacings, strict=True)
+    ]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _slopes(f: Traced, axis: int, dx: Any, edge_order: int) -> list[Traced]:
+    """At the first position, the inner ones and the last, each rounded as in NumPy."""
+
+    def at(position: int) -> Traced:
+        return along(f, axis, position, position + 1 or None)
+
+    inner = (along(f, axis, 2, None) - along(f, axis, 0, -2)) / (2.0 * dx)
+    if edge_order == 1:
+        return [(at(1) - at(0)) / dx, inner, (at(-1) - at(-2)) / dx]
+    first = -1.5 / dx * at(0) + 2.0 / dx * at(1) + -0.5 / dx * at(2)
+    return [first, inner, 0.5 / dx * at(-3) + -2.0 / dx * at(-2) + 1.5 / dx * at(-1)]
 
 
 @implements(np.trapezoid)

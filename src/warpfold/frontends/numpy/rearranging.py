@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.graph.shapes import broadcast_shapes, stand_in
+from warpfold.statistics.arguments import NO_VALUE, or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.primitives import (
@@ -25,6 +26,8 @@ from warpfold.tracing.traced import Traced, converted
 
 RULES = Rules()
 implements = RULES.implements
+
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
 def flat_or_along(x: Traced, axis: int | None) -> tuple[Traced, int]:
@@ -95,25 +98,64 @@ def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
 
 @implements(np.pad)
 def pad(
-    array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+    array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: Any = NO_VALUE
 ) -> Traced:
-    if mode not in ("constant", "edge") or isinstance(pad_width, dict):
+    if mode not in _PAD_MODES or isinstance(pad_width, dict):
         raise cannot_compile(
-            "np.pad other than with a constant or the edge, by a sequence of widths",
+            f"np.pad other than by a sequence of widths, in one of the modes {_PAD_MODES}",
             "Use np.concatenate, or pad before the call.",
         )
-    trace, pairs = array.trace, (array.ndim, 2)
-    fills = broadcast_to(converted(trace, constant_values, array.dtype), pairs)
-    result = array.__copy__()
-    for axis, widths in enumerate(np.broadcast_to(pad_width, pairs).tolist()):
-        if any(widths):
-            edges = along(result, axis, 0, 1), along(result, axis, -1, None)
-            sides = zip(edges if mode == "edge" else fills[axis], widths, strict=True)
-            before, after = (
-                full_like(result, fill, shape=resized(result, axis, width)) for fill, width in sides
-            )
-            result = concatenate([before, result, after], axis)
-    return result
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    if widths.dtype.kind != "i":
+        raise TypeError("pad_width must be of integral type")
+    if (widths < 0).any():
+        raise ValueError("pad_width must not be negative")
+    if mode == "constant":
+        return _with_constants(array.__copy__(), widths.tolist(), or_default(constant_values, 0))
+    if constant_values is not NO_VALUE:
+        raise ValueError(f"np.pad takes no constant_values in mode {mode!r}")
+    if any(pair.any() and not extent for pair, extent in zip(widths, array.shape, strict=True)):
+        raise ValueError(f"np.pad cannot extend an empty axis in mode {mode!r}")
+    return _with_own_elements(array, widths.tolist(), mode).__copy__()
+
+
+def _with_constants(x: Traced, widths: list[list[int]], values: Any) -> Traced:
+    fills = broadcast_to(converted(x.trace, values, x.dtype), (x.ndim, 2))
+    for axis, pair in enumerate(widths):
+        if any(pair):
+            sides = zip(fills[axis], pair, strict=True)
+            before, after = (full_like(x, fill, shape=resized(x, axis, n)) for fill, n in sides)
+            x = concatenate([before, x, after], axis)
+    return x
+
+
+def _with_own_elements(x: Traced, widths: list[list[int]], mode: str, axis: int = 0) -> Traced:
+    """Takes each side before it pads the later axes, since a reversed join would be stored."""
+    if axis == x.ndim:
+        return x
+    before, after = widths[axis]
+    sides = [_flipped(_following(_flipped(x, axis), axis, before, mode), axis)] if before else []
+    sides += [x, _following(x, axis, after, mode)] if after else [x]
+    padded = [_with_own_elements(side, widths, mode, axis + 1) for side in sides]
+    return concatenate(padded, axis) if before or after else padded[0]
+
+
+def _flipped(x: Traced, axis: int) -> Traced:
+    return x[(*[slice(None)] * axis, slice(None, None, -1))]
+
+
+def _following(x: Traced, axis: int, width: int, mode: str) -> Traced:
+    """The elements that continue an array past the end of an axis."""
+    if mode == "edge" or x.shape[axis] == 1:
+        return broadcast_to(along(x, axis, -1, None), resized(x, axis, width))
+    skipped = int(mode == "reflect")
+    period = x if mode == "wrap" else along(_flipped(x, axis), axis, skipped, None)
+    if width > period.shape[axis]:
+        if mode != "wrap":
+            period = concatenate([period, along(x, axis, skipped, None)], axis)
+        count = -(-width // period.shape[axis])
+        period = tile(period, [count if at == axis else 1 for at in range(x.ndim)])
+    return along(period, axis, 0, width)
 
 
 @implements(np.repeat)
