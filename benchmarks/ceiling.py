@@ -54,15 +54,32 @@ def _reader():
     return signature(engine.get_function_address("read")), engine
 
 
-def read_all(arrays):
+def _read_share(arrays, core):
     read, _ = _reader()
+    for array in arrays:
+        length = array.nbytes // (CORES * STREAMS * LINE) * LINE
+        read(array.ctypes.data + core * STREAMS * length, length)
 
-    def read_share(core):
-        for array in arrays:
-            length = array.nbytes // (CORES * STREAMS * LINE) * LINE
-            read(array.ctypes.data + core * STREAMS * length, length)
 
-    _on_every_core(read_share)
+def _share(array, core):
+    return slice(len(array) * core // CORES, len(array) * (core + 1) // CORES)
+
+
+def read_all(arrays):
+    _on_every_core(functools.partial(_read_share, arrays))
+
+
+def read_and_write(arrays, result_sizes):
+    """Reads the arrays, and fills newly allocated results of these sizes in bytes."""
+    results = [np.empty(size, np.uint8) for size in result_sizes]
+
+    def move_share(core):
+        _read_share(arrays, core)
+        for result in results:
+            result[_share(result, core)] = 1
+
+    _on_every_core(move_share)
+    return results
 
 
 def copy_to_new(array, count):
@@ -71,7 +88,7 @@ def copy_to_new(array, count):
     copies = [np.empty_like(source) for _ in range(count)]
 
     def copy_share(core):
-        share = slice(len(source) * core // CORES, len(source) * (core + 1) // CORES)
+        share = _share(source, core)
         for copy in copies:
             copy[share] = source[share]
 
@@ -80,6 +97,7 @@ def copy_to_new(array, count):
 
 
 def _on_every_core(work):
+    _reader()  # Compiled before any thread needs it.
     others = [_pool.submit(work, core) for core in range(1, CORES)]
     work(0)
     for other in others:

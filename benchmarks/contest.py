@@ -49,6 +49,8 @@ class Row(NamedTuple):
     ulp: float
     #: Extra memory as a share of the input.
     memory: float
+    #: The ceiling that also writes the results, where those are large.
+    writing_ceiling: float | None = None
 
     @property
     def best_peer(self):
@@ -59,19 +61,25 @@ class Row(NamedTuple):
         return min(self.ceiling, self.best_peer) / self.own
 
     @property
+    def writing_share(self):
+        return min(self.writing_ceiling or self.ceiling, self.best_peer) / self.own
+
+    @property
     def speedup(self):
         return self.best_peer / self.own
 
 
-def contest(arrays, ceiling, ours, spellings, is_right, ulp):
+def contest(arrays, ceiling, ours, spellings, is_right, ulp, writing_ceiling=None):
     """`spellings` are pairs of a peer's name and a call, whose results `is_right` judges."""
     memory = extra_memory(ours) / sum(array.nbytes for array in arrays)
     verdicts = [is_right(call()) for _, call in spellings]
-    least, own, *others = best_times([ceiling, ours, *(call for _, call in spellings)])
+    ceilings = [ceiling, writing_ceiling] if writing_ceiling else [ceiling]
+    times = best_times([*ceilings, ours, *(call for _, call in spellings)])
+    (least, *with_writes), (own, *others) = times[: len(ceilings)], times[len(ceilings) :]
     peers = {}
     for (name, _), entry in zip(spellings, zip(others, verdicts, strict=True), strict=True):
         peers[name] = min(peers.get(name, entry), entry)
-    return Row(least, own, peers, ulp, memory)
+    return Row(least, own, peers, ulp, memory, *with_writes)
 
 
 def table(workloads, peers, measure, ceiling_title):
@@ -82,11 +90,15 @@ def table(workloads, peers, measure, ceiling_title):
     rows = []
     for workload in workloads:
         rows.append(row := measure(workload, peers))
-        cells = [workload.title, f"{row.ceiling * 1e3:.1f}", f"{row.own * 1e3:.1f}"]
+        ceiling, share = f"{row.ceiling * 1e3:.1f}", f"{row.share:.0%}"
+        if row.writing_ceiling:
+            ceiling += f" ({row.writing_ceiling * 1e3:.1f})"
+            share += f" ({row.writing_share:.0%})"
+        cells = [workload.title, ceiling, f"{row.own * 1e3:.1f}"]
         for name in peers:
             seconds, right = row.peers.get(name, (None, True))
             cells.append("-" if seconds is None else f"{seconds * 1e3:.1f}{'' if right else '*'}")
-        cells += [f"{row.share:.0%}", f"{row.speedup:.2f}", f"{row.ulp:.2f}", f"{row.memory:.1%}"]
+        cells += [share, f"{row.speedup:.2f}", f"{row.ulp:.2f}", f"{row.memory:.1%}"]
         print(f"| {' | '.join(cells)} |", flush=True)
     return rows
 

@@ -5,9 +5,12 @@ import sys
 from functools import partial
 
 import numpy as np
-from ceiling import read_all
+from ceiling import read_all, read_and_write
 from contest import PEER_TOLERANCE, argument_parser, contest, run_and_exit, table
 from workloads import PEERS, WORKLOADS, reference, warpfold_spellings
+
+# Results over this share of the input get a second ceiling, which writes them too.
+LARGE_RESULTS = 0.03
 
 
 def ulp_error(result, exact):
@@ -30,7 +33,11 @@ def measure(workload, peers):
         sys.exit(f"{workload.title}: errors of {errors} ulp exceed {allowed}")
     spellings = [(name, call) for name in peers for call in PEERS[name](workload, arrays)]
     is_right = partial(is_roughly_right, exact=exact)
-    return contest(arrays, partial(read_all, arrays), ours, spellings, is_right, max(errors))
+    sizes = [result.nbytes for result in ours()]
+    are_large = sum(sizes) > LARGE_RESULTS * sum(array.nbytes for array in arrays)
+    reading = partial(read_all, arrays)
+    writing = partial(read_and_write, arrays, sizes) if are_large else None
+    return contest(arrays, reading, ours, spellings, is_right, max(errors), writing)
 
 
 def run(workloads, peers, chart):
@@ -42,10 +49,12 @@ def run(workloads, peers, chart):
     shares, speedups = [row.share for row in rows], [row.speedup for row in rows]
     memories = [row.memory for row in rows]
     share, speedup = map(statistics.geometric_mean, (shares, speedups))
+    writing_share = statistics.geometric_mean(row.writing_share for row in rows)
     print(
         f"\nGeometric mean: {share:.0%} of the ceiling (target 80%) and {speedup:.2f} times the "
         f"best peer (target 2.5). Lowest: {min(speedups):.2f} times (target 0.95). "
-        f"Most extra memory: {max(memories):.1%} (target under 5%).\n"
+        f"Most extra memory: {max(memories):.1%} (target under 5%). "
+        f"With large results written too, {writing_share:.0%} of the ceiling.\n"
     )
     return share >= 0.8 and speedup >= 2.5 and min(speedups) >= 0.95 and max(memories) < 0.05
 
