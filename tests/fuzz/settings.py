@@ -32,6 +32,7 @@ _AS_IF_LARGE = schedule.Schedule(
     band_share=1 / 4,
     least_elements_to_store=64,
     least_elements_to_cut=16,
+    states_share=2,
     cached_row_bytes=4096,
     cyclic_row_bytes=16,
     longest_item=1 << 15,

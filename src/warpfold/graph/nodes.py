@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import DType
+from warpfold.graph.dtypes import DType, Shape
 from warpfold.graph.functions import Function
 from warpfold.graph.ops import Node, Nodes
 from warpfold.locks import fork_safe_lock
@@ -82,6 +82,20 @@ def find(roots: Iterable[Node], kind: type[T]) -> dict[Node, T]:
 def find_leaves(roots: Iterable[Node], *roles: ops.Role) -> dict[Node, int]:
     """The graph's leaves that have one of these roles, with their numbers."""
     return {x: op.number for x, op in find(roots, ops.Leaf).items() if op.role in roles}
+
+
+def domain_of(source: Node) -> Shape:
+    """The shape that its operands broadcast to."""
+    return source.op.domain if isinstance(source.op, ops.Reduce) else source.shape
+
+
+def reduction_depths(nodes: Iterable[Node]) -> dict[Node, int]:
+    """The longest chain of reductions that leads to each of these nodes, given in postorder."""
+    depths: dict[Node, int] = {}
+    for source in nodes:
+        below = max((depths[arg] for arg in source.args), default=0)
+        depths[source] = below + isinstance(source.op, ops.Reduce)
+    return depths
 
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> Nodes:

@@ -41,8 +41,7 @@ class _Scattered(Exception):
 
 def follow(nests: Sequence[Nest], first: Buffer, axis: int) -> BandAxis | None:
     """Finds an axis of `first` in each pass, or gives None if they cannot be cut along it."""
-    written = {x.buffers[n] for x in nests for n in written_operands(x.stages, x.stores)}
-    handed = {buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1}
+    handed = _handed(nests)
     crossings = {first: Crossing(first.strides[axis], first.shape[axis], 0)}
     intervals: dict[int, Interval] = {}
     try:
@@ -61,6 +60,18 @@ def follow(nests: Sequence[Nest], first: Buffer, axis: int) -> BandAxis | None:
     except _Scattered:
         return None
     return BandAxis([intervals[at] for at in range(len(nests))], crossings) if is_sound else None
+
+
+def _handed(nests: Sequence[Nest]) -> set[Buffer]:
+    """The buffers that one pass writes, and another reads or might overwrite."""
+    written, read = set[Buffer](), set[Buffer]()
+    for nest in nests:
+        targets = written_operands(nest.stages, nest.stores)
+        written.update(nest.buffers[number] for number in targets)
+        read.update(nest.buffers[number] for number in nest.used_operands - targets)
+    shared = (buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1)
+    # The boxes of a reduction never write to the same place.
+    return {x for x in shared if x in read or not any(job.box for job in x.writers)}
 
 
 def _interval(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Interval:

@@ -13,14 +13,16 @@ from typing import NamedTuple, TypeVar, assert_never
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import bind, leaf, node, postorder, walk
+from warpfold.graph.nodes import bind, constant, domain_of, leaf, leaves, node, postorder, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.graph.shapes import reduced_shape, squeezed
 from warpfold.plan import joins, paths, scans
 from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
+from warpfold.plan.joined_reductions import Cuts, Group
 from warpfold.plan.layout import Layout, can_loop_together
 from warpfold.plan.paths import MustStore, Path
 from warpfold.plan.schedule import Schedule
+from warpfold.reducers.states import merging
 
 #: The root of a job, and a result that it reads back and does not compute again.
 Reuse = tuple[Node, Node]
@@ -144,9 +146,8 @@ class _Cutter:
         waiting, parts = boxes.copy(), list[_Part]()
         while waiting:
             box = waiting.pop()
-            taken: Path = () if box == joins.whole(source.shape) else ((ops.Slice(box), None),)
             try:
-                expression = self._express(root, [source], source.shape, taken)
+                expression = self._express(root, [source], source.shape, [box])
             except joins.Straddling as failure:
                 waiting += failure.halves(box)
                 if len(parts) + len(waiting) > self._schedule.most_boxes:
@@ -156,15 +157,69 @@ class _Cutter:
         return parts
 
     def _reduce(self, source: Node) -> Buffer:
-        reduction = source.expect(ops.Reduce)
-        domain = reduction.domain
-        expression = self._express(source, source.args, domain)
-        kept = reduced_shape(domain, reduction.axes)
-        buffer = Buffer.dense(source.dtype, kept, _memory_order(domain, expression.reads))
-        strides = [0 if axis in reduction.axes else n for axis, n in enumerate(buffer.strides)]
-        axes = tuple(((n, stride),) * (n != 1) for n, stride in zip(domain, strides, strict=True))
-        self._add(source, domain, reduction, expression, Access(buffer, Layout(0, axes)))
+        reduction, cuts = source.expect(ops.Reduce), Cuts(source, self._schedule)
+        parts = self._reduced_parts(source, cuts)
+        largest = max((part for part, _ in parts), key=lambda part: math.prod(part.shape))
+        order = _memory_order(largest.shape, largest.expression.reads)
+        buffer = Buffer.dense(source.dtype, reduced_shape(reduction.domain, reduction.axes), order)
+        if cuts.slot_count:
+            self._merge(source, buffer, self._fold(source, cuts, parts, order))
+            return buffer
+        own = cuts.unrolled() if cuts.is_unrolled else reduction
+        for part, _ in parts:
+            target = Access(buffer, _results_of(part.place, reduction, buffer.strides))
+            job = self._add(source, part.shape, own, part.expression, target)
+            job.box = cuts.box(part.place) if len(parts) > 1 else None
+        if len(parts) > 1:  # No one pass could also copy them all to a result.
+            axes = [x for x in range(len(order)) if reduction.keepdims or x not in reduction.axes]
+            buffer.shape, buffer.strides = source.shape, [buffer.strides[x] for x in axes]
+            self._results[source] = buffer
         return buffer
+
+    def _reduced_parts(self, source: Node, cuts: Cuts) -> list[tuple[_Part, int]]:
+        """Cuts a reduction until no job straddles the operands of a join. Each has its slot."""
+        found: dict[Group, _Expression] = {}
+        while waiting := [group for group in cuts.groups() if group not in found]:
+            try:
+                for group in waiting:
+                    found[group] = self._express(source, source.args, domain_of(source), group)
+            except joins.Straddling as failure:
+                if not cuts.add(failure, group[0]):
+                    raise
+        parts = [(_Part(group[0], found[group]), slot) for group, slot in cuts.groups().items()]
+        expressions = [part.expression for part, _ in parts]
+        if cuts.join and not all(not x.courses and cuts.fits(x.values) for x in expressions):
+            raise MustStore(cuts.join)
+        return parts
+
+    def _fold(
+        self, source: Node, cuts: Cuts, parts: Sequence[tuple[_Part, int]], order: Sequence[int]
+    ) -> list[Buffer]:
+        """Stores the state of each box. Gives a buffer for each field, with the slots outermost."""
+        reduction = source.expect(ops.Reduce)
+        algebra = reduction.algebra._replace(results=leaves("left", reduction.algebra.block))
+        shape = (cuts.slot_count, *reduced_shape(reduction.domain, reduction.axes))
+        order = [0, *(axis + 1 for axis in order)]
+        fields = [Buffer.dense(x.dtype, shape, order) for x in algebra.block]
+        for part, slot in parts:
+            box = cuts.box(part.place)
+            for number, field in enumerate(fields):
+                own = reduction._replace(algebra=algebra, result=number)
+                layout = _results_of(part.place, reduction, field.strides[1:])
+                target = Access(field, Layout(layout.offset + slot * field.strides[0], layout.axes))
+                self._add(source, part.shape, own, part.expression, target).box = box
+        return fields
+
+    def _merge(self, source: Node, buffer: Buffer, fields: Sequence[Buffer]) -> None:
+        reduction, shape = source.expect(ops.Reduce), fields[0].shape
+        # Of the operands, only the parameters are still needed, and those are scalars.
+        scalars = [constant(0, x.dtype) if x.shape else x for x in source.args]
+        values, reads, evaluated, _ = self._express(source, scalars, shape)
+        values += leaves("load", reduction.algebra.block, len(reads))
+        reads += [Access(field, field.layout.squeezed()) for field in fields]
+        own = reduction._replace(algebra=merging(reduction.algebra, len(scalars)), axes=(0,))
+        target = Access(buffer, buffer.layout.viewed(ops.Broadcast(shape)))
+        self._add(source, shape, own, _Expression(values, reads, evaluated, []), target)
 
     def _copy(self, reshape: Node) -> Buffer:
         buffer, (source,) = Buffer.dense(reshape.dtype, reshape.shape), reshape.args
@@ -218,9 +273,9 @@ class _Cutter:
         return [paths.broadcast(arg, source.shape, path) for arg in source.args]
 
     def _express(
-        self, root: Node, sources: Sequence[Node], shape: Shape, taken: Path = ()
+        self, root: Node, sources: Sequence[Node], shape: Shape, boxes: Sequence[Slices] = ()
     ) -> _Expression:
-        """The sources, broadcast to `shape` and then viewed, as scalar expressions."""
+        """The sources, broadcast to `shape`, as scalar expressions: whole, or for each box."""
         operands: dict[_Item, list[_Item]] = {}
         uses: dict[_Item, scans.Use] = {}
 
@@ -233,7 +288,8 @@ class _Cutter:
             operands[item] = self._operands(*item, uses.get(item))
             return operands[item]
 
-        items = [paths.broadcast(source, shape, taken) for source in sources]
+        taken: list[Path] = [((ops.Slice(x), None),) for x in boxes if x != joins.whole(shape)]
+        items = [paths.broadcast(x, shape, path) for path in taken or [()] for x in sources]
         scalars: dict[_Item, Node] = {}
         loads: dict[Access, Node] = {}
         reads: dict[Access, Path] = {}
@@ -276,6 +332,15 @@ def _access(source: Node, buffer: Buffer, path: Path) -> Access:
     if isinstance(source.op, ops.Reduce):
         layout = layout.viewed(ops.Reshape(source.shape))
     return Access(buffer, paths.followed(layout, path))
+
+
+def _results_of(box: Slices, reduction: ops.Reduce, strides: Sequence[int]) -> Layout:
+    """Where the result of each element of a box lies, in a buffer with these strides."""
+    kept = [0 if axis in reduction.axes else stride for axis, stride in enumerate(strides)]
+    offset = sum(x.start * stride for x, stride in zip(box, kept, strict=True))
+    return Layout(
+        offset, tuple(((len(x), n),) * (len(x) != 1) for x, n in zip(box, kept, strict=True))
+    )
 
 
 def _is_factored(read: Access) -> bool:

@@ -60,8 +60,10 @@ class Summary(NamedTuple):
 def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
     jobs, nest = main.jobs, main.nest
     stages: dict[int, list[str]] = {}
-    for job, stage in jobs.stage_of.items():
-        names = stages.setdefault(stage, [])
+    # A box that stores its state has a job for each field.
+    distinct = {job.root if job.box else job: job for job in jobs.stage_of}
+    for job in distinct.values():
+        names = stages.setdefault(jobs.stage_of[job], [])
         names += [x for name in job.scans if (x := f"running {name}") not in names]
         names += [job.reduction.label] if job.reduction else []
     work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()) if names)

@@ -11,6 +11,7 @@ from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, DType, Shape
 from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.layout import Layout
+from warpfold.reducers.states import is_stored_state
 
 
 @dataclass(eq=False)
@@ -70,6 +71,14 @@ class Access(NamedTuple):
     layout: Layout
 
 
+class Box(NamedTuple):
+    """The part of a reduction's domain that one job folds."""
+
+    start: Shape
+    #: Each element's flat index within the whole of the reduced axes.
+    index_layout: Layout
+
+
 @dataclass(eq=False)
 class Job:
     """Stores or reduces `values` over `shape`. Shapes and layouts omit axes of length 1."""
@@ -88,10 +97,15 @@ class Job:
     needs: list[Job] = field(repr=False)
     #: The nodes of the graph that its expressions stand for, scans among them.
     evaluated: list[Node] = field(repr=False)
+    box: Box | None = None
 
     @property
     def scans(self) -> list[str]:
         return [x.op.name for x in self.evaluated if isinstance(x.op, ops.Scan)]
+
+    @property
+    def merges_states(self) -> bool:
+        return self.reduction is not None and is_stored_state(self.reduction.algebra.block)
 
     @property
     def is_elementwise(self) -> bool:

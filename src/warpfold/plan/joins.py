@@ -6,13 +6,14 @@ stencil is one large pass, and some thin ones along the edges.
 
 from __future__ import annotations
 
+import bisect
 import collections
 import math
 from collections.abc import Hashable, Iterator, Sequence
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import walk
+from warpfold.graph.nodes import domain_of, reduction_depths, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.plan.paths import MustStore, Path
 from warpfold.plan.schedule import Schedule
@@ -25,14 +26,21 @@ _Route = tuple[Node, Hashable]
 class Straddling(MustStore):
     """A job reads several operands of a join, and would read fewer if it were cut here."""
 
-    def __init__(self, join: Node, axis: int, position: int) -> None:
+    def __init__(self, join: Node, axis: int, taken: range, edge: int) -> None:
+        """`taken` and `edge` are positions along that axis of the join."""
         super().__init__(join)
-        self._axis, self._position = axis, position
+        self.axis, self._taken, self._position = axis, taken, edge - taken.start
 
     def halves(self, box: Slices) -> list[Slices]:
-        whole = box[self._axis]
+        whole = box[self.axis]
         parts = whole[self._position :], whole[: self._position]
-        return [_with(box, self._axis, part) for part in parts]
+        return [_with(box, self.axis, part) for part in parts]
+
+    def edges(self, box: Slices) -> set[int]:
+        """The job's positions along the axis at which any operand starts or has ended."""
+        places = (place[self.axis] for place in self.args[0].op.places)
+        own = (edge for x in places for edge in (x.start, x.stop) if edge in self._taken)
+        return {box[self.axis][edge - self._taken.start] for edge in own}
 
 
 def whole(shape: Shape) -> Slices:
@@ -56,14 +64,20 @@ def through_join(join: Node, path: Path) -> tuple[Node, Path]:
     view = path[0][0] if path else ops.Slice(whole(join.shape))
     if len(path) > 1 or not isinstance(view, ops.Slice) or not _is_box(view.taken):
         raise MustStore(join)
-    for operand, place in zip(join.args[::-1], join.expect(ops.Assemble).places[::-1], strict=True):
-        pairs = list(zip(view.taken, place, strict=True))
+    places, box = join.expect(ops.Assemble).places, view.taken
+
+    def lies_beyond(place: Slices) -> bool:
+        return any(y.start >= x.stop for x, y in zip(box, place, strict=True))
+
+    # No operand starts before the one ahead of it, and later ones overwrite earlier ones.
+    for at in reversed(range(bisect.bisect_left(places, True, key=lies_beyond))):
+        operand, pairs = join.args[at], list(zip(box, places[at], strict=True))
         if not all(max(x.start, y.start) < min(x.stop, y.stop) for x, y in pairs):
             continue
         for axis, (taken, own) in enumerate(pairs):
             if taken.start < own.start or taken.stop > own.stop:
                 edge = own.start if taken.start < own.start else own.stop
-                raise Straddling(join, axis, edge - taken.start)
+                raise Straddling(join, axis, taken, edge)
         inside = tuple(range(x.start - y.start, x.stop - y.start) for x, y in pairs)
         return operand, ((ops.Slice(inside), None),)
     raise MustStore(join)
@@ -101,7 +115,9 @@ def stored_for_joins(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
     joins, is_repeated = collections.defaultdict[Node, list[Node]](list), dict[Node, bool]()
     for output in outputs:
         routes[output].add(None)
-    for source in reversed(nodes := list(walk(outputs))):
+    nodes = list(walk(outputs))
+    depths, reductions = reduction_depths(nodes), dict[tuple[Shape, int], Node]()
+    for source in reversed(nodes):
         op, found = source.op, routes.pop(source)
         own = set(filter(None, found))
         if None in found or not _is_inside(source, own, schedule):
@@ -111,6 +127,9 @@ def stored_for_joins(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
         for at, arg in enumerate(source.args):
             if isinstance(op, _SAME_PLACES) and arg.shape == source.shape:
                 routes[arg] |= own
+            elif isinstance(op, ops.Reduce) and arg.shape == op.domain:
+                # Reductions that do not wait for each other count as one: each reads in place.
+                routes[arg].add((reductions.setdefault((op.domain, depths[source]), source), None))
             elif isinstance(op, ops.Assemble) or (isinstance(op, ops.Slice) and own <= found):
                 routes[arg] |= {(root, (source, at, way)) for root, way in own}
             else:
@@ -118,8 +137,11 @@ def stored_for_joins(outputs: Sequence[Node], schedule: Schedule) -> set[Node]:
     stored = {source for source in nodes if isinstance(source.op, ops.Assemble)}
     for root, own_joins in joins.items():
         is_stored = root in outputs or isinstance(root.op, ops.Assemble)
-        is_large = math.prod(root.shape) >= schedule.least_elements_to_cut
-        if is_large and (is_stored or is_repeated[root] or len(own_joins) > 1):
+        if math.prod(domain_of(root)) < schedule.least_elements_to_cut:
+            continue
+        if isinstance(root.op, ops.Reduce):
+            stored.difference_update(own_joins)
+        elif is_stored or is_repeated[root] or len(own_joins) > 1:
             stored.difference_update(own_joins)
             stored.add(root)
     return stored
@@ -134,6 +156,8 @@ def _is_inside(source: Node, routes: set[_Route], schedule: Schedule) -> bool:
             return _is_box(taken)
         case ops.Assemble(shape, places):
             is_tiled = sum(map(_volume, places)) == math.prod(shape)
-            is_few = len(places) <= schedule.most_boxes and all(map(_is_box, places))
+            is_reduced = all(isinstance(root.op, ops.Reduce) for root, _ in routes)
+            most = schedule.most_reduced_operands if is_reduced else schedule.most_boxes
+            is_few = len(places) <= most and all(map(_is_box, places))
             return is_few and (is_tiled or len(routes) == 1)
     return isinstance(op, _SAME_PLACES) and len(routes) == 1

@@ -34,6 +34,13 @@ class Layout(NamedTuple):
             offset, strides = 0, [0] * len(shape)
         return cls(offset, tuple(map(_factors, shape, strides)))
 
+    @classmethod
+    def counting(cls, shape: Shape, is_counted: Sequence[bool]) -> Layout:
+        """Each element's offset is its flat index within the counted axes."""
+        extents = [n if counted else 1 for n, counted in zip(shape, is_counted, strict=True)]
+        strides = (math.prod(extents[at + 1 :]) * x for at, x in enumerate(is_counted))
+        return cls(0, tuple(map(_factors, shape, strides)))
+
     def squeezed(self) -> Layout:
         return Layout(self.offset, tuple(filter(None, self.axes)))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from warpfold.graph import ops
 from warpfold.graph.nodes import bind, leaf
 from warpfold.graph.ops import Algebra, Node, Nodes
-from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
+from warpfold.plan.jobs import COORDINATES, Access, Box, Buffer, Job
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
@@ -51,7 +51,12 @@ class Pass:
         return {other for job in self.stage_of for other in job.needs} - self.stage_of.keys()
 
     def try_add(self, job: Job) -> bool:
-        ways = list(placings(job, self._first, self._accesses))
+        # A box has indices of its own, and a pass that merges states takes one as a block.
+        first = self._first
+        can_walk = job.box == first.box and job.merges_states == first.merges_states
+        if not (can_walk or job.is_elementwise):
+            return False
+        ways = [x for x in placings(job, first, self._accesses) if can_walk or x.is_kept]
         return any(self._try_placing(job, placing) for placing in ways)
 
     def _try_placing(self, job: Job, placing: Placing) -> bool:
@@ -105,14 +110,12 @@ class Pass:
         return Nest(tuple(loops[False]), tuple(loops[True]), buffers, offsets)
 
     def _reduced_index(self) -> Access:
-        axes, stride = [], 1
-        for extent, reduced in zip(self.shape[::-1], self.is_reduced[::-1], strict=True):
-            axes.append(((extent, stride * reduced),))
-            stride *= extent if reduced else 1
-        return Access(COORDINATES, Layout(0, tuple(reversed(axes))))
+        if box := self._first.box:
+            return Access(COORDINATES, box.index_layout)
+        return Access(COORDINATES, Layout.counting(self.shape, self.is_reduced))
 
     def nest(self, needed_elsewhere: set[Job]) -> Nest:
-        """The pass's loops and expressions. A reduction is stored only for another pass."""
+        """The pass's loops and expressions. A reduction is stored only if it is needed."""
         operands: dict[Access, int] = {}
         results: dict[Job, Node] = {}
 
@@ -141,8 +144,9 @@ class Pass:
             full_size = stores([job for job in jobs if not job.reduction])
             has_more_to_do = full_size or any(job.scans for job in jobs)
             shortcuts = () if has_more_to_do else (fused.is_final, fused.screen)
-            stages.append(Stage(fused.block, fused.combine, full_size, *shortcuts))
-        stored = [job for job in results if job in needed_elsewhere]
+            if fused.block or full_size:  # An unrolled reduction has nothing to walk.
+                stages.append(Stage(fused.block, fused.combine, full_size, *shortcuts))
+        stored = [x for x in results if x in needed_elsewhere or x.target.buffer.is_result]
         kept = stores(stored + [job for job in self.stage_of if job in self._kept])
         algebras = [job.reduction.algebra for job in results if job.reduction]
         index = None
@@ -210,8 +214,12 @@ def group_into_passes(jobs: Sequence[Job], schedule: Schedule) -> list[Pass]:
         depth[job] = max((depth[other] + 1 for other in job.needs), default=0)
     passes: list[Pass] = []
     place: dict[Job, int] = {}
-    # Small jobs go first, so that the large pass that uses their results can finish the work.
-    for job in sorted(jobs, key=lambda x: (depth[x], x.is_elementwise, math.prod(x.shape))):
+
+    def rank(job: Job) -> tuple[int, bool, int, Box | tuple[()]]:
+        """Small jobs go first, so that the large pass that uses their results can finish them."""
+        return depth[job], job.is_elementwise, math.prod(job.shape), job.box or ()
+
+    for job in sorted(jobs, key=rank):
         earliest = max((place[other] for other in job.needs), default=0)
         candidates = range(max(earliest, len(passes) - schedule.open_passes), len(passes))
         place[job] = next((at for at in candidates if passes[at].try_add(job)), len(passes))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import walk
+from warpfold.graph.nodes import domain_of, reduction_depths, walk
 from warpfold.graph.ops import Node
 from warpfold.plan import paths
 from warpfold.plan.paths import Path
@@ -32,13 +32,18 @@ class _Size(NamedTuple):
 
 class _Job(NamedTuple):
     root: Node
-    #: Which operand of a join it stores.
-    operand: int | None = None
+    #: The join of which it stores or reduces one operand, and which that is.
+    join: Node | None = None
+    operand: int = 0
 
     @property
     def domain(self) -> Shape:
-        root = self.root if self.operand is None else self.root.args[self.operand]
-        return root.op.domain if isinstance(root.op, ops.Reduce) else root.shape
+        return domain_of(self.root) if self.join is None else self.join.args[self.operand].shape
+
+    def through(self, join: Node, operand: int) -> _Job:
+        """The job that reads one operand of a join."""
+        is_apart = self.root is join or isinstance(self.root.op, ops.Reduce)
+        return _Job(self.root, join, operand) if is_apart else self
 
 
 _Use = tuple[_Job, Path]
@@ -63,7 +68,10 @@ def _cut_long_expressions(
     expressions: dict[Node, set[Node]] = {}
     sizes, costs = {}, {source: instructions_of(source) for source in nodes}
     for source in nodes:
-        own = {source}.union(*(expressions.get(arg, (arg,)) for arg in source.args))
+        below = [expressions.get(arg, {arg}) for arg in source.args]
+        if isinstance(source.op, ops.Assemble):
+            below = [max(below, key=len)]  # A box reads one operand.
+        own = {source}.union(*below)
         for arg in source.args:
             if last_user[arg] is source:
                 expressions.pop(arg, None)
@@ -90,10 +98,7 @@ def _cut_repeated_expressions(
     """Adds to `stored`, from the results down, following each job along its paths."""
     uses = collections.defaultdict[Node, set[_Use]](set)
     spelled = collections.Counter[_Job]()
-    depths: dict[Node, int] = {}
-    for source in nodes:
-        below = max((depths[arg] for arg in source.args), default=0)
-        depths[source] = below + isinstance(source.op, ops.Reduce)
+    depths = reduction_depths(nodes)
     for output in outputs:
         uses[output].add((_Job(output), ()))
 
@@ -101,7 +106,8 @@ def _cut_repeated_expressions(
         has_long_path = any(len(path) > schedule.longest_path for _, path in own)
         if isinstance(source.op, ops.View):
             return has_long_path and not isinstance(source.op, ops.Broadcast)
-        size = max(spelled[job] for job, _ in own) + len(own) * len(source.args)
+        operands = 1 if isinstance(source.op, ops.Assemble) else len(source.args)
+        size = max(spelled[job] for job, _ in own) + len(own) * operands
         is_repeated = (len(own) - 1) * sizes[source].nodes > schedule.most_repeated_nodes
         is_large = has_long_path or is_repeated or size > schedule.largest_job
         return is_large or _pays_to_store(source, sizes[source].instructions, own, depths, schedule)
@@ -114,9 +120,9 @@ def _cut_repeated_expressions(
             own = {(_Job(source), ())}
         for place, arg in enumerate(source.args):
             if isinstance(op, ops.Assemble):
-                uses[arg] |= {(_Job(source, place), ())} if source in stored else own
+                uses[arg] |= {(job.through(source, place), path) for job, path in own}
                 continue
-            shape = op.domain if isinstance(op, ops.Reduce) else source.shape
+            shape = domain_of(source)
             for job, path in own:
                 if isinstance(op, ops.View):
                     uses[arg].add((job, paths.through_view(op, source, path)[1]))

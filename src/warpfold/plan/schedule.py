@@ -29,6 +29,13 @@ class Schedule(NamedTuple):
     #: limit on boxes is what a stencil in three dimensions needs.
     least_elements_to_cut: int = 1 << 17
     most_boxes: int = 27
+    #: A reduction reads through a join of up to this many operands, in a pass for each.
+    most_reduced_operands: int = 1024
+    #: Their states may take this share of their size. With more, a join in bands takes less memory.
+    states_share: float = 1 / 10
+    #: The most operands of a stack that are folded in one expression. At 8 that is twice as fast
+    #: as a join in bands, and at 50 a fifth faster.
+    most_unrolled: int = 64
     #: The costly elements of a scan with few lines are stored if there are this many. Each band
     #: then still has work for several threads.
     least_scanned: int = 1 << 22

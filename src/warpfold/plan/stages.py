@@ -13,6 +13,7 @@ from warpfold.graph import ops
 from warpfold.graph.nodes import node, postorder, substitute
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.algebra import carries_in
+from warpfold.reducers.states import is_stored_state
 
 #: An operand's number, and what to write to it.
 Store = tuple[int, Node]
@@ -71,8 +72,7 @@ def written_operands(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> se
 
 def takes_states(stages: tuple[Stage, ...]) -> bool:
     """Whether the pass merges stored states, treating each as a block of its own."""
-    fields = [field for stage in stages for field in stage.block]
-    return bool(fields) and all(isinstance(field.op, ops.First) for field in fields)
+    return is_stored_state([field for stage in stages for field in stage.block])
 
 
 def expressions(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> list[Node]:

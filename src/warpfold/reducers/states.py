@@ -117,6 +117,17 @@ def as_block(state: Nodes) -> Nodes:
     return tuple(node(ops.First(), field) for field in state)
 
 
+def is_stored_state(block: Sequence[Node]) -> bool:
+    """Whether these fields come from `as_block`."""
+    return bool(block) and all(isinstance(field.op, ops.First) for field in block)
+
+
+def merging(algebra: Algebra, argument_count: int) -> Algebra:
+    """The reducer that finishes from stored states, whose fields follow its own arguments."""
+    block = as_block(leaves("argument", algebra.block, argument_count))
+    return Algebra(block, algebra.combine, algebra.results, algebra.commutative)
+
+
 def in_whole(index: Traced, extents: Any, origin: Any, whole: Any) -> Traced:
     """Turns a flat index within a box into one within the whole of the reduced axes.
 

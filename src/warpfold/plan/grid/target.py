@@ -66,6 +66,9 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         rows_for_every_core=workgroups,
         shared_cache_row_bytes=sys.maxsize,
         least_band_bytes=workgroups * usual.least_band_bytes,
+        # WebGPU binds too few buffers for a kernel to read many operands, or to store each field.
+        most_reduced_operands=usual.most_reduced_operands
+        * (traits.max_buffers >= usual.most_operands),
     )
 
 
