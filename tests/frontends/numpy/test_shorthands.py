@@ -72,6 +72,7 @@ def test_padding_with_an_array_s_own_elements(mode):
             [np.pad(line, (width, 17 - width), mode) for line in lines for width in (0, 4, 5)],
             np.pad(x, ((0, 0), (2, 1), (3, 0)), mode),
             np.pad(x[0], ((9, 1), (2, 13)), mode),
+            np.pad(x.reshape(3, 2, 2, 5), (0, 1), mode),
             np.pad(x[:0], ((0, 0), (1, 1), (0, 0)), mode),
         )
 

@@ -28,6 +28,8 @@ RULES = Rules()
 implements = RULES.implements
 
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+# Each axis triples the views that are joined.
+_AXES_PADDED_AT_ONCE = 3
 
 
 def flat_or_along(x: Traced, axis: int | None) -> tuple[Traced, int]:
@@ -114,9 +116,12 @@ def pad(
         return _with_constants(array.__copy__(), widths.tolist(), or_default(constant_values, 0))
     if constant_values is not NO_VALUE:
         raise ValueError(f"np.pad takes no constant_values in mode {mode!r}")
-    if any(pair.any() and not extent for pair, extent in zip(widths, array.shape, strict=True)):
+    padded = [(axis, a, b) for axis, (a, b) in enumerate(widths.tolist()) if a or b]
+    if not all(array.shape[axis] for axis, *_ in padded):
         raise ValueError(f"np.pad cannot extend an empty axis in mode {mode!r}")
-    return _with_own_elements(array, widths.tolist(), mode).__copy__()
+    for first in range(0, len(padded), _AXES_PADDED_AT_ONCE):
+        array = _with_own_elements(array, padded[first : first + _AXES_PADDED_AT_ONCE], mode)
+    return array.__copy__()
 
 
 def _with_constants(x: Traced, widths: list[list[int]], values: Any) -> Traced:
@@ -129,15 +134,14 @@ def _with_constants(x: Traced, widths: list[list[int]], values: Any) -> Traced:
     return x
 
 
-def _with_own_elements(x: Traced, widths: list[list[int]], mode: str, axis: int = 0) -> Traced:
+def _with_own_elements(x: Traced, widths: list[tuple[int, int, int]], mode: str) -> Traced:
     """Takes each side before it pads the later axes, since a reversed join would be stored."""
-    if axis == x.ndim:
+    if not widths:
         return x
-    before, after = widths[axis]
+    (axis, before, after), *later = widths
     sides = [_flipped(_following(_flipped(x, axis), axis, before, mode), axis)] if before else []
     sides += [x, _following(x, axis, after, mode)] if after else [x]
-    padded = [_with_own_elements(side, widths, mode, axis + 1) for side in sides]
-    return concatenate(padded, axis) if before or after else padded[0]
+    return concatenate([_with_own_elements(side, later, mode) for side in sides], axis)
 
 
 def _flipped(x: Traced, axis: int) -> Traced:
