@@ -6,6 +6,7 @@ folded in one unrolled expression. Otherwise each box leaves a state, and those 
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 
@@ -41,9 +42,8 @@ class Cuts:
     def is_unrolled(self) -> bool:
         """Along a stack's new axis, or a short one, the states would be larger than the join."""
         count, schedule = self._reduced_count, self._schedule
-        return count > 1 and self._k <= (
-            schedule.most_unrolled if count == self._k else schedule.short
-        )
+        longest = schedule.most_unrolled if count == self._k else schedule.short
+        return count > 1 and self._k <= longest
 
     @property
     def slot_count(self) -> int:
@@ -73,19 +73,15 @@ class Cuts:
 
     def groups(self) -> dict[Group, int]:
         """What each job folds, and the slot for its state."""
-        axes, found = self._reduction.axes, dict[Group, int]()
-        kept = ([None] if axis in axes else own for axis, own in enumerate(self._parts))
-        reduced = self._parts
+        axes, parts = self._reduction.axes, self._parts.copy()
+        for axis in axes if self.is_unrolled else ():
+            parts[axis] = [range(at, at + 1) for at in range(self._reduction.domain[axis])]
+        by_results = collections.defaultdict[Slices, list[Slices]](list)
+        for box in itertools.product(*parts):
+            by_results[tuple(x for axis, x in enumerate(box) if axis not in axes)].append(box)
         if self.is_unrolled:
-            reduced = [
-                [range(at, at + 1) for at in range(extent)] if axis in axes else []
-                for axis, extent in enumerate(self._reduction.domain)
-            ]
-        for place in itertools.product(*kept):
-            choices = (reduced[axis] if x is None else [x] for axis, x in enumerate(place))
-            boxes = tuple(itertools.product(*choices))
-            found |= {boxes: 0} if self.is_unrolled else {(x,): n for n, x in enumerate(boxes)}
-        return found
+            return {tuple(boxes): 0 for boxes in by_results.values()}
+        return {(box,): slot for boxes in by_results.values() for slot, box in enumerate(boxes)}
 
     def unrolled(self) -> ops.Reduce:
         algebra = unrolled(self._reduction.algebra, len(self._source.args), self._k)
