@@ -103,11 +103,9 @@ class Step(NamedTuple):
         placement = options.placement()
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
-        table = packing.flattened((roots, (*leaves, *scalars)))
-        # A pickle's bytes depend on which of its equal parts are the same object.
-        meaning = repr((table, [x.tobytes() for x in scalars.values()], settings))
-        token = hashlib.sha256(meaning.encode()).hexdigest()
-        return cls(token, pickle.dumps(table), tuple(scalars.values()), settings)
+        digest, template = _packed(roots, (*leaves, *scalars))
+        token = _digest(digest, [x.tobytes() for x in scalars.values()], settings)
+        return cls(token, template, tuple(scalars.values()), settings)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
         """Runs the step on one cell. `values` are the chunks, and then the states."""
@@ -153,6 +151,18 @@ class Step(NamedTuple):
         with options.options(**settings):
             results, _ = _steps.run((self.template, shape), record, arrays)
         return tuple(map(np.asarray, results))
+
+
+@functools.lru_cache(maxsize=256)
+def _packed(roots: Nodes, leaves: Nodes) -> tuple[str, bytes]:
+    """A template has no lengths, so the calls for all the groups of a `resample` share one."""
+    table = packing.flattened((roots, leaves))
+    # A pickle's bytes depend on which of its equal parts are the same object.
+    return _digest(table), pickle.dumps(table)
+
+
+def _digest(*meaning: Any) -> str:
+    return hashlib.sha256(repr(meaning).encode()).hexdigest()
 
 
 def _has_machine_to_itself() -> bool:
