@@ -159,7 +159,7 @@ def _field(plain, value):
     [
         (lambda plain: plain.pop("axis"), "it lacks 'axis'"),
         (lambda plain: plain.update(statistics="median"), "unknown statistic"),
-        (lambda plain: plain.update(dtypes=("timedelta64",)), "timedelta64 is not supported"),
+        (lambda plain: plain.update(dtypes=("object",)), "object is not supported"),
         (lambda plain: plain["runs"][0].update(length=-1), "length -1"),
         (lambda plain: plain["runs"][0]["fields"].pop("max"), "need .*max.top of max, uint64"),
         (lambda plain: _field(plain, np.float32(0)), "has the fields .*sum.low of sum, float32"),

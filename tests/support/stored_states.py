@@ -78,6 +78,8 @@ CASES = {
     "two of weighted int64": Case(["cov", "corr"], ["int64"] * 2, "int16"),
     "float64 and int64": Case(["cov", "corr"], ["float64", "int64"]),
     "masked int16": Case(["absmax", "max"], ["int16"], is_masked=True),
+    "dates": Case(["min", "max", "ptp", "mean", "argmin", "argmax", "count"], ["datetime64[s]"]),
+    "spans": Case(["sum", "mean"], ["timedelta64[ns]"]),
     "reducer of int8": Case(wf.Reducer(identity=0, combine=plus), ["int8"]),
     "reducer of float16": Case(wf.Reducer(identity=-99.0, combine=larger), ["float16"]),
     "reducer": Case(

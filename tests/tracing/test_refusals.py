@@ -106,7 +106,7 @@ def test_no_gradient_is_dropped(route):
 @pytest.mark.parametrize("dtype", ["O", "U1", "m8[s]", "M8[s]", "i4, f4"])
 def test_unsupported_dtypes(dtype):
     for call in (
-        lambda: wf.sum(np.zeros(3, dtype)),
+        lambda: wf.prod(np.zeros(3, dtype)),
         lambda: wf.sum(np.zeros(3), dtype=dtype),
         lambda: fuse_strictly(lambda x: x.astype(dtype))(np.zeros(3)),
     ):

@@ -9,18 +9,18 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.arrays.libraries import TORCH_COMPILER, is_array, never_compiled_by_torch
+from warpfold.arrays.libraries import TORCH_COMPILER, holds_times, is_array, never_compiled_by_torch
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
+from warpfold.compound.entering import SPLIT_KINDS
+from warpfold.compound.times import placeholder
 from warpfold.devices.outputs import store
 from warpfold.fusing.standins import Lazy
-from warpfold.graph import views
-from warpfold.graph.dtypes import real_of, supported
-from warpfold.graph.nodes import constant
 from warpfold.runtime.options import placement
 from warpfold.runtime.shortcuts import MISSED, Shortcut, Writer, no_shortcut
 from warpfold.staging.remembered import Remembered, foreign_slot, in_slots
 from warpfold.staging.staged import stage
+from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import traced_leaves
 from warpfold.tracing.replay import REMEMBERED_CALLS, Inputs, argument_key, each_input, replayed
 from warpfold.tracing.trace import Trace, described
@@ -79,14 +79,15 @@ def entry(function: Function) -> Function:
 
     def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
         arrays = [first]
-        if key is None or (type(first) is np.ndarray and first.dtype.kind == "c"):
+        if key is None or (type(first) is np.ndarray and first.dtype.kind in SPLIT_KINDS):
             arrays, key = _arrays_and_key(first, keywords)
             if key is not None and (known := programs.get(key)):
                 return known.run(arrays, arrays)
         if stand_ins := traced_leaves((first, keywords), (Lazy,)):
             return stand_ins[0]._cell.owner.apply(call, (first,), keywords)
-        if traced_leaves((first, keywords)):
-            return in_trace(first, **keywords)
+        if found := traced_leaves((first, keywords), (Traced, Labels)):
+            inputs = each_input(functools.partial(_operand, found[0].trace), first)
+            return in_trace(inputs, **keywords)
         staged = stage(
             lambda trace: _record(function, trace, first, keywords),
             names=lambda: {first_name: first, **keywords},
@@ -99,6 +100,13 @@ def entry(function: Function) -> Function:
 
     call.__module__ = "warpfold"
     return cast(Function, call)
+
+
+def _operand(trace: Trace, value: Any) -> Traced:
+    """An input of a call inside a trace. Dates and time spans enter only as arguments."""
+    if type(value) is Labels:
+        return value.as_times("a function of warpfold")
+    return traced(trace, value, is_argument=holds_times(value))
 
 
 def _shortcut(known: Remembered, args: tuple[Any, ...], keywords: Keywords) -> Shortcut:
@@ -129,8 +137,7 @@ def blank_like(trace: Trace, out: Any) -> Traced:
     trace.has_host_arrays |= isinstance(array, np.ndarray)
     if isinstance(array, Resident) and not trace.has_residents:
         raise TypeError("out is on a CUDA device, and the input is on the host: move one of them")
-    zeros = views.broadcast_to(constant(0, supported(real_of(array.dtype))), array.shape)
-    blank = Traced(trace, zeros).astype(array.dtype)
+    blank = placeholder(trace, array.dtype, array.shape)
     return blank.view(np.ma.MaskedArray) if is_masked(out) else blank
 
 

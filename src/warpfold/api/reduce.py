@@ -40,7 +40,7 @@ def reduce(
         weights: How often each element occurs. They have the shape of the reduced axes, as in
             `np.average`, or broadcast to `x`. They may be fractional and must not be negative. An
             element of weight 0 is left out, and count is the total weight.
-        skipna: Whether to leave out positions where an array or the weight is NaN.
+        skipna: Whether to leave out positions where an array or the weight is NaN or NaT.
         min_count: A slice with fewer elements left gives NaN, or -1 for argmin and argmax. If it
             is not 0, integer results other than those and the counts become float64.
         ddof: What var, std and cov subtract from the count. Fractional weights must sum to more.

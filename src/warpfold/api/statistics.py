@@ -12,7 +12,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from warpfold.graph.dtypes import float_or_default
+from warpfold.compound.times import Times
+from warpfold.graph.dtypes import NAT, float_or_default
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.catalog import NAMES, STATISTICS
@@ -79,10 +80,12 @@ def _named(selection: Selection, name: Any) -> Traced:
 
 
 def _unless_too_few(selection: Selection, result: Traced, missing: int | None = None) -> Traced:
-    """Puts `missing`, or else NaN, in slices with fewer than min_count elements, unless masked."""
+    """Puts `missing`, or else NaN or NaT, in slices of under min_count elements, unless masked."""
     if not selection.min_count or selection.gives_masked:
         return result
     is_enough = COUNT(selection.but(weights=None)) >= selection.min_count
+    if isinstance(result, Times):
+        return result.rearranged(lambda ticks: where(is_enough, ticks, NAT))
     if missing is None:
         return result.with_each_part(
             lambda part: where(is_enough, part.astype(float_or_default(part.dtype)), math.nan)

@@ -103,6 +103,14 @@ class Library(abc.ABC):
         """The reverse, for a result of `run`. Only the outermost library of a result is asked."""
         raise TypeError(f"complex {self.name} results are not supported: return their two parts")
 
+    def to_ticks(self, value: Any) -> Any:
+        """An array of dates or time spans as an int64 one, which enters the trace in its place."""
+        raise TypeError(f"{self.name} arrays of dates or time spans are not supported")
+
+    def from_ticks(self, value: Any, dtype: DType) -> Any:
+        """The reverse, for a result of `run`."""
+        raise TypeError(f"dates or time spans cannot be combined with a {self.name} array")
+
 
 #: Puts labels on a result. It can be pickled, and holds no elements of any argument.
 Labeller = Callable[[Any], Any]
@@ -119,8 +127,11 @@ class LabellingLibrary(Library):
     @abc.abstractmethod
     def labellers(
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
-    ) -> Callable[[Sequence[Node]], Labeller]:
-        """For a result, given its parts. That raises if arguments meet out of alignment in it."""
+    ) -> Callable[[Sequence[Node], bool], Labeller]:
+        """For a result, given its parts and whether it is only looked up at those positions.
+
+        That raises if arguments meet out of alignment in it.
+        """
 
     @abc.abstractmethod
     def after_reduction(self, value: Any, axis: Any, keepdims: bool) -> Labeller:
@@ -170,6 +181,11 @@ def is_array(value: Any) -> bool:
     """Of any library."""
     is_scalar = isinstance(value, np.generic | type)
     return not is_scalar and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
+
+
+def holds_times(value: Any) -> bool:
+    """Whether it is an array of dates or time spans, of any library."""
+    return getattr(getattr(value, "dtype", None), "kind", "f") in "Mm"
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,1 +1,1 @@
-"""Masked and complex arrays, as stand-ins made of plain real ones. No node is masked or complex."""
+"""Masked, complex and time arrays, as stand-ins made of plain real ones, which alone have nodes."""

@@ -1,4 +1,4 @@
-"""What masked and complex stand-ins share: each is a few plain ones of one shape."""
+"""What masked, complex and time stand-ins share: each is a few plain ones of one shape."""
 
 from __future__ import annotations
 

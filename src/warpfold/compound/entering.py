@@ -1,4 +1,4 @@
-"""How masked and complex values enter a trace, and which of the two kinds takes over a step."""
+"""How masked, complex and time values enter a trace, and which kind takes over a step."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.arrays.libraries import library_of, without_labels
+from warpfold.arrays.libraries import holds_times, library_of, without_labels
 from warpfold.arrays.resident import as_resident
 from warpfold.compound import complex_steps, masked_steps
 from warpfold.compound.complex import Complex, to_pairs
 from warpfold.compound.masked import Masked, data_and_mask
+from warpfold.compound.times import Times, to_ticks
 from warpfold.graph.dtypes import BOOL, is_complex
 from warpfold.tracing.frontend import Kind
 from warpfold.tracing.trace import Trace, as_array
 from warpfold.tracing.traced import Traced, is_masked
+
+#: The kinds of dtype whose arrays take a slot as a view of another dtype.
+SPLIT_KINDS = frozenset("cMm")
 
 
 def _holds_masked(value: Any) -> bool:
@@ -43,24 +47,30 @@ def slots_of(value: Any) -> list[Any]:
         data, *mask = data_and_mask(stacked(value))
         return [*slots_of(data), *mask]
     if library := library_of(value):
-        return [library.to_pairs(value)]
+        return [library.to_ticks(value) if holds_times(value) else library.to_pairs(value)]
     array = value if as_resident(value) else as_array(value)
+    if holds_times(array):
+        return [to_ticks(array)]
     return [to_pairs(array) if is_complex(array.dtype) else array]
 
 
 def entered(trace: Trace, value: Any, *, is_argument: bool) -> Traced:
-    """The stand-in for a masked or complex value that is not traced yet."""
+    """The stand-in for a masked, complex or time value that is not traced yet."""
     if isinstance(value, list | tuple):
         value = stacked(value)
     if not is_argument and is_masked(value) and value is np.ma.masked:
         # It has no dtype of its own to force on what stands beside it.
         value = np.ma.MaskedArray(False, True, BOOL)
     given, value = value, without_labels(value)
+    if holds_times(value) and is_masked(value):
+        raise TypeError(f"a masked array of {value.dtype} is not supported: fill it with NaT")
     if is_argument or given is not value:
         sources = trace.arguments_for(given, lambda _: slots_of(value))
     else:
         sources = [trace.captured(array) for array in slots_of(value)]
     numbers, *mask = (Traced(trace, source, is_argument=is_argument) for source in sources)
+    if holds_times(value):
+        return Times(numbers, value.dtype)
     if not is_masked(value):
         return Complex.of_pairs(numbers)
     data = Complex.of_pairs(numbers) if is_complex(value.dtype) else numbers

@@ -95,7 +95,7 @@ class Recording:
 
     def traced(self, array: Any) -> Traced | Labels:
         if (labels := labels_in(array)) is not None:
-            return Labels(self.trace, labels)
+            return Labels(self.trace, labels, given=array)
         return traced(self.trace, array, is_argument=True)
 
     def inner(self, cell: Cell) -> Any:

@@ -19,6 +19,7 @@ from warpfold.graph.nodes import postorder
 from warpfold.graph.ops import Node
 from warpfold.staging.staged import Staged
 from warpfold.tracing.errors import TraceError
+from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced
 
 
@@ -108,4 +109,5 @@ class Rehearsal:
 def _bytes_of(values: Sequence[Any]) -> int:
     arrays = (x.data if type(x) is Filtered else x for x in values)
     known = (x for x in arrays if isinstance(x, Traced) and all(type(n) is int for n in x.shape))
-    return sum(x.nbytes for x in known)
+    labels = (x.array for x in values if type(x) is Labels)
+    return sum(x.nbytes for x in known) + sum(x.nbytes for x in labels)

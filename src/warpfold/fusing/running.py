@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.arrays.libraries import Unsuitable, is_array
+from warpfold.arrays.libraries import Unsuitable, holds_times, is_array
 from warpfold.fusing import hooks, trust
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy
@@ -104,7 +104,8 @@ def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
     # NumPy looks labels up itself, but for another library it would lose laziness or axis names.
     takes_labels = session.is_strict or any(not isinstance(x, np.ndarray) for x in arrays)
     for array in arrays:
-        if id(array) not in session.arguments and (takes_labels or labels_in(array) is None):
+        is_taken = takes_labels or holds_times(array) or labels_in(array) is None
+        if id(array) not in session.arguments and is_taken:
             try:
                 session.recording.traced(array)
             except (TypeError, Unsuitable):

@@ -37,7 +37,7 @@ from warpfold.fusing.standins import (
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
 from warpfold.fusing.variables import Formulas, are_among
-from warpfold.graph.dtypes import Array, Shape, is_numeric
+from warpfold.graph.dtypes import Array, Shape, is_numeric, is_time
 from warpfold.graph.shapes import squeezed
 from warpfold.staging.mixing import Names
 from warpfold.tracing.errors import TraceError, cannot_compile
@@ -127,7 +127,7 @@ class Session:
     def is_lifted(self, value: Any) -> bool:
         """Whether steps on this real array are recorded: it is an argument, or it is large."""
         is_large = type(value) is np.ndarray and value.size >= SMALL
-        return id(value) in self.arguments or (is_large and is_numeric(value.dtype))
+        return id(value) in self.arguments or (is_large and _can_be_read(value))
 
     def are_unrecorded(self, values: Sequence[Any]) -> bool:
         """Whether these are only numbers and the like, and small arrays with no stand-ins."""
@@ -444,7 +444,7 @@ class Session:
         is_array = joins and (type(result) is np.ndarray or is_ordinary(result))
         if id(result) in given:
             return given[id(result)]
-        return self.stand_in(result) if is_array and is_numeric(result.dtype) else result
+        return self.stand_in(result) if is_array and _can_be_read(result) else result
 
     def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
         inner = self.recording.inner(cell)
@@ -510,6 +510,10 @@ def _takes_most(array: Any, key: Any) -> bool:
         return False
     pairs = zip(items, shape_at_most(array._cell), strict=False)
     return math.prod(len(range(n)[x]) / (n or 1) for x, n in pairs if x.step != 0) > 1 / 2
+
+
+def _can_be_read(array: Any) -> bool:
+    return is_numeric(array.dtype) or (type(array) is np.ndarray and is_time(array.dtype))
 
 
 def _is_foreign(value: Any) -> bool:

@@ -14,6 +14,8 @@ Shape = tuple[int, ...]
 
 BOOL, INTP, INT32, INT64 = map(np.dtype, ("bool", "intp", "int32", "int64"))
 FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
+#: The ticks of NaT. A date or a time span is an int64 count of ticks of its unit.
+NAT = -(2**63)
 
 
 class NotPlain(TypeError):
@@ -25,6 +27,10 @@ class NotPlain(TypeError):
     def __init__(self, message: str, what: str = "") -> None:
         super().__init__(message)
         self.what = what
+
+
+class NotNumbers(TypeError):
+    """Code for numbers was given dates or time spans, which only statistics take."""
 
 
 def not_unmasked() -> NotPlain:
@@ -45,15 +51,22 @@ def supported(dtype: DType) -> DType:
         return np.dtype(dtype.type)
     if is_complex(dtype):
         raise not_real(dtype)
+    if is_time(dtype):
+        raise NotNumbers(f"dtype {dtype} is not supported here: only numbers are")
     raise TypeError(
         f"dtype {dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
-        "float32, float64, complex64 and complex128"
+        "float32, float64, complex64, complex128, datetime64 and timedelta64"
     )
 
 
 def numeric(dtype: DType) -> DType:
     """As `supported`, for a traced value, which may also be a pair of real arrays."""
     return np.dtype(dtype.type) if is_complex(dtype) else supported(dtype)
+
+
+def element_dtype(dtype: DType) -> DType:
+    """As `numeric`, for the input of a statistic, which may also hold dates or time spans."""
+    return dtype.newbyteorder("=") if is_time(dtype) else numeric(dtype)
 
 
 def not_real(dtype: DType) -> NotPlain:
@@ -64,6 +77,11 @@ def not_real(dtype: DType) -> NotPlain:
 
 def is_complex(dtype: DType) -> bool:
     return dtype.char in "FD" and dtype.kind == "c"
+
+
+def is_time(dtype: DType) -> bool:
+    """Whether it is of dates or of time spans."""
+    return dtype.kind in "Mm"
 
 
 def real_of(dtype: DType) -> DType:

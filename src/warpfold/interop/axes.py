@@ -70,6 +70,8 @@ class Outline(NamedTuple):
     sources: tuple[int, ...]
     #: Those of them that are more than a mask or weights, whose name it may take.
     subjects: tuple[int, ...]
+    #: Whether the subjects gave only its positions in another array, and not its values.
+    is_lookup: bool = False
 
 
 class Misaligned(ValueError):

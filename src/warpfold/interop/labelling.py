@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.arrays.libraries import Labeller, LabellingLibrary
+from warpfold.arrays.libraries import Labeller, LabellingLibrary, holds_times
 from warpfold.graph.ops import Node
 from warpfold.interop import axes
 from warpfold.interop.axes import Line, Misaligned, Outline
@@ -32,13 +32,13 @@ class Labelling(LabellingLibrary):
 
     def labellers(
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
-    ) -> Callable[[Sequence[Node]], Labeller]:
+    ) -> Callable[[Sequence[Node], bool], Labeller]:
         follower = axes.Follower({slot: self.lines(array) for slot, array in held.items()})
         labeller = functools.cache(functools.partial(self.labeller, held=held))
 
-        def labeller_for(parts: Sequence[Node]) -> Labeller:
+        def labeller_for(parts: Sequence[Node], is_lookup: bool) -> Labeller:
             try:
-                return labeller(follower.outline(parts))
+                return labeller(follower.outline(parts)._replace(is_lookup=is_lookup))
             except Misaligned as error:
                 raise ValueError(self._disagreement(error, name_of)) from None
 
@@ -60,6 +60,10 @@ class Labelling(LabellingLibrary):
                 f"the axes that {what} keeps have other names or labels than those of the earlier "
                 f"pieces, and warpfold combines arrays by position: {self.how_to_align}"
             )
+        if len({zone_of(getattr(x, "dtype", None)) is None for x in (earlier, later)}) > 1:
+            raise TypeError(
+                f"of {what} and the earlier pieces, only one has a time zone: localize the other"
+            )
         return self.agreed(earlier, later)
 
     def _disagreement(self, error: Misaligned, name_of: Callable[[int], str]) -> str:
@@ -79,6 +83,17 @@ class Labelling(LabellingLibrary):
 
 def _reduced_axes(value: Any, axis: Any) -> Sequence[int]:
     return range(value.ndim) if axis is None else normalize_axis_tuple(axis, value.ndim)
+
+
+def zone_of(dtype: Any) -> Any:
+    """The time zone, or None. Kernels read dates that have one in UTC."""
+    return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+
+
+def time_dtype(outline: Outline, held: Mapping[int, Any]) -> Any:
+    """That of the dates or time spans which a result is a statistic of. None if it is of none."""
+    subjects = () if outline.is_lookup else (held[slot] for slot in outline.subjects)
+    return next((x.dtype for x in subjects if holds_times(x)), None)
 
 
 def common_name(names: Iterable[Hashable]) -> Hashable:

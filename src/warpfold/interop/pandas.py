@@ -12,7 +12,7 @@ import pandas as pd
 from warpfold.arrays.libraries import Labeller, Unsuitable
 from warpfold.graph.dtypes import Array, DType
 from warpfold.interop.axes import Axis, Line, Outline
-from warpfold.interop.labelling import Labelling, common_name
+from warpfold.interop.labelling import Labelling, common_name, time_dtype, zone_of
 from warpfold.tracing.labels import LABEL_KINDS
 
 _NULLABLE = {
@@ -38,6 +38,12 @@ class _Pandas(Labelling):
         return [Line(None, None, extent) for extent in value.shape]
 
     def labeller(self, outline: Outline, held: Mapping[int, Any]) -> Labeller:
+        labeller = self._of_axes(outline, held)
+        if (dtype := time_dtype(outline, held)) is None:
+            return labeller
+        return functools.partial(_with_times, labeller, zone_of(dtype))
+
+    def _of_axes(self, outline: Outline, held: Mapping[int, Any]) -> Labeller:
         subjects = (held[slot] for slot in outline.subjects)
         name = common_name(x.name for x in subjects if isinstance(x, pd.Series | pd.Index))
         if any(isinstance(x, pd.Series | pd.DataFrame) for x in held.values()):
@@ -68,8 +74,28 @@ def column_values(column: Any) -> Array:
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in _NULLABLE:
         dtype = values.dtype.numpy_dtype
         return np.ma.MaskedArray(values.to_numpy(dtype, na_value=dtype.type(0)), values.isna())
+    if zone_of(values.dtype) is not None:
+        return np.asarray(pd.DatetimeIndex(values, copy=False).tz_convert(None))
     # Categories are labels even if they are numbers: pandas refuses to add them up too.
     return np.asarray(values, object if isinstance(values.dtype, pd.CategoricalDtype) else None)
+
+
+def in_zone(zone: Any, result: Any) -> Any:
+    """A result in UTC, as a Timestamp, Series or Index in this zone. Others stay as they are."""
+    if zone is None or result.dtype.kind != "M":
+        return result
+    if isinstance(result, pd.Series):
+        return result.dt.tz_localize("UTC").dt.tz_convert(zone)
+    if not result.ndim:
+        return pd.Timestamp(result).tz_localize("UTC").tz_convert(zone)
+    return pd.DatetimeIndex(result).tz_localize("UTC").tz_convert(zone)
+
+
+def _with_times(labeller: Labeller, zone: Any, result: Any) -> Any:
+    result = in_zone(zone, labeller(result))
+    if isinstance(result, np.datetime64):
+        return pd.Timestamp(result)
+    return pd.Timedelta(result) if isinstance(result, np.timedelta64) else result
 
 
 def _frame_values(frame: Any) -> Any:

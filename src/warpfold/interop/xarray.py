@@ -12,8 +12,8 @@ import xarray as xr
 
 from warpfold.arrays.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
-from warpfold.interop.labelling import Labelling, common_name
-from warpfold.interop.pandas import column_values
+from warpfold.interop.labelling import Labelling, common_name, time_dtype, zone_of
+from warpfold.interop.pandas import column_values, in_zone
 
 _PROTOCOLS = ("__array_function__", "__array_namespace__")
 
@@ -45,7 +45,7 @@ class _Xarray(Labelling):
         dims = _dims(outline.axes)
         subjects = [held[slot] for slot in outline.subjects]
         attrs = dict(subjects[0].attrs) if len(subjects) == 1 and keeps_attrs(None) else {}
-        variable_of = functools.partial(_variable, dims, attrs)
+        variable_of = functools.partial(_variable, dims, attrs, zone_of(time_dtype(outline, held)))
         if not any(isinstance(x, xr.DataArray) for x in held.values()):
             return variable_of
         name = common_name(x.name for x in subjects if isinstance(x, xr.DataArray))
@@ -118,10 +118,10 @@ def _coords(array: Any, windows: Mapping[Hashable, slice], dims: Sequence[Hashab
     return coords.coords
 
 
-def _variable(dims: Sequence[Hashable], attrs: Mapping[Any, Any], result: Any) -> Any:
+def _variable(dims: Sequence[Hashable], attrs: Mapping[Any, Any], zone: Any, result: Any) -> Any:
     """xarray would convert an array that lacks NumPy's protocols, and so detach a tensor."""
     can_hold = isinstance(result, np.generic) or any(hasattr(result, x) for x in _PROTOCOLS)
-    return xr.Variable(dims, result, attrs) if can_hold else result
+    return xr.Variable(dims, in_zone(zone, result), attrs) if can_hold else result
 
 
 def _data_array(variable_of: Labeller, coords: Any, name: Hashable, result: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.arrays.libraries import Library, library_of
 from warpfold.arrays.resident import Resident, as_resident
-from warpfold.compound.entering import slots_of
+from warpfold.compound.entering import SPLIT_KINDS, slots_of
 from warpfold.runtime.shortcuts import MOST_PARTS, Shortcut, Writer
 from warpfold.staging.staged import Staged
 from warpfold.tracing.traced import is_masked
@@ -82,7 +82,7 @@ def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
     The key is None unless the arguments are NumPy's.
     """
     are_ndarrays = set(map(type, arrays)) == {np.ndarray}
-    if are_ndarrays and "c" not in [x.dtype.kind for x in arrays]:
+    if are_ndarrays and SPLIT_KINDS.isdisjoint([x.dtype.kind for x in arrays]):
         return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
     if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
         return arrays, None

@@ -69,7 +69,9 @@ def _filled(results: Iterator[Any], leaf: Any) -> Any:
 
 
 def _labelled(
-    labeller_for: Callable[[Sequence[Node]], Labeller], collect: Callable[[Any], Any], leaf: Any
+    labeller_for: Callable[[Sequence[Node], bool], Labeller],
+    collect: Callable[[Any], Any],
+    leaf: Any,
 ) -> Any:
     """What `collect` makes of a result, with the labels of the arrays that give it its axes."""
     collected, parts = collect(leaf), []
@@ -78,7 +80,7 @@ def _labelled(
     elif type(leaf) is Labels and leaf.array.ndim == len(leaf.key or ()) == 1:
         parts = list(leaf.key or ())
     nodes = [part.node for part in parts if part is not None]
-    return _Built(labeller_for(nodes), [collected]) if nodes else collected
+    return _Built(labeller_for(nodes, type(leaf) is Labels), [collected]) if nodes else collected
 
 
 def _look_up(labels: Array, *key: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.arrays.libraries import library_of
+from warpfold.graph.dtypes import is_time
 from warpfold.tracing.primitives import common_dtype
 from warpfold.tracing.trace import described
 from warpfold.tracing.traced import Traced
@@ -27,7 +28,7 @@ def or_default(value: Any, default: Any) -> Any:
 
 def complex_if_wanted(x: Traced, dtype: Any, *others: Any) -> Traced:
     """A real array as a complex one, if the result's dtype, `out` or `initial` is complex."""
-    if x.dtype.kind == "c":
+    if x.dtype.kind == "c" or is_time(x.dtype):
         return x
     if dtype is not None and np.dtype(dtype).kind == "c":
         return x.astype(np.result_type(x.dtype, dtype))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple, NoReturn
 
-from warpfold.graph.dtypes import DType, is_float
+from warpfold.graph.dtypes import DType, is_float, is_time
 from warpfold.graph.functions import Function
 from warpfold.graph.nodes import elementwise
 from warpfold.graph.ops import Node, Nodes
@@ -30,6 +30,15 @@ def refuse_complex(statistic: Statistic, selection: Selection) -> NoReturn:
     raise cannot_compile(f"{name} of complex numbers", "Take it of abs(z), z.real or z.imag.")
 
 
+def refuse_times(statistic: Statistic, selection: Selection) -> NoReturn:
+    name = "a running " * isinstance(selection, Scanning) + statistic.name
+    dtype = next(x.dtype for x in selection.operands if is_time(x.dtype))
+    raise TypeError(
+        f"{name} of {dtype} is not supported: dates and time spans reduce to min, max, ptp, mean, "
+        "argmin, argmax and count, and time spans also to sum"
+    )
+
+
 class ScanForm(NamedTuple):
     """How a statistic runs as a scan."""
 
@@ -43,7 +52,7 @@ class ScanForm(NamedTuple):
 
 
 class Statistic(NamedTuple):
-    """Calling it on a `Selection` of plain, masked or complex arrays records its result."""
+    """Calling it on a `Selection` of any kind of array records its result."""
 
     name: str
     #: None if `compute` only uses other statistics.
@@ -58,6 +67,8 @@ class Statistic(NamedTuple):
     #: What a slice with fewer than `min_count` elements gives.
     too_few: Literal["nan", "-1", "unchanged", "refused"] = "nan"
     complex: Compute = refuse_complex
+    #: For dates and time spans.
+    times: Compute = refuse_times
     #: Turns the value for masked inputs into the result. Masked elements are left out already.
     masked: Callable[[Selection, Traced], Traced] = lambda selection, x: selection.as_result(x)
     running: ScanForm | None = None
@@ -69,6 +80,9 @@ class Statistic(NamedTuple):
     is_public: bool = True
 
     def __call__(self, selection: Selection) -> Traced:
+        if selection.has_times:
+            is_refused = isinstance(selection, Scanning)
+            return (refuse_times if is_refused else self.times)(self, selection)
         value = self.complex(self, selection) if selection.is_complex else self.of_real(selection)
         return self.masked(selection, value) if selection.gives_masked else value
 

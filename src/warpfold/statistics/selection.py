@@ -13,11 +13,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.arrays.libraries import Check
 from warpfold.compound.masked import Masked
+from warpfold.compound.times import Times
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import (
     BOOL,
     FLOAT64,
+    INT64,
     INTP,
+    NAT,
     DType,
     NotPlain,
     common_float,
@@ -86,8 +89,10 @@ class Selection:
         for x in inputs:
             if x.missing is not None:
                 self._keep((~x.missing).node)
-        self.skips_nan = skipna and any(is_float(x.dtype) for x in self.inputs)
-        if skipna:
+        self.skips_nan = skipna and (self.has_times or any(is_float(x.dtype) for x in self.inputs))
+        if skipna and self.has_times:
+            self._keep(elementwise("not_equal", self.x, constant(NAT, INT64)))
+        elif skipna:
             self._skip_nan(*self.inputs)
         self.weights = None if weights is None else self._weigh(weights, axis, skipna)
 
@@ -163,6 +168,10 @@ class Selection:
         return len(self.inputs) > len(self.operands)
 
     @property
+    def has_times(self) -> bool:
+        return any(isinstance(x, Times) for x in self.operands)
+
+    @property
     def has_mask(self) -> bool:
         return self.mask is not EVERY_ELEMENT
 
@@ -187,18 +196,31 @@ class Selection:
         result: DType,
         elements: Nodes,
         parameters: Nodes = (),
+        **options: bool,
+    ) -> Traced:
+        """As `folds`, for one result. A second is as `freedom` says."""
+        value, *lacks_freedom = self.folds(name, factory, result, elements, parameters, **options)
+        for flag in lacks_freedom:
+            self.fail_if(flag, _NO_FREEDOM)
+        return value
+
+    def folds(
+        self,
+        name: str,
+        factory: Factory,
+        result: DType,
+        elements: Nodes,
+        parameters: Nodes = (),
         *,
         is_weighted: bool = False,
         has_initial: bool = False,
-    ) -> Traced:
-        """Records a built-in reducer of these elements. A second result is as `freedom` says."""
+    ) -> list[Traced]:
+        """Records a built-in reducer of these elements, and gives its results."""
         own, given = (tuple([x.dtype for x in nodes]) for nodes in (elements, parameters))
         algebra = builtin_algebra(factory, own, given, result, self.has_mask, has_initial)
         op = self._op(name, algebra)._replace(is_weighted=is_weighted, has_initial=has_initial)
-        value, *lacks_freedom = self.results(op, (self.mask, *elements, *parameters))
-        for flag in lacks_freedom:
-            self.fail_if(Traced(self.trace, flag), _NO_FREEDOM)
-        return Traced(self.trace, value)
+        results = self.results(op, (self.mask, *elements, *parameters))
+        return [Traced(self.trace, x) for x in results]
 
     def custom(self, reducer: Reducer) -> Any:
         """Records a user's reducer, which gives an array or a tuple of them."""
@@ -206,6 +228,8 @@ class Selection:
             raise cannot_compile(
                 "a Reducer of complex numbers", "Give it the two parts, as (z.real, z.imag)."
             )
+        if self.has_times:
+            raise TypeError("a Reducer takes numbers: view dates or time spans as np.int64")
         return map_leaves(self.as_result, self.custom_values(reducer))
 
     def custom_values(self, reducer: Reducer) -> Any:
@@ -267,7 +291,12 @@ class Selection:
             return result
         if self.out.shape != result.shape:
             raise ValueError(f"out has shape {self.out.shape}, but the result has {result.shape}")
-        return hand_over(result, self.out, casting="unsafe")
+        if not (isinstance(result, Times) or isinstance(self.out, Times)):
+            return hand_over(result, self.out, casting="unsafe")
+        if self.out.dtype != result.dtype:
+            raise TypeError(f"out holds {self.out.dtype}, but the result is {result.dtype}")
+        hand_over(result.numbers[0], getattr(self.out, "ticks", self.out))
+        return self.out
 
     def plain_node(self, name: str, value: Any, dtype: DType | None) -> Node:
         try:
@@ -306,11 +335,11 @@ class Selection:
         is_widened = result == FLOAT64 and is_float(self.x.dtype)
         return cast(self.x, FLOAT64) if is_widened else self.x
 
-    def fail_if(self, condition: Traced, message: str) -> None:
-        """Have the call raise ValueError, once it has run, if the condition holds anywhere."""
+    def fail_if(self, condition: Traced, message: str, error: type[Exception] = ValueError) -> None:
+        """Have the call raise, once it has run, if the condition holds anywhere."""
         if condition.shape == self.domain:
             # Along the same axes, a check of every element shares the pass over them.
             condition = condition.any(self.axes)
         self.trace.checks.append(
-            Check(condition.any().node if condition.ndim else condition.node, message)
+            Check(condition.any().node if condition.ndim else condition.node, message, error)
         )

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
+from warpfold.compound.times import placeholder
 from warpfold.frontends.numpy.table import NUMPY
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import DType, Shape, real_of
+from warpfold.graph.dtypes import DType, Shape
 from warpfold.graph.nodes import find
 from warpfold.graph.ops import Nodes
 from warpfold.reducers.states import SharedState, finished
@@ -65,16 +66,10 @@ class Recorder(Selection):
         cls, recipe: Recipe, trace: Trace, dtypes: DTypes, shape: Shape, *, as_masked: bool = True
     ) -> Self:
         """Makes a selection of dummy elements in this shape, for merging and finishing states."""
-
-        def ones(dtype: DType) -> Traced:
-            # Not constants, or the fields of two arrays of one dtype would pass for the same.
-            one = trace.scalar(1, real_of(dtype))
-            return Traced(trace, views.broadcast_to(one, shape)).astype(dtype)
-
         # Any device merges any states, since they hold float64 whatever the data was.
         trace.has_float64 = True
-        weights = None if dtypes.weights is None else ones(dtypes.weights)
-        inputs = [ones(dtype) for dtype in dtypes.inputs]
+        weights = None if dtypes.weights is None else placeholder(trace, dtypes.weights, shape)
+        inputs = [placeholder(trace, dtype, shape) for dtype in dtypes.inputs]
         selection = cls(recipe._replace(axis=()), inputs, True, weights, as_masked=as_masked)
         selection.gives_masked = dtypes.is_masked
         trace.checks.clear()  # The elements were checked when they were folded.
@@ -96,10 +91,10 @@ class Recorder(Selection):
     def state(self) -> SharedState:
         return SharedState([(op.algebra, args) for op, args in self.uses])
 
-    def fail_if(self, condition: Traced, message: str) -> None:
+    def fail_if(self, condition: Traced, message: str, error: type[Exception] = ValueError) -> None:
         """Keeps checks of the elements. Checks of a result are left to the `Finisher`."""
         if not find([condition.node], ops.Reduce):
-            super().fail_if(condition, message)
+            super().fail_if(condition, message, error)
 
 
 class Finisher(Recorder):
@@ -117,8 +112,8 @@ class Finisher(Recorder):
         results = finished(op.algebra, next(self.states), args)
         return tuple(views.broadcast_to(x, self.shape) for x in results)
 
-    def fail_if(self, condition: Traced, message: str) -> None:
-        Selection.fail_if(self, condition, message)
+    def fail_if(self, condition: Traced, message: str, error: type[Exception] = ValueError) -> None:
+        Selection.fail_if(self, condition, message, error)
 
 
 class StateFormat(NamedTuple):

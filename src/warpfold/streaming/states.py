@@ -16,6 +16,7 @@ import numpy as np
 from warpfold.arrays.libraries import is_array, lazy_library_of, library_of, without_labels
 from warpfold.arrays.resident import as_resident
 from warpfold.compound.entering import stacked
+from warpfold.compound.times import placeholder
 from warpfold.devices.outputs import on_host
 from warpfold.graph import views
 from warpfold.graph.dtypes import (
@@ -25,9 +26,10 @@ from warpfold.graph.dtypes import (
     NotPlain,
     Shape,
     common_float,
+    element_dtype,
     is_complex,
     is_float,
-    numeric,
+    is_time,
     real_of,
 )
 from warpfold.reducers.states import in_whole
@@ -97,11 +99,7 @@ class States:
     def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
         require_same_inputs(dtypes, own, "this piece")
         wanted = (*dtypes.inputs, *([] if dtypes.weights is None else [dtypes.weights]))
-        # A complex piece that is read as real is empty, or is refused below.
-        inputs = [
-            (x if is_complex(dtype) else x.real).astype(dtype)
-            for x, dtype in zip(given, wanted, strict=True)
-        ]
+        inputs = [_read_as(x, dtype) for x, dtype in zip(given, wanted, strict=True)]
         weights = None if dtypes.weights is None else inputs.pop()
         stored = self.format(dtypes)
         recorder = Recorder(self.recipe, inputs, mask, weights, as_masked=stored.needs_mask)
@@ -193,7 +191,9 @@ def _as_weights(weights: Any, inputs: list[Any], dtypes: DTypes | None) -> Any:
     """
     if type(weights) not in (int, float):
         return _as_piece(weights)
-    elements = dtypes.inputs if dtypes else [numeric((as_resident(x) or x).dtype) for x in inputs]
+    elements = (
+        dtypes.inputs if dtypes else [element_dtype((as_resident(x) or x).dtype) for x in inputs]
+    )
     with np.errstate(all="ignore"):
         own = np.array(
             weights, common_float(map(real_of, elements)) if type(weights) is float else None
@@ -217,8 +217,17 @@ def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
     return tuple(on_host(x) if as_resident(x) else np.asarray(x) for x in results)
 
 
+def _read_as(piece: Traced, dtype: DType) -> Traced:
+    """A piece that loses anything here is empty, or is refused afterwards."""
+    if is_time(piece.dtype) or is_time(dtype):
+        return piece if piece.dtype == dtype else placeholder(piece.trace, dtype, piece.shape)
+    return (piece if is_complex(dtype) else piece.real).astype(dtype)
+
+
 def _holds(wide: DType, narrow: DType) -> bool:
     """Whether `wide` holds every value of `narrow`. NumPy's safe int64 to float64 rounds."""
+    if is_time(wide) or is_time(narrow):
+        return wide == narrow  # A finer unit has a shorter range.
     part = real_of(wide)
     may_round = is_float(part) and narrow.kind in "iu" and narrow.itemsize >= part.itemsize
     return bool(np.can_cast(narrow, wide)) and not may_round

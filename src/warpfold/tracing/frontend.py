@@ -56,7 +56,9 @@ class Frontend(NamedTuple):
     #: Traces a call of any elementwise ufunc.
     ufunc: Callable[..., Any]
     rules: Rules
-    #: Gives the stand-in for a masked or complex array that is not traced yet.
+    #: Gives the stand-in for a masked, complex or time array that is not traced yet.
     enter: Callable[..., Any] = _plain_only
     #: Gives the kind that takes over a step on these operands.
     kind_of: Callable[..., Kind] = _plain_only
+    #: The only rules that dates and time spans may reach.
+    time_rules: Rules = Rules()

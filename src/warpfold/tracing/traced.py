@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import BOOL, DType, NotPlain, Shape, numeric, supported
+from warpfold.graph.dtypes import BOOL, DType, NotNumbers, NotPlain, Shape, numeric, supported
 from warpfold.graph.nodes import cast, constant, elementwise
 from warpfold.graph.ops import Node, Slices
 from warpfold.graph.shapes import stand_in
@@ -348,6 +348,9 @@ def traced(trace: Trace, value: Any, *, is_argument: bool = False) -> Traced:
         source = trace.argument(value) if is_argument else trace.captured(value)
     except NotPlain:
         pass
+    except NotNumbers:
+        if not is_argument:  # A rule for numbers has met it.
+            raise
     else:
         return Traced(trace, source, is_argument=is_argument)
     compound: Traced = trace.frontend.enter(trace, value, is_argument=is_argument)

@@ -176,7 +176,7 @@ def test_labels_pass_through_an_inner_fused_function():
         lambda x, dates: np.diff(dates),
         lambda x, dates: np.where(x, dates, dates),
         lambda x, dates: dates.astype("M8[M]"),
-        lambda x, dates: wf.max(dates),
+        lambda x, dates: wf.max(dates[x]),
         lambda x, dates: dates[x.argmax()] - dates[0],
         lambda x, dates: dates[x][0],
     ],

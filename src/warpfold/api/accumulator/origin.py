@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.arrays.libraries import LabellingLibrary, is_array, library_of
+from warpfold.compound.times import Times
+from warpfold.graph.dtypes import INT64, is_time
 from warpfold.staging.staged import stage
 from warpfold.statistics.arguments import Axes
 from warpfold.statistics.builtin.truths import ANY
@@ -89,6 +91,8 @@ def origin_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis:
             operator.index(extent)  # A state needs a shape that is known.
         truths = (Traced(trace, x).astype(bool) for x in selection.inputs)
         of_all = ANY.of_real(selection.over(functools.reduce(operator.or_, truths)))
+        if is_time(dtype := arrays[0].dtype):
+            return Times(of_all.astype(INT64), dtype)  # Its labels then have the time zone.
         return selection.as_result(of_all)
 
     staged = stage(record, names=lambda: {"piece": piece, "where": where, "weights": weights})

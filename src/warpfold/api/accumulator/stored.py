@@ -17,7 +17,7 @@ import numpy as np
 
 from warpfold.api.accumulator.origin import Origin
 from warpfold.api.accumulator.settings import Settings, checked_settings
-from warpfold.graph.dtypes import Array, DType, is_complex, numeric
+from warpfold.graph.dtypes import Array, DType, element_dtype, is_complex
 from warpfold.reducers.custom import Composition, Reducer
 from warpfold.streaming.recipe import DTypes, StateFormat
 from warpfold.streaming.states import StoredState
@@ -184,7 +184,7 @@ def _from_version_1(
 def _dtype(name: str) -> DType:
     if name == "bfloat16":
         import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
-    return numeric(np.dtype(name))
+    return element_dtype(np.dtype(name))
 
 
 def _load_run(run: dict[str, Any], dtypes: DTypes, stored: StateFormat, places: _Places) -> Run:

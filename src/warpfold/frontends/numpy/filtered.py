@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.compound.times import Times
 from warpfold.frontends.numpy import linalg, reductions
 from warpfold.graph.dtypes import BOOL
 from warpfold.graph.shapes import reduced_shape
@@ -68,6 +69,8 @@ def filter_by(x: Any, key: Any) -> Filtered | None:
         ):
             return None
         return Filtered(x.data.__copy__(), x.mask & key.data, x.refusal)
+    if isinstance(x, Times):
+        return None
     is_mask = type(key) in (Traced, np.ndarray) and key.dtype == BOOL and key.ndim
     if not (
         is_mask and isinstance(x, Traced) and not is_masked(x) and key.shape == x.shape[: key.ndim]

@@ -13,6 +13,7 @@ from warpfold.frontends.numpy import (
     reductions,
     scans,
     shapes,
+    times,
     ufunc_methods,
 )
 from warpfold.tracing import ufuncs
@@ -23,4 +24,4 @@ _MODULES = (
     *(rearranging, reductions, scans, shapes, ufunc_methods),
 )
 _RULES = Rules(item for module in _MODULES for item in module.RULES.items())
-NUMPY = Frontend(ufuncs.call, _RULES, entered, kind_of)
+NUMPY = Frontend(ufuncs.call, _RULES, entered, kind_of, times.RULES)

@@ -19,8 +19,9 @@ from warpfold.arrays.libraries import (
     Unsuitable,
     unwrapped,
 )
+from warpfold.graph.dtypes import DType
 from warpfold.graph.shapes import stand_in
-from warpfold.interop.dask import explain, pairs
+from warpfold.interop.dask import explain, pairs, ticks
 from warpfold.interop.dask.arguments import placeholder
 from warpfold.interop.dask.tasks import foreign_chunk
 from warpfold.interop.dask.translation import Translation
@@ -60,6 +61,12 @@ class _Dask(LazyLibrary):
 
     def from_pairs(self, value: Any) -> da.Array:
         return pairs.from_pairs(value)
+
+    def to_ticks(self, value: Any) -> da.Array:
+        return ticks.to_ticks(value)
+
+    def from_ticks(self, value: Any, dtype: DType) -> da.Array:
+        return ticks.from_ticks(value, dtype)
 
 
 def _translated(call: Call, held: Mapping[int, da.Array]) -> Translation:

@@ -13,7 +13,7 @@ from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import lane_integer
 from warpfold.statistics.builtin.sum import SUM
 from warpfold.statistics.complex import by_truth
-from warpfold.statistics.record import Statistic
+from warpfold.statistics.record import Statistic, refuse_times
 from warpfold.statistics.reduced import Reduced
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.traced import Traced
@@ -50,6 +50,7 @@ COUNT = Statistic(
     arrays=None,
     too_few="unchanged",
     complex=by_truth,
+    times=_compute,
     masked=lambda selection, count: count,
 )
-COUNT_NONZERO = COUNT._replace(name="count_nonzero", reducer=_nonzero, arrays=1)
+COUNT_NONZERO = COUNT._replace(name="count_nonzero", reducer=_nonzero, arrays=1, times=refuse_times)

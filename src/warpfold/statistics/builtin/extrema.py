@@ -14,9 +14,10 @@ from warpfold.graph.nodes import applies, cast
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.statistics import times
 from warpfold.statistics.builtin.counts import count_true
 from warpfold.statistics.complex import values_of
-from warpfold.statistics.record import ScanForm, Statistic
+from warpfold.statistics.record import ScanForm, Statistic, refuse_times
 from warpfold.statistics.reduced import Partials, Reduced, over
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
@@ -172,6 +173,7 @@ def _extreme(name: str, step: Function, start: float) -> Statistic:
         reducer=partial(_reducer, getattr(np, step)),
         compute=_compute,
         weighted=None,
+        times=partial(times.extreme, is_max=name == "max"),
         running=ScanForm(step, _running, partial(_running_floats, getattr(np, step)), start),
         gradient=_gradient,
         is_selective=True,
@@ -180,6 +182,16 @@ def _extreme(name: str, step: Function, start: float) -> Statistic:
 
 MIN, MAX = _extreme("min", "minimum", np.inf), _extreme("max", "maximum", -np.inf)
 ABSMAX = MAX._replace(
-    name="absmax", reducer=_magnitudes, compute=_absmax, complex=_absmax, running=None
+    name="absmax",
+    reducer=_magnitudes,
+    compute=_absmax,
+    complex=_absmax,
+    times=refuse_times,
+    running=None,
 )
-PTP = Statistic("ptp", compute=lambda _, x: MAX.of_real(x) - MIN.of_real(x), weighted=None)
+PTP = Statistic(
+    "ptp",
+    compute=lambda _, x: MAX.of_real(x) - MIN.of_real(x),
+    weighted=None,
+    times=lambda _, x: times.span_between(x, MIN(x), MAX(x)),
+)

@@ -10,6 +10,7 @@ from warpfold.reducers import scaled, sums, weighted
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import State
 from warpfold.reducers.origins import needs_origin, rounding_error
+from warpfold.statistics import times
 from warpfold.statistics.builtin.dot import DOT
 from warpfold.statistics.builtin.sum import SUM
 from warpfold.statistics.complex import by_parts, values_of
@@ -97,6 +98,7 @@ MEAN = Statistic(
     compute=_compute,
     weighted=_weighted,
     complex=by_parts,
+    times=times.mean,
     gradient=lambda r: ([1 / r.total()], deviation(r) / r.total()),
 )
 

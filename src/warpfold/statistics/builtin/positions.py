@@ -12,6 +12,7 @@ from warpfold.graph.dtypes import BOOL, FLOAT32, INTP, DType, is_float, signed
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
 from warpfold.reducers.states import NO_INDEX
+from warpfold.statistics import times
 from warpfold.statistics.record import Statistic
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
@@ -96,6 +97,9 @@ ARGMIN = Statistic(
     compute=_compute,
     weighted=None,
     too_few="-1",
+    times=partial(times.position, is_max=False),
     masked=_never_masked,
 )
-ARGMAX = ARGMIN._replace(name="argmax", reducer=partial(_reducer, np.maximum))
+ARGMAX = ARGMIN._replace(
+    name="argmax", reducer=partial(_reducer, np.maximum), times=partial(times.position, is_max=True)
+)

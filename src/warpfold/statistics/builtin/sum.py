@@ -10,6 +10,7 @@ from warpfold.graph.ops import Node
 from warpfold.reducers import sums, weighted
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.statistics import times
 from warpfold.statistics.builtin.truths import ANY
 from warpfold.statistics.complex import by_parts
 from warpfold.statistics.record import ScanForm, Statistic
@@ -112,6 +113,7 @@ SUM = Statistic(
     compute=_compute,
     weighted=_weighted,
     complex=by_parts,
+    times=times.total,
     running=ScanForm("add", float_reducer=_running_floats, float_start=0.0),
     gradient=lambda r: ([1], 1 if r.weights is None else r.x),
 )
