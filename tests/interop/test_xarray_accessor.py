@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support.labelled import assert_same
 from support.libraries import need
 
 import warpfold as wf
@@ -23,14 +24,6 @@ RANGE = wf.Reducer(
     lift=lambda x: (x, x),
     combine=lambda p, q: (np.minimum(p[0], q[0]), np.maximum(p[1], q[1])),
 )
-
-
-def assert_same(got, expected):
-    """Close values, and the same type, dtype, names, coordinates, indexes and attributes."""
-    xr.testing.assert_allclose(got, expected, rtol=1e-12, atol=1e-13)
-    xr.testing.assert_identical(xr.zeros_like(got), xr.zeros_like(expected))
-    if isinstance(got, xr.DataArray):
-        assert got.dtype == expected.dtype
 
 
 @pytest.fixture
@@ -221,7 +214,7 @@ def test_dataset(ds):
     for name in got:
         assert_same(got[name].drop_vars("zone"), getattr(numbers, name)("time"))
         xr.testing.assert_identical(got[name].zone, ds.zone)
-    assert_same(ds.warpfold.reduce("max"), numbers.max())
+    assert_same(ds.warpfold.reduce("max"), ds.max())
     assert_same(numbers.warpfold.reduce(RANGE, "lat")[0], numbers.min("lat"))
     assert_same(
         numbers.warpfold.reduce("sum", "lat", keepdims=True), numbers.sum("lat", keepdims=True)
@@ -272,6 +265,9 @@ def test_reduce_with_a_function(da):
         (lambda x: x.reduce("corr"), ValueError, "pass it as other"),
         (lambda x: x.reduce("sum", other=1.0), ValueError, "other is only for"),
         (lambda x: x.scan("sum", "lat", other=1.0), ValueError, "other is only for"),
+        (lambda x: x.reduce("idxmax"), ValueError, "dim must be one dimension for idxmax"),
+        (lambda x: x.reduce([]), ValueError, "one or more different names"),
+        (lambda x: x.reduce("sum", "lat", min_count=-1), ValueError, "min_count"),
         (lambda x: x.reduce("median"), ValueError, "unknown statistic 'median'"),
         (
             lambda x: x.reduce("sum", weights=xr.DataArray([1, 2], dims="lat")),
@@ -297,10 +293,16 @@ def test_bad_arguments_are_named(da, ds, call, error, message):
 
 
 def test_data_that_holds_no_numbers(ds):
-    with pytest.raises(TypeError, match="must be numbers, not datetime64"):
-        ds.time.warpfold.reduce("max")
+    with pytest.raises(TypeError, match="must be numbers for std, not datetime64"):
+        ds.time.warpfold.reduce(["max", "std"])
+    with pytest.raises(TypeError, match="must be numbers for a scan, not <U1"):
+        ds.source.warpfold.scan("max")
     with pytest.raises(ValueError, match="no variable of numbers"):
-        ds[["source"]].warpfold.reduce("max")
+        ds[["source"]].warpfold.reduce(RANGE)
+    with pytest.raises(ValueError, match="unknown statistic 'median'"):
+        ds[["source"]].warpfold.reduce("median")
+    low, high = ds.warpfold.reduce(RANGE, "time")
+    assert list(low) == list(high) == ["t", "rain", "land", "zone"]
 
 
 def test_an_exact_join_can_be_asked_for(da):

@@ -49,19 +49,25 @@ def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
                 "a Reducer takes no weights: pass them beside x in a tuple, and use them in lift"
             )
         return map_leaves(lambda x: _unless_too_few(selection, x), selection.custom(statistics))
-    if isinstance(statistics, str):
-        return _named(selection, statistics)
+    names = checked_names(statistics)
+    results = [_named(selection, name) for name in names]
+    return results[0] if isinstance(statistics, str) else named_tuple(names, results)
+
+
+def checked_names(statistics: Any, known: Sequence[str] = NAMES) -> tuple[str, ...]:
+    """The names in a `statistics` argument that is no `Reducer`."""
     if not isinstance(statistics, Sequence):
         raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
-    results = [_named(selection, name) for name in statistics]
-    if not results or len(set(statistics)) < len(results):
+    names = (statistics,) if isinstance(statistics, str) else tuple(statistics)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown statistic {name!r}: use {', '.join(known)}")
+    if not names or len(set(names)) < len(names):
         raise ValueError(f"statistics must be one or more different names, not {statistics!r}")
-    return named_tuple(tuple(statistics), results)
+    return names
 
 
-def _named(selection: Selection, name: Any) -> Traced:
-    if name not in NAMES:
-        raise ValueError(f"unknown statistic {name!r}: use {', '.join(NAMES)}")
+def _named(selection: Selection, name: str) -> Traced:
     statistic, given = STATISTICS[name], len(selection.operands)
     if selection.weights is not None and isinstance(statistic.weighted, str):
         raise ValueError(f"{name} takes no weights: {statistic.weighted}")

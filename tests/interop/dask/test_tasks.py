@@ -193,3 +193,10 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
         assert wf.sum(da.ones(1 << 24, chunks=1 << 22)).compute() == 1 << 24
         threads = client.run(lambda: [thread.name for thread in threading.enumerate()])
         assert not any("warpfold" in names for names in threads.values())
+
+
+def test_calls_on_groups_of_any_length_pack_their_work_once(monkeypatch):
+    wf.nanmean(X[:2], axis=0)
+    monkeypatch.delattr("warpfold.interop.dask.packing.flattened")
+    for rows in slice(2, 5), slice(10, 17):
+        assert_same(wf.nanmean(X[rows], axis=0).compute(), wf.nanmean(A[rows], axis=0))
