@@ -12,7 +12,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from warpfold.graph.dtypes import float_or_default
+from warpfold.compound.times import Times
+from warpfold.graph.dtypes import NAT, float_or_default
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.catalog import NAMES, STATISTICS
@@ -48,19 +49,25 @@ def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
                 "a Reducer takes no weights: pass them beside x in a tuple, and use them in lift"
             )
         return map_leaves(lambda x: _unless_too_few(selection, x), selection.custom(statistics))
-    if isinstance(statistics, str):
-        return _named(selection, statistics)
+    names = checked_names(statistics)
+    results = [_named(selection, name) for name in names]
+    return results[0] if isinstance(statistics, str) else named_tuple(names, results)
+
+
+def checked_names(statistics: Any, known: Sequence[str] = NAMES) -> tuple[str, ...]:
+    """The names in a `statistics` argument that is no `Reducer`."""
     if not isinstance(statistics, Sequence):
         raise TypeError(f"statistics must be a name, a list of names or a Reducer: {statistics!r}")
-    results = [_named(selection, name) for name in statistics]
-    if not results or len(set(statistics)) < len(results):
+    names = (statistics,) if isinstance(statistics, str) else tuple(statistics)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown statistic {name!r}: use {', '.join(known)}")
+    if not names or len(set(names)) < len(names):
         raise ValueError(f"statistics must be one or more different names, not {statistics!r}")
-    return named_tuple(tuple(statistics), results)
+    return names
 
 
-def _named(selection: Selection, name: Any) -> Traced:
-    if name not in NAMES:
-        raise ValueError(f"unknown statistic {name!r}: use {', '.join(NAMES)}")
+def _named(selection: Selection, name: str) -> Traced:
     statistic, given = STATISTICS[name], len(selection.operands)
     if selection.weights is not None and isinstance(statistic.weighted, str):
         raise ValueError(f"{name} takes no weights: {statistic.weighted}")
@@ -79,10 +86,12 @@ def _named(selection: Selection, name: Any) -> Traced:
 
 
 def _unless_too_few(selection: Selection, result: Traced, missing: int | None = None) -> Traced:
-    """Puts `missing`, or else NaN, in slices with fewer than min_count elements, unless masked."""
+    """Puts `missing`, or else NaN or NaT, in slices of under min_count elements, unless masked."""
     if not selection.min_count or selection.gives_masked:
         return result
     is_enough = COUNT(selection.but(weights=None)) >= selection.min_count
+    if isinstance(result, Times):
+        return result.rearranged(lambda ticks: where(is_enough, ticks, NAT))
     if missing is None:
         return result.with_each_part(
             lambda part: where(is_enough, part.astype(float_or_default(part.dtype)), math.nan)
