@@ -174,6 +174,24 @@ def test_jax():
     assert "being traced" in error
 
 
+def test_a_result_that_jax_would_narrow_to_another_value_raises():
+    need("jax", load=False)
+    code = """
+        import jax, jax.numpy as jnp, numpy as np, warpfold as wf
+
+        def total(last):
+            try:
+                return wf.reduce(np.array([5, last]), "sum", where=jnp.ones(2, bool)).item()
+            except OverflowError as error:
+                return "jax_enable_x64" in str(error)
+
+        print(*map(total, [2**40, 1e300, 1e300j, 2, np.inf, 1e-300]))
+        jax.config.update("jax_enable_x64", True)
+        print(total(2**40))
+    """
+    assert run_python(code).splitlines() == ["True True True 7 inf 5.0", str(2**40 + 5)]
+
+
 class Producer:
     def __init__(self, array):
         self.__array = array

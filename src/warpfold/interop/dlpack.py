@@ -10,6 +10,7 @@ import numpy as np
 
 from warpfold.arrays.libraries import Call, Library, Runner
 from warpfold.compound.complex import from_pairs
+from warpfold.graph.dtypes import Array
 
 
 class _Producer(Library):
@@ -38,7 +39,24 @@ class _Producer(Library):
     def like(self, model: Any, array: Any) -> Any:
         if self.namespace_of(model) is None:
             return array
-        return model.__array_namespace__().asarray(array, device=getattr(model, "device", None))
+        with np.errstate(over="ignore"):
+            made = model.__array_namespace__().asarray(array, device=getattr(model, "device", None))
+        self._require_in_range(array, self.unwrap(made))
+        return made
+
+    def _require_in_range(self, result: Array, made: Array) -> None:
+        """A library may narrow a result, as JAX does to 32 bits. That may only round floats."""
+        if made.itemsize == result.itemsize:
+            return
+        lost = np.isinf(made) & np.isfinite(result) if result.dtype.kind in "fc" else made != result
+        if lost.any():
+            advice = ': call jax.config.update("jax_enable_x64", True)' * self.name.startswith(
+                "jax"
+            )
+            raise OverflowError(
+                f"a result of {result[lost][0]} does not fit {made.dtype}, to which {self.name} "
+                f"narrows {result.dtype}{advice}"
+            )
 
     def to_pairs(self, value: Any) -> Any:
         return value.__array_namespace__().stack([value.real, value.imag], axis=-1)
