@@ -1,5 +1,6 @@
 """The derived backward pass, against finite differences and PyTorch's own."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -8,9 +9,11 @@ from support.libraries import need
 from support.tracing import fuse_strictly
 
 import warpfold as wf
+from warpfold.arrays.host import snapshot
 
 torch = need("torch")
 inf, nan = np.inf, np.nan
+as_numpy = wf.fuse
 
 
 def leaf(*shape, seed=0, low=0.2, high=0.9):
@@ -266,3 +269,143 @@ def test_cross_entropy_with_indices_that_are_tensors():
 def test_the_gradient_of_a_covariance_with_large_integers():
     times = 1_700_000_000_000_000_000 + np.arange(3)
     assert gradient(lambda y: wf.cov(times, y), [1, 5, 2]) == [-0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda w: w[:3],
+        lambda w: w[::-2],
+        lambda w: w[0, ...],
+        lambda w: np.broadcast_to(w[:1], (2, 3)),
+        lambda w: np.lib.stride_tricks.sliding_window_view(w, 3),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["<f8", ">i4"])
+def test_a_numpy_array_that_is_reused_before_backward(view, dtype):
+    x, buffer, total, expected = leaf(3), np.zeros(6, dtype), 0, 0
+    weighted = as_numpy(lambda x, w: (x * w).sum())
+    for step in 1, 2, 3:
+        buffer[:] = step * np.arange(1, 7)
+        total = total + weighted(x, view(buffer))
+        expected += (np.ones(3) * view(buffer)).reshape(-1, 3).sum(0)
+    buffer[:] = 0
+    total.backward()
+    assert x.grad.tolist() == expected.tolist()
+
+
+def test_a_mask_and_weights_that_are_reused_before_backward():
+    x, mask, weights = leaf(3), np.array([True, True, False]), np.array([1.0, 2, 3])
+    total = wf.reduce(x, "sum", where=mask, weights=weights)
+    mask[:], weights[:] = True, 9
+    total.backward()
+    assert x.grad.tolist() == [1, 2, 0]
+
+
+def test_a_snapshot_is_no_larger_than_the_memory_under_its_array():
+    line = np.arange(1000.0)
+    for view in (
+        np.broadcast_to(line, (500, 1000)),
+        np.lib.stride_tricks.sliding_window_view(line, 9),
+    ):
+        copy = snapshot(view)
+        low, high = np.lib.array_utils.byte_bounds(copy)
+        assert high - low == line.nbytes and not np.shares_memory(copy, line)
+        assert np.array_equal(copy, view)
+
+
+def test_an_array_of_which_backward_needs_only_a_statistic_is_not_kept():
+    x, other = leaf(3), torch.arange(100.0).double()
+    total = as_numpy(lambda x, other: (x * x * other.max()).sum())(x, other)
+    other.zero_()
+    (first,) = torch.autograd.grad(total, x, create_graph=True)
+    assert torch.autograd.grad(first.sum(), x)[0].tolist() == [198] * 3
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "expected"),
+    [
+        (lambda x: np.sqrt(np.maximum(x, 0)), [-1, 4], [0, 0.25]),
+        (lambda x: np.sqrt(np.fmax(0, x)), [nan, 4], [0, 0.25]),
+        (lambda x: np.sqrt(x.clip(0, 9)), [-1, 4, inf], [0, 0.25, 0]),
+        (lambda x: np.minimum(np.exp(x), 5), [800, 0], [0, 1]),
+        (lambda x: np.maximum(np.log(x), -5), [0, 1], [0, 1]),
+        (lambda x: np.sqrt(x.max()), [-1, 0], [0, inf]),
+        (lambda x: np.exp(x).min(), [800, 0], [0, 1]),
+        (lambda x: np.sqrt(x).max(initial=5), [0, 4], [0, 0]),
+        (lambda x: np.sqrt(wf.logsumexp(x)), [-inf, 0], [0, inf]),
+        (lambda x: np.sqrt(x)[x.argmax()], [-1, 0, 4], [0, 0, 0.25]),
+        (lambda x: np.sqrt(x)[2:], [-1, 0, 4], [0, 0, 0.25]),
+        (lambda x: (1 / x[:, None] / x)[1, 1], [0, 1], [0, -2]),
+        (lambda x: np.sqrt(np.maximum.accumulate(x)), [0, -1, 4], [inf, 0, 0.25]),
+        (np.maximum.accumulate, [1, nan, 2, nan], [1, 3, 0, 0]),
+        (lambda x: np.cumprod(x)[0], [2, inf], [1, 0]),
+        (lambda x: np.floor(np.sqrt(x)), [0, 2], [0, 0]),
+        (lambda x: np.sqrt(abs(x)), [0, -4], [0, -0.25]),
+    ],
+)
+def test_an_element_that_plays_no_part_gets_zero(function, values, expected):
+    assert gradient(function, values) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "abs sqrt square reciprocal exp log tanh arctan sign floor",
+        "maximum minimum fmax fmin multiply divide copysign hypot pow logaddexp",
+    ],
+)
+def test_edge_values_get_what_torch_gives_where_that_is_finite(names):
+    names, edges = names.split(), [0, 1, -1, 0.5, 800, inf, -inf, nan]
+    columns = list(zip(*itertools.product(edges, repeat=getattr(np, names[0]).nin), strict=True))
+    args = {
+        name: [torch.tensor(x, dtype=float, requires_grad=True) for x in columns] for name in names
+    }
+    results = as_numpy(lambda args: [getattr(np, name)(*x) for name, x in args.items()])(args)
+    sum(y.sum() for y in results).backward()
+    for name, own in args.items():
+        expected = torch.autograd.grad(getattr(torch, name)(*own).sum(), own)
+        for x, right in zip(own, expected, strict=True):
+            is_finite = right.isfinite()
+            torch.testing.assert_close(x.grad[is_finite], right[is_finite], msg=name)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x**0,
+        lambda x: ((x + 1j) ** 0).real,
+        lambda x: x * 0,
+        lambda x: np.sign(x) + np.floor(x) + x // 2,
+        lambda x: np.linalg.norm(x, 0),
+        lambda x: x[:0],
+    ],
+)
+def test_a_constant_has_a_gradient_of_zeros(function):
+    assert gradient(function, [0, 2, inf, nan]) == [0] * 4
+
+
+def test_an_array_that_only_lends_its_shape_gives_no_gradient():
+    assert not as_numpy(lambda x: np.ones_like(x).sum())(leaf(3)).requires_grad
+
+
+def test_cubes_and_fourth_powers_of_narrow_floats():
+    for dtype in torch.float32, torch.bfloat16:
+        assert gradient(lambda x: x**3 + x**4, [0, -1, 2], dtype) == [0, -1, 44]
+
+
+def test_the_backward_pass_of_a_layer_norm_reads_its_data_twice(monkeypatch):
+    from warpfold.runtime import program
+
+    def layer_norm(x, w, b):
+        return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * w + b
+
+    args = leaf(700, 256), leaf(256), leaf(256, seed=1)
+    y, seed = as_numpy(layer_norm)(*args), leaf(700, 256, seed=2).detach()
+    plans, plan_for = [], program.plan_for
+    monkeypatch.setattr(program, "plan_for", lambda x: plans.append(plan_for(x)) or plans[-1])
+    got = torch.autograd.grad(y, args, seed)
+    expected = torch.nn.functional.layer_norm(args[0], (256,), *args[1:])
+    torch.testing.assert_close(got, torch.autograd.grad(expected, args, seed))
+    (plan,) = plans
+    assert sum(any(x.shape == y.shape for x in launch.buffers) for launch in plan.launches) == 2

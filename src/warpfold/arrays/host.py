@@ -17,6 +17,18 @@ def is_copied(array: Array) -> bool:
     return not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides)
 
 
+def snapshot(array: Array) -> Array:
+    """A copy with native bytes and no negative stride. A broadcast or windows stay as small."""
+    native = array.dtype.newbyteorder("=")
+    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    low, high = byte_bounds(distinct)
+    if distinct.nbytes > high - low and not any(x < 0 or x % array.itemsize for x in array.strides):
+        span = as_strided(array, ((high - low) // array.itemsize,), (array.itemsize,))
+        return as_strided(span.astype(native), array.shape, array.strides)
+    copy = distinct.astype(native)
+    return as_strided(copy, array.shape, np.broadcast_to(copy, array.shape).strides)
+
+
 @contextmanager
 def in_native_form(arrays: Mapping[int, Array]) -> Iterator[dict[int, Array]]:
     """The arrays, with a copy in place of each that `is_copied`."""

@@ -107,7 +107,7 @@ def integer_power(z: Complex, exponent: int) -> Any:
     if exponent < 0:
         return reciprocal(integer_power(z, -exponent))
     if exponent <= 1:
-        return z.__copy__() if exponent else full_like(z, 1)
+        return z.__copy__() if exponent else Complex.of(z.real**0, full_like(z.imag, 0))
     half = integer_power(z, exponent // 2)
     square = multiply(half, half)
     return multiply(square, z) if exponent % 2 else square

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, assert_never
 
@@ -11,27 +12,32 @@ from warpfold.gradients import elementwise, scans
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
 from warpfold.graph.functions import Function
-from warpfold.graph.nodes import applies, cast, constant, node, walk
+from warpfold.graph.nodes import applies, cast, constant, find, node, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.statistics.builtin.sum import PICK
 from warpfold.statistics.catalog import STATISTICS
-from warpfold.statistics.reduced import Reduced
+from warpfold.statistics.reduced import Reduced, Where
 from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing import writes
 from warpfold.tracing.errors import TraceError, cannot_compile
-from warpfold.tracing.trace import Trace, slot_of
+from warpfold.tracing.trace import Trace
 from warpfold.tracing.traced import Traced
+from warpfold.tracing.ufuncs import small_power
 
 
 class _Gradient(NamedTuple):
     value: Any
     #: Whether it is 0 for elements that were left out, whose derivatives may be NaN.
     has_gaps: bool = False
+    #: Whether it is 0 whatever the values, so that nothing need be handed down.
+    is_zero: bool = False
 
     def times(self, derivative: Any) -> _Gradient:
+        if type(derivative) is Where:
+            return self.times(derivative.derivative).only(derivative.mask)
         if type(derivative) is not Traced:
             if derivative == 0:
-                return self._replace(value=np.zeros_like(self.value))
+                return _Gradient(np.zeros_like(self.value), is_zero=True)
             if derivative == 1:
                 return self
         elif self.has_gaps:
@@ -89,17 +95,38 @@ def gradients(
     for result, seed in seeds:
         give(result, _Gradient(Traced(trace, seed)))
     for source in reversed(list(walk(results))):
-        if source.args and source in flowing and source in found:
+        if not source.args or source not in flowing or source not in found:
+            continue
+        if power := _widened_power(source):
+            base, exponent = power
+            x = Traced(trace, cast(base, working_dtype(base.dtype)))
+            give(base, found.pop(source).times(exponent * math.prod([x] * (exponent - 2), start=x)))
+        else:
             shares = _handed_down(source, found.pop(source))
             for place, arg in enumerate(source.args):
                 if arg in flowing and place not in shares:
                     raise _undefined(
                         f"{source.expect(ops.Reduce).label} by a parameter such as ddof"
                     )
-                if arg in flowing:
+                if arg in flowing and not shares[place].is_zero:
                     give(arg, shares[place])
-    inputs = (x for x in found if isinstance(x.op, ops.Input) and x in flowing)
-    return {slot_of(x): cast(found[x].value.node, x.dtype) for x in inputs}
+    return {
+        op.slot: cast(found[x].value.node, x.dtype) if x in found else _zeros(x, x.shape)
+        for x, op in find(results, ops.Input).items()
+        if x in flowing
+    }
+
+
+def _widened_power(source: Node) -> tuple[Node, int] | None:
+    """The base and exponent of a narrow `x**3` or `x**4`, whose derivative needs no float64."""
+    if not isinstance(source.op, ops.Cast):
+        return None
+    factor = source.args[0]
+    while applies(factor, "multiply"):
+        factor = factor.args[0]
+    if not isinstance(factor.op, ops.Cast) or not is_float((base := factor.args[0]).dtype):
+        return None
+    return next(((base, n) for n in (3, 4) if small_power(base, n) is source), None)
 
 
 def _summed_to(value: Any, shape: Shape) -> Any:
@@ -133,15 +160,23 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
         case ops.Reduce():
             return dict(_through_reduction(source, op, gradient))
         case ops.Scan():
-            shares = scans.scan_gradients(source, _step_of(op), value)
-            return {place: _Gradient(x, has_gaps=True) for place, x in shares.items()}
+            values = scans.scan_gradients(source, _step_of(op), value)
+            return {place: _Gradient(x, has_gaps=True) for place, x in values.items()}
         case ops.Elementwise("where"):
             condition = Traced(trace, base)
             return {1: gradient.only(condition), 2: gradient.only(~condition)}
         case ops.Elementwise(function):
             nodes = (cast(x, working_dtype(x.dtype)) for x in (source, *source.args))
-            partials = elementwise.RULES[function](*(Traced(trace, x) for x in nodes))
-            return dict(enumerate(map(gradient.times, partials)))
+            result, *args = (Traced(trace, x) for x in nodes)
+            shares = dict(
+                enumerate(map(gradient.times, elementwise.RULES[function](result, *args)))
+            )
+            if function == "divide" and args[1].shape != source.shape:
+                # One division for each divisor, and none for each element that it is broadcast to.
+                total = gradient.times(result)
+                total = total._replace(value=_summed_to(total.value, args[1].shape))
+                shares[1] = total.times(-1 / args[1])
+            return shares
         case ops.Input() | ops.Constant() | ops.Iota():
             return {}
         case _:
@@ -189,8 +224,7 @@ def _through_reduction(
         share = kept.times(partial)
         if not isinstance(mask.op, ops.Constant):
             share = share.only(Traced(trace, mask))
-        has_gaps = share.has_gaps or statistic.is_selective
-        yield place, _Gradient(np.broadcast_to(share.value, op.domain), has_gaps)
+        yield place, share._replace(value=np.broadcast_to(share.value, op.domain))
     if op.has_initial:
         yield len(partials) + 1, kept.times(by_other)
 

@@ -8,26 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.statistics.reduced import over, share
+from warpfold.statistics.reduced import Where, over
 
-#: From an op's result and its arguments to the derivative by each: a traced array, or a number.
+#: From an op's result and its arguments to the derivative by each: an array, a number or a `Where`.
 Derivative = Callable[..., Sequence[Any]]
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-def _choice(takes_first: Callable[[Any, Any], Any]) -> Derivative:
+def _choice(loses: Callable[[Any, Any], Any]) -> Derivative:
     """The derivative of a function that picks one of two arguments. A tie gives half to each."""
 
     def rule(y: Any, a: Any, b: Any) -> Sequence[Any]:
-        first = np.where(a == b, 0.5, takes_first(a, b).astype(y.dtype))
-        return first, 1 - first
+        each = np.where(a == b, y.dtype.type(0.5), 1)
+        return Where(~loses(a, b), each), Where(~loses(b, a), each)
 
     return rule
 
 
+def _either(takes_first: Any) -> Sequence[Any]:
+    return Where(takes_first, 1), Where(~takes_first, 1)
+
+
+def _shares(a: Any, b: Any, exp: np.ufunc) -> Sequence[Any]:
+    """Of a sum of two exponentials. A term of -inf has none, even if both are -inf."""
+    return [Where(own != -np.inf, 1 / (1 + exp(other - own))) for own, other in ((a, b), (b, a))]
+
+
 def _power(y: Any, base: Any, exponent: Any) -> Sequence[Any]:
-    by_base = exponent * base ** np.where(exponent == 0, 1, exponent - 1)
+    by_base = Where(exponent != 0, exponent * base ** (exponent - 1))
     return by_base, y * np.log(np.where((base == 0) & (exponent >= 0), 1, base))
 
 
@@ -42,7 +51,7 @@ _UNARY: dict[str, Callable[[Any, Any], Any]] = {
     "negative": lambda y, x: -1,
     "deg2rad": lambda y, x: math.pi / 180,
     "rad2deg": lambda y, x: 180 / math.pi,
-    "absolute": lambda y, x: np.sign(x),
+    "absolute": lambda y, x: Where(y > 0, np.copysign(1, x)),
     "square": lambda y, x: 2 * x,
     "reciprocal": lambda y, x: -y * y,
     "sqrt": lambda y, x: 0.5 / y,
@@ -86,17 +95,17 @@ RULES: dict[str, Derivative] = {
     "floor_divide": lambda y, a, b: (0, 0),
     "remainder": lambda y, a, b: (1, -(a // b)),
     "fmod": lambda y, a, b: (1, np.rint((y - a) / b)),
-    "maximum": _choice(lambda a, b: (a > b) | (a != a)),
-    "minimum": _choice(lambda a, b: (a < b) | (a != a)),
-    "fmax": _choice(lambda a, b: (a > b) | (b != b)),
-    "fmin": _choice(lambda a, b: (a < b) | (b != b)),
+    "maximum": _choice(lambda a, b: a < b),
+    "minimum": _choice(lambda a, b: a > b),
+    "fmax": lambda y, a, b: _either((a >= b) | (b != b)),
+    "fmin": lambda y, a, b: _either((a <= b) | (b != b)),
     "copysign": lambda y, a, b: (np.sign(a) * np.sign(y), 0),
-    "heaviside": lambda y, x, at_zero: (0, (x == 0).astype(y.dtype)),
+    "heaviside": lambda y, x, at_zero: (0, Where(x == 0, 1)),
     "nextafter": lambda y, a, b: (1, 0),
     "ldexp": lambda y, x, exponent: (np.ldexp(np.ones_like(x), exponent), 0),
     "hypot": lambda y, a, b: (over(a, y), over(b, y)),
     "arctan2": _arctan2,
-    "logaddexp": lambda y, a, b: (share(a, a - y), share(b, b - y)),
-    "logaddexp2": lambda y, a, b: (share(a, (a - y) * _LN2), share(b, (b - y) * _LN2)),
+    "logaddexp": lambda y, a, b: _shares(a, b, np.exp),
+    "logaddexp2": lambda y, a, b: _shares(a, b, np.exp2),
 }
 RULES |= {op: _of_one(derivative) for op, derivative in _UNARY.items()}

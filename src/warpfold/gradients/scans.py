@@ -14,15 +14,22 @@ from warpfold.graph.functions import Function
 from warpfold.graph.nodes import cast, find
 from warpfold.graph.ops import Node
 from warpfold.reducers.custom import Composition
+from warpfold.statistics.reduced import Where
 from warpfold.tracing.primitives import along
 from warpfold.tracing.traced import Traced
 
 #: The places of the element and of `initial` among a scan's operands. Each follows its own mask.
 _ELEMENT, _INITIAL = 1, 3
 
+
+def _times(a: Any, b: Any) -> Any:
+    """A factor of 0 leaves an element out, even if the other is NaN or infinite."""
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
 _LINEAR = Composition(
     identity=(1.0, 0.0),
-    combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
+    combine=lambda p, q: (_times(p[0], q[0]), _times(q[0], p[1]) + q[1]),
     finish=lambda state: state[1],
 )
 
@@ -43,11 +50,16 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
         # A NaN that is skipped leaves a min or a max with no start.
         initial = np.where(start[0], start[1], np.inf if name == "min" else -np.inf)
     before = scan(x, name, axis, exclusive=True, initial=initial, where=mask)
-    by_before, by_x = elementwise.RULES[step](getattr(np, step)(before, x), before, x)
+    partials = elementwise.RULES[step](getattr(np, step)(before, x), before, x)
+    by_before, by_x = (np.where(*p, 0) if type(p) is Where else p for p in partials)
+    if name in ("min", "max"):
+        # From the first NaN on, it alone is the result.
+        by_before = np.where((x != x) & (before == before), 0, by_before)
+        by_x = np.where(before != before, 0, by_x)
     by_before = np.where(mask, by_before, 1)
     # What each state is worth to the results after it.
-    terms = (by_before, gradient if is_exclusive else by_before * gradient)
+    terms = (by_before, gradient if is_exclusive else _times(by_before, gradient))
     later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
     own = later if is_exclusive else later + gradient
-    by_initial = along(by_before * later + terms[1], axis, 0, 1)
-    return {_ELEMENT: np.where(mask, own * by_x, 0), _INITIAL: by_initial}
+    by_initial = along(_times(by_before, later) + terms[1], axis, 0, 1)
+    return {_ELEMENT: np.where(mask, _times(own, by_x), 0), _INITIAL: by_initial}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from warpfold.arrays.libraries import Call
@@ -36,7 +36,9 @@ class Tape(NamedTuple):
     #: Whether each result has a gradient.
     flowing: tuple[bool, ...]
     saved: tuple[Node, ...] = ()
-    #: The slots that the backward pass reads. The others need not be kept, and may change.
+    #: Those of `saved` that depend on a wanted slot.
+    varying: frozenset[Node] = frozenset()
+    #: The forward slots that the backward pass reads. The others need not be kept, and may change.
     read: frozenset[int] = frozenset()
 
 
@@ -64,16 +66,25 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
         math.prod(x.shape) for x in forward if isinstance(x.op, ops.Input) or x in results
     )
 
-    def is_saved(source: Node) -> bool:
-        """Whether the node is a small statistic of elements that the forward pass has."""
-        if not isinstance(source.op, ops.Reduce):
-            return False
-        is_small = math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1)
-        return is_small and all(x in forward or isinstance(x.op, ops.Constant) for x in source.args)
+    # Small statistics of elements that the forward pass has, and the steps that it takes on them.
+    small: set[Node] = set()
+    for source in walk(backward):
+        if isinstance(source.op, ops.Reduce):
+            is_at_hand = all(x in forward or isinstance(x.op, ops.Constant) for x in source.args)
+        else:
+            is_step = source in forward and isinstance(source.op, ops.Elementwise)
+            is_at_hand = is_step and not small.isdisjoint(source.args)
+        if is_at_hand and math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1):
+            small.add(source)
 
-    reached = postorder(backward, lambda x: () if is_saved(x) else x.args)
-    read = frozenset(op.slot for op in find(backward, ops.Input).values())
-    return tape._replace(saved=tuple(filter(is_saved, reached)), read=read)
+    def reached(ends: Collection[Node]) -> Iterator[Node]:
+        return postorder(backward, lambda x: () if x in ends else x.args)
+
+    saved = tuple(x for x in reached(small) if x in small)
+    varying = frozenset(differentiable(saved, wanted)).intersection(saved)
+    inputs = (x.op for x in reached(set(saved) - varying) if isinstance(x.op, ops.Input))
+    read = frozenset(op.slot for op in inputs if op.slot < slot_count)
+    return tape._replace(saved=saved, varying=varying, read=read)
 
 
 @functools.lru_cache(maxsize=256)
@@ -81,10 +92,9 @@ def _laid_out(
     tape: Tape, given: tuple[bool, ...], layouts: tuple[tuple[DType, Shape], ...], uses_saved: bool
 ) -> tuple[Mapping[int, Node], list[Any]]:
     found, scalars = _derive(tape, given)
-    roots = tuple(found.values())
-    if uses_saved:
-        saved = enumerate(tape.saved, tape.slot_count)
-        roots = substitute(roots, {source: _input_like(slot, source) for slot, source in saved})
+    saved = enumerate(tape.saved, tape.slot_count)
+    used = {x: _input_like(slot, x) for slot, x in saved if uses_saved or x not in tape.varying}
+    roots = substitute(tuple(found.values()), used)
     inputs = {}
     for source, op in find(roots, ops.Input).items():
         if op.slot < len(layouts):
@@ -98,8 +108,8 @@ def backward_call(
 ) -> tuple[Call, list[int]]:
     """Makes the backward call, and lists the slot whose gradient each of its results is.
 
-    `given` says which forward results have a gradient. Without `uses_saved` the statistics are
-    computed again, and the call can itself be differentiated.
+    `given` says which forward results have a gradient. Without `uses_saved` the statistics that
+    vary are computed again, and the call can itself be differentiated.
     """
     layouts = tuple([(x.dtype, x.strides) for x in arrays])
     found, scalars = _laid_out(tape, tuple(given), layouts, uses_saved)

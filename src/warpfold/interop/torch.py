@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from warpfold.arrays.host import snapshot
 from warpfold.arrays.libraries import Call, Library, Runner
 from warpfold.arrays.resident import describe_tensor
 from warpfold.gradients import tape as tapes
@@ -57,12 +58,18 @@ class _Torch(Library):
         if not wanted:
             return list(map(self.wrap, inner(call)))
         tape = tapes.record(call.results, len(call.arrays), wanted)
-        others = [
-            array if slot in tape.read and slot not in held else _UNREAD
-            for slot, array in enumerate(call.arrays)
-        ]
-        recorded = _Recorded(tape, inner, others, tuple(held))
-        return list(_Fused.apply(call, recorded, *held.values()))
+        # Autograd cannot tell if another library's array changes before backward(), so that reads
+        # a copy. As a tensor it is freed along with the other saved ones.
+        tensors, scalars = dict(held), [_UNREAD] * len(call.arrays)
+        for slot in tape.read.difference(held):
+            if not isinstance(array := call.arrays[slot], np.ndarray):
+                tensors[slot] = torch.from_dlpack(array.original.copy())
+            elif array.ndim:
+                tensors[slot] = self.wrap(snapshot(array))
+            else:
+                scalars[slot] = array.copy()
+        recorded = _Recorded(tape, inner, scalars, tuple(tensors))
+        return list(_Fused.apply(call, recorded, *tensors.values()))
 
     def namespace_of(self, value: torch.Tensor) -> str:
         return "torch"
@@ -96,7 +103,7 @@ class _Recorded(NamedTuple):
 
     tape: tapes.Tape
     inner: Runner
-    #: The arrays of the call, with `_UNREAD` in the tensors' slots and in those not needed.
+    #: The call's scalars, with `_UNREAD` in the tensors' slots and in those not needed.
     arrays: Sequence[Any]
     slots: tuple[int, ...]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from warpfold.arrays.libraries import Library, library_of
 from warpfold.arrays.resident import Resident, as_resident
 from warpfold.compound.entering import slots_of
 from warpfold.runtime.shortcuts import MOST_PARTS, Shortcut, Writer
-from warpfold.staging.staged import Staged
+from warpfold.staging.staged import Program, Staged
 from warpfold.tracing.traced import is_masked
 
 
@@ -41,10 +42,14 @@ class Remembered:
         self.shortcut: Shortcut | None = None
         constants: list[Any] = [None if n in places else x for n, x in enumerate(staged.arrays)]
         self._staged = staged._replace(arrays=constants, held={}, name_of=str)
-        self._program = self._staged.program()
         self._held = [(x, slot, places[slot]) for x, own in staged.held.items() for slot in own]
         # There, results are made as the library's own, so it has only gradients to add.
         self._is_on_gpu = any(isinstance(x, Resident) for x in staged.arrays)
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        """A call with gradients never needs it, since that stores its statistics too."""
+        return self._staged.program()
 
     def run(self, given: Sequence[Any], arrays: Sequence[Any]) -> Any:
         """`arrays` has what a slot holds for each of the arguments."""
@@ -62,8 +67,8 @@ class Remembered:
 
     def can_be_written(self, given: Sequence[Any]) -> bool:
         """Whether it is only a few kernels on the CPU, for a few of NumPy's arrays."""
-        parts = getattr(self._program, "part_count", math.inf)
-        return not self._held and max(parts, len(given)) <= MOST_PARTS
+        parts = math.inf if self._held else getattr(self._program, "part_count", math.inf)
+        return max(parts, len(given)) <= MOST_PARTS
 
     def write(self, writer: Writer, arrays: Sequence[str]) -> str:
         """Adds `run` to a shortcut. Gives the expression of its result."""

@@ -63,8 +63,6 @@ class Statistic(NamedTuple):
     running: ScanForm | None = None
     #: Without one, a backward pass raises.
     gradient: Callable[[Reduced], Partials] | None = None
-    #: Whether the gradient is exactly 0 for elements that play no part, such as -inf.
-    is_selective: bool = False
     #: Whether `wf.reduce` takes its name.
     is_public: bool = True
 

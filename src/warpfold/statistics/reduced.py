@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,13 @@ from warpfold.tracing.traced import Traced
 
 #: The derivative by each input's element at a weight of 1, and by the weight or else by `initial`.
 Partials = tuple[Sequence[Any], Any]
+
+
+class Where(NamedTuple):
+    """A derivative for some elements. The others play no part, and get 0 even times infinity."""
+
+    mask: Any
+    derivative: Any
 
 
 class Reduced:
@@ -80,8 +87,3 @@ class Reduced:
 def over(numerator: Any, denominator: Any) -> Any:
     """The quotient, or 0 where the denominator is 0, as at the kink of a norm."""
     return numerator / np.where(denominator == 0, np.inf, denominator)
-
-
-def share(term: Any, log_of_term_over_total: Any) -> Any:
-    """A term's share of a sum of exponentials. A term of -inf has none, even if all are -inf."""
-    return np.exp(np.where(term == -np.inf, -np.inf, log_of_term_over_total))

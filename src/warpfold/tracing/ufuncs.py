@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from warpfold.arrays.libraries import Check
-from warpfold.graph import views
 from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, NotPlain, is_float, supported
 from warpfold.graph.functions import ARITY, Function
 from warpfold.graph.nodes import cast, constant, elementwise
@@ -131,18 +130,25 @@ def _power(trace: Trace, base: Any, exponent: Any, dtype: DType) -> Node:
         return elementwise("sqrt" if exponent == 0.5 else "reciprocal", source)
     # Up to here, repeated multiplication in float64 stays within 2 ulp.
     if is_scalar and exponent in (0, 1, 2, 3, 4):
-        wide = FLOAT64 if is_float(dtype) and exponent > 2 else dtype
-        return cast(_small_power(cast(source, wide), int(exponent)), dtype)
+        return small_power(source, int(exponent))
     if dtype.kind == "i":
         _refuse_negative(trace, exponent)
     return elementwise("power", source, node_of(trace, exponent, dtype))
 
 
-def _small_power(base: Node, exponent: int) -> Node:
-    if exponent <= 1:
-        return base if exponent else views.broadcast_to(constant(1, base.dtype), base.shape)
+def small_power(base: Node, exponent: int) -> Node:
+    wide = FLOAT64 if is_float(base.dtype) and exponent > 2 else base.dtype
+    return cast(_multiplied(cast(base, wide), exponent), base.dtype)
+
+
+def _multiplied(base: Node, exponent: int) -> Node:
+    if exponent == 0:
+        # The base stays an operand, so that its gradient is 0 rather than missing.
+        return elementwise("where", constant(True, BOOL), constant(1, base.dtype), base)
+    if exponent == 1:
+        return base
     half = exponent // 2
-    factors = (_small_power(base, half), _small_power(base, exponent - half))
+    factors = (_multiplied(base, half), _multiplied(base, exponent - half))
     return elementwise("multiply", *factors)
 
 

@@ -93,7 +93,7 @@ def _other_norm(size: Any, axis: Axes, keepdims: bool, ord: Any, where: Any) -> 
             return MAX(selection.but(initial=0 if may_be_empty else None))
         return MIN(selection)
     if ord in (0, 1):
-        terms = size if ord else (size != 0).astype(size.dtype)
+        terms = size if ord else primitives.where(size != 0, size**0, 0)
         return terms.sum(axis, keepdims=keepdims, where=where)
     # In units of the magnitude that dominates, no power overflows.
     wide = size.astype(FLOAT64)

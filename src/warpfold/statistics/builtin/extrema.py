@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from warpfold.reducers.block import Block, State
 from warpfold.statistics.builtin.counts import count_true
 from warpfold.statistics.complex import values_of
 from warpfold.statistics.record import ScanForm, Statistic
-from warpfold.statistics.reduced import Partials, Reduced, over
+from warpfold.statistics.reduced import Partials, Reduced, Where, over
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -157,13 +156,13 @@ def _absmax(statistic: Statistic, selection: Selection) -> Traced:
 
 def _gradient(r: Reduced) -> Partials:
     """Ties share the gradient equally, as do the NaNs that make a result NaN."""
-
-    def wins(x: Any) -> Any:
-        return (x == r.result) | ((x != x) & (r.result != r.result))
-
-    start = 0 if r.initial is None else wins(r.initial).astype(r.dtype)
-    each = over(1, count_true(r, wins(r.x)) + start)
-    return [np.where(wins(r.x), each, 0)], start * each
+    wins = (r.x == r.result) | (r.x != r.x)
+    if (start := r.initial) is None:
+        return [Where(wins, over(1, count_true(r, wins)))], None
+    # An initial NaN may have been skipped, which no mask says.
+    start_wins = (start == r.result) | ((start != start) & (r.result != r.result))
+    each = over(1, count_true(r, wins) + start_wins)
+    return [Where(wins, each)], Where(start_wins, each)
 
 
 def _extreme(name: str, step: Function, start: float) -> Statistic:
@@ -174,7 +173,6 @@ def _extreme(name: str, step: Function, start: float) -> Statistic:
         weighted=None,
         running=ScanForm(step, _running, partial(_running_floats, getattr(np, step)), start),
         gradient=_gradient,
-        is_selective=True,
     )
 
 

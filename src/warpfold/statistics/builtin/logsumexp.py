@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from warpfold.graph.dtypes import FLOAT32, FLOAT64, INT32, DType, is_float
@@ -10,7 +12,7 @@ from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State, greatest, lane_integer, larger
 from warpfold.reducers.scaled import add_nonnegative
 from warpfold.statistics.record import ScanForm, Statistic
-from warpfold.statistics.reduced import Partials, Reduced, share
+from warpfold.statistics.reduced import Partials, Reduced, Where
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -67,6 +69,10 @@ def _compute(statistic: Statistic, selection: Selection) -> Traced:
 
 
 def _gradient(r: Reduced) -> Partials:
+    def share(term: Any, less_result: Any) -> Where:
+        """A term of -inf has none, even if all are -inf."""
+        return Where(term != -np.inf, np.exp(less_result))
+
     if r.initial is not None:
         return [share(r.x, r.x - r.result)], share(r.initial, r.initial - r.result)
     return [share(r.x, r.less(r.x, LOGSUMEXP.fold(r.selection, FLOAT64, r.elements[0])))], None
@@ -79,5 +85,4 @@ LOGSUMEXP = Statistic(
     weighted="take that of x + np.log(weights)",
     running=ScanForm("logaddexp"),
     gradient=_gradient,
-    is_selective=True,
 )
