@@ -1,5 +1,8 @@
 """pandas objects as arguments, against pandas's own results."""
 
+import itertools
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.libraries import need
@@ -9,6 +12,7 @@ from warpfold.arrays.libraries import unwrapped
 
 pd = need("pandas")
 same_series, same_frame = pd.testing.assert_series_equal, pd.testing.assert_frame_equal
+as_numpy = wf.fuse
 
 
 @pytest.fixture
@@ -233,3 +237,84 @@ def test_complex_values(s, df):
     same_frame(wf.fuse(lambda x: x * 1j)(frame[["a"]]), frame[["a"]] * 1j)
     gappy = s.shift()
     same_series(wf.fuse(lambda x: x * 1j)(gappy.astype("Float64")), gappy * 1j)
+
+
+def test_three_valued_logic():
+    pairs = zip(*itertools.product([1, 9, None], repeat=2), strict=True)
+    a, b = (pd.Series(x, dtype="Int64") for x in pairs)
+
+    def logic(a, b):
+        p, q = a > 5, b > 5
+        return p | q, p & q, p ^ q, ~p | (p & q), p | True, False & q, a | b, a**0, 1**b, a**b
+
+    for got, expected in zip(as_numpy(logic)(a, b), logic(a, b), strict=True):
+        same_series(got, expected)
+    same_series(as_numpy(lambda a, b: np.logical_or(a, b - 1))(a, b), (a != 0) | (b != 1))
+    assert as_numpy(lambda a, b: (a[6:].max() > 5) | (b.max() > 5))(a, b)
+
+
+def test_a_nullable_infinity_is_a_value():
+    column = pd.Series([1, np.inf, 0, -1, None], dtype="Float64")
+    assert as_numpy(lambda x: (x / 2).max())(column) == np.inf
+
+    def steps(x):
+        return x / 0, x**2, x - x, np.log(x), np.sqrt(x), np.arctanh(x)
+
+    with np.errstate(all="ignore"):
+        for got, expected in zip(as_numpy(steps)(column), steps(column), strict=True):
+            same_series(got, expected)
+    counts = pd.Series([4, 0], dtype="Int64")
+    assert as_numpy(lambda x: 8 // x)(counts).tolist() == [2, pd.NA]
+
+
+def test_a_masked_array_beside_a_nullable_column_keeps_its_own_rules():
+    masked, column = np.ma.array([1, np.inf], mask=False), pd.Series([1, np.inf], dtype="Float64")
+    assert as_numpy(lambda m, x: ((m / 2).max(), (x / 2).max()))(masked, column) == (0.5, np.inf)
+
+
+@pytest.fixture(params=["int64", "uint64", "Int64"])
+def large(request):
+    ids = pd.array([2**60, 2**60 + 1], request.param)
+    return pd.DataFrame({"x": [0.5, 0.25], "id": ids, "y": [1.0, 2], "ok": [True, False]})
+
+
+def test_each_column_is_reduced_in_its_own_dtype(large):
+    assert wf.argmax(large, axis=0).to_dict() == {"x": 0, "id": 1, "y": 1, "ok": 0}
+    r = wf.reduce(large, ["sum", "min", "std"], 0)
+    assert r.sum.tolist() == [0.75, 2**61 + 1, 3, 1] and r.sum.dtype == object
+    assert r.min.tolist() == [0.25, 2**60, 1, 0] and r.min.dtype.kind == "f"
+    assert r.std.tolist() == [0.125, 0.5, 0.5, 0.5]
+    same_frame(wf.cumsum(large, axis=0), large.cumsum())
+    assert wf.max(large, -2, keepdims=True).dtypes.equals(large.dtypes)
+
+
+def test_masks_and_weights_go_with_their_columns(large):
+    mask = pd.DataFrame([[1, 0, 1, 1], [0, 1, 1, 0]], columns=large.columns).astype(bool)
+    for where in mask, mask.to_numpy().tolist():
+        assert wf.sum(large, 0, where=where).tolist() == [0.5, 2**60 + 1, 3, 1]
+    assert wf.reduce(large, "sum", 0, weights=[0, 2]).tolist() == [0.5, 2**61 + 2, 4, 0]
+    with pytest.raises(ValueError, match="labels differ"):
+        wf.sum(large, 0, where=mask.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="broadcast"):
+        wf.sum(pd.DataFrame({"a": [1], "b": [2], "x": [1.0], "y": [2.0]}), 0, where=[True, False])
+
+
+def test_columns_that_must_meet_are_exact_or_raise(large):
+    at_peak = as_numpy(lambda x: x.argmax(axis=0))
+    for function in wf.argmax, at_peak, wf.Accumulator("max", 0).update:
+        with pytest.raises(ValueError, match="column 'id' has integers that float64"):
+            function(large)
+    assert wf.max(large[:1]) == 2**60
+
+
+def test_a_long_frame_of_several_arrays_is_not_copied():
+    values = np.arange(1 << 19)
+    columns = {"a": values, "b": values / 2, "c": -values, "d": pd.array(values, "Int64")}
+    frame = pd.DataFrame(columns, copy=False)
+    for own in frame, frame.copy():
+        same_series(wf.sum(own, axis=0), own.sum())
+        tracemalloc.start()
+        wf.sum(own, axis=0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < values.nbytes / 4

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.arrays.libraries import TORCH_COMPILER, is_array, never_compiled_by_torch
+from warpfold.arrays.libraries import TORCH_COMPILER, is_array, library_of, never_compiled_by_torch
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
 from warpfold.devices.outputs import store
@@ -87,6 +87,9 @@ def entry(function: Function) -> Function:
             return stand_ins[0]._cell.owner.apply(call, (first,), keywords)
         if traced_leaves((first, keywords)):
             return in_trace(first, **keywords)
+        library = library_of(first)
+        if library and (joined := library.in_parts(call, first, keywords)) is not None:
+            return joined
         staged = stage(
             lambda trace: _record(function, trace, first, keywords),
             names=lambda: {first_name: first, **keywords},

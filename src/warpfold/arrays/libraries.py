@@ -77,6 +77,12 @@ class Library(abc.ABC):
     def run(self, call: Call, held: Mapping[int, Any], inner: Runner) -> list[Any]:
         """The call's results in kind. `held` has this library's own array for some slots."""
 
+    def in_parts(
+        self, function: Callable[..., Any], value: Any, keywords: Mapping[str, Any]
+    ) -> Any:
+        """A named function's result, if the array is several that it can take in turn. Or None."""
+        return None
+
     def namespace_of(self, value: Any) -> str | None:
         """The module whose `asarray` makes such arrays. None if there is no way to make one."""
         return None

@@ -63,5 +63,7 @@ def entered(trace: Trace, value: Any, *, is_argument: bool) -> Traced:
     numbers, *mask = (Traced(trace, source, is_argument=is_argument) for source in sources)
     if not is_masked(value):
         return Complex.of_pairs(numbers)
+    if given is not value:
+        trace.nullable_masks.update(x.node for x in mask)
     data = Complex.of_pairs(numbers) if is_complex(value.dtype) else numbers
     return Masked.like(value, data, mask[0] if mask else None)

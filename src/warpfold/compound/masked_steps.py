@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.compound import nullable
 from warpfold.compound.masked import Masked, MaskOptions
 from warpfold.graph.dtypes import BOOL, FLOAT64, DType, is_complex, is_float, real_of
 from warpfold.tracing import primitives, ufuncs
@@ -77,13 +78,20 @@ def _is_invalid(ufunc: np.ufunc, data: Sequence[Any], result: Traced) -> Any:
 def ufunc(trace: Trace, call: UfuncCall) -> list[Traced]:
     ufunc, inputs, dtype, casting, is_operator = call
     given = _Operands(trace, inputs)
-    data = given.data
+    data, is_nullable = given.data, nullable.has_na(trace, given.masks)
     if ufunc is np.power and isinstance(data[1], Traced) and data[1].dtype.kind == "i":
         # A negative exponent is an error, but not where the result is masked.
         for mask in given.masks:
-            data[1] = data[1] if mask is None else primitives.where(mask, 1, data[1])
+            if mask is not None:
+                data[1] = primitives.where(
+                    mask & (data[1] < 0) if is_nullable else mask, 1, data[1]
+                )
 
     def masked(result: Traced) -> Traced:
+        if is_nullable:
+            by_zero = ufunc in DIVISIONS and result.dtype.kind in "iu"
+            undefined = cannot_divide(result, *data) if by_zero else None
+            return given.result(result, nullable.na_of(ufunc, data, given.masks, result), undefined)
         masks = [*given.masks, _is_invalid(ufunc, data, result)]
         if is_operator and ufunc in _STRICT_OPERATORS and result.dtype.kind not in "biu":
             masks.append(~np.isfinite(result))

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from warpfold.arrays.libraries import Labeller, Unsuitable
-from warpfold.graph.dtypes import Array, DType
+from warpfold.arrays.libraries import Labeller, Unsuitable, is_array, library_of
+from warpfold.compound.entering import stacked
+from warpfold.graph.dtypes import FLOAT64, Array, DType
 from warpfold.interop.axes import Axis, Line, Outline
 from warpfold.interop.labelling import Labelling, common_name
+from warpfold.statistics.arguments import or_default
 from warpfold.tracing.labels import LABEL_KINDS
 
 _NULLABLE = {
@@ -21,6 +23,8 @@ _NULLABLE = {
     "u": pd.arrays.IntegerArray,
     "f": pd.arrays.FloatingArray,
 }
+# From this many rows, copying a column takes longer than a call of its own.
+_LONG_COLUMN = 1 << 19
 
 
 class _Pandas(Labelling):
@@ -31,6 +35,22 @@ class _Pandas(Labelling):
 
     def unwrap(self, value: Any) -> Any:
         return _frame_values(value) if isinstance(value, pd.DataFrame) else column_values(value)
+
+    def in_parts(
+        self, function: Callable[..., Any], value: Any, keywords: Mapping[str, Any]
+    ) -> Any:
+        if not isinstance(value, pd.DataFrame) or not _keeps_columns_apart(value, keywords):
+            return None
+        if len(groups := _column_groups(value)) < 2:
+            return None
+        by_column = _by_column(keywords)
+        if any(x.shape[-1] != value.shape[1] for x in by_column.values()):
+            return None  # The whole call has the error for that.
+        parts = []
+        for at in groups:
+            own = {name: x.take(at, axis=x.ndim - 1) for name, x in by_column.items()}
+            parts.append(function(value.iloc[:, at], **{**keywords, **own}))
+        return _side_by_side(np.argsort(np.concatenate(groups)), value.columns, *parts)
 
     def lines(self, value: Any) -> list[Line]:
         if isinstance(value, pd.Series | pd.DataFrame):
@@ -82,11 +102,88 @@ def _frame_values(frame: Any) -> Any:
                 'pass frame.select_dtypes(["number", "bool"]), or its columns one by one'
             )
             raise Unsuitable(TypeError, problem, lambda given: given is frame)
+    numpys = {dtype: _numpy_dtype(dtype) for dtype in set(dtypes)}
+    common = np.result_type(*numpys.values()) if dtypes else FLOAT64
+    for at, dtype in enumerate(dtypes):
+        if _may_round(numpys[dtype], common) and _rounds(column_values(frame.iloc[:, at])):
+            raise ValueError(
+                f"the column {frame.columns[at]!r} has integers that {common}, the common dtype of "
+                "its DataFrame, would round: reduce along axis 0, pass the columns one by one, or "
+                "round them with frame.astype(float)"
+            )
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(np.result_type(*set(dtypes)) if dtypes else float)
+        return frame.to_numpy(common)
     columns = [column_values(column) for _, column in frame.items()]
+    if len(columns) == 1:
+        return columns[0][:, None]
     is_masked = any(isinstance(column, np.ma.MaskedArray) for column in columns)
     return (np.ma if is_masked else np).stack(columns).T
+
+
+def _numpy_dtype(dtype: Any) -> DType:
+    """Nullable and Arrow dtypes have the one attribute, and sparse ones the other."""
+    own: DType = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return own
+
+
+def _may_round(dtype: DType, common: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8 and common.kind in "fc"
+
+
+def _rounds(integers: Array) -> bool:
+    """Whether float64 lacks one of them. It has those within 53 bits of their lowest set bit."""
+    known = np.ma.filled(integers, 0)
+    if known.min(initial=0) >= -(2**53) and known.max(initial=0) <= 2**53:
+        return False
+    sizes = np.abs(known).astype(np.uint64)
+    return bool((sizes >> 53 >= np.maximum(sizes & -sizes, 1)).any())
+
+
+def _keeps_columns_apart(frame: Any, keywords: Mapping[str, Any]) -> bool:
+    """Whether the call is along axis 0, and has nothing that needs the columns' common dtype."""
+    axis = keywords.get("axis")
+    axis = axis[0] if isinstance(axis, tuple | list) and len(axis) == 1 else axis
+    return (
+        isinstance(axis, int | np.integer)
+        and axis in (0, -2)
+        and all(or_default(keywords.get(name), None) is None for name in ("initial", "out"))
+        and all(library_of(x) in (None, _PANDAS) for x in keywords.values())
+        and not any(dtype.kind in LABEL_KINDS for dtype in frame.dtypes)
+    )
+
+
+def _column_groups(frame: Any) -> list[Array]:
+    """The positions of columns that have one dtype, and in a long frame lie in one array."""
+    # pandas has no public way to tell which columns share an array.
+    keys = frame._mgr.blknos if len(frame) >= _LONG_COLUMN else pd.factorize(frame.dtypes)[0]
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def _by_column(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that differ from one column to the next. 1-D weights lie along the rows."""
+    found = {}
+    for name, least_rank in ("where", 1), ("mean", 1), ("weights", 2):
+        value: Any = keywords.get(name)
+        value = stacked(value) if isinstance(value, list | tuple) else value
+        if is_array(value) and value.ndim >= least_rank and value.shape[-1] != 1:
+            found[name] = value
+    return found
+
+
+def _side_by_side(order: Array, columns: Any, *parts: Any) -> Any:
+    """Joins the results for groups of columns, and takes them in this order."""
+    if isinstance(parts[0], tuple):
+        joined = [_side_by_side(order, columns, *own) for own in zip(*parts, strict=True)]
+        return getattr(parts[0], "_make", tuple)(joined)
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, axis=1).take(order, axis=1).set_axis(columns, axis=1)
+    values = list(map(column_values, parts))
+    common = np.result_type(*(x.dtype for x in values))
+    if any(_may_round(x.dtype, common) and _rounds(x) for x in values):
+        return pd.concat([x.astype(object) for x in parts]).take(order).set_axis(columns)
+    library = np.ma if any(isinstance(x, np.ma.MaskedArray) for x in values) else np
+    return pd.Series(_column(library.concatenate(values)[order]), columns, copy=False)
 
 
 def _index(axis: Axis) -> Any:

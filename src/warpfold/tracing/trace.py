@@ -93,6 +93,8 @@ class Trace:
         self.held: dict[Library, dict[int, Any]] = {}
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []
+        #: Masks that stand for `pd.NA`. Those that are made from one do so too.
+        self.nullable_masks: set[Node] = set()
         self._known: dict[int, tuple[Any, Node]] = {}
         self._read_through: dict[int, tuple[Any, list[Any]]] = {}
 
