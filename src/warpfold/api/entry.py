@@ -9,7 +9,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from warpfold.arrays.libraries import TORCH_COMPILER, holds_times, is_array, never_compiled_by_torch
+from warpfold.arrays.libraries import (
+    TORCH_COMPILER,
+    holds_times,
+    is_array,
+    library_of,
+    never_compiled_by_torch,
+)
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
 from warpfold.compound.entering import SPLIT_KINDS
@@ -88,6 +94,9 @@ def entry(function: Function) -> Function:
         if found := traced_leaves((first, keywords), (Traced, Labels)):
             inputs = each_input(functools.partial(_operand, found[0].trace), first)
             return in_trace(inputs, **keywords)
+        library = library_of(first)
+        if library and (joined := library.in_parts(call, first, keywords)) is not None:
+            return joined
         staged = stage(
             lambda trace: _record(function, trace, first, keywords),
             names=lambda: {first_name: first, **keywords},
