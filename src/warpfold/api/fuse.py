@@ -28,11 +28,13 @@ class Fused(Generic[Parameters, Result]):
     #: Tells a fused function that calls this one to let it join its own steps.
     __fused__ = True
 
-    def __init__(self, function: Callable[Parameters, Result], strict: bool = False) -> None:
+    def __init__(
+        self, function: Callable[Parameters, Result], strict: bool = False, as_numpy: bool = False
+    ) -> None:
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
-        self._function, self._is_strict = function, strict
+        self._function, self._options = function, {"is_strict": strict, "as_numpy": as_numpy}
         self._repeats: Repeats | None = None
         self._shortcut: Shortcut = no_shortcut
 
@@ -47,7 +49,7 @@ class Fused(Generic[Parameters, Result]):
         if self._repeats is None:
             from warpfold.fusing.repeats import Repeats  # This keeps `import warpfold` quick.
 
-            self._repeats = Repeats(self._function, is_strict=self._is_strict)
+            self._repeats = Repeats(self._function, **self._options)
         if (
             TORCH_COMPILER not in sys.modules
             or (result := self._shortcut(args, keywords)) is MISSED
@@ -57,7 +59,7 @@ class Fused(Generic[Parameters, Result]):
 
     def around(self, function: Callable[..., Any]) -> Fused[..., Any]:
         """Another function, fused with the same options."""
-        return Fused(function, self._is_strict)
+        return Fused(function, *self._options.values())
 
     def explain(self, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Explanation:
         """For people: which pass computes each source line, what is not compiled, and why.
@@ -82,7 +84,7 @@ class Fused(Generic[Parameters, Result]):
     def _rehearsed(self, args: Any, keywords: Any, **options: Any) -> Rehearsal:
         from warpfold.fusing.rehearsal import Rehearsal
 
-        return Rehearsal(self._function, args, keywords, is_strict=self._is_strict, **options)
+        return Rehearsal(self._function, args, keywords, **self._options, **options)
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., Result]:
         if instance is None or isinstance(self._function, types.MethodType):
@@ -101,7 +103,7 @@ class Fused(Generic[Parameters, Result]):
                 return self.__qualname__
         except (AttributeError, ImportError, ValueError):
             pass
-        return Fused, (self._function, self._is_strict)
+        return Fused, (self._function, *self._options.values())
 
 
 class _Bound(Fused[..., Any]):
@@ -123,25 +125,28 @@ class _Bound(Fused[..., Any]):
 
 @overload
 def fuse(
-    function: Callable[Parameters, Result], *, strict: bool = False
+    function: Callable[Parameters, Result], *, strict: bool = False, as_numpy: bool = False
 ) -> Fused[Parameters, Result]: ...
 @overload
 def fuse(
-    *, strict: bool = False
+    *, strict: bool = False, as_numpy: bool = False
 ) -> Callable[[Callable[Parameters, Result]], Fused[Parameters, Result]]: ...
-def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False) -> Any:
-    """Makes a NumPy function faster and more accurate, and changes nothing else.
+def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False, as_numpy: bool = False) -> Any:
+    """Makes a function of arrays faster and more accurate, and changes nothing else.
 
     Its steps on arrays are recorded, and run as fused kernels when Python needs a value. A step
-    that does not compile runs in NumPy. Use it as `@fuse` or as `@fuse(strict=True)`.
+    that does not compile runs in the arrays' own library. Use it as `@fuse`, or with options, as
+    `@fuse(strict=True)`.
 
     Args:
         function: Any callable. Its side effects happen once in a call.
         strict: Whether to raise `TraceError` for a step that would run in NumPy, and for a value
             that Python needs before the function returns.
+        as_numpy: Whether tensors, DataArrays and other libraries' arrays follow NumPy's rules
+            inside the function, and not their own. Results are still of their kind.
     """
     return (
-        functools.partial(Fused, strict=strict)
+        functools.partial(Fused, strict=strict, as_numpy=as_numpy)
         if function is _NO_FUNCTION
-        else Fused(function, strict)
+        else Fused(function, strict, as_numpy)
     )

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -22,7 +22,7 @@ from warpfold.graph.ops import Node
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: The packages whose arrays have an adapter of that name in `warpfold.interop`.
-_ADAPTED = ("torch", "dask", "xarray", "pandas")
+ADAPTED = ("torch", "dask", "xarray", "pandas")
 #: While this module is not loaded, no call is inside torch.compile.
 TORCH_COMPILER = "torch._dynamo"
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_interface__")
@@ -93,6 +93,10 @@ class Library(abc.ABC):
 
     def needs_gradient(self, value: Any) -> bool:
         return False
+
+    def modes(self, value: Any) -> Hashable:
+        """All beside its layout that decides what steps on this array mean just now."""
+        return None
 
     def assign(self, out: Any, result: Any) -> None:
         """Copy a result, with a cast, into an `out=` argument of this library."""
@@ -206,7 +210,7 @@ def library_of(value: Any) -> Library | None:
         return None
     kind: type = type(value)
     for base in kind.__mro__:
-        if (package := base.__module__.partition(".")[0]) in _ADAPTED:
+        if (package := base.__module__.partition(".")[0]) in ADAPTED:
             return _adapter(package, kind)
     is_on_host = hasattr(kind, "__dlpack__") and not as_resident(value)
     return _adapter("dlpack", kind) if is_on_host else None

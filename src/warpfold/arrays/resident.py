@@ -64,7 +64,7 @@ class Resident:
 
 
 @functools.cache
-def _numpy_dtype(torch_dtype: Any) -> DType:
+def numpy_dtype(torch_dtype: Any) -> DType:
     name = str(torch_dtype).removeprefix("torch.")
     if name == "bfloat16":
         import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
@@ -96,7 +96,7 @@ def describe_tensor(torch: Any, tensor: Any) -> Resident:
         raise TypeError("this tensor is sparse or nested. Pass a dense one, as from .to_dense().")
     if tensor.is_neg():
         raise TypeError("this tensor's negation is still pending. Pass tensor.resolve_neg().")
-    dtype = _numpy_dtype(tensor.dtype)
+    dtype = numpy_dtype(tensor.dtype)
     try:
         address = tensor.data_ptr()
     except RuntimeError:

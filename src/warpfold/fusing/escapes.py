@@ -67,6 +67,8 @@ def with_items(old: Any, items: list[Any]) -> Any:
     """A tuple of the same class and attributes, or itself if the items are the same."""
     if all(map(operator.is_, items, old)):
         return old
+    if hasattr(old, "n_fields"):  # A struct sequence, such as what torch.max gives.
+        return type(old)(items)
     new = tuple.__new__(type(old), items)
     getattr(new, "__dict__", {}).update(getattr(old, "__dict__", {}))
     return new

@@ -23,6 +23,7 @@ from warpfold.frontends import scipy
 from warpfold.frontends.numpy import conversions
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import rewriting, trust
+from warpfold.fusing.dialects import dialect_of, dialect_of_class, dialect_of_package
 from warpfold.fusing.fills import FILLS, filled
 from warpfold.fusing.loads import Opaque
 from warpfold.fusing.operations import (
@@ -59,7 +60,7 @@ def _custom_access(holder: Any, name: str, *methods: str) -> Any:
     """The property, or else True, if Python code of the holder's class handles this attribute."""
     kind = type(holder)
     member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    if any(type(getattr(kind, method, None)) is types.FunctionType for method in methods):
+    if any(trust.may_do_anything(getattr(kind, method, None)) for method in methods):
         return member is None or type(member) is property or "__setattr__" in methods
     return type(member) is functools.cached_property or (type(member) is property and member)
 
@@ -85,6 +86,13 @@ def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> 
     if IS_INERT[type(holder)]:
         return getattr(holder, name)
     holder = session.arguments.get(id(holder), holder)
+    if session.dialect_of(holder) and (type(holder) not in LAZY or holder._cell.foreign):
+        try:
+            return session.attribute(holder, name)
+        except AttributeError:
+            if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+                raise
+            return functools.partial(call_step, Method(name), holder)  # It keeps NumPy's meaning.
     if name not in ("shape", "ndim", "size"):
         holder = _classified(holder)
     if (
@@ -102,7 +110,9 @@ def _get_attribute(session: Session, function: Any, operands: Sequence[Any]) -> 
 
 def _store_attribute(session: Session, function: Any, operands: Sequence[Any]) -> None:
     value, holder, name = operands
-    if is_array(session, holder):
+    if session.dialect_of(holder):
+        session.store_attribute(holder, name, value)
+    elif is_array(session, holder):
         session.apply(setattr, (holder, name, value))
     elif _custom_access(holder, name, "__setattr__"):
         # As an argument, a tuple that holds stand-ins would be copied.
@@ -181,6 +191,10 @@ def resolved(function: Any) -> Any:
         return function
     if hasattr(kind, "__fused__"):
         return function
+    if kind is Method:
+        return functools.partial(call_step, function)
+    if kind is functools.partial and function.func is call_step:
+        return function
     if kind is functools.partial:
         return functools.partial(resolved(function.func), *function.args, **function.keywords)
     if kind is np.ufunc and function.ntypes == 1 and function.types[0].endswith("O"):
@@ -192,6 +206,8 @@ def resolved(function: Any) -> Any:
     if kind in (types.BuiltinFunctionType, types.FunctionType, type) and function in _BUILTINS:
         return _BUILTINS[function]
     owner = getattr(function, "__self__", None) if kind in _BOUND else None
+    if (found := _in_dialect(function, owner)) is not None:
+        return found
     if owner is not None and type(owner) is not types.ModuleType:
         return _resolved_method(function, owner)
     if getattr(function, "__objclass__", None) is np.ndarray:
@@ -216,6 +232,21 @@ def resolved(function: Any) -> Any:
         is_memoised if inner else trust.is_self_contained(package) and function is not time.sleep
     )
     return functools.partial(_standard if is_standard else call_unknown, function)
+
+
+def _in_dialect(function: Any, owner: Any) -> Any:
+    """What to call for a callable of a library that has a dialect, or for a method of its array."""
+    if not (session := local.session) or session.as_numpy or type(owner) in LAZY:
+        return None
+    if type(function) is types.MethodType and (
+        _is_users_method(function.__func__) or hasattr(type(function.__func__), "__fused__")
+    ):
+        return None
+    if dialect_of(owner) and getattr(owner, name := function.__name__, None) == function:
+        return functools.partial(call_step, Method(name), owner)
+    kind: Any = getattr(function, "__objclass__", type(function if owner is None else owner))
+    dialect = dialect_of_class(kind) or dialect_of_package(trust.package_of(function))
+    return dialect and dialect.resolved(function, followed)
 
 
 def _after_checks(function: Any, package: str) -> Any:
@@ -374,6 +405,12 @@ _CALLED: dict[Any, int] = {
 
 def _of_object(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls a builtin such as `len`, which runs its argument's own code."""
+    session = local.session
+    if session and len(args) == 1 and not keywords and session.dialect_of(args[0]):
+        if function is len:
+            return session.apply(len, args)
+        if function in (bool, int, float) and type(args[0]) not in LAZY:
+            return function(*args)
     if all(map(trust.is_plain_data, (*args, *keywords.values()))):
         if function is print and local.session:
             local.session.check()
@@ -447,6 +484,12 @@ def _type(*args: Any, **keywords: Any) -> Any:
 
 def _builtin_getattr(holder: Any, name: str, *default: Any) -> Any:
     try:
+        if local.session and local.session.dialect_of(holder) and type(local.session) is Session:
+            return (
+                getattr(holder, name)
+                if type(holder) in LAZY
+                else local.session.attribute(holder, name)
+            )
         return _hook_for(getattr) @ (holder, name)
     except AttributeError:
         if not default:

@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from warpfold.fusing import purity
-from warpfold.fusing.standins import ARITHMETIC
+from warpfold.fusing.standins import ARITHMETIC, LazyForeign
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
-from warpfold.fusing.trust import can_follow
+from warpfold.fusing.trust import can_follow, may_do_anything
 from warpfold.graph.dtypes import Array
 from warpfold.staging.remembered import foreign_slot
 
@@ -184,6 +184,7 @@ class Loads:
         is_field = issubclass(kind, tuple) and name in getattr(kind, "_fields", ())
         is_class = kind is type and issubclass(holder, tuple)
         is_shared = kind is types.FunctionType or is_class or hasattr(kind, "__fused__")
+        is_field |= kind is LazyForeign  # Its dialect decides.
         if is_shared or not (is_field or name in purity.ATTRIBUTES):
             self._tape.give_up()
 
@@ -202,6 +203,8 @@ class Loads:
             is_stored = key in getattr(holder, "__dict__", ()) and not hasattr(member, "__set__")
             is_simple = type(member) in _BINDING or hasattr(member, "__fused__")
             is_simple |= not hasattr(type(member), "__get__")
+            look_up = getattr(type(holder), "__getattr__", None)
+            is_stored |= member is _UNSET and look_up is not None and not may_do_anything(look_up)
             value = _UNSET
             if is_stored or (is_simple and member is not _UNSET):
                 with contextlib.suppress(AttributeError):  # A slot may be empty.

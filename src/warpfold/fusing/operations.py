@@ -98,6 +98,10 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
         if is_indexing or function is operator.mod:
             READ @ operands[1]
         return function(*operands)
+    if any(map(session.dialect_of, operands)) or (
+        is_indexing and _has_dialect(session, operands[1])
+    ):
+        return session.apply(function, operands)
     is_held = kind is np.ndarray and id(first) not in session.arguments
     if is_held and function is operator.getitem and trust.holds_no_array(last):
         return first[last]
@@ -112,6 +116,10 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     if is_write and isinstance(first, np.ndarray):
         session.recording.protect([first])
     return function(*operands)
+
+
+def _has_dialect(session: Session, key: Any) -> bool:
+    return type(key) is tuple and any(map(session.dialect_of, key))
 
 
 def _repeats_sequence(one: Any, other: Any) -> bool:
@@ -188,6 +196,10 @@ def guard_iterable(session: Session, function: Any, operands: Sequence[Any]) -> 
         return session.arguments[id(value)]
     if trust.iterates_harmlessly(value):
         return value
+    if session.dialect_of(value):
+        value = session.apply(iter, [value])
+        if trust.iterates_harmlessly(value):
+            return value
     return _guarded(session.call_unknown(iter, [value]))
 
 

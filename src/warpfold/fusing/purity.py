@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpfold.frontends import scipy
+from warpfold.fusing.dialects import dialect_of_class, dialect_of_package
 from warpfold.fusing.step import is_own
+from warpfold.fusing.trust import package_of
 
 _IMMUTABLE = frozenset((int, float, complex, bool, str, range, type(None), type(...)))
 _PURE = frozenset(
@@ -49,7 +51,9 @@ def is_immutable(value: Any) -> bool:
     kind = type(value)
     if kind is type:
         return value in (bool, int, float) or issubclass(value, np.generic)
-    return kind in _IMMUTABLE or issubclass(kind, np.number | np.bool_ | np.dtype)
+    if kind in _IMMUTABLE or issubclass(kind, np.number | np.bool_ | np.dtype):
+        return True
+    return not callable(value) and _is_pure_in_dialect(value)
 
 
 def is_pure_library_function(value: Any) -> bool:
@@ -60,11 +64,20 @@ def is_pure_library_function(value: Any) -> bool:
         return not value.__name__.startswith(_IMPURE_IN_NUMPY)
     if kind is types.FunctionType and (is_own(value) or scipy.rule_for(value)):
         return bool(value.__name__ != "fuse")
+    if _is_pure_in_dialect(value):
+        return True
     if kind is type and issubclass(value, tuple):
         return value is tuple or (hasattr(value, "_make") and value.__bases__ == (tuple,))
     if kind is types.FunctionType and value.__module__ == "numpy.fft":
         return True
     return kind in (type, types.FunctionType, types.BuiltinFunctionType) and value in _PURE
+
+
+def _is_pure_in_dialect(value: Any) -> bool:
+    kind: Any = type(value)
+    is_function = kind in (type, types.FunctionType, types.BuiltinFunctionType)
+    dialect = dialect_of_package(package_of(value)) if is_function else dialect_of_class(kind)
+    return dialect is not None and dialect.is_pure(value)
 
 
 class Survey(NamedTuple):

@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class Recording:
         self._pending: list[weakref.ref[Lazy]] = []
         #: Every stand-in that is alive, by its id.
         self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
+        #: Whether the latest run was for all that is pending.
+        self.is_computing_all = False
         self.restart()
 
     def restart(self) -> None:
@@ -65,11 +67,27 @@ class Recording:
         self._evaluated: set[Node] = set()
         self._has_run = False
         self.step_count = 0
+        #: Whose arrays its results are, where a dialect has entered it. None for NumPy's.
+        self.home: Hashable = None
 
     @property
     def is_numpys(self) -> bool:
         """Whether every array so far is NumPy's."""
-        return not (self.trace.held or self.trace.has_residents)
+        return not (self.home or self.trace.held or self.trace.has_residents)
+
+    @property
+    def has_own_meaning(self) -> bool:
+        """Whether each step means what it would in the arrays' library, which can then run it."""
+        return bool(self.home) or self.is_numpys
+
+    @property
+    def _is_eager(self) -> bool:
+        """Whether a run gives values at once, which later runs can read."""
+        return self.has_own_meaning and not self._is_lazy
+
+    @property
+    def _is_lazy(self) -> bool:
+        return any(isinstance(library, LazyLibrary) for library in self.trace.held)
 
     @property
     def is_long(self) -> bool:
@@ -81,7 +99,7 @@ class Recording:
         """The stand-in for a new cell."""
         lazy = Lazy.of(cell)
         self.stand_ins[id(lazy)] = lazy
-        if cell.value is None:
+        if cell.value is None and not cell.has_parts:
             self._pending.append(cell.handle)
         return lazy
 
@@ -115,12 +133,12 @@ class Recording:
         if needed := [x for x in with_operands(cells) if x.value is None]:
             self._realise(needed, is_all=False)
             self._realise_views()
-            if may_release and self._has_run and self.is_numpys:
+            if may_release and self._has_run and self._is_eager:
                 self._release()
 
     def check(self) -> None:
         """Raises now for any recorded check that fails. Other libraries' wait for the results."""
-        if self.trace.checks and self.is_numpys:
+        if self.trace.checks and self._is_eager:
             self._compute([], is_all=False)
             self._realise_views()
 
@@ -155,15 +173,32 @@ class Recording:
         for cell in cells:
             if cell.fill:
                 cell.set(self._filled(cell))
-            elif cell.view and not self.is_numpys:
+            elif cell.view and not self.has_own_meaning:
                 cell.view = None  # Its call would mean something else to another library's array.
+        if self.home and (ancestors := self._visible_ancestors(cells)):
+            self._realise(with_operands(ancestors), is_all=False)
         computed = [cell for cell in cells if cell.value is None and not cell.view]
         if computed or (is_all and self.trace.checks):
             self._compute(computed, is_all=is_all)
         for cell in cells:
             if view := cell.view:
-                cell.set(self._viewed(cell))
+                self._set(cell, self._viewed(cell), is_kept=bool(self.home))
                 cell.is_computed = view.base.is_computed
+
+    def _visible_ancestors(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Those that must be inputs of these, since autograd may be asked for their gradients."""
+        wanted = [x for x in cells if x.value is None and not x.view and _needs_gradient(x)]
+        others = (x for x in self.pending() if _needs_gradient(x) and x.root.value is None)
+        visible = {x.inner.node: x for x in others} if wanted else {}
+        operands = [arg for x in wanted for arg in x.inner.node.args]
+        reached = postorder(operands, lambda x: () if x in visible or x in self._known else x.args)
+        return [visible[x] for x in reached if x in visible and x not in self._known]
+
+    def _set(self, cell: Cell, value: Any, *, is_kept: bool) -> None:
+        inner = cell.inner
+        cell.set(value)
+        if is_kept and type(inner) is Traced and inner.node.args:
+            self._known[inner.node] = self.trace.argument(value)
 
     def _filled(self, cell: Cell) -> Array:
         assert cell.fill
@@ -173,14 +208,14 @@ class Recording:
         return cell.real_view()
 
     def _compute(self, cells: list[Cell], *, is_all: bool) -> None:
-        trace, statistics = self.trace, list[Node]()
-        keeps_results = not is_all and self.is_numpys
+        trace, statistics, self.is_computing_all = self.trace, list[Node](), is_all
+        keeps_results = not is_all and self._is_eager
         if keeps_results:
             others, statistics = self._worth_adding(cells)
             cells = cells + others
         checks = trace.checks
         # A lazy library's results each carry the checks, so later ones need them too.
-        if not any(isinstance(library, LazyLibrary) for library in trace.held):
+        if not self._is_lazy:
             trace.checks = []
         outputs = (*map(self._output, cells), *(Traced(trace, x) for x in statistics))
         staged, translate = self._reading_known(gather(trace, outputs, checks, self.names))
@@ -189,10 +224,7 @@ class Recording:
         for source, value in zip(statistics, values[len(cells) :], strict=True):
             self._known[source] = trace.argument(value)
         for cell, value in zip(cells, values, strict=False):
-            inner = cell.inner
-            cell.set(value)
-            if keeps_results and type(inner) is Traced and inner.node.args:
-                self._known[inner.node] = trace.argument(cell.value)
+            self._set(cell, value, is_kept=keeps_results)
 
     def _computed(
         self, staged: Staged, translate: Translate, finishes: dict[Cell, Callable[[Any], Any]]
@@ -234,7 +266,7 @@ class Recording:
         self._evaluated |= {x for x in running if not isinstance(x.op, ops.View | ops.Reduce)}
 
         def comes_along(cell: Cell) -> bool:
-            if cell.view or type(cell.inner) is not Traced:
+            if cell.view or type(cell.inner) is not Traced or _needs_gradient(cell):
                 return False
             x = cell.inner.node
             # What a second run needs is stored, or a loop would compute all its rounds each time.
@@ -251,13 +283,17 @@ class Recording:
 
     def _reading_known(self, staged: Staged) -> tuple[Staged, Translate]:
         """Reads what is known, and renumbers the slots so that a loop's rounds share a program."""
-        if not (self._has_run and self.is_numpys):
+        if not (self._has_run and self._is_eager):
             return staged, tuple
         inputs = find(substitute(staged.outputs, self._known), ops.Input)
         moved = {x: node(op._replace(slot=at)) for at, (x, op) in enumerate(inputs.items())}
         moved |= {x: moved[source] for x, source in self._known.items() if source in moved}
         arrays = [staged.arrays[op.slot] for op in inputs.values()]
-        staged = staged._replace(arrays=arrays, outputs=substitute(staged.outputs, moved))
+        slots = list(enumerate(op.slot for op in inputs.values()))
+        held = {x: {at: own[n] for at, n in slots if n in own} for x, own in staged.held.items()}
+        staged = staged._replace(
+            arrays=arrays, held=held, outputs=substitute(staged.outputs, moved)
+        )
         return staged, lambda nodes: substitute(nodes, moved)
 
     def _release(self) -> None:
@@ -334,12 +370,18 @@ def _are_disjoint(one: range, other: range) -> bool:
 
 def _finish(cell: Cell) -> Callable[[Any], Any]:
     """What makes a pending cell's value of what kernels compute for it."""
+    if cell.foreign:
+        return cell.foreign.finished
     if cell.kind is bool:
         return bool
     if type(cell.inner) is Labels or not issubclass(cell.kind, np.ndarray):
         return _selected if type(cell.inner) is Filtered else lambda value: value
     is_selection = type(cell.inner) is Filtered
     return functools.partial(_as_array, is_selection, cell.dtype, cell.strides, cell.is_writeable)
+
+
+def _needs_gradient(cell: Cell) -> bool:
+    return cell.foreign is not None and cell.foreign.needs_gradient
 
 
 def _selected(pair: Any) -> Any:

@@ -69,7 +69,7 @@ class Rehearsal:
         self.runs.append(
             (staged, dict(zip(translate(list(self._lines)), self._lines.values(), strict=True)))
         )
-        if self._is_finishing:
+        if self._is_finishing and self._session.recording.is_computing_all:
             self._session.recording.run = recording.run
             raise _Finished
         return recording.run(staged, translate)

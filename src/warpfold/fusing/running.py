@@ -14,6 +14,7 @@ import numpy as np
 
 from warpfold.arrays.libraries import Unsuitable, holds_times, is_array
 from warpfold.fusing import hooks, trust
+from warpfold.fusing.dialects import dialect_of
 from warpfold.fusing.recording import Recording
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy
@@ -27,9 +28,23 @@ _RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GEN
 
 
 def join(
-    session: Session, function: Any, args: Sequence[Any], keywords: Keywords, *, is_strict: bool
+    session: Session,
+    function: Any,
+    args: Sequence[Any],
+    keywords: Keywords,
+    *,
+    is_strict: bool,
+    as_numpy: bool,
 ) -> Any:
-    """Calls a fused function inside another, whose recording takes its steps."""
+    """Calls a fused function inside another, whose recording takes its steps if it can."""
+    if as_numpy != session.as_numpy:
+
+        def alone(*args: Any, **keywords: Any) -> Any:
+            own = new_session(function, args, keywords, is_strict=is_strict, as_numpy=as_numpy)
+            return run(own, function, args, keywords)
+
+        session.settle()
+        return session.in_library(alone, args, keywords, None, is_harmless=False)
     was_strict, session.is_strict = session.is_strict, session.is_strict or is_strict
     try:
         return _call(session, function, args, keywords)
@@ -71,7 +86,7 @@ def run(
         except Exception:
             if session.failure:
                 raise session.failure from None
-            if recording.is_numpys and not session.observer:
+            if recording.has_own_meaning and not session.observer:
                 # The error of a check would have come first, and the traceback holds stand-ins.
                 session.settle()
             raise
@@ -86,6 +101,7 @@ def run(
     finally:
         local.session, session.is_open = outer, False
         session.arguments.clear()
+        session.foreign_arguments.clear()
         if recording.stand_ins and not session.failure:
             recording.holders.replace_all(session.real, lambda: not recording.stand_ins)
         session.failure = None
@@ -105,14 +121,17 @@ def entry(function: Any) -> Any:
 
 
 def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
-    """Gives every array a stand-in, which the hooks use for those that lie in containers."""
+    """Gives each array that has no dialect a stand-in. The hooks use it for one in a container."""
     values = list(values)
-    arrays = list(_arrays_in(values))
+    arrays: list[Any] = []
+    for array in _arrays_in(values):
+        (session.foreign_arguments if session.dialect_of(array) else arrays).append(array)
     # NumPy looks labels up itself, but for another library it would lose laziness or axis names.
     takes_labels = session.is_strict or any(not isinstance(x, np.ndarray) for x in arrays)
     for array in arrays:
         is_taken = takes_labels or holds_times(array) or labels_in(array) is None
         if id(array) not in session.arguments and is_taken:
+            session.enter(None)
             try:
                 session.recording.traced(array)
             except (TypeError, Unsuitable):
@@ -139,5 +158,5 @@ def _arrays_in(values: Iterable[Any]) -> Iterator[Any]:
                 waiting += () if PLAIN.issuperset(map(type, items)) else items
             elif dataclasses.is_dataclass(kind):
                 waiting += [getattr(value, x.name, None) for x in dataclasses.fields(value)]
-            elif is_array(value):
+            elif is_array(value) or dialect_of(value):
                 yield value

@@ -9,7 +9,7 @@ import operator
 import sys
 import threading
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.ma.operands import Undecided, is_ordinary
 from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing.dialects import Dialect, dialect_among, dialect_of
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.layouts import shape_at_most
@@ -28,6 +29,7 @@ from warpfold.fusing.standins import (
     LAZY,
     LOOP_LENGTH,
     Cell,
+    Foreign,
     Keywords,
     Lazy,
     LazyArray,
@@ -40,6 +42,7 @@ from warpfold.graph.shapes import squeezed
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
+from warpfold.tracing.trace import described
 from warpfold.tracing.traced import Traced
 
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
@@ -94,16 +97,20 @@ class Observer(Protocol):
 
 
 class Session:
-    def __init__(self, recording: Recording, *, is_strict: bool) -> None:
-        self.recording = recording
+    def __init__(self, recording: Recording, *, is_strict: bool, as_numpy: bool) -> None:
+        self.recording, self.as_numpy = recording, as_numpy
         self.is_strict, self.is_open = is_strict, True
         self.observer: Observer | None = None
         #: The stand-in of each array that was passed in, by the array's id.
         self.arguments: dict[int, Lazy] = {}
+        #: The arrays that were passed in and have a dialect.
+        self.foreign_arguments: list[Any] = []
         #: The first of our own errors. It is raised again if the function catches it.
         self.failure: BaseException | None = None
         #: How often each place in the code has made a small step.
         self._visits: dict[tuple[int, int], int] = collections.defaultdict(int)
+        #: Inside a dialect's step, which may be many of NumPy's: whether that is in a loop.
+        self._is_in_loop: bool | None = None
         self.read_float_mode()
 
     def read_float_mode(self) -> None:
@@ -111,11 +118,36 @@ class Session:
 
     def stand_in(self, array: Any) -> Lazy:
         """For an array that has a value."""
-        like = array if type(array) is np.ndarray else self.recording.traced(array)
+        dialect = self.dialect_of(array)
+        is_described = dialect or type(array) is np.ndarray
+        like = described(array) if is_described else self.recording.traced(array)
         dtype = array.dtype if isinstance(array, np.ndarray) else like.dtype
-        cell = Cell(self, type(array), dtype, like.ndim)
+        cell = Cell(self, type(array), dtype, len(like.shape))
         cell.value = array
+        if dialect and not isinstance(array.dtype, np.dtype):
+            cell.foreign = Foreign()
         return self.recording.add(cell)
+
+    def dialect_of(self, value: Any) -> Dialect | None:
+        return None if self.as_numpy else dialect_of(value)
+
+    def attribute(self, holder: Any, name: str) -> Any:
+        """Of a value that has a dialect."""
+        dialect: Any = dialect_of(holder)
+        return dialect.attribute(self, holder, name)
+
+    def store_attribute(self, holder: Any, name: str, value: Any) -> None:
+        dialect: Any = dialect_of(holder)
+        dialect.store_attribute(self, holder, name, value)
+
+    def enter(self, home: Hashable) -> None:
+        """Comes before a step whose results belong to this home. One run has one kind of result."""
+        recording = self.recording
+        if home != recording.home and local.session is self:
+            if recording.trace.checks or not all(x.fill for x in recording.pending()):
+                self.settle()
+            recording.restart()
+            recording.home = home
 
     def is_lifted(self, value: Any) -> bool:
         """Whether steps on this real array are recorded: it is an argument, or it is large."""
@@ -154,10 +186,11 @@ class Session:
         self.recording.protect([target._cell.value])
         target._cell.value[key] = value
 
-    def _lifted(self, value: Any) -> Any:
+    def lifted(self, value: Any) -> Any:
         if type(value) in LAZY:
             return value if value._cell.owner is self else self.real(value)
-        if local.session is not self or not self.is_lifted(value):
+        is_at_home = self.recording.home and dialect_of(value)
+        if local.session is not self or not (is_at_home or self.is_lifted(value)):
             return value
         return self.arguments[id(value)] if id(value) in self.arguments else self.stand_in(value)
 
@@ -166,7 +199,44 @@ class Session:
         if self.are_unrecorded(args) and not (keywords or written(function, args, keywords)):
             self.check()
             return suspended(function, args, keywords)
-        step = Step(self, function, args, keywords, self._lifted)
+        if not self.as_numpy and (dialect := dialect_among((*args, *keywords.values()))):
+            return self.in_dialect(dialect, function, args, keywords)
+        step = Step(self, function, args, keywords, self.lifted)
+        if self.recording.home and step.cells:
+            # A few small weights beside tensors are not worth a pass of the tensors' own.
+            if not self.is_strict and all(map(self._is_small, step.cells)):
+                return self._in_library(step, None)
+            self.enter(None)
+        return self.take(step)
+
+    def in_dialect(
+        self, dialect: Dialect, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        if local.session is not self:
+            return self.in_library(function, args, keywords, None, is_harmless=False)
+        outer, self._is_in_loop = self._is_in_loop, self.is_in_loop()
+        try:
+            return dialect.apply(self, function, args, keywords)
+        finally:
+            self._is_in_loop = outer
+
+    def in_library(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        keywords: Keywords,
+        refusal: Refusal | None,
+        *,
+        is_harmless: bool,
+    ) -> Any:
+        """Runs a dialect's step on real arrays."""
+        step = Step(self, function, args, keywords, lambda x: x)
+        step.is_harmless = is_harmless
+        return self._in_library(step, refusal)
+
+    def take(self, step: Step) -> Any:
+        """Records a step, or else runs it in the library."""
+        function = step.function
         if local.session is not self or not step.cells:
             return self._in_library(step, None)
         # Nobody wants a kernel for a step on constants and finished scalars.
@@ -234,7 +304,7 @@ class Session:
         return self._joined(result, {id(x._cell.value): x for x in found}, joins=bool(found))
 
     def shape_of(self, cell: Cell) -> Shape:
-        if isinstance(cell.value, np.ndarray) or cell.fill:
+        if isinstance(cell.value, np.ndarray) or cell.fill or self.dialect_of(cell.value):
             return tuple((cell.fill or cell.value).shape)
         if not cell.ndim:
             return ()
@@ -251,11 +321,19 @@ class Session:
         """The same, with real arrays for its stand-ins."""
         found: list[Lazy] = []
         map_arguments(found.append, Lazy, values)
-        for lazy in found:
-            if lazy._cell.value is None:
-                owner: Any = lazy._cell.owner
-                cells = [x._cell for x in found if x._cell.owner is owner]
+        wholes = [x._cell for x in found if x._cell.value is None and x._cell.has_parts]
+        for cell in wholes:
+            map_arguments(found.append, Lazy, cell.foreign and cell.foreign.parts)
+        plain = [x._cell for x in found if not x._cell.has_parts]
+        for cell in plain:
+            if cell.value is None:
+                owner: Any = cell.owner
+                cells = [x for x in plain if x.owner is owner]
                 owner._running(owner.recording.realise, cells, may_release=local.session is owner)
+        for cell in wholes:
+            if cell.value is None and (foreign := cell.foreign):
+                cell.set(suspended(foreign.finished, [self.real(foreign.parts)], NO_KEYWORDS))
+                foreign.parts = ()
         return map_arguments(lambda x: x._cell.value, Lazy, values) if found else values
 
     def settle(self, *, is_last: bool = False) -> None:
@@ -287,7 +365,8 @@ class Session:
         if any(cell.kind is bool for cell in step.cells):
             return _PYTHON_BOOL
         if not self.recording.is_numpys:
-            return None
+            is_small = self.recording.home and all(map(self._is_small, step.cells))
+            return _IN_LOOP if is_small and not self.is_strict and self.is_in_loop() else None
         if any(map(_is_foreign, step.args)):
             return _FOREIGN
         for target in step.targets:
@@ -310,6 +389,8 @@ class Session:
 
     def is_in_loop(self) -> bool:
         """Counts a small step at the place that the function has reached."""
+        if self._is_in_loop is not None:
+            return self._is_in_loop
         self._visits[site := _site()] += 1
         return self._visits[site] > LOOP_LENGTH
 
@@ -347,7 +428,7 @@ class Session:
             results = step.run_rule(recording)
         except Exception as error:
             del trace.checks[check_count:]
-            is_users = self.is_strict or not recording.is_numpys or error is self.failure
+            is_users = self.is_strict or not recording.has_own_meaning or error is self.failure
             is_librarys = not recording.is_numpys and isinstance(error, AttributeError)
             if is_users and not (is_librarys or isinstance(error, TraceError | Undecided)):
                 raise
@@ -390,12 +471,12 @@ class Session:
         if not isinstance(error, TraceError):
             return self._in_library(step, (f"this call of {step.name}: {error}", OUTSIDE))
         targets = [x._cell for x in step.targets if type(x) in LAZY]
-        if not self.recording.is_numpys and any(x.value is None for x in targets):
+        if not self.recording.has_own_meaning and any(x.value is None for x in targets):
             self.fail(error)  # Another library's view would be computed as a copy, and written.
         # Only the call's size has stored such an array, so `strict` has no quarrel with the write.
         is_store = step.function is operator.setitem or step.function in IN_PLACE
         is_ours = is_store and bool(targets) and targets[0].root.is_computed
-        is_held = all(
+        is_held = not self.recording.home and all(
             step.as_given(x) is not x and id(step.as_given(x)) not in self.arguments
             for x in step.lazies
         )
@@ -428,9 +509,10 @@ class Session:
             self.observer.exposing()
         self.check()
         args, keywords, targets = self.real((step.args, step.keywords, step.targets))
-        runs_other_code = not is_own(step.function) and any(
-            map(_may_run_code, (*args, *keywords.values()))
+        operands = (
+            x for x in (*args, *keywords.values()) if not (step.is_harmless and dialect_of(x))
         )
+        runs_other_code = not is_own(step.function) and any(map(_may_run_code, operands))
         if runs_other_code or any(type(x) is list for x in targets):
             self.settle()
             # It may change the containers that it is given, so it must get those and no copies.
@@ -458,11 +540,18 @@ class Session:
         return self.stand_in(result) if is_array and _can_be_read(result) else result
 
     def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
-        inner = self.recording.inner(cell)
+        inner = None if cell.foreign else self.recording.inner(cell)
         try:
             if type(inner) is Filtered:
                 raise inner.refusal
-            if function in (bool, int, float, complex, operator.index, np.asarray):
+            if inner is not None and function in (
+                bool,
+                int,
+                float,
+                complex,
+                operator.index,
+                np.asarray,
+            ):
                 function(inner)  # It has an error for each.
             what = f"{name_of(function).strip('_')}() of a value, which needs it as a Python number"
             raise cannot_compile(what, "Do that with the fused function's result.")

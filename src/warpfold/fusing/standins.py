@@ -30,6 +30,8 @@ class Owner(Protocol):
     def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = ...) -> Any: ...
     def demand(self, function: Any, args: Sequence[Any]) -> Any: ...
     def shape_of(self, cell: Cell) -> Shape: ...
+    def attribute(self, holder: Any, name: str) -> Any: ...
+    def store_attribute(self, holder: Any, name: str, value: Any) -> None: ...
 
 
 class ViewStep(NamedTuple):
@@ -59,6 +61,18 @@ class Fill(NamedTuple):
         return np.zeros(self.shape, self.value.dtype, order)
 
 
+class Foreign:
+    """What a dialect knows of a pending value of its library."""
+
+    #: For a value that is put together, as a frame is of columns: nested stand-ins and constants.
+    parts: Any = None
+    needs_gradient = False
+
+    def finished(self, computed: Any) -> Any:
+        """The value, from what the kernels gave or else from the real `parts`."""
+        return computed
+
+
 class Cell:
     """The state of one array in a fused call. It is *pending* until it has a `value`.
 
@@ -67,7 +81,17 @@ class Cell:
     """
 
     __slots__ = (
-        *("dtype", "fill", "handle", "inner", "is_computed", "is_shadow", "is_writeable"),
+        *(
+            "dtype",
+            "fill",
+            "foreign",
+            "handle",
+            "listeners",
+            "inner",
+            "is_computed",
+            "is_shadow",
+            "is_writeable",
+        ),
         *("kind", "ndim", "owner", "strides", "value", "view"),
     )
 
@@ -87,6 +111,9 @@ class Cell:
         self.is_computed = False
         #: Whether Python would hold the value itself, if the call were not being taped.
         self.is_shadow = False
+        self.foreign: Foreign | None = None
+        #: Each is called once the cell has its value.
+        self.listeners: tuple[Callable[[], None], ...] = ()
         self.handle: weakref.ref[Lazy]
 
     def set(self, value: Any) -> None:
@@ -94,6 +121,8 @@ class Cell:
         self.is_computed = True
         if is_masked(value):  # A scalar may turn out to be `np.ma.masked`.
             self.kind, self.dtype = type(value), value.dtype
+        for listener in self.listeners:
+            listener()
 
     @property
     def may_be_masked(self) -> bool:
@@ -107,6 +136,10 @@ class Cell:
         args, keywords = map_arguments(Cell.real_view, Cell, (view.args, view.keywords))
         made = view.function(*args, **keywords)
         return made[view.place] if isinstance(made, tuple | list) else made
+
+    @property
+    def has_parts(self) -> bool:
+        return self.foreign is not None and self.foreign.parts is not None
 
     @property
     def order(self) -> str:
@@ -135,6 +168,10 @@ class BoundMethod(functools.partial[Any]):
     """A stand-in's method."""
 
 
+def bound_method(array: Lazy, name: str) -> BoundMethod:
+    return BoundMethod(_call_method, Method(name), array)
+
+
 def _call_method(method: Method, array: Lazy, /, *args: Any, **keywords: Any) -> Any:
     return array._cell.owner.apply(method, (array, *args), keywords)
 
@@ -151,7 +188,8 @@ class Lazy:
     @staticmethod
     def of(cell: Cell) -> Lazy:
         is_scalar = issubclass(cell.kind, np.generic | bool)
-        lazy = object.__new__(LazyScalar if is_scalar else LazyArray)
+        kind = LazyForeign if cell.foreign else LazyScalar if is_scalar else LazyArray
+        lazy = object.__new__(kind)
         object.__setattr__(lazy, "_cell", cell)
         cell.handle = weakref.ref(lazy)
         return lazy
@@ -203,7 +241,7 @@ class Lazy:
         if is_hidden or (member is None and (has_no_others or name.startswith("__"))):
             raise AttributeError(f"{self._cell.kind.__name__!r} object has no attribute {name!r}")
         if callable(member):
-            return BoundMethod(_call_method, Method(name), self)
+            return bound_method(self, name)
         return self._cell.owner.apply(getattr, (self, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -288,6 +326,50 @@ class LazyScalar(Lazy):
         )
 
 
+class LazyForeign(Lazy):
+    """A tensor, a Series or the like. Its dialect gives all its attributes."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("__array_interface__", "__array_struct__"):
+            raise AttributeError(name)
+        return self._cell.owner.attribute(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._cell.owner.store_attribute(self, name, value)
+
+    def __len__(self) -> int:
+        length: int = self._cell.owner.apply(len, (self,))
+        return length
+
+    def __iter__(self) -> Iterator[Any]:
+        items: Iterator[Any] = iter(self._cell.owner.apply(iter, (self,)))
+        return items
+
+    __setitem__, __contains__ = LazyArray.__setitem__, LazyArray.__contains__
+
+    def __delitem__(self, key: Any) -> None:
+        self._cell.owner.apply(operator.delitem, (self, key))
+
+    def __round__(self, *digits: Any) -> Any:
+        return self._cell.owner.apply(round, (self, *digits))
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self._cell.owner.apply(Method("__deepcopy__"), (self, memo))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any, keywords: Any = None) -> Any:
+        found: list[Lazy] = []
+        map_arguments(found.append, Lazy, (args, keywords))
+        return found[0]._cell.owner.apply(function, args, keywords or {})
+
+
+for _name in ("dtype", "shape", "ndim", "size", "itemsize", "nbytes"):
+    setattr(LazyForeign, _name, property(operator.methodcaller("__getattr__", _name)))
+
+
 def _step(function: Any) -> Callable[..., Any]:
     return lambda self, *others: self._cell.owner.apply(function, (self, *others))
 
@@ -304,7 +386,8 @@ ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
 for _name in ARITHMETIC:
     setattr(Lazy, f"__{_name}__", _step(getattr(operator, f"__{_name}__")))
     setattr(Lazy, f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
-    setattr(LazyArray, f"__i{_name}__", _step(getattr(operator, f"__i{_name}__")))
+    for _kind in (LazyArray, LazyForeign):
+        setattr(_kind, f"__i{_name}__", _step(getattr(operator, f"__i{_name}__")))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
     setattr(Lazy, f"__{_name}__", _step(getattr(operator, _name)))
 _function: Any
@@ -313,7 +396,7 @@ for _function in (bool, int, float, complex, operator.index, repr, str, format):
 for _function in (hash, math.trunc, math.floor, math.ceil):
     setattr(LazyScalar, f"__{_function.__name__}__", _demanding(_function))
 
-LAZY = frozenset((LazyArray, LazyScalar))
+LAZY = frozenset((LazyArray, LazyScalar, LazyForeign))
 
 
 def map_arguments(convert: Callable[[Any], Any], kind: Any, tree: Any) -> Any:

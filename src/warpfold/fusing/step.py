@@ -69,6 +69,9 @@ def _rule_for(function: Any) -> Any:
 
 
 class Step:
+    #: Whether its library is known to write to nothing, and to run no other code.
+    is_harmless = False
+
     def __init__(
         self,
         owner: Owner,

@@ -245,6 +245,8 @@ class Tape:
         name = self._names[id(array)][0]
         if name in self._slots:
             return self._slots[name]
+        if not isinstance(array, np.ndarray | np.generic):
+            return f"{self.writer.name(foreign_slot)}({name})[0]"
         if type(array) is not np.ndarray:
             name = f"{self.writer.name(np.asarray)}({name})"
         return f"{self.writer.name(to_pairs)}({name})" if array.dtype.kind == "c" else name

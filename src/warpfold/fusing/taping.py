@@ -38,6 +38,7 @@ _OPERATORS = {
 #: Their rules treat some exponents apart.
 _POWERS = (operator.pow, operator.ipow, np.power)
 _OPERAND_KEYWORDS = frozenset(("min", "max", "a_min", "a_max", "out"))
+_NUMPYS = (np.ndarray, np.generic, bool)
 _UNUSED = np.zeros(0)
 
 
@@ -64,7 +65,7 @@ class _TapedRecording(Recording):
         if isinstance(made, tuple | list):
             text, made = f"{text}[{cell.view.place}]", made[cell.view.place]
         if not self.tape.name_of(made):
-            self.tape.made(text, made)
+            self.tape.made(text, made, is_final=self.is_ending)
         return made
 
     def _output(self, cell: Cell) -> Any:
@@ -126,9 +127,9 @@ class TapedSession(Session):
     recording: _TapedRecording
 
     def __init__(
-        self, names: Names, writer: Writer, has_changed: Callable[[Any], bool], *, is_strict: bool
+        self, names: Names, writer: Writer, has_changed: Callable[[Any], bool], **options: Any
     ) -> None:
-        super().__init__(_TapedRecording(names), is_strict=is_strict)
+        super().__init__(_TapedRecording(names), **options)
         self.tape = self.recording.tape = Tape(self, writer)
         self.loads = Loads(self.tape, has_changed)
         self._returned: Any = None
@@ -171,6 +172,8 @@ class TapedSession(Session):
             self.tape.give_up()
         if all(map(_is_unrecorded, operands)):
             return self.on_tape(function, args, keywords)
+        if any(map(self.dialect_of, operands)):
+            return super().apply(function, *self.pinned((tuple(args), dict(keywords))))
         if not keywords.keys() <= _OPERAND_KEYWORDS:
             keywords = self.pinned(dict(keywords))
         operands = [*args, *keywords.values()]
@@ -218,6 +221,8 @@ class TapedSession(Session):
     ) -> Any:
         """Runs a step in NumPy or in Python, here and in the shortcut."""
         tape, operands = self.tape, list(_leaves((args, keywords)))
+        if any(type(x) in LAZY and not issubclass(x._cell.kind, _NUMPYS) for x in operands):
+            tape.give_up()  # Nothing is known of another library's effects.
         self.check()
         self.real([x for x in operands if type(x) in LAZY])
         if targets := written(function, args, keywords):

@@ -73,6 +73,14 @@ def can_follow(function: Any) -> bool:
     return (package := package_of(function)) not in _NEVER_FOLLOWED and not is_standard(package)
 
 
+def may_do_anything(method: Any) -> bool:
+    """Whether a class's `__getattr__` or `__setattr__` is Python code that is not known."""
+    if type(method) is not types.FunctionType:
+        return False
+    # It looks in the module's tables of parameters, buffers and modules.
+    return (package_of(method), method.__qualname__) != ("torch", "Module.__getattr__")
+
+
 def is_installed(code: types.CodeType) -> bool:
     """Whether it is a library's. Its functions are followed, but not its objects' methods."""
     return "site-packages" in code.co_filename or "dist-packages" in code.co_filename

@@ -99,6 +99,7 @@ _FLOAT_RULES: dict[str, Rule] = {
     "divide": operator.truediv,
     "negative": operator.neg,
     "positive": _identity,
+    "detach": _identity,
     "absolute": _magnitude,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1.0 / x,

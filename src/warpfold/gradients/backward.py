@@ -65,7 +65,7 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
         is_pick = isinstance(op, ops.Reduce) and op.name == PICK.name
         keeps_bits = isinstance(op, ops.Bitcast | ops.View) or is_pick
         is_wanted = isinstance(op, ops.Input) and op.slot in slots
-        carries = is_float(source.dtype) or keeps_bits
+        carries = (is_float(source.dtype) or keeps_bits) and not applies(source, "detach")
         if is_wanted or (carries and not found.isdisjoint(source.args)):
             found.add(source)
         elif any(x in bits or (x in found and not is_float(x.dtype)) for x in source.args):

@@ -1,6 +1,7 @@
 """The elementwise functions of the graph, by their number of operands and their result's dtype.
 
 Most are NumPy's ufuncs of that name. Operands already have the dtypes of the ufunc's loop.
+`detach` gives its operand, and lets no gradient through.
 """
 
 from typing import Literal, get_args
@@ -11,6 +12,7 @@ Unary = Literal[
     "floor", "ceil", "trunc", "rint", "fraction", "mantissa", "spacing", "deg2rad", "rad2deg",
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
     "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "erf", "erfc",
+    "detach",
 ]
 Binary = Literal[
     "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power", "gcd",

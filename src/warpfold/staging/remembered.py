@@ -28,7 +28,8 @@ def foreign_slot(value: Any) -> tuple[Any, Any] | None:
     if array is None or array.dtype.kind == "c":
         return None
     home = array.home if type(array) is Resident else None
-    return array, (type(value), home, array.shape, array.strides, array.dtype)
+    modes = library and library.modes(value)
+    return array, (type(value), home, array.shape, array.strides, array.dtype, modes)
 
 
 class Remembered:

@@ -12,7 +12,7 @@ from typing import Any
 from warpfold.graph.dtypes import NotPlain
 
 #: Packages whose frames may stand between the user's line and ours.
-_NOT_THE_USERS = ("warpfold", "numpy", "torch")
+_NOT_THE_USERS = ("warpfold", "numpy", "torch", "xarray", "pandas")
 
 
 class TraceError(TypeError):

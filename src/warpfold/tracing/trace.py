@@ -161,6 +161,7 @@ class Trace:
         """Lets go of the arrays in all other slots."""
         self.arrays = [x if slot in slots else _RELEASED for slot, x in enumerate(self.arrays)]
         self._known = {key: x for key, x in self._known.items() if slot_of(x[1]) in slots}
+        self.held = {x: {n: own[n] for n in own if n in slots} for x, own in self.held.items()}
         kept = self._known.keys()
         self._read_through = {
             key: x for key, x in self._read_through.items() if kept >= set(map(id, x[1]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,12 @@ def _is_recording() -> bool:
     # make_fx's module is slow to import, and is already loaded if it is recording.
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     return torch.jit.is_tracing() or (proxies is not None and proxies.get_proxy_mode() is not None)
+
+
+def is_in_usual_mode(device: torch.device) -> bool:
+    """Whether no autocast and no mode of torch's would change or watch its functions."""
+    has_mode = torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack()
+    return not (has_mode or torch.is_autocast_enabled(device.type))
 
 
 class _Torch(Library):
@@ -79,6 +85,10 @@ class _Torch(Library):
 
     def needs_gradient(self, value: torch.Tensor) -> bool:
         return bool(value.requires_grad and torch.is_grad_enabled())
+
+    def modes(self, value: torch.Tensor) -> Hashable:
+        is_usual = is_in_usual_mode(value.device)
+        return value.requires_grad, torch.is_grad_enabled(), torch.get_default_dtype(), is_usual
 
     def assign(self, out: torch.Tensor, result: Any) -> None:
         out.copy_(result if isinstance(result, torch.Tensor) else self.wrap(np.asarray(result)))

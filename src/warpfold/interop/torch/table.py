@@ -1,0 +1,68 @@
+"""The rules for torch's functions and methods, by name. The modules of `rules` fill it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from warpfold.fusing.standins import Method
+from warpfold.graph.dtypes import DType, Shape
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg)
+
+
+class Result(NamedTuple):
+    """What torch makes of a call. Where there are several results, it is the first."""
+
+    dtype: DType
+    #: Only for a rule that `is_view`. For any other, torch is asked about tiny tensors.
+    shape: Shape
+
+
+class Rule(NamedTuple):
+    #: Takes a `Result`, and then torch's arguments with a `Traced` for each tensor. Its results are
+    #: cast to torch's dtypes. It raises `TraceError` for a call that it does not cover.
+    trace: Callable[..., Any]
+    #: Whether torch is asked about tensors of the real shapes, with no data, as for views.
+    is_view: bool = False
+    #: Takes torch's arguments with tiny tensors, and gives `(args, keywords)` that fit those.
+    shrink: Callable[..., Any] | None = None
+
+
+#: By the name of a method, or by the function.
+RULES: dict[Any, Rule] = {}
+
+
+#: The views that are attributes. Each has its rule under its getter.
+PROPERTIES = {x: operator.attrgetter(x) for x in ("T", "mT", "H", "mH", "real", "data")}
+
+
+def rule_for(function: Any) -> Rule | None:
+    return RULES.get(function.name if type(function) is Method else function)
+
+
+def implements(names: str, *functions: Any, **options: Any) -> Callable[[Function], Function]:
+    """Each name is taken for a method, and for the function in each namespace that has it.
+
+    A name with a dot is for one namespace: "Tensor.", "torch.", "functional.", "special." or
+    "linalg.". `functions` are others, such as those of `operator`.
+    """
+
+    def register(trace: Function) -> Function:
+        rule = Rule(trace, **options)
+        RULES.update(dict.fromkeys(functions, rule))
+        for space, _, name in (x.rpartition(".") for x in names.split()):
+            if space in ("", "Tensor") and hasattr(torch.Tensor, name):
+                RULES[name] = rule
+            for module in _NAMESPACES:
+                is_meant = space in ("", module.__name__.rpartition(".")[2])
+                if is_meant and callable(function := vars(module).get(name)):
+                    RULES[function] = rule
+        return trace
+
+    return register
