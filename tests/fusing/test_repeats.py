@@ -382,8 +382,10 @@ def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):
     x, y = torch.arange(4.0), torch.ones(4)
     assert energy(x, y) == 6 and energy(x + 1, y) == 10
     energy(x, y.requires_grad_()).backward()
-    assert y.grad.equal(x) and len(traces) == 2
-    assert energy(x, x) == 14 and len(traces) == 2
+    energy(x + 1, y).backward()
+    energy(x + 2, y).backward()
+    assert y.grad.equal(3 * x + 3) and len(traces) == 4
+    assert energy(x, x) == 14 and len(traces) == 4
     gone = weakref.ref(x)
     del x
     assert gone() is None

@@ -87,4 +87,4 @@ def test_printed_form():
 def test_every_function_has_code_and_every_float_function_a_derivative():
     of_floats = {*emitters._FLOAT_RULES, *emitters._BIT_RULES}
     assert {*of_floats, *emitters._UNSIGNED_RULES, "where"} == ARITY.keys()
-    assert of_floats - RESULTS.keys() == DERIVATIVES.keys()
+    assert of_floats - RESULTS.keys() == {*DERIVATIVES, "detach"}

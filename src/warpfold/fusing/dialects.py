@@ -1,138 +1,42 @@
-"""Gives a step on another library's arrays that library's own meaning.
+"""Finds the `Dialect` of a value, or None. Sessions ask this, and dialects are built on those.
 
-A library's dialect is `DIALECT` in `warpfold.interop.<library>.dialect`, which is loaded when one
-of its objects first appears. Its real arrays stay real in the function, and the hooks bring
-their steps here. What a dialect cannot record runs in the library.
+That of a library is `DIALECT` in `warpfold.interop.<library>.dialect`, which is loaded when one of
+the library's objects first appears.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from warpfold.arrays.libraries import ADAPTED, library_of
-from warpfold.fusing.effects import name_of
-from warpfold.fusing.standins import LAZY, Keywords, Method
+from warpfold.fusing.standins import LAZY
 from warpfold.tracing.nesting import PLAIN
-
-if TYPE_CHECKING:
-    from warpfold.fusing.session import Refusal, Session
 
 _NEVER_FOREIGN = PLAIN | {np.ndarray, slice, np.float32, np.float64}
 
 
-class Dialect:
-    """By itself it leaves every step to the library, as for JAX."""
-
-    #: Among the operands of a step, the dialect of the highest rank takes it.
-    rank = 0
-    #: For a step that it leaves to the library.
-    remedy = "If this is NumPy code, use fuse(as_numpy=True)."
-
-    def owns(self, kind: type) -> bool:
-        """Whether it takes the steps on objects of this class, which is one of its library's."""
-        return True
-
-    def apply(
-        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
-    ) -> Any:
-        """Records or runs a step that has one of its objects, real or pending, as an operand."""
-        return self.in_library(session, function, args, keywords)
-
-    def attribute(self, session: Session, holder: Any, name: str) -> Any:
-        """Of one of its objects, real or pending. A method that it gives is not called yet."""
-        return getattr(holder, name)
-
-    def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
-        session.call_unknown(setattr, (holder, name, value))
-
-    def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
-        """What to call for one of the library's callables. None if nothing is known of it.
-
-        `follow` gives the copy of a Python function that runs with the hooks.
-        """
-        return None
-
-    def is_pure(self, value: Any) -> bool:
-        """Whether it is one of the library's constants, or a function that has no effects."""
-        return False
-
-    def in_library(
-        self,
-        session: Session,
-        function: Any,
-        args: Sequence[Any],
-        keywords: Keywords,
-        refusal: Refusal | None = None,
-        *,
-        is_harmless: bool = False,
-    ) -> Any:
-        """Runs a step on real arrays. Unless it `is_harmless`, it may write to any."""
-        from warpfold.fusing.step import is_own
-
-        if is_own(function):
-            return session.in_library(function, args, keywords, None, is_harmless=True)
-        if self.is_numpy_spelling(function, args, keywords):
-            function = _OrAsNumpy(function)
-        refusal = refusal or (
-            f"{name_of(function).strip('_')} of another library's array",
-            self.remedy,
-        )
-        return session.in_library(function, args, keywords, refusal, is_harmless=is_harmless)
-
-    def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
-        """Whether the step keeps NumPy's meaning if the library refuses it."""
-        if type(function) is Method:
-            return not hasattr(args[0].__class__, function.name)
-        is_numpys = type(getattr(function, "__self__", function)) in (np.ufunc, type(np.sum))
-        return is_numpys and "out" not in keywords
-
-
-_UNKNOWN = Dialect()
-
-
-class _OrAsNumpy:
-    """Calls a function, and then by NumPy's rules if the arrays' library refuses it."""
-
-    def __init__(self, function: Any) -> None:
-        self._function, self.__name__ = function, name_of(function)
-
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        from warpfold.fusing import running
-
-        try:
-            return self._function(*args, **keywords)
-        except (AttributeError, NotImplementedError, TypeError, ValueError) as refusal:
-            function = self._function
-            session = running.new_session(function, args, keywords, is_strict=True, as_numpy=True)
-            try:
-                return running.run(session, function, args, keywords)
-            except Exception:
-                raise refusal from None
-
-
-def dialect_of_package(package: str) -> Dialect | None:
+def dialect_of_package(package: str) -> Any:
     return _loaded(package) if package in ADAPTED else None
 
 
 @functools.cache
-def _loaded(package: str) -> Dialect:
-    dialect: Dialect = importlib.import_module(f"warpfold.interop.{package}.dialect").DIALECT
-    return dialect
+def _loaded(package: str) -> Any:
+    return importlib.import_module(f"warpfold.interop.{package}.dialect").DIALECT
 
 
 @functools.lru_cache(maxsize=1024)
-def dialect_of_class(kind: Any) -> Dialect | None:
+def dialect_of_class(kind: Any) -> Any:
     """That of the library that the class or one of its bases comes from, whatever the class is."""
     packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
     return next(filter(None, map(dialect_of_package, packages)), None)
 
 
-def dialect_of(value: Any) -> Dialect | None:
+def dialect_of(value: Any) -> Any:
     """The one that takes steps on this value, real or pending. None for NumPy's and CuPy's."""
     kind: Any = type(value)
     if kind in _NEVER_FOREIGN:
@@ -140,10 +44,11 @@ def dialect_of(value: Any) -> Dialect | None:
     kind = value._cell.kind if kind in LAZY else kind
     if (dialect := dialect_of_class(kind)) and dialect.owns(kind):
         return dialect
-    return _UNKNOWN if type(value) not in LAZY and library_of(value) else None
+    is_other = type(value) is kind and hasattr(kind, "__dlpack__") and library_of(value)
+    return _loaded("dlpack") if is_other else None
 
 
-def dialect_among(values: Sequence[Any]) -> Dialect | None:
+def dialect_among(values: Sequence[Any]) -> Any:
     """The one that takes a step on these operands, and on those in their lists and tuples."""
     found = None
     for value in values:

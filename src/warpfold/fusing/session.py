@@ -19,7 +19,7 @@ from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.ma.operands import Undecided, is_ordinary
 from warpfold.frontends.numpy.filtered import Filtered
-from warpfold.fusing.dialects import Dialect, dialect_among, dialect_of
+from warpfold.fusing.dialects import dialect_among, dialect_of
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.layouts import shape_at_most
@@ -128,16 +128,16 @@ class Session:
             cell.foreign = Foreign()
         return self.recording.add(cell)
 
-    def dialect_of(self, value: Any) -> Dialect | None:
+    def dialect_of(self, value: Any) -> Any:
         return None if self.as_numpy else dialect_of(value)
 
     def attribute(self, holder: Any, name: str) -> Any:
         """Of a value that has a dialect."""
-        dialect: Any = dialect_of(holder)
+        dialect = dialect_of(holder)
         return dialect.attribute(self, holder, name)
 
     def store_attribute(self, holder: Any, name: str, value: Any) -> None:
-        dialect: Any = dialect_of(holder)
+        dialect = dialect_of(holder)
         dialect.store_attribute(self, holder, name, value)
 
     def enter(self, home: Hashable) -> None:
@@ -210,7 +210,7 @@ class Session:
         return self.take(step)
 
     def in_dialect(
-        self, dialect: Dialect, function: Any, args: Sequence[Any], keywords: Keywords
+        self, dialect: Any, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         if local.session is not self:
             return self.in_library(function, args, keywords, None, is_harmless=False)

@@ -10,7 +10,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from warpfold.fusing.dialects import Dialect, dialect_of
+from warpfold.fusing.dialect import Dialect
+from warpfold.fusing.dialects import dialect_of
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.operations import call_step, call_unknown
 from warpfold.fusing.session import Session

@@ -2,6 +2,6 @@
 
 from __future__ import annotations
 
-from warpfold.fusing.dialects import Dialect
+from warpfold.fusing.dialect import Dialect
 
 DIALECT = Dialect()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from warpfold.fusing import trust
-from warpfold.fusing.dialects import Dialect
+from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of, written
 from warpfold.fusing.operations import call_step, call_unknown
 from warpfold.fusing.session import Session, local

@@ -19,8 +19,10 @@ from xarray.computation.weighted import Weighted
 from xarray.core import utils
 
 from warpfold.fusing import trust
-from warpfold.fusing.dialects import Dialect, dialect_of
+from warpfold.fusing.dialect import Dialect
+from warpfold.fusing.dialects import dialect_of
 from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.hooks import resolved
 from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import SMALL, Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Method, map_arguments
@@ -75,7 +77,7 @@ class _Xarray(Dialect):
         if function is len:
             return len(args[0])
         if name == "pipe" and callable(args[1]):
-            return _following(args[1])(args[0], *args[2:], **keywords)
+            return resolved(args[1])(args[0], *args[2:], **keywords)
         operands: list[Any] = []
         map_arguments(operands.append, object, (tuple(args), dict(keywords)))
         if not all(map(_is_plain, operands)) or "out" in keywords:
@@ -140,12 +142,6 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if local.session:
         return local.session.in_dialect(DIALECT, function, args, keywords)
     return call_unknown(function, *args, **keywords)
-
-
-def _following(function: Any) -> Any:
-    from warpfold.fusing.hooks import resolved
-
-    return resolved(function)
 
 
 def _computes(function: Any) -> bool:
