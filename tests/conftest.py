@@ -48,7 +48,9 @@ def every_graph_is_verified():
 
     def plan(*args, plan=planner.Plan):
         made = plan(*args)
-        for own in {(x.kernel.stages, x.kernel.stores) for x in made.launches}:
+        for nest in (x.nest for x in made.launches if x.nest.keyed):
+            verify(nest.keyed.expressions, is_scalar=True)
+        for own in {(x.kernel.stages, x.kernel.stores) for x in made.launches if not x.nest.keyed}:
             verify(stages.expressions(*own), is_scalar=True)
         return made
 

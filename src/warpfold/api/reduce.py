@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpfold.api.entry import entry
+from warpfold.api.labels import labels_and_count
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import Axes
+from warpfold.statistics.grouping import Grouping
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.replay import Inputs
+from warpfold.tracing.traced import traced
 
 
 def reduce(
@@ -24,6 +27,8 @@ def reduce(
     skipna: bool = False,
     min_count: int = 0,
     ddof: float = 0,
+    by: Any = None,
+    groups: int | None = None,
 ) -> Any:
     """Several statistics, or a `Reducer`, from one read of the data.
 
@@ -44,13 +49,18 @@ def reduce(
         min_count: A slice with fewer elements left gives NaN, or -1 for argmin and argmax. If it
             is not 0, integer results other than those and the counts become float64.
         ddof: What var, std and cov subtract from the count. Fractional weights must sum to more.
+        by: Integer labels or a `Groups`, for a result for each group. They have the shape of the
+            reduced axes, or as many axes as `x` and broadcast to it. The groups take the place of
+            the first reduced axis. A negative label leaves its element out.
+        groups: How many groups there are. By default, the largest label + 1.
 
     Where no element of a slice is left, argmin and argmax give -1, and min and max give NaN
     (or, for integers without `min_count`, raise ValueError).
     """
     if isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistics))
-    return _reduce(x, statistics, axis, keepdims, where, weights, skipna, min_count, ddof)
+    keys = {} if by is None and groups is None else labels_and_count(by, groups)
+    return _reduce(x, statistics, axis, keepdims, where, weights, skipna, min_count, ddof, **keys)
 
 
 @entry
@@ -64,7 +74,14 @@ def _reduce(
     skipna: bool,
     min_count: int,
     ddof: float,
+    by: Any = None,
+    groups: int = 0,
 ) -> Any:
     inputs = x if isinstance(x, Inputs) else [x]
     options: Any = {"skipna": skipna, "weights": weights, "min_count": min_count}
+    if by is not None:
+        labels = traced(inputs[0].trace, by)
+        return evaluate(
+            Grouping(inputs, labels, groups, axis, keepdims, where, **options), statistics, ddof
+        )
     return evaluate(Selection(inputs, axis, keepdims, where, **options), statistics, ddof)

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 
 from warpfold.api.entry import entry
+from warpfold.api.labels import labels_and_count
 from warpfold.api.statistics import inputs_of
 from warpfold.frontends.numpy.scans import as_statistic
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import complex_if_wanted
 from warpfold.statistics.catalog import NAMES, STATISTICS
+from warpfold.statistics.grouping import GroupScanning
 from warpfold.statistics.scanning import Scanning
 from warpfold.tracing.replay import Inputs
+from warpfold.tracing.traced import traced
 
 
 def scan(
@@ -24,6 +27,8 @@ def scan(
     initial: Any = None,
     where: Any = True,
     skipna: bool = False,
+    by: Any = None,
+    groups: int | None = None,
 ) -> Any:
     """A running statistic: at each element, that of the elements up to it.
 
@@ -38,10 +43,13 @@ def scan(
             line. For a `Reducer` it is a state, with such a value in each field.
         where: A mask of the elements to take. The others repeat the result before them.
         skipna: Whether to leave out NaN.
+        by: Integer labels or a `Groups`, as for `reduce`. Each group is scanned by itself.
+        groups: How many groups there are. By default, the largest label + 1.
     """
     if isinstance(statistic, Reducer) and isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistic))
-    return _scan(x, statistic, axis, exclusive, reverse, initial, where, skipna)
+    keys = {} if by is None and groups is None else labels_and_count(by, groups)
+    return _scan(x, statistic, axis, exclusive, reverse, initial, where, skipna, **keys)
 
 
 @entry
@@ -54,6 +62,8 @@ def _scan(
     initial: Any,
     where: Any,
     skipna: bool,
+    by: Any = None,
+    groups: int = 0,
 ) -> Any:
     dtype = None
     if isinstance(statistic, np.ufunc):
@@ -62,8 +72,11 @@ def _scan(
     if not isinstance(statistic, Reducer):
         x = complex_if_wanted(x, None, initial)
     inputs = x if isinstance(x, Inputs) else [x]
-    scanning = Scanning(
+    keys: Any = () if by is None else (traced(inputs[0].trace, by), groups)
+    kind: Any = Scanning if by is None else GroupScanning
+    scanning = kind(
         inputs,
+        *keys,
         axis,
         where,
         skipna=skipna,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from warpfold.generate import casts
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
-from warpfold.ir.types import MemRefType, VectorType, i8, i64
+from warpfold.ir.types import MemRefType, VectorType, i8, i64, index
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Operand
 from warpfold.plan.nest import CACHE_LINE
@@ -32,6 +32,10 @@ def smaller(a: Index, b: Index) -> Value:
 
 def as_int64(number: Index) -> Value:
     return build.cast("index_cast", build.as_index(number), i64)
+
+
+def as_index(number: Value) -> Value:
+    return build.cast("index_cast", number, index)
 
 
 def advanced(offset: Value, steps: Index, stride: Index) -> Value:
@@ -67,6 +71,27 @@ class Accessor:
         if stride == 0 and lanes > 1:
             return build.broadcast(self.load_scalar(offset), (lanes,))
         return self._decoded(self._raw(offset, stride, lanes))
+
+    def look_up(self, offsets: Value, may_be_dense: bool) -> Value:
+        """Loads the elements at these int64 offsets, in their shape."""
+        if len(offsets.shape) > 1:
+            return build.stack([self.look_up(x, may_be_dense) for x in build.unstack(offsets)])
+        if not offsets.shape:
+            return self.load_scalar(as_index(offsets))
+        (lanes,), each = offsets.shape, build.unstack(offsets)
+
+        def scattered() -> list[Value]:
+            loads = (build.emit(memref.LoadOp(self.base, as_index(x))).result for x in each)
+            return [build.stack(list(loads))]
+
+        if not may_be_dense or lanes == 1:
+            return self._decoded(scattered()[0])
+        steps = build.constant(tuple(range(lanes)), VectorType((lanes,), i64))
+        has_gaps = build.any_lane(
+            build.compare("ne", offsets, build.broadcast(each[0], (lanes,)) + steps)
+        )
+        (raw,) = build.if_else(has_gaps, scattered, lambda: [self._dense(as_index(each[0]), lanes)])
+        return self._decoded(raw)
 
     def can_load_interleaved(self, stride: Index, inner_stride: Index, inner_count: int) -> bool:
         """Whether `inner_count` vectors, each of this stride, fill the gaps in one another."""

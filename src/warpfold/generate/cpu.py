@@ -10,6 +10,7 @@ from warpfold.generate import casts
 from warpfold.generate.access import Index, as_int64, smaller, times
 from warpfold.generate.early_exit import EarlyExit
 from warpfold.generate.frame import LEAF_LEVELS, Cursor, Frame
+from warpfold.generate.keyed import kernel as keyed
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Levels, Scope
 from warpfold.generate.states import Field, States
@@ -21,11 +22,14 @@ from warpfold.ir.dialects import func
 from warpfold.ir.types import VectorType, i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
+from warpfold.plan.keyed.kernel import KeyedKernel
 from warpfold.plan.stages import Stage, carries, state_leaves, sweeps
 from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
 
 
-def generate(kernel: Kernel, name: str) -> func.FuncOp:
+def generate(kernel: Kernel | KeyedKernel, name: str) -> func.FuncOp:
+    if isinstance(kernel, KeyedKernel):
+        return keyed.for_cpu(kernel, name)
     frame = Frame(kernel, name)
     with build.at_end_of(frame.function.body):
         early_exit = None if kernel.early_exit == "never" else EarlyExit(kernel)
@@ -56,8 +60,9 @@ class _Item:
         self._steps: dict[int, Index] = {}
         if cyclic := self._kernel.cyclic:
             self._steps[cyclic.axis] = _ceil_div(frame.extents[cyclic.axis], cyclic.size)
+        levels = Levels(frame.load_level, LEAF_LEVELS)
         self._uniform = Scope(
-            None, Level.ITEM, (), self._uniform_leaf, Levels(frame.load_level, LEAF_LEVELS)
+            None, Level.ITEM, (), self._uniform_leaf, levels, look_up=frame.look_up
         )
         self._states: list[States] = []
         #: The carries of the current tile, at the start of its block.

@@ -71,6 +71,9 @@ class Frame:
         strides = [self.extents[-1] if stride is None else stride for stride in operand.strides]
         return Accessor(operand, base, strides, self.kernel.lane_axis, build.as_index(0))
 
+    def look_up(self, number: int, offsets: Value, may_be_dense: bool) -> Value:
+        return self.accessors[number].look_up(offsets, may_be_dense)
+
     def load_level(self, number: int) -> Level:
         strides = self.kernel.operands[number].strides
         if any(stride != 0 for stride in strides[self.kernel.kept_count :]):

@@ -16,6 +16,8 @@ from warpfold.ir.value import Value
 
 #: Gives a value for each of a tile's kept lanes to all of that lane's elements, in this shape.
 Spread = Callable[[Value, tuple[int, ...]], Value]
+#: Loads an operand's elements at these offsets, which may follow each other.
+LookUp = Callable[[int, Value, bool], Value]
 
 
 class Level(IntEnum):
@@ -51,7 +53,9 @@ class Levels(dict[Node, Level]):
                 return Level.TILE
             case ops.Running() | ops.Fold() | ops.Carry():
                 return Level.ELEMENT
-            case ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.UnlessShort():
+            case (
+                ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.UnlessShort() | ops.Indirect()
+            ):
                 return max(self[x] for x in source.args)
             case _:
                 assert_never(op)
@@ -79,7 +83,9 @@ class Scope:
         leaf: Callable[[Node], Value],
         levels: Mapping[Node, Level],
         spread: Spread = along_rows,
+        look_up: LookUp | None = None,
     ) -> None:
+        self._look_up: LookUp | None = look_up or (parent._look_up if parent else None)
         self.shape, self._spread_lanes = shape, spread
         self._parent, self._level, self._leaf, self._levels = parent, level, leaf, levels
         self._block = build.insertion_block()
@@ -113,7 +119,7 @@ class Scope:
 
     def _missing_arguments(self, source: Node) -> Sequence[Node]:
         is_given = source in self._values or is_leaf(source) or self._is_outer(source)
-        return () if is_given else source.args
+        return () if is_given else source.args[isinstance(source.op, ops.Indirect) :]
 
     def _evaluate(self, source: Node) -> Value:
         if isinstance(source.op, ops.Constant):
@@ -123,6 +129,10 @@ class Scope:
             return self._spread(*self._parent.values([source]))
         if is_leaf(source):
             return self._leaf(source)
+        if isinstance(source.op, ops.Indirect):
+            assert self._look_up
+            table, offsets = source.args[0].expect(ops.Leaf).number, self._values[source.args[1]]
+            return self._look_up(table, offsets, source.op.may_be_dense)
         return emit_elementwise(source, [self._values[arg] for arg in source.args])
 
     def _spread(self, outer: Value) -> Value:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, assert_never
 import numpy as np
 
 from warpfold.gradients import elementwise, scans
+from warpfold.gradients.gathers import scattered
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
 from warpfold.graph.functions import Function
 from warpfold.graph.nodes import applies, cast, constant, find, node, walk
 from warpfold.graph.ops import Node, Slices
-from warpfold.statistics.builtin.sum import PICK
 from warpfold.statistics.catalog import STATISTICS
 from warpfold.statistics.reduced import Reduced, Where
 from warpfold.statistics.selection import EVERY_ELEMENT
@@ -62,8 +62,7 @@ def differentiable(results: Sequence[Node], slots: Collection[int]) -> set[Node]
     bits: set[Node] = set()
     for source in walk(results):
         op = source.op
-        is_pick = isinstance(op, ops.Reduce) and op.name == PICK.name
-        keeps_bits = isinstance(op, ops.Bitcast | ops.View) or is_pick
+        keeps_bits = isinstance(op, ops.Bitcast | ops.View | ops.Gather)
         is_wanted = isinstance(op, ops.Input) and op.slot in slots
         carries = (is_float(source.dtype) or keeps_bits) and not applies(source, "detach")
         if is_wanted or (carries and not found.isdisjoint(source.args)):
@@ -159,6 +158,10 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
             return dict(_through_assembly(places, base.shape == source.shape, gradient))
         case ops.Reduce():
             return dict(_through_reduction(source, op, gradient))
+        case ops.Gather():
+            return {0: _Gradient(scattered(source, value), has_gaps=True)}
+        case ops.Grouped() | ops.Ranged() | ops.Tabulate():
+            raise _undefined("a statistic of groups")
         case ops.Scan():
             values = scans.scan_gradients(source, _step_of(op), value)
             return {place: _Gradient(x, has_gaps=True) for place, x in values.items()}

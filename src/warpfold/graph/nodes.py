@@ -86,7 +86,8 @@ def find_leaves(roots: Iterable[Node], *roles: ops.Role) -> dict[Node, int]:
 
 def domain_of(source: Node) -> Shape:
     """The shape that its operands broadcast to."""
-    return source.op.domain if isinstance(source.op, ops.Reduce) else source.shape
+    op = source.op.within if isinstance(source.op, ops.Grouped | ops.Ranged) else source.op
+    return op.domain if isinstance(op, ops.Reduce | ops.Tabulate) else source.shape
 
 
 def reduction_depths(nodes: Iterable[Node]) -> dict[Node, int]:

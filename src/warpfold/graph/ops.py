@@ -185,6 +185,21 @@ class Assemble(NamedTuple):
 
 
 @_op
+class Gather(NamedTuple):
+    """Indexed loads. The operands: a table, then integer indices, in bounds, for its first axes.
+
+    The table's other axes broadcast with the indices, and are taken position by position.
+    """
+
+    def infer(self, table: Typed, *indices: Typed) -> Type:
+        shapes = [table.shape[len(indices) :], *(x.shape for x in indices)]
+        return table.dtype, broadcast_shapes(shapes)
+
+    def __str__(self) -> str:
+        return "gather"
+
+
+@_op
 class Elementwise(NamedTuple):
     """Its operands broadcast together."""
 
@@ -284,6 +299,88 @@ class Scan(NamedTuple):
 
     def __str__(self) -> str:
         return f"scan {self.name!r} axis={self.axis}"
+
+
+@_op
+class Grouped(NamedTuple):
+    """A reduction or a scan of each group by itself. The operands: the labels, then its own.
+
+    Labels are int32 and broadcast to the domain. A negative one leaves its element out, and none
+    reaches `groups`. A reduction keeps its axes, behind a first one for the groups.
+    """
+
+    within: Reduce | Scan
+    groups: int
+
+    def infer(self, labels: Typed, *operands: Typed) -> Type:
+        dtype, shape = self.within.infer(*operands)
+        return dtype, shape if isinstance(self.within, Scan) else (self.groups, *shape)
+
+    def __str__(self) -> str:
+        return f"{self.within} in {self.groups} groups"
+
+
+@_op
+class Ranged(NamedTuple):
+    """A reduction of a stretch of its one axis for each kept position.
+
+    The operands: int64 starts and ends, in bounds and steady along that axis, then its own.
+    """
+
+    within: Reduce
+
+    def infer(self, starts: Typed, ends: Typed, *operands: Typed) -> Type:
+        return self.within.infer(*operands)
+
+    def __str__(self) -> str:
+        return f"{self.within} in ranges"
+
+
+class Keying(NamedTuple):
+    """The states of one or more reducers, as graphs of scalars over `argument` leaves."""
+
+    #: The state of a group with no element, of one element, and of a block.
+    start: Nodes
+    term: Nodes
+    block: Nodes
+    combine: Nodes
+    commutative: bool
+    #: For a scan, an element's result from the state before it, as `left`, and after, as `right`.
+    running: Node | None = None
+
+
+@_op
+class Tabulate(NamedTuple):
+    """What planning makes of `Grouped` and `Ranged`: a table of states, with int64 for each field.
+
+    Its axes are the chunks of K, the rows, the fields, and then the domain's. For a scan it gives
+    the running results instead. The operands: the keys, and then the arguments.
+    """
+
+    names: str
+    keying: Keying
+    domain: Shape
+    axes: tuple[int, ...]
+    #: The key is each element's row, with `groups` for none. If this is None, the keys are ranges.
+    groups: int | None
+    chunks: int
+    rows: int
+
+    @property
+    def key_count(self) -> int:
+        return 2 if self.groups is None else 1
+
+    @property
+    def table_shape(self) -> Shape:
+        kept = reduced_shape(self.domain, self.axes)
+        return self.chunks, self.rows, len(self.keying.start), *kept
+
+    def infer(self, *operands: Typed) -> Type:
+        running = self.keying.running
+        return (running.dtype, self.domain) if running else (INT64, self.table_shape)
+
+    def __str__(self) -> str:
+        return f"tabulate {self.names!r} axes={self.axes}"
 
 
 Role = Literal[
@@ -389,6 +486,20 @@ class First(NamedTuple):
 
 
 @_op
+class Indirect(NamedTuple):
+    """An element of a table. The operands: the table's `load` leaf, and an int64 offset in it."""
+
+    #: Whether the offsets of neighbours may follow each other, which is then worth a test.
+    may_be_dense: bool
+
+    def infer(self, table: Typed, offset: Typed) -> Type:
+        return table.dtype, ()
+
+    def __str__(self) -> str:
+        return "indirect"
+
+
+@_op
 class UnlessShort(NamedTuple):
     """Its operand, for which a kernel may put 0 if no block exceeds `algebra.SHORT_BLOCK`."""
 
@@ -403,8 +514,8 @@ class UnlessShort(NamedTuple):
 View = Slice | Transpose | Reshape | Broadcast
 #: These serve arrays and scalars alike.
 Pointwise = Constant | Elementwise | Cast | Bitcast
-ArrayOnly = Input | Iota | View | Assemble | Reduce | Scan
-ScalarOnly = Leaf | Fold | Field | Carry | Running | First | UnlessShort
+ArrayOnly = Input | Iota | View | Assemble | Gather | Reduce | Scan | Grouped | Ranged | Tabulate
+ScalarOnly = Leaf | Fold | Field | Carry | Running | First | Indirect | UnlessShort
 ArrayOp = Pointwise | ArrayOnly
 ScalarOp = Pointwise | ScalarOnly
 Op = Pointwise | ArrayOnly | ScalarOnly

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import BOOL, Shape
+from warpfold.graph.dtypes import BOOL, INT32, INT64, Shape
 from warpfold.graph.functions import ARITY
-from warpfold.graph.nodes import find_leaves, walk
+from warpfold.graph.nodes import domain_of, find_leaves, node, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, squeezed
 
@@ -80,6 +80,24 @@ def _rules(source: Node) -> dict[str, bool]:
         case ops.Scan():
             is_inside = 0 <= op.axis < len(source.shape)
             return _scalar_rules((op.result,), args) | {"the axis must exist": is_inside}
+        case ops.Gather():
+            return {
+                "indices must be integers": all(x.kind in "iu" for x in dtypes[1:]),
+                "the table must have the result's axes": len(shapes[0])
+                == len(args) - 1 + len(source.shape),
+            }
+        case ops.Grouped(within) | ops.Ranged(within):
+            keys = [INT32] if isinstance(op, ops.Grouped) else [INT64] * 2
+            return _rules(node(within, *args[len(keys) :])) | {
+                "keys must have their dtype": dtypes[: len(keys)] == keys,
+                "keys must broadcast to the domain": _broadcast(shapes, domain_of(source)),
+            }
+        case ops.Tabulate():
+            return {"operands must broadcast to the domain": _broadcast(shapes, op.domain)}
+        case ops.Indirect():
+            return {
+                "it must read an operand": isinstance(args[0].op, ops.Leaf) and dtypes[1] == INT64
+            }
         case ops.Fold(size) | ops.Carry(size):
             # A fold has its identity, step and combine first, and a carry only states.
             count = 3 if isinstance(op, ops.Fold) else 5

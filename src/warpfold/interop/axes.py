@@ -135,6 +135,8 @@ class Follower:
         operands = args
         if isinstance(op, ops.Reduce | ops.Scan) or applies(item, "where"):  # A mask comes first.
             operands = args[1:2] if isinstance(op, ops.Reduce) and op.is_weighted else args[1:]
+        elif isinstance(op, ops.Gather | ops.Grouped):
+            operands = args[:1] if isinstance(op, ops.Gather) else args[2:3]
         return _from(self._axes(item, [x.axes for x in args]), args, operands)
 
     def _axes(self, item: Node, args: Sequence[tuple[Axis, ...]]) -> tuple[Axis, ...]:
@@ -165,7 +167,16 @@ class Follower:
                     return reduced(axes, gone, keepdims=False)
                 # As in xarray, an axis that had one element keeps its label.
                 return reduced(axes, [at for at in gone if domain[at] != 1], keepdims=True)
+            case ops.Gather():
+                count = len(args) - 1
+                args, shapes = [args[0][count:], *args[1:]], [shapes[0][count:], *shapes[1:]]
+            case ops.Grouped(ops.Reduce() as within) | ops.Ranged(within):
+                axes = self._broadcast(args, shapes, within.domain)
+                left = tuple(() if at in within.axes else x for at, x in enumerate(axes))
+                return ((),) * (len(item.shape) - len(left)) + left
             case ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.Broadcast() | ops.Scan():
+                pass
+            case ops.Grouped() | ops.Tabulate():
                 pass
             case ops.Input() | ops.Constant() | ops.Iota():
                 pass  # They have no operands.

@@ -30,7 +30,16 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
     buffers = dict.fromkeys(buffer for step in steps for buffer in step.nest.buffers)
     inputs = sum(min(x.nbytes, x.reach) for x in buffers if x.slot is not None)
     room = max(int(inputs * schedule.band_share), schedule.least_band_bytes)
-    large = {x: at for at, x in enumerate(buffers) if x.is_temporary and x.nbytes > room}
+    whole = {
+        nest.buffers[number]
+        for _, nest in steps
+        for number in (nest.used_operands if nest.keyed else nest.tables)
+    }
+    large = {
+        x: at
+        for at, x in enumerate(buffers)
+        if x.is_temporary and x.nbytes > room and x not in whole
+    }
     # Each unit is the steps that must stay together.
     units = [[step] for step in steps]
     for group in _sharing(steps, large):

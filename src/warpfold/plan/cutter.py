@@ -12,13 +12,14 @@ from functools import partial
 from typing import NamedTuple, TypeVar, assert_never
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import Shape
+from warpfold.graph.dtypes import INT64, Shape
 from warpfold.graph.nodes import bind, constant, domain_of, leaf, leaves, node, postorder, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.graph.shapes import reduced_shape, squeezed
-from warpfold.plan import joins, paths, scans
-from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job
+from warpfold.plan import indirect, joins, paths, scans
+from warpfold.plan.jobs import COORDINATES, Access, Buffer, Job, Table, Tabulation
 from warpfold.plan.joined_reductions import Cuts, Group
+from warpfold.plan.keyed import methods
 from warpfold.plan.layout import Layout, can_loop_together
 from warpfold.plan.paths import MustStore, Path
 from warpfold.plan.schedule import Schedule
@@ -88,6 +89,9 @@ class _Cutter:
                     self._buffers[source] = COORDINATES
                 case ops.Reduce():
                     self._buffers[source] = self._retried(partial(self._reduce, source))
+                case ops.Tabulate():
+                    self._buffers[source] = self._retried(partial(self._tabulate, source))
+                    self._results[source] = self._buffers[source]
                 case _ if source in self._stored:
                     self._retried(partial(self._keep, source))
                 case _ if source in reused:
@@ -221,6 +225,29 @@ class _Cutter:
         target = Access(buffer, buffer.layout.viewed(ops.Broadcast(shape)))
         self._add(source, shape, own, _Expression(values, reads, evaluated, []), target)
 
+    def _tabulate(self, source: Node) -> Buffer:
+        op = source.expect(ops.Tabulate)
+        expression = self._express(source, source.args, op.domain)
+        if expression.courses:
+            raise MustStore(expression.courses[-1][0])
+        method, across = methods.choose(op, expression.values, expression.reads, self._schedule)
+        table = Buffer.dense(INT64, op.table_shape, methods.memory_order(op, method, across))
+        kept = Layout.strided(op.table_shape[3:], table.strides[3:]).viewed(
+            ops.Broadcast(op.domain)
+        )
+        target = states = Access(table, kept.squeezed())
+        if op.keying.running:
+            result = Buffer.dense(
+                source.dtype, op.domain, _memory_order(op.domain, expression.reads)
+            )
+            target = Access(result, result.layout)
+        job = self._add(source, op.domain, None, expression, target)
+        job.is_reduced = tuple(at in op.axes for at, n in enumerate(op.domain) if n != 1)
+        depth = methods.bucket_depth(op, self._schedule) if method == "buckets" else 0
+        described = Table(op.chunks, op.rows, tuple(table.strides[:3]), depth)
+        job.tabulation = Tabulation(op, method, states, described)
+        return target.buffer
+
     def _copy(self, reshape: Node) -> Buffer:
         buffer, (source,) = Buffer.dense(reshape.dtype, reshape.shape), reshape.args
         target = Access(buffer, buffer.layout.viewed(ops.Reshape(source.shape)))
@@ -270,7 +297,8 @@ class _Cutter:
             if use not in self._buffers:
                 self._buffers[use] = self._reduce(use)
             return [paths.broadcast(use, source.shape, path)]
-        return [paths.broadcast(arg, source.shape, path) for arg in source.args]
+        operands = source.args[1:] if isinstance(source.op, ops.Gather) else source.args
+        return [paths.broadcast(arg, source.shape, path) for arg in operands]
 
     def _express(
         self, root: Node, sources: Sequence[Node], shape: Shape, boxes: Sequence[Slices] = ()
@@ -294,13 +322,17 @@ class _Cutter:
         loads: dict[Access, Node] = {}
         reads: dict[Access, Path] = {}
         evaluated, courses = [], []
+
+        def load(path: Path, access: Access) -> Node:
+            reads[access] = path
+            return loads.setdefault(access, leaf("load", access.buffer.dtype, len(loads)))
+
         for item in postorder(items, children):
             source, path = item
             args = tuple(scalars[operand] for operand in operands[item])
             if buffer := self._buffer_of(source, root):
-                access = _access(source, buffer, path)
-                scalars[item] = loads.setdefault(access, leaf("load", source.dtype, len(loads)))
-                reads[access] = path
+                layout = paths.followed(paths.layout_of(source, buffer), path)
+                scalars[item] = load(path, Access(buffer, layout))
                 continue
             match op := source.array_op:
                 case ops.Slice() | ops.Transpose() | ops.Reshape() | ops.Broadcast():
@@ -318,20 +350,19 @@ class _Cutter:
                     result = scans.first_element(op) if use is None else op.result
                     is_reduced = isinstance(use, Node)
                     scalars[item] = args[0] if is_reduced else bind([result], {"argument": args})[0]
-                case ops.Input() | ops.Iota() | ops.Reduce():
+                case ops.Gather():
+                    place = indirect.located(source.args[0], partial(self._buffer_of, root=root))
+                    scalars[item] = indirect.loaded(source, path, place, args, partial(load, path))
+                    evaluated.append(source)
+                case ops.Input() | ops.Iota() | ops.Reduce() | ops.Tabulate():
                     raise AssertionError(f"{op} has no buffer")
+                case ops.Grouped() | ops.Ranged():
+                    raise AssertionError(f"{op} has not been made a table")
                 case _:
                     assert_never(op)
         if not can_loop_together([read.layout for read in reads]):
             raise paths.blame(next(path for read, path in reads.items() if _is_factored(read)))
         return _Expression(tuple(scalars[item] for item in items), list(reads), evaluated, courses)
-
-
-def _access(source: Node, buffer: Buffer, path: Path) -> Access:
-    layout = Layout.strided(source.shape, [1]) if buffer is COORDINATES else buffer.layout
-    if isinstance(source.op, ops.Reduce):
-        layout = layout.viewed(ops.Reshape(source.shape))
-    return Access(buffer, paths.followed(layout, path))
 
 
 def _results_of(box: Slices, reduction: ops.Reduce, strides: Sequence[int]) -> Layout:

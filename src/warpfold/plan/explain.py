@@ -9,7 +9,7 @@ from typing import NamedTuple
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass
-from warpfold.plan.stages import carries, written_operands
+from warpfold.plan.stages import carries
 
 
 class Described(NamedTuple):
@@ -52,7 +52,9 @@ class Summary(NamedTuple):
         lines = []
         for number, bands in enumerate(passes.values(), 1):
             main = max(bands, key=lambda x: sum(x.nest.footprints))
-            heading, *details = _summary(main, bands) + main.details * with_tiling
+            heading, *details = _summary(main, bands) + main.details * (
+                with_tiling and not main.nest.keyed
+            )
             lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
         return lines
 
@@ -66,6 +68,7 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
         names = stages.setdefault(jobs.stage_of[job], [])
         names += [x for name in job.scans if (x := f"running {name}") not in names]
         names += [job.reduction.label] if job.reduction else []
+        names += [f"{job.tabulation.op.names} by key"] if job.tabulation else []
     work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()) if names)
     k = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if reduced)
     m = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if not reduced)
@@ -74,6 +77,8 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
         f"{work or 'elementwise'}; M = {m:,} kept by K = {k:,} reduced",
         f"reads {in_bytes(read)}, writes {in_bytes(written)}",
     ]
+    if nest.keyed:
+        lines += main.details
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
     if (count := sum(x.nest.stages == nest.stages for x in bands)) > 1:
@@ -92,7 +97,7 @@ def _traffic(steps: Sequence[Described]) -> tuple[int, int]:
     read = written = 0
     for step in steps:
         for nest in step.launches:
-            targets, sizes = written_operands(nest.stages, nest.stores), dict[Buffer, int]()
+            targets, sizes = nest.written, dict[Buffer, int]()
             for number in nest.used_operands.intersection(range(len(step.nest.buffers))):
                 buffer, size = nest.buffers[number], nest.footprints[number]
                 if number in targets:

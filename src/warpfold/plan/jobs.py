@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, DType, Shape
+from warpfold.graph.nodes import find
 from warpfold.graph.ops import Node, Nodes
+from warpfold.plan.keyed.kernel import Method
 from warpfold.plan.layout import Layout
 from warpfold.reducers.states import is_stored_state
 
@@ -79,6 +81,24 @@ class Box(NamedTuple):
     index_layout: Layout
 
 
+class Table(NamedTuple):
+    """What a kernel needs to know of a table of states, beside its place as an operand."""
+
+    chunks: int
+    rows: int
+    #: Of the chunks, the rows and the fields.
+    strides: tuple[int, ...]
+    #: How many elements of a group wait for their block, if they wait in buckets.
+    depth: int
+
+
+class Tabulation(NamedTuple):
+    op: ops.Tabulate
+    method: Method
+    states: Access
+    table: Table
+
+
 @dataclass(eq=False)
 class Job:
     """Stores or reduces `values` over `shape`. Shapes and layouts omit axes of length 1."""
@@ -98,6 +118,14 @@ class Job:
     #: The nodes of the graph that its expressions stand for, scans among them.
     evaluated: list[Node] = field(repr=False)
     box: Box | None = None
+    #: Set if it fills a table of states. Its `values` are then the keys and the arguments.
+    tabulation: Tabulation | None = None
+
+    @property
+    def indexed(self) -> set[Buffer]:
+        """Those that it reads at places which depend on the data."""
+        loads = (x.args[0].expect(ops.Leaf) for x in find(self.values, ops.Indirect))
+        return {self.reads[op.number].buffer for op in loads}
 
     @property
     def scans(self) -> list[str]:
@@ -109,4 +137,4 @@ class Job:
 
     @property
     def is_elementwise(self) -> bool:
-        return self.reduction is None and not any(self.is_reduced)
+        return self.reduction is None and not (any(self.is_reduced) or self.tabulation)

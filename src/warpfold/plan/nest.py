@@ -8,8 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from warpfold.graph.nodes import find_leaves
-from warpfold.plan.jobs import COORDINATES, Buffer
+from warpfold.graph import ops
+from warpfold.graph.nodes import find, find_leaves
+from warpfold.graph.ops import Nodes
+from warpfold.plan.jobs import COORDINATES, Buffer, Table
+from warpfold.plan.keyed.kernel import Keyed
 from warpfold.plan.stages import Stage, Store, expressions, written_operands
 
 CACHE_LINE = 64
@@ -36,6 +39,9 @@ class Nest:
     stores: tuple[Store, ...] = ()
     #: Whether the kept positions are chunks of one answer, which any of them can decide.
     is_one_answer: bool = False
+    #: Set for a pass that fills a table of states, which has no stages and no stores.
+    keyed: Keyed | None = None
+    table: Table | None = None
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -116,7 +122,20 @@ class Nest:
     @functools.cached_property
     def used_operands(self) -> set[int]:
         index = () if self.index_operand is None else (self.index_operand,)
+        if self.keyed:
+            return set(range(len(self.buffers)))
         return _operands_used(self.stages, self.stores).union(index)
+
+    @property
+    def written(self) -> set[int]:
+        return self.keyed.written if self.keyed else written_operands(self.stages, self.stores)
+
+    @functools.cached_property
+    def tables(self) -> frozenset[int]:
+        """The operands that are read or written at places which depend on the data."""
+        if self.keyed:
+            return _indexed(tuple(self.keyed.expressions)) | {self.keyed.table}
+        return _indexed(tuple(expressions(self.stages, self.stores)))
 
     def without_idle_operands(self) -> Nest:
         """Zeroes the strides of unused operands, so that they do not affect the tiling."""
@@ -145,6 +164,11 @@ class Nest:
 def _operands_used(stages: tuple[Stage, ...], stores: tuple[Store, ...]) -> set[int]:
     loaded = set(find_leaves(expressions(stages, stores), "load").values())
     return loaded | written_operands(stages, stores)
+
+
+@functools.lru_cache(maxsize=256)
+def _indexed(roots: Nodes) -> frozenset[int]:
+    return frozenset(x.args[0].expect(ops.Leaf).number for x in find(roots, ops.Indirect))
 
 
 def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:

@@ -12,12 +12,14 @@ from typing import NamedTuple
 from warpfold.graph import ops
 from warpfold.graph.nodes import bind, leaf
 from warpfold.graph.ops import Algebra, Node, Nodes
-from warpfold.plan.jobs import COORDINATES, Access, Box, Buffer, Job
+from warpfold.plan.jobs import COORDINATES, Access, Box, Buffer, Job, Tabulation
+from warpfold.plan.keyed.kernel import Keyed
+from warpfold.plan.keyed.methods import needs_index
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
 from warpfold.plan.schedule import Schedule
-from warpfold.plan.stages import Stage, Store, state_leaves, written_operands
+from warpfold.plan.stages import Stage, Store, state_leaves
 from warpfold.reducers.algebra import carries_in, uses_index
 from warpfold.reducers.states import SharedState
 
@@ -53,6 +55,8 @@ class Pass:
     def try_add(self, job: Job) -> bool:
         # A box has indices of its own, and a pass that merges states takes one as a block.
         first = self._first
+        if first.tabulation or job.tabulation:
+            return False
         can_walk = job.box == first.box and job.merges_states == first.merges_states
         if not (can_walk or job.is_elementwise):
             return False
@@ -69,6 +73,8 @@ class Pass:
             return False
         inside = [other for other in job.needs if other in self.stage_of]
         if not inside and _stays_apart(job, self.stage_of, self.schedule):
+            return False
+        if inside and not job.indexed.isdisjoint(x.target.buffer for x in inside):
             return False
         if not all(self._reads_own_row(placed, other) for other in inside):
             return False
@@ -116,6 +122,8 @@ class Pass:
 
     def nest(self, needed_elsewhere: set[Job]) -> Nest:
         """The pass's loops and expressions. A reduction is stored only if it is needed."""
+        if self._first.tabulation:
+            return self._keyed_nest(self._first, self._first.tabulation)
         operands: dict[Access, int] = {}
         results: dict[Job, Node] = {}
 
@@ -158,6 +166,22 @@ class Pass:
             index_operand=index,
             stages=tuple(stages),
             stores=kept,
+        )
+
+    def _keyed_nest(self, job: Job, tabulation: Tabulation) -> Nest:
+        op, method, states, table = tabulation
+        accesses, count, is_indexed = [*job.reads, states], op.key_count, needs_index(op.keying)
+        keyed = Keyed(
+            method, job.values[:count], job.values[count:], op.keying, op.groups, len(job.reads)
+        )
+        if op.keying.running:
+            keyed = keyed._replace(result=len(accesses))
+            accesses.append(job.target)
+        accesses += [self._reduced_index()] * is_indexed
+        index = len(accesses) - 1 if is_indexed else None
+        # The method was chosen for the axes in their own order.
+        return replace(
+            self._loops(accesses), commutative=False, index_operand=index, keyed=keyed, table=table
         )
 
 
@@ -240,7 +264,7 @@ def to_loops(passes: Sequence[Pass]) -> list[PassLoops]:
     needed, loops = set[Job](), list[PassLoops]()
     for jobs in reversed(passes):
         nest = jobs.nest(needed)
-        if nest.m and written_operands(nest.stages, nest.stores):
+        if nest.m and nest.written:
             needed |= jobs.needs
             loops.append(PassLoops(jobs, nest))
     return loops[::-1]

@@ -6,6 +6,7 @@ from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
 from warpfold.graph.ops import Node
 from warpfold.graph.shapes import squeezed
+from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.layout import Irregular, Layout
 
 #: Innermost first. A reshape comes with its own node.
@@ -16,14 +17,20 @@ class MustStore(Exception):
     """Carries a reshape that cannot be read in place, or a scan that cannot run in place."""
 
 
-def followed(layout: Layout, path: Path) -> Layout:
+def layout_of(source: Node, buffer: Buffer) -> Layout:
+    """Where a node's elements lie in its buffer."""
+    layout = Layout.strided(source.shape, [1]) if buffer is COORDINATES else buffer.layout
+    return layout.viewed(ops.Reshape(source.shape)) if isinstance(source.op, ops.Reduce) else layout
+
+
+def followed(layout: Layout, path: Path, *, is_squeezed: bool = True) -> Layout:
     """Where the job finds the elements that lie in this layout."""
     for done, (view, _) in enumerate(path, 1):
         try:
             layout = layout.viewed(view)
         except Irregular:
             raise blame(path[:done]) from None
-    return layout.squeezed()
+    return layout.squeezed() if is_squeezed else layout
 
 
 def blame(path: Path) -> MustStore:

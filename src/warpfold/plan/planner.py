@@ -9,6 +9,7 @@ from warpfold.graph.ops import Node
 from warpfold.plan.bands import in_bands
 from warpfold.plan.cutter import cut_into_jobs
 from warpfold.plan.jobs import Buffer
+from warpfold.plan.keyed.tables import with_tables
 from warpfold.plan.passes import PassLoops, group_into_passes, to_loops
 from warpfold.plan.plans import Piece, Plan, PlannedPass
 from warpfold.plan.schedule import Schedule
@@ -28,6 +29,7 @@ class Target(Protocol[Launch]):
 
 def make_plan(outputs: Sequence[Node], target: Target[Launch]) -> Plan[Launch]:
     schedule = target.schedule
+    outputs = with_tables(outputs, schedule)
     # 1. Choose the values that are stored and not computed again.
     storage = Storage(outputs, schedule)
     while True:

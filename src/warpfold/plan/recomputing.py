@@ -20,7 +20,7 @@ from warpfold.plan.paths import Path
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import instructions_of
 
-_IN_MEMORY = ops.Input | ops.Iota | ops.Reduce
+_IN_MEMORY = ops.Input | ops.Iota | ops.Reduce | ops.Tabulate
 
 
 class _Size(NamedTuple):
@@ -42,7 +42,7 @@ class _Job(NamedTuple):
 
     def through(self, join: Node, operand: int) -> _Job:
         """The job that reads one operand of a join."""
-        is_apart = self.root is join or isinstance(self.root.op, ops.Reduce)
+        is_apart = self.root is join or isinstance(self.root.op, ops.Reduce | ops.Tabulate)
         return _Job(self.root, join, operand) if is_apart else self
 
 

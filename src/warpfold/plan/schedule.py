@@ -168,6 +168,26 @@ class Schedule(NamedTuple):
     #: row of a tile must then be folded as well.
     screened_bytes: int = 1 << 17
 
+    # Groups
+
+    #: The lanes of a vector of states. 0 where each thread is a lane.
+    keyed_lanes: int = 8
+    #: How many items should fill tables, and the kept positions that make one.
+    keyed_items: int = 32
+    keyed_columns: int = 256
+    #: A chunk has at least so many elements, and so many for each word of its table.
+    least_keyed_elements: int = 1 << 17
+    keyed_elements_per_word: int = 32
+    #: The most for the tables of all chunks. One chunk's may take more.
+    table_bytes: int = 1 << 24
+    #: A table of this size stays in the second-level cache.
+    cached_table_bytes: int = 1 << 19
+    #: The room for the elements that wait for their block. It is on the stack, as states are.
+    bucket_bytes: int = 1 << 18
+    deepest_bucket: int = 64
+    #: A merge of so many instructions costs less than putting an element in a bucket.
+    quick_combine: int = 4
+
     # Strips
 
     #: A row this long is a stream by itself, wherever its neighbours in the tile lie.

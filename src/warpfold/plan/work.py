@@ -77,6 +77,8 @@ def instructions_of(source: Node) -> int:
     match source.op:
         case ops.Elementwise(function):
             return _COSTS.get(function, 1)
+        case ops.Gather() | ops.Indirect():
+            return 16  # A load for each lane.
         case ops.Scan():
             return _COSTS["exp"]
     return 0 if isinstance(source.op, ops.View | ops.Constant) else 1

@@ -14,7 +14,7 @@ import llvmlite
 from warpfold.graph.nodes import postorder, walk
 from warpfold.graph.ops import Node
 from warpfold.plan.cpu.kernel import Kernel
-from warpfold.plan.stages import expressions
+from warpfold.plan.keyed.kernel import KeyedKernel
 from warpfold.targets.host import Processor
 
 #: These make machine code of a `Kernel`. The layers above them only decide what the kernel is, so
@@ -24,8 +24,8 @@ _IMPORT = re.compile(rb" (warpfold\.[\w.]+)(?: import (\([^)]*|.*))?")
 _SITE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
-def key(kernel: Kernel, processor: Processor) -> str:
-    numbers = {x: n for n, x in enumerate(walk(expressions(kernel.stages, kernel.stores)))}
+def key(kernel: Kernel | KeyedKernel, processor: Processor) -> str:
+    numbers = {x: n for n, x in enumerate(walk(kernel.expressions))}
 
     def plain(part: Any) -> Any:
         if isinstance(part, Node):

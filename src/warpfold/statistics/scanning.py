@@ -58,8 +58,13 @@ class Scanning(Selection):
     ) -> list[Traced]:
         """The first of the `elements` is the mask."""
         args = tuple(map(self._arranged, elements))
-        scans = (node(ops.Scan(name, x, self._axis), *args, *parameters) for x in results)
+        scans = (
+            self._scanned(ops.Scan(name, x, self._axis), (*args, *parameters)) for x in results
+        )
         return [Traced(self.trace, self._flipped(source)) for source in scans]
+
+    def _scanned(self, op: ops.Scan, args: Nodes) -> Node:
+        return node(op, *args)
 
     def _for_each_line(self, initial: Any, dtype: DType) -> Node:
         """The node of `initial`, in which the scanned axis is missing or has length 1."""

@@ -1,8 +1,7 @@
 """Indexing by arrays, and by positions that the function computed.
 
-Kernels have no gather. A read is a reduction that picks: the integer sum, along the indexed axes,
-of the bits of the one element whose coordinates equal the index. It can share the pass that found
-the index, and what it reads need not be stored. A write is a `where` under the same mask.
+A read is a `Gather`, but evenly spaced positions are slices. A write is a `where`, under a mask of
+the elements whose coordinates equal the index.
 """
 
 from __future__ import annotations
@@ -18,25 +17,24 @@ import numpy as np
 from warpfold.arrays.libraries import Check, library_of
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
+from warpfold.graph.gathers import gather
 from warpfold.graph.nodes import node, walk
 from warpfold.graph.ops import Node
-from warpfold.graph.shapes import broadcast_shapes
-from warpfold.statistics.builtin.sum import PICK
-from warpfold.statistics.builtin.truths import ANY
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.graph.shapes import broadcast_shapes, reduced_shape
+from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing import writes
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.indices import gives_view
-from warpfold.tracing.primitives import broadcast_to, coordinates, where
+from warpfold.tracing.primitives import broadcast_to, coordinates, full_like, where
 from warpfold.tracing.trace import Trace, described
 from warpfold.tracing.traced import Traced, traced
 
 RULES = Rules()
 implements = RULES.implements
 
-# Picking walks the indexed axes once for each result. Vectors and threads make that about as quick
-# as NumPy's gather up to this many times the function's other work, as for 64 class centroids.
+# A search walks an axis once for each result. Vectors and threads make that about as quick as NumPy
+# up to this many times the function's other work.
 _MOST_WORK_RATIO = 64
 # Up to this many steps take about a millisecond, whatever the ratio.
 _FREE_STEPS = 1 << 20
@@ -116,15 +114,28 @@ def checked_index(
     return index
 
 
-def _matches(index: Traced, length: int, axis: int, rank: int) -> Any:
-    """Where the coordinate along an axis is the index, which may count from the end."""
-    if not _is_known_below(index.node, length):
-        index = checked_index(index, -length, length, IndexError, "an axis")
-        index = where(index < 0, index + length, index)
+def in_bounds(index: Traced, length: int) -> Traced:
+    """The position that an index means, which may count from the end.
+
+    For one that is out of bounds the call fails, once it has run, and a kernel takes the last.
+    """
+    if _is_known_below(index.node, length):
+        return index
     # Twice as many fit in a vector, and some GPUs only emulate 64 bits.
+    dtype = INT32 if np.can_cast(index.dtype, INT32) and length <= np.iinfo(INT32).max else INTP
+    position = index.astype(dtype)
+    if index.dtype.kind == "i" or not np.can_cast(index.dtype, dtype):
+        position = where(position < 0, position + length, position)
+    position = position.view(unsigned(dtype.itemsize))
+    message = f"an index is out of bounds for an axis with size {length}"
+    index.trace.checks.append(Check((position >= length).any().node, message, IndexError))
+    return where(position < length, position, max(length - 1, 0))
+
+
+def _matches(position: Traced, length: int, axis: int, rank: int) -> Any:
     dtype = INT32 if length <= np.iinfo(INT32).max else INTP
-    coordinate = coordinates(index.trace, length).reshape(length, *[1] * (rank - axis - 1))
-    return coordinate.astype(dtype) == index.astype(dtype)
+    coordinate = coordinates(position.trace, length).reshape(length, *[1] * (rank - axis - 1))
+    return coordinate.astype(dtype) == position.astype(dtype)
 
 
 def _is_slice(item: Any) -> bool:
@@ -148,7 +159,7 @@ class _Picking:
     """An array and an index, laid over one domain.
 
     Its axes are first the *free* ones, which only the index has, and then the array's in their own
-    order, so that the pick loops just as other reductions of the array do.
+    order, so that a write loops just as other steps on the array do.
     """
 
     def __init__(self, array: Traced, key: Any) -> None:
@@ -190,21 +201,11 @@ class _Picking:
                 at: broadcast_to(x, index_shape) if x.ndim else x for at, x in computed.items()
             }
         after = (1,) * (len(sliced) - before)
-        masks = [
-            _matches(
-                self.over_domain(index.reshape(index.shape + after)),
-                view.shape[at],
-                len(free) + at,
-                len(self.domain),
-            )
-            for at, index in computed.items()
-        ]
-        #: None if slices did it all.
-        self.mask = functools.reduce(operator.and_, masks) if masks else None
-        searched = math.prod(self.domain[axis] for axis in self.picked)
-        require_affordable(
-            "indexing", [self.view, *computed.values()], math.prod(self.shape), searched
-        )
+        #: For each axis of the domain that no slice takes.
+        self.positions = {
+            len(free) + at: in_bounds(self.over_domain(x.reshape(x.shape + after)), view.shape[at])
+            for at, x in computed.items()
+        }
 
     def over_domain(self, value: Traced) -> Traced:
         """What broadcasts to the result, arranged to broadcast to the domain."""
@@ -213,10 +214,22 @@ class _Picking:
         return padded.transpose([self.order.index(axis) for axis in range(len(self.order))])
 
     def read(self) -> Node:
-        spread = Traced(self.view.trace, views.broadcast_to(self.view.node, self.domain))
-        if self.mask is not None:
-            spread = _pick(spread, self.picked, self.mask)
-        return spread.transpose(self.order).reshape(self.shape).node
+        taken, axes = self.view, list(self.positions)
+        if taken.dtype == FLOAT64:
+            taken.trace.require_float64("indexing")
+        shape = reduced_shape(self.domain, self.picked)
+        if axes and not taken.size:  # The result is empty too, or else the check fails.
+            taken = full_like(taken, 0, shape=shape)
+        elif axes:
+            others = [at for at in range(taken.ndim) if at not in axes]
+            lengths = [taken.shape[at] for at in axes]
+            table = taken.transpose(*axes, *others).reshape(
+                *lengths, *reduced_shape(taken.shape, axes)
+            )
+            taken = Traced(
+                taken.trace, gather(table.node, [x.node for x in self.positions.values()])
+            )
+        return broadcast_to(taken, shape).transpose(self.order).reshape(self.shape).node
 
     def write(self, value: Node) -> None:
         trace, whole = self.view.trace, tuple(map(range, self.shape))
@@ -227,9 +240,16 @@ class _Picking:
                 "Write them one by one, one value to them all, or one to each row, as in "
                 "d[np.arange(n), j] = v.",
             )
-        if self.mask is not None:
-            is_written = self.mask.any(self.free, keepdims=True) if self.free else self.mask
-            given = where(is_written, given, self.view)
+        if self.positions:
+            searched = math.prod(self.domain[axis] for axis in self.picked)
+            operands = [self.view, *self.positions.values()]
+            require_affordable("a write by index", operands, math.prod(self.shape), searched)
+            rank = len(self.domain)
+            masks = (_matches(x, self.domain[at], at, rank) for at, x in self.positions.items())
+            mask = functools.reduce(operator.and_, masks)
+            given = where(
+                mask.any(self.free, keepdims=True) if self.free else mask, given, self.view
+            )
         self.view.store(given.node)
 
 
@@ -253,15 +273,6 @@ def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
     except ValueError:
         listed = " ".join(map(str, shapes))
         raise IndexError(f"indices could not be broadcast together with shapes {listed}") from None
-
-
-def _pick(x: Traced, axes: tuple[int, ...], mask: Traced) -> Traced:
-    if x.dtype == BOOL:
-        return ANY(Selection([x], axes, True, mask))
-    if x.dtype == FLOAT64:
-        x.trace.require_float64("indexing")
-    bits = Traced(x.trace, node(ops.Bitcast(unsigned(x.itemsize)), x.node))
-    return PICK.fold(Selection([bits], axes, True, mask), bits.dtype, bits.node).view(x.dtype)
 
 
 def _scalar_indexed(trace: Trace, key: Any) -> writes.Indexed:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced, smaller
+from warpfold.generate.access import Index, advanced, as_index, smaller
 from warpfold.ir import build
-from warpfold.ir.dialects import gpu
+from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.dialects.func import NO_ALIAS
 from warpfold.ir.literals import UNIT
 from warpfold.ir.types import MemRefType, index
@@ -116,6 +116,12 @@ class Frame:
             ]
             rows.append(Row(offsets, both(exists, is_inside)))
         return rows
+
+    def look_up(self, number: int, offset: Value, may_be_dense: bool) -> Value:
+        table = self.arguments[number]
+        assert table is not None
+        element = build.emit(memref.LoadOp(table, as_index(offset))).result
+        return casts.from_stored(element, self.kernel.operands[number].dtype)
 
     def moved(self, number: int, offset: Value, steps: Sequence[Index], first_axis: int) -> Value:
         """An operand's offset after these steps along consecutive axes."""

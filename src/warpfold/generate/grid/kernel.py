@@ -10,6 +10,7 @@ from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame
 from warpfold.generate.grid.slices import Slice
+from warpfold.generate.keyed import kernel as keyed
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
 from warpfold.graph import ops
@@ -20,6 +21,7 @@ from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.types import i1
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
+from warpfold.plan.keyed.kernel import KeyedKernel
 from warpfold.plan.stages import Stage, carries, state_leaves
 from warpfold.reducers.algebra import Carry
 
@@ -31,7 +33,9 @@ _LEAF_LEVELS: dict[ops.Role, Level] = {
 }
 
 
-def generate(kernel: GridKernel, name: str) -> builtin.ModuleOp:
+def generate(kernel: GridKernel | KeyedKernel, name: str) -> builtin.ModuleOp:
+    if isinstance(kernel, KeyedKernel):
+        return holding(keyed.for_gpu(kernel, name))
     function = gpu.FuncOp(name, [], known_block_size=(kernel.tile.block_size, 1, 1))
     with build.at_end_of(function.body):
         _Thread(Frame(kernel, function)).run()
@@ -52,7 +56,10 @@ class _Thread:
         # These are loaded once, for all the stages.
         self._held = None if sure is None else Slice(frame, frame.k_start, size, frame.k_end, sure)
         self._edge = None if frame.edge is None else Slice(frame, frame.edge, 1, frame.sizes["k"])
-        self._rows = [Scope(None, Level.ITEM, (), partial(self._leaf, n), levels) for n in rows]
+        self._rows = [
+            Scope(None, Level.ITEM, (), partial(self._leaf, n), levels, look_up=frame.look_up)
+            for n in rows
+        ]
 
     def _leaf(self, row: int, source: Node) -> Value:
         if (op := source.expect(ops.Leaf)).role == "load":

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from warpfold.plan.cpu.launch import Launch
 from warpfold.plan.explain import Described, Summary, counted, split_into
+from warpfold.plan.keyed.launch import KeyedLaunch, in_words
 from warpfold.plan.nest import Nest
 from warpfold.plan.plans import Plan
 from warpfold.plan.reuse import shared_places
@@ -22,8 +24,9 @@ def summary(plan: Plan[Launch]) -> Summary:
     return Summary("the cpu", described, sum(x.nbytes for x in set(places.values())))
 
 
-def _describe(nest: Nest, launches: Sequence[Launch]) -> list[str]:
-    main = launches[0]
+def _describe(nest: Nest, launches: Sequence[Any]) -> list[str]:
+    if isinstance(main := launches[0], KeyedLaunch):
+        return in_words(main)
     lines = [
         f"loops, outermost first: {_loops(main)}",
         f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "

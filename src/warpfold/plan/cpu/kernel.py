@@ -13,7 +13,8 @@ from typing import Literal, NamedTuple
 from warpfold.graph import ops
 from warpfold.graph.dtypes import DType
 from warpfold.graph.nodes import constant, find, substitute
-from warpfold.plan.stages import Stage, Store
+from warpfold.graph.ops import Node
+from warpfold.plan.stages import Stage, Store, expressions
 
 #: Whether an item stops once its states are final. Where the kept positions are chunks of one
 #: answer, the first to know it stops the launch. The states of the others are then never stored,
@@ -78,6 +79,10 @@ class Kernel(NamedTuple):
     #: Groups of those whose lanes alternate in memory, as the parts of complex numbers do.
     alternating: tuple[tuple[int, ...], ...]
     early_exit: Exit
+
+    @property
+    def expressions(self) -> list[Node]:
+        return expressions(self.stages, self.stores)
 
 
 class Sizes(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from warpfold.plan.cpu.launch import Launch, launch, launch_rest, shifted, specialise
 from warpfold.plan.cpu.pieces import interruptible
@@ -12,6 +13,7 @@ from warpfold.plan.cpu.scratch import with_scratch
 from warpfold.plan.cpu.split import split
 from warpfold.plan.cpu.tiling import tile
 from warpfold.plan.jobs import Buffer
+from warpfold.plan.keyed.launch import launch_keyed
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import PassLoops
 from warpfold.plan.plans import Piece
@@ -24,9 +26,12 @@ class Cpu:
         self._planned: dict[Nest, tuple[Nest, list[Launch]]] = {}
 
     def cut_into_pieces(self, loops: PassLoops) -> list[Piece]:
-        return list(map(Piece, interruptible(loops.nest, self.schedule)))
+        nest = loops.nest
+        return list(map(Piece, [nest] if nest.keyed else interruptible(nest, self.schedule)))
 
-    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Launch]:
+    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
+        if piece.nest.keyed:
+            return [launch_keyed(piece.nest, self.schedule)]
         # The bands and pieces of a pass mostly differ only in where they start.
         if twin := self._planned.get(shape := replace(piece.nest, offsets=())):
             shifts = list(map(operator.sub, piece.nest.offsets, twin[0].offsets))

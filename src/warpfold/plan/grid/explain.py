@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from warpfold.plan.explain import Described, Summary, counted, split_into
 from warpfold.plan.grid.launch import GridLaunch
+from warpfold.plan.keyed.launch import in_words
 from warpfold.plan.plans import Plan, PlannedPass
 
 
@@ -20,7 +23,9 @@ def summary(plan: Plan[GridLaunch], device: str) -> Summary:
 
 
 def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
-    launches = planned.pieces[0][1]
+    launches: list[Any] = planned.pieces[0][1]
+    if planned.nest.keyed:
+        return in_words(launches[0])
     main = next((x for x in launches if x.kernel.stages), launches[0])
     tile, lines = main.kernel.tile, []
     if len(planned.pieces) > 1:

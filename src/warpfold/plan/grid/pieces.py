@@ -10,7 +10,6 @@ from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.plans import Piece, Window
-from warpfold.plan.stages import written_operands
 
 
 def _halves(nest: Nest, axis: Axis) -> tuple[Nest, Nest]:
@@ -33,6 +32,11 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
     """Cuts a pass into pieces that each touch at most `limit` bytes of any operand."""
     number = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
     kept = [axis for axis in nest.kept if axis.extent > 1 and axis.strides[number]]
+    whole = [nest.buffers[at].reach for at in nest.tables]
+    if max([*whole, *(nest.footprints if nest.keyed else [0])]) > limit:
+        raise ValueError(
+            f"a table, or the data of a group statistic, is larger than a buffer's {limit:,} bytes"
+        )
     if nest.footprints[number] <= limit:
         yield nest
     elif kept:
@@ -53,21 +57,29 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
     """Rewrites a pass to use dense copies of its operands, each in its own memory order."""
     axes = nest.axes
     strides = [list(axis.strides) for axis in axes]
-    written = written_operands(nest.stages, nest.stores)
+    written = nest.written
     buffers, offsets, windows = list(nest.buffers), list(nest.offsets), {}
     for number, host in enumerate(nest.buffers):
         if host is COORDINATES or host in scalars or number not in nest.used_operands:
+            continue
+        if (
+            number in nest.tables
+        ):  # It is indexed from its lowest address, so it is copied as it lies.
+            shape, step = (host.reach // host.dtype.itemsize,), (host.dtype.itemsize,)
+            buffers[number] = Buffer.dense(host.dtype, shape)
+            windows[buffers[number]] = Window(host, host.start, shape, step, number in written)
+            offsets[number] -= host.start
             continue
         moving = [at for at, axis in enumerate(axes) if axis.strides[number] or not axis.extent]
         # With K empty, a result or an operand that is steady along K is still there.
         if host.nbytes:
             moving = [at for at in moving if axes[at].extent]
         moving.sort(key=lambda at: -abs(axes[at].strides[number]))
-        shape = tuple(axes[at].extent for at in moving)
-        buffers[number], offsets[number] = Buffer.dense(host.dtype, shape), 0
+        extents = tuple(axes[at].extent for at in moving)
+        buffers[number], offsets[number] = Buffer.dense(host.dtype, extents), 0
         given = tuple(axes[at].strides[number] for at in moving)
         windows[buffers[number]] = Window(
-            host, nest.offsets[number], shape, given, number in written
+            host, nest.offsets[number], extents, given, number in written
         )
         for at, stride in zip(moving, buffers[number].strides, strict=True):
             strides[at][number] = stride

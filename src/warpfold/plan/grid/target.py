@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from warpfold.graph.dtypes import FLOAT32, FLOAT64
-from warpfold.plan.grid.launch import GridLaunch, Setting, plan_launches
+from warpfold.plan.grid.launch import Setting, plan_launches
 from warpfold.plan.grid.pieces import cut_to_fit, gathered
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
+from warpfold.plan.keyed.launch import launch_keyed
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, PassLoops
 from warpfold.plan.plans import Piece
@@ -41,7 +42,9 @@ class Gpu(NamedTuple):
         nests = cut_to_fit(loops.nest, self.traits.max_buffer_bytes)
         return [gathered(nest, self._scalars(nest)) for nest in nests]
 
-    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[GridLaunch]:
+    def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
+        if piece.nest.keyed:
+            return [launch_keyed(piece.nest, self.schedule, self._scalars(piece.nest))]
         (nest, windows), widths = piece, _store_widths(self.tuning, results)
         hosts = [windows[x].host if x in windows else x for x in nest.buffers]
         stored = {
@@ -66,6 +69,13 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         rows_for_every_core=workgroups,
         shared_cache_row_bytes=sys.maxsize,
         least_band_bytes=workgroups * usual.least_band_bytes,
+        # Each thread fills a table of its own, and its stretch of K is a chain of dependent loads.
+        keyed_lanes=0,
+        keyed_items=128 * workgroups,
+        keyed_columns=1,
+        least_keyed_elements=64,
+        keyed_elements_per_word=1,
+        table_bytes=min(8 * usual.table_bytes, traits.max_buffer_bytes),
         # WebGPU binds too few buffers for a kernel to read many operands, or to store each field.
         most_reduced_operands=usual.most_reduced_operands
         * (traits.max_buffers >= usual.most_operands),

@@ -117,5 +117,3 @@ SUM = Statistic(
     running=ScanForm("add", float_reducer=_running_floats, float_start=0.0),
     gradient=lambda r: ([1], 1 if r.weights is None else r.x),
 )
-#: Takes the bits of the one element that a mask selects. Indexing by computed positions uses it.
-PICK = Statistic("pick", reducer=_reducer, gradient=lambda r: ([1], None), is_public=False)

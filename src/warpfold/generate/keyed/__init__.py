@@ -1,0 +1,1 @@
+"""Generates the kernels that fill a table of states."""

@@ -1,0 +1,83 @@
+"""The methods whose vectors lie across kept positions, which all have the same key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from warpfold.generate.access import Index, smaller
+from warpfold.generate.keyed.item import Item, Leaves, Offsets, when
+from warpfold.generate.keyed.scratch import Scratch
+from warpfold.generate.scope import apply_binary
+from warpfold.ir import build
+from warpfold.ir.types import index
+from warpfold.ir.value import Value
+
+# A block of a range is short enough to be swept twice from the first-level cache.
+RANGE_BLOCK = 256
+
+
+def direct(item: Item) -> None:
+    lanes, keyed = item.kernel.lanes, item.keyed
+    item.clear(lanes)
+    with item.each_line() as (line, start, end), build.for_range(start, end) as at:
+        offsets = item.moved(line, item.span_axis, at)
+        (row,) = item.keys(offsets)
+        with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
+            here = item.moved(offsets, item.lane_axis, place)
+            states = item.merge(
+                here, row, item.values(item.term, here, item.lane_axis, lanes), is_new
+            )
+            if keyed.keying.running and keyed.result is not None:
+                results = item.accessors[keyed.result]
+                (value,) = apply_binary(item.uniform, item.bound((keyed.keying.running,)), *states)
+                if is_new is not None:
+                    stored = results.load(here[keyed.result], results.lane_stride, lanes)
+                    value = build.select(is_new, value, stored)
+                results.store(value, here[keyed.result], results.lane_stride)
+
+
+def _fold_rows(
+    item: Item, line: Offsets, row: Index, count: Index, position: Callable[[Index], Value]
+) -> None:
+    """Folds the strip at so many positions of the line into a row of the table."""
+    lanes = item.kernel.lanes
+    with item.each_tile(lanes) as (place, is_new):
+        tile = item.moved(line, item.lane_axis, place)
+
+        def step(at: Index) -> Leaves:
+            return item.leaves_at(
+                item.moved(tile, item.span_axis, position(at)), item.lane_axis, lanes
+            )
+
+        item.merge(tile, row, item.fold(item.block, count, lanes, step, lambda: step(0)), is_new)
+
+
+def rows(item: Item) -> None:
+    depth, capacity = item.kernel.depth, item.kernel.capacity
+    counts, waiting = Scratch(index, capacity), Scratch(index, capacity * depth)
+    item.clear(item.kernel.lanes)
+    owned = item.end_row - item.first_row
+    with item.each_line() as (line, start, end):
+        with build.for_range(0, owned) as own:
+            counts[own] = build.as_index(0)
+        # The rounds after the last position fold what still waits in each row.
+        with when(start < end), build.for_range(start, end + owned) as at:
+            is_inside = at < end
+            (label,) = item.keys(item.moved(line, item.span_axis, smaller(at, end - 1)))
+            row = build.select(is_inside, label, item.first_row + at - end)
+            with when(item.owns(row) & (row < item.sizes["groups"])):
+                own = row - item.first_row
+                before = counts[own]
+                waiting[own * depth + before] = at
+                count = build.select(is_inside, before + 1, before)
+                is_due = build.select(is_inside, count >= depth, count > 0)
+                counts[own] = build.select(is_due, 0, count)
+                with when(is_due):
+                    _fold_rows(item, line, row, count, lambda n: waiting[own * depth + n])
+
+
+def across(item: Item) -> None:
+    item.clear(item.kernel.lanes)
+    start, end = item.keys(item.origin)
+    with build.for_range(start, end, RANGE_BLOCK) as first:
+        _fold_rows(item, item.origin, 0, smaller(end - first, RANGE_BLOCK), lambda n: first + n)

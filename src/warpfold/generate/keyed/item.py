@@ -1,0 +1,274 @@
+"""One item of a keyed kernel: its arguments, its part of the table, and folds of its elements."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from warpfold.generate import casts
+from warpfold.generate.access import Accessor, Index, advanced, as_index, smaller
+from warpfold.generate.grid.frame import coordinates, split
+from warpfold.generate.scope import Level, Levels, Scope, apply_binary, flattened, regrouped
+from warpfold.graph import ops
+from warpfold.graph.dtypes import INT64
+from warpfold.graph.nodes import bind, leaf, leaves
+from warpfold.graph.ops import Node, Nodes
+from warpfold.ir import build
+from warpfold.ir.core import Block
+from warpfold.ir.dialects import scf
+from warpfold.ir.types import VectorType, i1, i32
+from warpfold.ir.value import Value
+from warpfold.plan.keyed.kernel import KeyedKernel, Sizes
+from warpfold.plan.stages import Stage, sweeps
+from warpfold.reducers.algebra import LIVE, Fold
+from warpfold.reducers.words import packed, unpacked
+
+#: The offset of each operand at one place.
+Offsets = Sequence[Value]
+#: Gives the value of a leaf for some elements.
+Leaves = Callable[[Node], Value]
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    """As `only_if`, but the branch is emitted last, so values can be hoisted in front of it."""
+    branch = scf.IfOp(condition, (), Block(), Block())
+    with build.at_end_of(branch.then_body):
+        yield
+        build.emit(scf.YieldOp())
+    with build.at_end_of(branch.else_body):
+        build.emit(scf.YieldOp())
+    build.emit(branch)
+
+
+def counting(lanes: int) -> Value:
+    return build.constant(tuple(range(lanes)), VectorType((lanes,), i32))
+
+
+def spread_index(number: Index, lanes: int) -> Value:
+    return build.broadcast(build.cast("index_cast", build.as_index(number), i32), (lanes,))
+
+
+class Item:
+    def __init__(
+        self,
+        kernel: KeyedKernel,
+        item: Value,
+        arrays: Sequence[Value | None],
+        numbers: Iterator[Value],
+    ) -> None:
+        """`arrays` has a memref or a scalar for each stored operand."""
+        self.kernel, self.keyed, self._arrays = kernel, kernel.keyed, arrays
+        self.sizes = {name: next(numbers) for name in Sizes._fields}
+        self.extents = [next(numbers) for _ in range(kernel.kept_count + kernel.reduced_count)]
+        self.lane_axis, self.span_axis = kernel.kept_count - 1, len(self.extents) - 1
+        origins, self.accessors = [], list[Accessor]()
+        for operand, array in zip(kernel.operands, arrays, strict=True):
+            origins.append(next(numbers))
+            strides = [next(numbers) if n is None else n for n in operand.strides]
+            self.accessors.append(Accessor(operand, array, strides, self.lane_axis, origins[-1]))
+        self.table = self.accessors[self.keyed.table]
+        self._locate(item, origins)
+        levels = Levels(self._load_level, {})
+        self.uniform = Scope(
+            None, Level.ITEM, (), self._uniform_leaf, levels, look_up=self._look_up
+        )
+        keying = self.keyed.keying
+        self.start, self.term, self.block = map(self.bound, keying[:3])
+        #: A state's fields, from the words of the table as `left`.
+        self._earlier = [
+            unpacked(leaf("left", INT64, at), x.dtype) for at, x in enumerate(self.start)
+        ]
+
+    def bound(self, roots: Nodes) -> Nodes:
+        """With the expression of each argument in its place."""
+        return bind(roots, {"argument": self.keyed.arguments})
+
+    def _locate(self, item: Value, origins: Offsets) -> None:
+        sizes, outer = self.sizes, self.extents[: self.lane_axis]
+        item, owner = split(item, sizes["owners"])
+        chunk, *positions, strip = coordinates(item, [sizes["chunks"], *outer, sizes["strips"]])
+        first = strip * sizes["strip"]
+        is_last = build.compare("eq", strip + 1, sizes["strips"])
+        self.strip = build.select(is_last, self.extents[self.lane_axis] - first, sizes["strip"])
+        offsets = list(origins)
+        for axis, position in enumerate([*positions, first]):
+            offsets = self.moved(offsets, axis, position)
+        offsets[self.keyed.table] += chunk * sizes["chunk_stride"]
+        self.origin, length = offsets, self.extents[self.lane_axis + 1]
+        self._k_start = smaller(chunk * sizes["chunk"], length)
+        self._k_end = smaller(self._k_start + sizes["chunk"], length)
+        self.first_row = owner * sizes["owned"]
+        self.end_row = smaller(self.first_row + sizes["owned"], sizes["rows"])
+
+    def moved(self, offsets: Offsets, axis: int, steps: Index) -> list[Value]:
+        pairs = zip(offsets, self.accessors, strict=True)
+        return [advanced(at, steps, x.strides[axis]) for at, x in pairs]
+
+    def _load_level(self, number: int) -> Level:
+        strides = self.kernel.operands[number].strides[self.lane_axis :]
+        return Level.ITEM if all(n == 0 for n in strides) else Level.ELEMENT
+
+    def _uniform_leaf(self, source: Node) -> Value:
+        number = source.expect(ops.Leaf).number
+        if number in (self.kernel.scalars or ()) and (scalar := self._arrays[number]):
+            return casts.from_stored(scalar, source.dtype)
+        return self.accessors[number].load_scalar(self.origin[number])
+
+    def _look_up(self, number: int, offsets: Value, may_be_dense: bool) -> Value:
+        return self.accessors[number].look_up(offsets, may_be_dense)
+
+    def leaves_at(
+        self, offsets: Offsets, axis: int, lanes: int, live: Value | None = None
+    ) -> Leaves:
+        """For a vector of elements along an axis."""
+
+        def value(source: Node) -> Value:
+            if source is LIVE:
+                return build.constant(1, VectorType((lanes,), i1)) if live is None else live
+            op = source.expect(ops.Leaf)
+            number = op.number if op.role == "load" else self.kernel.index_operand
+            assert number is not None
+            accessor = self.accessors[number]
+            return accessor.load(offsets[number], accessor.strides[axis], lanes)
+
+        return value
+
+    def values(self, roots: Sequence[Node], offsets: Offsets, axis: int, lanes: int) -> list[Value]:
+        leaf_of = self.leaves_at(offsets, axis, lanes)
+        return self.uniform.nested(Level.ELEMENT, (lanes,), leaf_of).values(roots)
+
+    def keys(self, offsets: Offsets) -> list[Value]:
+        """Those of one element, as indices."""
+        found = self.values(self.keyed.keys, offsets, self.span_axis, 1)
+        return [as_index(build.extract(x, 0)) for x in found]
+
+    def owns(self, row: Value) -> Value:
+        return build.compare("ult", row - self.first_row, self.end_row - self.first_row)
+
+    @contextmanager
+    def each_line(self) -> Iterator[tuple[Offsets, Value, Value]]:
+        """Yields where a line along the last reduced axis begins, and the chunk's part of it."""
+        offsets, start, end = self.origin, self._k_start, self._k_end
+        with ExitStack() as loops:
+            for axis in range(self.lane_axis + 1, self.span_axis):
+                offsets = self.moved(
+                    offsets, axis, loops.enter_context(build.for_range(start, end))
+                )
+                start, end = build.as_index(0), self.extents[axis + 1]
+            yield offsets, start, end
+
+    @contextmanager
+    def each_tile(self, lanes: int) -> Iterator[tuple[Index, Value | None]]:
+        """Yields a tile's place in the strip, and which lanes an earlier tile has not had."""
+        with build.for_range(0, self.strip, lanes, "tile") as first:
+            place = smaller(first, self.strip - lanes)
+            yield (
+                place,
+                None if lanes == 1 else counting(lanes) >= spread_index(first - place, lanes),
+            )
+
+    def clear(self, lanes: int) -> None:
+        """Gives the item's rows of the table the state of no element."""
+        words = tuple(map(packed, self.start))
+        with build.for_range(self.first_row, self.end_row) as row, self.each_tile(lanes) as (at, _):
+            offsets = self.moved(self.origin, self.lane_axis, at)
+            state = self.values(words, offsets, self.lane_axis, lanes)
+            for place, word in zip(self._places(offsets, row), state, strict=True):
+                self.table.store(word, place, 1)
+
+    def _places(self, offsets: Offsets, row: Index) -> list[Value]:
+        first = advanced(offsets[self.keyed.table], row, self.sizes["row_stride"])
+        return [advanced(first, at, self.sizes["field_stride"]) for at in range(len(self.start))]
+
+    def prefetch(self, offsets: Offsets, row: Index) -> None:
+        places = self._places(offsets, row)
+        for place in dict.fromkeys([*places[::8], places[-1]]):
+            self.table.prefetch(place)
+
+    def merge(
+        self, offsets: Offsets, row: Index, state: Sequence[Value], is_new: Value | None = None
+    ) -> tuple[list[Value], list[Value]]:
+        """Merges a vector of states into neighbours in the table. Gives those, before and after."""
+        places, (lanes,) = self._places(offsets, row), state[0].shape
+        words = [self.table.load(place, 1, lanes) for place in places]
+        earlier = apply_binary(self.uniform, self._earlier, words, ())
+        merged = apply_binary(self.uniform, self.bound(self.keyed.keying.combine), earlier, state)
+        packing = [packed(x) for x in leaves("left", self.start)]
+        for place, old, new in zip(
+            places, words, apply_binary(self.uniform, packing, merged, ()), strict=True
+        ):
+            self.table.store(new if is_new is None else build.select(is_new, new, old), place, 1)
+        return earlier, merged
+
+    def fold(
+        self,
+        block: Nodes,
+        count: Index,
+        lanes: int,
+        step: Callable[[Value], Leaves],
+        first: Callable[[], Leaves],
+        *,
+        is_joined: bool = False,
+    ) -> list[Value]:
+        """The state of `count` vectors: of each lane by itself, or if `is_joined` of them all.
+
+        `step` gives the leaves of each vector, and `first` those of the state's first element.
+        """
+        shape = (1,) if is_joined else (lanes,)
+
+        def tile_leaf(source: Node) -> Value:
+            return tile.nested(Level.ELEMENT, shape, first()).values(source.args)[0]
+
+        def spread(value: Value, wanted: tuple[int, ...]) -> Value:
+            return build.broadcast(build.extract(value, 0), wanted)
+
+        def stepped(folds: Sequence[Fold], at: Value, carried: list[Value]) -> list[Value]:
+            elements = tile.nested(Level.ELEMENT, (lanes,), step(at), spread)
+            states = regrouped(carried, [len(x.identity) for x in folds])
+            return flattened(
+                apply_binary(self.uniform, fold.step, state, elements.values(fold.term))
+                for fold, state in zip(folds, states, strict=True)
+            )
+
+        tile = self.uniform.nested(Level.TILE, shape, tile_leaf)
+        for group in sweeps(Stage(block, (), ())):
+            folds = [Fold.of(source) for source in group]
+            starts = tile.values([x for fold in folds for x in fold.identity])
+            starts = [spread(x, (lanes,)) if is_joined else x for x in starts]
+            ends = build.for_loop(0, count, 1, starts, functools.partial(stepped, folds))
+            for fold, state in zip(
+                folds, regrouped(ends, [len(x.identity) for x in folds]), strict=True
+            ):
+                tile.bind(fold.fields(), self._joined(fold, state) if is_joined else state)
+        return tile.values(block)
+
+    def _joined(self, fold: Fold, state: list[Value]) -> list[Value]:
+        while (half := state[0].shape[0] // 2) > 0:
+            low, high = (
+                [build.shuffle(x, range(at, at + half)) for x in state] for at in (0, half)
+            )
+            state = apply_binary(self.uniform, fold.combine, low, high)
+        return state
+
+    def fold_range(self, line: Offsets, start: Value, end: Value, lanes: int) -> list[Value]:
+        """The state of a block of the line. A vector that would leave the line steps back."""
+        axis, last = self.span_axis, self.extents[self.span_axis] - lanes
+
+        def step(at: Value) -> Leaves:
+            wanted = start + at * lanes
+            place = smaller(wanted, last)
+            live = None
+            if lanes > 1:
+                lane, count = counting(lanes), smaller(end - place, lanes)
+                live = (lane >= spread_index(wanted - place, lanes)) & (
+                    lane < spread_index(count, lanes)
+                )
+            return self.leaves_at(self.moved(line, axis, place), axis, lanes, live)
+
+        def first() -> Leaves:
+            return self.leaves_at(self.moved(line, axis, start), axis, 1)
+
+        count = split(end - start + (lanes - 1), lanes)[0]
+        return self.fold(self.block, count, lanes, step, first, is_joined=True)

@@ -1,0 +1,217 @@
+"""The methods whose vectors lie along K, where each element has a key of its own.
+
+A *batch* of elements is evaluated into scratch a vector at a time, and then taken one by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from warpfold.generate import casts
+from warpfold.generate.access import Index, as_index, smaller
+from warpfold.generate.keyed.columns import RANGE_BLOCK
+from warpfold.generate.keyed.item import Item, Leaves, Offsets, counting, spread_index, when
+from warpfold.generate.keyed.scratch import Scratch
+from warpfold.generate.scope import Level
+from warpfold.graph.nodes import bind, find_leaves
+from warpfold.graph.ops import Node
+from warpfold.ir import build
+from warpfold.ir.types import VectorType, i32
+from warpfold.ir.value import Value
+from warpfold.plan.keyed.methods import STAGED_LANES, needs_index
+from warpfold.reducers.algebra import LIVE
+
+# Its scratch stays in the first-level cache.
+_BATCH = 512
+# Of a batch's first 16 pairs of neighbours, at most so many differ if it comes in runs. Folding a
+# run takes as long as merging about six elements.
+_MOST_CHANGES = 2
+# How many elements ahead a row of a large table is asked for: one miss's worth of merges.
+_AHEAD = 24
+
+
+class _Staged:
+    """The values of some expressions for a batch. A vector may overhang it at either end."""
+
+    def __init__(self, item: Item, roots: Sequence[Node]) -> None:
+        self._item, self.roots = item, roots
+        self._kept = {
+            x: Scratch(casts.stored_type(x.dtype), _BATCH + 3 * STAGED_LANES)
+            for x in roots
+            if item.uniform.level_of(x) > Level.ITEM
+        }
+
+    def fill(self, line: Offsets, start: Value, end: Value) -> None:
+        item, axis = self._item, self._item.span_axis
+        with build.for_range(start, end, STAGED_LANES) as wanted:
+            at = smaller(wanted, item.extents[axis] - STAGED_LANES)
+            values = item.values(list(self._kept), item.moved(line, axis, at), axis, STAGED_LANES)
+            for scratch, value in zip(self._kept.values(), values, strict=True):
+                scratch[at - start + STAGED_LANES] = casts.to_stored(value)
+
+    def vectors(self, at: Index, lanes: int = 1) -> list[Value]:
+        return [
+            casts.from_stored(self._kept[x].vector(at + STAGED_LANES, lanes), x.dtype)
+            if x in self._kept
+            else build.broadcast(self._item.uniform.values([x])[0], (lanes,))
+            for x in self.roots
+        ]
+
+    def row(self, at: Index) -> Value:
+        return as_index(build.extract(self.vectors(at)[0], 0))
+
+
+def _each_batch(item: Item, staged: _Staged, take: Callable[[_Staged, Value], None]) -> None:
+    """Calls `take` with the labels and their number, unless the batch comes in runs."""
+    labels, keying = _Staged(item, item.keyed.keys), item.keyed.keying
+    with item.each_line() as (line, start, end), build.for_range(start, end, _BATCH) as first:
+        count = smaller(end - first, _BATCH)
+        labels.fill(line, first, first + count)
+
+        def singly() -> list[Value]:
+            staged.fill(line, first, first + count)
+            take(labels, count)
+            return []
+
+        if keying.commutative and not needs_index(keying):
+            build.if_else(
+                _has_runs(labels, count), lambda: _runs(item, labels, line, first, count), singly
+            )
+        else:
+            singly()
+
+
+def _has_runs(labels: _Staged, count: Value) -> Value:
+    (these,), (following,) = (labels.vectors(at, STAGED_LANES) for at in (0, 1))
+    changes = build.resize(build.compare("ne", these, following), i32)
+    total = build.multi_reduction("add", changes, build.constant(0, i32), [0])
+    return build.select(count > STAGED_LANES, total <= _MOST_CHANGES, count < 0)
+
+
+def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value) -> list[Value]:
+    def run(carried: list[Value]) -> list[Value]:
+        (start,), width = carried, STAGED_LANES
+        own = build.broadcast(build.extract(labels.vectors(start)[0], 0), (width,))
+
+        def extended(carried: list[Value]) -> list[Value]:
+            end, lane = carried[0], counting(width)
+            is_other = build.compare("ne", labels.vectors(end, width)[0], own)
+            is_past = lane >= spread_index(count - end, width)
+            stops = build.select(is_past, lane, build.select(is_other, lane, width))
+            length = as_index(
+                build.multi_reduction("minsi", stops, build.constant(width, i32), [0])
+            )
+            return [end + length, length]
+
+        end, _ = build.while_loop([start, build.as_index(width)], lambda x: x[1] >= width, extended)
+        row = labels.row(start)
+        with when(item.owns(row) & (row < item.sizes["groups"])):
+            item.merge(
+                line, row, item.fold_range(line, first + start, first + end, item.kernel.lanes)
+            )
+        return [end]
+
+    build.while_loop([build.as_index(0)], lambda x: x[0] < count, run)
+    return []
+
+
+def staged(item: Item) -> None:
+    terms, is_scattered = _Staged(item, item.term), item.kernel.is_scattered
+    places = Scratch(i32, _BATCH + 1)
+    item.clear(1)
+
+    def take(labels: _Staged, count: Value) -> None:
+        if not is_scattered:
+            with build.for_range(0, count) as at:
+                item.merge(item.origin, labels.row(at), terms.vectors(at))
+            return
+
+        def note(at: Value, carried: list[Value]) -> list[Value]:
+            """With no branch, which would be taken at random."""
+            places[carried[0]] = build.cast("index_cast", at, i32)
+            return [build.select(item.owns(labels.row(at)), carried[0] + 1, carried[0])]
+
+        (owned,) = build.for_loop(0, count, 1, [build.as_index(0)], note)
+        with build.for_range(0, smaller(owned, _AHEAD)) as at:
+            item.prefetch(item.origin, labels.row(as_index(places[at])))
+        with build.for_range(0, owned) as at:
+            item.prefetch(
+                item.origin, labels.row(as_index(places[smaller(at + _AHEAD, owned - 1)]))
+            )
+            place = as_index(places[at])
+            item.merge(item.origin, labels.row(place), terms.vectors(place))
+
+    _each_batch(item, terms, take)
+
+
+def buckets(item: Item) -> None:
+    """A tile of groups has `depth` vectors, in which each group's elements wait in its own lane."""
+    lanes, depth, capacity = item.kernel.lanes, item.kernel.depth, item.kernel.capacity
+    keyed, rows = item.keyed, item.sizes["rows"]
+    used = find_leaves(keyed.keying.block, "argument")
+    varying = {
+        x: n for x, n in used.items() if item.uniform.level_of(keyed.arguments[n]) > Level.ITEM
+    }
+    arguments = [
+        next((x for x, n in varying.items() if n == at), given)
+        for at, given in enumerate(keyed.arguments)
+    ]
+    block = bind(keyed.keying.block, {"argument": arguments})
+    elements = _Staged(item, [keyed.arguments[n] for n in varying.values()])
+    waiting = {x: Scratch(casts.stored_type(x.dtype), capacity * depth) for x in varying}
+    #: Where each group's next element goes.
+    cursors = Scratch(i32, capacity)
+
+    def empty(first: Value) -> Value:
+        return spread_index(first * depth, lanes) + counting(lanes)
+
+    def fold(first: Value) -> None:
+        ends = cursors.vector(first, lanes)
+
+        def step(at: Index) -> Leaves:
+            place = first * depth + at * lanes
+            live = spread_index(place, lanes) + counting(lanes) < ends
+
+            def value(source: Node) -> Value:
+                if source is LIVE:
+                    return live
+                return casts.from_stored(waiting[source].vector(place, lanes), source.dtype)
+
+            return value
+
+        item.merge(
+            item.origin,
+            first,
+            item.fold(block, depth, lanes, step, lambda: step(0)),
+            ends > empty(first),
+        )
+        cursors[first] = empty(first)
+
+    def take(labels: _Staged, count: Value) -> None:
+        with build.for_range(0, count) as at:
+            row = labels.row(at)
+            place = cursors[row]
+            for scratch, value in zip(waiting.values(), elements.vectors(at), strict=True):
+                scratch[as_index(place)] = casts.to_stored(value)
+            cursors[row] = after = place + lanes
+            with when(build.compare("eq", after & (depth - 1) * lanes, 0)):
+                fold(row & -lanes)
+
+    item.clear(1)
+    with build.for_range(0, rows, lanes) as first:
+        cursors[first] = empty(first)
+    with build.for_range(0, rows * depth, lanes) as at:
+        for source, scratch in waiting.items():
+            scratch[at] = build.constant(0, VectorType((lanes,), casts.stored_type(source.dtype)))
+    _each_batch(item, elements, take)
+    with build.for_range(0, rows, lanes) as first:
+        fold(first)
+
+
+def along(item: Item) -> None:
+    item.clear(1)
+    start, end = item.keys(item.origin)
+    size = RANGE_BLOCK * item.kernel.lanes
+    with build.for_range(start, end, size) as first:
+        state = item.fold_range(item.origin, first, smaller(first + size, end), item.kernel.lanes)
+        item.merge(item.origin, 0, state)

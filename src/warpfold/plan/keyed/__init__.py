@@ -1,0 +1,1 @@
+"""Plans reductions and scans by key, which keep a table of states."""

@@ -1,0 +1,102 @@
+"""All that a kernel which fills a table of states is generated from.
+
+An item has one chunk of K, one strip of kept positions, and the rows of one *owner*. It alone
+writes to that part of the table, and takes its elements in order, so the threads change no result.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from warpfold.graph.ops import Keying, Node, Nodes
+from warpfold.plan.cpu.kernel import Operand
+from warpfold.plan.grid.kernel import GridOperand
+
+#: "direct": each element is merged into its state, for a vector of kept positions at a time.
+#: "rows": likewise, but each group's rows wait until they make a block.
+#: "staged": a vector along K is evaluated at a time, and then each element is merged.
+#: "buckets": likewise, but the elements wait until a vector of groups can fold a block.
+#: "along", "across": a range is folded with vectors along K, or across kept positions.
+Method = Literal["direct", "rows", "staged", "buckets", "along", "across"]
+
+
+class Keyed(NamedTuple):
+    """The expressions of a pass that fills a table, over the `load` leaves of its operands."""
+
+    method: Method
+    keys: Nodes
+    #: The values of the keying's `argument` leaves.
+    arguments: Nodes
+    keying: Keying
+    groups: int | None
+    #: Which operands the table and a scan's results are.
+    table: int = 0
+    result: int | None = None
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [*self.keys, *self.arguments]
+
+    @property
+    def written(self) -> set[int]:
+        return {self.table} if self.result is None else {self.table, self.result}
+
+
+class KeyedKernel(NamedTuple):
+    #: Without its number of groups, which is a run-time argument.
+    keyed: Keyed
+    #: The kept axes come first, and the last of them is cut into strips.
+    kept_count: int
+    reduced_count: int
+    operands: tuple[Operand, ...]
+    index_operand: int | None
+    lanes: int
+    #: How many elements of a group wait for their block, and how many groups there is room for.
+    depth: int
+    capacity: int
+    #: Whether the table is too large for the cache, so that its rows are asked for ahead of time.
+    is_scattered: bool
+    #: For a GPU, the operands that are passed by value. None for a CPU.
+    scalars: frozenset[int] | None
+    index_bits: int = 64
+
+    @property
+    def expressions(self) -> list[Node]:
+        start, term, block, combine, _, running = self.keyed.keying
+        return [*self.keyed.expressions, *start, *term, *block, *combine, *filter(None, [running])]
+
+    @property
+    def passed(self) -> list[GridOperand]:
+        """The operands that are a GPU kernel's arguments."""
+        return [
+            GridOperand("scalar" if at in (self.scalars or ()) else "array", x.dtype, x.strides)
+            for at, x in enumerate(self.operands)
+            if x.is_stored
+        ]
+
+
+class Sizes(NamedTuple):
+    """The run-time arguments that follow the arrays.
+
+    Then come the extents, and for each operand the index of its first element and its strides.
+    """
+
+    items: int
+    groups: int
+    #: The rows of each owner, and their number.
+    owned: int
+    owners: int
+    #: The part of the first reduced axis in a chunk, and their number.
+    chunk: int
+    chunks: int
+    strip: int
+    strips: int
+    #: The table's rows, and its strides in words.
+    rows: int
+    chunk_stride: int
+    row_stride: int
+    field_stride: int
+
+
+#: The threads of a workgroup.
+BLOCK_SIZE = 64
