@@ -79,6 +79,45 @@ def array(shape, dtype, values, seed, *, among=(), swapped=False, **layout):
     return _laid_out(x, dtype.newbyteorder() if swapped else dtype, **layout)
 
 
+def _any(random, shape, count):
+    return random.integers(count, size=shape)
+
+
+def _negative(random, shape, count):
+    return random.integers(-count, random.choice([0, count, count]), shape)
+
+
+def _skewed(random, shape, count):
+    return (random.zipf(1.5, shape) + random.integers(count)) % count
+
+
+def _sorted(random, shape, count):
+    return np.sort(random.integers(-1, count, shape), None).reshape(shape)
+
+
+def _runs(random, shape, count):
+    size = np.prod(shape, dtype=int)
+    return random.integers(-1, count, size + 1)[np.cumsum(random.random(size) < 0.04)].reshape(
+        shape
+    )
+
+
+def _few(random, shape, count):
+    """Most groups stay empty."""
+    return random.choice([count - 1, random.integers(count)], shape)
+
+
+_LABELS = {make.__name__[1:]: make for make in (_any, _negative, _skewed, _sorted, _runs, _few)}
+
+
+def labels(shape, dtype, values, seed, *, count, swapped=False, **layout):
+    """Labels for `count` groups, or indices into so many elements."""
+    dtype = np.dtype(dtype)
+    x = np.array(_LABELS[values](np.random.default_rng(seed), shape, count))
+    x = x.clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, count)).astype(dtype)
+    return _laid_out(x, dtype.newbyteorder() if swapped else dtype, **layout)
+
+
 def _laid_out(x, dtype, order=None, steps=None, gap=0, misaligned=0):
     """A step of 0 broadcasts. `gap` elements lie between rows."""
     order, steps = order or range(x.ndim), steps or (1,) * x.ndim
@@ -97,8 +136,10 @@ def _laid_out(x, dtype, order=None, steps=None, gap=0, misaligned=0):
     return placed
 
 
-def draw_values(draw, dtype):
-    """The text of the arguments of `array` that choose its elements."""
+def draw_values(draw, dtype, count=None):
+    """The text of the arguments that choose the elements of an `array`, or of `labels`."""
+    if count:
+        return f"{draw.choice(list(_LABELS))!r}, {draw.randrange(1000)}, count={count}"
     values = draw.choice(_OF_ANY + _OF_FLOATS * is_float(dtype)).__name__[1:]
     strewn = [["edges"], *[["nan"], ["nan"], ["nan", "edges"]] * is_float(dtype)]
     among = keywords(draw, (0.3, "among", draw.choice(strewn)))
@@ -121,9 +162,12 @@ class Input(NamedTuple):
     dtype: np.dtype
     values: str
     layout: str
+    #: For labels.
+    count: int | None = None
 
     def __str__(self):
-        return f"array({self.shape}, {self.dtype.name!r}, {self.values}{self.layout})"
+        maker = "labels" if self.count else "array"
+        return f"{maker}({self.shape}, {self.dtype.name!r}, {self.values}{self.layout})"
 
     def made(self):
         return eval(str(self))

@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
     @property
     def operands(self):
-        return list(dict.fromkeys(re.findall(r"\b[xv]\d+\b", self.text)))
+        return list(dict.fromkeys(re.findall(r"\b[ixv]\d+\b", self.text)))
 
 
 class Case(NamedTuple):
@@ -64,6 +64,7 @@ def native(x):
 def expected(text, values):
     """The reference's results for one step, as a tuple."""
     names = {"np": elementwise, "wf": reference, "written": written, **REDUCERS}
+    names["in_ranges"] = reference.in_ranges
     results = quietly(eval, text, names | values)
     results = results if type(results) is tuple else (results,)
     return tuple(x if isinstance(x, Near) else np.asarray(x) for x in results)
@@ -97,6 +98,14 @@ class Scope(dict):
         self[name] = native(self.arrays[name].made())
         return name
 
+    def add_labels(self, shape, count):
+        name, draw = f"i{len(self.arrays)}", self._draw
+        dtype = draw.choice([x for x in self.dtypes if x.kind in "iu"])
+        values, layout = draw_values(draw, dtype, count), draw_layout(draw, len(shape), dtype)
+        self.arrays[name] = Input(shape, dtype, values, layout, count)
+        self[name] = native(self.arrays[name].made())
+        return name
+
     def partner(self, x, *, within=False):
         """A value that broadcasts with `x`, or `within` its shape. It may be a new array."""
         shape, draw = self[x].shape, self._draw
@@ -107,7 +116,9 @@ class Scope(dict):
                 return len(other) <= len(shape) and all(m in (1, n) for m, n in pairs)
             return all(1 in (m, n) or m == n for m, n in pairs)
 
-        fitting = [name for name, y in self.items() if fits(y.shape) and name != x]
+        fitting = [
+            name for name, y in self.items() if fits(y.shape) and name != x and name[0] != "i"
+        ]
         if draw.random() < (0.75 if fitting else 0.2):
             return draw.choice(fitting or [x])
         grown = [draw.choice([1, 1, 5]) if n == 1 and not within else n for n in shape]
@@ -122,9 +133,9 @@ def _draw_step(draw, scope, kinds, most):
         (kind,) = draw.choices(list(kinds), list(kinds.values()))
         names = [name for name, x in scope.items() if x.ndim and (name[0] == "v" or name == "x0")]
         x = draw.choice(names[-2:] if draw.random() < 0.7 else names)
-        text = kind(draw, x, scope)
-        operands = [scope[name] for name in Step((), text, False).operands]
         try:
+            text = kind(draw, x, scope)
+            operands = [scope[name] for name in Step((), text, False).operands if name[0] != "i"]
             if math.prod(np.broadcast_shapes(*(y.shape for y in operands))) <= most:
                 values = list(map(nominal, expected(text, scope)))
                 if all(y.size <= most and y.ndim < 6 and y.dtype in scope.dtypes for y in values):
@@ -179,7 +190,8 @@ def draw_cases(seed):
     yield case
     for _ in range(min(_VALUES_TRIED // most, 2 if device == "sim" else 8)):
         arrays = {
-            name: x._replace(values=draw_values(draw, x.dtype)) for name, x in case.arrays.items()
+            name: x._replace(values=draw_values(draw, x.dtype, x.count))
+            for name, x in case.arrays.items()
         }
         try:
             needed = _must_be_results(steps, arrays)

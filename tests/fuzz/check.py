@@ -17,6 +17,7 @@ from fuzz.settings import WITHOUT_FLOAT64
 
 #: How the refusal of a tuning that does not suit the work begins.
 _UNSUITABLE = ("k_groups must", "k_slice must", "block_size is", "a row that", "the threads that")
+_TOO_LARGE = ("an array that is indexed", "the states of the groups")
 
 
 class Refused(Exception):
@@ -26,6 +27,8 @@ class Refused(Exception):
 def _is_due(error, case):
     if isinstance(error, wf.TraceError):
         return case.device in WITHOUT_FLOAT64 and "in float64" in str(error)
+    if str(error).startswith(_TOO_LARGE):
+        return "max_buffer_bytes" in case.setting
     return "tuning=" in case.setting and str(error).startswith(_UNSUITABLE)
 
 

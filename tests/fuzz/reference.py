@@ -55,6 +55,22 @@ class _Rows:
                 raise ValueError("a weight is negative")
             self.taken = self.taken & (w != 0) & ((w == w) | (not skipna))
 
+    def labels(self, by, axis):
+        if by.ndim != len(self.domain):
+            listed = self.axes if axis is None else np.atleast_1d(axis) % len(self.domain)
+            if by.shape != tuple(self.domain[at] for at in listed):
+                raise ValueError("the labels do not fit the axes")
+            by = self._along(by, list(listed))
+        if not self.axes:
+            raise ValueError("groups need an axis")
+        return self.of(by)
+
+    def repeat(self, masks):
+        """Takes all the rows once under each of these masks."""
+        self.inputs = [np.tile(y, (len(masks), 1)) for y in self.inputs]
+        self.x, self.taken = self.inputs[0], np.concatenate(self.taken & masks)
+        self.weights = None if self.weights is None else np.tile(self.weights, (len(masks), 1))
+
     def _along(self, weights, axes):
         if weights.shape == tuple(self.domain[at] for at in axes):
             return np.expand_dims(weights.transpose(np.argsort(axes)), self.kept)
@@ -66,10 +82,14 @@ class _Rows:
         shape = [math.prod(self.domain[at] for at in axes) for axes in (self.kept, self.axes)]
         return np.broadcast_to(x, self.domain).transpose(self.kept + self.axes).reshape(shape)
 
-    def shaped(self, result, keepdims):
+    def shaped(self, result, keepdims, groups=None):
         kept = [n if at in self.kept else 1 for at, n in enumerate(self.domain)]
         shape = kept if keepdims else [self.domain[at] for at in self.kept]
-        return _moved(result, lambda x: x.reshape(shape))
+        if groups is None:
+            return _moved(result, lambda x: x.reshape(shape))
+        first = self.axes[0]
+        shape = [groups, *shape[:first], *shape[first + keepdims :]]
+        return _moved(result, lambda x: np.moveaxis(x.reshape(shape), 0, first))
 
     def float_dtype(self):
         dtypes = {x.dtype if is_float(x.dtype) else np.dtype("f8") for x in self.inputs}
@@ -139,15 +159,27 @@ class _Rows:
         return _nan_where(is_short, result if is_float(result.dtype) else result.astype("f8"))
 
 
-def reduce(x, statistics, axis=None, *, keepdims=False, ddof=0, min_count=0, **selection):
+def reduce(
+    x, statistics, axis=None, *, keepdims=False, ddof=0, min_count=0, by=None, groups=None,
+    **selection,
+):  # fmt: skip
     rows = _Rows(x, axis, **selection)
+    if by is not None:
+        rows.repeat(rows.labels(by, axis) == np.arange(groups)[:, None, None])
     if isinstance(statistics, dict):
         result = _last(reducers.prefixes(statistics, rows.inputs, rows.taken))
     elif isinstance(statistics, str):
         result = rows.counted(statistics, ddof, min_count)
     else:
         result = tuple(rows.counted(name, ddof, min_count) for name in statistics)
-    return rows.shaped(result, keepdims)
+    return rows.shaped(result, keepdims, groups)
+
+
+def in_ranges(x, statistics, starts, ends, axis):
+    at, after = np.arange(x.shape[axis]), (1,) * (x.ndim - axis - 1)
+    where = (starts[:, None] <= at) & (at < ends[:, None])
+    x, where = np.broadcast_arrays(np.expand_dims(x, axis), where.reshape(where.shape + after))
+    return reduce(x, statistics, axis + 1, where=where)
 
 
 def average(x, axis, weights):
@@ -195,19 +227,38 @@ def _prefixes(name, x, taken, initial, exclusive, skips_nan):
     return _nan_where(np.hstack([has_start, taken]).cumsum(1) == 0, result)
 
 
-def scan(x, statistic, axis=None, *, exclusive=False, reverse=False, initial=None, **selection):
+def scan(
+    x, statistic, axis=None, *, exclusive=False, reverse=False, initial=None, by=None, groups=0,
+    **selection,
+):  # fmt: skip
     rows = _Rows(x, axis, **selection)
+    count, length = rows.x.shape
+    if np.ndim(initial):
+        initial = np.broadcast_to(initial, rows.shaped(rows.taken.any(1), True).shape)
+        initial = np.tile(initial.reshape(-1, 1), (groups + 1, 1))
+    if by is not None:
+        # A first group holds the elements that are left out.
+        labels = np.maximum(rows.labels(by, axis).astype("i8"), -1) + 1
+        is_own = labels == np.arange(groups + 1)[:, None, None]
+        rows.repeat(is_own & (labels > 0))
+        if statistic == "sum" and is_float(rows.x.dtype):
+            # Only a group's own elements count as +0 where they are left out.
+            is_other = ~np.concatenate(is_own)
+            rows.inputs, rows.taken = (
+                [np.where(is_other, -0.0, rows.x).astype(rows.x.dtype)],
+                rows.taken | is_other,
+            )
     order = np.s_[:, :: -1 if reverse else 1]
     inputs, taken = [y[order] for y in rows.inputs], rows.taken[order]
     if isinstance(statistic, dict):
         result = reducers.prefixes(statistic, inputs, taken)
     else:
-        if np.ndim(initial):
-            initial = np.broadcast_to(initial, rows.shaped(taken.any(1), True).shape).reshape(-1, 1)
         result = _prefixes(statistic, inputs[0], taken, initial, exclusive, rows.skips_nan)
 
     def restored(lines):
         lines = (lines[:, :-1] if exclusive else lines[:, 1:])[order]
+        if by is not None:
+            lines = np.take_along_axis(lines.reshape(groups + 1, count, length), labels[None], 0)
         if axis is None:
             return lines.reshape(-1)
         shape = [rows.domain[at] for at in rows.kept + rows.axes]

@@ -17,6 +17,7 @@ from warpfold.devices import registry
 from warpfold.devices.sim import SimDevice
 from warpfold.plan import schedule
 from warpfold.plan.grid import launch
+from warpfold.plan.keyed import launch as keyed_launch
 from warpfold.runtime import program
 from warpfold.tracing import trace
 
@@ -38,6 +39,12 @@ _AS_IF_LARGE = schedule.Schedule(
     longest_item=1 << 15,
     effort_per_thread=256,
 )
+#: With these, a small table of states is filled in the ways that large ones are.
+_KEYED = {
+    "chunks": {"least_keyed_elements": 16, "keyed_elements_per_word": 1},
+    "owners": {"cached_table_bytes": 64, "bucket_bytes": 2400, "keyed_columns": 8},
+    "buckets": {"quick_combine": 0, "least_keyed_elements": 1024, "deepest_bucket": 32},
+}
 _TUNINGS = {
     "m_cluster": [1, 2, 4, 8],
     "k_cluster": [1, 2, 8, 32],
@@ -70,11 +77,12 @@ def _as_resident(self, x):
 
 @contextlib.contextmanager
 def setting(
-    name, *, as_if_large=False, vector_bytes=None, tuning=None, wide_indices=False,
+    name, *, as_if_large=False, keyed=None, vector_bytes=None, tuning=None, wide_indices=False,
     in_place=False, warp_size=32, **traits,
 ):  # fmt: skip
     """`in_place`, `warp_size` and the traits are for the simulator."""
-    patches, device = [(schedule, "DEFAULT", _AS_IF_LARGE)] * as_if_large, name
+    numbers = (_AS_IF_LARGE if as_if_large else schedule.DEFAULT)._replace(**_KEYED.get(keyed, {}))
+    patches, device = [(schedule, "DEFAULT", numbers)], name
     if name == "sim":
         device = (_InPlace if in_place else SimDevice)(warp_size=warp_size)
         device.traits = device.traits._replace(**traits)
@@ -83,7 +91,7 @@ def setting(
     if vector_bytes:
         patches.append((program, "processor", lambda: SimpleNamespace(vector_bytes=vector_bytes)))
     if wide_indices:
-        patches.append((launch, "_MOST_32_BIT_INDEX", 0))
+        patches += [(module, "_MOST_32_BIT_INDEX", 0) for module in (launch, keyed_launch)]
     if in_place:
         patches.append((trace.Trace, "_in_place", _as_resident))
         patches.append((registry, "_device_of", lambda residents: device))
@@ -117,5 +125,5 @@ def draw_setting(draw, device):
             (0.15, "max_groups", 3),
             (0.2, *draw.choice([("max_buffer_bytes", 1 << 13), ("in_place", True)])),
         ]
-    options.append((as_if_large, "as_if_large", True))
+    options += [(as_if_large, "as_if_large", True), (0.8, "keyed", repr(draw.choice(list(_KEYED))))]
     return f"setting({device!r}{keywords(draw, *options)})", int(most)

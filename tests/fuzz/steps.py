@@ -15,6 +15,8 @@ from fuzz.text import keywords
 STATISTICS = [*RUNNING, "mean", "var", "std", "norm", "skew", "kurtosis", "ptp", "absmax"]
 STATISTICS += ["argmin", "argmax", "count", "count_nonzero"]
 _COMMON = ["sum", "sum", "mean", "var", "max", "argmax"]
+#: The reference takes each group by a mask, so it looks at this many elements at most.
+_MOST_MASKED = 200_000
 
 _UNARY = [
     *("-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"),
@@ -128,6 +130,40 @@ def pick(draw, x, scope):
     return f"np.take_along_axis({x}, {index}, {axis})"
 
 
+def _indices(draw, scope, shape, length):
+    if not length:
+        raise IndexError("there is nothing to index")
+    return scope.add_labels(shape, length)
+
+
+def load(draw, x, scope):
+    shape, axis, how = scope[x].shape, _axis(draw, x, scope) % scope[x].ndim, draw.random()
+    own = draw.choice([(), (0,), (1,), (7,), (40,), (301,), (3, 17), (33, 1)])
+    if how < 0.25:
+        own = tuple(draw.choice([1, 9]) if at == axis else n for at, n in enumerate(shape))
+        return f"np.take_along_axis({x}, {_indices(draw, scope, own, shape[axis])}, {axis})"
+    key = [":"] * axis + [_indices(draw, scope, own, shape[axis])]
+    if how < 0.5 and axis + 1 < len(shape):
+        key.append(_indices(draw, scope, own[draw.random() < 0.5 :], shape[axis + 1]))
+    return f"{x}[{', '.join(key)}]"
+
+
+def _group_count(draw, x, scope):
+    return min(draw.choice([1, 2, 3, 7, 15, 16, 40, 300]), _MOST_MASKED // (scope[x].size + 1) + 1)
+
+
+def _by(draw, x, scope, axes):
+    """The arguments `by` and `groups`."""
+    shape, groups, how = scope[x].shape, _group_count(draw, x, scope), draw.random()
+    if how < 0.1:
+        return f", by=np.broadcast_to({_mask(draw, x, scope)}, {shape}), groups=2"
+    if how < 0.6 and axes is not None:
+        shape = tuple(shape[at] for at in (axes if type(axes) is tuple else [axes]))
+    else:
+        shape = tuple(n if draw.random() < 0.8 else 1 for n in shape)
+    return f", by={scope.add_labels(shape, groups)}, groups={groups}"
+
+
 def _selection(draw, x, scope):
     return (0.25, "where", lambda: _mask(draw, x, scope)), (0.25, "skipna", True)
 
@@ -137,7 +173,7 @@ def _reducer(draw, x, scope):
     return f"({x}, {scope.partner(x)}), {name}" if name == "AFFINE" else f"{x}, {name}"
 
 
-def statistics(draw, x, scope):
+def statistics(draw, x, scope, *, is_grouped=False):
     inputs, names = x, draw.choices(STATISTICS + _COMMON * 2, k=draw.choice([1, 1, 1, 2, 3]))
     if draw.random() < 0.08:
         inputs, names = f"({x}, {scope.partner(x)})", draw.sample(["cov", "corr"], len(names[:2]))
@@ -151,7 +187,9 @@ def statistics(draw, x, scope):
     )
     names = list(dict.fromkeys(names))
     chosen = names[0] if len(names) == 1 else names
-    return f"wf.reduce({inputs}, {chosen!r}, {_axes(draw, x, scope)}{options})"
+    axes = _axes(draw, x, scope)
+    options += _by(draw, x, scope, axes) if is_grouped else ""
+    return f"wf.reduce({inputs}, {chosen!r}, {axes}{options})"
 
 
 def from_initial(draw, x, scope):
@@ -176,12 +214,14 @@ def product(draw, x, scope):
     return f"wf.average({x}, {axis}, np.broadcast_to({y}, {scope[x].shape}))"
 
 
-def custom(draw, x, scope):
+def custom(draw, x, scope, *, is_grouped=False):
     options = keywords(draw, (0.5, "keepdims", True), *_selection(draw, x, scope))
-    return f"wf.reduce({_reducer(draw, x, scope)}, {_axes(draw, x, scope)}{options})"
+    axes = _axes(draw, x, scope)
+    options += _by(draw, x, scope, axes) if is_grouped else ""
+    return f"wf.reduce({_reducer(draw, x, scope)}, {axes}{options})"
 
 
-def scan(draw, x, scope):
+def scan(draw, x, scope, *, is_grouped=False):
     axis = None if draw.random() < 0.12 else _axis(draw, x, scope)
     is_custom, name = draw.random() < 0.2, draw.choice([*RUNNING, *["sum"] * 6, "max"])
     initials = [1, 0]
@@ -195,12 +235,26 @@ def scan(draw, x, scope):
         *_selection(draw, x, scope),
     )
     scanned = _reducer(draw, x, scope) if is_custom else f"{x}, {name!r}"
+    options += _by(draw, x, scope, axis) if is_grouped else ""
     return f"wf.scan({scanned}, {axis}{options})"
 
 
+def grouped(draw, x, scope):
+    return draw.choice([statistics] * 4 + [custom, scan, scan])(draw, x, scope, is_grouped=True)
+
+
+def ranges(draw, x, scope):
+    axis, count = _axis(draw, x, scope) % scope[x].ndim, _group_count(draw, x, scope)
+    bounds = (_indices(draw, scope, (count,), scope[x].shape[axis]) for _ in range(2))
+    starts, ends = (f"abs({name}.astype('i8'))" for name in bounds)
+    name = draw.choice(["HASH", *map(repr, _COMMON), "'prod'", "'any'"])
+    return f"in_ranges({x}, {name}, {starts} // 2, {ends}, {axis})"
+
+
 #: How often each kind is drawn.
-FOLDS = {statistics: 20, from_initial: 3, product: 2, custom: 4, scan: 12}
-STEPS = FOLDS | {unary: 5, rounding: 3, binary: 24, cast: 4, view: 12, join: 5, write: 2, pick: 2}
+FOLDS = {statistics: 20, from_initial: 3, product: 2, custom: 4, scan: 12, grouped: 12, ranges: 2}
+STEPS = FOLDS | {unary: 5, rounding: 3, binary: 24, cast: 4, view: 12, join: 5, write: 2}
+STEPS |= {pick: 2, load: 5}
 
 
 def written(x, key, value):

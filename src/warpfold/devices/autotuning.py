@@ -30,7 +30,7 @@ Call = Callable[[Tuning], object]
 
 def fastest(device: Device, name: str, usual: Plan[GridLaunch], call: Call) -> Tuning:
     """`name` says what the call computes, and `usual` is its plan without a tuning."""
-    reducing = [launch for launch in usual.launches if launch.kernel.stages]
+    reducing = [launch for launch in usual.launches if launch.nest.stages]
     if not reducing:
         return Tuning()
     start = _tuning_of(max(reducing, key=lambda launch: launch.nest.m * launch.nest.k))

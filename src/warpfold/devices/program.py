@@ -209,7 +209,7 @@ def _run_piece(
 ) -> None:
     values: dict[Buffer, Any] = {}
     written: Mapping[Buffer, Window] = {x: y for x, y in piece.windows.items() if y.is_written}
-    for buffer in piece.windows.keys() - written.keys():
+    for buffer in (x for x, y in piece.windows.items() if y.is_updated or not y.is_written):
         dense = np.ascontiguousarray(host.window(piece.windows[buffer]), buffer.dtype)
         values[buffer] = device.upload(_as_bytes(dense))
     for launch in launches:

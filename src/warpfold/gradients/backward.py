@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from warpfold.gradients import elementwise, scans
+from warpfold.gradients import elementwise, groups, scans
 from warpfold.gradients.gathers import scattered
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
-from warpfold.graph.functions import Function
 from warpfold.graph.nodes import applies, cast, constant, find, node, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.statistics.catalog import STATISTICS
@@ -104,9 +103,8 @@ def gradients(
             shares = _handed_down(source, found.pop(source))
             for place, arg in enumerate(source.args):
                 if arg in flowing and place not in shares:
-                    raise _undefined(
-                        f"{source.expect(ops.Reduce).label} by a parameter such as ddof"
-                    )
+                    reduction: Any = getattr(source.op, "within", source.op)
+                    raise _undefined(f"{reduction.label} by a parameter such as ddof")
                 if arg in flowing and not shares[place].is_zero:
                     give(arg, shares[place])
     return {
@@ -160,11 +158,13 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
             return dict(_through_reduction(source, op, gradient))
         case ops.Gather():
             return {0: _Gradient(scattered(source, value), has_gaps=True)}
-        case ops.Grouped() | ops.Ranged() | ops.Tabulate():
-            raise _undefined("a statistic of groups")
+        case ops.Grouped(within):
+            return {place + 1: x for place, x in _through_groups(source, within, gradient)}
+        case ops.Ranged(within):
+            masked = groups.as_masked(trace, source)
+            return {place + 2: x for place, x in _through_reduction(masked, within, gradient)}
         case ops.Scan():
-            values = scans.scan_gradients(source, _step_of(op), value)
-            return {place: _Gradient(x, has_gaps=True) for place, x in values.items()}
+            return dict(_through_scan(source, op, gradient))
         case ops.Elementwise("where"):
             condition = Traced(trace, base)
             return {1: gradient.only(condition), 2: gradient.only(~condition)}
@@ -180,7 +180,7 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
                 total = total._replace(value=_summed_to(total.value, args[1].shape))
                 shares[1] = total.times(-1 / args[1])
             return shares
-        case ops.Input() | ops.Constant() | ops.Iota():
+        case ops.Input() | ops.Constant() | ops.Iota() | ops.Tabulate():
             return {}
         case _:
             assert_never(op)
@@ -190,14 +190,17 @@ def _zeros(like: Node, shape: Shape) -> Node:
     return views.broadcast_to(constant(0, like.dtype), shape)
 
 
-def _step_of(scan: ops.Scan) -> Function:
+def _through_scan(
+    source: Node, scan: ops.Scan, gradient: _Gradient
+) -> Iterator[tuple[int, _Gradient]]:
     running = STATISTICS[scan.name].running if scan.name in STATISTICS else None
     if running is None or running.step is None:
         raise _undefined(
             "a scan with a wf.Reducer, a complex cumprod, or the backward pass of a scan "
             "other than a sum"
         )
-    return running.step
+    for place, x in scans.scan_gradients(source, running.step, gradient.value).items():
+        yield place, _Gradient(x, has_gaps=True)
 
 
 def _through_assembly(
@@ -211,24 +214,41 @@ def _through_assembly(
             left = writes.with_slices_set(trace, left, slices, _zeros(left, (1,) * len(slices)))
 
 
+def _through_groups(
+    source: Node, op: ops.Reduce | ops.Scan, gradient: _Gradient
+) -> Iterator[tuple[int, _Gradient]]:
+    if isinstance(op, ops.Scan):
+        yield from _through_scan(source, op, gradient)
+        return
+    trace, (labels, *args) = gradient.value.trace, source.args
+    if not source.shape[0]:  # With no groups there is nothing to load.
+        yield from ((at, _Gradient(None, is_zero=True)) for at in range(len(args)))
+        return
+    each = gradient._replace(value=Traced(trace, groups.at_elements(gradient.value.node, labels)))
+    for place, share in _through_reduction(source, op, each):
+        yield place, share.only(Traced(trace, labels) >= 0)
+
+
 def _through_reduction(
     source: Node, op: ops.Reduce, gradient: _Gradient
 ) -> Iterator[tuple[int, _Gradient]]:
     trace, statistic = gradient.value.trace, STATISTICS.get(op.name)
     if statistic is None or statistic.gradient is None:
         raise _undefined(op.name if statistic else "a wf.Reducer or a complex product")
-    reduced = Reduced(trace, source, statistic.arrays or 1)
+    is_grouped = isinstance(source.op, ops.Grouped)
+    reduced = (groups.GroupReduced if is_grouped else Reduced)(trace, source, statistic.arrays or 1)
+    selected = reduced.selection.mask
     kept = gradient._replace(value=gradient.value.reshape(reduced.result.shape))
     by_elements, by_other = statistic.gradient(reduced)
-    partials = [(x * reduced.w if op.is_weighted else x, source.args[0]) for x in by_elements]
+    partials = [(x * reduced.w if op.is_weighted else x, selected) for x in by_elements]
     if reduced.weights is not None:
-        partials.append((by_other, _before_weights(source.args[0], reduced.weights)))
+        partials.append((by_other, _before_weights(selected, reduced.weights)))
     for place, (partial, mask) in enumerate(partials, 1):
         share = kept.times(partial)
         if not isinstance(mask.op, ops.Constant):
             share = share.only(Traced(trace, mask))
         yield place, share._replace(value=np.broadcast_to(share.value, op.domain))
-    if op.has_initial:
+    if op.has_initial and not is_grouped:
         yield len(partials) + 1, kept.times(by_other)
 
 

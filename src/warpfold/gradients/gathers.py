@@ -19,7 +19,8 @@ def scattered(gather: Node, gradient: Traced) -> Any:
     """That of the table, from that of the loaded elements."""
     trace, (table, *indices) = gradient.trace, gather.args
     lengths, rest = table.shape[: len(indices)], table.shape[len(indices) :]
-    rows, rank = math.prod(lengths), len(rest)
+    rows, rank = math.prod(lengths), len(gather.shape)
+    rest = (1,) * (rank - len(rest)) + rest
     dtype = INT32 if rows <= np.iinfo(INT32).max else INT64
     flat: Any = Traced(trace, indices[0]).astype(dtype)
     for index, length in zip(indices[1:], lengths[1:], strict=True):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from warpfold.api.scan import scan
+from warpfold.api import scan as api
 from warpfold.gradients import elementwise
 from warpfold.graph import ops
 from warpfold.graph.dtypes import working_dtype
@@ -35,16 +36,19 @@ _LINEAR = Composition(
 
 
 def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any]:
-    """The gradients of the element and of any `initial`, by their places among the operands."""
-    name, result, axis = source.expect(ops.Scan)
-    is_exclusive = any(op.is_exclusive for op in find([result], ops.Running).values())
+    """Those of the element and of any `initial`, by their places among the scan's operands."""
+    op, args, scan = source.op, source.args, api.scan
+    if isinstance(op, ops.Grouped):
+        scan = functools.partial(scan, by=Traced(gradient.trace, args[0]), groups=op.groups)
+        op, args = op.within, args[1:]
+    assert isinstance(op, ops.Scan)
+    name, result, axis = op
+    is_exclusive = any(x.is_exclusive for x in find([result], ops.Running).values())
     if name == "sum":
         later = scan(gradient, "sum", axis, exclusive=is_exclusive, reverse=True)
         return {_ELEMENT: later, _INITIAL: gradient.sum(axis, keepdims=True)}
 
-    mask, x, *start = (
-        Traced(gradient.trace, cast(arg, working_dtype(arg.dtype))) for arg in source.args
-    )
+    mask, x, *start = (Traced(gradient.trace, cast(arg, working_dtype(arg.dtype))) for arg in args)
     initial = None
     if start:
         # A NaN that is skipped leaves a min or a max with no start.
@@ -61,5 +65,12 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
     terms = (by_before, gradient if is_exclusive else _times(by_before, gradient))
     later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
     own = later if is_exclusive else later + gradient
-    by_initial = along(_times(by_before, later) + terms[1], axis, 0, 1)
+    by_start = _times(by_before, later) + terms[1]
+    if isinstance(source.op, ops.Grouped):
+        # Each group starts at its first element, and an element in no group is `initial` itself.
+        labels = Traced(gradient.trace, source.args[0])
+        is_first = ~scan(labels >= 0, "any", axis, exclusive=True)
+        by_initial = np.where(labels < 0, gradient, np.where(is_first, by_start, 0))
+    else:
+        by_initial = along(by_start, axis, 0, 1)
     return {_ELEMENT: np.where(mask, _times(own, by_x), 0), _INITIAL: by_initial}

@@ -69,7 +69,7 @@ def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) 
     # Small statistics of elements that the forward pass has, and the steps that it takes on them.
     small: set[Node] = set()
     for source in walk(backward):
-        if isinstance(source.op, ops.Reduce):
+        if isinstance(source.op, ops.Reduce | ops.Grouped):
             is_at_hand = all(x in forward or isinstance(x.op, ops.Constant) for x in source.args)
         else:
             is_step = source in forward and isinstance(source.op, ops.Elementwise)

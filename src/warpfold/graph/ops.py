@@ -347,6 +347,8 @@ class Keying(NamedTuple):
     commutative: bool
     #: For a scan, an element's result from the state before it, as `left`, and after, as `right`.
     running: Node | None = None
+    #: For a scan, the state of no element without any `initial`.
+    identity: Nodes = ()
 
 
 @_op

@@ -90,6 +90,8 @@ class Table(NamedTuple):
     strides: tuple[int, ...]
     #: How many elements of a group wait for their block, if they wait in buckets.
     depth: int
+    #: Whether the first chunk goes on from the states that an earlier piece of K has left there.
+    is_resumed: bool = False
 
 
 class Tabulation(NamedTuple):

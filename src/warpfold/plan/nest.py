@@ -132,9 +132,9 @@ class Nest:
 
     @functools.cached_property
     def tables(self) -> frozenset[int]:
-        """The operands that are read or written at places which depend on the data."""
+        """The operands that are read at places which depend on the data."""
         if self.keyed:
-            return _indexed(tuple(self.keyed.expressions)) | {self.keyed.table}
+            return _indexed(tuple(self.keyed.expressions))
         return _indexed(tuple(expressions(self.stages, self.stores)))
 
     def without_idle_operands(self) -> Nest:

@@ -22,6 +22,8 @@ class Window(NamedTuple):
     shape: Shape
     strides: tuple[int, ...]
     is_written: bool
+    #: Whether it is read too, and so has to be copied both ways.
+    is_updated: bool = False
 
 
 class Piece(NamedTuple):

@@ -6,7 +6,17 @@ from collections.abc import Callable, Sequence
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, DType, is_float, signed
-from warpfold.graph.nodes import bind, cast, constant, leaf, node, walk
+from warpfold.graph.nodes import (
+    bind,
+    cast,
+    constant,
+    elementwise,
+    find_leaves,
+    leaf,
+    node,
+    substitute,
+    walk,
+)
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.algebra import LIVE, Fold
 
@@ -34,6 +44,15 @@ def of_one_element(block: Nodes) -> Nodes:
         return bind(fold.step, {"left": fold.identity, "right": fold.term})
 
     return _without_loops(block, stepped, lambda x: x, 1)
+
+
+def of_neighbours(block: Nodes) -> Nodes:
+    """The state of consecutive elements, of which each has its own index as `block_start`."""
+    index = leaf("block_start", INT64)
+    first = node(ops.First(), index)
+    distance = elementwise("subtract", index, first)
+    new = {x: cast(distance, x.dtype) for x in find_leaves(block, "position")}
+    return substitute(block, new | {index: first, leaf("block_step", INT64): constant(1, INT64)})
 
 
 def _without_loops(

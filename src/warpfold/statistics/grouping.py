@@ -97,11 +97,15 @@ class Grouping(Selection):
     def has_mask(self) -> bool:
         return True
 
+    def of_groups(self, op: ops.Reduce, args: Nodes) -> Nodes:
+        """The results with the groups' axis first, and then all the domain's."""
+        each = (op._replace(result=n, keepdims=True) for n in range(len(op.algebra.results)))
+        return tuple(node(ops.Grouped(x, self.groups), self.labels, *args) for x in each)
+
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
         rank, first = len(self.domain), min(self.axes)
         order = (*range(1, first + 1), 0, *range(first + 1, rank + 1))
-        each = (op._replace(result=n, keepdims=True) for n in range(len(op.algebra.results)))
-        grouped = (node(ops.Grouped(x, self.groups), self.labels, *args) for x in each)
+        grouped = self.of_groups(op, args)
         return tuple(views.reshape(node(ops.Transpose(order), x), self.shape) for x in grouped)
 
 

@@ -10,7 +10,7 @@ from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame
 from warpfold.generate.grid.slices import Slice
-from warpfold.generate.keyed import kernel as keyed
+from warpfold.generate.keyed.threads import for_gpu
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
 from warpfold.graph import ops
@@ -35,7 +35,7 @@ _LEAF_LEVELS: dict[ops.Role, Level] = {
 
 def generate(kernel: GridKernel | KeyedKernel, name: str) -> builtin.ModuleOp:
     if isinstance(kernel, KeyedKernel):
-        return holding(keyed.for_gpu(kernel, name))
+        return holding(for_gpu(kernel, name))
     function = gpu.FuncOp(name, [], known_block_size=(kernel.tile.block_size, 1, 1))
     with build.at_end_of(function.body):
         _Thread(Frame(kernel, function)).run()

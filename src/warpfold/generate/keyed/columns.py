@@ -17,23 +17,24 @@ RANGE_BLOCK = 256
 
 
 def direct(item: Item) -> None:
-    lanes, keyed = item.kernel.lanes, item.keyed
-    item.clear(lanes)
+    item.clear(item.kernel.lanes)
     with item.each_line() as (line, start, end), build.for_range(start, end) as at:
-        offsets = item.moved(line, item.span_axis, at)
-        (row,) = item.keys(offsets)
-        with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
-            here = item.moved(offsets, item.lane_axis, place)
-            states = item.merge(
-                here, row, item.values(item.term, here, item.lane_axis, lanes), is_new
-            )
-            if keyed.keying.running and keyed.result is not None:
-                results = item.accessors[keyed.result]
-                (value,) = apply_binary(item.uniform, item.bound((keyed.keying.running,)), *states)
-                if is_new is not None:
-                    stored = results.load(here[keyed.result], results.lane_stride, lanes)
-                    value = build.select(is_new, value, stored)
-                results.store(value, here[keyed.result], results.lane_stride)
+        merge_element(item, item.moved(line, item.span_axis, at))
+
+
+def merge_element(item: Item, offsets: Offsets) -> None:
+    """Takes the strip at one position of K, if the item owns its row. A scan stores its result."""
+    lanes, keyed, (row,) = item.kernel.lanes, item.keyed, item.keys(offsets)
+    with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
+        here = item.moved(offsets, item.lane_axis, place)
+        states = item.merge(here, row, item.values(item.term, here, item.lane_axis, lanes), is_new)
+        if keyed.keying.running and keyed.result is not None:
+            results = item.accessors[keyed.result]
+            (value,) = apply_binary(item.uniform, item.bound((keyed.keying.running,)), *states)
+            if is_new is not None:
+                stored = results.load(here[keyed.result], results.lane_stride, lanes)
+                value = build.select(is_new, value, stored)
+            results.store(value, here[keyed.result], results.lane_stride)
 
 
 def _fold_rows(

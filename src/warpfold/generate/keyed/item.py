@@ -112,7 +112,7 @@ class Item:
 
     def _uniform_leaf(self, source: Node) -> Value:
         number = source.expect(ops.Leaf).number
-        if number in (self.kernel.scalars or ()) and (scalar := self._arrays[number]):
+        if number in (self.kernel.scalars or ()) and (scalar := self._arrays[number]) is not None:
             return casts.from_stored(scalar, source.dtype)
         return self.accessors[number].load_scalar(self.origin[number])
 

@@ -7,6 +7,7 @@ from typing import Any
 from warpfold.plan.explain import Described, Summary, counted, split_into
 from warpfold.plan.grid.launch import GridLaunch
 from warpfold.plan.keyed.launch import in_words
+from warpfold.plan.keyed.threads import threads_in_words
 from warpfold.plan.plans import Plan, PlannedPass
 
 
@@ -24,12 +25,13 @@ def summary(plan: Plan[GridLaunch], device: str) -> Summary:
 
 def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
     launches: list[Any] = planned.pieces[0][1]
-    if planned.nest.keyed:
-        return in_words(launches[0])
-    main = next((x for x in launches if x.kernel.stages), launches[0])
-    tile, lines = main.kernel.tile, []
+    lines = []
     if len(planned.pieces) > 1:
         lines.append(f"in {len(planned.pieces)} pieces that fit the device, of which the first has")
+    if planned.nest.keyed:
+        return lines + in_words(launches[-1]) + threads_in_words(launches[-1])
+    main = next((x for x in launches if x.kernel.stages), launches[0])
+    tile = main.kernel.tile
     lines += [
         f"{counted(main.groups, 'workgroup', 'workgroups')} of {tile.m_cluster} by "
         f"{tile.k_cluster} threads: {_strategy(main)}",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from warpfold.graph.dtypes import INT64
+from warpfold.graph.nodes import constant, elementwise
 from warpfold.plan.chunks import can_cut_k, parallel_phases
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.jobs import COORDINATES, Buffer
@@ -28,19 +30,48 @@ def _along_k(nests: Sequence[Nest], limit: int) -> list[Sequence[Nest]]:
     return [chunk for half in halves for chunk in _along_k(half, limit)]
 
 
+def _with_table_axes(nest: Nest) -> Nest:
+    """With the chunks, rows and fields of any table of states as three more reduced axes."""
+    if not (nest.keyed and nest.table):
+        return nest
+    extents = nest.table.chunks, nest.table.rows, len(nest.keyed.keying.start)
+    is_table = [at == nest.keyed.table for at in range(len(nest.buffers))]
+    pairs = zip(extents, nest.table.strides, strict=True)
+    axes = (Axis(extent, tuple(stride * x for x in is_table)) for extent, stride in pairs)
+    return replace(nest, reduced=(*nest.reduced, *axes))
+
+
+def _keyed_halves(nest: Nest) -> tuple[Nest, Nest]:
+    """Halves K and the chunks. The second half goes on in the last chunk of the first."""
+    assert nest.keyed and nest.table
+    keyed, table, last = nest.keyed, nest.table, nest.table.chunks // 2
+    first, second = _halves(nest, next(axis for axis in nest.reduced if axis.extent > 1))
+    if keyed.groups is None:
+        keys = (elementwise("subtract", x, constant(first.k, INT64)) for x in keyed.keys)
+        keyed = keyed._replace(keys=tuple(keys))
+    rest = table._replace(chunks=table.chunks - last, is_resumed=True)
+    return (
+        replace(first, table=table._replace(chunks=last + 1)),
+        replace(second, keyed=keyed, table=rest).moved(_with_table_axes(nest).axes[-3], last),
+    )
+
+
 def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
     """Cuts a pass into pieces that each touch at most `limit` bytes of any operand."""
-    number = max(range(len(nest.buffers)), key=nest.footprints.__getitem__)
+    footprints = _with_table_axes(nest).footprints
+    number = max(range(len(nest.buffers)), key=footprints.__getitem__)
     kept = [axis for axis in nest.kept if axis.extent > 1 and axis.strides[number]]
-    whole = [nest.buffers[at].reach for at in nest.tables]
-    if max([*whole, *(nest.footprints if nest.keyed else [0])]) > limit:
-        raise ValueError(
-            f"a table, or the data of a group statistic, is larger than a buffer's {limit:,} bytes"
-        )
-    if nest.footprints[number] <= limit:
+    if any(nest.buffers[at].reach > limit for at in nest.tables):
+        raise ValueError(f"an array that is indexed is larger than a buffer's {limit:,} bytes")
+    if footprints[number] <= limit:
         yield nest
     elif kept:
         for half in _halves(nest, kept[0]):
+            yield from cut_to_fit(half, limit)
+    elif nest.keyed:
+        if number == nest.keyed.table:
+            raise ValueError(f"the states of the groups are larger than a buffer's {limit:,} bytes")
+        for half in _keyed_halves(nest):
             yield from cut_to_fit(half, limit)
     elif can_cut_k(nest):
         for phase, slots in parallel_phases(nest, len(_along_k([nest], limit))):
@@ -55,19 +86,18 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
 
 def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
     """Rewrites a pass to use dense copies of its operands, each in its own memory order."""
-    axes = nest.axes
+    axes = _with_table_axes(nest).axes
     strides = [list(axis.strides) for axis in axes]
-    written = nest.written
+    resumed = nest.keyed.table if nest.keyed and nest.table and nest.table.is_resumed else None
     buffers, offsets, windows = list(nest.buffers), list(nest.offsets), {}
     for number, host in enumerate(nest.buffers):
         if host is COORDINATES or host in scalars or number not in nest.used_operands:
             continue
-        if (
-            number in nest.tables
-        ):  # It is indexed from its lowest address, so it is copied as it lies.
+        # It is indexed from its lowest address, so it is copied as it lies.
+        if number in nest.tables:
             shape, step = (host.reach // host.dtype.itemsize,), (host.dtype.itemsize,)
             buffers[number] = Buffer.dense(host.dtype, shape)
-            windows[buffers[number]] = Window(host, host.start, shape, step, number in written)
+            windows[buffers[number]] = Window(host, host.start, shape, step, is_written=False)
             offsets[number] -= host.start
             continue
         moving = [at for at, axis in enumerate(axes) if axis.strides[number] or not axis.extent]
@@ -79,10 +109,13 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
         buffers[number], offsets[number] = Buffer.dense(host.dtype, extents), 0
         given = tuple(axes[at].strides[number] for at in moving)
         windows[buffers[number]] = Window(
-            host, nest.offsets[number], extents, given, number in written
+            host, nest.offsets[number], extents, given, number in nest.written, number == resumed
         )
         for at, stride in zip(moving, buffers[number].strides, strict=True):
             strides[at][number] = stride
-    new = (axis._replace(strides=tuple(x)) for axis, x in zip(axes, strides, strict=True))
+    new = (axis._replace(strides=tuple(x)) for axis, x in zip(nest.axes, strides, strict=False))
     dense = replace(nest.with_axes(new), buffers=tuple(buffers), offsets=tuple(offsets))
+    if nest.keyed and nest.table:
+        own = tuple(x[nest.keyed.table] for x in strides[-3:])
+        dense = replace(dense, table=nest.table._replace(strides=own))
     return Piece(dense.simplified(), windows)

@@ -12,7 +12,7 @@ from warpfold.plan.grid.launch import Setting, plan_launches
 from warpfold.plan.grid.pieces import cut_to_fit, gathered
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.keyed.launch import launch_keyed
+from warpfold.plan.keyed.threads import launch_threads
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, PassLoops
 from warpfold.plan.plans import Piece
@@ -44,7 +44,7 @@ class Gpu(NamedTuple):
 
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
         if piece.nest.keyed:
-            return [launch_keyed(piece.nest, self.schedule, self._scalars(piece.nest))]
+            return launch_threads(piece.nest, self.schedule, self._scalars(piece.nest))
         (nest, windows), widths = piece, _store_widths(self.tuning, results)
         hosts = [windows[x].host if x in windows else x for x in nest.buffers]
         stored = {

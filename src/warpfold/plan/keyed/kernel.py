@@ -42,6 +42,22 @@ class Keyed(NamedTuple):
         return {self.table} if self.result is None else {self.table, self.result}
 
 
+#: A GPU scans its chunks at the same time, in three launches. It folds them to "totals", scans
+#: those to "starts", and walks the chunks again for the "results". All else is done "whole".
+Phase = Literal["whole", "totals", "starts", "results"]
+
+
+class Threads(NamedTuple):
+    """How a GPU's threads share the work."""
+
+    phase: Phase
+    #: Whether neighbouring threads take neighbouring kept positions, or else neighbouring chunks.
+    has_columns: bool
+    #: Whether the elements go to the chunks round-robin, and not in stretches.
+    is_cyclic: bool
+    is_resumed: bool
+
+
 class KeyedKernel(NamedTuple):
     #: Without its number of groups, which is a run-time argument.
     keyed: Keyed
@@ -59,11 +75,13 @@ class KeyedKernel(NamedTuple):
     #: For a GPU, the operands that are passed by value. None for a CPU.
     scalars: frozenset[int] | None
     index_bits: int = 64
+    threads: Threads | None = None
 
     @property
     def expressions(self) -> list[Node]:
-        start, term, block, combine, _, running = self.keyed.keying
-        return [*self.keyed.expressions, *start, *term, *block, *combine, *filter(None, [running])]
+        start, term, block, combine, _, running, identity = self.keyed.keying
+        states = (*start, *term, *block, *combine, *identity)
+        return [*self.keyed.expressions, *states, *filter(None, [running])]
 
     @property
     def passed(self) -> list[GridOperand]:

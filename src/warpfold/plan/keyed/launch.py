@@ -50,7 +50,7 @@ def launch_keyed(
 ) -> KeyedLaunch:
     """On a GPU, `scalars` are the inputs that are passed by value."""
     assert nest.keyed and nest.table
-    keyed, (chunks, rows, strides, depth) = nest.keyed, nest.table
+    keyed, (chunks, rows, strides, depth, _) = nest.keyed, nest.table
     method = keyed.method
     is_across = method in ("rows", "across") or (method == "direct" and bool(schedule.keyed_lanes))
     kept, reduced = list(nest.kept), list(nest.reduced or [nest.unit_axis()])

@@ -27,8 +27,6 @@ def choose(
 ) -> tuple[Method, int | None]:
     """The method, and the axis of the domain that vectors lie across, if there is one."""
     is_ranged, is_plain = op.groups is None, op.keying.block and not needs_index(op.keying)
-    if not schedule.keyed_lanes:
-        return "along" if is_ranged else "direct", None
     long = [at for at, extent in enumerate(op.domain) if extent != 1]
     pitches = {axis: _pitch(reads, place) for place, axis in enumerate(long)}
     keyed = [reads[number] for number in find_leaves(values[: op.key_count], "load").values()]
@@ -40,6 +38,9 @@ def choose(
         and not _pitch(keyed, place)
     ]
     reduced = [axis for axis in long if axis in op.axes]
+    if not schedule.keyed_lanes:  # Threads take the place of lanes.
+        near = [x for x in columns if not reduced or pitches[x] < pitches[reduced[-1]]]
+        return "along" if is_ranged else "direct", min(near, key=pitches.__getitem__, default=None)
     is_long = bool(reduced) and op.domain[reduced[-1]] >= 4 * STAGED_LANES
     if columns:
         across = min(columns, key=pitches.__getitem__)

@@ -30,7 +30,7 @@ from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Carry, carries_in
 from warpfold.reducers.states import SharedState, finished, merging
-from warpfold.reducers.words import of_no_element, of_one_element, unpacked
+from warpfold.reducers.words import of_neighbours, of_no_element, of_one_element, unpacked
 
 _TRUE = constant(True, BOOL)
 #: A table's rows are a multiple of this, so that any vector of groups lies inside it.
@@ -79,7 +79,7 @@ def _lowered(family: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
     if not math.prod(first.shape):
         return [views.broadcast_to(constant(0, x.dtype), x.shape) for x in family]
     if isinstance(op, ops.Grouped) and isinstance(op.within, ops.Scan):
-        return [_scan(first, op.within, op.groups)]
+        return [_scan(first, op.within, op.groups, schedule)]
     return _reductions(family, op.groups if isinstance(op, ops.Grouped) else None, schedule)
 
 
@@ -94,18 +94,24 @@ def _row_count(groups: int | None) -> int:
     return 1 if groups is None else (groups // ROW_MULTIPLE + 1) * ROW_MULTIPLE
 
 
-def _scan(source: Node, op: ops.Scan, groups: int) -> Node:
+def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
     (carry,) = carries_in([op.result])
-    start, _, term, combine, _, _ = Carry.of(carry)
+    start, identity, term, combine, _, _ = Carry.of(carry)
     states = {
         x: leaf("left" if running.is_exclusive else "right", x.dtype, running.number)
         for x, running in find([op.result], ops.Running).items()
     }
     (result,) = substitute([op.result], states)
-    keying = Keying(start, substitute(term, {LIVE: _TRUE}), (), combine, False, result)
+    keying = Keying(start, substitute(term, {LIVE: _TRUE}), (), combine, False, result, identity)
     labels, *arguments = source.args
+    k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
+    if (
+        not schedule.keyed_lanes
+    ):  # One thread walks each chunk, and then one walks all their states.
+        m = math.prod(source.shape) // k
+        chunks = min(_chunk_count(k, m, rows * len(start), schedule), math.isqrt(k))
     table = ops.Tabulate(
-        f"running {op.name}", keying, source.shape, (op.axis,), groups, 1, _row_count(groups)
+        f"running {op.name}", keying, source.shape, (op.axis,), groups, chunks, rows
     )
     return node(table, _row(labels, groups), *arguments)
 
@@ -134,11 +140,13 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
         fields = [views.broadcast_to(x, family[0].shape) for x in start]
         chunks = 1
     else:
+        folded = of_neighbours(block) if groups is None else block
         keying = Keying(
-            of_no_element(block), of_one_element(block), block, shared.combine, shared.commutative
+            of_no_element(block), of_one_element(block), folded, shared.combine, shared.commutative
         )
         rows, m = _row_count(groups), math.prod(reduced_shape(domain, axes))
-        chunks = 1 if groups is None else _chunk_count(k, m, rows * len(block), schedule)
+        is_whole = groups is None and schedule.keyed_lanes  # Only a GPU splits each range.
+        chunks = 1 if is_whole else _chunk_count(k, m, rows * len(block), schedule)
         names = ", ".join(dict.fromkeys(x.label for x in reductions))
         table = node(
             ops.Tabulate(names, keying, domain, axes, groups, chunks, rows), *keys, *numbers

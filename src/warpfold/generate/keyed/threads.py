@@ -1,0 +1,143 @@
+"""A keyed kernel for a GPU. Each thread walks its share of K, with the reduced axes as one."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from warpfold.generate import casts
+from warpfold.generate.access import Index, advanced, memref_type, smaller
+from warpfold.generate.grid.frame import coordinates, split
+from warpfold.generate.keyed import columns
+from warpfold.generate.keyed.item import Item, Leaves, Offsets, when
+from warpfold.generate.keyed.kernel import number_count
+from warpfold.generate.scope import apply_binary
+from warpfold.ir import build
+from warpfold.ir.dialects import gpu
+from warpfold.ir.types import index
+from warpfold.ir.value import Value
+from warpfold.plan.keyed.kernel import BLOCK_SIZE, KeyedKernel, Threads
+
+
+def for_gpu(kernel: KeyedKernel, name: str) -> gpu.FuncOp:
+    function = gpu.FuncOp(name, [], known_block_size=(BLOCK_SIZE, 1, 1))
+    kinds = (
+        casts.stored_type(x.dtype) if at in (kernel.scalars or ()) else memref_type(x)
+        for at, x in enumerate(kernel.operands)
+    )
+    arrays = [
+        function.add_input(kind, "array") if x.is_stored else None
+        for x, kind in zip(kernel.operands, kinds, strict=True)
+    ]
+    first_group = function.add_input(index, "first_group")
+    numbers = [function.add_input(index, "number") for _ in range(number_count(kernel))]
+    with build.at_end_of(function.body):
+        thread, group = (
+            build.emit(gpu.GridIdOp(f"gpu.{x}_id", "x")).res for x in ("thread", "block")
+        )
+        item = (group + first_group) * BLOCK_SIZE + thread
+        with when(item < numbers[0]):
+            _Thread(kernel, item, arrays, iter(numbers)).run()
+        build.emit(gpu.ReturnOp())
+    return function
+
+
+def _larger(a: Value, b: Index) -> Value:
+    return build.apply("arith.maxsi", a, b)
+
+
+def _steps(length: Value, step: Index) -> Value:
+    return split(length + (step - 1), step)[0]
+
+
+class _Thread(Item):
+    @property
+    def _threads(self) -> Threads:
+        assert self.kernel.threads
+        return self.kernel.threads
+
+    def _locate(self, item: Value, origins: Offsets) -> None:
+        sizes, kept = self.sizes, self.extents[: self.lane_axis]
+        chunks = 1 if self._threads.phase == "starts" else sizes["chunks"]
+        if self._threads.has_columns:
+            owner, self._chunk, *positions = coordinates(item, [sizes["owners"], chunks, *kept])
+        else:
+            owner, *positions, self._chunk = coordinates(item, [sizes["owners"], *kept, chunks])
+        self.origin = self._in_chunk(self._at(origins, positions, 0), self._chunk)
+        self.first_row = owner * sizes["owned"]
+        self.end_row = smaller(self.first_row + sizes["owned"], sizes["rows"])
+
+    @contextmanager
+    def each_tile(self, lanes: int) -> Iterator[tuple[Index, Value | None]]:
+        """A thread has one kept position."""
+        yield 0, None
+
+    def _at(self, offsets: Offsets, positions: list[Value], first_axis: int) -> list[Value]:
+        for axis, position in enumerate(positions, first_axis):
+            offsets = self.moved(offsets, axis, position)
+        return list(offsets)
+
+    def _in_chunk(self, offsets: Offsets, chunks: Index) -> list[Value]:
+        """The same place, with the table of a later chunk."""
+        moved, table = list(offsets), self.keyed.table
+        moved[table] = advanced(moved[table], chunks, self.sizes["chunk_stride"])
+        return moved
+
+    def run(self) -> None:
+        phase = self._threads.phase
+        if phase == "totals":  # Each chunk's table gets the states of the chunk before it.
+            with when(self._chunk > 0):
+                self.clear(1)
+                self._merge_elements(self._chunk - 1)
+            return
+        if phase != "results":
+            with when(self._chunk >= int(self._threads.is_resumed)):
+                self.clear(1)
+        if phase == "starts":
+            self._scan_chunks()
+        elif self.keyed.groups is None:
+            self._fold_range()
+        else:
+            self._merge_elements(self._chunk)
+
+    def _share(self, start: Value, end: Value, chunk: Value) -> tuple[Value, Value, Index]:
+        """The start, end and step of a chunk of these positions."""
+        chunks = self.sizes["chunks"]
+        if self._threads.is_cyclic:
+            return start + chunk, end, chunks
+        length = _steps(end - start, chunks)
+        return start + chunk * length, smaller(start + (chunk + 1) * length, end), 1
+
+    def _merge_elements(self, chunk: Value) -> None:
+        first_axis = self.kernel.kept_count
+        extents = self.extents[first_axis:]
+        share = self._share(build.as_index(0), functools.reduce(operator.mul, extents), chunk)
+        with build.for_range(*share) as k:
+            columns.merge_element(self, self._at(self.origin, coordinates(k, extents), first_axis))
+
+    def _fold_range(self) -> None:
+        # A piece of a long axis takes the part of each range that lies in it.
+        axis = self.span_axis
+        low, high = (smaller(_larger(x, 0), self.extents[axis]) for x in self.keys(self.origin))
+        start, end, step = self._share(low, _larger(high, low), self._chunk)
+        with build.for_range(start, end, step * columns.RANGE_BLOCK) as first:
+
+            def element(at: Index) -> Leaves:
+                return self.leaves_at(
+                    self.moved(self.origin, axis, advanced(first, at, step)), axis, 1
+                )
+
+            count = smaller(_steps(end - first, step), columns.RANGE_BLOCK)
+            self.merge(self.origin, 0, self.fold(self.block, count, 1, element, lambda: element(0)))
+
+    def _scan_chunks(self) -> None:
+        """Gives one row of each chunk's table the state of all that comes before the chunk."""
+        with build.for_range(1, self.sizes["chunks"]) as chunk:
+            before, own = (self._in_chunk(self.origin, at) for at in (chunk - 1, chunk))
+            sources, targets = (self._places(x, self.first_row) for x in (before, own))
+            words = [self.table.load(place, 1, 1) for place in targets]
+            for source, target in zip(sources, targets, strict=True):
+                self.table.store(self.table.load(source, 1, 1), target, 1)
+            self.merge(own, self.first_row, apply_binary(self.uniform, self._earlier, words, ()))
