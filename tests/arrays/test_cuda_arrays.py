@@ -127,6 +127,18 @@ def test_an_automatic_tuning_is_timed_once_and_kept(library, monkeypatch):
     assert len(timed) == len(set(timed)) == 5
 
 
+def test_groups_are_read_in_place_under_an_automatic_tuning(library, monkeypatch):
+    @fuse_strictly
+    def below_peak(x, by):
+        return wf.reduce(x, "max", 0, by=by, groups=3)[by] - x
+
+    monkeypatch.setattr(autotuning, "_MOST_TRIALS", 1)
+    values, labels = VALUES[:, :5], np.arange(len(VALUES)) % 3
+    with wf.options(tuning="auto"):
+        found = below_peak(library.put(values), library.put(labels))
+    np.testing.assert_array_equal(library.get(found), below_peak(values, labels))
+
+
 def test_out_is_filled_with_a_cast(library):
     whole = library.put(np.zeros(74))
     out = whole[::2]
