@@ -14,6 +14,8 @@ from warpfold.ir.value import Value
 
 # A block of a range is short enough to be swept twice from the first-level cache.
 RANGE_BLOCK = 256
+# How many elements at the start of a row are asked for ahead of time.
+_ROW_START = 64
 
 
 def direct(item: Item) -> None:
@@ -40,14 +42,17 @@ def _fold_rows(
     item: Item, line: Offsets, row: Index, count: Index, position: Callable[[Index], Value]
 ) -> None:
     """Folds the strip at so many positions of the line into a row of the table."""
-    lanes = item.kernel.lanes
+    lanes, axis = item.kernel.lanes, item.lane_axis
+    # The rows may lie anywhere, so the processor would not see their starts coming.
+    with build.for_range(0, count) as at:
+        start = item.moved(line, item.span_axis, position(at))
+        with build.for_range(0, smaller(item.strip, _ROW_START), lanes) as place:
+            item.prefetch_elements(item.moved(start, axis, place), axis, lanes)
     with item.each_tile(lanes) as (place, is_new):
-        tile = item.moved(line, item.lane_axis, place)
+        tile = item.moved(line, axis, place)
 
         def step(at: Index) -> Leaves:
-            return item.leaves_at(
-                item.moved(tile, item.span_axis, position(at)), item.lane_axis, lanes
-            )
+            return item.leaves_at(item.moved(tile, item.span_axis, position(at)), axis, lanes)
 
         item.merge(tile, row, item.fold(item.block, count, lanes, step, lambda: step(0)), is_new)
 

@@ -70,6 +70,9 @@ class Item:
             self.accessors.append(Accessor(operand, array, strides, self.lane_axis, origins[-1]))
         self.table = self.accessors[self.keyed.table]
         self._locate(item, origins)
+        self._strides: Sequence[Index] = self.sizes["row_stride"], self.sizes["field_stride"]
+        if self.keyed.method in ("staged", "scattered"):  # A row's fields are neighbours.
+            self._strides = len(self.keyed.keying.start), 1
         levels = Levels(self._load_level, {})
         self.uniform = Scope(
             None, Level.ITEM, (), self._uniform_leaf, levels, look_up=self._look_up
@@ -179,13 +182,38 @@ class Item:
                 self.table.store(word, place, 1)
 
     def _places(self, offsets: Offsets, row: Index) -> list[Value]:
-        first = advanced(offsets[self.keyed.table], row, self.sizes["row_stride"])
-        return [advanced(first, at, self.sizes["field_stride"]) for at in range(len(self.start))]
+        first = advanced(offsets[self.keyed.table], row, self._strides[0])
+        return [advanced(first, at, self._strides[1]) for at in range(len(self.start))]
 
     def prefetch(self, offsets: Offsets, row: Index) -> None:
         places = self._places(offsets, row)
         for place in dict.fromkeys([*places[::8], places[-1]]):
             self.table.prefetch(place)
+
+    def prefetch_elements(self, offsets: Offsets, axis: int, lanes: int) -> None:
+        """Asks for so many elements along an axis, of each operand that is contiguous there."""
+        for number, (offset, accessor) in enumerate(zip(offsets, self.accessors, strict=True)):
+            is_read = accessor.operand.is_stored and number not in self.keyed.written
+            if is_read and accessor.operand.strides[axis] == 1:
+                for lane in accessor.lines(lanes, 1):
+                    accessor.prefetch(advanced(offset, lane, 1))
+
+    def merge_apart(self, rows: Sequence[Value], state: Sequence[Value]) -> None:
+        """Merges a vector of states into rows that all differ, and whose fields are neighbours."""
+        count, lanes = len(state), len(rows)
+        places = [self._places(self.origin, row)[0] for row in rows]
+        held = [self.table.load(place, 1, count) for place in places]
+        words = [build.stack([build.extract(x, at) for x in held]) for at in range(count)]
+        new = self._merged(words, state)[2]
+        for lane, place in zip(range(lanes), places, strict=True):
+            self.table.store(build.stack([build.extract(x, lane) for x in new]), place, 1)
+
+    def _merged(self, words: Sequence[Value], state: Sequence[Value]) -> list[list[Value]]:
+        """The state in these words, that with another merged into it, and the words of that."""
+        earlier = apply_binary(self.uniform, self._earlier, words, ())
+        merged = apply_binary(self.uniform, self.bound(self.keyed.keying.combine), earlier, state)
+        packing = [packed(x) for x in leaves("left", self.start)]
+        return [earlier, merged, apply_binary(self.uniform, packing, merged, ())]
 
     def merge(
         self, offsets: Offsets, row: Index, state: Sequence[Value], is_new: Value | None = None
@@ -193,12 +221,8 @@ class Item:
         """Merges a vector of states into neighbours in the table. Gives those, before and after."""
         places, (lanes,) = self._places(offsets, row), state[0].shape
         words = [self.table.load(place, 1, lanes) for place in places]
-        earlier = apply_binary(self.uniform, self._earlier, words, ())
-        merged = apply_binary(self.uniform, self.bound(self.keyed.keying.combine), earlier, state)
-        packing = [packed(x) for x in leaves("left", self.start)]
-        for place, old, new in zip(
-            places, words, apply_binary(self.uniform, packing, merged, ()), strict=True
-        ):
+        earlier, merged, packed_words = self._merged(words, state)
+        for place, old, new in zip(places, words, packed_words, strict=True):
             self.table.store(new if is_new is None else build.select(is_new, new, old), place, 1)
         return earlier, merged
 

@@ -18,6 +18,7 @@ _METHODS: dict[Method, Callable[[Item], None]] = {
     "rows": columns.rows,
     "across": columns.across,
     "staged": lines.staged,
+    "scattered": lines.scattered,
     "buckets": lines.buckets,
     "along": lines.along,
 }

@@ -5,7 +5,10 @@ A *batch* of elements is evaluated into scratch a vector at a time, and then tak
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index, as_index, smaller
@@ -34,7 +37,7 @@ class _Staged:
     """The values of some expressions for a batch. A vector may overhang it at either end."""
 
     def __init__(self, item: Item, roots: Sequence[Node]) -> None:
-        self._item, self.roots = item, roots
+        self._item, self.roots, self._start = item, roots, item.origin
         self._kept = {
             x: Scratch(casts.stored_type(x.dtype), _BATCH + 3 * STAGED_LANES)
             for x in roots
@@ -43,11 +46,17 @@ class _Staged:
 
     def fill(self, line: Offsets, start: Value, end: Value) -> None:
         item, axis = self._item, self._item.span_axis
+        self._start = item.moved(line, axis, start)
         with build.for_range(start, end, STAGED_LANES) as wanted:
             at = smaller(wanted, item.extents[axis] - STAGED_LANES)
             values = item.values(list(self._kept), item.moved(line, axis, at), axis, STAGED_LANES)
             for scratch, value in zip(self._kept.values(), values, strict=True):
                 scratch[at - start + STAGED_LANES] = casts.to_stored(value)
+
+    def prefetch(self, at: Value) -> None:
+        """Asks for the elements at this place of the next batch."""
+        item, axis = self._item, self._item.span_axis
+        item.prefetch_elements(item.moved(self._start, axis, at + _BATCH), axis, STAGED_LANES)
 
     def vectors(self, at: Index, lanes: int = 1) -> list[Value]:
         return [
@@ -95,6 +104,7 @@ def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value
 
         def extended(carried: list[Value]) -> list[Value]:
             end, lane = carried[0], counting(width)
+            labels.prefetch(end)
             is_other = build.compare("ne", labels.vectors(end, width)[0], own)
             is_past = lane >= spread_index(count - end, width)
             stops = build.select(is_past, lane, build.select(is_other, lane, width))
@@ -116,32 +126,80 @@ def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value
 
 
 def staged(item: Item) -> None:
-    terms, is_scattered = _Staged(item, item.term), item.kernel.is_scattered
-    places = Scratch(i32, _BATCH + 1)
+    """For a state whose merge is so quick that the elements are best taken one by one."""
+    terms = _Staged(item, item.term)
     item.clear(1)
 
     def take(labels: _Staged, count: Value) -> None:
-        if not is_scattered:
-            with build.for_range(0, count) as at:
-                item.merge(item.origin, labels.row(at), terms.vectors(at))
-            return
+        with _each_element(labels, count) as at:
+            item.merge(item.origin, labels.row(at), terms.vectors(at))
 
+    _each_batch(item, terms, take)
+
+
+def scattered(item: Item) -> None:
+    """For a large table, or a costly merge. Each owner picks out the elements of its own rows."""
+    lanes, keying = item.kernel.lanes, item.keyed.keying
+    used = list(find_leaves(keying.term, "argument", "block_start"))
+    elements, places = _Staged(item, item.bound(tuple(used))), Scratch(i32, _BATCH + 1)
+    item.clear(1)
+
+    def states(at: Sequence[Value]) -> list[Value]:
+        each = [elements.vectors(place) for place in at]
+        given = {x: build.concatenate([own[n] for own in each]) for n, x in enumerate(used)}
+        return item.uniform.nested(Level.ELEMENT, (len(at),), given.__getitem__).values(keying.term)
+
+    def take(labels: _Staged, count: Value) -> None:
         def note(at: Value, carried: list[Value]) -> list[Value]:
             """With no branch, which would be taken at random."""
             places[carried[0]] = build.cast("index_cast", at, i32)
             return [build.select(item.owns(labels.row(at)), carried[0] + 1, carried[0])]
 
-        (owned,) = build.for_loop(0, count, 1, [build.as_index(0)], note)
-        with build.for_range(0, smaller(owned, _AHEAD)) as at:
-            item.prefetch(item.origin, labels.row(as_index(places[at])))
-        with build.for_range(0, owned) as at:
-            item.prefetch(
-                item.origin, labels.row(as_index(places[smaller(at + _AHEAD, owned - 1)]))
-            )
-            place = as_index(places[at])
-            item.merge(item.origin, labels.row(place), terms.vectors(place))
+        def row_of(number: Value) -> Value:
+            return labels.row(as_index(places[number]))
 
-    _each_batch(item, terms, take)
+        (owned,) = build.for_loop(0, count, 1, [build.as_index(0)], note)
+        with build.for_range(0, smaller(owned, _AHEAD)) as number:
+            item.prefetch(item.origin, row_of(number))
+        with build.for_range(0, owned, lanes) as first:
+            with build.for_range(first + _AHEAD, smaller(first + _AHEAD + lanes, owned)) as number:
+                item.prefetch(item.origin, row_of(number))
+            # A last vector that is not full repeats an element, and so goes one by one too.
+            at = [as_index(places[smaller(first + lane, owned - 1)]) for lane in range(lanes)]
+            rows = [labels.row(place) for place in at]
+
+            def singly() -> list[Value]:
+                with build.for_range(first, smaller(first + lanes, owned)) as number:
+                    place = as_index(places[number])
+                    item.merge(item.origin, labels.row(place), states([place]))
+                return []
+
+            def together() -> list[Value]:
+                item.merge_apart(rows, states(at))
+                return []
+
+            build.if_else(_has_repeats(rows), singly, together)
+
+    _each_batch(item, elements, take)
+
+
+def _has_repeats(rows: Sequence[Value]) -> Value:
+    vector, lanes = build.stack([build.cast("index_cast", x, i32) for x in rows]), len(rows)
+    turned = (
+        build.shuffle(vector, [(lane + by) % lanes for lane in range(lanes)])
+        for by in range(1, lanes // 2 + 1)
+    )
+    alike = (build.compare("eq", vector, x) for x in turned)
+    return build.any_lane(functools.reduce(operator.or_, alike))
+
+
+@contextmanager
+def _each_element(labels: _Staged, count: Value) -> Iterator[Value]:
+    """Meanwhile the next batch is asked for, a little at a time."""
+    with build.for_range(0, count, STAGED_LANES) as first:
+        labels.prefetch(first)
+        with build.for_range(first, smaller(first + STAGED_LANES, count)) as at:
+            yield at
 
 
 def buckets(item: Item) -> None:
@@ -188,7 +246,7 @@ def buckets(item: Item) -> None:
         cursors[first] = empty(first)
 
     def take(labels: _Staged, count: Value) -> None:
-        with build.for_range(0, count) as at:
+        with _each_element(labels, count) as at:
             row = labels.row(at)
             place = cursors[row]
             for scratch, value in zip(waiting.values(), elements.vectors(at), strict=True):

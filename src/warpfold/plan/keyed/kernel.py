@@ -15,9 +15,10 @@ from warpfold.plan.grid.kernel import GridOperand
 #: "direct": each element is merged into its state, for a vector of kept positions at a time.
 #: "rows": likewise, but each group's rows wait until they make a block.
 #: "staged": a vector along K is evaluated at a time, and then each element is merged.
+#: "scattered": likewise, but elements of different groups are merged a vector at a time.
 #: "buckets": likewise, but the elements wait until a vector of groups can fold a block.
 #: "along", "across": a range is folded with vectors along K, or across kept positions.
-Method = Literal["direct", "rows", "staged", "buckets", "along", "across"]
+Method = Literal["direct", "rows", "staged", "scattered", "buckets", "along", "across"]
 
 
 class Keyed(NamedTuple):
@@ -54,8 +55,6 @@ class KeyedKernel(NamedTuple):
     #: How many elements of a group wait for their block, and how many groups there is room for.
     depth: int
     capacity: int
-    #: Whether the table is too large for the cache, so that its rows are asked for ahead of time.
-    is_scattered: bool
     #: For a GPU, the operands that are passed by value. None for a CPU.
     scalars: frozenset[int] | None
     index_bits: int = 64

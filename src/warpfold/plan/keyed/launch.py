@@ -64,9 +64,8 @@ def launch_keyed(
     words = len(keyed.keying.start)
     strips = _strip_count(lane.extent, lanes, rows * words, schedule)
     others = chunks * strips * math.prod(x.extent for x in kept[:-1])
-    is_scattered = method == "staged" and 8 * rows * words > schedule.cached_table_bytes
     owners = 1
-    if keyed.groups is not None and (method in ("direct", "rows") or is_scattered):
+    if keyed.groups is not None and method in ("direct", "rows", "scattered"):
         owners = -(-(schedule.cores if scalars is None else schedule.keyed_items) // others)
     if method == "rows":
         depth = SHORT_BLOCK
@@ -100,7 +99,6 @@ def launch_keyed(
         lanes=lanes,
         depth=depth,
         capacity=_capacity(owned) if depth else 0,
-        is_scattered=is_scattered,
         scalars=None
         if scalars is None
         else frozenset(at for at, x in enumerate(nest.buffers) if x in scalars),
@@ -122,7 +120,7 @@ def _lanes(keyed: Keyed, lane: Axis, span: Axis, schedule: Schedule) -> int:
     if keyed.method == "along":
         can_split = keyed.keying.commutative and span.extent >= schedule.keyed_lanes
         return schedule.keyed_lanes if can_split and schedule.keyed_lanes else 1
-    if keyed.method in ("staged", "buckets"):
+    if keyed.method in ("staged", "scattered", "buckets"):
         return schedule.keyed_lanes
     if lane.extent < max(schedule.keyed_lanes, 2):
         return 1
@@ -167,7 +165,8 @@ def _operand(nest: Nest, number: int, axes: list[Axis], vector_axis: Axis) -> Op
 _HOW = {
     "direct": "each element is merged into its group's state",
     "rows": "the label is the same along each row, so a group's rows are folded in blocks",
-    "staged": "each element is merged into its group's state, which {why}",
+    "staged": "a state is small, so each element is merged into its group's at once",
+    "scattered": "the groups are many, so states are fetched ahead of time and merged in vectors",
     "buckets": "the groups are few enough for their elements to wait in cache, and fold in blocks",
     "along": "each range is folded by itself",
     "across": "each range is folded by itself, for many kept positions at once",
@@ -178,9 +177,8 @@ def in_words(launch: KeyedLaunch) -> list[str]:
     """Which way the table is filled, and why."""
     kernel, sizes = launch.kernel, launch.sizes
     method = kernel.keyed.method
-    why = "is fetched ahead of time from a large table" if kernel.is_scattered else "stays in cache"
-    lines = [_HOW[method].format(why=why)]
-    if method in ("staged", "buckets") and kernel.keyed.keying.commutative:
+    lines = [_HOW[method]]
+    if method in ("staged", "scattered", "buckets") and kernel.keyed.keying.commutative:
         lines.append("where labels come in runs, as sorted ones do, each run is folded at once")
     if kernel.keyed.groups is not None:
         tables = "one table" if sizes.chunks == 1 else f"{sizes.chunks:,} tables, merged in order"

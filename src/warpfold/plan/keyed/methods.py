@@ -50,7 +50,10 @@ def choose(
         return "along", None
     if not is_long or op.keying.running:
         return "direct", None
-    return "buckets" if is_plain and bucket_depth(op, schedule) else "staged", None
+    is_quick = sum(bool(x.args) for x in walk(op.keying.combine)) <= schedule.quick_combine
+    if is_quick and 8 * op.rows * len(op.keying.start) <= schedule.cached_table_bytes:
+        return "staged", None
+    return "buckets" if is_plain and bucket_depth(op, schedule) else "scattered", None
 
 
 def _pitch(reads: Sequence[Access], place: int) -> int:
@@ -62,9 +65,7 @@ def _pitch(reads: Sequence[Access], place: int) -> int:
 
 
 def bucket_depth(op: ops.Tabulate, schedule: Schedule) -> int:
-    """How many elements of each group can wait. 0 if merging each at once is quicker."""
-    if sum(bool(x.args) for x in walk(op.keying.combine)) <= schedule.quick_combine:
-        return 0
+    """How many elements of each group can wait. 0 if too few could."""
     arguments = find_leaves(op.keying.block, "argument")
     size = op.rows * max(sum(x.dtype.itemsize for x in arguments), 1)
     # The last blocks of a chunk are folded however empty they are.
