@@ -17,7 +17,7 @@ LAYOUTS = {
     "rows": ((5, 3001), 1, (3001,), 7, "wait in cache"),
     "short rows": ((101, 12), 1, (12,), 3, "same along each row"),
     "two axes": ((40, 3, 70), (0, 2), (40, 70), 9, "group"),
-    "labels for each": ((90, 11), 0, (90, 11), 4, "merged into"),
+    "labels for each": ((90, 11), 0, (90, 11), 4, "merged"),
     "broadcast labels": ((50, 70), None, (50, 1), 4, "group"),
 }
 
