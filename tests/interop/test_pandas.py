@@ -12,7 +12,7 @@ from warpfold.arrays.libraries import unwrapped
 
 pd = need("pandas")
 same_series, same_frame = pd.testing.assert_series_equal, pd.testing.assert_frame_equal
-as_numpy = wf.fuse
+as_numpy = wf.fuse(as_numpy=True)
 
 
 @pytest.fixture
@@ -57,17 +57,17 @@ def test_frames(s, df):
     same_series(wf.sum(df, axis=0), df.sum())
     same_series(wf.max(df, axis=1), df.max(axis=1))
     assert wf.sum(df) == df.values.sum()
-    same_frame(wf.fuse(lambda x, m: x - m)(df, df.mean()), df - df.mean())
-    same_frame(wf.fuse(lambda x, w: x * w[:, None])(df, s), df.mul(s, axis=0))
-    same_frame(wf.fuse(lambda x: x.T[1:] * 2)(df), df.T[1:] * 2)
-    same_series(wf.fuse(lambda x: x[:, 1] * 2)(df[:1]), df["b"][:1].rename(None) * 2)
-    assert type(wf.fuse(lambda x: x[:, None] - x)(df)) is np.ndarray
+    same_frame(as_numpy(lambda x, m: x - m)(df, df.mean()), df - df.mean())
+    same_frame(as_numpy(lambda x, w: x * w[:, None])(df, s), df.mul(s, axis=0))
+    same_frame(as_numpy(lambda x: x.T[1:] * 2)(df), df.T[1:] * 2)
+    same_series(as_numpy(lambda x: x[:, 1] * 2)(df[:1]), df["b"][:1].rename(None) * 2)
+    assert type(as_numpy(lambda x: x[:, None] - x)(df)) is np.ndarray
 
 
 def test_a_multi_index_and_duplicate_labels(s):
     for index in pd.MultiIndex.from_product([[1, 2], list("xyz")]), [0] * 6:
         own = s.set_axis(index)
-        same_series(wf.fuse(lambda x, y: x[1:] * y[1:])(own, own.copy()), own[1:] * own[1:])
+        same_series(as_numpy(lambda x, y: x[1:] * y[1:])(own, own.copy()), own[1:] * own[1:])
 
 
 def _differences(x):
@@ -106,7 +106,7 @@ def _smoothed(x):
     ],
 )
 def test_the_rows_that_label_a_result(s, function, rows):
-    got = wf.fuse(function)(s)
+    got = as_numpy(function)(s)
     assert got.tolist() == function(s.to_numpy()).tolist() and got.name == "price"
     expected = pd.RangeIndex(len(got)) if rows is None else s.index[rows]
     pd.testing.assert_index_equal(got.index, expected)
@@ -114,12 +114,12 @@ def test_the_rows_that_label_a_result(s, function, rows):
 
 def test_parts_that_are_meant_to_meet(s):
     other = (s * 2).rename("other")
-    lagged = wf.fuse(lambda a, b: a[:-1] * b[1:])(s, other)
+    lagged = as_numpy(lambda a, b: a[:-1] * b[1:])(s, other)
     same_series(lagged, (s.shift() * other)[1:])
-    same_series(wf.fuse(lambda a, b: np.diff(a) * b)(s, other[1:]), (s.diff() * other)[1:])
-    joined = wf.fuse(lambda a, b: np.concatenate([a, b]) ** 2)(s[:3], s[3:])
+    same_series(as_numpy(lambda a, b: np.diff(a) * b)(s, other[1:]), (s.diff() * other)[1:])
+    joined = as_numpy(lambda a, b: np.concatenate([a, b]) ** 2)(s[:3], s[3:])
     same_series(joined, (s**2).reset_index(drop=True))
-    assert wf.fuse(lambda a, b: a.sum() - b.sum())(s, s[::-1]) == 0
+    assert as_numpy(lambda a, b: a.sum() - b.sum())(s, s[::-1]) == 0
 
 
 def _overwritten(a, b):
@@ -145,7 +145,7 @@ def _overwritten(a, b):
 def test_indexes_that_disagree_are_named(s, function):
     message = "axis 0 of argument [ab] meets axis 0 of argument [ab], but their labels differ"
     with pytest.raises(ValueError, match=message):
-        wf.fuse(function)(s, s.sort_values())
+        as_numpy(function)(s, s.sort_values())
 
 
 def test_a_way_out_of_the_labels(s, df):
@@ -153,7 +153,7 @@ def test_a_way_out_of_the_labels(s, df):
         wf.reduce(s, "sum", weights=s[::-1])
     assert wf.reduce(s, "sum", weights=s[::-1].to_numpy()) == s.values @ s.values[::-1]
     with pytest.raises(ValueError, match="axis 1 of argument x meets axis 0 of argument w"):
-        wf.fuse(lambda x, w: x * w)(df[:3], s[:3])
+        as_numpy(lambda x, w: x * w)(df[:3], s[:3])
 
 
 def test_an_index_is_data():
@@ -161,7 +161,7 @@ def test_an_index_is_data():
     assert wf.sum(index) == 8 and wf.sum(pd.RangeIndex(5)) == 10
     pd.testing.assert_index_equal(wf.cumsum(index), pd.Index([3.0, 4, 8], name="depth"))
     column = pd.Series([1.0, 2, 3], index, name="depth")
-    same_series(wf.fuse(lambda x, at: x * at)(column, index), column * index)
+    same_series(as_numpy(lambda x, at: x * at)(column, index), column * index)
 
 
 def test_columns_of_several_dtypes():
@@ -173,7 +173,7 @@ def test_columns_of_several_dtypes():
 
 
 def test_dates_strings_and_categories_are_labels(s):
-    at_peak = wf.fuse(lambda x, labels: labels[x.argmax()])
+    at_peak = as_numpy(lambda x, labels: labels[x.argmax()])
     assert at_peak(s, s.index) == s.idxmax()
     assert at_peak(s, s.index.tz_localize("Asia/Tokyo")) == s.tz_localize("Asia/Tokyo").idxmax()
     assert at_peak(s, pd.Series(list("uvwxyz"))) == "z"
@@ -185,14 +185,14 @@ def test_dates_strings_and_categories_are_labels(s):
 
 
 def test_labels_that_are_looked_up_get_the_index_of_their_positions(df):
-    got = wf.fuse(lambda x, days: days[x.argmax(0)])(df, df.index)
+    got = as_numpy(lambda x, days: days[x.argmax(0)])(df, df.index)
     same_series(got, df.idxmax())
 
 
 def test_a_column_that_the_function_holds(s):
-    same_series(wf.fuse(lambda x: s * x)(s.to_numpy()), s * s)
+    same_series(as_numpy(lambda x: s * x)(s.to_numpy()), s * s)
     gappy = s.astype("Float64").shift()
-    same_series(wf.fuse(lambda x: x * gappy)(s), s * gappy)
+    same_series(as_numpy(lambda x: x * gappy)(s), s * gappy)
 
 
 @pytest.mark.parametrize("dtype", ["Int16", "Float64", "int16[pyarrow]"])
@@ -204,14 +204,14 @@ def test_missing_values_are_left_out_or_kept(s, dtype):
     assert wf.reduce(column, ["sum", "min", "count", "argmin"]) == (21, 3, 4, 0)
     assert wf.mean(column) == column.mean() and wf.mean(column[1:2]) is pd.NA
     same_series(wf.cumsum(column), nullable.cumsum(), check_dtype=False)
-    same_series(wf.fuse(lambda x: x * 2)(column), nullable * 2)
-    same_series(wf.fuse(lambda x: x > 3)(column), nullable > 3)
-    assert wf.fuse(lambda x: x * 2)(column.dropna()).dtype == nullable.dtype
+    same_series(as_numpy(lambda x: x * 2)(column), nullable * 2)
+    same_series(as_numpy(lambda x: x > 3)(column), nullable > 3)
+    assert as_numpy(lambda x: x * 2)(column.dropna()).dtype == nullable.dtype
 
 
 def test_nullable_values_are_not_copied_or_shared_with_results():
     column = pd.Series([1, None, 3], dtype="Int64")
-    seen, result = unwrapped(column)[0], wf.fuse(lambda x: x + 0)(column)
+    seen, result = unwrapped(column)[0], as_numpy(lambda x: x + 0)(column)
     column[0], column[1] = pd.NA, 2
     assert seen.tolist() == [None, 2, 3] and result.isna().tolist() == [False, True, False]
 
@@ -220,11 +220,11 @@ def test_nullable_frames_masks_and_arrays(s, df):
     gappy = df.astype({"a": "Float64", "b": "Int64"})
     gappy.iloc[1:3, 0] = gappy.iloc[:, 1] = pd.NA
     same_series(wf.mean(gappy, axis=0), gappy.astype("Float64").mean())
-    same_frame(wf.fuse(lambda x: x * 2)(gappy), gappy.astype("Float64") * 2)
+    same_frame(as_numpy(lambda x: x * 2)(gappy), gappy.astype("Float64") * 2)
     mask = pd.Series([True, None, True, False, False, None], s.index, "boolean")
     assert wf.sum(s, where=mask) == s[mask].sum()
     with pytest.raises(ValueError, match="argument a meets axis 0 of argument b"):
-        wf.fuse(lambda a, b: a + b)(gappy["a"], s[::-1])
+        as_numpy(lambda a, b: a + b)(gappy["a"], s[::-1])
     values = pd.array([1, None, 2], "Int64")
     pd.testing.assert_extension_array_equal(wf.cumsum(values), pd.array([1, None, 3], "Int64"))
 
@@ -232,11 +232,11 @@ def test_nullable_frames_masks_and_arrays(s, df):
 def test_complex_values(s, df):
     z, frame = s * (1 + 2j), df * (1 + 2j)
     assert wf.sum(z) == z.sum()
-    same_series(wf.fuse(lambda x: x * x)(z), z * z)
+    same_series(as_numpy(lambda x: x * x)(z), z * z)
     same_series(wf.sum(frame, axis=0), frame.sum())
-    same_frame(wf.fuse(lambda x: x * 1j)(frame[["a"]]), frame[["a"]] * 1j)
+    same_frame(as_numpy(lambda x: x * 1j)(frame[["a"]]), frame[["a"]] * 1j)
     gappy = s.shift()
-    same_series(wf.fuse(lambda x: x * 1j)(gappy.astype("Float64")), gappy * 1j)
+    same_series(as_numpy(lambda x: x * 1j)(gappy.astype("Float64")), gappy * 1j)
 
 
 def test_three_valued_logic():

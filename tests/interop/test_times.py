@@ -63,10 +63,11 @@ def test_a_zone_stays_with_its_own_dates_under_fuse():
         return wf.nanmin(aware), days[first]
 
     days = times([1, 2, 3], "M8[D]")
-    earliest, day = fuse_strictly(function)(AWARE, days)
+    as_numpy = wf.fuse(strict=True, as_numpy=True)
+    earliest, day = as_numpy(function)(AWARE, days)
     assert_same_scalar(earliest, AWARE.min())
     assert_identical(day, days[2])
-    assert_same_scalar(fuse_strictly(lambda t, x: t[x.argmax()])(AWARE, np.arange(3)), AWARE[2])
+    assert_same_scalar(as_numpy(lambda t, x: t[x.argmax()])(AWARE, np.arange(3)), AWARE[2])
 
 
 def test_a_librarys_own_methods_keep_their_meaning_under_fuse():

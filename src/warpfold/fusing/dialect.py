@@ -6,6 +6,7 @@ What that cannot record runs in the library.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from warpfold.fusing import running
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Refusal, Session
-from warpfold.fusing.standins import Keywords, Method
+from warpfold.fusing.standins import LAZY, Keywords, Method
 from warpfold.fusing.step import is_own
 
 
@@ -43,6 +44,11 @@ class Dialect:
     def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
         session.call_unknown(setattr, (holder, name, value))
 
+    def contains(self, session: Session, holder: Any, value: Any) -> Any:
+        if type(holder) in LAZY:
+            return value in holder
+        return session.call_unknown(operator.contains, (holder, value))
+
     def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
         """What to call for one of the library's callables. None if nothing is known of it.
 
@@ -67,13 +73,17 @@ class Dialect:
         """Runs a step on real arrays. Unless it `is_harmless`, it may write to any."""
         if is_own(function):
             return session.in_library(function, args, keywords, None, is_harmless=True)
-        if self.is_numpy_spelling(function, args, keywords):
-            function = _OrAsNumpy(function)
+        function = self.or_as_numpy(function, args, keywords)
         refusal = refusal or (
             f"{name_of(function).strip('_')} of another library's array",
             self.remedy,
         )
         return session.in_library(function, args, keywords, refusal, is_harmless=is_harmless)
+
+    def or_as_numpy(self, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+        """What to call on the real arrays."""
+        is_numpys = self.is_numpy_spelling(function, args, keywords)
+        return _OrAsNumpy(function) if is_numpys else function
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Whether the step keeps NumPy's meaning if the library refuses it."""

@@ -176,6 +176,8 @@ def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any
     value, container = operands
     if id(container) in session.arguments:
         return session.demand(operator.contains, (session.arguments[id(container)], value))
+    if dialect := session.dialect_of(container):
+        return dialect.contains(session, container, value)
     if trust.is_plain_data(container):
         READ @ (operands if isinstance(container, list | tuple) else value)
         return as_held(container, value) in container

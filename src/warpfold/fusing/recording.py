@@ -52,6 +52,8 @@ class Recording:
         self.run: Callable[[Staged, Translate], Any] = run
         self.holders = Holders()
         self._pending: list[weakref.ref[Lazy]] = []
+        #: Those that are put together of parts, which may be views of any real array.
+        self._wholes: list[weakref.ref[Lazy]] = []
         #: Every stand-in that is alive, by its id.
         self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
         #: Whether the latest run was for all that is pending.
@@ -99,8 +101,8 @@ class Recording:
         """The stand-in for a new cell."""
         lazy = Lazy.of(cell)
         self.stand_ins[id(lazy)] = lazy
-        if cell.value is None and not cell.has_parts:
-            self._pending.append(cell.handle)
+        if cell.value is None:
+            (self._wholes if cell.has_parts else self._pending).append(cell.handle)
         return lazy
 
     def traced(self, array: Any) -> Traced | Labels:
@@ -152,13 +154,23 @@ class Recording:
         cells = [cell for cell in self.pending() if is_last or not cell.fill]
         _detach_views(cells, is_last=is_last)
         self._realise(with_operands(cells), is_all=True)
+        for cell in self._pending_wholes():
+            owner: Any = cell.owner
+            owner.real(cell.handle())
         if not is_last:
             self.restart()
+
+    def _pending_wholes(self) -> list[Cell]:
+        cells = [x._cell for ref in self._wholes if (x := ref()) is not None]
+        self._wholes = [cell.handle for cell in cells if cell.value is None]
+        return [cell for cell in cells if cell.value is None]
 
     def protect(self, arrays: Iterable[Any]) -> None:
         """Runs the pending reads of these arrays, which are about to be written."""
         if self.trace.checks:
             self.check()
+        if self._wholes and self._pending_wholes():
+            self.settle()
         is_read = self._pending or self._known
         for array in arrays if self.trace.arrays else ():
             # A masked array may get another mask than the one that the trace knows it by.

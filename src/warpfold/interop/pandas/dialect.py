@@ -1,7 +1,198 @@
-"""pandas under `fuse`."""
+"""pandas under `fuse`. Rules make NumPy's steps of its own, and the rest run in pandas."""
 
 from __future__ import annotations
 
-from warpfold.fusing.dialect import Dialect
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
-DIALECT = Dialect()
+import numpy as np
+import pandas as pd
+
+from warpfold.fusing.dialect import Dialect
+from warpfold.fusing.effects import name_of
+from warpfold.fusing.hooks import resolved
+from warpfold.fusing.operations import call_unknown
+from warpfold.fusing.session import NO_KEYWORDS, SMALL, Refusal, Session, local
+from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method
+from warpfold.fusing.step import OUTSIDE, is_own
+from warpfold.interop.pandas import (
+    arrays,
+    columns,
+    elementwise,
+    indexing,
+    reductions,
+    replacing,
+    sequences,
+)
+from warpfold.interop.pandas.attributes import NEEDS_VALUES, attribute, from_labels
+from warpfold.interop.pandas.calls import Call, Rejected, Rule
+from warpfold.interop.pandas.effects import is_free, is_harmless, is_pandas_own, leaves
+from warpfold.interop.pandas.expressions import with_variables
+from warpfold.interop.pandas.pending import (
+    ILOC,
+    LABELLED,
+    LOC,
+    indexed_by,
+    known,
+    pending_table,
+)
+from warpfold.interop.pandas.tables import Refused
+
+#: By function, operator or `Method`.
+RULES: dict[Any, Rule] = {
+    **arrays.RULES,
+    **columns.RULES,
+    **elementwise.RULES,
+    **indexing.RULES,
+    **reductions.RULES,
+    **replacing.RULES,
+    **sequences.RULES,
+}
+#: pandas's functions that are steps, where any other is an unknown call.
+_FUNCTIONS = (pd.Series, pd.DataFrame, pd.concat, pd.isna, pd.notna, pd.eval)
+_EVALUATING = (Method("query"), Method("eval"), pd.eval)
+#: Pending tables share memory with real ones, which is only safe under copy-on-write.
+_HAS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_FEW = f"of fewer than {SMALL:,} elements"
+
+
+class _Pandas(Dialect):
+    rank, remedy = 3, OUTSIDE
+
+    def apply(
+        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        first = known(args[0]) if args else None
+        if (
+            function in (len, iter)
+            and (labels := from_labels(session, function, first)) is not None
+        ):
+            return labels
+        if _is_among(function, _EVALUATING):
+            keywords = with_variables(args, keywords)
+        elif type(function) is Method and first.__class__ in LABELLED:
+            if function.name == "pipe" and len(args) > 1 and callable(args[1]):
+                return resolved(args[1])(args[0], *args[2:], **keywords)
+            is_flat = first.__class__ is pd.DataFrame and first.columns.nlevels == 1
+            if function.name == "assign" and is_flat and len(args) == 1 and _HAS_COPY_ON_WRITE:
+                return columns.assign(session, args[0], keywords)
+        if is_own(function) or is_free(function, args, keywords):
+            return self._in_pandas(session, function, args, keywords, None)
+        try:
+            return _record(session, function, args, keywords)
+        except Rejected:
+            refusal = None
+        except Refused as reason:
+            refusal = f"pandas's {name_of(function).strip('_')} {reason}".strip(), OUTSIDE
+        is_building = _is_among(function, _FUNCTIONS[:3])
+        return self._in_pandas(session, function, args, keywords, None if is_building else refusal)
+
+    def _in_pandas(
+        self,
+        session: Session,
+        function: Any,
+        args: Sequence[Any],
+        keywords: Keywords,
+        refusal: Refusal | None,
+    ) -> Any:
+        is_safe = _HAS_COPY_ON_WRITE and is_harmless(function, args, keywords)
+        function = self.or_as_numpy(function, args, keywords)
+        if not is_safe:
+            session.settle()
+        return session.in_library(function, args, keywords, refusal, is_harmless=is_safe)
+
+    def attribute(self, session: Session, holder: Any, name: str) -> Any:
+        kind, real = holder.__class__, known(holder)
+        member = getattr(kind, name, None)
+        if type(real) not in LAZY:
+            if is_pandas_own(kind) or callable(member):
+                return getattr(real, name)
+            return session.call_unknown(getattr, (real, name))
+        if callable(member) and not isinstance(member, type):
+            return bound_method(holder, name)
+        if (table := pending_table(holder)) and (
+            found := attribute(session, holder, table, name)
+        ) is not NEEDS_VALUES:
+            return found
+        refusal = f"pandas's {name} of a computed {kind.__name__}", OUTSIDE
+        return session.in_library(getattr, (holder, name), NO_KEYWORDS, refusal, is_harmless=True)
+
+    def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
+        table = pending_table(holder)
+        if (
+            table
+            and name == ("name" if table.is_series else "columns")
+            and columns.are_labels(value)
+        ):
+            model = table.model()
+            setattr(model, name, value)
+            holder._cell.foreign.become(table.labelled_as(model))
+        else:
+            super().store_attribute(session, holder, name, value)
+
+    def contains(self, session: Session, holder: Any, value: Any) -> Any:
+        table = pending_table(holder)
+        if table and (table.kept is None or not table.is_series):
+            holder = table.index if table.is_series else table.columns
+        return self.apply(session, operator.contains, (holder, value), NO_KEYWORDS)
+
+    def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
+        return functools.partial(_call, function) if _is_among(function, _FUNCTIONS) else None
+
+    def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
+        """Also `keepdims`, a tuple of axes, and a new axis as in `s[:, None]`."""
+        if function is operator.getitem:
+            return type(args[1]) is tuple and any(x is None for x in args[1])
+        is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
+        if is_shared and ("keepdims" in keywords or type(keywords.get("axis")) is tuple):
+            return "out" not in keywords
+        return super().is_numpy_spelling(function, args, keywords)
+
+
+def _is_among(function: Any, functions: Sequence[Any]) -> bool:
+    return (
+        function in functions if type(function) is Method else any(function is x for x in functions)
+    )
+
+
+def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if type(local.session) is Session:
+        return local.session.in_dialect(DIALECT, function, args, keywords)
+    return call_unknown(function, *args, **keywords)
+
+
+def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    is_ufunc = type(function) is np.ufunc
+    rule = RULES.get(function, elementwise.ufunc if is_ufunc else None)
+    if type(function) is Method and not hasattr(args[0].__class__, function.name):
+        raise Rejected
+    is_others_method = type(function) is Method and args[0].__class__ not in LABELLED
+    if is_others_method or not (rule and _HAS_COPY_ON_WRITE):
+        raise Refused
+    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        raise Refused("under an np.errstate that raises")
+    if not (session.is_strict or _is_worth_recording(session, leaves(args, keywords))):
+        raise Refused(_FEW)
+    # Small steps may run in NumPy, whose warnings pandas would silence.
+    with np.errstate(all="ignore"):
+        return Call(session, function, args, keywords).run(rule)
+
+
+def _is_worth_recording(session: Session, operands: Sequence[Any]) -> bool:
+    """pandas takes less time for few elements than recording does."""
+    for operand in operands:
+        operand = known(indexed_by(operand) if operand.__class__ in (LOC, ILOC) else operand)
+        if table := pending_table(operand):
+            if len(table.index) * table.width >= SMALL or not session.is_in_loop():
+                return True
+        elif type(operand) in LAZY:
+            if operand.ndim:
+                return True
+        elif type(operand) in LABELLED and operand.size >= SMALL:
+            return True
+    return False
+
+
+DIALECT = _Pandas()

@@ -1,0 +1,59 @@
+"""What a pending Series or frame can tell without its values."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpfold.fusing.session import SMALL, Session
+from warpfold.fusing.standins import Method
+from warpfold.interop.pandas.pending import indexer, pending_table
+from warpfold.interop.pandas.tables import Table
+
+NEEDS_VALUES = object()
+
+
+def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
+    """Any but a method."""
+    match name:
+        case "loc" | "iloc":
+            return indexer(session, holder, name)
+        case "values":
+            return session.apply(Method("to_numpy"), [holder])
+        case "index" if table.kept is None:
+            return table.index
+        case "columns" if not table.is_series:
+            return table.columns
+        case "name" if table.is_series:
+            return table.name
+        case "attrs":
+            return table.attrs
+        case "shape":
+            return (_length(session, table), table.width)[: 2 - table.is_series]
+        case "size":
+            return _length(session, table) * table.width
+        case "empty":
+            return not (table.width and _length(session, table))
+    if hasattr(holder.__class__, name):
+        return getattr(table.model(), name) if name in ("dtype", "dtypes", "ndim") else NEEDS_VALUES
+    labels = table.index if table.is_series else table.columns
+    if labels.dtype.kind == "O" and name in labels:
+        return session.apply(operator.getitem, (holder, name))
+    return NEEDS_VALUES if name.startswith("_") else getattr(table.model(), name)
+
+
+def from_labels(session: Session, function: Any, holder: Any) -> Any:
+    """What `len` or `iter` gives, or None. A loop over a list is known to write nothing."""
+    if function is len:
+        return _length(session, table) if (table := pending_table(holder)) else None
+    labels = holder.columns if holder.__class__ is pd.DataFrame else holder
+    return iter(list(labels)) if isinstance(labels, pd.Index) and len(labels) < SMALL else None
+
+
+def _length(session: Session, table: Table) -> int:
+    if table.kept is None:
+        return len(table.index)
+    return int(session.real(np.count_nonzero(table.kept)))

@@ -1,0 +1,77 @@
+"""Says what a step that runs in pandas may do: write, or cost more than labels and views."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpfold.fusing import trust
+from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.standins import LAZY, Keywords, Method, map_arguments
+from warpfold.interop.pandas.columns import are_labels
+from warpfold.interop.pandas.pending import ILOC, LOC, known
+
+#: These change their object without `inplace`, or call what they are given by name.
+_CHANGING = frozenset("insert isetitem pop update set_flags apply transform pipe".split())  # noqa: SIM905
+#: On a real Series or frame these read no values, or only a few.
+_FREE = frozenset(
+    """head tail keys items to_numpy to_frame rename rename_axis set_axis reset_index squeeze
+    iter len contains asarray item""".split()  # noqa: SIM905
+)
+
+
+def is_pandas_own(kind: type) -> bool:
+    """A subclass may run any code."""
+    return trust.package_of(kind) == "pandas"
+
+
+def leaves(args: Sequence[Any], keywords: Keywords) -> list[Any]:
+    found: list[Any] = []
+    map_arguments(found.append, object, (tuple(args), dict(keywords)))
+    return found
+
+
+def is_harmless(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
+    """Whether it writes to no array, and runs only pandas's and NumPy's code."""
+    name = name_of(function)
+    if function is operator.setitem:  # A whole column gets a new array.
+        writes = not (args[0].__class__ is pd.DataFrame and type(args[1]) is str)
+    elif type(function) is Method:
+        writes = name in _CHANGING or name.startswith("_")
+    else:
+        writes = function in IN_PLACE or function is operator.delitem
+    writes |= "inplace" in keywords or "out" in keywords
+    return not writes and all(map(_is_passive, leaves(args, keywords)))
+
+
+def _is_passive(value: Any) -> bool:
+    if type(value) in LAZY or type(value) is np.ndarray or are_labels(value):
+        return True
+    is_array = isinstance(value, pd.api.extensions.ExtensionArray)
+    is_indexer = type(value) in (LOC, ILOC)
+    return is_pandas_own(type(value)) and not is_array and (is_indexer or not callable(value))
+
+
+def is_free(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
+    """Whether nobody would expect it to compile: it works on labels, or takes a real view."""
+    operands = [known(x) for x in leaves(args, keywords)]
+    if any(type(x) in LAZY for x in operands):
+        return False
+    if not any(map(_has_values, operands)):
+        return True
+    if function is not operator.getitem:
+        return name_of(function) in _FREE
+    holder, key = known(args[0]), args[1]
+    is_labelled = isinstance(holder, pd.Series | pd.DataFrame) or type(holder) in (LOC, ILOC)
+    keys = key if type(key) is tuple else (key,)
+    return is_labelled and all(are_labels(x) and not pd.api.types.is_list_like(x) for x in keys)
+
+
+def _has_values(value: Any) -> bool:
+    """Indexers, groups and windows hold their Series or frame."""
+    is_helper = is_pandas_own(type(value)) and hasattr(value, "obj")
+    return isinstance(value, pd.Series | pd.DataFrame) or is_helper
