@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
         "docs/pytorch.md",
         "docs/dask.md",
         "docs/xarray.md",
+        "docs/pandas.md",
         "docs/kernels.md",
         "docs/ir.md",
         "docs/tuning.md",

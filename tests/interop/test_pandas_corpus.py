@@ -15,7 +15,8 @@ ALL, LARGE = CORE | OTHERS, SMALL + 37
 
 @pytest.mark.parametrize("function", ALL, ids=lambda x: x.__name__)
 @pytest.mark.parametrize("rows", [30, LARGE])
-def test_a_function_does_the_same(function, rows):
+def test_a_function_does_the_same(function, rows, monkeypatch):
+    monkeypatch.setattr("warpfold.interop.pandas.dialect._FEWEST", SMALL)
     assert not is_error(check(function, lambda: ALL[function](rows), runs=3))
 
 

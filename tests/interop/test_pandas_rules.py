@@ -1,6 +1,7 @@
 """Each rule against pandas, over dtypes, missing values and axes."""
 
 import os
+import re
 import zlib
 
 import numpy as np
@@ -11,7 +12,7 @@ import warpfold as wf
 
 pd = need("pandas")
 
-from support.frames import check  # noqa: E402
+from support.frames import check, is_error, outcome  # noqa: E402
 
 #: How many draws each step gets.
 DRAWS = int(os.environ.get("WARPFOLD_PANDAS_DRAWS", "2"))
@@ -41,7 +42,7 @@ x.agg(["sum", "count", "std"]); x.agg(["min", "max"]); x.agg("mean", axis=axis);
 np.std(x, axis); np.sum(x); np.all(x); np.nanmax(x); np.where(x > 0, x, y); np.array(x * 1)
 s.cov(s * s, ddof=k); s.corr(s.shift(), min_periods=k); s.dot(s); x @ x.max(); x[s > c]
 x[s > c].sum(axis=axis, min_count=k); x[s > c].max(); x[s > c].var(); x[s > 0].cummin()
-x.loc[s > c].idxmax(); x[s > 0].where(y[s > 0] > 0); x[s != 0].div(s[s != 0], axis=0).mean()
+x.loc[s > c].idxmax(); x[(m := s > 0)].where(y[m] > 0); x[(m := s != 0)].div(s[m], axis=0).mean()
 x.dropna(); x.dropna().mean(axis=axis); x[s > c].agg(["count", "sum"]); x[s > 0].astype(int)
 (x * 1).iloc[n:]; (s * 1).iloc[n]; (x * 1).tail(n); (x * 1)[::-2]; x.copy(); (x * 1).values
 """
@@ -70,24 +71,36 @@ def drawn(random):
         if shape == "series":
             return pd.Series(column(random, pick(DTYPES), rows), index, name=name)
         dtypes = [pick(DTYPES)] * 4 if shape == "block" else [pick(DTYPES) for _ in range(4)]
-        return pd.DataFrame({n: column(random, x, rows) for n, x in zip("abcd", dtypes, strict=True)}, index)
+        return pd.DataFrame(
+            {n: column(random, x, rows) for n, x in zip("abcd", dtypes, strict=True)}, index
+        )
 
     last = int(shape != "series")
     return {
         "x": labelled(shape, "x"),
         "y": labelled(shape if shape == "series" else pick(["block", "mixed"]), pick("xy")),
         "s": labelled("series", "s"),
-        **{"c": pick(NUMBERS), "n": pick([1, 2, -1, -3]), "k": pick([0, 1, 1, 3])},
-        **{"axis": pick([0, last, last, None]), "last": last, "skip": pick([True, True, False])},
+        "c": pick(NUMBERS),
+        "n": pick([1, 2, -1, -3]),
+        "k": pick([0, 1, 1, 3]),
+        "axis": pick([0, last, last, None]),
+        "last": last,
+        "skip": pick([True, True, False]),
         "side": pick(["both", "left", "right", "neither"]),
     }
 
 
-def is_refused(function, variables):
+def is_refused(step, variables):
+    function = eval(f"lambda {', '.join(variables)}: {step}", {"np": np, "pd": pd})
+    if step.startswith("np.") and is_error(outcome(function, variables.values())):
+        return True  # It then has NumPy's meaning.
     try:
         check(function, lambda: [*variables.values()], strict=True, tolerance=1e-6)
     except wf.TraceError:
         return True
+    except AssertionError as error:
+        error.add_note(f"{step} with {variables}")
+        raise
     return False
 
 
@@ -96,13 +109,32 @@ def test_a_step_is_right_or_refused(step):
     """Only `strict` records steps on so few elements. Each must compile for some draw."""
     random, compiled = np.random.default_rng(zlib.crc32(step.encode())), 0
     for _ in range(DRAWS + 40):
-        variables = drawn(random)
-        function = eval(f"lambda {', '.join(variables)}: {step}", {"np": np, "pd": pd})
-        try:
-            compiled += not is_refused(function, variables)
-        except AssertionError as error:
-            error.add_note(f"{step} with {variables}")
-            raise
+        compiled += not is_refused(step, drawn(random))
         if compiled == DRAWS:
             break
     assert compiled
+
+
+def oddities(variables):
+    """Operands and options that most rules must leave to pandas."""
+    s, index = variables["s"], variables["s"].index
+    frame = pd.DataFrame({"a": s, "b": "text", "c": pd.Timestamp(0), "d": s.astype("Float64")})
+    others = [s.astype("Float64"), s.astype(str), s.astype("f2"), s * 1j, s.iloc[::-1], s.iloc[:0]]
+    others += [s, s.to_frame(), frame, frame[["b", "a"]], s.astype(object), s.astype("category")]
+    constants = [None, "a", pd.NA, pd.NaT, 1j, 2**70, 1.5, -1, np.array(2), np.float16(1), (0,), {}]
+    constants += [list(range(len(s))), np.arange(len(s)), np.ones((len(s), 4)), index, slice(2)]
+    return (
+        dict.fromkeys("xys", others)
+        | dict.fromkeys(("n", "k", "axis", "skip"), constants)
+        | {"c": others + constants, "y": others + constants}
+    )
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_an_odd_operand_is_right_or_refused(step):
+    random = np.random.default_rng(zlib.crc32(step.encode()))
+    for _ in range(DRAWS):
+        odd = oddities(variables := drawn(random))
+        name = random.choice([x for x in odd if re.search(rf"\b{x}\b(?!=)", step)])
+        variables[name] = odd[name][random.integers(len(odd[name]))]
+        is_refused(step, variables)

@@ -56,6 +56,10 @@ class Dialect:
         """
         return None
 
+    def for_rehearsal(self, argument: Any) -> Any:
+        """What `explain` passes for an argument, so that the caller's own is not written."""
+        return argument
+
     def is_pure(self, value: Any) -> bool:
         """Whether it is one of the library's constants, or a function that has no effects."""
         return False

@@ -51,6 +51,10 @@ class Rehearsal:
         self._line = Line("", 0, "")
         self._session = session = running.new_session(function, args, keywords, **options)
         session.observer, session.recording.run = self, self._run
+        given = (x for x in (*args, *keywords.values()) if session.dialect_of(x))
+        copies = {id(x): session.dialect_of(x).for_rehearsal(x) for x in given}
+        args = [copies.get(id(x), x) for x in args]
+        keywords = {name: copies.get(id(x), x) for name, x in keywords.items()}
         with contextlib.suppress(_Finished):
             running.run(session, function, args, keywords)
         session.observer, session.recording.run = None, recording.run

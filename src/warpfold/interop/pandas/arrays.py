@@ -36,7 +36,7 @@ def _to_numpy(call: Call, x: Any, dtype: Any = None, copy: Any = False) -> Any:
     values = _values(call, x)
     if copy or values.dtype != dtype:
         return values.astype(dtype)
-    view = np.broadcast_to(values, values.shape)
+    view: Any = np.broadcast_to(values, values.shape)
     if type(view) in LAZY:
         view._cell.is_writeable = False  # Also if it is computed without the array under it.
     return view

@@ -75,7 +75,8 @@ def _relabel(call: Call, x: Table, **options: Any) -> Table:
     name = call.function.name
     require(are_labels(options) and not options.get("inplace"))
     if x.is_series:
-        require(name == "to_frame" or (name == "rename" and holds_no_array(options.get("index"))))
+        is_naming = name == "rename" and type(options.get("index")) in (str, int, type(None))
+        require(is_naming or name == "to_frame")
     elif name not in ("add_prefix", "add_suffix", "filter") or "axis" in options:
         is_of_columns = "columns" in options or axis_number(options.get("axis"))
         require(is_of_columns and "index" not in options, "of rows")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +14,9 @@ import pandas as pd
 from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.hooks import resolved
+from warpfold.fusing.layouts import shape_at_most
 from warpfold.fusing.operations import call_unknown
-from warpfold.fusing.session import NO_KEYWORDS, SMALL, Refusal, Session, local
+from warpfold.fusing.session import NO_KEYWORDS, Refusal, Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method
 from warpfold.fusing.step import OUTSIDE, is_own
 from warpfold.interop.pandas import (
@@ -55,7 +57,12 @@ _FUNCTIONS = (pd.Series, pd.DataFrame, pd.concat, pd.isna, pd.notna, pd.eval)
 _EVALUATING = (Method("query"), Method("eval"), pd.eval)
 #: Pending tables share memory with real ones, which is only safe under copy-on-write.
 _HAS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-_FEW = f"of fewer than {SMALL:,} elements"
+# Recording takes up to a millisecond a step, in which pandas works on about this many elements.
+_FEWEST = 1 << 18
+
+
+class _TooFew(Refused):
+    remedy = "Nothing: that takes less time than recording it would."
 
 
 class _Pandas(Dialect):
@@ -64,7 +71,7 @@ class _Pandas(Dialect):
     def apply(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
-        first = known(args[0]) if args else None
+        first: Any = known(args[0]) if args else None
         if (
             function in (len, iter)
             and (labels := from_labels(session, function, first)) is not None
@@ -85,8 +92,8 @@ class _Pandas(Dialect):
         except Rejected:
             refusal = None
         except Refused as reason:
-            refusal = f"pandas's {name_of(function).strip('_')} {reason}".strip(), OUTSIDE
-        is_building = _is_among(function, _FUNCTIONS[:3])
+            refusal = f"pandas's {name_of(function).strip('_')} {reason}".strip(), reason.remedy
+        is_building = _is_among(function, LABELLED)
         return self._in_pandas(session, function, args, keywords, None if is_building else refusal)
 
     def _in_pandas(
@@ -138,13 +145,17 @@ class _Pandas(Dialect):
             holder = table.index if table.is_series else table.columns
         return self.apply(session, operator.contains, (holder, value), NO_KEYWORDS)
 
+    def for_rehearsal(self, argument: Any) -> Any:
+        is_labelled = isinstance(argument, LABELLED)
+        return argument.copy(deep=not _HAS_COPY_ON_WRITE) if is_labelled else argument
+
     def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
         return functools.partial(_call, function) if _is_among(function, _FUNCTIONS) else None
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Also `keepdims`, a tuple of axes, and a new axis as in `s[:, None]`."""
         if function is operator.getitem:
-            return type(args[1]) is tuple and any(x is None for x in args[1])
+            return indexing.adds_axis(args[1])
         is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
         if is_shared and ("keepdims" in keywords or type(keywords.get("axis")) is tuple):
             return "out" not in keywords
@@ -173,24 +184,25 @@ def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keyw
         raise Refused
     if not {"ignore", "warn"}.issuperset(np.geterr().values()):
         raise Refused("under an np.errstate that raises")
+    if getattr(pd.options.future, "python_scalars", False):
+        raise Refused("under the option future.python_scalars")
     if not (session.is_strict or _is_worth_recording(session, leaves(args, keywords))):
-        raise Refused(_FEW)
+        raise _TooFew(f"of fewer than {_FEWEST:,} elements")
     # Small steps may run in NumPy, whose warnings pandas would silence.
     with np.errstate(all="ignore"):
         return Call(session, function, args, keywords).run(rule)
 
 
 def _is_worth_recording(session: Session, operands: Sequence[Any]) -> bool:
-    """pandas takes less time for few elements than recording does."""
     for operand in operands:
         operand = known(indexed_by(operand) if operand.__class__ in (LOC, ILOC) else operand)
         if table := pending_table(operand):
-            if len(table.index) * table.width >= SMALL or not session.is_in_loop():
+            if len(table.index) * table.width >= _FEWEST or not session.is_in_loop():
                 return True
         elif type(operand) in LAZY:
-            if operand.ndim:
+            if math.prod(shape_at_most(operand._cell)) >= _FEWEST:
                 return True
-        elif type(operand) in LABELLED and operand.size >= SMALL:
+        elif type(operand) in LABELLED and operand.size >= _FEWEST:
             return True
     return False
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from warpfold.fusing import trust
-from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.effects import name_of, written
 from warpfold.fusing.standins import LAZY, Keywords, Method, map_arguments
 from warpfold.interop.pandas.columns import are_labels
 from warpfold.interop.pandas.pending import ILOC, LOC, known
@@ -41,10 +41,10 @@ def is_harmless(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
     if function is operator.setitem:  # A whole column gets a new array.
         writes = not (args[0].__class__ is pd.DataFrame and type(args[1]) is str)
     elif type(function) is Method:
-        writes = name in _CHANGING or name.startswith("_")
+        writes = name in _CHANGING or name.startswith("_") or "out" in keywords
     else:
-        writes = function in IN_PLACE or function is operator.delitem
-    writes |= "inplace" in keywords or "out" in keywords
+        writes = function is operator.delitem or bool(written(function, args, keywords))
+    writes |= "inplace" in keywords
     return not writes and all(map(_is_passive, leaves(args, keywords)))
 
 

@@ -36,7 +36,7 @@ _COMPARISONS = {
 _LOGIC = {operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor}
 _UNARY = {operator.neg: np.negative, operator.pos: np.positive, operator.abs: np.absolute}
 #: pandas hands each of these ufuncs to the operator.
-_OPERATORS: dict[Any, Any] = {**_ARITHMETIC, **_COMPARISONS, **_LOGIC, **_UNARY}
+_BINARY: dict[Any, Any] = {**_ARITHMETIC, **_COMPARISONS, **_LOGIC}
 _OWN_DTYPE = "of these dtypes"
 
 
@@ -94,8 +94,12 @@ def _weak(value: Any, beside: Any) -> Any:
     return value.astype(dtype)
 
 
-def _operator(function: Any) -> Rule:
-    return lambda call, *operands: mapped(call, function, operands)
+def _unary(function: Callable[[Any], Any]) -> Rule:
+    return lambda call, obj: mapped(call, function, [obj])
+
+
+def _binary(function: Any) -> Rule:
+    return lambda call, left, right, /: mapped(call, function, (left, right))
 
 
 def ufunc(call: Call, *operands: Any) -> Any:
@@ -123,10 +127,6 @@ def _in_place(call: Call, x: Any, other: Any) -> Any:
     require(pending_table(target))
     target._cell.foreign.become(x.but(blocks=result.blocks))
     return target
-
-
-def _unary(function: Callable[[Any], Any]) -> Rule:
-    return lambda call, obj: mapped(call, function, [obj])
 
 
 def _round(call: Call, x: Table, decimals: Any = 0) -> Any:
@@ -184,14 +184,15 @@ _FLEXIBLE |= {"subtract": operator.sub, "multiply": operator.mul}
 _REFLECTED = {f"r{x.__name__}": x for x in _ARITHMETIC} | {"rdiv": operator.truediv}
 
 RULES: dict[Any, Rule] = {
-    **{x: _operator(plain) for plain, own in _OPERATORS.items() for x in (plain, own)},
-    **{x: _in_place for x, plain in IN_PLACE.items() if plain in _OPERATORS},
+    **{x: _binary(plain) for plain, own in _BINARY.items() for x in (plain, own)},
+    **{x: _unary(plain) for plain, own in _UNARY.items() for x in (plain, own)},
+    **{x: _in_place for x, plain in IN_PLACE.items() if plain in _BINARY},
     **{Method(name): _flexible(x) for name, x in _FLEXIBLE.items()},
     **{Method(name): _flexible(x, is_reflected=True) for name, x in _REFLECTED.items()},
     **dict.fromkeys((Method("isna"), Method("isnull"), pd.isna), _is_missing),
     **dict.fromkeys((Method("notna"), Method("notnull"), pd.notna), _is_present),
     **dict.fromkeys((Method("round"), round, np.round, np.around), _round),
-    operator.invert: _operator(operator.invert),
+    operator.invert: _unary(operator.invert),
     Method("abs"): _unary(np.abs),
     Method("astype"): _astype,
     Method("between"): _between,

@@ -32,6 +32,10 @@ def _is_mask(key: Any) -> bool:
     return is_array(key) and key.dtype == bool and key.ndim == 1
 
 
+def adds_axis(key: Any) -> bool:
+    return type(key) is tuple and any(x is None for x in key)
+
+
 def _is_all(key: Any) -> bool:
     return type(key) is slice and key.start is key.stop is key.step is None
 
@@ -39,7 +43,7 @@ def _is_all(key: Any) -> bool:
 def _with_rows(call: Call, x: Table, mask: Any) -> Table:
     mask = np.copy(mask) if x.kept is None else x.kept & mask
     kept = mask if type(mask) in LAZY else call.session.stand_in(mask)
-    return rearranged(call, x, Method("copy")).but(kept=kept)
+    return rearranged(call, x, operator.methodcaller("copy")).but(kept=kept)
 
 
 def _masked(call: Call, x: Table, key: Any) -> Table:
@@ -57,11 +61,12 @@ def _sliced(call: Call, x: Table, key: slice) -> Table:
     with asking_pandas():
         index = x.index[key]
     blocks = [y.holding(np.copy(y.read(call.session)[..., key])) for y in x.blocks]
-    return rearranged(call, x, Method("copy")).but(index=index, blocks=blocks)
+    return rearranged(call, x, operator.methodcaller("copy")).but(index=index, blocks=blocks)
 
 
 def _element(call: Call, x: Table, position: Any) -> Any:
     require(x.kept is None and type(position) is int, _KEY)
+    require(call.session.is_strict or not call.session.is_in_loop(), "in a loop")
     if not -len(x.index) <= position < len(x.index):
         raise Rejected
     return x.blocks[0].read(call.session)[position]
@@ -77,6 +82,8 @@ def _by_label(call: Call, x: Table, key: Any) -> Any:
 def _get(call: Call, x: Any, key: Any) -> Any:
     if type(x) is not Table:
         return _through_indexer(call, x, key)
+    if adds_axis(key):
+        raise Rejected
     if _is_mask(key):
         return _masked(call, x, key)
     if type(key) is Table and not (key.is_series or x.is_series):

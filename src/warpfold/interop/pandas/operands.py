@@ -45,11 +45,9 @@ def _spread(call: Call, x: Table, other: Any, axis: int) -> tuple[Any, bool]:
     require(is_array(other) and x.kept is None)
     rows, few = len(x.index), min(len(x.index), 2)
     is_by_column = not x.is_series and (other.ndim == 2 or bool(axis))
-    if other.ndim == 2:
-        shape, small = (rows, x.width), (few, x.width)
-    else:
-        shape, small = ((x.width,), (x.width,)) if is_by_column else ((rows,), (few,))
-    require(other.shape == shape and other.ndim <= 2 - x.is_series)
+    shape = [rows] * (other.ndim == 2 or not is_by_column) + [x.width] * is_by_column
+    small = [few] * (other.ndim == 2 or not is_by_column) + [x.width] * is_by_column
+    require(list(other.shape) == shape)
     call.models[id(other)] = np.ones(small, other.dtype)
     return call.session.lifted(other).T, is_by_column
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from warpfold.api.reduce import reduce
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rejected, Rule, axis_number, require
+from warpfold.interop.pandas.calls import Call, Rejected, Rule, axis_number, is_array, require
 from warpfold.interop.pandas.operands import lined_up, matrix
 from warpfold.interop.pandas.statistics import STATISTICS, Sample
 from warpfold.interop.pandas.tables import FIRST, Table, is_number_dtype, new_block, taken
@@ -105,6 +105,7 @@ def _label_of_extreme(
 
 
 def _aggregate(call: Call, x: Table, func: Any, axis: Any = 0) -> Any:
+    require(axis is not None)
     if type(func) is str and func in STATISTICS:
         return call.step(func, x, **({"axis": axis} if axis != 0 else {}))
     require(type(func) is list and func and not axis_number(axis))
@@ -138,7 +139,8 @@ def _of_pair(
 
 
 def _dot(call: Call, x: Any, other: Any) -> Any:
-    require(type(x) is Table and (other.is_series if type(other) is Table else np.ndim(other) == 1))
+    require(type(x) is Table and (other.is_series if type(other) is Table else is_array(other)))
+    require(type(other) is Table or other.ndim == 1)
     pieces = lined_up(call, x, [x, other])
     model = call.ask()
     require(is_number_dtype(model.dtype) and model.dtype.kind != "b", _OBJECTS)

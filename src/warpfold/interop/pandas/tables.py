@@ -17,6 +17,7 @@ import pandas as pd
 
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY
+from warpfold.fusing.step import OUTSIDE
 from warpfold.graph.dtypes import Array
 
 # Each is a step of its own, and more take longer to compile than pandas takes to run.
@@ -27,6 +28,8 @@ _views = weakref.WeakValueDictionary[Hashable, Array]()
 
 class Refused(Exception):
     """A rule leaves its step to pandas. The text ends a phrase that begins with the step's name."""
+
+    remedy = OUTSIDE
 
 
 def is_number_dtype(dtype: Any) -> bool:
@@ -218,7 +221,7 @@ def _runs(owners: Sequence[Array], lines: Sequence[Array]) -> Iterator[Array]:
     """Groups of positions whose owners are the same, and whose lines are evenly spaced."""
     order = np.lexsort(owners)
     steps = np.diff(np.stack(lines)[:, order]).T.tolist()
-    changes = np.diff(np.stack(owners)[:, order]).any(0).tolist()
+    changes = np.count_nonzero(np.diff(np.stack(owners)[:, order]), axis=0).tolist()
     starts = [0] * bool(len(order))
     for at, (step, has_changed) in enumerate(zip(steps, changes, strict=True)):
         if has_changed or not all(step) or step != steps[starts[-1]]:
