@@ -159,7 +159,9 @@ def test_errors_are_pandas_own(text):
         # Dtypes that depend on the values.
         "n = df.w.isna() * 1; n // n, n % n, n // 0, n.where(n > 0), n.where(n > -1)",
         "z = df.w.astype('f4'); z // z.round(-3), z - df.x.mean(), z.fillna(df.x.mean())",
+        "np.cumsum(df.w.astype('Float64')), np.clip(df.fillna(0), 0, 1j)",
         # What Python sees.
+        "m, z = df.w.mean(), df.x * 2; df.apply(lambda c: c.fillna(m).sub(z).max())",
         "z = df * 2; isinstance(z, pd.DataFrame), type(z.w) is pd.Series, hasattr(z, 'v'), repr(z)",
         "wf.mean((df * 2).fillna(0), axis=0), np.median(df.w * 2), divmod(df.w * 2, 7)",
     ],

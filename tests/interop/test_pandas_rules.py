@@ -24,7 +24,7 @@ STEPS = """
 x + y; x - c; c * x; x / y; x // y; c // x; x % y; x % c; x ** c; x ** abs(y); x - s.max()
 s.mean() / x; x * s.sum(); x == y; x < c; c >= x; x > s.mean(); x & y; x | c; x ^ (y > 0); ~x; -x
 +x; abs(x); x.abs(); x.rsub(c); x.div(s, axis=0); x.rfloordiv(s, axis=0); x.ge(s, axis=0)
-x - x.mean(); x.max() - x; x == x.min(); x * y.to_numpy(); np.exp(x); np.maximum(x, y)
+x - x.mean(); x.max() - x; x == x.min(); x * np.array(y); np.exp(x); np.maximum(x, y)
 np.add(x, c); np.hypot(c, x); np.isnan(x); np.logical_and(x, y); np.sign(x); np.floor_divide(x, y)
 x.round(); round(x / 7, 2); x.round(-1); x.isna(); pd.notna(x); x.astype("f4"); x.astype(int)
 x.astype(bool); x.astype("u1"); s.between(c, 3, inclusive=side); x.clip(c, 2); x.clip(upper=y)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from warpfold.fusing.dialects import dialect_among
 from warpfold.fusing.standins import LAZY, Method
-from warpfold.interop.pandas.calls import Call, Rule, asking_pandas, is_array, require
+from warpfold.interop.pandas.calls import Call, Rule, asking_pandas, is_array, is_scalar, require
 from warpfold.interop.pandas.operands import matrix
 from warpfold.interop.pandas.tables import FIRST, Table, is_number_dtype, new_block
 
@@ -54,9 +54,14 @@ def _on_values(call: Call, *args: Any, **keywords: Any) -> Any:
     return call.session.apply(call.function, given, named)
 
 
+def _require_numbers(x: Any) -> None:
+    """For others the method may raise TypeError, and NumPy then takes their values."""
+    require(type(x) is Table and all(is_number_dtype(block.dtype) for block in x.blocks))
+
+
 def _by_method(name: str) -> Rule:
     def rule(call: Call, a: Any, axis: Any = None) -> Any:
-        require(type(a) is Table)
+        _require_numbers(a)
         call.ask()
         return call.step(name, a, axis=axis)
 
@@ -64,13 +69,14 @@ def _by_method(name: str) -> Rule:
 
 
 def _spread(call: Call, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
-    require(type(a) is Table)
+    _require_numbers(a)
     call.ask()
     return call.step(call.function.__name__, a, axis=axis, ddof=ddof)
 
 
 def _clip(call: Call, a: Any, a_min: Any, a_max: Any) -> Any:
-    require(type(a) is Table)
+    _require_numbers(a)
+    require(all(x is None or is_scalar(x) for x in (a_min, a_max)))
     return call.step("clip", a, a_min, a_max)
 
 

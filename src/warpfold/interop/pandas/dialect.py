@@ -72,11 +72,11 @@ class _Pandas(Dialect):
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         first: Any = known(args[0]) if args else None
-        if (
-            function in (len, iter)
-            and (labels := from_labels(session, function, first)) is not None
-        ):
-            return labels
+        if function is operator.getitem and _is_look_up(first, args[1]):
+            return first[args[1]]
+        told = from_labels(session, function, first) if function in (len, iter) else None
+        if told is not None:
+            return told
         if _is_among(function, _EVALUATING):
             keywords = with_variables(args, keywords)
         elif type(function) is Method and first.__class__ in LABELLED:
@@ -119,20 +119,16 @@ class _Pandas(Dialect):
             return session.call_unknown(getattr, (real, name))
         if callable(member) and not isinstance(member, type):
             return bound_method(holder, name)
-        if (table := pending_table(holder)) and (
-            found := attribute(session, holder, table, name)
-        ) is not NEEDS_VALUES:
+        table = pending_table(holder)
+        if table and (found := attribute(session, holder, table, name)) is not NEEDS_VALUES:
             return found
         refusal = f"pandas's {name} of a computed {kind.__name__}", OUTSIDE
         return session.in_library(getattr, (holder, name), NO_KEYWORDS, refusal, is_harmless=True)
 
     def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
         table = pending_table(holder)
-        if (
-            table
-            and name == ("name" if table.is_series else "columns")
-            and columns.are_labels(value)
-        ):
+        is_label = table and name == ("name" if table.is_series else "columns")
+        if table and is_label and columns.are_labels(value):
             model = table.model()
             setattr(model, name, value)
             holder._cell.foreign.become(table.labelled_as(model))
@@ -160,6 +156,14 @@ class _Pandas(Dialect):
         if is_shared and ("keepdims" in keywords or type(keywords.get("axis")) is tuple):
             return "out" not in keywords
         return super().is_numpy_spelling(function, args, keywords)
+
+
+def _is_look_up(holder: Any, key: Any) -> bool:
+    """Of one element or line of a real object. A loop may do many, so it takes no detour."""
+    is_real = type(holder) in LABELLED or (
+        type(holder) in (LOC, ILOC) and type(holder.obj) in LABELLED
+    )
+    return is_real and all(type(x) in (int, str) for x in (key if type(key) is tuple else [key]))
 
 
 def _is_among(function: Any, functions: Sequence[Any]) -> bool:

@@ -34,7 +34,11 @@ _COMPARISONS = {
     operator.ge: np.greater_equal,
 }
 _LOGIC = {operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor}
-_UNARY = {operator.neg: np.negative, operator.pos: np.positive, operator.abs: np.absolute}
+_UNARY: dict[Any, Any] = {
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+}
 #: pandas hands each of these ufuncs to the operator.
 _BINARY: dict[Any, Any] = {**_ARITHMETIC, **_COMPARISONS, **_LOGIC}
 _OWN_DTYPE = "of these dtypes"
