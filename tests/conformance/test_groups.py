@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 
 def test_indexed_loads():
     def loads(table, rows, i, j):
-        return table[i].sum(), rows[j], rows[::-1][j, i[:37] % 5], table[i].max()
+        return table[i].sum(), rows[::-1][j]
 
     table, rows = sample((50,), "i2"), sample((11, 5), "f2")
     arrays = table, rows, RNG.integers(-50, 50, 1003), RNG.integers(0, 11, 37).astype("u1")

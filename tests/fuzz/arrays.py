@@ -45,6 +45,11 @@ def _near_one(random, shape, dtype):
     return random.normal(1, 0.01, shape)
 
 
+def _rising(random, shape, dtype):
+    """Each is a new peak, by a step so small and even that errors in rescaling add up."""
+    return np.linspace(-1, 0, np.prod(shape, dtype=int)).reshape(shape)
+
+
 def _zeros(random, shape, dtype):
     return np.where(random.random(shape) < random.choice([0.5, 1]), -0.0, 0.0)
 
@@ -63,7 +68,7 @@ def _tiny(random, shape, dtype):
 
 
 _OF_ANY = (_whole, _whole, _spread, _spread, _peaks, _ramp, _edges)
-_OF_FLOATS = (_offset, _near_one, _zeros, _wide, _huge, _tiny)
+_OF_FLOATS = (_offset, _near_one, _rising, _zeros, _wide, _huge, _tiny)
 _VALUES = {make.__name__[1:]: make for make in _OF_ANY + _OF_FLOATS}
 
 

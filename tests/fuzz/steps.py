@@ -133,7 +133,10 @@ def pick(draw, x, scope):
 def _indices(draw, scope, shape, length):
     if not length:
         raise IndexError("there is nothing to index")
-    return scope.add_labels(shape, length)
+    name = scope.add_labels(shape, length)
+    if shape and draw.random() < 0.15:
+        return f"wf.scan({name}, 'sum', -1) % {length}"
+    return name
 
 
 def load(draw, x, scope):
@@ -161,7 +164,7 @@ def _by(draw, x, scope, axes):
         shape = tuple(shape[at] for at in (axes if type(axes) is tuple else [axes]))
     else:
         shape = tuple(n if draw.random() < 0.8 else 1 for n in shape)
-    return f", by={scope.add_labels(shape, groups)}, groups={groups}"
+    return f", by={_indices(draw, scope, shape, groups)}, groups={groups}"
 
 
 def _selection(draw, x, scope):
@@ -246,7 +249,7 @@ def grouped(draw, x, scope):
 def ranges(draw, x, scope):
     axis, count = _axis(draw, x, scope) % scope[x].ndim, _group_count(draw, x, scope)
     bounds = (_indices(draw, scope, (count,), scope[x].shape[axis]) for _ in range(2))
-    starts, ends = (f"abs({name}.astype('i8'))" for name in bounds)
+    starts, ends = (f"abs(({x}).astype('i8'))" for x in bounds)
     name = draw.choice(["HASH", *map(repr, _COMMON), "'prod'", "'any'"])
     return f"in_ranges({x}, {name}, {starts} // 2, {ends}, {axis})"
 

@@ -251,6 +251,16 @@ def test_logsumexp(dtype, geometry, seed, centre, width, ordered):
     assert exact.ulps(wf.logsumexp(x, axis)[-1], as_fraction(expected)) <= 4
 
 
+def test_logsumexp_of_slowly_rising_data_does_not_drift():
+    x = np.linspace(-1, 0, 3000)
+    with mpmath.workprec(120):
+        expected = as_fraction(mpmath.log(mpmath.fsum(map(mpmath.exp, x.tolist()))))
+    by_group = wf.reduce(x.repeat(2), "logsumexp", by=np.arange(6000) % 2, groups=20_000)
+    down_columns = wf.scan(x[:, None].repeat(8, 1), "logsumexp", 0)
+    assert exact.ulps(by_group[0], expected) <= 4
+    assert exact.ulps(down_columns[-1, 0], expected) <= 4
+
+
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
 def test_logsumexp_keeps_a_small_rest_beside_its_peak(dtype):
     x = np.full(1_000_003, -60, dtype)

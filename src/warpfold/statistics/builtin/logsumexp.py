@@ -10,13 +10,23 @@ from warpfold.graph.dtypes import FLOAT32, FLOAT64, INT32, DType, is_float
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State, greatest, lane_integer, larger
-from warpfold.reducers.scaled import add_nonnegative
+from warpfold.reducers.scaled import add_nonnegative, two_sum
 from warpfold.statistics.record import ScanForm, Statistic
 from warpfold.statistics.reduced import Partials, Reduced, Where
 from warpfold.statistics.selection import Selection
-from warpfold.tracing.primitives import where
+from warpfold.tracing.primitives import fma, where
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import call
+
+
+def _lost_in_shrinking(ties: Traced, rest: Traced, gap: Traced, shrink: Traced) -> Traced:
+    """What `(ties + rest) * shrink` rounds away, where `shrink` is `exp(-gap)`.
+
+    Data that rise slowly are shrunk at every merge, and alike, so these errors would add up.
+    """
+    total, error = two_sum(ties, rest)
+    beyond = where(gap < 0.5, call(np.expm1, -gap) - (shrink - 1), 0)
+    return fma(total, beyond, fma(total, shrink, -(total * shrink))) + error * shrink
 
 
 def _reducer(dtype: DType, result: DType) -> BlockReducer:
@@ -44,11 +54,14 @@ def _reducer(dtype: DType, result: DType) -> BlockReducer:
 
     def combine(p: State, q: State) -> State:
         peak = larger(p[0], q[0])
-        shrink = call(np.exp, -abs(p[0] - q[0]))
+        gap = abs(p[0] - q[0])
+        shrink = call(np.exp, -gap)
 
         def under_peak(state: State) -> State:
             top, ties, rest, error = state
             lowered = (0, (ties + rest) * shrink, error * shrink)
+            if result == FLOAT64:
+                lowered = (*lowered[:2], lowered[2] + _lost_in_shrinking(ties, rest, gap, shrink))
             return tuple(where(top == peak, *pair) for pair in zip(state[1:], lowered, strict=True))
 
         p, q = under_peak(p), under_peak(q)
