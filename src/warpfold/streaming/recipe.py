@@ -26,6 +26,8 @@ class Recipe(NamedTuple):
     keepdims: bool = False
     skipna: bool = False
     min_count: int = 0
+    #: How many there are. None if the elements have no labels.
+    groups: int | None = None
 
 
 class DTypes(NamedTuple):

@@ -18,7 +18,7 @@ from warpfold.arrays.resident import as_resident
 from warpfold.compound.entering import stacked
 from warpfold.compound.times import placeholder
 from warpfold.devices.outputs import on_host
-from warpfold.graph import views
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import (
     INT64,
     Array,
@@ -34,6 +34,7 @@ from warpfold.graph.dtypes import (
 )
 from warpfold.reducers.states import in_whole
 from warpfold.staging.steps import Steps
+from warpfold.statistics.grouping import Grouping
 from warpfold.streaming.recipe import DTypes, Finisher, Recipe, Recorder, format_of
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.trace import Trace, as_array
@@ -65,44 +66,51 @@ class States:
         inputs: Sequence[Any],
         where: Any = True,
         weights: Any = None,
+        by: Any = None,
         dtypes: DTypes | None = None,
     ) -> StoredState:
         """Folds one piece to a state, whose indices count from the piece's own start.
 
         With `dtypes`, the piece is read as those, and refused if that could change a value.
         """
-        arrays = [*map(_as_piece, inputs)]
+        arrays, others = [*map(_as_piece, inputs)], {}
         if weights is not None:
-            arrays.append(_as_weights(weights, arrays, dtypes))
+            others["weights"] = _as_weights(weights, arrays, dtypes)
         if where is not True:
-            arrays.append(_as_mask(where))
-        count, is_weighted, has_where = len(inputs), weights is not None, where is not True
+            others["where"] = _as_mask(where)
+        if by is not None:
+            others["by"] = _as_piece(by)
+        count = len(arrays)
 
         def record(trace: Trace, given: list[Traced]) -> Any:
-            mask = given.pop() if has_where else True
-            own = DTypes(
-                tuple(x.dtype for x in given[:count]),
-                given[-1].dtype if is_weighted else None,
-                any(map(is_masked, given[:count])),
+            return self._record_fold(
+                given[:count], dict(zip(others, given[count:], strict=True)), dtypes
             )
-            return self._record_fold(given, mask, own, dtypes or own)
 
         def names() -> dict[str, Any]:
-            piece = arrays[0] if count == 1 else arrays[:count]
-            others = ["weights"] * is_weighted + ["where"] * has_where
-            return {"piece": piece, **dict(zip(others, arrays[count:], strict=True))}
+            return {"piece": arrays[0] if count == 1 else arrays, **others}
 
-        key = ("fold", count, is_weighted, has_where, dtypes)
-        fields, (dtypes, length) = self._steps.run(key, record, arrays, names)
-        return StoredState(_as_fields(fields), dtypes, length)
+        key = ("fold", count, *others, dtypes)
+        fields, (own, length) = self._steps.run(key, record, [*arrays, *others.values()], names)
+        return StoredState(_as_fields(fields), own, length)
 
-    def _record_fold(self, given: list[Traced], mask: Any, own: DTypes, dtypes: DTypes) -> Any:
+    def _record_fold(
+        self, piece: list[Traced], others: dict[str, Traced], dtypes: DTypes | None
+    ) -> Any:
+        weights, mask, by = others.get("weights"), others.get("where", True), others.get("by")
+        own = DTypes(
+            tuple(x.dtype for x in piece),
+            None if weights is None else weights.dtype,
+            any(map(is_masked, piece)),
+        )
+        given, dtypes = piece if weights is None else [*piece, weights], dtypes or own
         require_same_inputs(dtypes, own, "this piece")
         wanted = (*dtypes.inputs, *([] if dtypes.weights is None else [dtypes.weights]))
         inputs = [_read_as(x, dtype) for x, dtype in zip(given, wanted, strict=True)]
         weights = None if dtypes.weights is None else inputs.pop()
         stored = self.format(dtypes)
-        recorder = Recorder(self.recipe, inputs, mask, weights, as_masked=stored.needs_mask)
+        as_masked = stored.needs_mask or by is not None  # A group may have no element here.
+        recorder = Recorder(self.recipe, inputs, mask, weights, as_masked=as_masked)
         recorder.gives_masked = dtypes.is_masked
         length = math.prod(recorder.domain[axis] for axis in recorder.axes)
         if length and not all(map(_holds, wanted, (x.dtype for x in given))):
@@ -111,8 +119,13 @@ class States:
                 f"{own}: cast it, or start with the wider dtype"
             )
         self.recipe.evaluate(recorder)
-        fields = (Traced(recorder.trace, x) for x in stored.state.fold(recorder.uses))
-        return tuple(fields), (dtypes, length)
+        fields = stored.state.fold(recorder.uses)
+        if by is not None:
+            recipe = self.recipe
+            grouping = Grouping(inputs, by, recipe.groups or 0, recipe.axis, recipe.keepdims)
+            reductions = [(x.expect(ops.Reduce), x.args) for x in fields]
+            fields = tuple(grouping.results(op, args)[op.result] for op, args in reductions)
+        return tuple(Traced(recorder.trace, x) for x in fields), (dtypes, length)
 
     def placed(
         self, state: StoredState, extents: Shape, origin: Shape, whole: Shape

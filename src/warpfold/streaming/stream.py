@@ -29,10 +29,12 @@ class Stream(NamedTuple):
     runs: tuple[Run, ...] = ()
     length: int = 0
 
-    def fold(self, inputs: Sequence[Any], where: Any = True, weights: Any = None) -> Run:
+    def fold(
+        self, inputs: Sequence[Any], where: Any = True, weights: Any = None, by: Any = None
+    ) -> Run:
         """Folds a piece to a run, in the dtypes of the stream's elements if it has any."""
         dtypes = self.runs[0].state.dtypes if self.length else None
-        return Run(1, self.states.fold(inputs, where, weights, dtypes))
+        return Run(1, self.states.fold(inputs, where, weights, by, dtypes))
 
     def followed_by(self, run: Run, what: str = "this piece") -> Stream:
         """Appends a run whose indices count from its own start. `what` names it in errors."""

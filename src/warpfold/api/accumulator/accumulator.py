@@ -8,6 +8,7 @@ from typing import Any
 from warpfold.api.accumulator import stored
 from warpfold.api.accumulator.origin import FROM_NUMPY, Origin, origin_of
 from warpfold.api.accumulator.settings import Settings, checked_settings
+from warpfold.api.labels import labels_and_count
 from warpfold.api.statistics import inputs_of
 from warpfold.arrays.libraries import never_compiled_by_torch
 from warpfold.locks import fork_safe_lock
@@ -23,8 +24,8 @@ class Accumulator:
     """The result of `wf.reduce` for data that arrives in pieces, or lies with several workers.
 
     The arguments are those of `wf.reduce`. Pieces count as joined along the first reduced axis,
-    so argmin and argmax count from the start of the stream. Results are arrays of the pieces'
-    library, on the host.
+    so argmin and argmax count from the start of the stream. With `groups`, each piece comes with
+    its labels. Results are arrays of the pieces' library, on the host.
 
     A call that fails changes nothing. An accumulator can be copied, and pickled for any later
     release to load.
@@ -42,21 +43,30 @@ class Accumulator:
         skipna: bool = False,
         ddof: float = 0,
         min_count: int = 0,
+        groups: int | None = None,
     ) -> None:
-        self._settings = checked_settings(statistics, axis, keepdims, skipna, ddof, min_count)
+        self._settings = checked_settings(
+            statistics, axis, keepdims, skipna, ddof, min_count, groups
+        )
         self._contents = Stream(self._settings.states()), FROM_NUMPY
 
     @never_compiled_by_torch
-    def update(self, piece: Any, *, where: Any = True, weights: Any = None) -> None:
+    def update(self, piece: Any, *, where: Any = True, weights: Any = None, by: Any = None) -> None:
         """Take in the next piece: an array, or a tuple of them as for `wf.reduce`.
 
         Its kept axes must be those of the earlier pieces, and its reduced axes may have any
         length. The first piece with elements fixes the dtype: a later one is refused unless that
-        dtype holds all of its own. Give `weights` with every piece or with none.
+        dtype holds all of its own. Give `weights` with every piece or with none, and `by`, as for
+        `wf.reduce`, if the accumulator has `groups`.
         """
-        inputs = inputs_of(piece, self._settings.statistics)
-        origin = origin_of(piece, inputs, where, weights, self._settings.axis)
-        self._append(self._contents[0].fold(inputs, where, weights), origin, "this piece")
+        settings = self._settings
+        if settings.groups is not None:
+            by = labels_and_count(by, settings.groups)["by"]
+        elif by is not None:
+            raise TypeError("by needs the number of groups: pass groups= to wf.Accumulator")
+        inputs = inputs_of(piece, settings.statistics)
+        origin = origin_of(piece, inputs, where, weights, by, settings)
+        self._append(self._contents[0].fold(inputs, where, weights, by), origin, "this piece")
 
     @never_compiled_by_torch
     def merge(self, other: Accumulator) -> None:
@@ -79,7 +89,7 @@ class Accumulator:
                 "this accumulator has had no piece, so its result has no shape or dtype: "
                 "update it first, if only with an empty piece"
             )
-        return origin.dressed(stream.result(), self._settings.axis, self._settings.keepdims)
+        return origin.dressed(stream.result(), self._settings)
 
     def _append(self, run: Run, origin: Origin, what: str) -> None:
         """Appends a run in one assignment, and tries again if another thread got in first."""
@@ -113,8 +123,9 @@ class Accumulator:
         self._contents = stream, origin
 
     def __repr__(self) -> str:
-        statistics, axis = self._settings[:2]
-        return f"<Accumulator of {statistics!r}, axis={axis}: {self._contents[0].length} per slice>"
+        statistics, axis, *_, groups = self._settings
+        options = f"axis={axis}" + ("" if groups is None else f", groups={groups}")
+        return f"<Accumulator of {statistics!r}, {options}: {self._contents[0].length} per slice>"
 
 
 def _require_same_settings(ours: Settings, theirs: Settings, p: Stream, q: Stream) -> None:
@@ -125,7 +136,9 @@ def _require_same_settings(ours: Settings, theirs: Settings, p: Stream, q: Strea
         "statistics": lambda: _have_same_statistics(ours, theirs, p, q, state),
         "axis": lambda: _axes(ours, state) == _axes(theirs, state),
     }
-    for name, own, other in zip(Settings._fields, ours, theirs, strict=True):
+    # The groups come first, since the rank that resolves an axis depends on them.
+    for name in dict.fromkeys(("groups", *Settings._fields)):
+        own, other = getattr(ours, name), getattr(theirs, name)
         if not (are_same[name]() if name in are_same else own == other):
             raise ValueError(
                 f"cannot merge accumulators that differ in {name}: "
@@ -153,5 +166,6 @@ def _axes(settings: Settings, state: StoredState | None) -> list[int] | None:
     if settings.axis is None:
         return None
     axes = settings.axis if isinstance(settings.axis, tuple) else (settings.axis,)
-    rank = 0 if state is None else len(state.shape) + (0 if settings.keepdims else len(axes))
+    dropped = 0 if settings.keepdims else len(axes) - (settings.groups is not None)
+    rank = 0 if state is None else len(state.shape) + dropped
     return sorted(axis + rank if axis < 0 else axis for axis in axes)

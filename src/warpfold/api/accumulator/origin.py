@@ -13,13 +13,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
+from warpfold.api.accumulator.settings import Settings
 from warpfold.arrays.libraries import LabellingLibrary, is_array, library_of
 from warpfold.compound.times import Times
 from warpfold.graph.dtypes import INT64, is_time
 from warpfold.staging.staged import stage
 from warpfold.statistics.arguments import Axes
 from warpfold.statistics.builtin.truths import ANY
+from warpfold.statistics.grouping import Grouping
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.trace import Trace
@@ -44,7 +47,7 @@ class Origin(NamedTuple):
             labels = library.common_labels(labels, later.labels, axis, what)
         return Origin(self.namespace or later.namespace, labels)
 
-    def dressed(self, results: Any, axis: Axes, keepdims: bool) -> Any:
+    def dressed(self, results: Any, settings: Settings) -> Any:
         """Turns NumPy's results into arrays of the pieces' library, with their labels."""
         if self.namespace is not None:
             model = importlib.import_module(self.namespace).asarray(0)
@@ -53,9 +56,11 @@ class Origin(NamedTuple):
             results = map_leaves(lambda x: library.like(model, np.asarray(x)), results)
         if self.labels is not None:
             labels = copy.deepcopy(self.labels)  # Results share their coordinates with it.
-            results = map_leaves(
-                _labelling(labels).after_reduction(labels, axis, keepdims), results
-            )
+            axis = range(labels.ndim) if settings.axis is None else settings.axis
+            # The first of the reduced axes is that of the groups, if there are any.
+            gone = sorted(normalize_axis_tuple(axis, labels.ndim))[settings.groups is not None :]
+            labeller = _labelling(labels).after_reduction(labels, gone, settings.keepdims)
+            results = map_leaves(labeller, results)
         return results
 
 
@@ -76,9 +81,11 @@ def _require_one(earlier: str | None, later: str | None, what: str) -> None:
         )
 
 
-def origin_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis: Axes) -> Origin:
+def origin_of(
+    piece: Any, inputs: Sequence[Any], where: Any, weights: Any, by: Any, settings: Settings
+) -> Origin:
     """Finds a piece's library and labels by tracing a reduction, which refuses bad mixtures."""
-    if not any(map(library_of, (*inputs, where, weights))):
+    if not any(map(library_of, (*inputs, where, weights, by))):
         return FROM_NUMPY
 
     def record(trace: Trace) -> Any:
@@ -86,7 +93,11 @@ def origin_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis:
             traced(trace, x, is_argument=True) if is_array(x) else x for x in (where, weights)
         )
         arrays = [traced(trace, x, is_argument=True) for x in inputs]
-        selection = Selection(arrays, axis, True, mask, weights=counts)
+        if settings.groups is None:
+            selection = Selection(arrays, settings.axis, True, mask, weights=counts)
+        else:
+            keys = traced(trace, by, is_argument=True), settings.groups
+            selection = Grouping(arrays, *keys, settings.axis, True, mask, weights=counts)
         for extent in selection.shape:
             operator.index(extent)  # A state needs a shape that is known.
         truths = (Traced(trace, x).astype(bool) for x in selection.inputs)
@@ -95,7 +106,8 @@ def origin_of(piece: Any, inputs: Sequence[Any], where: Any, weights: Any, axis:
             return Times(of_all.astype(INT64), dtype)  # Its labels then have the time zone.
         return selection.as_result(of_all)
 
-    staged = stage(record, names=lambda: {"piece": piece, "where": where, "weights": weights})
+    names = {"piece": piece, "where": where, "weights": weights, "by": by}
+    staged = stage(record, names=lambda: names)
     namespace = None
     for library, held in staged.held.items():
         for slot, array in held.items():

@@ -11,6 +11,7 @@ from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.graph.dtypes import INT64
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import checked_count, checked_integer
+from warpfold.statistics.grouping import MOST_STATES
 from warpfold.streaming.recipe import DTypes, Recipe
 from warpfold.streaming.states import States
 
@@ -22,6 +23,7 @@ class Settings(NamedTuple):
     skipna: bool
     ddof: float
     min_count: int
+    groups: int | None
 
     def states(self) -> States:
         # Equal reducers may differ, as 0 and 0.0 do, so they share nothing.
@@ -29,9 +31,9 @@ class Settings(NamedTuple):
 
 
 def _states(settings: Settings) -> States:
-    statistics, axis, keepdims, skipna, ddof, min_count = settings
+    statistics, axis, keepdims, skipna, ddof, min_count, groups = settings
     function = functools.partial(evaluate, statistics=statistics, ddof=ddof)
-    return States(Recipe(function, axis, keepdims, skipna, min_count))
+    return States(Recipe(function, axis, keepdims, skipna, min_count, groups))
 
 
 @functools.lru_cache(maxsize=128)
@@ -43,7 +45,7 @@ def _shared_states(settings: Settings) -> States:
 
 
 def checked_settings(
-    statistics: Any, axis: Any, keepdims: Any, skipna: Any, ddof: Any, min_count: Any
+    statistics: Any, axis: Any, keepdims: Any, skipna: Any, ddof: Any, min_count: Any, groups: Any
 ) -> Settings:
     if isinstance(statistics, str):
         statistics = str(statistics)
@@ -58,4 +60,6 @@ def checked_settings(
     if not isinstance(ddof, numbers.Real):
         raise TypeError(f"ddof must be a number, not {ddof!r}")
     min_count = checked_count(min_count)
-    return Settings(statistics, axis, bool(keepdims), bool(skipna), float(ddof), min_count)
+    if groups is not None and not 0 <= (groups := checked_integer("groups", groups)) <= MOST_STATES:
+        raise ValueError(f"groups must lie between 0 and {MOST_STATES:,}, and is {groups:,}")
+    return Settings(statistics, axis, bool(keepdims), bool(skipna), float(ddof), min_count, groups)

@@ -137,7 +137,7 @@ def from_plain(plain: Any) -> tuple[Settings, Stream, Origin]:
 
 
 def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
-    statistics, *options = (plain[name] for name in Settings._fields)
+    statistics, *options = (({"groups": None} | plain)[name] for name in Settings._fields)
     if isinstance(statistics, dict):
         statistics = Reducer(**statistics)
     settings = checked_settings(statistics, *options)
@@ -155,6 +155,10 @@ def _load(plain: dict[str, Any]) -> tuple[Settings, Stream]:
     shapes = {field.shape for run in runs for field in run.state.fields}
     if len(shapes) > 1:
         raise ValueError(f"its fields have different shapes, {sorted(shapes)}")
+    if settings.groups is not None and settings.groups not in (shape := shapes.pop()):
+        raise ValueError(
+            f"its fields have shape {shape}, with no axis for {settings.groups} groups"
+        )
     return settings, Stream(states, runs, sum(run.state.length for run in runs))
 
 

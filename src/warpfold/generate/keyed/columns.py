@@ -7,7 +7,8 @@ from collections.abc import Callable
 from warpfold.generate.access import Index, smaller
 from warpfold.generate.keyed.item import Item, Leaves, Offsets, when
 from warpfold.generate.keyed.scratch import Scratch
-from warpfold.generate.scope import apply_binary
+from warpfold.generate.scope import Level
+from warpfold.graph.nodes import leaves
 from warpfold.ir import build
 from warpfold.ir.types import index
 from warpfold.ir.value import Value
@@ -31,7 +32,11 @@ def direct(item: Item) -> None:
             )
             if keyed.keying.running and keyed.result is not None:
                 results = item.accessors[keyed.result]
-                (value,) = apply_binary(item.uniform, item.bound((keyed.keying.running,)), *states)
+                elements = item.leaves_at(here, item.lane_axis, lanes)
+                scope = item.uniform.nested(Level.ELEMENT, (lanes,), elements)
+                scope.bind(leaves("left", item.start), states[0])
+                scope.bind(leaves("right", item.start), states[1])
+                (value,) = scope.values(item.bound((keyed.keying.running,)))
                 if is_new is not None:
                     stored = results.load(here[keyed.result], results.lane_stride, lanes)
                     value = build.select(is_new, value, stored)

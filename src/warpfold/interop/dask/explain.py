@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from warpfold.graph import ops
-from warpfold.graph.nodes import find
+from warpfold.graph.keys import without_keys
+from warpfold.graph.nodes import find, walk
 from warpfold.interop.dask.translation import GridJob
 from warpfold.plan.explain import counted
 from warpfold.runtime import options
@@ -23,12 +24,21 @@ def in_words(stages: Sequence[Sequence[GridJob]]) -> str:
 
 def _describe(jobs: Sequence[GridJob]) -> list[str]:
     counts, templates = jobs[0].grid.counts, [job.template for job in jobs]
-    scans, reductions = find(templates, ops.Scan).values(), [*find(templates, ops.Reduce).values()]
+    plain = [without_keys(x).op for x in walk(templates)]
+    scans = [op for op in plain if isinstance(op, ops.Scan)]
+    reductions = [op for op in plain if isinstance(op, ops.Reduce)]
     names = [*(f"running {x.name}" for x in scans), *(x.label for x in reductions)]
+    names += ["indexed loads"] * bool(find(templates, ops.Gather))
     lines = [
         f"{', '.join(dict.fromkeys(names)) or 'elementwise'}; "
         f"{counted(math.prod(counts), 'chunk', 'chunks')}, in a grid of {counts}"
     ]
+    for groups in sorted({op.groups for op in find(templates, ops.Grouped).values()}):
+        lines.append(f"each chunk has a table of states for {counted(groups, 'group', 'groups')}")
+    if find(templates, ops.Ranged):
+        lines.append("each chunk has a state for its part of every range")
+    if not reductions and len(counts) > len(jobs[0].source.shape):
+        lines.append("each chunk of the table loads the elements it holds, which merge in a tree")
     for axis in sorted({x.axis for x in scans if counts[x.axis] > 1}):
         lines.append(f"chunks are folded first, to give each its scan's start along axis {axis}")
     axes = reductions[0].axes if reductions else ()

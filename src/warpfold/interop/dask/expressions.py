@@ -10,9 +10,11 @@ import numpy as np
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, Array, DType, Shape
-from warpfold.graph.nodes import elementwise, find_leaves, leaf, node, postorder
+from warpfold.graph.keys import without_keys
+from warpfold.graph.nodes import constant, elementwise, find_leaves, leaf, node, postorder
 from warpfold.graph.ops import Node, Nodes
-from warpfold.interop.dask.viewing import followed
+from warpfold.interop.dask import tables
+from warpfold.interop.dask.viewing import followed, with_rank, without_empty_chunks
 from warpfold.plan import paths
 from warpfold.plan.layout import Layout
 from warpfold.plan.paths import MustStore, Path
@@ -32,7 +34,7 @@ class Expressions:
     def of(self, sources: Sequence[Node], shape: Shape) -> Nodes:
         """The templates of these nodes, broadcast to `shape`.
 
-        Raises `MustStore` for a reshape or a scan that needs an array of its own first.
+        Raises `MustStore` for a reshape, scan, load or table that needs an array of its own first.
         """
         items = [paths.broadcast(source, shape, ()) for source in sources]
         for item in postorder(items, lambda x: [] if x in self._made else self._children(*x)):
@@ -45,9 +47,10 @@ class Expressions:
             return []
         if isinstance(source.op, ops.View):
             return [paths.through_view(source.op, source, path)]
-        if isinstance(source.op, ops.Scan) and path:
+        if isinstance(without_keys(source).op, ops.Scan) and path:
             raise MustStore(source)
-        return [paths.broadcast(arg, source.shape, path) for arg in source.args]
+        operands = source.args[1:] if isinstance(source.op, ops.Gather) else source.args
+        return [paths.broadcast(arg, source.shape, path) for arg in operands]
 
     def _template(self, source: Node, path: Path) -> Node:
         if source in self._stored:
@@ -62,10 +65,37 @@ class Expressions:
                 return args[0]
             case ops.Constant() | ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.Scan():
                 return node(op, *args)
-            case ops.Input() | ops.Reduce() | ops.Assemble():
+            case ops.Grouped():
+                return node(op, *args)
+            case ops.Gather():
+                if (table := tables.in_one_chunk(self._table(source, path), source)) is None:
+                    raise MustStore(source)
+                return self._load(table, source.dtype, args)
+            case ops.Input() | ops.Reduce() | ops.Assemble() | ops.Ranged() | ops.Tabulate():
                 raise AssertionError(f"{op} has no array")
             case _:
                 assert_never(op)
+
+    def load_by_chunks(self, gather: Node) -> Node:
+        """The template of a load, for a grid that has the table's indexed axes in front."""
+        indices = self.of(gather.args[1:], (*tables.indexed_lengths(gather), *gather.shape))
+        return self._load(self._table(gather, ()), gather.dtype, indices)
+
+    def _table(self, gather: Node, path: Path) -> Any:
+        source, path = gather.args[0], tables.path_of_table(gather, path)
+        rank = len(_shape_after(source, path))
+        while source not in self._stored:
+            if not isinstance(source.op, ops.View):
+                raise MustStore(source)
+            source, path = paths.through_view(source.op, source, path)
+        array = followed(self._stored[source], source.shape, path)
+        return with_rank(without_empty_chunks(array), rank)
+
+    def _load(self, table: Any, dtype: DType, indices: Nodes) -> Node:
+        # A table that is broadcast along an axis has only its first element there.
+        pairs = zip(indices, table.shape, strict=False)
+        positions = (constant(0, x.dtype) if length == 1 else x for x, length in pairs)
+        return node(ops.Gather(), self._operand(table, dtype), *positions)
 
     def _operand(self, array: Any, dtype: DType) -> Node:
         operand = leaf("load", dtype, len(self.operands))
@@ -78,9 +108,8 @@ class Expressions:
 
     def _coordinate(self, source: Node, path: Path) -> Node:
         layout = paths.followed(Layout.strided(source.shape, [1]), path)
-        viewed = functools.reduce(lambda x, step: node(step[0], x), path, source)
         total = self.integer(layout.offset)
-        long_axes = (axis for axis, extent in enumerate(viewed.shape) if extent != 1)
+        long_axes = (axis for axis, extent in enumerate(_shape_after(source, path)) if extent != 1)
         for axis, factors in zip(long_axes, layout.axes, strict=True):
             if len(factors) > 1:
                 raise paths.blame(path)
@@ -100,6 +129,10 @@ class Expressions:
 
     def _operands_in(self, roots: Sequence[Node]) -> dict[Node, Any]:
         return {x: self.operands[x] for x in find_leaves(roots, "load")}
+
+
+def _shape_after(source: Node, path: Path) -> Shape:
+    return functools.reduce(lambda x, step: node(step[0], x), path, source).shape
 
 
 def _is_scalar(array: Any) -> bool:

@@ -81,7 +81,10 @@ class Cells:
         self._lengths = [[_known(size) for size in sizes] for sizes in grid.chunks]
         self._origins = [[_known(at) or 0 for at in _starts(sizes)] for sizes in grid.chunks]
         self.arrays = [_chunked(x, grid) if isinstance(x, np.ndarray) else x for x in operands]
-        self._places = [[self._along(x, axis) for axis in range(-x.ndim, 0)] for x in self.arrays]
+        rank = len(grid.chunks)
+        self._places = [
+            [self._along(x, axis) for axis in range(-min(x.ndim, rank), 0)] for x in self.arrays
+        ]
 
     def _along(self, array: da.Array, axis: int) -> list[tuple[int, int | None, slice]]:
         """For each cell: which chunk it reads, that chunk's length, and which part of it."""
@@ -101,7 +104,11 @@ class Cells:
         """The arguments of a cell's task: the `Cell`, and then the chunks that it reads."""
         views, chunks = [], []
         for array, axes in zip(self.arrays, self._places, strict=True):
-            places = [axes[axis][index[axis]] for axis in range(-array.ndim, 0)]
+            # A table has more axes than the grid, and each cell takes the whole of those.
+            places = [
+                *((0, length, slice(None)) for length in array.shape[: array.ndim - len(axes)]),
+                *(axes[axis][index[axis]] for axis in range(-len(axes), 0)),
+            ]
             block, shape, slices = zip(*places, strict=True) if places else ((), (), ())
             views.append(ChunkView(array.name, array.dtype, shape, slices))
             chunks.append(TaskRef((array.name, *block)))
@@ -112,5 +119,6 @@ class Cells:
 
 def _chunked(array: Any, grid: Grid) -> da.Array:
     """Chunks a NumPy array, so that no worker is sent more of it than it needs."""
-    pairs = zip(array.shape[::-1], grid.chunks[::-1], strict=False)
-    return da.from_array(array, tuple((1,) if n == 1 else sizes for n, sizes in pairs)[::-1])
+    cuts = dict(enumerate(grid.chunks, array.ndim - len(grid.chunks)))
+    chunks = ((1,) if n == 1 else cuts.get(axis, (n,)) for axis, n in enumerate(array.shape))
+    return da.from_array(array, tuple(chunks))

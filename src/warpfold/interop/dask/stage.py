@@ -1,10 +1,10 @@
-"""The tasks of one walk over a grid: its scans, and then full-size results or reductions."""
+"""The tasks of one walk over a grid: its scans, then full-size results, reductions or loads."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -14,10 +14,11 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import INT64
-from warpfold.graph.nodes import bind, find, leaf, leaves, node, substitute, walk
+from warpfold.graph.dtypes import INT32, INT64, Shape
+from warpfold.graph.keys import group_axes, keyed_like, keys_of, without_keys
+from warpfold.graph.nodes import bind, constant, elementwise, leaf, leaves, node, substitute, walk
 from warpfold.graph.ops import Node, Nodes
-from warpfold.interop.dask import tasks
+from warpfold.interop.dask import tables, tasks
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Cells, Grid, Index
 from warpfold.interop.dask.tasks import Step
@@ -44,7 +45,12 @@ class StageTasks:
         self._token = tokenize(grid)
 
     def _maker(
-        self, name: str, roots: Nodes, states: Nodes = (), run: Callable[..., Any] = Step.__call__
+        self,
+        name: str,
+        roots: Nodes,
+        states: Nodes = (),
+        run: Callable[..., Any] = Step.__call__,
+        **keywords: Shape,
     ) -> Maker:
         """Compiles templates into a step. `states` are the leaves of the states it takes."""
         used, operands = set(walk(roots)), self._expressions.arrays_in(roots)
@@ -54,8 +60,9 @@ class StageTasks:
         cells = Cells(self._grid, list(operands.values()))
         self._arrays |= {array.name: array for array in cells.arrays}
         # Each step may use what the earlier ones made.
-        token = self._token = tokenize(self._token, step.token, [x.name for x in cells.arrays])
-        function = functools.partial(run, step)
+        names = [x.name for x in cells.arrays]
+        token = self._token = tokenize(self._token, step.token, names, keywords)
+        function = functools.partial(run, step, **keywords)
 
         def make(index: Index, *given: TaskRef, level: int = 0) -> TaskRef:
             key = (f"{name}-{token}", level, *index)
@@ -65,11 +72,14 @@ class StageTasks:
 
         return make
 
-    def _folder(
-        self, name: str, state: SharedState, reductions: Sequence[tuple[ops.Reduce, Nodes]]
-    ) -> Maker:
+    def _folder(self, name: str, state: SharedState, reductions: Nodes) -> Maker:
         """Makes the tasks that fold one cell to a state, with indices into the whole array."""
-        fields, axes = list(state.fold(reductions)), reductions[0][0].axes
+        plain = [(x.expect(ops.Reduce), x.args) for x in map(without_keys, reductions)]
+        model, axes = reductions[0], plain[0][0].axes
+        keys = keys_of(model)
+        if isinstance(model.op, ops.Ranged):
+            keys = tuple(_within_cell(bound, *axes) for bound in keys)
+        fields = [keyed_like(model, field, keys) for field in state.fold(plain)]
         traced = functools.partial(Traced, constant_trace())
         for at in state.indices:
             whole = [self._expressions.integer(sum(self._grid.chunks[axis])) for axis in axes]
@@ -78,42 +88,51 @@ class StageTasks:
             fields[at] = in_whole(traced(fields[at]), extents, origin, [*map(traced, whole)]).node
         return self._maker(f"{name}-fold", tuple(fields))
 
-    def _merger(self, name: str, state: SharedState) -> Maker:
-        sides = state.leaves("left") + state.leaves("right")
-        return self._maker(f"{name}-merge", state.combine, sides, Step.merge)
+    def _merger(self, name: str, combine: Nodes) -> Maker:
+        sides = leaves("left", combine) + leaves("right", combine)
+        return self._maker(f"{name}-merge", combine, sides, Step.merge)
 
     def _with_starts(self, roots: Nodes) -> Nodes:
         """Rewrites templates so that in each cell a scan starts where the cell before ended."""
         replaced: dict[Node, Node] = {}
-        started: dict[tuple[Node, Nodes, int], tuple[Node, Nodes]] = {}
-        for scan, running in find(roots, ops.Scan).items():
-            if self._grid.counts[running.axis] == 1:
+        started: dict[Hashable, tuple[dict[Node, Node], Nodes]] = {}
+        for old in walk(roots):
+            op = without_keys(old).op
+            if (
+                not isinstance(op, ops.Scan)
+                or self._grid.counts[op.axis] == 1
+                or 0 in group_axes(old)
+            ):
                 continue
-            args = substitute(scan.args, replaced)
-            result, all_args = running.result, args
+            scan = node(old.op, *substitute(old.args, replaced))
+            result, args = op.result, without_keys(scan).args
             # A reducer whose `finish` ignores its state has no carry.
             for carry in carries_in([result]):
-                if (key := (carry, args, running.axis)) not in started:
-                    started[key] = self._start(running.name, *key)
-                new, all_args = started[key]
-                (result,) = substitute([result], {carry: new})
-            replaced[scan] = node(running._replace(result=result), *all_args)
+                if (key := (carry, scan.args, op.axis, group_axes(scan))) not in started:
+                    started[key] = _started(scan, carry, self._start(scan, Carry.of(carry)))
+                changes, args = started[key]
+                (result,) = substitute([result], changes)
+            replaced[old] = keyed_like(scan, node(op._replace(result=result), *args))
         return substitute(roots, replaced)
 
-    def _start(self, name: str, carry: Node, args: Nodes, axis: int) -> tuple[Node, Nodes]:
-        """Adds the tasks that give the state before each cell of a scan.
-
-        Gives a carry that starts from that state, and the scan's arguments with the state's fields
-        added.
-        """
-        scan = Carry.of(carry)
-        reduction = ops.Reduce(name, scan.as_reducer(), 0, (), (axis,))
-        whole = SharedState([(reduction.algebra, args)])
-        firsts = dict(zip(whole.places[0], bind(scan.start, {"argument": args}), strict=True))
-        run = functools.partial(Step.begin, axis=axis)
-        # Without the axis, scans along two axes of one grid would give these tasks the same keys.
-        begin = self._maker(f"{name}-start{axis}", tuple(firsts.values()), run=run)
-        fold, merge = self._folder(name, whole, [(reduction, args)]), self._merger(name, whole)
+    def _start(self, scan: Node, carry: Carry) -> Nodes:
+        """Adds the tasks that give the state before each cell of a scan, and gives its leaves."""
+        plain = without_keys(scan)
+        (name, _, axis), args = plain.expect(ops.Scan), plain.args
+        # It has a result only so that it can be a node.
+        algebra = carry.as_reducer()._replace(results=leaves("left", carry.block))
+        reduction = keyed_like(scan, node(ops.Reduce(name, algebra, 0, (), (axis,)), *args))
+        whole = SharedState([(algebra, args)])
+        firsts = dict(zip(whole.places[0], bind(carry.start, {"argument": args}), strict=True))
+        begin = self._maker(
+            f"{name}-start",
+            tuple(firsts.values()),
+            (),
+            Step.state,
+            axes=(axis,),
+            front=group_axes(scan),
+        )
+        fold, merge = self._folder(name, whole, (reduction,)), self._merger(name, whole.combine)
         before: dict[Index, TaskRef] = {}
         for index in self._grid.indices():
             # One after another, so that a chunk need not wait in memory for any later one.
@@ -121,12 +140,9 @@ class StageTasks:
             before[index] = (
                 merge(index, before[earlier], fold(earlier)) if index[axis] else begin(index)
             )
-        first = sum(len(own) for own, _ in self._starts)
-        fields = whole.leaves("state", first)
+        fields = whole.leaves("state", sum(len(own) for own, _ in self._starts))
         self._starts.append((fields, before))
-        start = leaves("argument", fields, len(args))
-        started = scan._replace(start=tuple(start[at] for at in whole.places[0]))
-        return started.node(), (*args, *fields)
+        return tuple(fields[at] for at in whole.places[0])
 
     def results(self, roots: Nodes) -> list[da.Array]:
         """The arrays of elementwise templates."""
@@ -135,29 +151,46 @@ class StageTasks:
         return self._arrays_of(made, [("fuse", x.dtype, ()) for x in roots], self._grid.chunks)
 
     def reductions(self, roots: Nodes) -> list[da.Array]:
-        """The arrays of `Reduce` templates over the same axes."""
+        """The arrays of templates that reduce the same axes, by the same keys."""
         roots, grid = self._with_starts(roots), self._grid
-        own = [x.expect(ops.Reduce) for x in roots]
+        own = [without_keys(x).expect(ops.Reduce) for x in roots]
         names, axes = [op.label.replace(" ", "_") for op in own], own[0].axes
         name = "_".join(dict.fromkeys(names))
         if all(grid.counts[axis] == 1 for axis in axes):
             make = self._maker(name, roots)
             made = {index: make(index) for index in grid.indices()}
         else:
-            made = self._in_tree(name, roots, axes)
+            whole = SharedState(
+                [(op.algebra, without_keys(x).args) for op, x in zip(own, roots, strict=True)]
+            )
+            state = whole.leaves("left")
+            results = tuple(whole.finish(state, at)[op.result] for at, op in enumerate(own))
+            made = self._in_tree(
+                name, self._folder(name, whole, roots), whole.combine, results, axes
+            )
+        front = group_axes(roots[0])
+        chunks = ((1,) if axis in axes else x for axis, x in enumerate(grid.chunks))
         pairs = zip(names, roots, own, strict=True)
-        chunks = tuple((1,) if axis in axes else x for axis, x in enumerate(grid.chunks))
         return self._arrays_of(
-            made, [(n, x.dtype, () if op.keepdims else axes) for n, x, op in pairs], chunks
+            {(0,) * len(front) + index: x for index, x in made.items()},
+            [(n, x.dtype, () if op.keepdims else axes) for n, x, op in pairs],
+            (*((n,) for n in front), *chunks),
         )
 
-    def _in_tree(self, name: str, roots: Nodes, axes: tuple[int, ...]) -> dict[Index, TaskRef]:
-        reductions = [(x.expect(ops.Reduce), x.args) for x in roots]
-        whole = SharedState([(op.algebra, args) for op, args in reductions])
-        fold, merge = self._folder(name, whole, reductions), self._merger(name, whole)
-        state = whole.leaves("left")
-        results = tuple(whole.finish(state, at)[op.result] for at, (op, _) in enumerate(reductions))
-        finish = self._maker(f"{name}-finish", results, state, Step.finish)
+    def loads(self, load: Node) -> da.Array:
+        """The array of an indexed load, on a grid that has the table's indexed axes in front."""
+        bits, axes = tables.bits_in_cell(load), tuple(range(len(load.args) - 1))
+        fold = self._maker("take-fold", (bits,), (), Step.state, axes=axes)
+        left, right = leaf("left", bits.dtype), leaf("right", bits.dtype)
+        combine, result = elementwise("bitwise_or", left, right), tables.viewed_as(left, load.dtype)
+        made = self._in_tree("take", fold, (combine,), (result,), axes)
+        return self._arrays_of(made, [("take", load.dtype, axes)], self._grid.chunks)[0]
+
+    def _in_tree(
+        self, name: str, fold: Maker, combine: Nodes, results: Nodes, axes: tuple[int, ...]
+    ) -> dict[Index, TaskRef]:
+        merge = self._merger(name, combine)
+        finish = self._maker(f"{name}-finish", results, leaves("left", combine), Step.finish)
         made = {}
         for kept in self._grid.indices(self._grid.others(axes)):
             cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]
@@ -178,7 +211,8 @@ class StageTasks:
         graph = HighLevelGraph.from_collections(layer, self._tasks, list(self._arrays.values()))
         arrays = []
         for number, (name, dtype, dropped) in enumerate(results):
-            own, kept = f"{name}-{tokenize(layer, number, dropped)}", self._grid.others(dropped)
+            own = f"{name}-{tokenize(layer, number, dropped)}"
+            kept = [axis for axis in range(len(chunks)) if axis not in dropped]
             pick = functools.partial(tasks.result, number, dropped)
             keys = {(own, *(index[axis] for axis in kept)): x for index, x in made.items()}
             picks = {key: Task(key, pick, x) for key, x in keys.items()}
@@ -188,3 +222,32 @@ class StageTasks:
             meta = np.empty((0,) * len(kept), dtype)
             arrays.append(da.Array(whole, own, tuple(chunks[axis] for axis in kept), meta=meta))
         return arrays
+
+
+def _within_cell(bound: Node, axis: int) -> Node:
+    """The start or end of the part of a range that lies in a cell."""
+    at = elementwise("subtract", bound, leaf("origin", INT64, axis))
+    at = elementwise("maximum", at, constant(0, INT64))
+    return elementwise("minimum", at, leaf("extent", INT64, axis))
+
+
+def _started(scan: Node, carry: Node, state: Nodes) -> tuple[dict[Node, Node], Nodes]:
+    """How a scan's result changes if it starts from this state, and its arguments then."""
+    old, args = Carry.of(carry), without_keys(scan).args
+    start = leaves("argument", state, len(args))
+    if not isinstance(scan.op, ops.Grouped):
+        return {carry: old._replace(start=start).node()}, (*args, *state)
+    # A kernel starts all groups alike, so each element's result takes in its own group's start.
+    changes: dict[Node, Node] = {}
+    for is_exclusive in (False, True):
+        own = old._replace(start=old.identity).running(is_exclusive=is_exclusive)
+        joined = bind(old.combine, {"left": start, "right": own})
+        changes.update(zip(old.running(is_exclusive=is_exclusive), joined, strict=True))
+    labels, zero = scan.args[0], constant(0, INT32)
+    has_group, row = (
+        elementwise("greater_equal", labels, zero),
+        elementwise("maximum", labels, zero),
+    )
+    pairs = zip(state, bind(old.start, {"argument": args}), strict=True)
+    loaded = (elementwise("where", has_group, node(ops.Gather(), x, row), y) for x, y in pairs)
+    return changes, (*args, *loaded)

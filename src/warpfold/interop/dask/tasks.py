@@ -1,6 +1,6 @@
 """What runs on a worker: one step of the work, on one cell of a grid of chunks.
 
-A step is a *template*: a graph of scalars, among them `Reduce` and `Scan` nodes with no shape yet.
+A step is a *template*: a graph of scalars, among them reductions and scans with no shape yet.
 Its `load` leaves are chunks and scalars. `left`, `right` and `state` leaves are fields of states
 that other tasks made. `origin`, `extent` and `coordinate` leaves locate the cell and its elements.
 """
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 import multiprocessing
 import pickle
 import threading
@@ -19,8 +20,10 @@ import numpy as np
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT64, Array, DType, Shape
+from warpfold.graph.keys import keyed_like, keys_of, without_keys
 from warpfold.graph.nodes import node, walk
 from warpfold.graph.ops import Node, Nodes
+from warpfold.graph.shapes import reduced_shape
 from warpfold.interop.dask import packing
 from warpfold.runtime import options
 from warpfold.staging.steps import Steps
@@ -113,35 +116,49 @@ class Step(NamedTuple):
         shape = _shape(cell, chunks)
         return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
 
-    def begin(self, cell: Cell, *values: Any, axis: int) -> Fields:
-        """Runs a step that gives a scan's state before the first element along an axis."""
+    def state(self, cell: Cell, *values: Any, axes: Shape, front: Shape = ()) -> Fields:
+        """Runs a step that gives a state for these axes, and reduces nothing to get it.
+
+        `front` has the number of groups, for a table of states.
+        """
         chunks, states = _read(cell, values)
-        shape = tuple(1 if at == axis else n for at, n in enumerate(_shape(cell, chunks)))
-        return Fields(self.on(cell.origin, shape, chunks, states), 0 in shape)
+        shape = _shape(cell, chunks)
+        wanted = (*front, *reduced_shape(shape, axes))
+        return Fields(self.on(cell.origin, shape, chunks, states, wanted), 0 in wanted)
 
     def merge(self, cell: Cell, *values: Any) -> Fields:
         """Runs a step that combines two states on any number of them, the earliest first."""
         chunks, states = _read(cell, values)
 
-        def combine(p: Fields, q: Fields) -> Fields:
-            return Fields(self.on(cell.origin, p.fields[0].shape, chunks, [p, q]), False)
-
         filled = [state for state in states if not state.is_empty]
+        combine = functools.partial(self._of_states, chunks)
         return functools.reduce(combine, filled) if filled else states[0]
 
     def finish(self, cell: Cell, *values: Any) -> Fields:
         """Runs a step that turns one state into results of the same shape."""
         chunks, (state,) = _read(cell, values)
-        return Fields(self.on(cell.origin, state.fields[0].shape, chunks, [state]), False)
+        return self._of_states(chunks, state)
+
+    def _of_states(self, chunks: list[Array], *states: Fields) -> Fields:
+        shape = states[0].fields[0].shape
+        return Fields(self.on((0,) * len(shape), shape, chunks, states), False)
 
     def on(
-        self, origin: Shape, shape: Shape, chunks: list[Array], states: Sequence[Fields]
+        self,
+        origin: Shape,
+        shape: Shape,
+        chunks: list[Array],
+        states: Sequence[Fields],
+        wanted: Shape | None = None,
     ) -> tuple[Array, ...]:
+        """The results have the `wanted` shape, or else that of the cell or of its reductions."""
+
         def record(trace: Trace, given: list[Traced]) -> Any:
             roots, leaves = packing.restored(*pickle.loads(self.template))
             box, *arrays = given
             known = {x: y.astype(x.dtype).node for x, y in zip(leaves, arrays, strict=True)}
-            return tuple(Traced(trace, x) for x in _with_shapes(roots, known, box, shape)), None
+            shaped = _with_shapes(roots, known, box, shape, wanted)
+            return tuple(Traced(trace, x) for x in shaped), None
 
         fields = [field for state in states for field in state.fields]
         arrays = [np.array((origin, shape), INT64), *chunks, *fields, *self.scalars]
@@ -149,7 +166,7 @@ class Step(NamedTuple):
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
         with options.options(**settings):
-            results, _ = _steps.run((self.template, shape), record, arrays)
+            results, _ = _steps.run((self.template, shape, wanted), record, arrays)
         return tuple(map(np.asarray, results))
 
 
@@ -191,19 +208,27 @@ def _shape(cell: Cell, chunks: Sequence[Array]) -> Shape:
     return tuple(1 if extent is None else extent for extent in shape)
 
 
-def _with_shapes(roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape) -> Nodes:
+def _with_shapes(
+    roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape, wanted: Shape | None
+) -> Nodes:
     """Turns a template into a graph of arrays, for a cell of this shape."""
     new, result_shape = dict(known), shape
     for old in walk(roots):
         if old in new:
             continue
-        args = tuple(new[arg] for arg in old.args)
-        match op := old.op:
+        plain = without_keys(old)
+        args = tuple(new[arg] for arg in plain.args)
+        keys = tuple(_with_rank(new[key], len(shape)) for key in keys_of(old))
+        match op := plain.op:
             case ops.Reduce():
-                new[old] = node(op._replace(domain=shape, keepdims=True), *args)
+                reduction = node(op._replace(domain=shape, keepdims=True), *args)
+                new[old] = keyed_like(old, reduction, keys)
                 result_shape = new[old].shape
             case ops.Scan():
-                new[old] = node(op, views.broadcast_to(args[0], shape), *args[1:])
+                scan = node(op, views.broadcast_to(args[0], shape), *args[1:])
+                new[old] = keyed_like(old, scan, keys)
+            case ops.Gather():
+                new[old] = _loaded(*args)
             case ops.Leaf("coordinate", number=axis):
                 along = tuple(n if at == axis else 1 for at, n in enumerate(shape))
                 new[old] = views.reshape(node(ops.Iota(shape[axis])), along)
@@ -211,7 +236,20 @@ def _with_shapes(roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shap
                 new[old] = box[("origin", "extent").index(role), axis].node
             case _:
                 new[old] = node(op, *args)
+    result_shape = result_shape if wanted is None else wanted
     return tuple(views.broadcast_to(new[root], result_shape) for root in roots)
+
+
+def _with_rank(source: Node, rank: int) -> Node:
+    return views.reshape(source, (1,) * (rank - len(source.shape)) + source.shape)
+
+
+def _loaded(table: Node, *indices: Node) -> Node:
+    """It has no more axes than it needs, so that a reducer's parameter stays a scalar."""
+    lengths, others = table.shape[: len(indices)], table.shape[len(indices) :]
+    others = tuple(itertools.dropwhile(lambda extent: extent == 1, others))
+    added = (1,) * (max(len(x.shape) for x in indices) - len(others))
+    return node(ops.Gather(), views.reshape(table, (*lengths, *added, *others)), *indices)
 
 
 def result(number: int, dropped: tuple[int, ...], state: Fields) -> Any:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -17,9 +17,10 @@ from dask.task_spec import Task, TaskRef
 from warpfold.arrays.libraries import Call, Check
 from warpfold.graph import ops
 from warpfold.graph.dtypes import Shape
+from warpfold.graph.keys import group_axes, keyed_like, keys_of, without_keys
 from warpfold.graph.nodes import constant, find, leaves, node, walk
 from warpfold.graph.ops import Node, Nodes
-from warpfold.interop.dask import tasks, viewing
+from warpfold.interop.dask import tables, tasks, viewing
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Grid
 from warpfold.interop.dask.stage import StageTasks
@@ -28,7 +29,7 @@ from warpfold.plan.paths import MustStore
 from warpfold.plan.recomputing import stored_for_cost
 from warpfold.reducers.states import as_block, folded
 
-_ALWAYS_STORED = ops.Reduce | ops.Assemble
+T = TypeVar("T")
 
 
 class GridJob(NamedTuple):
@@ -43,8 +44,9 @@ class GridJob(NamedTuple):
     @property
     def kind(self) -> Hashable:
         """Equal for jobs that can share a stage."""
-        if isinstance(op := self.template.op, ops.Reduce):
-            return self.grid, op.axes, op.algebra.commutative
+        if isinstance(op := without_keys(self.template).op, ops.Reduce):
+            keys = keys_of(self.template), group_axes(self.template)
+            return self.grid, op.axes, op.algebra.commutative, keys
         return self.grid
 
 
@@ -57,42 +59,52 @@ class Translation:
         self.stages: list[list[GridJob]] = []
         for source, (slot, *_) in find(roots, ops.Input).items():
             self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
-        joins = find(roots, ops.Assemble).keys()
+        stored = set(filter(_is_always_stored, walk(roots)))
         # Here a stored value is a layer of tasks, which only the limits on size are worth.
         limits = schedule.DEFAULT._replace(free_cost=sys.maxsize)
-        cuts = stored_for_cost(roots, joins, limits) - joins
+        cuts = stored_for_cost(roots, stored, limits) - stored
         for level in _levels(roots, cuts):
             own = [x for x in level if x in cuts]
             self._stored.update(zip(own, self._arrays(own), strict=True))
             self._stored |= {x: self._assembled(x) for x in level if isinstance(x.op, ops.Assemble)}
-            self._reduce([x for x in level if isinstance(x.op, ops.Reduce)])
+            self._reduce([x for x in level if _is_reduction(x)])
         arrays = self._arrays(roots)
         self.results, flags = arrays[: len(call.results)], arrays[len(call.results) :]
         if flags:
             self.results = [_checked(x, call.checks, flags) for x in self.results]
 
-    def _templates(self, sources: Sequence[Node], shape: Shape) -> Nodes:
+    def _templates(self, make: Callable[[], T]) -> T:
+        """What `make` gives, once all that it needs in an array has one."""
         while True:
             try:
-                return self._expressions.of(sources, shape)
+                return make()
             except MustStore as failure:
                 (source,) = failure.args
-            if isinstance(source.op, ops.Scan):
-                (self._stored[source],) = self._arrays([source])
-            else:
+            if isinstance(source.op, ops.Gather):
+                self._stored[source] = self._loaded(source)
+            elif isinstance(source.op, ops.Reshape):
                 (inner,), path = source.args, ((ops.Reshape(source.shape), source),)
                 self._stored[source] = viewing.followed(self._arrays([inner])[0], inner.shape, path)
+            else:
+                (self._stored[source],) = self._arrays([source])
 
     def _job(self, source: Node) -> GridJob:
         """The job that stores the node's elements."""
-        (template,) = self._templates([source], source.shape)
+        (template,) = self._templates(lambda: self._expressions.of([source], source.shape))
         return self._over(source, template, source.shape, source.dtype)
 
     def _reducing_job(self, source: Node) -> GridJob:
-        reduction = source.expect(ops.Reduce)
-        args = self._templates(source.args, reduction.domain)
-        template = node(reduction._replace(domain=()), *args)
-        return self._over(source, template, reduction.domain, None)
+        reduction, count = without_keys(source).expect(ops.Reduce), len(keys_of(source))
+        args = self._templates(lambda: self._expressions.of(source.args, reduction.domain))
+        plain = node(reduction._replace(domain=()), *args[count:])
+        return self._over(source, keyed_like(source, plain, args[:count]), reduction.domain, None)
+
+    def _loaded(self, gather: Node) -> da.Array:
+        """The array of an indexed load, from a stage that leaves the table in its chunks."""
+        template = self._templates(lambda: self._expressions.load_by_chunks(gather))
+        job = self._over(gather, template, (*tables.indexed_lengths(gather), *gather.shape), None)
+        self.stages.append([job])
+        return StageTasks(self._expressions, job.grid).loads(template)
 
     def _over(self, source: Node, template: Node, shape: Shape, dtype: Any) -> GridJob:
         arrays = list(self._expressions.arrays_in([template]).values())
@@ -105,16 +117,13 @@ class Translation:
             self.stages.append(group)
             stage = StageTasks(self._expressions, group[0].grid)
             roots = tuple(job.template for job in group)
-            if isinstance(roots[0].op, ops.Reduce):
-                arrays = stage.reductions(roots)
-            else:
-                arrays = stage.results(roots)
+            arrays = stage.reductions(roots) if _is_reduction(roots[0]) else stage.results(roots)
             made.update(zip((job.source for job in group), arrays, strict=True))
         return made
 
     def _arrays(self, sources: Sequence[Node]) -> list[da.Array]:
         """The Dask array of each node, computed by a new stage unless the node is always stored."""
-        new = [x for x in dict.fromkeys(sources) if not isinstance(x.op, _ALWAYS_STORED)]
+        new = [x for x in dict.fromkeys(sources) if not _is_always_stored(x)]
         made = self._stored | self._run([self._job(x) for x in new])
         return [made[x].copy() for x in sources]
 
@@ -124,7 +133,7 @@ class Translation:
         self._stored |= self._run([job for job in jobs if job.source not in in_two])
         if in_two:
             seconds = list(in_two.values())
-            self._reduce([x for x in find(seconds, ops.Reduce) if x not in seconds])
+            self._reduce([x for x in walk(seconds) if _is_reduction(x) and x not in seconds])
             self._reduce(seconds)
             self._stored |= {source: self._stored[second] for source, second in in_two.items()}
 
@@ -142,6 +151,14 @@ class Translation:
         return da.concatenate(operands, axis)
 
 
+def _is_reduction(source: Node) -> bool:
+    return isinstance(without_keys(source).op, ops.Reduce)
+
+
+def _is_always_stored(source: Node) -> bool:
+    return _is_reduction(source) or isinstance(source.op, ops.Assemble)
+
+
 def _compact(array: Any) -> Any:
     """Drops the repeats of a broadcast NumPy array, since Dask's graph holds a copy of it."""
     return np.asarray(array)[(*(slice(None if n else 1) for n in array.strides), ...)]
@@ -153,7 +170,7 @@ def _levels(roots: Nodes, cuts: Collection[Node]) -> list[list[Node]]:
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
         depth[source] = max((depth[arg] for arg in source.args), default=0)
-        if isinstance(source.op, _ALWAYS_STORED) or source in cuts:
+        if _is_always_stored(source) or source in cuts:
             depth[source] += 1
             levels.setdefault(depth[source], []).append(source)
     return [levels[at] for at in sorted(levels)]
@@ -173,22 +190,25 @@ def _grouped(jobs: Sequence[GridJob]) -> list[list[GridJob]]:
 
 
 def _loses_order(job: GridJob) -> bool:
-    reduction = job.template.expect(ops.Reduce)
+    reduction = without_keys(job.template).expect(ops.Reduce)
     return not reduction.algebra.commutative and not job.grid.keeps_order(reduction.axes)
 
 
 def _in_two_steps(job: GridJob) -> Node:
     """Rewrites an ordered reduction whose cells interleave: fold rows, then merge their states."""
-    source, reduction = job.source, job.source.expect(ops.Reduce)
+    source = without_keys(job.source)
+    reduction = source.expect(ops.Reduce)
     last_cut = max(axis for axis in reduction.axes if job.grid.counts[axis] > 1)
     inner = tuple(axis for axis in reduction.axes if axis >= last_cut)
-    fields = folded(reduction._replace(axes=inner, keepdims=True), source.args)
+    rows = folded(reduction._replace(axes=inner, keepdims=True), source.args)
+    fields = [keyed_like(job.source, field) for field in rows]
     # Only the parameters are still needed, and they keep their numbers.
     args = (*(constant(0, x.dtype) if x.shape else x for x in source.args), *fields)
     merging = reduction.algebra._replace(
         block=as_block(leaves("argument", fields, len(source.args)))
     )
-    return node(reduction._replace(algebra=merging, domain=fields[0].shape), *args)
+    axes = tuple(axis + len(group_axes(job.source)) for axis in reduction.axes)
+    return node(reduction._replace(algebra=merging, domain=fields[0].shape, axes=axes), *args)
 
 
 def _checked(array: da.Array, checks: Sequence[Check], flags: Sequence[da.Array]) -> da.Array:

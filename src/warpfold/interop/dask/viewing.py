@@ -23,14 +23,14 @@ def followed(array: Any, shape: Shape, path: Path) -> Any:
         if 0 in after:
             array = np.empty([int(extent != 0) for extent in after], array.dtype)
         elif not isinstance(view, ops.Broadcast):
-            array = _viewed(_with_rank(without_empty_chunks(array), len(shape)), shape, view)
+            array = _viewed(with_rank(without_empty_chunks(array), len(shape)), shape, view)
             if array is None:
                 raise blame(path[:done])
         shape = after
     return array
 
 
-def _with_rank(array: Any, rank: int) -> Any:
+def with_rank(array: Any, rank: int) -> Any:
     return array if array.ndim == rank else array[(None,) * (rank - array.ndim)]
 
 
