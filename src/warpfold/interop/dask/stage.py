@@ -244,10 +244,8 @@ def _started(scan: Node, carry: Node, state: Nodes) -> tuple[dict[Node, Node], N
         joined = bind(old.combine, {"left": start, "right": own})
         changes.update(zip(old.running(is_exclusive=is_exclusive), joined, strict=True))
     labels, zero = scan.args[0], constant(0, INT32)
-    has_group, row = (
-        elementwise("greater_equal", labels, zero),
-        elementwise("maximum", labels, zero),
-    )
+    has_group = elementwise("greater_equal", labels, zero)
+    row = elementwise("maximum", labels, zero)
     pairs = zip(state, bind(old.start, {"argument": args}), strict=True)
     loaded = (elementwise("where", has_group, node(ops.Gather(), x, row), y) for x, y in pairs)
     return changes, (*args, *loaded)
