@@ -75,6 +75,24 @@ class Dialect:
         )
         return session.in_library(function, args, keywords, refusal, is_harmless=is_harmless)
 
+    def after_error(
+        self,
+        session: Session,
+        function: Any,
+        args: Sequence[Any],
+        keywords: Keywords,
+        refusal: Refusal,
+    ) -> Any:
+        """Runs a step that raised on stand-ins. It counts as refused only if the library takes it.
+
+        So under `strict` too, the library's own errors stay, and NumPy's spellings compile.
+        """
+        step = _OrAsNumpy(function, may_retry=self.is_numpy_spelling(function, args, keywords))
+        result = session.in_library(step, args, keywords, None, is_harmless=False)
+        if not step.was_refused:
+            session.note(refusal)
+        return result
+
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Whether the step keeps NumPy's meaning if the library refuses it."""
         if type(function) is Method:
@@ -86,14 +104,17 @@ class Dialect:
 class _OrAsNumpy:
     """Calls a function, and then by NumPy's rules if the arrays' library refuses it."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, *, may_retry: bool = True) -> None:
         self._function, self.__name__ = function, name_of(function)
+        self._may_retry, self.was_refused = may_retry, False
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         try:
             return self._function(*args, **keywords)
         except (AttributeError, NotImplementedError, TypeError, ValueError) as refusal:
-            function = self._function
+            if not self._may_retry:
+                raise
+            function, self.was_refused = self._function, True
             session = running.new_session(function, args, keywords, is_strict=True, as_numpy=True)
             try:
                 return running.run(session, function, args, keywords)

@@ -211,7 +211,7 @@ def resolved(function: Any) -> Any:
     if owner is not None and type(owner) is not types.ModuleType:
         return _resolved_method(function, owner)
     if getattr(function, "__objclass__", None) is np.ndarray:
-        return functools.partial(call_step, Method(function.__name__))
+        return functools.partial(_of_ndarray, function.__name__)
     if kind in _UNBOUND and function.__name__ in _STORING:
         return functools.partial(_storing, function)
     package = trust.package_of(function)
@@ -292,6 +292,8 @@ def _resolved_method(method: Any, owner: Any) -> Any:
         return types.MethodType(followed(method.__func__), owner)
     if type(owner) in LAZY:
         return method
+    if isinstance(owner, np.ndarray) and type(method) is types.BuiltinFunctionType:
+        return functools.partial(_of_ndarray, method.__name__, owner)
     if isinstance(owner, np.ndarray):
         return functools.partial(call_step, Method(method.__name__), owner)
     if isinstance(owner, CONTAINERS) and type(method) is not types.MethodType:
@@ -307,6 +309,14 @@ def _resolved_method(method: Any, owner: Any) -> Any:
     is_native = type(method) is not types.MethodType
     is_standard = IS_INERT[type(owner)] and trust.is_self_contained(package) and is_native
     return functools.partial(_standard if is_standard else call_unknown, method)
+
+
+def _of_ndarray(name: str, array: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls ndarray's own method, as `super()` does in a subclass that overrides it."""
+    method = getattr(np.ndarray, name)
+    if isinstance(array, np.ndarray) and getattr(array.__class__, name) is not method:
+        return call_unknown(method, array, *args, **keywords)
+    return call_step(Method(name), array, *args, **keywords)
 
 
 def _resolved_numpy(function: Any) -> Any:
@@ -464,6 +474,15 @@ def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
             ):
                 return sum((), *args[1:], **keywords)
             return result
+        if function is sum and type(args[0]) in (list, tuple, types.GeneratorType):
+            items = _iter(args[0])
+            head = list(itertools.islice(items, 1))
+            if head and type(head[0]) not in LAZY and session.dialect_of(head[0]):
+                add = functools.partial(_operator, operator.add)  # `sum` would bypass the hooks.
+                start = keywords.get("start", args[1] if len(args) > 1 else 0)
+                return functools.reduce(add, itertools.chain(head, items), start)
+            if type(args[0]) is types.GeneratorType:
+                return sum(itertools.chain(head, items), *args[1:], **keywords)
         if function is sum and type(args[0]) in (list, tuple) and session.arguments:
             args = [session.arguments.get(id(x), x) for x in args[0]], *args[1:]
     READ @ args

@@ -149,7 +149,7 @@ class Recording:
 
     def settle(self, *, is_last: bool = False) -> None:
         """Computes all that is pending. Any array may be written afterwards."""
-        cells = [cell for cell in self.pending() if is_last or not cell.fill]
+        cells = [cell for cell in self.pending() if is_last or not cell.fill or cell.listeners]
         _detach_views(cells, is_last=is_last)
         self._realise(with_operands(cells), is_all=True)
         if not is_last:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -98,14 +99,27 @@ def run(
         result = recording.holders.replaced(result, _value)
     except Unsuitable as refusal:
         raise named_error(refusal, recording.names) from None
+    except BaseException:
+        result = None  # Nobody will get it, so it need not be computed.
+        raise
     finally:
         local.session, session.is_open = outer, False
         session.arguments.clear()
         session.foreign_arguments.clear()
         if recording.stand_ins and not session.failure:
             recording.holders.replace_all(session.real, lambda: not recording.stand_ins)
+        if recording.stand_ins:
+            _compute_awaited(session)
         session.failure = None
     return result
+
+
+def _compute_awaited(session: Session) -> None:
+    """After an error, another library's objects that the function has stored may lack their data."""
+    if awaited := [x.handle() for x in session.recording.pending() if x.listeners]:
+        session.recording.trace.checks = []
+        with contextlib.suppress(Exception):  # The first error is the one to raise.
+            session.real(awaited)
 
 
 def _value(lazy: Lazy) -> Any:

@@ -220,6 +220,19 @@ class Session:
         finally:
             self._is_in_loop = outer
 
+    def call_back(self, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+        """Calls followed code from inside a dialect's step. Its own steps each count as one."""
+        outer, self._is_in_loop = self._is_in_loop, None
+        try:
+            return function(*args, **keywords)
+        finally:
+            self._is_in_loop = outer
+
+    def note(self, refusal: Refusal) -> None:
+        """For a step that has run in the library."""
+        if (error := self._noted(refusal)) and self.observer:
+            self.observer.left_to_library(error, (), None)
+
     def in_library(
         self,
         function: Any,
@@ -340,8 +353,7 @@ class Session:
         """Computes all that is pending."""
         if is_last and (self.is_strict or self.observer):
             for inner in (x.inner for x in self.recording.pending() if type(x.inner) is Filtered):
-                if (error := self._noted(inner.refusal)) and self.observer:
-                    self.observer.left_to_library(error, (), None)
+                self.note(inner.refusal)
         if self.observer:
             (self.observer.finishing if is_last else self.observer.exposing)()
         self._running(self.recording.settle, is_last=is_last)

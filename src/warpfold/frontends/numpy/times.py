@@ -11,8 +11,6 @@ import numpy as np
 
 from warpfold.compound.times import Times
 from warpfold.frontends.numpy import reductions
-from warpfold.graph import ops
-from warpfold.graph.nodes import find
 from warpfold.statistics.arguments import or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
@@ -43,12 +41,6 @@ def _raise_as_numpy(function: Any, a: Times, given: dict[str, Any]) -> None:
     function(np.zeros([0 if extent == 0 else 1 for extent in a.shape], a.dtype), **given)
 
 
-def _is_labelled(a: Times) -> bool:
-    """Whether it comes from an array of pandas or xarray, whose own methods skip NaT."""
-    slots = {op.slot for op in find([a.ticks.node], ops.Input).values()}
-    return any(x.is_labelling and slots & own.keys() for x, own in a.trace.held.items())
-
-
 def _rule(function: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(ours)
 
@@ -60,11 +52,6 @@ def _rule(function: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
             raise cannot_compile(
                 f"np.{function.__name__} with dtype= or out=, for dates or time spans",
                 "Leave that argument out.",
-            )
-        if _is_labelled(a):
-            raise cannot_compile(
-                f"{function.__name__} of dates or time spans that belong to pandas or xarray",
-                "Use warpfold's function, such as wf.nanmax, or pass x.to_numpy().",
             )
         _raise_as_numpy(function, a, given)
         initial = or_default(given.get("initial"), None)

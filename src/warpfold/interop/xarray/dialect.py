@@ -6,136 +6,170 @@ data is a `Duck` until it has been computed.
 
 from __future__ import annotations
 
-import copy
 import functools
 import operator
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from xarray.computation.weighted import Weighted
 from xarray.core import utils
+from xarray.core.accessor_dt import TimeAccessor
+from xarray.core.common import AbstractArray
+from xarray.core.dataset_variables import DataVariables
 
 from warpfold.fusing import trust
 from warpfold.fusing.dialect import Dialect
-from warpfold.fusing.dialects import dialect_of
-from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.hooks import resolved
 from warpfold.fusing.operations import call_unknown
-from warpfold.fusing.session import SMALL, Session, local
-from warpfold.fusing.standins import LAZY, Keywords, Method, map_arguments
+from warpfold.fusing.session import Session, local
+from warpfold.fusing.standins import LAZY, Keywords, Lazy, Method, map_arguments
 from warpfold.fusing.step import OUTSIDE
-from warpfold.graph.dtypes import is_numeric
-from warpfold.interop.xarray.ducks import Duck, as_ducks, lazies_in, watch
+from warpfold.interop.accessor.positions import LABELS
+from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
+from warpfold.interop.xarray.extrema import label_of_extremum
+from warpfold.interop.xarray.operands import as_given, converted, entered, is_plain, leaves
+from warpfold.interop.xarray.steps import CALLING, Kind, kind_of
+from warpfold.interop.xarray.watching import ducks_in, variables_of, watch
 
-_LABELLED = (xr.DataArray, xr.Dataset)
-#: The methods that compute, which are worth recording.
-_COMPUTING = frozenset(
-    """all any argmax argmin astype clip conj conjugate count cumprod cumsum diff differentiate dot
-    fillna integrate isin isnull max mean min notnull pad prod roll round shift std sum
-    sum_of_squares sum_of_weights to_array to_dataarray var where""".split()  # noqa: SIM905
+#: What `coords`, `data_vars` and `loc` give. They only hand out parts of their owner.
+_PARTS = (xr.Coordinates, DataVariables, type(xr.DataArray().loc), type(xr.Dataset().loc))
+#: The attributes that keep no duck out of sight.
+_HARMLESS = frozenset(
+    """T attrs coords data_vars dims dtype dtypes encoding imag indexes loc name nbytes ndim real
+    shape size sizes""".split()  # noqa: SIM905
 )
-#: Those that only take views, or change labels. Like the others, they write to nothing.
-_REARRANGING = frozenset(
-    """assign assign_attrs assign_coords broadcast_like copy drop_attrs drop_dims drop_isel
-    drop_sel drop_vars expand_dims get_axis_num head isel rename rename_dims rename_vars
-    reset_coords sel set_coords squeeze stack swap_dims tail thin to_dataset transpose""".split()  # noqa: SIM905
-)
-_COMPUTING_FUNCTIONS = (xr.where, xr.dot, xr.concat, xr.cov, xr.corr)
-_REARRANGING_FUNCTIONS = (
-    *(xr.DataArray, xr.Dataset, xr.align, xr.broadcast, xr.merge),
-    *(xr.zeros_like, xr.ones_like, xr.full_like),
-)
-#: These call the method of that name.
-_BY_METHOD = (
-    *(np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.any, np.all),
-    *(np.cumsum, np.cumprod, np.clip, np.round),
-)
-#: These take a DataArray's values, and give NumPy's arrays.
-_ON_VALUES = (
-    *(np.where, np.asarray, np.array, np.stack, np.concatenate),
-    *(np.nansum, np.nanmean, np.nanmin, np.nanmax, np.nanvar, np.nanstd),
-)
-#: The attributes that read no data.
-_DESCRIBING = frozenset("attrs dims dtype encoding name nbytes ndim shape size sizes T".split())  # noqa: SIM905
 
-trust.IS_INERT.update(dict.fromkeys((utils.Frozen, utils.FrozenMappingWarningOnValuesAccess), True))
+
+class _Items:
+    """Iterates over one of xarray's objects, which writes to no array."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+
+    def __iter__(self) -> _Items:
+        return self
+
+    def __next__(self) -> Any:
+        with recording():
+            return _watched(next(self._items))
+
+
+trust.IS_INERT.update(
+    dict.fromkeys((utils.Frozen, utils.FrozenMappingWarningOnValuesAccess, _Items), True)
+)
 
 
 class _Xarray(Dialect):
     rank, remedy = 4, OUTSIDE
 
     def owns(self, kind: type) -> bool:
-        return kind in _LABELLED or issubclass(kind, Weighted)
+        return issubclass(kind, (AbstractArray, xr.Dataset, Weighted, TimeAccessor, *_PARTS))
 
     def apply(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         name = function.name if type(function) is Method else None
-        if function is len:
-            return len(args[0])
-        if name == "pipe" and callable(args[1]):
-            return resolved(args[1])(args[0], *args[2:], **keywords)
-        operands: list[Any] = []
-        map_arguments(operands.append, object, (tuple(args), dict(keywords)))
-        if not all(map(_is_plain, operands)) or "out" in keywords:
-            return self.in_library(session, function, args, keywords)
-        if name == "weighted":  # It looks for NaN in the weights.
-            session.real([x for weights in operands[1:] for x in lazies_in(weights)])
+        is_known = bool(args) and type(args[0]) in (*LABELLED, DataVariables)
+        if function in (len, iter) and (is_known or isinstance(args[0], xr.Coordinates)):
+            with recording():
+                return len(args[0]) if function is len else _Items(iter(args[0]))
+        if name in ("keys", "values", "items") and (is_known or isinstance(args[0], _PARTS)):
+            _compute(session, _owner_of(args[0]))  # Their items cannot be watched.
             return function(*args, **keywords)
-        if function in _ON_VALUES and not any(type(x) is xr.Dataset for x in operands):
+        if name == "pipe" and is_known and len(args) > 1 and callable(args[1]):
+            return session.call_back(resolved(args[1]), (args[0], *args[2:]), keywords)
+        if not (kind := _kind_of(function, args, keywords)):
+            return self._in_xarray(session, function, args, keywords)
+        operands = leaves((tuple(args), dict(keywords)))
+        if kind is Kind.DEMANDS:
+            for duck in ducks_in(args[0]):
+                session.value_of(duck.lazy)
+            return session.in_library(function, args, keywords, None, is_harmless=True)
+        if kind is Kind.UNWRAPS:
             if values := _values_of(session, (tuple(args), dict(keywords))):
                 return session.apply(function, *values)
-        elif (computes := _computes(function)) or _rearranges(function, args):
-            enter = functools.partial(_entered, session) if computes else as_ducks
-            given, named = map_arguments(enter, object, (tuple(args), dict(keywords)))
-            try:
-                result = function(*given, **named)
-            except Exception as error:
-                if session.failure:
-                    raise
-                # Either it refuses ducks, or it has the right error for the real arrays too.
-                refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
-            else:
-                map_arguments(watch, _LABELLED, args[0] if function is operator.setitem else result)
-                return map_arguments(operator.attrgetter("lazy"), Duck, result)
-            return self.in_library(session, function, args, keywords, refusal)
-        return self.in_library(session, function, args, keywords)
+            return self._in_xarray(session, function, args, keywords)
+        if kind is Kind.INDEXES or name == "weighted":
+            _compute_deciding(session, args[0], operands[1:], is_indexing=name != "weighted")
+        return self._on_ducks(session, kind, function, args, keywords)
+
+    def _on_ducks(
+        self, session: Session, kind: Kind, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        callbacks = []
+
+        def operand(value: Any) -> Any:
+            if _is_callback(function, value):
+                callbacks.append(value)
+                return functools.partial(_call_back, session, value)
+            if kind in (Kind.COMPUTES, Kind.COPIES) and not (is_write and value is args[0]):
+                return entered(session, value, loads=kind is Kind.COMPUTES)
+            return as_given(value)
+
+        if is_write := function is operator.setitem or function in IN_PLACE:
+            session.check()
+        try:
+            with recording():
+                given, named = converted(operand, (tuple(args), dict(keywords)))
+                result = _for_ducks(function)(*given, **named)
+                _keep_chunks(function, given, result)
+        except Exception as error:
+            if session.failure or callbacks:
+                raise
+            # Either it refuses ducks, or it has the right error for the real arrays too.
+            refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
+        else:
+            if is_write:
+                watch(_owner_of(args[0]))
+            return _watched(result)
+        return _watched(self.after_error(session, function, args, keywords, refusal))
+
+    def _in_xarray(
+        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        return _watched(self.in_library(session, function, args, keywords))
 
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
-        member = getattr(type(holder), name, None)
         if name in ("values", "data") and type(holder) is xr.DataArray:
             data = holder.variable._data
-            if type(data) is Duck and data.lazy.ndim and data.lazy.__class__ is np.ndarray:
-                return data.lazy
-        if member is not None and name not in _DESCRIBING and not callable(member):
-            session.real(lazies_in(holder))
-        found = getattr(holder, name)
-        if isinstance(found, _LABELLED):
-            watch(found)
-        return found
+            if type(data) is Duck and (name == "data" or not is_dask(data)):
+                return _as_array(session, data)
+        member = getattr(type(holder), name, None)
+        is_method = isinstance(member, types.FunctionType)
+        if type(holder) not in LABELLED and isinstance(holder, LABELLED) and not is_method:
+            return session.call_unknown(getattr, (holder, name))  # A subclass's own property.
+        if member is not None and name not in _HARMLESS and not is_method:
+            _compute(session, _owner_of(holder))
+        with recording():
+            return _watched(getattr(holder, name))
 
     def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
-        if name in ("name", "attrs", "encoding"):
+        if name in ("name", "attrs", "encoding") and type(holder) in LABELLED:
             session.check()
-            setattr(holder, name, session.real(value))
+            setattr(holder, name, value if name == "attrs" else session.real(value))
+            watch(holder)
         else:
             super().store_attribute(session, holder, name, value)
 
     def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
-        if any(function is x for x in (*_COMPUTING_FUNCTIONS, *_REARRANGING_FUNCTIONS)):
-            return functools.partial(_call, function)
-        return None
+        return functools.partial(_call, function) if kind_of(function) else None
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Also a number where xarray takes the name of a dimension, as in `da.sum(0)`."""
-        if type(args[0]) is xr.Dataset:
+        is_elementwise = type(function) is np.ufunc and not function.signature
+        if is_elementwise or any(isinstance(x, (xr.Dataset, Weighted, *_PARTS)) for x in args):
             return False
         is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
-        has_axis = len(args) > 1 and type(args[1]) is int
+        has_axis = len(args) > 1 and all(type(x) is int for x in _as_tuple(args[1]))
         return (is_shared and has_axis) or super().is_numpy_spelling(function, args, keywords)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if type(value) is tuple else (value,)
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -144,83 +178,124 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return call_unknown(function, *args, **keywords)
 
 
-def _computes(function: Any) -> bool:
-    if type(function) is Method:
-        return function.name in _COMPUTING
-    is_operator = getattr(function, "__module__", "") == "_operator" and function not in IN_PLACE
-    is_arithmetic = is_operator and function not in (operator.getitem, operator.setitem)
-    is_known = function in _COMPUTING_FUNCTIONS or function in _BY_METHOD
-    return is_arithmetic or is_known or type(function) is np.ufunc
-
-
-def _rearranges(function: Any, args: Sequence[Any]) -> bool:
-    if type(function) is Method:
-        return function.name in _REARRANGING
-    if function is operator.setitem:  # A new variable, where any other key would write to data.
-        return type(args[0]) is xr.Dataset and type(args[1]) is str
-    return function in _REARRANGING_FUNCTIONS or (
-        function is operator.getitem and bool(dialect_of(args[0]))
-    )
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether xarray can take this operand, and runs no code of the user's for it."""
-    if type(value) in LAZY:
-        return value._cell.foreign is None
-    if isinstance(value, pd.Index | pd.Timestamp | pd.Timedelta | xr.Coordinates):
-        return True
-    is_constant = trust.holds_no_array(value) or type(value) is np.ndarray
-    return is_constant or (dialect_of(value) is DIALECT)
-
-
-def _entered(session: Session, value: Any) -> Any:
-    """The same, with a duck for all data whose steps are recorded."""
-    if isinstance(value, Weighted):
-        entered = copy.copy(value)
-        entered.obj = _entered(session, value.obj)
-        return entered
-    if type(value) is xr.DataArray:
-        data = _duck_for(session, value.variable)
-        return value if data is None else value.copy(deep=False, data=data)
-    if type(value) is xr.Dataset:
-        entered = value.copy(deep=False)
-        for name in value.data_vars:
-            if (data := _duck_for(session, value.variables[name])) is not None:
-                entered.variables[name].data = data
-        return entered
-    return as_ducks(session.lifted(value))
-
-
-def _duck_for(session: Session, variable: xr.Variable) -> Duck | None:
-    is_numbers = isinstance(variable.dtype, np.dtype) and is_numeric(variable.dtype)
-    if type(variable._data) is Duck or not is_numbers or type(variable) is xr.IndexVariable:
+def _kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | None:
+    """None for a call that must have real arrays."""
+    first = args[0] if args else None
+    operands = leaves((_owner_of(first), tuple(args[1:]), dict(keywords)))
+    if not all(is_plain(x) or _is_callback(function, x) for x in operands):
         return None
-    data = variable.data
-    if type(data) is np.ndarray:
-        is_recorded = data.size >= SMALL or (data.ndim and _is_passed_in(session, data))
-    else:
-        is_recorded = type(data).__module__.startswith("dask.") and type(data._meta) is np.ndarray
-    return Duck(session.stand_in(data)) if is_recorded else None
+    if function is operator.setitem:  # A new variable, where any other key would write to data.
+        is_named = type(args[1]) is str and isinstance(first, (*LABELLED, xr.Coordinates))
+        return Kind.REARRANGES if is_named else None
+    if function in IN_PLACE:
+        data = first.variable._data if type(first) is xr.DataArray else None
+        return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
+    if function is operator.getitem and type(_owner_of(first)) not in LABELLED:
+        return None
+    if function is xr.apply_ufunc:
+        is_chunked = any(is_dask(x) for value in operands for x in _data_of(value))
+        if keywords.get("vectorize") or (is_chunked and keywords.get("dask") != "allowed"):
+            return None
+    drops = name_of(function) == "where" and (keywords.get("drop") or len(args) > 3)
+    writes = "out" in keywords or (type(function) is not Method and written(function, args, {}))
+    return None if drops or writes else kind_of(function)
 
 
-def _is_passed_in(session: Session, data: Any) -> bool:
-    """Whether it is an argument's data or a view of that, and not a coordinate or a constant."""
-    arrays = [x._cell.value for x in session.arguments.values()]
-    for argument in session.foreign_arguments:
-        if type(argument) is xr.DataArray:
-            arrays.append(argument.variable._data)
-        elif type(argument) is xr.Dataset:
-            arrays += [argument.variables[name]._data for name in argument.data_vars]
-    return any(type(x) is np.ndarray and np.may_share_memory(x, data) for x in arrays)
+def _is_callback(function: Any, value: Any) -> bool:
+    return callable(value) and not isinstance(value, type) and function in CALLING
+
+
+def _for_ducks(function: Any) -> Any:
+    """What to call in the place of a step that would ask the ducks for their values."""
+    if type(function) is Method and function.name in LABELS:
+        return functools.partial(label_of_extremum, function.name)
+    return _clip if function is np.clip else function
+
+
+def _clip(array: Any, /, *bounds: Any, **keywords: Any) -> Any:
+    """xarray's method takes no `out`, so NumPy clips the values and has xarray wrap them."""
+    (data, *_), has_numbers = _data_of(array), all(x is None or np.isscalar(x) for x in bounds)
+    if type(array) is xr.DataArray and has_numbers and not (keywords or is_dask(data)):
+        return array.__array_wrap__(np.clip(data, *bounds))
+    return np.clip(array, *bounds, **keywords)
+
+
+def _keep_chunks(function: Any, args: Sequence[Any], result: Any) -> None:
+    """xarray does that for these two, where it sees a Dask array."""
+    if function in (Method("shift"), Method("roll")):
+        for old, new in zip(_data_of(args[0]), _data_of(result), strict=True):
+            if type(new) is Duck and is_dask(new) and new.lazy._cell.value is None:
+                new.lazy._cell.foreign.take_chunks_of(old.lazy)
+
+
+def _data_of(value: Any) -> list[Any]:
+    if type(value) is xr.Dataset:
+        return [value.variables[name]._data for name in value]
+    return [value.variable._data if type(value) is xr.DataArray else value]
+
+
+def _owner_of(value: Any) -> Any:
+    """The DataArray or Dataset that one of `_PARTS` belongs to. Anything else is itself."""
+    if not isinstance(value, _PARTS):
+        return value
+    names = ("_data", "_dataset", "data_array", "dataset")
+    return next(getattr(value, name) for name in names if hasattr(value, name))
+
+
+def _compute(session: Session, *values: Any) -> None:
+    lazies = [x for x in values if type(x) in LAZY]
+    session.real(lazies + [duck.lazy for x in values for duck in ducks_in(x)])
+
+
+def _compute_deciding(
+    session: Session, subject: Any, others: Sequence[Any], *, is_indexing: bool
+) -> None:
+    """xarray needs the values of indexers. It has its own ways to check and to index with Dask."""
+    if not is_indexing:
+        _compute(session, *(x for x in others if any(map(is_dask, _data_of(x)))))
+        return
+    _compute(session, *others)
+    is_chunked = any(is_dask(x._data) for x in variables_of(_owner_of(subject)))
+    if is_chunked and any(np.ndim(x) or isinstance(x, LABELLED) for x in others):
+        _compute(session, _owner_of(subject))
+
+
+def _watched(result: Any) -> Any:
+    """What xarray gave, as the function may have it."""
+
+    def watched(value: Any) -> Any:
+        if type(value) in LABELLED:
+            watch(value)
+        return value.operand() if isinstance(value, Duck) else value
+
+    return converted(watched, result)
+
+
+def _as_array(session: Session, duck: Duck) -> Any:
+    """xarray holds a 0-d array where NumPy's step gave a scalar."""
+    operand = duck.lazy if type(duck) is Duck else duck.computed()
+    return session.apply(np.asarray, [operand]) if isinstance(operand, np.generic) else operand
+
+
+def _call_back(session: Session, function: Any, /, *args: Any, **keywords: Any) -> Any:
+    args, keywords = _watched(
+        converted(lambda x: _as_array(session, x) if isinstance(x, Duck) else x, (args, keywords))
+    )
+    with recording(False):
+        result = session.call_back(resolved(function), args, keywords)
+    return map_arguments(as_duck, Lazy, result)
 
 
 def _values_of(session: Session, operands: Any) -> Any:
     """With NumPy's data in the place of each DataArray. None if one holds anything else."""
+    if any(isinstance(x, (xr.Dataset, Weighted, *_PARTS)) for x in leaves(operands)):
+        return None
     arrays: list[Any] = []
 
     def values(labelled: Any) -> Any:
-        data = _entered(session, labelled).data
-        arrays.append(data.lazy if type(data) is Duck else data)
+        with recording():
+            data = entered(session, labelled).data
+        arrays.append(_as_array(session, data) if isinstance(data, Duck) else data)
         return arrays[-1]
 
     found = map_arguments(values, xr.DataArray, operands)

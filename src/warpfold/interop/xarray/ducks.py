@@ -5,16 +5,46 @@ A stand-in itself passes for an ndarray, so xarray would hand it to numbagg or b
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
-import weakref
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from warpfold.fusing.standins import ARITHMETIC, Lazy, Method, map_arguments
+from warpfold.graph.dtypes import DType, Shape, is_numeric
+
+LABELLED = (xr.DataArray, xr.Dataset)
+
+
+class _Local(threading.local):
+    is_recording = False
+
+
+_local = _Local()
+
+
+@contextlib.contextmanager
+def recording(is_on: bool = True) -> Iterator[None]:
+    """Steps on ducks are recorded only in here, where the caller watches what xarray makes.
+
+    Any other code that reaches a duck, such as `repr`, gets its value.
+    """
+    outer, _local.is_recording = _local.is_recording, is_on
+    try:
+        yield
+    finally:
+        _local.is_recording = outer
+
+
+def is_dask(data: Any) -> bool:
+    """Whether it is a Dask array, real or pending, or the duck of one."""
+    kind = (data.lazy if isinstance(data, Duck) else data).__class__
+    return (kind.__module__, kind.__name__) == ("dask.array.core", "Array")
 
 
 class Duck:
@@ -25,14 +55,35 @@ class Duck:
     def __init__(self, lazy: Any) -> None:
         self.lazy = lazy
 
-    shape, ndim, size, dtype, nbytes = (
-        property(operator.attrgetter(f"lazy.{x}"))
-        for x in ("shape", "ndim", "size", "dtype", "nbytes")
+    def computed(self) -> Any:
+        """The data that it stands for."""
+        value = self.lazy._cell.owner.real(self.lazy)
+        return np.asarray(value) if isinstance(value, np.generic) else value
+
+    def operand(self) -> Any:
+        return self.lazy if _local.is_recording else self.computed()
+
+    @property
+    def shape(self) -> Shape:
+        shape: Shape = (self.lazy if _local.is_recording else self.computed()).shape
+        return shape
+
+    ndim, size, dtype = (
+        property(operator.attrgetter(f"lazy.{x}")) for x in ("ndim", "size", "dtype")
     )
+    nbytes = property(lambda self: self.size * self.dtype.itemsize)
+    #: A Dask array's, which a new DataArray takes.
+    name = property(operator.attrgetter("lazy.name"))
+    real = property(lambda self: self._step(getattr, "real"))
+    imag = property(lambda self: self._step(getattr, "imag"))
 
     def _apply(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        args, keywords = map_arguments(operator.attrgetter("lazy"), Duck, (args, keywords))
-        return as_ducks(self.lazy._cell.owner.apply(function, args, keywords))
+        if any(isinstance(x, (*LABELLED, xr.Variable)) for x in args):
+            return NotImplemented
+        args, keywords = map_arguments(lambda x: x.operand(), Duck, (args, keywords))
+        if not _local.is_recording:
+            return function(*args, **keywords)
+        return map_arguments(as_duck, Lazy, self.lazy._cell.owner.apply(function, args, keywords))
 
     def _step(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         return self._apply(function, self, *args, **keywords)
@@ -46,32 +97,45 @@ class Duck:
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function is np.result_type:
-            return function(*(x.dtype if type(x) is Duck else x for x in args))
+            return function(*(x.dtype if isinstance(x, Duck) else x for x in args))
         return self._apply(function, *args, **keywords)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.array(self.lazy._cell.owner.value_of(self.lazy), dtype, copy=copy)
+        if _local.is_recording and is_dask(self):
+            raise TypeError("it would compute a Dask array")
+        self.lazy._cell.owner.value_of(self.lazy)
+        return np.array(self.computed(), dtype, copy=copy)
 
     def __len__(self) -> int:
         return len(self.lazy)
 
     def __bool__(self) -> bool:
-        return bool(self.lazy)
+        """xarray checks its arguments so, as for NaN among weights. `strict` allows that."""
+        return bool(self.computed())
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self._step(Method("copy"), "K") if self.ndim else self._step(Method("copy"))
+        return self._step(Method("copy"), *["K"] * (self.ndim > 0 and not is_dask(self)))
 
-    @property
-    def real(self) -> Any:
-        return as_ducks(self.lazy.real)
 
-    @property
-    def imag(self) -> Any:
-        return as_ducks(self.lazy.imag)
+class Labels(Duck):
+    """The labels at positions that are pending. They are looked up when they are first used."""
+
+    __slots__ = ("_found", "_look_up", "dtype")
+
+    def __init__(self, positions: Any, look_up: Callable[[Any], Any], dtype: DType) -> None:
+        super().__init__(positions)
+        self._look_up, self._found, self.dtype = look_up, None, dtype
+
+    def computed(self) -> Any:
+        if self._found is None:
+            self._found = self._look_up(super().computed())
+        return self._found
+
+    operand = computed
 
 
 _OPERATORS = "lt le gt ge eq ne neg pos abs invert getitem"
-for _name in (*ARITHMETIC, *_OPERATORS.split()):
+for _name in (*ARITHMETIC, *_OPERATORS.split(), *(f"i{x}" for x in ARITHMETIC)):
     _function = getattr(operator, f"__{_name}__")
     setattr(Duck, f"__{_name}__", functools.partialmethod(Duck._step, _function))
     if _name in ARITHMETIC:
@@ -81,29 +145,9 @@ for _name in _METHODS.split():
     setattr(Duck, _name, functools.partialmethod(Duck._step, Method(_name)))
 
 
-def as_ducks(values: Any) -> Any:
-    return map_arguments(Duck, Lazy, values)
-
-
-def variables_of(labelled: Any) -> Iterator[xr.Variable]:
-    if isinstance(labelled, xr.DataArray):
-        yield labelled.variable
-    yield from labelled.coords.variables.values() if isinstance(labelled, xr.DataArray) else ()
-    yield from labelled.variables.values() if isinstance(labelled, xr.Dataset) else ()
-
-
-def lazies_in(labelled: Any) -> list[Any]:
-    return [x._data.lazy for x in variables_of(labelled) if type(x._data) is Duck]
-
-
-def watch(labelled: Any) -> None:
-    """Lets each duck in a DataArray or a Dataset give way to its value, as soon as it has one."""
-    _replace_ducks(own := weakref.ref(labelled))
-    for lazy in lazies_in(labelled):
-        lazy._cell.listeners += (functools.partial(_replace_ducks, own),)
-
-
-def _replace_ducks(reference: weakref.ref[Any]) -> None:
-    for variable in variables_of(reference()):
-        if type(duck := variable._data) is Duck and (value := duck.lazy._cell.value) is not None:
-            variable._data = np.asarray(value) if isinstance(value, np.generic) else value
+def as_duck(lazy: Any) -> Any:
+    """Or its value, where xarray would treat that in a way of its own, as a masked array."""
+    cell = lazy._cell
+    is_numpys = cell.kind is np.ndarray or issubclass(cell.kind, np.generic)
+    is_plain = (is_numpys and not cell.may_be_masked) or (is_dask(lazy) and lazy.size >= 0)
+    return Duck(lazy) if is_plain and is_numeric(cell.dtype) else cell.owner.real(lazy)

@@ -1,0 +1,115 @@
+"""Which operands xarray may get as ducks, and the ducks for them."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from xarray.computation.weighted import Weighted
+from xarray.core.indexing import ExplicitlyIndexed
+
+from warpfold.fusing import trust
+from warpfold.fusing.session import SMALL, Session
+from warpfold.fusing.standins import LAZY, map_arguments
+from warpfold.graph.dtypes import is_numeric
+from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
+from warpfold.interop.xarray.watching import variables_of
+
+_LABELS = (pd.Index, pd.Timestamp, pd.Timedelta, xr.Coordinates, set, frozenset)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_arguments(found.append, object, tree)
+    return found
+
+
+def converted(convert: Callable[[Any], Any], tree: Any) -> Any:
+    """As `map_arguments`, but a list or a dict in which nothing changes stays the same object."""
+    kind = type(tree)
+    if kind not in (tuple, list, dict):
+        return convert(tree)
+    old = list(tree.values() if kind is dict else tree)
+    new = [converted(convert, x) for x in old]
+    if all(map(operator.is_, new, old)):
+        return tree
+    return dict(zip(tree, new, strict=True)) if kind is dict else kind(new)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether xarray can take this operand beside ducks, and runs no other code for it."""
+    if isinstance(value, Weighted):
+        return is_plain(value.obj) and is_plain(value.weights)
+    if type(value) in LABELLED:
+        return all(_is_plain_data(x._data) for x in variables_of(value))
+    if type(value) in LAZY:
+        return issubclass(value._cell.kind, np.ndarray | np.generic) or is_dask(value)
+    return trust.holds_no_array(value) or isinstance(value, _LABELS) or _is_array(value)
+
+
+def _is_plain_data(data: Any) -> bool:
+    """Another duck array, such as a pint quantity, would wrap ours and hide it."""
+    is_pandas = not isinstance(data.dtype, np.dtype) and isinstance(
+        data.dtype, pd.api.extensions.ExtensionDtype
+    )
+    return isinstance(data, Duck | ExplicitlyIndexed) or is_pandas or _is_array(data)
+
+
+def _is_array(data: Any) -> bool:
+    if is_dask(data):
+        return type(data._meta) is np.ndarray and not np.isnan(data.size)
+    return type(data) is np.ndarray
+
+
+def as_given(value: Any) -> Any:
+    """For a step that computes nothing: only what is pending needs a duck."""
+    if type(value) not in LAZY:
+        return value
+    return as_duck(value) if value._cell.value is None else value._cell.value
+
+
+def entered(session: Session, value: Any, *, loads: bool = True) -> Any:
+    """The same, with a duck for all data whose steps are recorded.
+
+    Unless it `loads`, data that are still in their file stay there.
+    """
+    if isinstance(value, Weighted):
+        value = copy.copy(value)
+        value.obj, value.weights = entered(session, value.obj), entered(session, value.weights)
+    # Unlike `copy`, `_replace` shares the coordinates, as xarray's own results do.
+    elif type(value) is xr.DataArray:
+        value = value._replace(_entered_variable(session, value.variable, loads))
+    elif type(value) is xr.Dataset:
+        own = {name: _entered_variable(session, value.variables[name], loads) for name in value}
+        value = value._replace({**value.variables, **own})
+    elif type(lazy := session.lifted(value)) in LAZY:
+        return as_duck(lazy)
+    return value
+
+
+def _entered_variable(session: Session, variable: xr.Variable, loads: bool) -> xr.Variable:
+    is_numbers = isinstance(variable.dtype, np.dtype) and is_numeric(variable.dtype)
+    if isinstance(variable._data, Duck) or type(variable) is xr.IndexVariable or not is_numbers:
+        return variable
+    is_in_file = isinstance(variable._data, ExplicitlyIndexed)
+    if (is_in_file and not loads) or not _is_array(data := variable.data):
+        return variable
+    if is_dask(data) or data.size >= SMALL or (data.ndim and _is_passed_in(session, data)):
+        return variable.copy(deep=False, data=Duck(session.stand_in(data)))
+    return variable
+
+
+def _is_passed_in(session: Session, data: Any) -> bool:
+    """Whether it is an argument's data or a view of that, and not a coordinate or a constant."""
+    arrays = [x._cell.value for x in session.arguments.values()]
+    for argument in session.foreign_arguments:
+        if type(argument) is xr.DataArray:
+            arrays.append(argument.variable._data)
+        elif type(argument) is xr.Dataset:
+            arrays += [argument.variables[name]._data for name in argument]
+    return any(type(x) is np.ndarray and np.may_share_memory(x, data) for x in arrays)
