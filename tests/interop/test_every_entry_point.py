@@ -42,7 +42,10 @@ def accumulated(x, **options):
 #: With the method that each stands for. All take `where`.
 ENTRY_POINTS = {
     "fuse": (
-        wf.fuse(lambda x, where=None: x.sum(0) if where is None else x.sum(0, where=where)),
+        wf.fuse(
+            lambda x, where=None: x.sum(0) if where is None else x.sum(0, where=where),
+            as_numpy=True,
+        ),
         "sum",
     ),
     "named": (lambda x, **options: wf.mean(x, 0, **options), "mean"),

@@ -63,10 +63,11 @@ def test_a_zone_stays_with_its_own_dates_under_fuse():
         return wf.nanmin(aware), days[first]
 
     days = times([1, 2, 3], "M8[D]")
-    earliest, day = fuse_strictly(function)(AWARE, days)
+    earliest, day = wf.fuse(function, strict=True, as_numpy=True)(AWARE, days)
     assert_same_scalar(earliest, AWARE.min())
     assert_identical(day, days[2])
-    assert_same_scalar(fuse_strictly(lambda t, x: t[x.argmax()])(AWARE, np.arange(3)), AWARE[2])
+    at_peak = wf.fuse(lambda t, x: t[x.argmax()], strict=True, as_numpy=True)
+    assert_same_scalar(at_peak(AWARE, np.arange(3)), AWARE[2])
 
 
 def test_a_librarys_own_methods_keep_their_meaning_under_fuse():
@@ -76,6 +77,15 @@ def test_a_librarys_own_methods_keep_their_meaning_under_fuse():
     array = xr.DataArray(NAIVE.to_numpy(), dims="step")
     for given in array, array.chunk():
         xr.testing.assert_identical(wf.fuse(lambda t: t.max())(given), given.max())
+
+
+def test_as_numpy_compiles_the_statistics_of_labelled_dates():
+    latest = wf.fuse(lambda t: t.max(), strict=True, as_numpy=True)
+    array = xr.DataArray(NAIVE.to_numpy(), dims="step")
+    for given in array, array.chunk():
+        xr.testing.assert_identical(latest(given[::2]).compute(), array[0])
+        assert latest(given).isnull()
+    assert_same_scalar(latest(AWARE[::2]), AWARE[0])
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])

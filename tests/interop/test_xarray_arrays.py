@@ -9,6 +9,7 @@ from warpfold.arrays.libraries import unwrapped
 
 xr, pd = need("xarray"), need("pandas")
 identical = xr.testing.assert_identical
+as_numpy = wf.fuse(as_numpy=True)
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_every_entry_point_answers_in_kind(da):
     ],
 )
 def test_fused_results_have_the_labels_that_xarray_gives(da, function, expected):
-    identical(wf.fuse(function)(da), expected(da))
+    identical(as_numpy(function)(da), expected(da))
 
 
 @pytest.mark.parametrize(
@@ -70,17 +71,17 @@ def test_fused_results_have_the_labels_that_xarray_gives(da, function, expected)
     ],
 )
 def test_axes_that_follow_nothing_get_no_coordinates(da, function, dims, coords):
-    result = wf.fuse(function)(da)
+    result = as_numpy(function)(da)
     assert result.dims == dims and set(result.coords) == {*coords, "height"}
     np.testing.assert_array_equal(result, function(da.values))
 
 
 def test_a_default_name_avoids_those_in_use():
-    assert wf.fuse(lambda a: a[None] * 2)(xr.DataArray([1.0, 2])).dims == ("dim_0_", "dim_0")
+    assert as_numpy(lambda a: a[None] * 2)(xr.DataArray([1.0, 2])).dims == ("dim_0_", "dim_0")
 
 
 def test_several_arrays_pool_their_coordinates(da):
-    times = wf.fuse(lambda a, b: a * b)
+    times = as_numpy(lambda a, b: a * b)
     other = xr.DataArray([1.0, 2, 3, 4], {"side": ("x", list("llrr")), "height": 3}, "x", "u")
     identical(times(da, other), (da * other).drop_attrs())
     identical(times(da, da[0]), (da * da[0]).drop_attrs())
@@ -111,27 +112,27 @@ def test_masks_and_weights_do_not_take_the_name(da):
 def test_arguments_that_disagree_are_named(da, function):
     names = r"dimension '(time|x)' of argument [ab] meets dimension '(time|x)' of argument [ab]"
     with pytest.raises(ValueError, match=names + ", but their names differ"):
-        wf.fuse(function)(da, da.T)
+        as_numpy(function)(da, da.T)
     with pytest.raises(ValueError, match=names + ", but their labels differ"):
-        wf.fuse(function)(da, da[::-1])
+        as_numpy(function)(da, da[::-1])
 
 
 def test_other_disagreements(da):
     with pytest.raises(ValueError, match=r"'time' of argument weights meets dimension 'x' of arg"):
         wf.reduce(da, "mean", 1, weights=da[:, 0])
     with pytest.raises(ValueError, match="names differ"):
-        wf.fuse(lambda a: a - a.mean(1))(da)
+        as_numpy(lambda a: a - a.mean(1))(da)
     with pytest.raises(ValueError, match="names differ"):
-        wf.fuse(lambda a, w: a * w)(da[:1], da[:1, 0])
+        as_numpy(lambda a, w: a * w)(da[:1], da[:1, 0])
     with pytest.raises(TypeError, match="argument a belongs to xarray and argument b to pandas"):
-        wf.fuse(lambda a, b: a * b)(da, da.to_pandas())
+        as_numpy(lambda a, b: a * b)(da, da.to_pandas())
 
 
 def test_axes_that_never_meet_may_differ(da):
     other = da[::-1].rename(time="run")
-    got = wf.fuse(lambda a, b: a.sum(0) - b.sum(0))(da, other)
+    got = as_numpy(lambda a, b: a.sum(0) - b.sum(0))(da, other)
     xr.testing.assert_equal(got, da.sum("time") - other.sum("run"))
-    assert wf.fuse(lambda a, b: a - b)(da, da[:1]).time.equals(da.time)
+    assert as_numpy(lambda a, b: a - b)(da, da[:1]).time.equals(da.time)
 
 
 def test_a_scan_of_one_element_goes_on_from_the_one_before(da):
@@ -142,7 +143,7 @@ def test_a_scan_of_one_element_goes_on_from_the_one_before(da):
 
 
 def test_coordinates_serve_as_labels(da):
-    when, day = wf.fuse(lambda a, t, d: (t[a.argmax(0)], d[a.argmax(0)]))(da, da.time, da.day)
+    when, day = as_numpy(lambda a, t, d: (t[a.argmax(0)], d[a.argmax(0)]))(da, da.time, da.day)
     xr.testing.assert_equal(when, da.idxmax("time"))
     np.testing.assert_array_equal(day, da.day[da.argmax("time")])
 
@@ -155,7 +156,7 @@ def test_a_dataset_is_not_an_array(da):
 def test_a_tensor_result_is_not_detached(da):
     torch = need("torch")
     weights = torch.ones(4, dtype=torch.float64, requires_grad=True)
-    wf.fuse(lambda a, w: (a * w).sum())(da, weights).backward()
+    as_numpy(lambda a, w: (a * w).sum())(da, weights).backward()
     assert weights.grad.tolist() == da.sum("time").values.tolist()
 
 
@@ -165,10 +166,10 @@ def test_coordinates_are_not_copied(da):
 
 def test_masked_results_have_nan(da):
     gappy = np.ma.masked_greater(da.values, 4)
-    identical(wf.fuse(lambda a, b: a + b)(da, gappy), da + da.where(da <= 4))
+    identical(as_numpy(lambda a, b: a + b)(da, gappy), da + da.where(da <= 4))
     column = xr.DataArray(pd.array([1, None, 3], "Int64"), dims="x")
     assert wf.sum(column) == 4 and wf.sum(column[1:2]).isnull()
 
 
 def test_a_held_data_array_times_an_argument(da):
-    xr.testing.assert_identical(wf.fuse(lambda a: da * a)(da), da * da)
+    xr.testing.assert_identical(as_numpy(lambda a: da * a)(da), da * da)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import warpfold as wf
+
 #: They compile whole, under `strict`.
 COMPILED = {}
 #: They need a value, or have a step that xarray runs.
@@ -36,7 +38,9 @@ def arguments_of(function, shape=(12, 5, 6), chunks=None):
     ds = xr.Dataset({"t": t, "p": p, "n": n.isel(time=0, drop=True)}, attrs={"title": "run"})
     given = {"t": t, "p": p, "n": n, "land": land, "ds": ds}
     if chunks:
-        given = {k: x.chunk({d: chunks[d] for d in x.dims if d in chunks}) for k, x in given.items()}
+        given = {
+            k: x.chunk({d: chunks[d] for d in x.dims if d in chunks}) for k, x in given.items()
+        }
     given |= {"x": random.random(shape[1:]), "log": []}
     return [given[name] for name in inspect.signature(function).parameters]
 
@@ -437,6 +441,17 @@ def statistics_as_attributes(t):
 @partly
 def wrapped_by_numpy(t):
     return np.clip(t * 2, 16, None).mean("time"), np.round(t, 1)
+
+
+@partly
+def named_functions(p):
+    return wf.mean(p * 2, axis=0), (p + 1).reduce(wf.nanmax, "lon")
+
+
+@partly
+def inside_numpys_steps(p, x):
+    peak = (p.max("time") / 10).compute() * 1
+    return x.clip(None, peak), x[peak > 0.5], np.mean([peak.min(), peak.max()])
 
 
 @partly

@@ -33,7 +33,9 @@ def assert_same_answer(function, make, *, raises=(), calls=3, **options):
 def _outcome(function, make, raises):
     outcome = observe(function, make(), {}, raises)
     results = outcome.result if isinstance(outcome.result, tuple) else [outcome.result]
-    objects = [x for x in (*results, *outcome.arguments) if np.ndim(getattr(x, "shape", 0))]
+    objects = [
+        x for x in (*results, *outcome.arguments) if hasattr(x, "dtype") or hasattr(x, "dims")
+    ]
     identities = [[x is y for y in objects] for x in objects if not isinstance(x, np.generic)]
     plain = outcome._replace(result=spelled(outcome.result), arguments=spelled(outcome.arguments))
     return plain, identities
@@ -60,7 +62,8 @@ def _of_xarray(value):
     if isinstance(value, xr.Variable):
         # An index cannot be written, and data in a file have no memory to share.
         is_wrapped = _package(type(value._data)) == "xarray"
-        data = value.values.copy() if is_wrapped else value._data
+        dtype = value.dtype if isinstance(value.dtype, np.dtype) else object
+        data = np.array(value.data, dtype) if is_wrapped else value._data
         return parts | {"data": data, "dtype": str(value.dtype)}
     parts |= {"indexes": sorted(map(str, value.xindexes))}
     parts |= {"coords": dict(sorted(value.coords.variables.items()))}

@@ -42,12 +42,12 @@ def test_checks_raise_at_compute(call, message):
 )
 def test_unknown_chunk_sizes_where_they_matter(function):
     with pytest.raises(ValueError, match=r"argument some has unknown chunk .*compute_chunk_sizes"):
-        wf.fuse(lambda known, some: function(some))(X, POSITIVE)
+        wf.fuse(lambda known, some: function(some), as_numpy=True)(X, POSITIVE)
 
 
 def test_unknown_chunk_sizes_that_turn_out_to_differ():
     x = da.arange(4, chunks=4)
-    result = wf.fuse(lambda a, b: (a * b).sum())(x[x > 0], x[x > 2])
+    result = wf.fuse(lambda a, b: (a * b).sum(), as_numpy=True)(x[x > 0], x[x > 2])
     with pytest.raises(ValueError, match="a chunk of length 1 where another has 3"):
         result.compute()
 

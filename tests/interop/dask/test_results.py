@@ -21,7 +21,7 @@ Y = da.from_array(B, chunks=((7, 12, 5), (17, 3)))
 
 def check(function, *args, within=0):
     """Every NumPy array that `args` stand for is small, so the call on those is the reference."""
-    fused = wf.fuse(function)
+    fused = wf.fuse(function, as_numpy=True)
     lazy, expected = fused(*args), fused(*dask.compute(*args))
     lazy, expected = (x if isinstance(x, tuple) else (x,) for x in (lazy, expected))
     for result, got, wanted in zip(lazy, dask.compute(*lazy), expected, strict=True):
@@ -108,7 +108,7 @@ def test_complex_arrays():
 
 def test_labels_are_looked_up_lazily():
     days = np.datetime64("2024-01-01") + np.arange(24)
-    when = wf.fuse(lambda x, days: days[x.argmax(0)])(Y, days)
+    when = wf.fuse(lambda x, days: days[x.argmax(0)], as_numpy=True)(Y, days)
     assert (type(when), when.shape, when.dtype) == (da.Array, (20,), days.dtype)
     assert when.compute().tolist() == days[B.argmax(0)].tolist()
 

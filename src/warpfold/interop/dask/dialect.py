@@ -23,7 +23,7 @@ from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import Session, local, suspended
 from warpfold.fusing.standins import LAZY, Foreign, Keywords, Lazy, Method, map_arguments
 from warpfold.fusing.step import OUTSIDE, Step, is_own
-from warpfold.graph.dtypes import is_numeric
+from warpfold.graph.dtypes import is_numeric, is_time
 from warpfold.interop.dask.tasks import foreign_chunk
 
 #: The attributes that a pending array shares with its twin.
@@ -67,8 +67,8 @@ class _Dask(Dialect):
     def apply(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
-        if function is len:
-            return len(_twin_of(args[0]))
+        if function in (len, np.ndim, np.shape, np.result_type):
+            return function(*map(_twin_of, args), **keywords)
         if function is getattr and args[1] not in ("T", "real", "imag"):
             return getattr(session.real(args[0]), args[1])
         if function in IN_PLACE and dialect_of(args[0]):
@@ -136,11 +136,12 @@ def _can_be_read(value: Any, step: str) -> bool:
     is_pending = type(value) in LAZY and value._cell.value is None
     if dialect_of(value) is not DIALECT:
         is_other = hasattr(value.__class__, "__array_ufunc__") and value.__class__ is not np.ndarray
-        return not (dialect_of(value) or is_other)
+        is_callback = callable(value) and not isinstance(value, type)
+        return not (dialect_of(value) or is_other or is_callback)
     array = _twin_of(value)
     has_sizes = is_pending or not math.isnan(array.size) or step in _TAKING_UNKNOWN_SIZES
     is_plain = type(array) is da.Array and not foreign_chunk(array._meta)
-    return is_plain and is_numeric(array.dtype) and has_sizes
+    return is_plain and (is_numeric(array.dtype) or is_time(array.dtype)) and has_sizes
 
 
 def _twin_of(value: Any) -> Any:

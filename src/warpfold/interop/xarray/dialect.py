@@ -27,7 +27,7 @@ from warpfold.fusing.hooks import resolved
 from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy, Method, map_arguments
-from warpfold.fusing.step import OUTSIDE
+from warpfold.fusing.step import OUTSIDE, is_own
 from warpfold.interop.accessor.positions import LABELS
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
 from warpfold.interop.xarray.extrema import label_of_extremum
@@ -100,7 +100,7 @@ class _Xarray(Dialect):
     def _on_ducks(
         self, session: Session, kind: Kind, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
-        callbacks = []
+        callbacks, checks = [], list(session.recording.trace.checks)
 
         def operand(value: Any) -> Any:
             if _is_callback(function, value):
@@ -118,7 +118,8 @@ class _Xarray(Dialect):
                 result = _for_ducks(function)(*given, **named)
                 _keep_chunks(function, given, result)
         except Exception as error:
-            if session.failure or callbacks:
+            is_earlier = any(str(error) == check.message for check in checks)
+            if session.failure or callbacks or is_earlier:
                 raise
             # Either it refuses ducks, or it has the right error for the real arrays too.
             refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
@@ -131,6 +132,8 @@ class _Xarray(Dialect):
     def _in_xarray(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
+        if is_own(function):  # The session computes all else that is pending only for other code.
+            _compute(session, *leaves((tuple(args), dict(keywords))))
         return _watched(self.in_library(session, function, args, keywords))
 
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
@@ -190,7 +193,10 @@ def _kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | N
     if function in IN_PLACE:
         data = first.variable._data if type(first) is xr.DataArray else None
         return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
-    if function is operator.getitem and type(_owner_of(first)) not in LABELLED:
+    kind = kind_of(function)
+    is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
+    is_xarrays = isinstance(_owner_of(first), (*LABELLED, Weighted))
+    if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
         return None
     if function is xr.apply_ufunc:
         is_chunked = any(is_dask(x) for value in operands for x in _data_of(value))
@@ -198,7 +204,7 @@ def _kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | N
             return None
     drops = name_of(function) == "where" and (keywords.get("drop") or len(args) > 3)
     writes = "out" in keywords or (type(function) is not Method and written(function, args, {}))
-    return None if drops or writes else kind_of(function)
+    return None if drops or writes else kind
 
 
 def _is_callback(function: Any, value: Any) -> bool:

@@ -88,7 +88,7 @@ def entered(session: Session, value: Any, *, loads: bool = True) -> Any:
         own = {name: _entered_variable(session, value.variables[name], loads) for name in value}
         value = value._replace({**value.variables, **own})
     elif type(lazy := session.lifted(value)) in LAZY:
-        return as_duck(lazy)
+        return as_duck(lazy) if lazy.ndim else as_given(lazy)
     return value
 
 

@@ -43,7 +43,9 @@ _BY_KIND = {
         to_array to_dataarray var where"""),
         *_of(xr, "apply_ufunc concat corr cov dot where"),
         # These call the method of that name.
-        *_of(np, "all amax amin any around clip cumprod cumsum max mean min prod round std sum var"),
+        *_of(
+            np, "all amax amin any around clip cumprod cumsum max mean min prod round std sum var"
+        ),
         *_of(operator, "lt le gt ge eq ne neg pos abs invert"),
         *(getattr(operator, f"__{name}__") for name in ARITHMETIC),
     ),
