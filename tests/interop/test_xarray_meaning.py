@@ -18,9 +18,8 @@ EVERY |= {name: (function, {}) for name, function in PARTLY.items()}
 EVERY |= {name: (function, {"raises": error}) for name, (function, error) in RAISING.items()}
 LARGE = (24, 31, 40)
 #: Dask takes other ways through xarray for these.
-CHUNKED = """summary global_mean weighted_by_a_field by_list correlation day_of_the_peak lagged rolled
-dataset_mapped applied returns_its_argument branching climatology at_the_peak writes_to_its_argument
-dates applied_to_each weights_with_gaps position_in_nothing"""
+CHUNKED = """global_mean day_of_the_peak rolled returns_its_argument at_the_peak applied_to_each
+weights_with_gaps position_in_nothing"""
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -29,7 +28,7 @@ def test_in_memory(name):
     assert_same_answer(function, lambda: arguments_of(function), **options)
 
 
-@pytest.mark.parametrize("name", list(EVERY)[::8])
+@pytest.mark.parametrize("name", ["global_mean", "aligned_first", "in_place", "writes_to_values"])
 def test_large(name):
     function, options = EVERY[name]
     assert_same_answer(function, lambda: arguments_of(function, LARGE), calls=1, **options)

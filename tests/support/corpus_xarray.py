@@ -464,6 +464,15 @@ def in_place(t):
 
 
 @partly
+def scalars_share_memory(t):
+    mean, peak = t.mean().compute(), t.compute().max()
+    twin = peak.copy(deep=False)
+    peak.values[...] = 1
+    mean += 1
+    return mean, peak, twin
+
+
+@partly
 def as_a_float(t):
     return float(t.mean()), t.max().compute().item(), int(t.count())
 

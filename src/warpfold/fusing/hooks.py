@@ -475,14 +475,14 @@ def _reducing(function: Any, /, *args: Any, **keywords: Any) -> Any:
                 return sum((), *args[1:], **keywords)
             return result
         if function is sum and type(args[0]) in (list, tuple, types.GeneratorType):
-            items = _iter(args[0])
+            items = iter(_hook_for(iterable) @ args[:1])
             head = list(itertools.islice(items, 1))
             if head and type(head[0]) not in LAZY and session.dialect_of(head[0]):
                 add = functools.partial(_operator, operator.add)  # `sum` would bypass the hooks.
                 start = keywords.get("start", args[1] if len(args) > 1 else 0)
                 return functools.reduce(add, itertools.chain(head, items), start)
             if type(args[0]) is types.GeneratorType:
-                return sum(itertools.chain(head, items), *args[1:], **keywords)
+                args = itertools.chain(head, items), *args[1:]
         if function is sum and type(args[0]) in (list, tuple) and session.arguments:
             args = [session.arguments.get(id(x), x) for x in args[0]], *args[1:]
     READ @ args

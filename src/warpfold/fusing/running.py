@@ -115,7 +115,7 @@ def run(
 
 
 def _compute_awaited(session: Session) -> None:
-    """After an error, another library's objects that the function has stored may lack their data."""
+    """After an error, a library's objects that the function has stored may lack their data."""
     if awaited := [x.handle() for x in session.recording.pending() if x.listeners]:
         session.recording.trace.checks = []
         with contextlib.suppress(Exception):  # The first error is the one to raise.

@@ -22,21 +22,26 @@ from xarray.core.dataset_variables import DataVariables
 
 from warpfold.fusing import trust
 from warpfold.fusing.dialect import Dialect
-from warpfold.fusing.effects import IN_PLACE, name_of, written
+from warpfold.fusing.effects import IN_PLACE, name_of
 from warpfold.fusing.hooks import resolved
 from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy, Method, map_arguments
 from warpfold.fusing.step import OUTSIDE, is_own
-from warpfold.interop.accessor.positions import LABELS
+from warpfold.interop.xarray.detours import for_ducks, keep_chunks
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
-from warpfold.interop.xarray.extrema import label_of_extremum
-from warpfold.interop.xarray.operands import as_given, converted, entered, is_plain, leaves
-from warpfold.interop.xarray.steps import CALLING, Kind, kind_of
+from warpfold.interop.xarray.operands import (
+    PARTS,
+    as_given,
+    converted,
+    data_of,
+    entered,
+    leaves,
+    owner_of,
+)
+from warpfold.interop.xarray.steps import Kind, is_callback, kind_of, listed_kind
 from warpfold.interop.xarray.watching import ducks_in, variables_of, watch
 
-#: What `coords`, `data_vars` and `loc` give. They only hand out parts of their owner.
-_PARTS = (xr.Coordinates, DataVariables, type(xr.DataArray().loc), type(xr.Dataset().loc))
 #: The attributes that keep no duck out of sight.
 _HARMLESS = frozenset(
     """T attrs coords data_vars dims dtype dtypes encoding imag indexes loc name nbytes ndim real
@@ -67,7 +72,7 @@ class _Xarray(Dialect):
     rank, remedy = 4, OUTSIDE
 
     def owns(self, kind: type) -> bool:
-        return issubclass(kind, (AbstractArray, xr.Dataset, Weighted, TimeAccessor, *_PARTS))
+        return issubclass(kind, (AbstractArray, xr.Dataset, Weighted, TimeAccessor, *PARTS))
 
     def apply(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
@@ -77,12 +82,12 @@ class _Xarray(Dialect):
         if function in (len, iter) and (is_known or isinstance(args[0], xr.Coordinates)):
             with recording():
                 return len(args[0]) if function is len else _Items(iter(args[0]))
-        if name in ("keys", "values", "items") and (is_known or isinstance(args[0], _PARTS)):
-            _compute(session, _owner_of(args[0]))  # Their items cannot be watched.
+        if name in ("keys", "values", "items") and (is_known or isinstance(args[0], PARTS)):
+            _compute(session, owner_of(args[0]))  # Their items cannot be watched.
             return function(*args, **keywords)
         if name == "pipe" and is_known and len(args) > 1 and callable(args[1]):
             return session.call_back(resolved(args[1]), (args[0], *args[2:]), keywords)
-        if not (kind := _kind_of(function, args, keywords)):
+        if not (kind := kind_of(function, args, keywords)):
             return self._in_xarray(session, function, args, keywords)
         operands = leaves((tuple(args), dict(keywords)))
         if kind is Kind.DEMANDS:
@@ -103,7 +108,7 @@ class _Xarray(Dialect):
         callbacks, checks = [], list(session.recording.trace.checks)
 
         def operand(value: Any) -> Any:
-            if _is_callback(function, value):
+            if is_callback(function, value):
                 callbacks.append(value)
                 return functools.partial(_call_back, session, value)
             if kind in (Kind.COMPUTES, Kind.COPIES) and not (is_write and value is args[0]):
@@ -115,8 +120,8 @@ class _Xarray(Dialect):
         try:
             with recording():
                 given, named = converted(operand, (tuple(args), dict(keywords)))
-                result = _for_ducks(function)(*given, **named)
-                _keep_chunks(function, given, result)
+                result = for_ducks(function)(*given, **named)
+                keep_chunks(function, given, result)
         except Exception as error:
             is_earlier = any(str(error) == check.message for check in checks)
             if session.failure or callbacks or is_earlier:
@@ -125,7 +130,7 @@ class _Xarray(Dialect):
             refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
         else:
             if is_write:
-                watch(_owner_of(args[0]))
+                watch(owner_of(args[0]))
             return _watched(result)
         return _watched(self.after_error(session, function, args, keywords, refusal))
 
@@ -139,14 +144,15 @@ class _Xarray(Dialect):
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
         if name in ("values", "data") and type(holder) is xr.DataArray:
             data = holder.variable._data
-            if type(data) is Duck and (name == "data" or not is_dask(data)):
-                return _as_array(session, data)
+            is_array = type(data) is Duck and data.lazy.__class__ is np.ndarray
+            if is_array or (type(data) is Duck and name == "data" and is_dask(data)):
+                return data.lazy
         member = getattr(type(holder), name, None)
         is_method = isinstance(member, types.FunctionType)
         if type(holder) not in LABELLED and isinstance(holder, LABELLED) and not is_method:
             return session.call_unknown(getattr, (holder, name))  # A subclass's own property.
         if member is not None and name not in _HARMLESS and not is_method:
-            _compute(session, _owner_of(holder))
+            _compute(session, owner_of(holder))
         with recording():
             return _watched(getattr(holder, name))
 
@@ -159,12 +165,12 @@ class _Xarray(Dialect):
             super().store_attribute(session, holder, name, value)
 
     def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
-        return functools.partial(_call, function) if kind_of(function) else None
+        return functools.partial(_call, function) if listed_kind(function) else None
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Also a number where xarray takes the name of a dimension, as in `da.sum(0)`."""
         is_elementwise = type(function) is np.ufunc and not function.signature
-        if is_elementwise or any(isinstance(x, (xr.Dataset, Weighted, *_PARTS)) for x in args):
+        if is_elementwise or any(isinstance(x, (xr.Dataset, Weighted, *PARTS)) for x in args):
             return False
         is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
         has_axis = len(args) > 1 and all(type(x) is int for x in _as_tuple(args[1]))
@@ -181,73 +187,6 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return call_unknown(function, *args, **keywords)
 
 
-def _kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | None:
-    """None for a call that must have real arrays."""
-    first = args[0] if args else None
-    operands = leaves((_owner_of(first), tuple(args[1:]), dict(keywords)))
-    if not all(is_plain(x) or _is_callback(function, x) for x in operands):
-        return None
-    if function is operator.setitem:  # A new variable, where any other key would write to data.
-        is_named = type(args[1]) is str and isinstance(first, (*LABELLED, xr.Coordinates))
-        return Kind.REARRANGES if is_named else None
-    if function in IN_PLACE:
-        data = first.variable._data if type(first) is xr.DataArray else None
-        return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
-    kind = kind_of(function)
-    is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
-    is_xarrays = isinstance(_owner_of(first), (*LABELLED, Weighted))
-    if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
-        return None
-    if function is xr.apply_ufunc:
-        is_chunked = any(is_dask(x) for value in operands for x in _data_of(value))
-        if keywords.get("vectorize") or (is_chunked and keywords.get("dask") != "allowed"):
-            return None
-    drops = name_of(function) == "where" and (keywords.get("drop") or len(args) > 3)
-    writes = "out" in keywords or (type(function) is not Method and written(function, args, {}))
-    return None if drops or writes else kind
-
-
-def _is_callback(function: Any, value: Any) -> bool:
-    return callable(value) and not isinstance(value, type) and function in CALLING
-
-
-def _for_ducks(function: Any) -> Any:
-    """What to call in the place of a step that would ask the ducks for their values."""
-    if type(function) is Method and function.name in LABELS:
-        return functools.partial(label_of_extremum, function.name)
-    return _clip if function is np.clip else function
-
-
-def _clip(array: Any, /, *bounds: Any, **keywords: Any) -> Any:
-    """xarray's method takes no `out`, so NumPy clips the values and has xarray wrap them."""
-    (data, *_), has_numbers = _data_of(array), all(x is None or np.isscalar(x) for x in bounds)
-    if type(array) is xr.DataArray and has_numbers and not (keywords or is_dask(data)):
-        return array.__array_wrap__(np.clip(data, *bounds))
-    return np.clip(array, *bounds, **keywords)
-
-
-def _keep_chunks(function: Any, args: Sequence[Any], result: Any) -> None:
-    """xarray does that for these two, where it sees a Dask array."""
-    if function in (Method("shift"), Method("roll")):
-        for old, new in zip(_data_of(args[0]), _data_of(result), strict=True):
-            if type(new) is Duck and is_dask(new) and new.lazy._cell.value is None:
-                new.lazy._cell.foreign.take_chunks_of(old.lazy)
-
-
-def _data_of(value: Any) -> list[Any]:
-    if type(value) is xr.Dataset:
-        return [value.variables[name]._data for name in value]
-    return [value.variable._data if type(value) is xr.DataArray else value]
-
-
-def _owner_of(value: Any) -> Any:
-    """The DataArray or Dataset that one of `_PARTS` belongs to. Anything else is itself."""
-    if not isinstance(value, _PARTS):
-        return value
-    names = ("_data", "_dataset", "data_array", "dataset")
-    return next(getattr(value, name) for name in names if hasattr(value, name))
-
-
 def _compute(session: Session, *values: Any) -> None:
     lazies = [x for x in values if type(x) in LAZY]
     session.real(lazies + [duck.lazy for x in values for duck in ducks_in(x)])
@@ -258,12 +197,12 @@ def _compute_deciding(
 ) -> None:
     """xarray needs the values of indexers. It has its own ways to check and to index with Dask."""
     if not is_indexing:
-        _compute(session, *(x for x in others if any(map(is_dask, _data_of(x)))))
+        _compute(session, *(x for x in others if any(map(is_dask, data_of(x)))))
         return
     _compute(session, *others)
-    is_chunked = any(is_dask(x._data) for x in variables_of(_owner_of(subject)))
+    is_chunked = any(is_dask(x._data) for x in variables_of(owner_of(subject)))
     if is_chunked and any(np.ndim(x) or isinstance(x, LABELLED) for x in others):
-        _compute(session, _owner_of(subject))
+        _compute(session, owner_of(subject))
 
 
 def _watched(result: Any) -> Any:
@@ -277,16 +216,8 @@ def _watched(result: Any) -> Any:
     return converted(watched, result)
 
 
-def _as_array(session: Session, duck: Duck) -> Any:
-    """xarray holds a 0-d array where NumPy's step gave a scalar."""
-    operand = duck.lazy if type(duck) is Duck else duck.computed()
-    return session.apply(np.asarray, [operand]) if isinstance(operand, np.generic) else operand
-
-
 def _call_back(session: Session, function: Any, /, *args: Any, **keywords: Any) -> Any:
-    args, keywords = _watched(
-        converted(lambda x: _as_array(session, x) if isinstance(x, Duck) else x, (args, keywords))
-    )
+    args, keywords = _watched((args, keywords))
     with recording(False):
         result = session.call_back(resolved(function), args, keywords)
     return map_arguments(as_duck, Lazy, result)
@@ -294,14 +225,13 @@ def _call_back(session: Session, function: Any, /, *args: Any, **keywords: Any) 
 
 def _values_of(session: Session, operands: Any) -> Any:
     """With NumPy's data in the place of each DataArray. None if one holds anything else."""
-    if any(isinstance(x, (xr.Dataset, Weighted, *_PARTS)) for x in leaves(operands)):
+    if any(isinstance(x, (xr.Dataset, Weighted, *PARTS)) for x in leaves(operands)):
         return None
     arrays: list[Any] = []
 
     def values(labelled: Any) -> Any:
         with recording():
-            data = entered(session, labelled).data
-        arrays.append(_as_array(session, data) if isinstance(data, Duck) else data)
+            arrays.append(_watched(entered(session, labelled).data))
         return arrays[-1]
 
     found = map_arguments(values, xr.DataArray, operands)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import operator
 import threading
 from collections.abc import Callable, Iterator
@@ -114,10 +115,10 @@ class Duck:
         return bool(self.computed())
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self._step(Method("copy"), *["K"] * (self.ndim > 0 and not is_dask(self)))
+        return self._step(Method("copy"), *([] if is_dask(self) else ["K"]))
 
 
-class Labels(Duck):
+class LookedUp(Duck):
     """The labels at positions that are pending. They are looked up when they are first used."""
 
     __slots__ = ("_found", "_look_up", "dtype")
@@ -148,6 +149,8 @@ for _name in _METHODS.split():
 def as_duck(lazy: Any) -> Any:
     """Or its value, where xarray would treat that in a way of its own, as a masked array."""
     cell = lazy._cell
-    is_numpys = cell.kind is np.ndarray or issubclass(cell.kind, np.generic)
-    is_plain = (is_numpys and not cell.may_be_masked) or (is_dask(lazy) and lazy.size >= 0)
-    return Duck(lazy) if is_plain and is_numeric(cell.dtype) else cell.owner.real(lazy)
+    is_scalar = issubclass(cell.kind, np.generic) and not cell.may_be_masked
+    if is_scalar and cell.value is None:  # xarray holds a 0-d array, which its copies share.
+        return map_arguments(Duck, Lazy, cell.owner.apply(np.asarray, [lazy]))
+    has_shape = cell.kind is np.ndarray or (is_dask(lazy) and not math.isnan(lazy.size))
+    return Duck(lazy) if has_shape and is_numeric(cell.dtype) else cell.owner.real(lazy)

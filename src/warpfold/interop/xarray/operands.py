@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from xarray.computation.weighted import Weighted
+from xarray.core.dataset_variables import DataVariables
 from xarray.core.indexing import ExplicitlyIndexed
 
 from warpfold.fusing import trust
@@ -20,6 +21,8 @@ from warpfold.graph.dtypes import is_numeric
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.watching import variables_of
 
+#: What `coords`, `data_vars` and `loc` give. They only hand out parts of their owner.
+PARTS = (xr.Coordinates, DataVariables, type(xr.DataArray().loc), type(xr.Dataset().loc))
 _LABELS = (pd.Index, pd.Timestamp, pd.Timedelta, xr.Coordinates, set, frozenset)
 
 
@@ -39,6 +42,20 @@ def converted(convert: Callable[[Any], Any], tree: Any) -> Any:
     if all(map(operator.is_, new, old)):
         return tree
     return dict(zip(tree, new, strict=True)) if kind is dict else kind(new)
+
+
+def data_of(value: Any) -> list[Any]:
+    if type(value) is xr.Dataset:
+        return [value.variables[name]._data for name in value]
+    return [value.variable._data if type(value) is xr.DataArray else value]
+
+
+def owner_of(value: Any) -> Any:
+    """The DataArray or Dataset that one of `PARTS` belongs to. Anything else is itself."""
+    if not isinstance(value, PARTS):
+        return value
+    names = ("_data", "_dataset", "data_array", "dataset")
+    return next(getattr(value, name) for name in names if hasattr(value, name))
 
 
 def is_plain(value: Any) -> bool:
@@ -70,7 +87,11 @@ def as_given(value: Any) -> Any:
     """For a step that computes nothing: only what is pending needs a duck."""
     if type(value) not in LAZY:
         return value
-    return as_duck(value) if value._cell.value is None else value._cell.value
+    if value._cell.value is not None:
+        return value._cell.value
+    # It may be an attribute, which must stay a scalar.
+    is_scalar = issubclass(value._cell.kind, np.number) and not value._cell.may_be_masked
+    return Duck(value) if is_scalar else as_duck(value)
 
 
 def entered(session: Session, value: Any, *, loads: bool = True) -> Any:
@@ -88,7 +109,7 @@ def entered(session: Session, value: Any, *, loads: bool = True) -> Any:
         own = {name: _entered_variable(session, value.variables[name], loads) for name in value}
         value = value._replace({**value.variables, **own})
     elif type(lazy := session.lifted(value)) in LAZY:
-        return as_duck(lazy) if lazy.ndim else as_given(lazy)
+        return as_duck(lazy)
     return value
 
 

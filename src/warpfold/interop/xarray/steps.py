@@ -1,15 +1,20 @@
-"""The steps that xarray may run on ducks, by what they do. None of them writes to an array."""
+"""The steps that xarray may run on ducks, by what they do."""
 
 from __future__ import annotations
 
 import enum
 import operator
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.computation.weighted import Weighted
 
-from warpfold.fusing.standins import ARITHMETIC, Method
+from warpfold.fusing.effects import IN_PLACE, name_of, written
+from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
+from warpfold.interop.xarray.ducks import LABELLED, Duck, is_dask
+from warpfold.interop.xarray.operands import data_of, is_plain, leaves, owner_of
 
 
 class Kind(enum.Enum):
@@ -38,9 +43,9 @@ def _of(module: Any, names: str) -> list[Any]:
 _BY_KIND = {
     Kind.COMPUTES: (
         *_methods("""all any argmax argmin astype clip combine_first conj conjugate count cumprod
-        cumsum cumulative_integrate diff differentiate dot fillna idxmax idxmin integrate isin isnull
-        max mean min notnull pad prod reduce roll round shift std sum sum_of_squares sum_of_weights
-        to_array to_dataarray var where"""),
+        cumsum cumulative_integrate diff differentiate dot fillna idxmax idxmin integrate isin
+        isnull max mean min notnull pad prod reduce roll round shift std sum sum_of_squares
+        sum_of_weights to_array to_dataarray var where"""),
         *_of(xr, "apply_ufunc concat corr cov dot where"),
         # These call the method of that name.
         *_of(
@@ -67,10 +72,40 @@ _BY_KIND = {
 _KINDS = {function: kind for kind, functions in _BY_KIND.items() for function in functions}
 
 #: They call the functions among their arguments, which are then followed.
-CALLING = (*_methods("assign map reduce where"), xr.apply_ufunc)
+_CALLING = (*_methods("assign map reduce where"), xr.apply_ufunc)
 
 
-def kind_of(function: Any) -> Kind | None:
+def listed_kind(function: Any) -> Kind | None:
     if type(function) is np.ufunc:
         return Kind.COMPUTES
-    return _KINDS.get(function) if type(function).__hash__ else None
+    return _KINDS.get(function) if isinstance(function, Hashable) else None
+
+
+def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | None:
+    """None for a call that must have real arrays."""
+    first: Any = args[0] if args else None
+    operands = leaves((owner_of(first), tuple(args[1:]), dict(keywords)))
+    if not all(is_plain(x) or is_callback(function, x) for x in operands):
+        return None
+    if function is operator.setitem:  # A new variable, where any other key would write to data.
+        is_named = type(args[1]) is str and isinstance(first, (*LABELLED, xr.Coordinates))
+        return Kind.REARRANGES if is_named else None
+    if function in IN_PLACE:
+        data = first.variable._data if type(first) is xr.DataArray else None
+        return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
+    kind = listed_kind(function)
+    is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
+    is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted))
+    if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
+        return None
+    if function is xr.apply_ufunc:
+        is_chunked = any(is_dask(x) for value in operands for x in data_of(value))
+        if keywords.get("vectorize") or (is_chunked and keywords.get("dask") != "allowed"):
+            return None
+    drops = name_of(function) == "where" and (keywords.get("drop") or len(args) > 3)
+    writes = "out" in keywords or (type(function) is not Method and written(function, args, {}))
+    return None if drops or writes else kind
+
+
+def is_callback(function: Any, value: Any) -> bool:
+    return callable(value) and not isinstance(value, type) and function in _CALLING
