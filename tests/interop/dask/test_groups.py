@@ -113,7 +113,7 @@ def test_unknown_chunk_sizes():
 
 
 def test_anomalies_need_no_stage_for_the_means_at_each_element():
-    @wf.fuse
+    @wf.fuse(as_numpy=True)
     def largest_anomaly(x, month):
         return abs(x - wf.reduce(x, "mean", 0, by=month, groups=4)[month]).max(1)
 
