@@ -79,6 +79,15 @@ def test_a_librarys_own_methods_keep_their_meaning_under_fuse():
         xr.testing.assert_identical(wf.fuse(lambda t: t.max())(given), given.max())
 
 
+def test_as_numpy_compiles_the_statistics_of_labelled_dates():
+    latest = wf.fuse(lambda t: t.max(), strict=True, as_numpy=True)
+    array = xr.DataArray(NAIVE.to_numpy(), dims="step")
+    for given in array, array.chunk():
+        xr.testing.assert_identical(latest(given[::2]).compute(), array[0])
+        assert latest(given).isnull()
+    assert_same_scalar(latest(AWARE[::2]), AWARE[0])
+
+
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_xarray(is_lazy):
     x = hard_times((6, 3), "M8[ns]", nats=0.2)
