@@ -128,7 +128,7 @@ def test_an_automatic_tuning_is_timed_once_and_kept(library, monkeypatch):
 
 
 def test_groups_are_read_in_place_under_an_automatic_tuning(library, monkeypatch):
-    @fuse_strictly
+    @wf.fuse(strict=True, as_numpy=True)
     def below_peak(x, by):
         return wf.reduce(x, "max", 0, by=by, groups=3)[by] - x
 

@@ -1,7 +1,6 @@
 """Indexed loads, and statistics and scans by group or by range, against NumPy."""
 
 import numpy as np
-import pytest
 from support.exact import assert_same, sample, statistics, ulps
 from support.layouts import HASH, hash_rows
 from support.ranges import in_ranges

@@ -70,7 +70,7 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
         # Each group starts at its first element, and an element in no group is `initial` itself.
         labels = Traced(gradient.trace, source.args[0])
         is_first = ~scan(labels >= 0, "any", axis, exclusive=True)
-        by_initial = np.where(labels < 0, gradient, np.where(is_first, by_start, 0))
+        by_initial: Any = np.where(labels < 0, gradient, np.where(is_first, by_start, 0))
     else:
         by_initial = along(by_start, axis, 0, 1)
     return {_ELEMENT: np.where(mask, _times(own, by_x), 0), _INITIAL: by_initial}

@@ -52,8 +52,8 @@ def _fold_rows(
     # The rows may lie anywhere, so the processor would not see their starts coming.
     with build.for_range(0, count) as at:
         start = item.moved(line, item.span_axis, position(at))
-        with build.for_range(0, smaller(item.strip, _ROW_START), lanes) as place:
-            item.prefetch_elements(item.moved(start, axis, place), axis, lanes)
+        with build.for_range(0, smaller(item.strip, _ROW_START), lanes) as ahead:
+            item.prefetch_elements(item.moved(start, axis, ahead), axis, lanes)
     with item.each_tile(lanes) as (place, is_new):
         tile = item.moved(line, axis, place)
 
