@@ -38,8 +38,8 @@ lint: $(INSTALLED)
 # Every benchmark runs even if an earlier one misses a target.
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m compileall -q src
-	status=0; for name in latency reducers simulator throughput analyses unchanged ordinary libraries \
-		cliffs accuracy; do \
+	status=0; for name in latency reducers simulator throughput analyses groups unchanged ordinary \
+		libraries cliffs accuracy; do \
 		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from warpfold.api.fuse import fuse
+from warpfold.api.histograms import bincount, histogram
 from warpfold.api.moments import corr, cov, kurtosis, skew
 from warpfold.api.multi_reduce import Output, multi_reduce
 from warpfold.api.numpy_named import (
@@ -42,6 +43,7 @@ from warpfold.api.numpy_named import (
 )
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
+from warpfold.arrays.groups import Groups
 from warpfold.devices.errors import DeviceError
 from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
@@ -69,6 +71,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "DeviceError",
+    "Groups",
     "Output",
     "Reducer",
     "TraceError",
@@ -79,6 +82,7 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "bincount",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -88,6 +92,7 @@ __all__ = [
     "cumprod",
     "cumsum",
     "fuse",
+    "histogram",
     "kurtosis",
     "logsumexp",
     "max",

@@ -10,7 +10,7 @@ from warpfold.api.labels import labels_and_count
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import Axes
-from warpfold.statistics.grouping import Grouping
+from warpfold.statistics.grouping import Grouping, counted_groups
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import traced
@@ -75,13 +75,15 @@ def _reduce(
     min_count: int,
     ddof: float,
     by: Any = None,
-    groups: int = 0,
+    groups: int | None = None,
+    is_counted: bool = False,
 ) -> Any:
     inputs = x if isinstance(x, Inputs) else [x]
     options: Any = {"skipna": skipna, "weights": weights, "min_count": min_count}
     if by is not None:
         labels = traced(inputs[0].trace, by)
-        return evaluate(
-            Grouping(inputs, labels, groups, axis, keepdims, where, **options), statistics, ddof
-        )
+        groups = counted_groups(labels) if groups is None else groups
+        options["is_counted"] = is_counted
+        grouping = Grouping(inputs, labels, groups, axis, keepdims, where, **options)
+        return evaluate(grouping, statistics, ddof)
     return evaluate(Selection(inputs, axis, keepdims, where, **options), statistics, ddof)

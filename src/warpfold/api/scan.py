@@ -1,5 +1,7 @@
 """`wf.scan`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from warpfold.frontends.numpy.scans import as_statistic
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import complex_if_wanted
 from warpfold.statistics.catalog import NAMES, STATISTICS
-from warpfold.statistics.grouping import GroupScanning
+from warpfold.statistics.grouping import GroupScanning, counted_groups
 from warpfold.statistics.scanning import Scanning
 from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import traced
@@ -63,7 +65,8 @@ def _scan(
     where: Any,
     skipna: bool,
     by: Any = None,
-    groups: int = 0,
+    groups: int | None = None,
+    is_counted: bool = False,
 ) -> Any:
     dtype = None
     if isinstance(statistic, np.ufunc):
@@ -72,11 +75,12 @@ def _scan(
     if not isinstance(statistic, Reducer):
         x = complex_if_wanted(x, None, initial)
     inputs = x if isinstance(x, Inputs) else [x]
-    keys: Any = () if by is None else (traced(inputs[0].trace, by), groups)
-    kind: Any = Scanning if by is None else GroupScanning
-    scanning = kind(
-        inputs,
-        *keys,
+    select: Callable[..., Scanning] = functools.partial(Scanning, inputs)
+    if by is not None:
+        labels = traced(inputs[0].trace, by)
+        groups = counted_groups(labels) if groups is None else groups
+        select = functools.partial(GroupScanning, inputs, labels, groups, is_counted=is_counted)
+    scanning = select(
         axis,
         where,
         skipna=skipna,

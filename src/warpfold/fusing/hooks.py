@@ -326,7 +326,7 @@ def _resolved_class(kind: type, package: str) -> Any:
         return functools.partial(_builtin, kind)
     if issubclass(kind, tuple):
         return kind
-    if package == "warpfold" and kind.__name__ != "Accumulator":
+    if package == "warpfold" and kind.__name__ not in ("Accumulator", "Groups"):
         return kind
     initialise = kind.__init__
     is_plain = type(kind) in (type, abc.ABCMeta) and kind.__new__ is object.__new__

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warpfold.arrays.groups import Groups
 from warpfold.fusing import purity
 from warpfold.fusing.standins import ARITHMETIC, LazyForeign
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
@@ -93,6 +94,8 @@ class Loads:
             return entered
         if kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             return self._container(writer.let(expression), value)
+        if kind is Groups:
+            return self._groups(writer.let(expression), value)
         if kind is types.MethodType or (hasattr(kind, "__fused__") and hasattr(value, "__self__")):
             name = writer.let(expression)
             writer.require_kind(name, value)
@@ -104,6 +107,15 @@ class Loads:
             return self._opaque(name, value)
         writer.require(f"{expression} is {(name := writer.name(value))}")
         return self._by_identity(name, value)
+
+    def _groups(self, name: str, groups: Groups) -> Groups:
+        """A copy with a stand-in for its codes. Its keys are not tested, so none may be read."""
+        self._writer.require_kind(name, groups)
+        self._writer.require(f"len({name}) == {len(groups)}")
+        copy = object.__new__(Groups)
+        vars(copy).update(vars(groups), codes=self.admit(f"{name}.codes", groups.codes))
+        self._entered[id(groups)] = name, groups, copy
+        return copy
 
     def _is_constant(self, array: Array) -> bool:
         """Rules gain from knowing a small index or mask that the function holds."""
@@ -185,6 +197,8 @@ class Loads:
         is_class = kind is type and issubclass(holder, tuple)
         is_shared = kind is types.FunctionType or is_class or hasattr(kind, "__fused__")
         is_field |= kind is LazyForeign  # Its dialect decides.
+        if kind is Groups:
+            is_shared, is_field = name != "codes", True
         if is_shared or not (is_field or name in purity.ATTRIBUTES):
             self._tape.give_up()
 

@@ -159,7 +159,7 @@ class Recording:
         """Runs the pending reads of these arrays, which are about to be written."""
         if self.trace.checks:
             self.check()
-        is_read = self._pending or self._known
+        is_read = self._pending or self._known or self.trace.shared
         for array in arrays if self.trace.arrays else ():
             # A masked array may get another mask than the one that the trace knows it by.
             if type(array) is not np.ndarray or (

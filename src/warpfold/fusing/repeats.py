@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.groups import Groups
 from warpfold.fusing import rewriting, running
 from warpfold.fusing.loads import FLOATS, MOST_ITEMS
 from warpfold.fusing.purity import is_immutable
@@ -124,6 +125,8 @@ def _looks(values: Sequence[Any], *, in_object: bool = False) -> Iterator[Hashab
             yield kind, len(value)
         elif kind not in FLOATS and is_immutable(value) and not in_object:
             yield exactly(value)
+        elif kind is Groups:
+            yield value.codes.shape, len(value)
         elif found := foreign_slot(value):
             yield found[1]
         elif not in_object:

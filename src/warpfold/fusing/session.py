@@ -39,7 +39,7 @@ from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
 from warpfold.graph.dtypes import Shape, is_numeric, is_time
 from warpfold.graph.shapes import squeezed
-from warpfold.tracing.errors import TraceError, cannot_compile
+from warpfold.tracing.errors import TraceError, UnknownLength, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.trace import described
@@ -423,6 +423,7 @@ class Session:
         recording, trace = self.recording, self.recording.trace
         check_count, refusal = len(trace.checks), None
         trace.has_fallback = recording.is_numpys and not self.is_strict
+        trace.is_single_use = recording.is_numpys and type(self) is Session
         local.session = None
         try:
             results = step.run_rule(recording)
@@ -459,6 +460,12 @@ class Session:
     def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
         if isinstance(error, Undecided):
             self._decide(error.operand, step)
+            return self.apply(step.function, *step.given)
+        has_shapes = self.recording.is_numpys or not self.recording.has_own_meaning
+        if isinstance(error, UnknownLength) and (has_shapes or is_own(step.function)):
+            # While suspended, no slot is released, so the step finds its operands' nodes again.
+            length = suspended(self._computed, [error.length], NO_KEYWORDS)
+            self.recording.trace.shared[error.key] = int(length)
             return self.apply(step.function, *step.given)
         if filters := [x for x in step.lazies if type(x._cell.inner) is Filtered]:
             refusal = self._noted(filters[0]._cell.inner.refusal)

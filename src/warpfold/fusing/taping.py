@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.groups import Groups
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.loads import Loads, Opaque
@@ -309,6 +310,8 @@ def _leaves(tree: Any) -> Iterator[Any]:
     kind = type(tree)
     if kind is slice:
         tree = tree.start, tree.stop, tree.step
+    elif kind is Groups:
+        tree = [tree.codes]
     elif kind is dict or tree is NO_KEYWORDS:
         tree = tree.values()
     elif not issubclass(kind, tuple | list):

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.groups import Groups
 from warpfold.fusing.rewriting import is_rewritten
 from warpfold.fusing.standins import LAZY
 from warpfold.tracing.nesting import PLAIN
@@ -115,7 +116,8 @@ def holds_no_array(value: Any) -> bool:
 def is_plain_data(value: Any) -> bool:
     """Whether reading it runs no code that might write to an array."""
     kind: Any = type(value)
-    return kind in LAZY or IS_INERT[kind] or issubclass(kind, np.ndarray) or is_container(kind)
+    is_ours = kind in LAZY or kind is Groups
+    return is_ours or IS_INERT[kind] or issubclass(kind, np.ndarray) or is_container(kind)
 
 
 @functools.lru_cache(maxsize=_MOST_CLASSES)

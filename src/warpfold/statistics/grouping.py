@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,41 +16,107 @@ from warpfold.graph.dtypes import INT32, INT64
 from warpfold.graph.nodes import node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
+from warpfold.reducers.algebra import Carry, carries_in
 from warpfold.statistics.arguments import Axes, along_axes
 from warpfold.statistics.scanning import Scanning
 from warpfold.statistics.selection import Selection
+from warpfold.tracing.errors import UnknownLength
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced, is_masked
 
-#: Of the groups times the kept positions. Their states take 8 to about 100 bytes each.
-MOST_STATES = 1 << 30
+#: There can be this many groups, or as many as elements. A stray label then costs little memory.
+FREE_GROUPS = 1 << 24
+MOST_GROUPS = 1 << 30
+
+
+def require_few_groups(groups: int, elements: Any, what: str = "groups") -> None:
+    if groups < 0:
+        raise ValueError(f"{what} must not be negative")
+    if groups > FREE_GROUPS and not groups <= min(elements, MOST_GROUPS):
+        remedy = ". For labels that lie far apart, pass wf.Groups(labels)" * (what == "groups")
+        raise ValueError(
+            f"{groups:,} {what} are too many: there can be {FREE_GROUPS:,}, or as many as there "
+            f"are elements, up to {MOST_GROUPS:,}{remedy}"
+        )
+
+
+def group_count(labels: Any, is_strict: bool) -> Any:
+    """The largest label + 1, of any array. If it `is_strict`, a negative label gives -1."""
+    lowest = -1 if labels.dtype.kind == "i" else 0
+    labels = labels.filled(0 if is_strict else lowest) if is_masked(labels) else labels
+    top = labels.max(initial=lowest)
+    count = top.astype(INT64 if labels.itemsize < 8 else labels.dtype)
+    count = (np.minimum(count, 1 << 62) + bool(labels.size or lowest)).astype(INT64)
+    return np.where(labels.min(initial=0) < 0, -1, count) if is_strict else count
+
+
+def counted_groups(labels: Any, *, is_strict: bool = False) -> int:
+    """`group_count` as a number. For a stand-in, the fused call computes it and comes again."""
+    if labels.dtype.kind not in "biu":
+        return 0  # They are refused with the statistic.
+    if not isinstance(labels, Traced):
+        return int(group_count(labels, is_strict))
+    key = "group count", is_strict, *_nodes(labels)
+    if key not in labels.trace.shared:
+        raise UnknownLength(key, group_count(labels, is_strict))
+    return int(labels.trace.shared[key])
+
+
+def _nodes(labels: Traced) -> list[Node]:
+    return [x.node for x in (*labels.numbers, labels.missing) if x is not None]
 
 
 def _checked_labels(
-    selection: Selection, by: Traced, axis: Axes, groups: int, *, is_known: bool = False
+    selection: Selection,
+    by: Traced,
+    axis: Axes,
+    groups: int,
+    *,
+    is_known: bool = False,
+    is_counted: bool = False,
 ) -> Node:
     """The labels as `Grouped` takes them. The call fails for one that is too large."""
     if by.dtype.kind not in "biu":
         raise TypeError(
             f"by must hold integers, not {by.dtype}: for other keys, pass wf.Groups(keys)"
         )
-    domain, axes = selection.domain, selection.axes
-    states = groups * math.prod(reduced_shape(domain, axes))
-    if not 0 <= groups <= MOST_STATES or states > MOST_STATES:
-        raise ValueError(
-            f"{groups:,} groups are too many or too few: there can be {MOST_STATES:,} results at "
-            "most. For labels that lie far apart, pass wf.Groups(labels)"
-        )
+    domain, axes, trace = selection.domain, selection.axes, selection.trace
+    require_few_groups(groups, groups if is_known else math.prod(domain))
     if is_known:
         return _laid_over(by.astype(INT32), domain, axes, axis)
-    is_present = None if by.missing is None else ~by.missing
-    labels: Any = by.numbers[0] if is_masked(by) else by
+    labels, has_stray = trace.once(("labels", groups, *_nodes(by)), lambda: _bounded(by, groups))
+    if not is_counted:
+        trace.checks.append(
+            Check(has_stray, f"a label is out of bounds for {groups} groups", IndexError)
+        )
+    return _laid_over(Traced(trace, labels), domain, axes, axis)
+
+
+def _bounded(by: Traced, groups: int) -> tuple[Node, Node]:
+    """The labels with -1 for any that is out of range, and whether one is too large."""
+    labels: Any = by.numbers[0]
     labels = labels.astype(INT32) if np.can_cast(labels.dtype, INT32) else labels
-    labels = labels if is_present is None else np.where(is_present, labels.astype(INT64), -1)
-    message = f"a label is out of bounds for {groups} groups"
-    selection.trace.checks.append(Check((labels >= groups).any().node, message, IndexError))
-    is_valid = (labels >= 0) & (labels < groups)
-    return _laid_over(where(is_valid, labels.astype(INT32), -1), domain, axes, axis)
+    is_valid, is_stray = (labels >= 0) & (labels < groups), labels >= groups
+    if by.missing is not None:
+        is_valid, is_stray = is_valid & ~by.missing, is_stray & ~by.missing
+    return where(is_valid, labels.astype(INT32), -1).node, is_stray.any().node
+
+
+def _require_room(selection: Selection, groups: int, words: int) -> None:
+    """Refuses a table of states that this computer could not hold."""
+    trace = selection.trace
+    if hasattr(os, "sysconf") and all(isinstance(x, np.ndarray) for x in trace.arrays):
+        kept = math.prod(reduced_shape(selection.domain, selection.axes))
+        if (size := 8 * words * groups * kept) > _memory() // 2:
+            raise MemoryError(
+                f"{groups:,} groups for each of {kept:,} slices need {size / 2**30:,.1f} GiB, "
+                "which is over half of the memory: take fewer groups, or fewer slices at a time"
+            )
+
+
+@functools.cache
+def _memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _laid_over(labels: Traced, domain: Sequence[int], axes: Sequence[int], axis: Axes) -> Node:
@@ -80,15 +148,19 @@ class Grouping(Selection):
         where: Any = True,
         *,
         is_known: bool = False,
+        is_counted: bool = False,
         **options: Any,
     ) -> None:
-        """`is_known` says that no label is too large, and that all fit int32."""
+        """`is_known` says that no label is too large, and that all fit int32.
+
+        `is_counted` says that `groups` came from these labels. They are bounded, but not checked.
+        """
         super().__init__(inputs, axis, keepdims, where, **options)
         if not self.axes:
             raise ValueError("groups need an axis to reduce")
-        self.groups, self.labels = (
-            groups,
-            _checked_labels(self, by, axis, groups, is_known=is_known),
+        self.groups, self._algebras = groups, set[ops.Algebra]()
+        self.labels = _checked_labels(
+            self, by, axis, groups, is_known=is_known, is_counted=is_counted
         )
         self.has_where, first = True, min(self.axes)
         self.shape = (*self.shape[:first], groups, *self.shape[first + bool(keepdims) :])
@@ -98,6 +170,8 @@ class Grouping(Selection):
         return True
 
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
+        self._algebras.add(op.algebra)
+        _require_room(self, self.groups, sum(len(x.block) + 1 for x in self._algebras))
         rank, first = len(self.domain), min(self.axes)
         order = (*range(1, first + 1), 0, *range(first + 1, rank + 1))
         each = (op._replace(result=n, keepdims=True) for n in range(len(op.algebra.results)))
@@ -115,13 +189,17 @@ class GroupScanning(Scanning):
         groups: int,
         axis: int | None,
         where: Any = True,
+        *,
+        is_counted: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(inputs, axis, where, **options)
-        self.groups, self.labels = groups, _checked_labels(self, by, axis, groups)
+        self.groups = groups
+        self.labels = _checked_labels(self, by, axis, groups, is_counted=is_counted)
         self._keep((Traced(self.trace, self.labels) >= 0).node)
 
     def _scanned(self, op: ops.Scan, args: Nodes) -> Node:
+        _require_room(self, self.groups, len(Carry.of(*carries_in([op.result])).start))
         return node(ops.Grouped(op, self.groups), self._arranged(self.labels), *args)
 
 

@@ -6,7 +6,7 @@ import inspect
 import linecache
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from warpfold.graph.dtypes import NotPlain
@@ -21,6 +21,16 @@ class TraceError(TypeError):
     __module__ = "warpfold"
     #: The parts of its message.
     operation = remedy = ""
+
+
+class UnknownLength(TraceError):
+    """A length depends on the data. A fused call puts it in `Trace.shared`, and tries again."""
+
+    operation, remedy = "a number of groups that depends on the data", "Pass groups=."
+
+    def __init__(self, key: Hashable, length: Any) -> None:
+        super().__init__(f"cannot compile {self.operation}\n{self.remedy}")
+        self.key, self.length = key, length
 
 
 def cannot_compile(operation: str, remedy: str) -> TraceError:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from warpfold.arrays.libraries import Check
 from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT32, DType, NotPlain, is_float, numeric, supported
 from warpfold.graph.nodes import elementwise, node
@@ -56,6 +57,15 @@ def where(condition: Any, x: Any, y: Any) -> Traced:
         pass
     compound: Traced = trace.frontend.kind_of(condition, x, y).where(trace, condition, x, y)
     return compound
+
+
+def fail_if(condition: Any, message: str, error: type[Exception] = ValueError) -> None:
+    """Raises if the condition holds anywhere: now, or for a traced one once the call has run."""
+    if isinstance(condition, Traced):
+        flag = condition.any() if condition.ndim else condition
+        condition.trace.checks.append(Check(flag.node, message, error))
+    elif np.any(condition):
+        raise error(message)
 
 
 def fma(a: Any, b: Any, c: Any) -> Traced:

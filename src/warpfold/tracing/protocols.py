@@ -14,7 +14,7 @@ from warpfold.tracing.trace import Trace
 Array = TypeVar("Array")
 _METHODS = (
     "sum prod mean var std min max argmin argmax cumsum cumprod any all clip round dot squeeze "
-    "swapaxes copy take repeat"
+    "swapaxes copy take repeat searchsorted"
 )
 _OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 

@@ -73,7 +73,7 @@ def replayed(function: Rule) -> Rule:
             trace.checks += known[2]
             return Traced(trace, known[0])
         result = function(first, *others, **keywords)
-        if type(result) is Traced and type(trace) is Trace:
+        if type(result) is Traced and type(trace) is Trace and not trace.shared:
             recordings[key] = result.node, trace.arrays[slot:], trace.checks[checked:]
         return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -81,6 +81,8 @@ class Trace:
     has_float64 = True
     #: Whether a step that is refused then runs in NumPy. If so, rules refuse what it does faster.
     has_fallback = False
+    #: Whether its graph serves only these arrays, so that a rule may look at their elements.
+    is_single_use = False
     #: Whether an array was passed that lies on a GPU, and one that lies on the host.
     has_residents = has_host_arrays = False
 
@@ -95,6 +97,8 @@ class Trace:
         self.writes: list[tuple[Node, Node]] = []
         #: Masks that stand for `pd.NA`. Those that are made from one do so too.
         self.nullable_masks: set[Node] = set()
+        #: What steps on the same nodes have in common, such as bounded labels or their count.
+        self.shared: dict[Hashable, Any] = {}
         self._known: dict[int, tuple[Any, Node]] = {}
         self._read_through: dict[int, tuple[Any, list[Any]]] = {}
 
@@ -105,6 +109,12 @@ class Trace:
     def scalar(self, value: Any, dtype: DType) -> Node:
         """A Python scalar, as a run-time argument of the given dtype."""
         return self._input(typed_scalar(value, dtype))
+
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Each scalar has a slot of its own, so only nodes that are made once can share a pass."""
+        if key not in self.shared:
+            self.shared[key] = make()
+        return self.shared[key]
 
     def argument(self, value: Any) -> Node:
         """An array that was passed in. The traced function cannot write to it."""
@@ -159,6 +169,7 @@ class Trace:
 
     def keep_only(self, slots: Collection[int]) -> None:
         """Lets go of the arrays in all other slots."""
+        self.shared.clear()
         self.arrays = [x if slot in slots else _RELEASED for slot, x in enumerate(self.arrays)]
         self._known = {key: x for key, x in self._known.items() if slot_of(x[1]) in slots}
         self.held = {x: {n: own[n] for n in own if n in slots} for x, own in self.held.items()}

@@ -13,9 +13,11 @@ from warpfold.frontends.numpy.picking import (
     EvenlySpaced,
     as_positions,
     checked_index,
-    require_affordable,
+    elements_of,
+    is_affordable,
 )
 from warpfold.frontends.numpy.rearranging import flat_or_along
+from warpfold.frontends.numpy.searching import loaded, rank_in
 from warpfold.graph.dtypes import INTP, Shape
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
@@ -83,11 +85,28 @@ def fill_diagonal(a: Traced, val: Any) -> None:
     a[(np.arange(length),) * a.ndim] = val
 
 
+def _suits_search(element: Traced, tests: Traced) -> bool:
+    """NumPy looks integers up in a table, which is quicker. uint64 and int64 have no one order."""
+    kinds = element.dtype.kind + tests.dtype.kind
+    is_exact = np.result_type(element.dtype, tests.dtype).kind != "f"
+    return "f" in kinds or (is_exact and not element.trace.has_fallback)
+
+
 @implements(np.isin)
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
     element, tests = as_traced(element, test_elements)
-    require_affordable("np.isin", [element, tests], element.size, tests.size)
-    found = (element[..., None] == tests.ravel()).any(-1)
+    known = elements_of(tests)
+    are_numbers = type(element) is type(tests) is Traced
+    if is_affordable(element.size, tests.size):
+        found = (element[..., None] == tests.ravel()).any(-1)
+    elif are_numbers and known is not None and _suits_search(element, tests):
+        table = traced(tests.trace, np.unique(known))
+        found = loaded(table, rank_in(table[:-1], element, "left")) == element
+    else:
+        raise cannot_compile(
+            f"np.isin of {element.size:,} elements among {tests.size:,}",
+            "Sort the candidates before the call, and use np.searchsorted.",
+        )
     return ~found if invert else found
 
 

@@ -1,7 +1,8 @@
 """Indexing by arrays, and by positions that the function computed.
 
 A read is a `Gather`, but evenly spaced positions are slices. A write is a `where`, under a mask of
-the elements whose coordinates equal the index.
+the elements whose coordinates equal the index. Where many are written, each element looks up the
+last value that is sent to it, which is a statistic by group.
 """
 
 from __future__ import annotations
@@ -18,26 +19,31 @@ from warpfold.arrays.libraries import Check, library_of
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.gathers import gather
-from warpfold.graph.nodes import node, walk
+from warpfold.graph.nodes import constant, node
 from warpfold.graph.ops import Node
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
+from warpfold.statistics.catalog import STATISTICS
+from warpfold.statistics.grouping import Grouping
 from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing import writes
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.indices import gives_view
 from warpfold.tracing.primitives import broadcast_to, coordinates, full_like, where
-from warpfold.tracing.trace import Trace, described
+from warpfold.tracing.trace import Trace, described, slot_of
 from warpfold.tracing.traced import Traced, traced
 
 RULES = Rules()
 implements = RULES.implements
 
-# A search walks an axis once for each result. Vectors and threads make that about as quick as NumPy
-# up to this many times the function's other work.
-_MOST_WORK_RATIO = 64
-# Up to this many steps take about a millisecond, whatever the ratio.
+# Vectors and threads make a search of this many elements for each result about as quick as NumPy.
+_MOST_SEARCHED = 64
+# Up to this many steps take about a millisecond, however long the search.
 _FREE_STEPS = 1 << 20
+# A table has a state for each place, where NumPy touches only those that are written.
+_MOST_PLACES_RATIO = 4
+# From this length an np.arange gets a stand-in under `fuse`, so a stand-in may be a slice.
+_LONG_INDEX = 1 << 14
 
 
 class EvenlySpaced(NamedTuple):
@@ -58,8 +64,10 @@ def _as_run(index: Array, length: int) -> EvenlySpaced | None:
         return EvenlySpaced(slice(first, first + 1), index.shape, None)
     for axis, count in enumerate(index.shape):
         if count > 1 and (step := int((last - first) / (count - 1))):
-            line = np.arange(first, first + count * step, step)
-            if (np.moveaxis(index, axis, -1) == line).all():
+            lines = np.moveaxis(index, axis, -1)
+            if (lines[..., 1] != first + step).any():  # Most are turned down at no cost.
+                continue
+            if (lines == np.arange(first, first + count * step, step)).all():
                 taken = slice(first, last + step if last + step >= 0 else None, step)
                 return EvenlySpaced(taken, index.shape, axis - index.ndim)
     return None
@@ -143,11 +151,19 @@ def _is_slice(item: Any) -> bool:
     return item is None or item is ... or isinstance(item, slice)
 
 
+def elements_of(x: Traced) -> Array | None:
+    """Those of an input, if the graph may depend on them."""
+    is_input = type(x) is Traced and isinstance(x.node.op, ops.Input)
+    return x.trace.arrays[slot_of(x.node)] if is_input and x.trace.is_single_use else None
+
+
 def _parsed(
     trace: Trace, item: Any, length: int, taken_axes: set[int | None]
 ) -> Traced | EvenlySpaced:
-    if isinstance(item, np.ndarray):
-        run = _as_run(item.astype(INTP) + length if item.size == 1 and item < 0 else item, length)
+    known = elements_of(item) if isinstance(item, Traced) and item.size >= _LONG_INDEX else item
+    if isinstance(known, np.ndarray):
+        is_negative = known.size == 1 and known < 0
+        run = _as_run(known.astype(INTP) + length if is_negative else known, length)
         # Of two runs along one axis, as for a diagonal, only the first can be a slice.
         if run and (run.along is None or run.along not in taken_axes):
             taken_axes.add(run.along)
@@ -155,7 +171,7 @@ def _parsed(
     return item if isinstance(item, EvenlySpaced) else traced(trace, item)
 
 
-class _Picking:
+class Picking:
     """An array and an index, laid over one domain.
 
     Its axes are first the *free* ones, which only the index has, and then the array's in their own
@@ -231,20 +247,44 @@ class _Picking:
             )
         return broadcast_to(taken, shape).transpose(self.order).reshape(self.shape).node
 
+    def laid_over(self, value: Node) -> Traced:
+        """A value that is written, arranged to broadcast to the domain."""
+        spread = writes.spread_over(value, self.shape, tuple(map(range, self.shape)))
+        return self.over_domain(Traced(self.view.trace, spread))
+
+    @property
+    def may_collide(self) -> bool:
+        return any(self.domain[axis] != 1 for axis in self.free)
+
+    def gathered(self, name: str, given: Traced, **options: Any) -> Traced:
+        """For each element of the view, a statistic of the values that the index sends there."""
+        trace, lengths = given.trace, [self.domain[at] for at in self.picked]
+        count, sent = math.prod(lengths), math.prod(self.domain[at] for at in self.free)
+        if trace.has_fallback and count > _MOST_PLACES_RATIO * sent:
+            raise cannot_compile("a write to few elements of a large array", "NumPy is quicker.")
+        cell: Any = Traced(trace, constant(0, INT32))
+        for at, position in self.positions.items():
+            cell = cell * self.domain[at] + position.astype(INT32)
+        values = broadcast_to(given, reduced_shape(self.domain, self.picked))
+        cell = cell.reshape((1,) * (values.ndim - cell.ndim) + cell.shape)
+        grouping = Grouping(
+            [values], cell, count, self.free + self.picked, is_known=True, **options
+        )
+        found = STATISTICS[name](grouping)
+        places = [at - len(self.free) for at in self.picked]
+        found = found.reshape((*lengths, *found.shape[1:]))
+        return np.moveaxis(found, range(len(places)), places).reshape(self.view.shape)  # type: ignore
+
     def write(self, value: Node) -> None:
-        trace, whole = self.view.trace, tuple(map(range, self.shape))
-        given = self.over_domain(Traced(trace, writes.spread_over(value, self.shape, whole)))
-        if any(given.shape[axis] != 1 for axis in self.free):
-            raise cannot_compile(
-                "a write of several values at positions that are computed or unevenly spaced",
-                "Write them one by one, one value to them all, or one to each row, as in "
-                "d[np.arange(n), j] = v.",
-            )
-        if self.positions:
-            searched = math.prod(self.domain[axis] for axis in self.picked)
-            operands = [self.view, *self.positions.values()]
-            require_affordable("a write by index", operands, math.prod(self.shape), searched)
-            rank = len(self.domain)
+        given, rank = self.laid_over(value), len(self.domain)
+        searched = math.prod(self.domain[axis] for axis in self.picked)
+        if 0 in self.domain:
+            return
+        if any(given.shape[axis] != 1 for axis in self.free) or (
+            self.may_collide and not is_affordable(math.prod(self.shape), searched)
+        ):
+            given = self._last_written(given)
+        elif self.positions:
             masks = (_matches(x, self.domain[at], at, rank) for at, x in self.positions.items())
             mask = functools.reduce(operator.and_, masks)
             given = where(
@@ -252,19 +292,23 @@ class _Picking:
             )
         self.view.store(given.node)
 
-
-def require_affordable(what: str, operands: Sequence[Traced], results: int, searched: int) -> None:
-    if searched <= _MOST_WORK_RATIO or results * searched <= _FREE_STEPS:
-        return
-    sources = list(walk(x.node for x in operands))
-    if operands[0].trace.has_fallback:  # NumPy reads only the elements that it takes.
-        sources = [x for x in sources if not isinstance(views.under_views(x).op, ops.Input)]
-    domains = (x.op.domain if isinstance(x.op, ops.Reduce) else x.shape for x in sources)
-    if results * searched > _MOST_WORK_RATIO * max(map(math.prod, domains), default=0):
-        raise cannot_compile(
-            f"{what} that would search {searched:,} elements for each of {results:,} results",
-            "Do it before the call, or return what it needs and apply it to the result.",
+    def _last_written(self, given: Traced) -> Traced:
+        """As in NumPy, the last of the values that are sent to one element stays."""
+        sent, count = self.domain[: len(self.free)], len(self.free)
+        if self.view.trace.has_fallback:
+            raise cannot_compile("a write of many values by index", "NumPy is quicker.")
+        order = coordinates(given.trace, math.prod(sent))
+        last = self.gathered("max", order.reshape(sent + (1,) * (given.ndim - count)), initial=-1)
+        values = broadcast_to(given, (*sent, *given.shape[count:])).reshape(
+            -1, *given.shape[count:]
         )
+        found = gather(values[(slice(None), *[None] * count)].node, [where(last < 0, 0, last).node])
+        return where(last < 0, self.view, Traced(given.trace, found))
+
+
+def is_affordable(results: int, searched: int) -> bool:
+    """Whether each of so many results may be compared with so many elements."""
+    return searched <= _MOST_SEARCHED or results * searched <= _FREE_STEPS
 
 
 def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
@@ -279,13 +323,13 @@ def _scalar_indexed(trace: Trace, key: Any) -> writes.Indexed:
     """NumPy's `x[i]` is a view when `i` is a scalar."""
 
     def read(base: Node) -> Node:
-        picked = _Picking(Traced(trace, base), key).read()
+        picked = Picking(Traced(trace, base), key).read()
         # The slice says that NumPy's view may have gaps, and so that a reshape of it may copy.
         return node(ops.Slice(tuple(map(range, picked.shape))), picked)
 
     def write(base: Node, value: Node) -> Node:
         array = Traced(trace, base)
-        _Picking(array, key).write(value)
+        Picking(array, key).write(value)
         return array.node
 
     return writes.Indexed(read, write)
@@ -297,7 +341,7 @@ def read(array: Traced, key: Any) -> Traced:
     if all(x.is_scalar() if isinstance(x, Traced) else gives_view(x) for x in items):
         result = array.viewed(_scalar_indexed(array.trace, key))
         return result if result.ndim else Traced(array.trace, result.node)
-    return Traced(array.trace, _Picking(array, key).read())
+    return Traced(array.trace, Picking(array, key).read())
 
 
 @implements(operator.setitem)
@@ -305,4 +349,4 @@ def write(array: Traced, key: Any, value: Node) -> None:
     if library_of(key):  # It may be a mask, which `__setitem__` knows only by NumPy's dtype.
         array[as_positions(array.trace, key)] = Traced(array.trace, value)
     else:
-        _Picking(array, key).write(value)
+        Picking(array, key).write(value)

@@ -46,11 +46,14 @@ def _scanned(
     return scanning, STATISTICS[name](scanning)
 
 
-def as_statistic(ufunc: np.ufunc, x: Traced, dtype: Any) -> tuple[str, bool, Traced, Any]:
-    """For a ufunc's `accumulate`: its statistic, whether that skips NaN, the input and dtype."""
+def as_statistic(
+    ufunc: np.ufunc, x: Traced, dtype: Any, method: str = "accumulate"
+) -> tuple[str, bool, Traced, Any]:
+    """For a ufunc's method: its statistic, whether that skips NaN, the input and dtype."""
     if ufunc not in _UFUNCS:
+        taker = "wf.scan" if method == "accumulate" else "wf.reduce, with by=,"
         raise cannot_compile(
-            f"np.{ufunc.__name__}.accumulate", "If it is associative, give wf.scan a wf.Reducer."
+            f"np.{ufunc.__name__}.{method}", f"If it is associative, give {taker} a wf.Reducer."
         )
     if ufunc is np.logaddexp and dtype is None:
         dtype = ufunc.resolve_dtypes((x.dtype, x.dtype, None))[-1]

@@ -6,12 +6,15 @@ from warpfold.frontends.numpy import (
     calculus,
     contractions,
     elementwise,
+    histograms,
     indexing,
     linalg,
     picking,
     rearranging,
     reductions,
     scans,
+    searching,
+    segments,
     shapes,
     times,
     ufunc_methods,
@@ -20,8 +23,8 @@ from warpfold.tracing import ufuncs
 from warpfold.tracing.frontend import Frontend, Rules
 
 _MODULES = (
-    *(averages, calculus, contractions, elementwise, indexing, linalg, picking),
-    *(rearranging, reductions, scans, shapes, ufunc_methods),
+    *(averages, calculus, contractions, elementwise, histograms, indexing, linalg, picking),
+    *(rearranging, reductions, scans, searching, segments, shapes, ufunc_methods),
 )
 _RULES = Rules(item for module in _MODULES for item in module.RULES.items())
 NUMPY = Frontend(ufuncs.call, _RULES, entered, kind_of, times.RULES)

@@ -1,0 +1,52 @@
+"""`wf.bincount` and `wf.histogram`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpfold.api.entry import entry
+from warpfold.api.labels import as_labels, count_now
+from warpfold.frontends.numpy.histograms import bin_counts, histogram_along
+from warpfold.statistics.arguments import Axes
+from warpfold.statistics.grouping import counted_groups
+
+
+def bincount(x: Any, weights: Any = None, minlength: int = 0, *, axis: Axes = None) -> Any:
+    """How often each of 0, 1, 2, ... occurs. Takes the arguments of `numpy.bincount`.
+
+    With `axis`, `x` may have any shape, and the counts take the place of the first such axis.
+    """
+    x = as_labels(x)
+    return _bincount(x, weights, minlength, axis, count_now(x, is_strict=True))
+
+
+@entry
+def _bincount(x: Any, weights: Any, minlength: int, axis: Axes, found: int | None) -> Any:
+    found = counted_groups(x, is_strict=True) if found is None else found
+    return bin_counts(x, weights, minlength, axis, found=found)
+
+
+def histogram(
+    a: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
+    *,
+    axis: Axes = None,
+) -> tuple[Any, Any]:
+    """The count in each bin, and the edges. Takes the arguments of `numpy.histogram`.
+
+    With `axis`, each slice gets a histogram, which takes the place of the first such axis. They
+    all have the same edges.
+    """
+    # A float would keep the call from being remembered.
+    limits = None if range is None else [x.hex() if type(x) is float else x for x in range]
+    result: tuple[Any, Any] = _histogram(a, bins, limits, density, weights, axis)
+    return result
+
+
+@entry
+def _histogram(a: Any, bins: Any, limits: Any, density: Any, weights: Any, axis: Axes) -> Any:
+    limits = limits and [float.fromhex(x) if type(x) is str else x for x in limits]
+    return histogram_along(a, bins, limits, density, weights, axis)
