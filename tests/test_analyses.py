@@ -55,6 +55,17 @@ def test_results(name, device):
     assert_agree(results, analyse.__wrapped__(*wide))
 
 
+def test_the_monthly_climatology():
+    script = example("climate")
+    kelvin, month = script["synthetic_data"](730, 4, 9)[0], script["months_of"](730)
+    months = [kelvin[month == k].astype(np.float64) for k in range(12)]
+    mean, std = (np.stack([f(x, 0) for x in months]) for f in (np.nanmean, np.nanstd))
+    anomaly, found = kelvin - mean[month], script["climatology"](kelvin, month)
+    np.testing.assert_allclose(found.pop("anomaly"), anomaly, atol=1e-4)
+    unusual = (abs(anomaly) > 2 * std[month]).sum(0)
+    assert_agree(found, {"monthly mean": mean, "monthly std": std, "unusual days": unusual})
+
+
 @pytest.mark.parametrize("name", SIZES)
 def test_extra_memory_is_under_a_tenth_of_the_input(name):
     script = example(name)

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
         "README.md",
         "docs/fuse.md",
         "docs/reductions.md",
+        "docs/groups.md",
         "docs/scans.md",
         "docs/accumulator.md",
         "docs/numpy-arrays.md",

@@ -1,4 +1,4 @@
-"""Maps of daily temperature statistics from a record with gaps, and the global mean of each day."""
+"""From daily temperatures with gaps: maps, global means, a monthly climatology and anomalies."""
 
 import numpy as np
 
@@ -21,6 +21,24 @@ def analyse(kelvin, latitude, hot=303.15):
     }
 
 
+@wf.fuse
+def climatology(kelvin, month):
+    """Each cell's normal for each calendar month, and how far each day lies from it."""
+    normal = wf.reduce(kelvin, ["mean", "std"], axis=0, by=month, groups=12, skipna=True)
+    anomaly = kelvin - normal.mean[month]
+    return {
+        "monthly mean": normal.mean,
+        "monthly std": normal.std,
+        "anomaly": anomaly,
+        "unusual days": (abs(anomaly) > 2 * normal.std[month]).sum(axis=0),
+    }
+
+
+def months_of(days):
+    """0 for January, for a record that starts on New Year's Day."""
+    return (np.datetime64("2021-01-01") + np.arange(days)).astype("M8[M]").astype(int) % 12
+
+
 def synthetic_data(days, latitudes, longitudes):
     """Warm tropics, opposite seasons in the two hemispheres, weather, and 10% missing."""
     random = np.random.default_rng(0)
@@ -40,6 +58,13 @@ def main():
     print(f"Most hot days in one cell: {results['hot days'].max()}")
     print(f"Global mean of the first days: {results['global mean'][:4]}\n")
     print(analyse.explain(*data))
+
+    record = data[0], months_of(len(data[0]))
+    monthly = climatology(*record)
+    print(f"\nMonthly means at 60 degrees north: {monthly['monthly mean'][:, 75].mean(1).round()}")
+    print(f"Largest anomaly: {np.nanmax(monthly['anomaly']):.1f} K")
+    print(f"Most unusual days in one cell: {monthly['unusual days'].max()}\n")
+    print(climatology.explain(*record))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def exact_moments(x, y, weights):
     }
 
 
-def _error(got, value, size):
+def error_in_ulps(got, value, size):
     if size == value or not np.isfinite(got):
         return ulps(got, value)
     info = ml_dtypes.finfo(got.dtype)
@@ -62,7 +62,7 @@ def worst_errors(x, y, weights, axis=1, names=OF_ONE, **options):
     found |= wf.reduce((a, b), OF_TWO, axis, weights=w, **options)._asdict()
     rows = list(map(exact_moments, x, y, np.ones(x.shape) if weights is None else weights))
     return {
-        name: max(_error(got, *row[name]) for got, row in zip(values, rows, strict=True))
+        name: max(error_in_ulps(got, *row[name]) for got, row in zip(values, rows, strict=True))
         for name, values in found.items()
     }
 

@@ -84,18 +84,20 @@ def test_a_masked_or_of_float_bits_compiles_for_avx512_beside_a_cast_of_int64():
     """With AVX-512DQ this kernel ends the process."""
     run_python(f"""
         import numpy as np
-        from warpfold.frontends.numpy import picking
+        import warpfold as wf
         from warpfold.generate.cpu import generate
         from warpfold.plan.cpu.target import Cpu
         from warpfold.plan.planner import make_plan
         from warpfold.plan.schedule import Schedule
         from warpfold.staging.staged import stage
-        from warpfold.statistics.catalog import STATISTICS
         from warpfold.targets import cpu, host
         from warpfold.tracing.traced import traced
 
-        picking.PICK = picking.PICK._replace(reducer=STATISTICS["bitwise_or"].reducer)
-        function = lambda x, at: x[:, (at * 0.5).astype("i8")]
+        def function(x, at):
+            is_taken = np.arange(37, dtype="i4") == (at * 0.5).astype("i8").astype("i4")[:, None]
+            bits = np.broadcast_to(x.view("u8"), (3, *x.shape))
+            return wf.bitwise_or(bits, 2, where=is_taken[:, None, :, None])
+
         arrays = np.empty((3, 37, 3)), np.empty(3, "i4")
         staged = stage(lambda trace: function(*(traced(trace, x) for x in arrays)))
         processor = host.Processor("{X86}", "skylake-avx512", "+avx512bw,+avx512dq,+avx512vl")

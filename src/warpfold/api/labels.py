@@ -12,7 +12,7 @@ from warpfold.arrays.groups import Groups
 from warpfold.arrays.libraries import is_array
 from warpfold.fusing.session import SMALL
 from warpfold.fusing.standins import LAZY
-from warpfold.statistics.grouping import group_count
+from warpfold.statistics.grouping import group_count, require_integers
 from warpfold.tracing.traced import Traced
 
 _group_count = entry(group_count)
@@ -27,6 +27,7 @@ def labels_and_count(by: Any, groups: int | None) -> dict[str, Any]:
             raise ValueError(f"groups is {groups}, but by has {len(by)}: leave groups out")
         return {"by": by.codes, "groups": len(by), "is_counted": True}
     by = as_labels(by)
+    require_integers(getattr(by, "dtype", None))
     if groups is None:
         return {"by": by, "groups": count_now(by), "is_counted": True}
     return {"by": by, "groups": operator.index(groups)}

@@ -14,6 +14,20 @@ from warpfold.graph.dtypes import INT32, Array
 
 # Integers that span at most this, or as many as there are, are looked up in a table.
 _SMALL_SPAN = 1 << 12
+#: There can be this many groups, or as many as elements. A stray label then costs little memory.
+FREE_GROUPS = 1 << 24
+MOST_GROUPS = 1 << 30
+
+
+def require_few_groups(groups: int, elements: Any, what: str = "groups") -> None:
+    if groups < 0:
+        raise ValueError(f"{what} must not be negative")
+    if groups > FREE_GROUPS and not groups <= min(elements, MOST_GROUPS):
+        remedy = ". For labels that lie far apart, pass wf.Groups(labels)" * (what == "groups")
+        raise ValueError(
+            f"{groups:,} {what} are too many: there can be {FREE_GROUPS:,}, or as many as there "
+            f"are elements, up to {MOST_GROUPS:,}{remedy}"
+        )
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -119,6 +133,8 @@ def _distinct(values: Array) -> _Factors:
 
 
 def _binned(values: Array, bins: Any) -> _Factors:
+    if isinstance(bins, int | np.integer):
+        require_few_groups(int(bins), values.size, "bins")
     edges = np.asarray(bins) if np.ndim(bins) else np.histogram_bin_edges(values, bins)
     if edges.ndim != 1 or len(edges) < 2 or not (edges[:-1] < edges[1:]).all():
         raise ValueError("bins must be two or more edges that increase, or a number of bins")

@@ -34,9 +34,10 @@ from warpfold.fusing.standins import (
     ViewStep,
     map_arguments,
 )
+from warpfold.graph.dtypes import Array, is_numeric
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
 from warpfold.tracing.labels import Labels
-from warpfold.tracing.traced import Traced, is_masked
+from warpfold.tracing.traced import Traced, is_masked, traced
 
 OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 
@@ -45,6 +46,8 @@ _CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
 _MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
 #: They give a 0-d array for one, and a scalar for a scalar.
 _KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
+#: NumPy asks only their first argument for a rule.
+_LOOK_UPS = frozenset(("getitem", "take", "searchsorted"))
 _DISPATCHING = (np.ufunc, type(np.sum), Method)
 
 
@@ -66,6 +69,13 @@ def _rule_for(function: Any) -> Any:
         return function
     module, name = getattr(function, "__module__", ""), name_of(function)
     raise cannot_compile(f"{module.replace('numpy', 'np')}.{name}".lstrip("."), OUTSIDE)
+
+
+def _as_table(array: Array, key: Any) -> Any:
+    """A small array that the function holds joins the trace if a traced array looks it up."""
+    keys = [x for x in (key if type(key) is tuple else (key,)) if type(x) is Traced]
+    is_table = is_numeric(array.dtype) and any(x.ndim and x.dtype.kind != "b" for x in keys)
+    return traced(keys[0].trace, array, is_argument=True) if is_table else array
 
 
 class Step:
@@ -181,6 +191,8 @@ class Step:
 
     def _run_plain_rule(self, args: Any, keywords: Any) -> Any:
         function, rule = self.function, _rule_for(self.function)
+        if self.name in _LOOK_UPS and len(args) > 1 and type(args[0]) is np.ndarray:
+            args = (_as_table(*args[:2]), *args[1:])
         if function is operator.getitem and (selected := filtered.filter_by(*args)):
             return selected
         if function is operator.setitem and type(args[2]) is Filtered:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.groups import require_few_groups
 from warpfold.arrays.libraries import Check
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT32, INT64
@@ -24,20 +25,11 @@ from warpfold.tracing.errors import UnknownLength
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced, is_masked
 
-#: There can be this many groups, or as many as elements. A stray label then costs little memory.
-FREE_GROUPS = 1 << 24
-MOST_GROUPS = 1 << 30
 
-
-def require_few_groups(groups: int, elements: Any, what: str = "groups") -> None:
-    if groups < 0:
-        raise ValueError(f"{what} must not be negative")
-    if groups > FREE_GROUPS and not groups <= min(elements, MOST_GROUPS):
-        remedy = ". For labels that lie far apart, pass wf.Groups(labels)" * (what == "groups")
-        raise ValueError(
-            f"{groups:,} {what} are too many: there can be {FREE_GROUPS:,}, or as many as there "
-            f"are elements, up to {MOST_GROUPS:,}{remedy}"
-        )
+def require_integers(dtype: Any) -> None:
+    """Another library's dtype may have no kind. Its array is tested again once it is traced."""
+    if getattr(dtype, "kind", "i") not in "biu":
+        raise TypeError(f"by must hold integers, not {dtype}: for other keys, pass wf.Groups(keys)")
 
 
 def group_count(labels: Any, is_strict: bool) -> Any:
@@ -76,10 +68,7 @@ def _checked_labels(
     is_counted: bool = False,
 ) -> Node:
     """The labels as `Grouped` takes them. The call fails for one that is too large."""
-    if by.dtype.kind not in "biu":
-        raise TypeError(
-            f"by must hold integers, not {by.dtype}: for other keys, pass wf.Groups(keys)"
-        )
+    require_integers(by.dtype)
     domain, axes, trace = selection.domain, selection.axes, selection.trace
     require_few_groups(groups, groups if is_known else math.prod(domain))
     if is_known:

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+from support.exact import assert_fuses
 from support.tracing import fuse_strictly
 
 import warpfold as wf
@@ -129,14 +130,27 @@ def test_a_bad_index_raises_what_numpy_does(function, error, message):
         fuse_strictly(function)(X, I)
 
 
-def test_a_large_table_is_refused_unless_the_function_walks_it_anyway():
-    table, data = np.ones(256, np.float32), np.ones(10_000, np.uint8)
-    with pytest.raises(
-        wf.TraceError, match=r"(?s)256 elements for each of 10,000.*before the call"
-    ):
-        fuse_strictly(operator.getitem)(table, data)
-    nearest = fuse_strictly(lambda table, data: table[abs(data[:, None] - table).argmin(1)])
-    assert (nearest(table, data) == 1).all()
+def test_a_table_of_any_size_is_indexed():
+    table = np.arange(100_000.0)
+    assert_fuses(operator.getitem, table, np.arange(50_000) ** 2 % 100_000)
+
+
+def test_a_small_table_may_be_held():
+    table = X.ravel()
+    assert_fuses(
+        lambda i: (table[i], np.take(table, i), X[1, i], np.sort(table).searchsorted(i)), I
+    )
+
+
+def test_a_long_arange_is_still_a_slice():
+    def function(x, j):
+        rows, d = np.arange(len(x)), x.copy()
+        d[rows, j] = 0
+        return x[rows, j], d
+
+    x, j = np.arange(60_000.0).reshape(-1, 3), np.arange(20_000) % 3
+    assert_fuses(function, x, j)
+    assert "groups" not in wf.fuse(function, strict=True).explain(x, j).details
 
 
 DATES = np.datetime64("2024-02-27") + np.arange(6)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.arrays.groups import require_few_groups
 from warpfold.frontends.numpy.searching import rank_in
 from warpfold.graph.dtypes import FLOAT64, INT32, Array, DType, is_float, working_dtype
-from warpfold.statistics.grouping import require_few_groups
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.nesting import traced_leaves
 from warpfold.tracing.primitives import coordinates, fail_if, full_like, result_type, where

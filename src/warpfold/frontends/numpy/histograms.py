@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.groups import require_few_groups
 from warpfold.frontends.numpy.binning import Bins, bins_of, labels_in
 from warpfold.graph.dtypes import BOOL, FLOAT64
 from warpfold.statistics.arguments import Axes, checked_axes
 from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.builtin.sum import SUM
-from warpfold.statistics.grouping import Grouping, counted_groups, require_few_groups
+from warpfold.statistics.grouping import Grouping, counted_groups
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.nesting import traced_leaves
 from warpfold.tracing.primitives import as_traced, where
