@@ -73,9 +73,8 @@ def _rule_for(function: Any) -> Any:
 
 def _as_table(array: Array, key: Any) -> Any:
     """A small array that the function holds joins the trace if a traced array looks it up."""
-    keys = [x for x in (key if type(key) is tuple else (key,)) if type(x) is Traced]
-    is_table = is_numeric(array.dtype) and any(x.ndim and x.dtype.kind != "b" for x in keys)
-    return traced(keys[0].trace, array, is_argument=True) if is_table else array
+    is_table = type(key) is Traced and key.ndim and key.dtype != bool and is_numeric(array.dtype)
+    return traced(key.trace, array, is_argument=True) if is_table else array
 
 
 class Step:

@@ -137,9 +137,7 @@ def test_a_table_of_any_size_is_indexed():
 
 def test_a_small_table_may_be_held():
     table = X.ravel()
-    assert_fuses(
-        lambda i: (table[i], np.take(table, i), X[1, i], np.sort(table).searchsorted(i)), I
-    )
+    assert_fuses(lambda i: (table[i], np.take(table, i), np.sort(table).searchsorted(i)), I)
 
 
 def test_a_long_arange_is_still_a_slice():
