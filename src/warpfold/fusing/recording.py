@@ -171,7 +171,7 @@ class Recording:
             self.check()
         if self._wholes and self._pending_wholes():
             self.settle()
-        is_read = self._pending or self._known
+        is_read = self._pending or self._known or self.trace.shared
         for array in arrays if self.trace.arrays else ():
             # A masked array may get another mask than the one that the trace knows it by.
             if type(array) is not np.ndarray or (
