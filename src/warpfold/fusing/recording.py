@@ -188,8 +188,7 @@ class Recording:
     def _visible_ancestors(self, cells: Sequence[Cell]) -> list[Cell]:
         """Those that must be inputs of these, since autograd may be asked for their gradients."""
         wanted = [x for x in cells if x.value is None and not x.view and _needs_gradient(x)]
-        others = (x for x in self.pending() if _needs_gradient(x) and x.root.value is None)
-        visible = {x.inner.node: x for x in others} if wanted else {}
+        visible = {x.inner.node: x for x in self.pending() if _needs_gradient(x)} if wanted else {}
         operands = [arg for x in wanted for arg in x.inner.node.args]
         reached = postorder(operands, lambda x: () if x in visible or x in self._known else x.args)
         return [visible[x] for x in reached if x in visible and x not in self._known]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Rehearsal:
         self._line = Line("", 0, "")
         self._session = session = running.new_session(function, args, keywords, **options)
         session.observer, session.recording.run = self, self._run
-        with contextlib.suppress(_Finished):
+        with contextlib.ExitStack() as self._undoing, contextlib.suppress(_Finished):
             running.run(session, function, args, keywords)
         session.observer, session.recording.run = None, recording.run
 
@@ -101,6 +101,9 @@ class Rehearsal:
             for cell in cells:
                 if isinstance(cell.value, np.ndarray) and cell.value.flags.writeable:
                     cell.value = cell.value.copy("K")
+
+    def undo_later(self, undo: Callable[[], Any]) -> None:
+        self._undoing.callback(undo)
 
     def finishing(self) -> None:
         self._is_finishing = True

@@ -9,7 +9,7 @@ import operator
 import sys
 import threading
 import types
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -94,6 +94,9 @@ class Observer(Protocol):
     def finishing(self) -> None: ...
     def exposing(self) -> None:
         """Real arrays are about to be handed to code that may write to them."""
+
+    def undo_later(self, undo: Callable[[], Any]) -> None:
+        """An argument that has no stand-in is about to be written."""
 
 
 class Session:

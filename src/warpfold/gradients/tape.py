@@ -33,8 +33,6 @@ class Tape(NamedTuple):
     slot_count: int
     #: The slots whose gradients are wanted.
     wanted: tuple[int, ...]
-    #: Whether each result has a gradient.
-    flowing: tuple[bool, ...]
     saved: tuple[Node, ...] = ()
     #: Those of `saved` that depend on a wanted slot.
     varying: frozenset[Node] = frozenset()
@@ -56,12 +54,30 @@ def _derive(tape: Tape, given: Sequence[bool]) -> tuple[Mapping[int, Node], list
 
 
 @functools.lru_cache(maxsize=256)
-def record(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -> Tape:
-    """Makes a call's tape. A missing gradient raises now, while the caller's line is known."""
-    found = differentiable(results, wanted)
-    flowing = tuple(x in found and is_float(x.dtype) for x in results)
-    tape = Tape(results, slot_count, wanted, flowing)
-    backward, forward = _derive(tape, flowing)[0].values(), set(walk(results))
+def record(
+    results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]
+) -> dict[tuple[int, ...], Tape]:
+    """A tape for each group of results whose gradients reach the same slots, by their places.
+
+    A missing gradient raises now, while the caller's line is known.
+    """
+    found, reached = differentiable(results, wanted), dict[Node, frozenset[int]]()
+    for x in filter(found.__contains__, walk(results)):
+        own = [x.op.slot] if isinstance(x.op, ops.Input) else []
+        reached[x] = frozenset(own).union(*(reached.get(arg, ()) for arg in x.args))
+    groups: dict[frozenset[int], list[int]] = {}
+    for place, x in enumerate(results):
+        if x in found and is_float(x.dtype):
+            groups.setdefault(reached[x], []).append(place)
+    return {
+        tuple(places): _tape(tuple(results[x] for x in places), slot_count, tuple(sorted(slots)))
+        for slots, places in groups.items()
+    }
+
+
+def _tape(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -> Tape:
+    tape = Tape(results, slot_count, wanted)
+    backward, forward = _derive(tape, [True] * len(results))[0].values(), set(walk(results))
     largest = max(
         math.prod(x.shape) for x in forward if isinstance(x.op, ops.Input) or x in results
     )

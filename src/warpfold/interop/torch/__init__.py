@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 
-from warpfold.arrays.host import snapshot
 from warpfold.arrays.libraries import Call, Library, Runner
 from warpfold.arrays.resident import describe_tensor
-from warpfold.gradients import tape as tapes
+from warpfold.interop.torch.autograd import run_with_gradients
 
 
 def _is_recording() -> bool:
@@ -22,10 +20,11 @@ def _is_recording() -> bool:
     return torch.jit.is_tracing() or (proxies is not None and proxies.get_proxy_mode() is not None)
 
 
-def is_in_usual_mode(device: torch.device) -> bool:
-    """Whether no autocast and no mode of torch's would change or watch its functions."""
-    has_mode = torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack()
-    return not (has_mode or torch.is_autocast_enabled(device.type))
+def is_watched() -> bool:
+    """Whether a mode of torch's, other than the default device, would see its functions."""
+    modes = map(torch._C._get_function_stack_at, range(torch._C._len_torch_function_stack()))
+    has_mode = any(type(x).__name__ != "DeviceContext" for x in modes)
+    return has_mode or bool(torch._C._len_torch_dispatch_stack())
 
 
 class _Torch(Library):
@@ -63,19 +62,7 @@ class _Torch(Library):
         wanted = tuple(slot for slot, tensor in held.items() if self.needs_gradient(tensor))
         if not wanted:
             return list(map(self.wrap, inner(call)))
-        tape = tapes.record(call.results, len(call.arrays), wanted)
-        # Autograd cannot tell if another library's array changes before backward(), so that reads
-        # a copy. As a tensor it is freed along with the other saved ones.
-        tensors, scalars = dict(held), [_UNREAD] * len(call.arrays)
-        for slot in tape.read.difference(held):
-            if not isinstance(array := call.arrays[slot], np.ndarray):
-                tensors[slot] = torch.from_dlpack(array.original.copy())
-            elif array.ndim:
-                tensors[slot] = self.wrap(snapshot(array))
-            else:
-                scalars[slot] = array.copy()
-        recorded = _Recorded(tape, inner, scalars, tuple(tensors))
-        return list(_Fused.apply(call, recorded, *tensors.values()))
+        return run_with_gradients(self, call, held, wanted, inner)
 
     def namespace_of(self, value: torch.Tensor) -> str:
         return "torch"
@@ -87,8 +74,9 @@ class _Torch(Library):
         return bool(value.requires_grad and torch.is_grad_enabled())
 
     def modes(self, value: torch.Tensor) -> Hashable:
-        is_usual = is_in_usual_mode(value.device)
-        return value.requires_grad, torch.is_grad_enabled(), torch.get_default_dtype(), is_usual
+        autocasts = torch.is_autocast_enabled("cuda" if value.is_cuda else "cpu")
+        gradients = value.requires_grad, torch.is_grad_enabled()
+        return gradients, autocasts, torch.get_default_dtype(), is_watched()
 
     def assign(self, out: torch.Tensor, result: Any) -> None:
         out.copy_(result if isinstance(result, torch.Tensor) else self.wrap(np.asarray(result)))
@@ -101,51 +89,7 @@ class _Torch(Library):
 
 
 _TORCH = _Torch()
-_UNREAD = np.zeros((), bool)
 
 
 def library(kind: type) -> Library:
     return _TORCH
-
-
-class _Recorded(NamedTuple):
-    """What the backward pass needs beside the tensors, which autograd keeps and watches."""
-
-    tape: tapes.Tape
-    inner: Runner
-    #: The call's scalars, with `_UNREAD` in the tensors' slots and in those not needed.
-    arrays: Sequence[Any]
-    slots: tuple[int, ...]
-
-
-class _Fused(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, call: Call, recorded: _Recorded, *tensors: torch.Tensor) -> Any:
-        tape, count = recorded.tape, len(call.results)
-        with_saved = call._replace(results=call.results + tape.saved)
-        results = list(map(_TORCH.wrap, recorded.inner(with_saved)))
-        ctx.recorded = recorded
-        inputs = zip(recorded.slots, tensors, strict=True)
-        ctx.save_for_backward(*(x for slot, x in inputs if slot in tape.read), *results[count:])
-        ctx.set_materialize_grads(False)
-        pairs = zip(results, tape.flowing, strict=False)
-        ctx.mark_non_differentiable(*(result for result, flows in pairs if not flows))
-        return tuple(results[:count])
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
-        recorded: _Recorded = ctx.recorded
-        tape, slots = recorded.tape, recorded.slots
-        given = [x is not None and flows for x, flows in zip(gradients, tape.flowing, strict=True)]
-        tensors = [*ctx.saved_tensors, *itertools.compress(gradients, given)]
-        arrays = [*recorded.arrays, *[_UNREAD] * (len(tape.saved) + sum(given))]
-        kept = [slot for slot in slots if slot in tape.read]
-        held = dict(zip((*kept, *range(tape.slot_count, len(arrays))), tensors, strict=True))
-        for slot, tensor in held.items():
-            arrays[slot] = _TORCH.unwrap(tensor)
-        # Gradients are on only under create_graph, where the saved statistics would be constants.
-        call, wanted = tapes.backward_call(
-            tape, given, arrays, uses_saved=not torch.is_grad_enabled()
-        )
-        found = dict(zip(wanted, _TORCH.run(call, held, recorded.inner), strict=True))
-        return None, None, *map(found.get, slots)

@@ -10,36 +10,51 @@ import torch
 
 from warpfold.fusing.standins import Method
 from warpfold.graph.dtypes import DType, Shape
+from warpfold.tracing.errors import cannot_compile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg)
+IN_TORCH = "Nothing yet. It runs in torch, and gradients pass through it."
 
 
 class Result(NamedTuple):
     """What torch makes of a call. Where there are several results, it is the first."""
 
     dtype: DType
-    #: Only for a rule that `is_view`. For any other, torch is asked about tiny tensors.
-    shape: Shape
+    #: Of each result, for a rule that `is_view`. For any other, torch is asked about tiny tensors.
+    shapes: list[Shape]
+    needs_gradient: bool
+    device: torch.device
+    #: What was called.
+    function: Callable[..., Any]
 
 
 class Rule(NamedTuple):
     #: Takes a `Result`, and then torch's arguments with a `Traced` for each tensor. Its results are
-    #: cast to torch's dtypes. It raises `TraceError` for a call that it does not cover.
+    #: cast to torch's dtypes. If it raises, the call runs in torch.
     trace: Callable[..., Any]
-    #: Whether torch is asked about tensors of the real shapes, with no data, as for views.
+    #: Whether torch is asked about tensors of the real shapes, with no data.
     is_view: bool = False
-    #: Takes torch's arguments with tiny tensors, and gives `(args, keywords)` that fit those.
-    shrink: Callable[..., Any] | None = None
+    #: Sees the arguments before torch is asked. It may refuse them, or give `(args, keywords)`
+    #: that fit the tiny tensors.
+    prepare: Callable[..., Any] | None = None
+    #: Whether a call that it refuses may write to an operand.
+    may_write: bool = False
+    #: Whether autocast changes or refuses the call even for float32.
+    autocasts: bool = False
 
 
 #: By the name of a method, or by the function.
 RULES: dict[Any, Rule] = {}
-
-
 #: The views that are attributes. Each has its rule under its getter.
-PROPERTIES = {x: operator.attrgetter(x) for x in ("T", "mT", "H", "mH", "real", "data")}
+PROPERTIES = {x: operator.attrgetter(x) for x in ("T", "mT", "H", "mH")}
+
+
+def require(condition: Any, what: str) -> None:
+    """Leaves the call to torch unless the condition holds."""
+    if not condition:
+        raise cannot_compile(what, IN_TORCH)
 
 
 def rule_for(function: Any) -> Rule | None:

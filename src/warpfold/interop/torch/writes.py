@@ -11,35 +11,57 @@ from typing import Any
 
 import torch
 
-from warpfold.fusing.effects import IN_PLACE, name_of
+from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.session import Session
-from warpfold.fusing.standins import LAZY, Keywords, Method
-from warpfold.interop.torch.table import rule_for
+from warpfold.fusing.standins import Keywords, Method
+from warpfold.interop.torch.autograd import keep_for_backward
+from warpfold.interop.torch.pending import Pending, is_pending, tensors_in
+from warpfold.interop.torch.rules.joins import with_item
 
 #: Parts of the names of calls that write, run other code or hand out memory, and do not show it.
-_ACTIVE = ("backward", "data_ptr", "embedding", "grad", "hook", "norm", "observer", "storage")
+_ACTIVE = ("backward", "batch_norm", "data_ptr", "embedding", "fake_quant", "grad", "hook")
+_ACTIVE += ("instance_norm", "rrelu", "storage")  # type: ignore[assignment]
+_ASSIGNING = (Method("fill_"), Method("copy_"))
 
 
-def with_item(tensor: torch.Tensor, key: Any, value: Any) -> torch.Tensor:
-    result = tensor.clone()
-    result[key] = value
-    return result
-
-
-def is_harmless(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
-    """Whether a step that runs in torch writes to no tensor."""
+def is_passive(function: Any) -> bool:
+    """Whether it writes to no tensor but those of `targets_of`."""
     name = name_of(function)
-    is_marked = name.startswith(("__i", "__set")) or (name.endswith("_") and name[:2] != "__")
-    if is_marked or "out" in keywords or without_writing(function, args, keywords):
-        return False
-    return bool(rule_for(function)) or not any(x in name for x in _ACTIVE)
+    return not (name.startswith("_") or any(x in name for x in _ACTIVE))
 
 
-def _is_asked_in_place(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
-    if type(function) is not types.FunctionType:
-        return bool(keywords.get("inplace"))
-    given = dict(zip(_parameters(function), args, strict=False), **keywords)
-    return bool(given.get("inplace"))
+def targets_of(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]:
+    name = name_of(function)
+    is_marked = name.endswith("_") and not name.endswith("__") and function not in _BITWISE
+    if is_marked or without_writing(function, args, keywords):
+        return tensors_in([*args, *keywords.values()][:1])
+    is_torchs = type(function) is Method and hasattr(torch.Tensor, name)
+    return tensors_in(keywords.get("out") if is_torchs else written(function, args, keywords))
+
+
+_BITWISE = (operator.and_, operator.or_)
+
+
+def guarded(session: Session, function: Any) -> Any:
+    """The same write, which spoils neither a fused backward pass nor an argument of `explain`."""
+
+    def write(*args: Any, **keywords: Any) -> Any:
+        for target in targets_of(function, args, keywords):
+            if name_of(function) != "requires_grad_":
+                keep_for_backward(target)
+            if session.observer and any(_share(target, x) for x in session.foreign_arguments):
+                session.observer.undo_later(
+                    functools.partial(target.data.copy_, target.data.clone())
+                )
+        return function(*args, **keywords)
+
+    write.__name__, write.__module__ = name_of(function), "torch"
+    return write
+
+
+def _share(tensor: torch.Tensor, other: Any) -> bool:
+    is_dense = isinstance(other, torch.Tensor) and other.layout is torch.strided
+    return is_dense and tensor.untyped_storage() is other.untyped_storage()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -54,31 +76,39 @@ def without_writing(function: Any, args: Sequence[Any], keywords: Keywords) -> A
         return IN_PLACE[function], args, keywords
     if function is operator.setitem:
         return with_item, args, keywords
-    if type(function) is Method and name.endswith("_") and not name.startswith("_"):
+    if function == Method("zero_"):
+        return with_item, (*args, ..., 0), keywords
+    if function in _ASSIGNING and len(args) == 2:
+        # Of those that are valid, `fill_` takes no axes and `copy_` no more than it has.
+        rank = getattr(args[1], "ndim", 0)
+        if rank <= (args[0].ndim if name == "copy_" else 0):
+            return with_item, (args[0], ..., args[1]), keywords
+    if args and name.endswith("_") and not name.startswith("_") and hasattr(torch.Tensor, name):
         return Method(name[:-1]), args, keywords
-    if _is_asked_in_place(function, args, keywords):
+    if type(function) is types.FunctionType and args:
         named = dict(zip(_parameters(function)[1:], args[1:], strict=False), **keywords)
-        return function, args[:1], named | {"inplace": False}
+        if named.get("inplace"):
+            return function, args[:1], named | {"inplace": False}
     return None
 
 
 def is_alone(session: Session, target: Any) -> bool:
     """Whether it is pending, and no other tensor can share its memory."""
-    if type(target) not in LAZY or target._cell.value is not None or target._cell.view:
+    if not is_pending(target) or target._cell.view:
         return False
     return not any(x.view and x.root is target._cell for x in session.recording.pending())
 
 
 def replace(target: Any, result: Any) -> bool:
     """Gives a pending tensor the values of another, if a write in place would do no more."""
-    cell, new = target._cell, result._cell if type(result) in LAZY else None
-    if cell.value is not None or new is None or new.value is not None or new.view:
+    if not (is_pending(target) and is_pending(result)) or result._cell.view:
         return False
+    cell, new = target._cell, result._cell
     meta, like = cell.foreign.meta, new.foreign.meta
     if meta.shape != like.shape or not torch.can_cast(like.dtype, meta.dtype):
         return False
+    if meta.requires_grad and not like.requires_grad:  # As for `gt_`, which keeps its history.
+        return False
     cell.inner = new.inner.astype(cell.dtype)
-    cell.foreign = type(cell.foreign)(
-        meta.detach().requires_grad_(like.requires_grad), cell.foreign.device
-    )
+    cell.foreign = Pending(meta.detach().requires_grad_(like.requires_grad), cell.foreign.device)
     return True
