@@ -39,7 +39,7 @@ lint: $(INSTALLED)
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m compileall -q src
 	status=0; for name in latency reducers simulator throughput analyses unchanged ordinary libraries \
-		cliffs accuracy; do \
+		own_meaning_torch cliffs accuracy; do \
 		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 

@@ -16,6 +16,7 @@ import torch
 import warpfold as wf
 
 COLUMNS = ("Copy", "warpfold", "PyTorch", "torch.compile")
+as_numpy = wf.fuse(as_numpy=True)
 
 
 def softmax(x):
@@ -78,7 +79,7 @@ def is_right(function, x, result):
 def measure(function, size, rounds):
     rest = size // function.dtype.itemsize // -math.prod(function.shape)
     shape = [rest if n == -1 else n for n in function.shape]
-    x, ours = torch.rand(shape, dtype=function.dtype, device="cuda"), wf.fuse(function.ours)
+    x, ours = torch.rand(shape, dtype=function.dtype, device="cuda"), as_numpy(function.ours)
     if not is_right(function, x, ours(x)):
         sys.exit(f"{function.title} of {shape} is wrong")
     torch.compiler.reset()
@@ -91,7 +92,7 @@ def measure(function, size, rounds):
 def report_small_calls():
     x = torch.rand(64, 256, device="cuda")
     leaf = x.clone().requires_grad_()
-    moments, fused = wf.fuse(lambda x: (x.mean(1), x.var(1))), wf.fuse(softmax)
+    moments, fused = as_numpy(lambda x: (x.mean(1), x.var(1))), as_numpy(softmax)
     print("\n| Microseconds for a call on 64x256 | warpfold | PyTorch |\n|---|---|---|")
     for title, *calls in [
         ("sum", lambda: wf.sum(x, 1), lambda: x.sum(1)),

@@ -126,7 +126,7 @@ def is_right(library, workload, arrays, results):
 
 def time_warpfold(library, workload, rounds):
     arrays = make_arrays(library, workload)
-    call = functools.partial(wf.fuse(workload.numpy_function()), *arrays)
+    call = functools.partial(wf.fuse(workload.numpy_function(), as_numpy=True), *arrays)
     if not is_right(library, workload, arrays, call()):
         return {"warpfold": "WRONG"}
     return {

@@ -117,7 +117,8 @@ def unread(dtype, shape):
 
 
 def fused(text, *parameters, **constants):
-    return wf.fuse(eval(f"lambda {', '.join(parameters)}: ({text})", NAMES | constants))
+    function = eval(f"lambda {', '.join(parameters)}: ({text})", NAMES | constants)
+    return wf.fuse(function, as_numpy=True)
 
 
 def explained(function, *arrays):

@@ -13,7 +13,7 @@ from warpfold.arrays.host import snapshot
 
 torch = need("torch")
 inf, nan = np.inf, np.nan
-as_numpy = wf.fuse
+as_numpy = wf.fuse(as_numpy=True)
 
 
 def leaf(*shape, seed=0, low=0.2, high=0.9):

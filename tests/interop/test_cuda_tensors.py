@@ -35,10 +35,25 @@ def softmax(x):
 def test_gradients_are_those_on_the_cpu(torch, function):
     values, found = torch.randn(67, 1031, generator=torch.manual_seed(0)), []
     for device in ("cpu", "cuda"):
-        result = wf.fuse(function)(x := values.to(device, copy=True).requires_grad_())
+        result = fuse_strictly(function)(x := values.to(device, copy=True).requires_grad_())
         result.sin().sum().backward()
         found.append((result.cpu(), x.grad.cpu()))
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-3)
+
+
+def test_torchs_own_idioms(torch):
+    from support import corpus_torch, tensors
+
+    for function in corpus_torch.COMPILED[::4]:
+        fused = wf.fuse(function, strict=True)
+        for seed in range(3):
+            torch.manual_seed(seed)
+            args = corpus_torch.arguments(function)
+            moved = (
+                x.detach().cuda().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x
+                for x in args
+            )
+            tensors.compare(fused, function, *moved)
 
 
 def test_a_result_can_be_changed_in_place(torch):

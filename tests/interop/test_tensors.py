@@ -11,7 +11,7 @@ from support.libraries import need
 import warpfold as wf
 
 torch = need("torch")
-same = torch.testing.assert_close
+same, as_numpy = torch.testing.assert_close, wf.fuse(as_numpy=True)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float16", "bfloat16", "float64"])
@@ -28,7 +28,7 @@ def test_every_entry_point_answers_with_tensors():
     same(wf.reduce(x, "sum", 1, weights=x[0]), x @ x[0])
     same(wf.scan(x, "sum", 1, initial=x[:, 0]), x.cumsum(1) + x[:, :1])
     same(wf.multi_reduce(x, [wf.Output("sum", pre=np.square)], 1), ((x * x).sum(1),))
-    same(wf.fuse(lambda x, y: {"d": x - y})(x, x.numpy()), {"d": 0 * x})
+    same(as_numpy(lambda x, y: {"d": x - y})(x, x.numpy()), {"d": 0 * x})
     same(wf.sum(x[:0], 0), torch.zeros(7))
 
 
@@ -116,14 +116,14 @@ def test_make_fx_does_not_record_a_constant(mode):
 
 def test_a_held_tensor_may_change_after_its_use():
     held = torch.ones(3)
-    product, _ = wf.fuse(lambda x: (x * held, held.add_(1)))(torch.ones(3))
+    product, _ = as_numpy(lambda x: (x * held, held.add_(1)))(torch.ones(3))
     assert (product.tolist(), held.tolist()) == ([1] * 3, [2] * 3)
 
 
 def test_a_write_under_a_held_mask():
     mask = torch.tensor([True, False, True])
 
-    @wf.fuse
+    @as_numpy
     def cleared(x):
         d = x + 1
         d[mask] = 0
@@ -133,7 +133,7 @@ def test_a_write_under_a_held_mask():
 
 
 def test_labels_at_one_position_keep_their_axis():
-    names = wf.fuse(lambda x, names: names[x.argmax(1)])(torch.eye(2)[1:], np.array(["a", "b"]))
+    names = as_numpy(lambda x, names: names[x.argmax(1)])(torch.eye(2)[1:], np.array(["a", "b"]))
     assert names.tolist() == ["b"]
 
 
@@ -209,7 +209,7 @@ def test_a_bare_dlpack_producer_gets_numpy_arrays():
 
 def test_two_libraries_in_one_call_are_named():
     with pytest.raises(TypeError, match=r"argument a belongs to PyTorch and argument rest\[1\] to"):
-        wf.fuse(lambda a, *rest: a + rest[1])(torch.ones(3), 0, Producer(np.ones(3)))
+        as_numpy(lambda a, *rest: a + rest[1])(torch.ones(3), 0, Producer(np.ones(3)))
 
 
 def test_no_library_is_loaded_until_its_arrays_appear():
@@ -229,10 +229,10 @@ def test_a_method_that_only_tensors_have_runs_in_torch():
         return total, (x + 1).clamp(0, 3)
 
     x = torch.arange(3.0)
-    total, clamped = wf.fuse(function)(x)
+    total, clamped = as_numpy(function)(x)
     assert (total, clamped.tolist(), x.tolist()) == (3, [1, 3, 3], [0, 2, 4])
     with pytest.raises(wf.TraceError, match="mul_"):
-        wf.fuse(function, strict=True)(x)
+        wf.fuse(function, strict=True, as_numpy=True)(x)
 
 
 def test_no_grad_applies_inside_a_fused_function():
@@ -242,5 +242,5 @@ def test_no_grad_applies_inside_a_fused_function():
         return ((x * mean) ** 2).sum()
 
     x = torch.arange(4.0, requires_grad=True)
-    wf.fuse(function)(x).backward()
+    as_numpy(function)(x).backward()
     assert x.grad.tolist() == [0, 4.5, 9, 13.5]

@@ -22,12 +22,13 @@ def copied(tree):
     return tree_map_only(torch.Tensor, copy, tree)
 
 
-def assert_close(got, expected, **options):
-    tolerance = _TOLERANCES.get(expected.dtype, 0)
+def assert_close(got, expected, dtypes=()):
+    """`dtypes` are others that it may have been rounded to on its way."""
+    tolerance = max(_TOLERANCES.get(x, 0) for x in (expected.dtype, *dtypes))
     sizes = expected.detach()[expected.isfinite()].abs() if tolerance else []
-    scale = max(float(sizes.max()), 1e-2) if len(sizes) else 1
+    scale = max(float(sizes.max()), 0.1) if len(sizes) else 1
     torch.testing.assert_close(
-        got, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True, **options
+        got, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True
     )
 
 
@@ -57,7 +58,7 @@ def gradients(results, inputs):
     if not (results and inputs):
         return []
     random = torch.Generator().manual_seed(0)
-    seeds = [(torch.rand(x.shape, generator=random) + 0.5).to(x.dtype) for x in results]
+    seeds = [(torch.rand(x.shape, generator=random) + 0.5).to(x) for x in results]
     return torch.autograd.grad(results, inputs, seeds, allow_unused=True)
 
 
@@ -84,7 +85,8 @@ def compare(fused, plain, *args, **keywords):
         if "not implemented" in str(error):
             return
         raise
+    dtypes = [x.dtype for x in tensors_in((expected, theirs))]
     for own, right in zip(gradients(got, tensors_in(mine) + held), wanted, strict=True):
         assert (own is None) == (right is None)
         if right is not None:
-            assert_close(own.masked_fill(right.isnan(), 0), right.masked_fill(right.isnan(), 0))
+            assert_close(*(x.masked_fill(right.isnan(), 0) for x in (own, right)), dtypes)

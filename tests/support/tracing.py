@@ -6,8 +6,8 @@ from warpfold.tracing.traced import traced
 
 
 def fuse_strictly(function):
-    """No step of it can pass a test by running in NumPy."""
-    return wf.fuse(function, strict=True)
+    """No step of it can pass a test by running in NumPy, or in another library."""
+    return wf.fuse(function, strict=True, as_numpy=True)
 
 
 def stage_call(function, args):

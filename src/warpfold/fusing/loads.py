@@ -181,7 +181,7 @@ class Loads:
     def note_attribute(self, holder: Any, name: str) -> None:
         """Of anything but an `Opaque`."""
         kind = type(holder)
-        is_field = issubclass(kind, tuple) and name in getattr(kind, "_fields", ())
+        is_field = issubclass(kind, tuple) and name in getattr(kind, "__match_args__", ())
         is_class = kind is type and issubclass(holder, tuple)
         is_shared = kind is types.FunctionType or is_class or hasattr(kind, "__fused__")
         is_field |= kind is LazyForeign  # Its dialect decides.

@@ -268,4 +268,5 @@ class Tape:
 
 def _is_named_tuple(value: Any) -> bool:
     kind = type(value)
-    return issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__")
+    has_names = hasattr(kind, "_make") or hasattr(kind, "n_fields")  # As what torch.max gives.
+    return issubclass(kind, tuple) and has_names and not hasattr(value, "__dict__")

@@ -19,7 +19,7 @@ import warpfold as wf
 torch = need("torch")
 need("expecttest")
 tensors = need("support.tensors")
-RULES = need("warpfold.interop.torch.dialect") and need("warpfold.interop.torch.table").RULES
+RULES = need("warpfold.interop.torch.rules").RULES
 with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
@@ -27,6 +27,7 @@ with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 COUNT = int(os.environ.get("WARPFOLD_TORCH_SAMPLES", 0))
+CANCELLING = ("logcumsumexp", "layer_norm", "normalize")
 OTHER_DTYPES = (torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool)
 
 
@@ -58,10 +59,14 @@ def check(function, sample):
 
 
 def samples(info, dtype, count, choice):
+    # Some gradients cancel, and torch's own are then far from exact in narrower floats.
+    dtype = torch.float64 if info.name.endswith(CANCELLING) and dtype.is_floating_point else dtype
     has_gradient = dtype.is_floating_point and info.supports_autograd
     torch.manual_seed(0)
     found = [*itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=has_gradient), 200)]
-    found = [x for x in found if all(y.layout is torch.strided for y in tensors.tensors_in(x.input))]
+    found = [
+        x for x in found if all(y.layout is torch.strided for y in tensors.tensors_in(x.input))
+    ]
     return choice.sample(found, min(count, len(found)))
 
 

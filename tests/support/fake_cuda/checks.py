@@ -23,6 +23,8 @@ from warpfold.targets.gpu.source import Source
 
 VALUES = np.arange(37_000, dtype=np.float32).reshape(37, 1000) % 11
 LONG = np.arange(300_000, dtype=np.float32) % 7
+# The fake tensors have no arithmetic of their own.
+as_numpy = wf.fuse(as_numpy=True)
 
 
 def to_torch(values, ordinal=0):
@@ -135,7 +137,7 @@ def test_a_graph_does_not_capture_a_copy_from_the_host(monkeypatch):
     x, weights = to_torch(VALUES), list(range(1000))
     assert wf.sum(x).get() == VALUES.sum()
     with pytest.raises(DeviceError, match=r"CUDA graph cannot capture .* an array on the host"):
-        wf.fuse(lambda x: (x * weights).sum())(x)
+        as_numpy(lambda x: (x * weights).sum())(x)
 
 
 def test_a_temporary_is_dropped_after_its_last_use(monkeypatch):
@@ -146,7 +148,7 @@ def test_a_temporary_is_dropped_after_its_last_use(monkeypatch):
 
     x, live, launch = to_torch(VALUES), [], cuda.launch
     monkeypatch.setattr(cuda, "launch", lambda *a: live.append(x.runtime.live) or launch(*a))
-    wf.fuse(balanced)(x)
+    as_numpy(balanced)(x)
     assert len(live) >= 8 and live[-1] < max(live)
 
 
@@ -168,7 +170,7 @@ def test_a_cubin_is_compiled_once_for_each_architecture(monkeypatch):
 
 def test_arrays_on_two_gpus_are_refused():
     with pytest.raises(DeviceError, match=r"cuda:0 and another to PyTorch on cuda:1\. Move"):
-        wf.fuse(lambda a, b: (a * b).sum())(to_torch(VALUES), to_torch(VALUES, 1))
+        as_numpy(lambda a, b: (a * b).sum())(to_torch(VALUES), to_torch(VALUES, 1))
 
 
 def test_a_cupy_out_on_another_gpu_is_refused():
@@ -232,7 +234,7 @@ def test_a_parameter_is_read_under_no_grad(monkeypatch):
 def test_complex_arrays(put):
     values = (np.arange(12).reshape(3, 4) * (1 + 2j)).astype(np.complex64)
     z, held = put(values).T[::2], put(values[:, 0])
-    total = wf.fuse(lambda z: (z * held).sum(1))(z)
+    total = as_numpy(lambda z: (z * held).sum(1))(z)
     assert type(total) is type(z)
     assert np.array_equal(total.get(), values.T[::2] @ values[:, 0])
 
@@ -259,5 +261,7 @@ def test_the_benchmark_at_a_tiny_size(monkeypatch, capsys):
     assert sum(line.count("| absent ") == 2 for line in report) == 2
     assert any(line.startswith("Plain sum") and line.endswith("MISSED") for line in report)
     assert any("| no time | - | absent | no time |" in line for line in lines("1", "--seconds=0"))
-    monkeypatch.setattr(wf, "fuse", lambda function: lambda x: (function(x)[0] * 1.00001,))
+    monkeypatch.setattr(
+        wf, "fuse", lambda function, as_numpy: lambda x: (function(x)[0] * 1.00001,)
+    )
     assert sum("| WRONG |" in line for line in lines("1", "2")) == 2

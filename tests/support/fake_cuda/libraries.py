@@ -207,7 +207,14 @@ def torch():
 
     vars(module).update(_DTYPES, Tensor=Tensor, device=TorchDevice, tensor=tensor)
     module.empty_strided = empty_strided
-    module._C = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda at: runtime.stream(at).ptr)
+    module._C = types.SimpleNamespace(
+        _autograd=None,
+        _cuda_getCurrentRawStream=lambda at: runtime.stream(at).ptr,
+        _get_function_stack_at=None,
+        _len_torch_dispatch_stack=int,
+        _len_torch_function_stack=int,
+    )
+    module.is_autocast_enabled, module.get_default_dtype = lambda _: False, lambda: module.float32
     module.strided, module.version = Tensor.layout, types.SimpleNamespace(hip=None)
     module.is_grad_enabled = lambda: True
     module.view_as_real = lambda z: z[..., None].view(module.float32)

@@ -27,6 +27,12 @@ def is_watched() -> bool:
     return has_mode or bool(torch._C._len_torch_dispatch_stack())
 
 
+def has_saving_hooks() -> bool:
+    """Whether the user's code sees each tensor that autograd saves, as under `checkpoint`."""
+    latest = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    return bool(latest and latest(True))
+
+
 class _Torch(Library):
     name = "PyTorch"
 
@@ -75,7 +81,7 @@ class _Torch(Library):
 
     def modes(self, value: torch.Tensor) -> Hashable:
         autocasts = torch.is_autocast_enabled("cuda" if value.is_cuda else "cpu")
-        gradients = value.requires_grad, torch.is_grad_enabled()
+        gradients = value.requires_grad, torch.is_grad_enabled(), has_saving_hooks()
         return gradients, autocasts, torch.get_default_dtype(), is_watched()
 
     def assign(self, out: torch.Tensor, result: Any) -> None:

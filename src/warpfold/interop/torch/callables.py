@@ -16,7 +16,7 @@ from warpfold.fusing.operations import call_step, call_unknown
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import Method
 from warpfold.interop.torch.pending import tensors_in
-from warpfold.interop.torch.table import RULES
+from warpfold.interop.torch.rules import rule_for
 
 _CONSTANTS = (torch.Size, torch.dtype, torch.device, torch.layout, torch.memory_format)
 trust.IS_INERT.update(dict.fromkeys((*_CONSTANTS, torch.finfo, torch.iinfo), True))
@@ -66,7 +66,7 @@ def resolved(function: Any, follow: Follow) -> Any:
 
 def is_pure(value: Any) -> bool:
     is_function = isinstance(value, _FUNCTIONS)
-    return type(value) in _CONSTANTS or (is_function and (value in RULES or value in _ASKING))
+    return type(value) in _CONSTANTS or (is_function and bool(rule_for(value) or value in _ASKING))
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:

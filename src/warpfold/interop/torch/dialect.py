@@ -14,11 +14,13 @@ from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Refusal, Session
 from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method, map_arguments
-from warpfold.interop.torch import callables, is_watched, library, rules, writes  # noqa: F401
+from warpfold.fusing.taping import TapedSession
+from warpfold.interop.torch import callables, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
 from warpfold.interop.torch.pending import described, device_of, is_pending, leaves, tensors_in
+from warpfold.interop.torch.rules import rule_for
 from warpfold.interop.torch.step import TorchStep
-from warpfold.interop.torch.table import IN_TORCH, PROPERTIES, Rule, rule_for
+from warpfold.interop.torch.table import IN_TORCH, PROPERTIES, Rule
 
 #: The attributes and methods that a tensor with no data answers alike.
 _DESCRIBING = frozenset(
@@ -59,6 +61,8 @@ class _Torch(Dialect):
                 return session.apply(Method("unbind"), [first])
             if function in _SHAPING_ALIKE and len(tensors_in(args)) == len(args) == 2:
                 function, args = _SHAPING_ALIKE[function], (first, tuple(args[1].shape))
+        if type(session) is TapedSession and has_saving_hooks():
+            session.tape.give_up()  # They are effects, which a call that begins again would repeat.
         tensors = tensors_in((tuple(args), dict(keywords)))
         if obstacle := _obstacle(tensors):
             return self.in_library(session, function, args, keywords, (name + obstacle, _OUTSIDE))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from warpfold.fusing.standins import Method
 from warpfold.graph.dtypes import DType, Shape
 from warpfold.tracing.errors import cannot_compile
 
@@ -55,10 +54,6 @@ def require(condition: Any, what: str) -> None:
     """Leaves the call to torch unless the condition holds."""
     if not condition:
         raise cannot_compile(what, IN_TORCH)
-
-
-def rule_for(function: Any) -> Rule | None:
-    return RULES.get(function.name if type(function) is Method else function)
 
 
 def implements(names: str, *functions: Any, **options: Any) -> Callable[[Function], Function]:

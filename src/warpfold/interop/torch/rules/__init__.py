@@ -1,6 +1,9 @@
-"""How each of torch's functions is traced."""
+"""How each of torch's functions is traced. Importing these modules fills the table."""
 
-from warpfold.interop.torch.rules import (
+from typing import Any
+
+from warpfold.fusing.standins import Method
+from warpfold.interop.torch.rules import (  # noqa: F401
     activations,
     elementwise,
     joins,
@@ -9,5 +12,8 @@ from warpfold.interop.torch.rules import (
     reductions,
     views,
 )
+from warpfold.interop.torch.table import RULES, Rule
 
-__all__ = ["activations", "elementwise", "joins", "losses", "normalisation", "reductions", "views"]
+
+def rule_for(function: Any) -> Rule | None:
+    return RULES.get(function.name if type(function) is Method else function)

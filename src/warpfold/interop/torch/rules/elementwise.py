@@ -168,7 +168,7 @@ formula("clamp_max")(lambda x, max: clamp(x, None, max))
 @formula("logit")
 def logit(x: Any, eps: float | None = None) -> Any:
     x = x if eps is None else clamp(x, eps, 1 - eps)
-    return np.log(x / (1 - x))
+    return np.log(x) - np.log1p(-x)
 
 
 @implements("torch.where")

@@ -126,8 +126,7 @@ def vector_norm(
         return norm(x, None, axes, keepdim)
     if abs(ord) == np.inf:
         return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdim)
-    if ord == 0:  # This way it has a gradient, of zeros.
-        return np.where(x == 0, 0, x**0).sum(axes, keepdims=keepdim)
+    require(ord != 0, "a norm of order 0")
     total = power(abs(x), ord).sum(axes, keepdims=keepdim)
     return power(total, 1 / ord)
 
