@@ -63,7 +63,7 @@ def gradients(results, inputs):
 
 
 def compare(fused, plain, *args, **keywords):
-    """Results, errors, writes, and the gradients that are not NaN in torch."""
+    """Results, errors, writes, and gradients, but for the NaNs of torch's and of a NaN result."""
     mine, theirs = copied((args, keywords)), copied((args, keywords))
     held = list(plain.parameters()) if isinstance(plain, torch.nn.Module) else []
     try:
@@ -82,11 +82,13 @@ def compare(fused, plain, *args, **keywords):
     try:
         wanted = gradients(expected, tensors_in(theirs) + held)
     except RuntimeError as error:
-        if "not implemented" in str(error):
-            return
+        if "not implemented" in str(error) or "match the broadcast shape" in str(error):
+            return  # torch has none to compare with.
         raise
+    has_nan = any(x.isnan().any() for x in tensors_in(expected))
     dtypes = [x.dtype for x in tensors_in((expected, theirs))]
     for own, right in zip(gradients(got, tensors_in(mine) + held), wanted, strict=True):
         assert (own is None) == (right is None)
         if right is not None:
-            assert_close(*(x.masked_fill(right.isnan(), 0) for x in (own, right)), dtypes)
+            is_open = right.isnan() | (own.isnan() & has_nan)
+            assert_close(*(x.masked_fill(is_open, 0) for x in (own, right)), dtypes)

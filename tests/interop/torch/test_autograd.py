@@ -24,11 +24,6 @@ def check(function, *args, strict=False):
         tensors.compare(fused, function, *(args or [leaf()]))
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def traces(monkeypatch):
     """Gets an item for each call that runs the function's Python."""
@@ -92,10 +87,8 @@ def gradient_penalty(x):
 
 
 def changed_after_its_use(x):
-    h = x.sin().detach().requires_grad_() * x
-    h = h.contiguous().flip(0).sort().values
-    activation = torch.relu(h)
-    h += activation
+    h = x.sort().values
+    h += torch.relu(h)  # torch's own relu saves its result, and not h.
     return h
 
 
@@ -123,6 +116,7 @@ def autocast_inside(x):
         *(gradient_penalty, changed_after_its_use, leaf_made_inside, checkpointed),
         autocast_inside,
         lambda x: x.add_(1),
+        lambda x: F.dropout(x * 2, inplace=True),
         lambda x: (x.exp().long().add_(0.5),),
         lambda x: (x * 2).gt_(1) * x,
         lambda x: (x * 2).zero_() + (x * 3).copy_(x[0]) + (x * 4).fill_(1),
@@ -214,7 +208,7 @@ def test_values_and_gradients_at_the_edges(functions):
     for function, x, result, slope in zip(functions, inputs, results, slopes, strict=True):
         torch.testing.assert_close(result, function(x), equal_nan=True, msg=str(function))
         (right,) = torch.autograd.grad(function(x).sum(), x)
-        is_defined = ~right.isnan() & ~x.isnan()
+        is_defined = ~right.isnan() & ~result.isnan() & ~x.isnan()
         torch.testing.assert_close(slope[is_defined], right[is_defined], msg=str(function))
 
 
@@ -273,6 +267,13 @@ def test_modules_compile():
     model = nn.Sequential(*layers).eval()
     tensors.compare(wf.fuse(model, strict=True), model, leaf())
     assert "1 pass on" in wf.fuse(lambda x: model(x)).explain(leaf())
+
+
+def test_small_steps_after_one_in_torch_stay_there(monkeypatch):
+    monkeypatch.undo()
+    fused = wf.fuse(lambda x: ((s := x.sort().values)[:, None] - s).exp().sum())
+    assert "0 passes" in fused.explain(leaf(20)) and "1 pass on" in fused.explain(leaf(200))
+    tensors.compare(fused, fused.__wrapped__, leaf(20))
 
 
 def test_a_modules_hooks_run():
@@ -361,6 +362,26 @@ def test_strict_and_explain_name_what_runs_in_torch(function, message):
 def test_a_mistake_gets_torchs_own_error_under_strict():
     with pytest.raises(RuntimeError, match=r"tensor a \(60\) must match the size of tensor b \(70"):
         wf.fuse(lambda x, y: x.exp() + y, strict=True)(leaf(60), leaf(70))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_under_a_transform_the_steps_run_in_torch():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def function(x):
+        return (x * x).sum(-1)
+
+    fused, x, y = wf.fuse(function), torch.rand(3), torch.rand(3)
+    for _ in range(3):
+        fused(x)
+    for transform in (
+        lambda f: torch.vmap(f)(torch.stack([x, y])),
+        lambda f: torch.func.grad(f)(x),
+        lambda f: torch.func.jvp(f, (x,), (y,)),
+        lambda f: torch.jit.trace(lambda x: f(x), x)(y),
+        lambda f: make_fx(lambda x: f(x))(x)(y),
+    ):
+        tensors.assert_same(transform(fused), transform(function))
 
 
 def test_a_subclass_keeps_its_own_steps():

@@ -1,14 +1,14 @@
 """The rules, against the samples that torch tests its own operators with.
 
-Each sample compiles a kernel or two, so the suite takes a seeded share of them. For more, set
-WARPFOLD_TORCH_SAMPLES to the number for each operator and dtype.
+Each sample compiles a kernel or two, so the suite takes one for each operator. For more, set
+WARPFOLD_TORCH_SAMPLES to a number. They then include torch's extreme values and odd strides.
 """
 
-import functools
 import itertools
 import operator
 import os
 import random
+import re
 import warnings
 
 import pytest
@@ -26,9 +26,14 @@ with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
 # That import forbids `torch.backends.x.enabled = ...` in this process, and the block restores it.
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-COUNT = int(os.environ.get("WARPFOLD_TORCH_SAMPLES", 0))
+COUNT = int(os.environ.get("WARPFOLD_TORCH_SAMPLES", 1))
+#: All else must compile.
+LEFT_TO_TORCH = (
+    "complex|cummax|matrices|matrix norm|nuclear|order 0|running|negative padding|memory_format"
+    "|power of a tensor|in training|repeat_interleave|on meta|'sign'|different shapes"
+)
 CANCELLING = ("logcumsumexp", "layer_norm", "normalize")
-OTHER_DTYPES = (torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool)
+DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool)
 
 
 def spellings(info):
@@ -37,47 +42,46 @@ def spellings(info):
         function = operator.attrgetter(info.name)(torch)
     except AttributeError:
         function = None
-    # Some entries pass their samples to a function of their own, in another order.
     if function in RULES:
         yield lambda *args, **keywords: function(*args, **keywords)
-    if info.name in RULES and info.name != "where":
+    if info.name in RULES and info.name != "where":  # Its method has another order.
         yield lambda x, *args, **keywords: getattr(x, info.name)(*args, **keywords)
 
 
-OPERATORS = [x for x in op_db if any(spellings(x))]
+OPERATORS = [x for x in op_db if any(spellings(x)) and x.supported_dtypes("cpu") & {*DTYPES}]
 
 
 def check(function, sample):
-    """Gives whether it compiled."""
     args = (sample.input, *sample.args)
     try:
         tensors.compare(wf.fuse(function, strict=True), function, *args, **sample.kwargs)
-    except wf.TraceError:
+    except wf.TraceError as refusal:
+        assert re.search(LEFT_TO_TORCH, refusal.operation)
         tensors.compare(wf.fuse(function), function, *args, **sample.kwargs)
-        return False
-    return True
 
 
-def samples(info, dtype, count, choice):
+def sample_of(info, dtype, choice):
     # Some gradients cancel, and torch's own are then far from exact in narrower floats.
     dtype = torch.float64 if info.name.endswith(CANCELLING) and dtype.is_floating_point else dtype
-    has_gradient = dtype.is_floating_point and info.supports_autograd
-    torch.manual_seed(0)
-    found = [*itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=has_gradient), 200)]
-    found = [
-        x for x in found if all(y.layout is torch.strided for y in tensors.tensors_in(x.input))
-    ]
-    return choice.sample(found, min(count, len(found)))
+    source = info.reference_inputs if COUNT > 1 else info.sample_inputs
+    sample = choice.choice([x for x in itertools.islice(source("cpu", dtype), 200) if is_dense(x)])
+    sample = sample.noncontiguous() if choice.random() < 1 / 4 else sample
+    for x in tensors.tensors_in((sample.input, sample.args, sample.kwargs)):
+        x.requires_grad_(x.is_floating_point() and info.supports_autograd and choice.random() < 0.9)
+    return sample
+
+
+def is_dense(sample):
+    return all(x.layout is torch.strided for x in tensors.tensors_in(sample.input))
 
 
 @pytest.mark.parametrize("info", OPERATORS, ids=lambda x: x.full_name)
 def test_values_layouts_and_gradients(info):
     choice = random.Random(info.full_name)
-    dtypes = [torch.float32, choice.choice(OTHER_DTYPES)]
-    for dtype in dtypes if COUNT else [choice.choice(dtypes)]:
-        dtype = dtype if info.supports_dtype(dtype, "cpu") else torch.float32
-        for sample in samples(info, dtype, COUNT or 1, choice):
-            check(choice.choice([*spellings(info)]), sample)
+    dtypes = [x for x in DTYPES if info.supports_dtype(x, "cpu")]
+    for _ in range(COUNT):
+        sample = sample_of(info, choice.choice([dtypes[0], choice.choice(dtypes)]), choice)
+        check(choice.choice([*spellings(info)]), sample)
 
 
 @pytest.mark.parametrize(
@@ -87,5 +91,4 @@ def test_errors(info):
     function = next(spellings(info))
     for case in info.error_inputs("cpu"):
         sample = case.sample_input
-        call = functools.partial(tensors.compare, wf.fuse(function), function)
-        call(sample.input, *sample.args, **sample.kwargs)
+        tensors.compare(wf.fuse(function), function, sample.input, *sample.args, **sample.kwargs)

@@ -30,6 +30,14 @@ _MAKING = frozenset(
     for x in """arange empty eye full linspace ones rand randint randn randperm scalar_tensor zeros
     device get_default_dtype is_grad_enabled no_grad enable_grad""".split()  # noqa: SIM905
 )
+#: Those of the functions of tensors, whose names and arguments show whether they write.
+_FUNCTION_HOMES: dict[type, tuple[str, ...]] = {
+    types.FunctionType: ("torch.nn.functional", "torch.functional"),
+    types.BuiltinFunctionType: (
+        "torch",
+        *(f"torch._C._{x}" for x in ("fft", "linalg", "nn", "special")),
+    ),
+}
 _HOOKS = ("forward", "forward_pre", "backward", "backward_pre")
 #: Their methods are a few calls of functions and of other modules.
 _SIMPLE_MODULES = frozenset(
@@ -57,9 +65,8 @@ def resolved(function: Any, follow: Follow) -> Any:
         return functools.partial(call_unknown, function) if is_taped else function
     if (name := name_of(function)) and getattr(torch.Tensor, name, None) is function:
         return functools.partial(call_step, Method(name))
-    module = getattr(function, "__module__", "")
-    is_native = type(function) is types.BuiltinFunctionType
-    if is_native or module in ("torch.nn.functional", "torch.functional"):
+    homes = _FUNCTION_HOMES.get(type(function), ())
+    if homes and (function.__module__ in homes or rule_for(function)):
         return functools.partial(_call, function)
     return None
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,14 +15,14 @@ import torch
 from warpfold.fusing import trust
 from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
-from warpfold.fusing.session import Refusal, Session
+from warpfold.fusing.session import SMALL, Refusal, Session
 from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method, map_arguments
 from warpfold.fusing.taping import TapedSession
 from warpfold.interop.torch import callables, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
 from warpfold.interop.torch.pending import described, device_of, is_pending, leaves, tensors_in
 from warpfold.interop.torch.rules import rule_for
-from warpfold.interop.torch.step import TorchStep
+from warpfold.interop.torch.step import TorchStep, ValueOfWrite
 from warpfold.interop.torch.table import IN_TORCH, PROPERTIES, Rule
 
 #: The attributes and methods that a tensor with no data answers alike.
@@ -37,6 +40,8 @@ _SHAPING_ALIKE = {Method(f"{x}_as"): Method(x) for x in ("expand", "reshape", "v
 _STRIDED_VIEWS = frozenset(("as_strided", "diagonal", "unfold"))
 _WRITE = "a write to a tensor that has a value or a view", "Use `x = x - m` for `x -= m`."
 _OUTSIDE = "Call it outside the fused function."
+#: The calls that have left a step to torch. No later one will be spared the cost of recording.
+_untapable = weakref.WeakSet[Session]()
 
 
 class _Torch(Dialect):
@@ -53,7 +58,9 @@ class _Torch(Dialect):
             if function is len or name in _DESCRIBING:
                 return function(described(first), *args[1:], **keywords)
             if name in _MAKING_ALIKE and type(session) is Session:
-                keywords = {"device": device_of(first), **session.real(dict(keywords))}
+                keywords = session.real(dict(keywords))
+                if keywords.get("device") is None:
+                    keywords = {**keywords, "device": device_of(first)}
                 return function(described(first), *session.real(args[1:]), **keywords)
             if type(function) is Method and name in _STRIDED_VIEWS and not is_pending(first):
                 return session.in_library(function, args, keywords, None, is_harmless=True)
@@ -64,6 +71,8 @@ class _Torch(Dialect):
         if type(session) is TapedSession and has_saving_hooks():
             session.tape.give_up()  # They are effects, which a call that begins again would repeat.
         tensors = tensors_in((tuple(args), dict(keywords)))
+        if session in _untapable and rule_for(function) and _is_quicker_in_torch(session, tensors):
+            return _in_torch(session, function, args, keywords, None)
         if obstacle := _obstacle(tensors):
             return self.in_library(session, function, args, keywords, (name + obstacle, _OUTSIDE))
         if keeps_numpys_meaning(function, args, keywords):
@@ -78,7 +87,8 @@ class _Torch(Dialect):
         if not plain or writes.is_alone(session, first):
             session.enter((self, device_of(tensors[0])))
             args_now, keywords_now = _with_numbers(session, (tuple(call[1]), dict(call[2])))
-            result = session.take(TorchStep(session, call[0], args_now, keywords_now, rule))
+            kind = ValueOfWrite if plain else TorchStep
+            result = session.take(kind(session, call[0], args_now, keywords_now, rule))
             if not plain:
                 return result
             if writes.replace(first, result):
@@ -115,10 +125,18 @@ def _in_torch(
     keywords: Keywords,
     refusal: Refusal | None,
 ) -> Any:
+    _untapable.add(session)
     targets = writes.targets_of(function, args, keywords)
     is_harmless = not targets and writes.is_passive(function)
     function = writes.guarded(session, function) if targets else function
     return session.in_library(function, args, keywords, refusal, is_harmless=is_harmless)
+
+
+def _is_quicker_in_torch(session: Session, tensors: Sequence[Any]) -> bool:
+    if session.is_strict or any(map(is_pending, tensors)):
+        return False
+    axes = itertools.zip_longest(*(described(x).shape[::-1] for x in tensors), fillvalue=1)
+    return math.prod(map(max, axes)) < SMALL
 
 
 def _obstacle(tensors: Sequence[Any]) -> str | None:

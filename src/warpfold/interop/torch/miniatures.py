@@ -30,7 +30,9 @@ class Shrinking:
             return np.ones(shape, array.dtype)
         like = described(array)
         stored = tuple(n if x else min(n, 1) for n, x in zip(shape, like.stride(), strict=True))
-        strides = layouts.dense(stored, layouts.order_of(like.stride()))
+        # Of two axes with one stride, torch takes the longer for the outer.
+        order = sorted(range(like.ndim), key=lambda at: (-like.stride(at), -shape[at]))
+        strides = layouts.dense(stored, order)
         made = torch.empty_strided(stored, strides, dtype=like.dtype, device="cpu")
         made = made.fill_(0.5 if like.is_floating_point() else 1).expand(shape).detach()
         return made.requires_grad_(like.requires_grad)

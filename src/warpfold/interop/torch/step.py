@@ -38,6 +38,7 @@ class TorchStep(Step):
     ) -> None:
         super().__init__(session, function, args, keywords, session.lifted)
         self._session, self._rule, self._device = session, rule, device_of(self.lazies[0])
+        self._called = function
         self.targets, self.is_harmless = [], not rule.may_write
         self._has_gradient = torch.is_grad_enabled() and any(
             described(x).requires_grad for x in self.lazies
@@ -62,7 +63,7 @@ class TorchStep(Step):
         except Exception as error:
             if self._session.is_strict and self.is_harmless:  # A mistake gets torch's own error.
                 args, keywords = self._session.real((self.args, self.keywords))
-                self.function(*args, **keywords)
+                self._called(*args, **keywords)
             raise cannot_compile(f"this call of {self.name}: {error}", IN_TORCH) from None
         self._bases = {id(x): self._base(y) for x, y in zip(results, models, strict=True)}
         return results[0] if len(results) == 1 else results
@@ -75,7 +76,7 @@ class TorchStep(Step):
         if rule.prepare:
             args, keywords = rule.prepare(*args, **keywords) or (args, keywords)
         with unobserved(self._has_gradient):
-            self._models = self.function(*args, **keywords)
+            self._models = self._called(*args, **keywords)
         models = tensors_in(self._models)
         require(len(models) <= _MOST_RESULTS, f"{self.name} into over {_MOST_RESULTS} parts")
         for model in models:
@@ -92,7 +93,7 @@ class TorchStep(Step):
     def _traced(self, models: list[torch.Tensor]) -> list[Traced]:
         first, shapes = models[0], [tuple(x.shape) for x in models]
         result = Result(
-            numpy_dtype(first.dtype), shapes, first.requires_grad, self._device, self.function
+            numpy_dtype(first.dtype), shapes, first.requires_grad, self._device, self._called
         )
         args, keywords = self._with(self.inners)
         made = self._rule.trace(
@@ -147,7 +148,15 @@ class TorchStep(Step):
             cell = pending_cell(self._owner, result, strides, self._device, model.requires_grad)
             if base:
                 args, keywords = map_arguments(lambda x: x._cell, Lazy, (self.args, self.keywords))
-                cell.view = ViewStep(base, self.function, args, keywords, place)
+                cell.view = ViewStep(base, self._called, args, keywords, place)
             return recording.add(cell)
 
         return map_arguments(wrap, torch.Tensor, self._models)
+
+
+class ValueOfWrite(TorchStep):
+    """What a write would leave. If that is not recorded it gives None, and runs nothing."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.function = lambda *args, **keywords: None

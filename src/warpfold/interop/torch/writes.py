@@ -19,8 +19,10 @@ from warpfold.interop.torch.pending import Pending, is_pending, tensors_in
 from warpfold.interop.torch.rules.joins import with_item
 
 #: Parts of the names of calls that write, run other code or hand out memory, and do not show it.
-_ACTIVE = ("backward", "batch_norm", "data_ptr", "embedding", "fake_quant", "grad", "hook")
-_ACTIVE += ("instance_norm", "rrelu", "storage")  # type: ignore[assignment]
+_ACTIVE = """backward batch_norm data_ptr embedding fake_quant grad hook instance_norm rrelu
+storage""".split()  # noqa: SIM905
+#: Their names end as those of the methods that write do.
+_BITWISE = (operator.and_, operator.or_)
 _ASSIGNING = (Method("fill_"), Method("copy_"))
 
 
@@ -37,9 +39,6 @@ def targets_of(function: Any, args: Sequence[Any], keywords: Keywords) -> list[A
         return tensors_in([*args, *keywords.values()][:1])
     is_torchs = type(function) is Method and hasattr(torch.Tensor, name)
     return tensors_in(keywords.get("out") if is_torchs else written(function, args, keywords))
-
-
-_BITWISE = (operator.and_, operator.or_)
 
 
 def guarded(session: Session, function: Any) -> Any:

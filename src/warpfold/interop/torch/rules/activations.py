@@ -52,7 +52,7 @@ def hardtanh(x: Any, min_val: float = -1, max_val: float = 1, inplace: bool = Fa
 
 @formula("hardsigmoid")
 def hardsigmoid(x: Any, inplace: bool = False) -> Any:
-    return hardtanh(x + 3, 0, 6) / 6
+    return np.where(abs(x) < 3, (x + 3) / 6, np.heaviside(x, 0))
 
 
 @formula("leaky_relu")

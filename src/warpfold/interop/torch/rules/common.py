@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from warpfold.arrays.libraries import Check
 from warpfold.fusing.standins import map_arguments
 from warpfold.graph.dtypes import INT32, INT64, DType, is_float, working_dtype
@@ -64,4 +62,4 @@ def per_channel(values: Any, x: Any) -> Any:
 
 
 def fail_if(condition: Any, error: type[Exception], message: str) -> None:
-    condition.trace.checks.append(Check(np.any(condition).node, message, error))
+    condition.trace.checks.append(Check(condition.any().node, message, error))

@@ -25,7 +25,7 @@ _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
 
 def _reduced(losses: Any, reduction: str, weight: Any = None) -> Any:
     losses = losses if weight is None else losses * weight
-    return losses if reduction == "none" else {"sum": np.sum, "mean": np.mean}[reduction](losses)
+    return losses if reduction == "none" else getattr(losses, reduction)()
 
 
 def _require_alike(x: Any, target: Any, *args: Any, **keywords: Any) -> None:
