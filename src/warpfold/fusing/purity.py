@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfold.arrays.libraries import is_array
 from warpfold.frontends import scipy
 from warpfold.fusing.dialects import dialect_of_class, dialect_of_package
 from warpfold.fusing.step import is_own
@@ -53,7 +54,7 @@ def is_immutable(value: Any) -> bool:
         return value in (bool, int, float) or issubclass(value, np.generic)
     if kind in _IMMUTABLE or issubclass(kind, np.number | np.bool_ | np.dtype):
         return True
-    return not callable(value) and _is_pure_in_dialect(value)
+    return not (callable(value) or is_array(value)) and _is_pure_in_dialect(value)
 
 
 def is_pure_library_function(value: Any) -> bool:

@@ -68,15 +68,22 @@ class _Torch(Dialect):
                 return session.apply(Method("unbind"), [first])
             if function in _SHAPING_ALIKE and len(tensors_in(args)) == len(args) == 2:
                 function, args = _SHAPING_ALIKE[function], (first, tuple(args[1].shape))
+        return self._step(session, function, args, keywords)
+
+    def _step(
+        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        """A call that reads elements."""
         if type(session) is TapedSession and has_saving_hooks():
             session.tape.give_up()  # They are effects, which a call that begins again would repeat.
-        tensors = tensors_in((tuple(args), dict(keywords)))
+        name, tensors = name_of(function), tensors_in((tuple(args), dict(keywords)))
         if session in _untapable and rule_for(function) and _is_quicker_in_torch(session, tensors):
             return _in_torch(session, function, args, keywords, None)
         if obstacle := _obstacle(tensors):
             return self.in_library(session, function, args, keywords, (name + obstacle, _OUTSIDE))
+        home = self, device_of(tensors[0])
         if keeps_numpys_meaning(function, args, keywords):
-            session.enter((self, device_of(tensors[0])))
+            session.enter(home)
             return session.take(NumpyStep(session, function, args, keywords, session.lifted))
         if not all(described(x).numel() for x in tensors):
             return _in_torch(session, function, args, keywords, None)
@@ -84,15 +91,13 @@ class _Torch(Dialect):
         call = plain or (function, args, keywords)
         if type(rule := _rule_for(*call)) is not Rule:
             return _in_torch(session, function, args, keywords, (f"torch's {name}{rule}", IN_TORCH))
-        if not plain or writes.is_alone(session, first):
-            session.enter((self, device_of(tensors[0])))
-            args_now, keywords_now = _with_numbers(session, (tuple(call[1]), dict(call[2])))
-            kind = ValueOfWrite if plain else TorchStep
-            result = session.take(kind(session, call[0], args_now, keywords_now, rule))
-            if not plain:
-                return result
-            if writes.replace(first, result):
-                return None if function is operator.setitem else first
+        session.enter(home)
+        if not plain:
+            return session.take(TorchStep(session, *_with_numbers(session, *call), rule))
+        if writes.is_alone(session, target := args[0]):
+            value = session.take(ValueOfWrite(session, *_with_numbers(session, *call), rule))
+            if writes.replace(target, value):
+                return None if function is operator.setitem else target
         return _in_torch(session, function, args, keywords, _WRITE)
 
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
@@ -179,14 +184,17 @@ def _is_operand(value: Any) -> bool:
     return isinstance(value, np.integer | np.floating) or trust.holds_no_array(value)
 
 
-def _with_numbers(session: Session, operands: Any) -> Any:
+def _with_numbers(
+    session: Session, function: Any, args: Sequence[Any], keywords: Keywords
+) -> tuple[Any, Any, Any]:
     """NumPy's scalars count as Python's."""
 
     def number(value: Any) -> Any:
         is_scalar = isinstance(value, np.integer | np.floating)
         return session.real(value).item() if is_scalar else value
 
-    return map_arguments(number, object, operands)
+    args, keywords = map_arguments(number, object, (tuple(args), dict(keywords)))
+    return function, args, keywords
 
 
 DIALECT = _Torch()
