@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +55,7 @@ class Rehearsal:
         copies = {id(x): session.dialect_of(x).for_rehearsal(x) for x in given}
         args = [copies.get(id(x), x) for x in args]
         keywords = {name: copies.get(id(x), x) for name, x in keywords.items()}
-        with contextlib.suppress(_Finished):
+        with contextlib.ExitStack() as self._undoing, contextlib.suppress(_Finished):
             running.run(session, function, args, keywords)
         session.observer, session.recording.run = None, recording.run
 
@@ -105,6 +105,9 @@ class Rehearsal:
             for cell in cells:
                 if isinstance(cell.value, np.ndarray) and cell.value.flags.writeable:
                     cell.value = cell.value.copy("K")
+
+    def undo_later(self, undo: Callable[[], Any]) -> None:
+        self._undoing.callback(undo)
 
     def finishing(self) -> None:
         self._is_finishing = True
