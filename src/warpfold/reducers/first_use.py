@@ -17,6 +17,7 @@ import numpy as np
 from warpfold.caches import Cache
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Array, Shape, is_float
+from warpfold.graph.keys import without_keys
 from warpfold.graph.nodes import find, find_leaves, leaves, node, postorder, substitute, walk
 from warpfold.graph.ops import Node, Nodes, Slices
 from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
@@ -81,7 +82,7 @@ def guarded(program: Program, outputs: Nodes, compute: Compute) -> Program:
 @functools.lru_cache(maxsize=512)
 def _uses(outputs: Nodes) -> list[_Use]:
     found: dict[tuple[Fold | Carry, Nodes, Shape, tuple[int, ...]], dict[Node, None]] = {}
-    for source in walk(outputs):
+    for source in map(without_keys, walk(outputs)):
         op, args = source.op, source.args
         if isinstance(op, ops.Reduce) and op.name == Reducer.name:
             for fold in find(op.algebra.block, ops.Fold):
