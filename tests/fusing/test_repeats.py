@@ -1,10 +1,12 @@
 """A repeated call of a pure function skips its Python, and never gives a stale answer."""
 
+import collections
 import dataclasses
 import functools
 import gc
 import math
 import types
+import typing
 import weakref
 
 import numpy as np
@@ -374,6 +376,112 @@ def test_no_argument_is_kept_alive():
         assert alive() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("wrap", "function"),
+    [
+        (lambda y: lambda x: x * y, lambda x, step: step(x).sum()),
+        (lambda y: wf.fuse(lambda x: x * y), lambda x, step: step(x).sum()),
+        (lambda y: functools.partial(np.multiply, y), lambda x, step: step(x).sum()),
+        (lambda y: (y, collections.deque([y])), lambda x, pair: (x * pair[0]).sum()),
+    ],
+)
+def test_what_holds_an_array_may_be_new_each_time_and_is_not_kept(wrap, function, traces):
+    fused, alive = wf.fuse(function), []
+    for gain in range(5):
+        y = np.full(4, float(gain))
+        alive.append(weakref.ref(y))
+        assert fused(X, wrap(y)) == 66 * gain
+    del y
+    gc.collect()
+    assert len(traces) == 2 and all(x() is None for x in alive)
+
+
+def test_a_few_held_integers_do_not_keep_a_large_array_alive():
+    fused, labels = wf.fuse(lambda x, batch: x[batch.rows].sum()), np.arange(100_000)
+    alive = weakref.ref(labels)
+    assert often(fused, X, types.SimpleNamespace(rows=labels[:2])) == 28
+    del labels
+    gc.collect()
+    assert alive() is None
+
+
+def test_functions_with_one_code_are_told_apart():
+    def step():
+        return lambda x: x
+
+    fused, one = wf.fuse(lambda x, f, g: x.sum() * (f is g)), step()
+    assert often(fused, X, one, step()) == 0 and fused(X, one, one) == 66
+
+
+class Reading(typing.NamedTuple):
+    x: np.ndarray
+
+    def sum(self):
+        return self.x.sum() * GAIN
+
+    @property
+    def size(self):
+        return GAIN
+
+    def __mul__(self, other):
+        return self.x.sum() * GAIN * other
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda r: r.sum(),
+        lambda r: r.x.sum() * r.size,
+        lambda r: r * 1,
+    ],
+)
+@pytest.mark.parametrize("is_passed", [True, False])
+def test_the_code_of_a_named_tuple_sees_a_change(function, is_passed, monkeypatch):
+    fused = wf.fuse(function if is_passed else lambda x: function(Reading(x)))
+    given = Reading(X) if is_passed else X
+    assert often(fused, given) == 132
+    monkeypatch.setitem(globals(), "GAIN", 3)
+    assert fused(given) == 198
+
+
+def test_a_named_tuple_without_code_is_taped(traces):
+    pair = typing.NamedTuple("pair", [("x", np.ndarray), ("gain", int)])  # noqa: UP014
+    assert often(wf.fuse(lambda p: pair(p.x.sum() * p.gain, 1)), pair(X, 2)) == (132, 1)
+    assert len(traces) == 2
+
+
+def test_match_sees_a_mapping_and_a_sequence_of_any_class():
+    @wf.fuse
+    def scaled_by(x, options):
+        match options:
+            case {"gain": gain} | [gain]:
+                return x.sum() * gain
+        return 0
+
+    assert often(scaled_by, X, collections.OrderedDict(gain=2)) == 132
+    assert often(scaled_by, X, collections.deque([2])) == 132
+
+
+def test_equal_time_spans_in_other_units_are_kept_apart():
+    fused = wf.fuse(lambda x, span: x.sum() * int(span.astype(int)))
+    assert often(fused, X, np.timedelta64(1, "h")) == 66
+    assert fused(X, np.timedelta64(60, "m")) == 66 * 60
+
+
+def test_a_function_that_reads_the_clock_runs_on_every_call(traces):
+    fused = wf.fuse(lambda x: x.sum() + int(np.datetime64("now").astype(int)))
+    often(fused, X)
+    traces.clear()
+    fused(X)
+    assert len(traces) == 1
+
+
+def test_a_constant_that_numpy_hands_back_is_new_each_time():
+    fused = wf.fuse(lambda x: np.broadcast_arrays(x.sum().item(), np.arange(3.0))[1])
+    often(fused, X)[:] = 7
+    assert fused(X).tolist() == [0, 1, 2]
 
 
 def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):

@@ -92,7 +92,7 @@ class Loads:
             name, _, entered = self._entered[id(value)]
             writer.require(f"{expression} is {name}")
             return entered
-        if kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        if kind in (tuple, list, dict) or purity.is_record(kind):
             return self._container(writer.let(expression), value)
         if kind is Groups:
             return self._groups(writer.let(expression), value)
@@ -101,12 +101,15 @@ class Loads:
             writer.require_kind(name, value)
             function = self.admit(f"{name}.__func__", value.__func__)
             return types.MethodType(function, self.admit(f"{name}.__self__", value.__self__))
-        if _is_plain_object(value):
-            name = writer.let(expression)
-            writer.require_kind(name, value)
-            return self._opaque(name, value)
-        writer.require(f"{expression} is {(name := writer.name(value))}")
-        return self._by_identity(name, value)
+        is_known = purity.is_pure_library_function(value)
+        # An `except` takes nothing but the class itself. A call of one is not followed.
+        is_known |= isinstance(value, type) and issubclass(value, BaseException)
+        if is_known or kind is types.ModuleType or isinstance(value, type):
+            writer.require(f"{expression} is {(name := writer.name(value))}")
+            return value if is_known else self._opaque(name, value)
+        # A test of its identity would keep it alive, with any array that it holds.
+        writer.require_kind(name := writer.let(expression), value)
+        return self._by_parts(name, value)
 
     def _groups(self, name: str, groups: Groups) -> Groups:
         """A copy with a stand-in for its codes. Its keys are not tested, so none may be read."""
@@ -120,14 +123,14 @@ class Loads:
     def _is_constant(self, array: Array) -> bool:
         """Rules gain from knowing a small index or mask that the function holds."""
         is_passed = self._tape.name_of(array) or self._tape.is_argument(array)
-        return not is_passed and array.dtype.kind in "biu" and array.nbytes <= MOST_CONSTANT_BYTES
+        held = max(array.nbytes, getattr(array.base, "nbytes", 0))
+        return not is_passed and array.dtype.kind in "biu" and held <= MOST_CONSTANT_BYTES
 
-    def _by_identity(self, name: str, value: Any) -> Any:
-        kind = type(value)
-        if purity.is_pure_library_function(value):
-            return value
+    def _by_parts(self, name: str, value: Any) -> Any:
+        kind, writer = type(value), self._writer
         if hasattr(kind, "__fused__"):
-            return value.around(self.admit(self._writer.name(value.__wrapped__), value.__wrapped__))
+            writer.require(f"{name}._options == {writer.name(value._options)}")
+            return value.around(self.admit(f"{name}.__wrapped__", value.__wrapped__))
         if kind is functools.partial:
             parts = ((f"{name}.{x}", getattr(value, x)) for x in ("func", "args", "keywords"))
             function, args, keywords = (self.admit(*part) for part in parts)
@@ -136,8 +139,8 @@ class Loads:
             code = value.__code__
             if not (found := purity.survey(code, frozenset(code.co_freevars))).is_impure:
                 return self._function(name, value, found.global_names)
-        if isinstance(value, type) and issubclass(value, BaseException):
-            return value  # An `except` takes nothing else. A call of it is not followed.
+        if callable(value) and not _is_plain_object(value):  # It may be compared with a pure one.
+            writer.require(f"{name} is {writer.name(value)}")
         return self._opaque(name, value)
 
     def _opaque(self, name: str, value: Any) -> Opaque:
@@ -171,15 +174,18 @@ class Loads:
         writer, names = self._writer, {"__name__": function.__globals__.get("__name__")}
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
         copy = types.FunctionType(function.__code__, names, function.__name__, None, cells)
+        for other, known, _ in self._entered.values():
+            if type(known) is types.FunctionType and known.__code__ is function.__code__:
+                writer.require(f"{name} is not {other}")
         self._entered[id(function)] = name, function, copy
         writer.require(f"{name}.__code__ is {writer.name(function.__code__)}")
+        writer.require(f"{name}.__globals__ is {writer.name(function.__globals__)}")
         copy.__defaults__ = self.admit(f"{name}.__defaults__", function.__defaults__)
         copy.__kwdefaults__ = self.admit(f"{name}.__kwdefaults__", function.__kwdefaults__)
-        for cell, own in zip(cells, function.__closure__ or (), strict=True):
+        for at, own in enumerate(function.__closure__ or ()):
             try:
-                cell.cell_contents = self.admit(
-                    f"{writer.name(own)}.cell_contents", own.cell_contents
-                )
+                expression = f"{name}.__closure__[{at}].cell_contents"
+                cells[at].cell_contents = self.admit(expression, own.cell_contents)
             except ValueError:  # The variable is not set.
                 self._tape.give_up()
         for key in global_names:

@@ -15,7 +15,7 @@ from warpfold.arrays.libraries import is_array
 from warpfold.frontends import scipy
 from warpfold.fusing.dialects import dialect_of_class, dialect_of_package
 from warpfold.fusing.step import is_own
-from warpfold.fusing.trust import package_of
+from warpfold.fusing.trust import can_follow, package_of
 
 _IMMUTABLE = frozenset((int, float, complex, bool, str, range, type(None), type(...)))
 _PURE = frozenset(
@@ -42,6 +42,7 @@ _IMPURE_STEPS = frozenset(
     (
         *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "IMPORT_NAME"),
         *("LOAD_BUILD_CLASS", "LOAD_NAME", "LOAD_SUPER_ATTR", "LOAD_FROM_DICT_OR_GLOBALS"),
+        *("MATCH_MAPPING", "MATCH_SEQUENCE"),  # They read the flags of a class, with no hook.
     )
 )
 #: They write files, follow print options, or call what they are given.
@@ -57,6 +58,17 @@ def is_immutable(value: Any) -> bool:
     return not (callable(value) or is_array(value)) and _is_pure_in_dialect(value)
 
 
+def is_record(kind: type) -> bool:
+    """Whether it is a named tuple with no code of its own, whose loads would not be tested."""
+    if tuple not in kind.__bases__ or not hasattr(kind, "_make"):
+        return False
+    members = (x for name, x in vars(kind).items() if name not in ("__new__", "__annotate_func__"))
+    return not any(
+        type(x) is property or hasattr(x, "__fused__") or can_follow(getattr(x, "__func__", x))
+        for x in members
+    )
+
+
 def is_pure_library_function(value: Any) -> bool:
     kind = type(value)
     if kind is np.ufunc:
@@ -68,7 +80,7 @@ def is_pure_library_function(value: Any) -> bool:
     if _is_pure_in_dialect(value):
         return True
     if kind is type and issubclass(value, tuple):
-        return value is tuple or (hasattr(value, "_make") and value.__bases__ == (tuple,))
+        return value is tuple or is_record(value)
     if kind is types.FunctionType and value.__module__ == "numpy.fft":
         return True
     return kind in (type, types.FunctionType, types.BuiltinFunctionType) and value in _PURE

@@ -236,7 +236,7 @@ class Tape:
         if self._bytes_made > _MOST_BYTES_MADE or self.writer.length > _MOST_LINES:
             self.give_up()
         # It would be a result that the next call has too.
-        if type(value) is np.ndarray and value.base is not None:
+        if type(value) is np.ndarray:
             self.require_apart(value, self._constants)
         self.track(expression, value)
 

@@ -245,6 +245,8 @@ class TapedSession(Session):
         if any(map(callable, _leaves((args, keywords)))):
             self.tape.spelled((args, dict(keywords)))  # It gives up for code that might be called.
         result = suspended(function, args, keywords)
+        if isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "M":
+            self.tape.give_up()  # It may be "now" or "today".
         if is_numbers(result) and result.nbytes > MOST_CONSTANT_BYTES:
             text = self.tape.call_of(function, args, keywords)[0]
             return self.tape.result(text, result, function, joins=False)

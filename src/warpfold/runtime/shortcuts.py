@@ -33,6 +33,8 @@ def as_tuple(items: Iterable[str]) -> str:
 
 def exactly(value: Any) -> tuple[Any, ...]:
     """Keeps apart the values that compare equal, such as 0, False, 0.0 and -0.0."""
+    if type(value) is np.timedelta64:  # An hour is equal to 60 minutes.
+        return value.dtype.str, value.tobytes()
     is_inexact = isinstance(value, float | complex | np.inexact)
     return type(value), np.array(value).tobytes() if is_inexact else value
 
@@ -83,6 +85,8 @@ class Writer:
             self.require(f"len({name}) == {len(value)}")
             for at, item in enumerate(value):
                 self.require_like(f"{name}[{at}]", item)
+        elif type(value) is np.timedelta64:
+            self.require(f"{self.name(exactly)}({name}) == {self.name(exactly(value))}")
         elif isinstance(value, float | complex | np.inexact):
             # Equal zeros can differ in sign, and a NaN is equal to nothing.
             is_usual = value.imag == 0 and value == value != 0 and np.isrealobj(value)
