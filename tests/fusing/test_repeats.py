@@ -18,6 +18,7 @@ import warpfold as wf
 from warpfold.caches import Cache
 from warpfold.devices.sim import SimDevice
 from warpfold.fusing import running
+from warpfold.runtime.shortcuts import Writer
 
 X = np.arange(12.0).reshape(3, 4)
 GAIN, GAINS, TABLE = 2, [2], np.array([2.0])
@@ -482,6 +483,20 @@ def test_a_constant_that_numpy_hands_back_is_new_each_time():
     fused = wf.fuse(lambda x: np.broadcast_arrays(x.sum().item(), np.arange(3.0))[1])
     often(fused, X)[:] = 7
     assert fused(X).tolist() == [0, 1, 2]
+
+
+def test_ways_that_never_come_back_are_not_tried_for_ever(monkeypatch):
+    tried, returning = [], Writer.returning
+
+    def counted(writer, expression):
+        shortcut = returning(writer, expression)
+        return lambda *call: tried.append(1) or shortcut(*call)
+
+    monkeypatch.setattr(Writer, "returning", counted)
+    fused, rows = wf.fuse(lambda x: x[: int(x.argmax())].size), np.eye(20)
+    assert [*map(fused, rows[:12])] == [*range(12)] and tried
+    tried.clear()
+    assert fused(rows[12]) == 12 and not tried
 
 
 def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):

@@ -33,6 +33,8 @@ class _Family:
     def __init__(self) -> None:
         #: The one that last served comes first.
         self.shortcuts: list[Shortcut] = []
+        #: Those that have served after another one missed.
+        self.recurring: set[Shortcut] = set()
         self.has_run, self.tapes_left = False, _MOST_TAPES
         #: The latest of NumPy's objects for a float mode that was seen to be theirs.
         self.mode = [None]
@@ -71,8 +73,13 @@ class Repeats:
         for shortcut in (shortcuts := family.shortcuts):
             if shortcut is not tried and (result := shortcut(args, keywords)) is not MISSED:
                 family.shortcuts = [shortcut, *(x for x in shortcuts if x is not shortcut)]
+                family.recurring.add(shortcut)
                 self.shortcut = shortcut
                 return result
+        if len(shortcuts) == _MOST_TAPES:
+            # Its ways are many, and each shortcut may do most of the work before it misses.
+            family.shortcuts = [x for x in shortcuts if x in family.recurring]
+            self.shortcut = no_shortcut
         if family.has_run and family.tapes_left > 0:
             family.tapes_left -= 1
             if (result := self._taped(family, args, keywords)) is not MISSED:
