@@ -126,8 +126,11 @@ class Staged(NamedTuple):
         return found
 
     def call(self, arrays: Sequence[Any]) -> Call:
-        results = self.outputs[: len(self.outputs) - len(self.checks)]
-        return Call(results, self.checks, arrays, self.name_of)
+        count = len(self.outputs) - len(self.checks)
+        # A later run of a fused call has renumbered the slots of its outputs alone.
+        pairs = zip(self.checks, self.outputs[count:], strict=True)
+        checks = [check._replace(flag=flag) for check, flag in pairs]
+        return Call(self.outputs[:count], checks, arrays, self.name_of)
 
     def run(self, program: Program, arrays: list[Array]) -> Any:
         results = [x if x.ndim or type(x) is not np.ndarray else x[()] for x in program(arrays)]
