@@ -121,12 +121,14 @@ def _laid_out(
 
 def backward_call(
     tape: Tape, given: Sequence[bool], arrays: Sequence[Any], *, uses_saved: bool
-) -> tuple[Call, list[int]]:
-    """Makes the backward call, and lists the slot whose gradient each of its results is.
+) -> tuple[Call, dict[int, int]]:
+    """Makes the backward call, and gives the place of each slot's gradient among its results.
 
     `given` says which forward results have a gradient. Without `uses_saved` the statistics that
     vary are computed again, and the call can itself be differentiated.
     """
     layouts = tuple([(x.dtype, x.strides) for x in arrays])
     found, scalars = _laid_out(tape, tuple(given), layouts, uses_saved)
-    return Call(tuple(found.values()), (), [*arrays, *scalars]), list(found)
+    # The two operands of a sum have one gradient, which is stored once.
+    places = {x: place for place, x in enumerate(dict.fromkeys(found.values()))}
+    return Call(tuple(places), (), [*arrays, *scalars]), {x: places[found[x]] for x in found}

@@ -390,3 +390,11 @@ def test_a_subclass_keeps_its_own_steps():
 
     x = torch.ones(3).as_subclass(Tagged)
     assert type(wf.fuse(lambda x: (x * 2).sum())(x)) is Tagged
+
+
+def test_leaves_with_equal_gradients_each_accumulate_their_own():
+    fused, x, y = wf.fuse(lambda x, y: (x + y).square().sum(), strict=True), leaf(), leaf()
+    for _ in range(2):
+        fused(x, y).backward()
+    x.grad.zero_()
+    tensors.assert_close(y.grad, 4 * (x + y).detach())

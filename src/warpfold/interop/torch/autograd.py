@@ -95,11 +95,11 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
         for slot, tensor in held.items():
             arrays[slot] = library.unwrap(tensor)
         # Gradients are on only under create_graph, where the saved statistics would be constants.
-        call, wanted = tapes.backward_call(
+        call, places = tapes.backward_call(
             tape, given, arrays, uses_saved=not torch.is_grad_enabled()
         )
-        found = dict(zip(wanted, library.run(call, held, inner) if wanted else (), strict=True))
-        return None, None, None, *map(found.get, tape.wanted)
+        found = library.run(call, held, inner) if places else []
+        return None, None, None, *(found[places[x]] if x in places else None for x in tape.wanted)
 
 
 def _saved(ctx: Any, given: Sequence[bool]) -> list[torch.Tensor]:
