@@ -30,6 +30,8 @@ MAKERS = {
     "mask": lambda: torch.rand(ROWS, COLUMNS) < 0.7,
     "padding": lambda: torch.arange(7) < torch.randint(1, 8, (3, 1)),
     "labels": lambda: torch.randint(COLUMNS, (ROWS,)),
+    "edges": lambda: torch.randint(ROWS, (2, 30)),
+    "batch": lambda: torch.randint(4, (ROWS,)).sort().values,
     "counts": lambda: torch.randint(-9, 10, (ROWS, COLUMNS), dtype=torch.int32),
     "pixels": lambda: torch.randint(256, (3, 6, 5, 4), dtype=torch.uint8),
     "rate": lambda: torch.rand(()).item(),
@@ -429,13 +431,46 @@ def moving_average(x):
     return x.unfold(1, 4, 2).mean(-1)
 
 
+@compiled
+def message_passing(x, edges):
+    source, target = edges
+    total = x.new_zeros(x.shape)
+    total.index_add_(0, target, (x[source] - x.index_select(0, target)).tanh())
+    return total / torch.bincount(target, minlength=len(x)).clamp(min=1)[:, None]
+
+
+@compiled
+def graph_pooling(x, ties, batch):
+    index = batch.unsqueeze(-1).expand_as(x)
+    mean = torch.zeros(5, COLUMNS).scatter_reduce_(0, index, x, "mean", include_self=False)
+    return mean, torch.zeros(5, COLUMNS).scatter_reduce(0, index, ties, "amax", include_self=False)
+
+
+@compiled
+def softmax_by_segment(x, batch):
+    scores = x.sum(1)
+    peak = torch.full((4,), -math.inf).scatter_reduce_(0, batch, scores.detach(), "amax")
+    weights = (scores - peak[batch]).exp()
+    return weights / torch.zeros(4).scatter_add_(0, batch, weights).gather(0, batch)
+
+
+@compiled
+def embedded_tokens(x, edges):
+    return F.embedding(edges, x, padding_idx=0).mean(1)
+
+
+@compiled
+def value_of_best_action(x, y):
+    return x.take_along_dim(y.argmax(1, keepdim=True), dim=1)
+
+
 @partly
 def attention(tokens):
     weights = (tokens @ tokens.transpose(-2, -1) / COLUMNS**0.5).softmax(-1)
     return F.layer_norm(weights @ tokens + tokens, (COLUMNS,))
 
 
-@partly
+@compiled
 def gathered_log_probabilities(x, labels):
     logs = x.log_softmax(-1)
     return logs.gather(1, labels[:, None]).squeeze(1) + logs[torch.arange(len(x)), labels]
@@ -458,7 +493,7 @@ def selected_mean(x, mask):
     return (x * 2)[mask].mean()
 
 
-@partly
+@compiled
 def class_sums(x, labels):
     return torch.zeros(COLUMNS, COLUMNS).index_add_(0, labels, x.exp()).mean(0)
 

@@ -31,6 +31,7 @@ COUNT = int(os.environ.get("WARPFOLD_TORCH_SAMPLES", 1))
 LEFT_TO_TORCH = (
     "complex|cummax|matrices|matrix norm|nuclear|order 0|running|negative padding|memory_format"
     "|power of a tensor|in training|repeat_interleave|on meta|'sign'|different shapes"
+    "|max_norm|sparse gradient"
 )
 CANCELLING = ("logcumsumexp", "layer_norm", "normalize")
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool)
@@ -42,7 +43,9 @@ def spellings(info):
         function = operator.attrgetter(info.name)(torch)
     except AttributeError:
         function = None
-    if function in RULES:
+    if function is torch.nn.functional.embedding:  # Its samples have the weight first.
+        yield lambda weight, index, **keywords: function(index, weight, **keywords)
+    elif function in RULES:
         yield lambda *args, **keywords: function(*args, **keywords)
     if info.name in RULES and info.name != "where":  # Its method has another order.
         yield lambda x, *args, **keywords: getattr(x, info.name)(*args, **keywords)

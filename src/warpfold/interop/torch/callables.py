@@ -15,6 +15,7 @@ from warpfold.fusing.effects import name_of
 from warpfold.fusing.operations import call_step, call_unknown
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import Method
+from warpfold.interop.torch.fills import FILLS, filled
 from warpfold.interop.torch.pending import tensors_in
 from warpfold.interop.torch.rules import rule_for
 
@@ -43,7 +44,7 @@ _HOOKS = ("forward", "forward_pre", "backward", "backward_pre")
 _SIMPLE_MODULES = frozenset(
     f"torch.nn.modules.{x}"
     for x in """activation batchnorm distance dropout flatten instancenorm linear loss
-    normalization padding""".split()  # noqa: SIM905
+    normalization padding sparse""".split()  # noqa: SIM905
 )
 
 Follow = Callable[[Any], Any]
@@ -61,8 +62,7 @@ def resolved(function: Any, follow: Follow) -> Any:
     if type(owner) in _CONSTANTS or (isinstance(function, _FUNCTIONS) and function in _ASKING):
         return function
     if isinstance(function, _FUNCTIONS) and function in _MAKING:
-        is_taped = type(local.session) is not Session
-        return functools.partial(call_unknown, function) if is_taped else function
+        return functools.partial(_make, function)
     if (name := name_of(function)) and getattr(torch.Tensor, name, None) is function:
         return functools.partial(call_step, Method(name))
     homes = _FUNCTION_HOMES.get(type(function), ())
@@ -72,8 +72,19 @@ def resolved(function: Any, follow: Follow) -> Any:
 
 
 def is_pure(value: Any) -> bool:
-    is_function = isinstance(value, _FUNCTIONS)
-    return type(value) in _CONSTANTS or (is_function and bool(rule_for(value) or value in _ASKING))
+    if isinstance(value, _FUNCTIONS):
+        return bool(rule_for(value) or value in _ASKING or value in FILLS)
+    return type(value) in _CONSTANTS
+
+
+def _make(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    session = local.session
+    pending = filled(session, function, args, keywords) if session and function in FILLS else None
+    if pending is not None:
+        return pending
+    if type(session) is Session:
+        return function(*args, **keywords)
+    return call_unknown(function, *args, **keywords)
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:

@@ -18,10 +18,11 @@ from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import SMALL, Refusal, Session
 from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method, map_arguments
 from warpfold.fusing.taping import TapedSession
-from warpfold.interop.torch import callables, has_saving_hooks, is_watched, library, writes
+from warpfold.interop.torch import callables, fills, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
 from warpfold.interop.torch.pending import described, device_of, is_pending, leaves, tensors_in
 from warpfold.interop.torch.rules import rule_for
+from warpfold.interop.torch.rules.gathers import BY_TENSORS
 from warpfold.interop.torch.step import TorchStep, ValueOfWrite
 from warpfold.interop.torch.table import IN_TORCH, PROPERTIES, Rule
 
@@ -57,6 +58,11 @@ class _Torch(Dialect):
         if isinstance(first, torch.Tensor):
             if function is len or name in _DESCRIBING:
                 return function(described(first), *args[1:], **keywords)
+            if name in fills.FILLING_METHODS:
+                maker = getattr(described(first), name)
+                named = {**keywords, "device": keywords.get("device") or device_of(first)}
+                if (pending := fills.filled(session, maker, args[1:], named)) is not None:
+                    return pending
             if name in _MAKING_ALIKE and type(session) is Session:
                 keywords = session.real(dict(keywords))
                 if keywords.get("device") is None:
@@ -84,6 +90,7 @@ class _Torch(Dialect):
         home = self, device_of(tensors[0])
         if keeps_numpys_meaning(function, args, keywords):
             session.enter(home)
+            fills.ready_for_step(session, tensors)
             return session.take(NumpyStep(session, function, args, keywords, session.lifted))
         if not all(described(x).numel() for x in tensors):
             return _in_torch(session, function, args, keywords, None)
@@ -91,7 +98,10 @@ class _Torch(Dialect):
         call = plain or (function, args, keywords)
         if type(rule := _rule_for(*call)) is not Rule:
             return _in_torch(session, function, args, keywords, (f"torch's {name}{rule}", IN_TORCH))
+        if rule.measure:
+            call = function, *rule.measure(session, *args, **keywords)
         session.enter(home)
+        fills.ready_for_step(session, tensors)
         if not plain:
             return session.take(TorchStep(session, *_with_numbers(session, *call), rule))
         if writes.is_alone(session, target := args[0]):
@@ -162,6 +172,8 @@ def _rule_for(function: Any, args: Sequence[Any], keywords: Keywords) -> Rule | 
     """Or else the words for what keeps this call from its rule."""
     if not (rule := rule_for(function)):
         return ""
+    if function is operator.getitem and tensors_in(args[1]):
+        rule = BY_TENSORS
     if "out" in keywords:
         return " with out="
     operands = leaves((tuple(args), dict(keywords)))

@@ -61,7 +61,8 @@ class TorchStep(Step):
         except TraceError:
             raise
         except Exception as error:
-            if self._session.is_strict and self.is_harmless:  # A mistake gets torch's own error.
+            # A mistake gets torch's own error. A `prepare` has refused any call that writes.
+            if self._session.is_strict and (self.is_harmless or self._rule.prepare):
                 args, keywords = self._session.real((self.args, self.keywords))
                 self._called(*args, **keywords)
             raise cannot_compile(f"this call of {self.name}: {error}", IN_TORCH) from None

@@ -38,6 +38,9 @@ class Rule(NamedTuple):
     #: Sees the arguments before torch is asked. It may refuse them, or give `(args, keywords)`
     #: that fit the tiny tensors.
     prepare: Callable[..., Any] | None = None
+    #: Takes the session and the call's arguments, and gives `(args, keywords)` with a length that
+    #: it has computed from the data.
+    measure: Callable[..., Any] | None = None
     #: Whether a call that it refuses may write to an operand.
     may_write: bool = False
     #: Whether autocast changes or refuses the call even for float32.

@@ -108,6 +108,6 @@ def replace(target: Any, result: Any) -> bool:
         return False
     if meta.requires_grad and not like.requires_grad:  # As for `gt_`, which keeps its history.
         return False
-    cell.inner = new.inner.astype(cell.dtype)
+    cell.inner, cell.fill = new.inner.astype(cell.dtype), None
     cell.foreign = Pending(meta.detach().requires_grad_(like.requires_grad), cell.foreign.device)
     return True

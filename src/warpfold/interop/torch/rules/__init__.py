@@ -6,10 +6,12 @@ from warpfold.fusing.standins import Method
 from warpfold.interop.torch.rules import (  # noqa: F401
     activations,
     elementwise,
+    gathers,
     joins,
     losses,
     normalisation,
     reductions,
+    scatters,
     views,
 )
 from warpfold.interop.torch.table import RULES, Rule

@@ -89,7 +89,7 @@ def kl_div(x: Any, target: Any, *, reduction: str = "mean", log_target: bool = F
 
 
 class _Classes:
-    """The class of each sample. Until kernels can gather, it is compared with every class."""
+    """The class of each sample. It is compared with every class, in a walk that is made anyway."""
 
     def __init__(self, x: Any, target: Any, weight: Any, ignore_index: int) -> None:
         self.axis = min(x.ndim - 1, 1)

@@ -41,7 +41,7 @@ def require_basic(x: Any, key: Any) -> None:
         is_slice = type(item) is slice and (item.step is None or item.step > 0)
         require(
             is_slice or type(item) is int or item is None or item is ...,
-            "indexing by a tensor or a list",
+            "indexing by a list, or an assignment at indices",
         )
 
 
