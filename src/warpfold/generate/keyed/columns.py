@@ -20,27 +20,28 @@ _ROW_START = 64
 
 
 def direct(item: Item) -> None:
-    lanes, keyed = item.kernel.lanes, item.keyed
-    item.clear(lanes)
+    item.clear(item.kernel.lanes)
     with item.each_line() as (line, start, end), build.for_range(start, end) as at:
-        offsets = item.moved(line, item.span_axis, at)
-        (row,) = item.keys(offsets)
-        with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
-            here = item.moved(offsets, item.lane_axis, place)
-            states = item.merge(
-                here, row, item.values(item.term, here, item.lane_axis, lanes), is_new
-            )
-            if keyed.keying.running and keyed.result is not None:
-                results = item.accessors[keyed.result]
-                elements = item.leaves_at(here, item.lane_axis, lanes)
-                scope = item.uniform.nested(Level.ELEMENT, (lanes,), elements)
-                scope.bind(leaves("left", item.start), states[0])
-                scope.bind(leaves("right", item.start), states[1])
-                (value,) = scope.values(item.bound((keyed.keying.running,)))
-                if is_new is not None:
-                    stored = results.load(here[keyed.result], results.lane_stride, lanes)
-                    value = build.select(is_new, value, stored)
-                results.store(value, here[keyed.result], results.lane_stride)
+        merge_element(item, item.moved(line, item.span_axis, at))
+
+
+def merge_element(item: Item, offsets: Offsets) -> None:
+    """Takes the strip at one position of K, if the item owns its row. A scan stores its result."""
+    lanes, keyed, (row,) = item.kernel.lanes, item.keyed, item.keys(offsets)
+    with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
+        here = item.moved(offsets, item.lane_axis, place)
+        states = item.merge(here, row, item.values(item.term, here, item.lane_axis, lanes), is_new)
+        if keyed.keying.running and keyed.result is not None:
+            results = item.accessors[keyed.result]
+            elements = item.leaves_at(here, item.lane_axis, lanes)
+            scope = item.uniform.nested(Level.ELEMENT, (lanes,), elements)
+            scope.bind(leaves("left", item.start), states[0])
+            scope.bind(leaves("right", item.start), states[1])
+            (value,) = scope.values(item.bound((keyed.keying.running,)))
+            if is_new is not None:
+                stored = results.load(here[keyed.result], results.lane_stride, lanes)
+                value = build.select(is_new, value, stored)
+            results.store(value, here[keyed.result], results.lane_stride)
 
 
 def _fold_rows(
@@ -51,8 +52,8 @@ def _fold_rows(
     # The rows may lie anywhere, so the processor would not see their starts coming.
     with build.for_range(0, count) as at:
         start = item.moved(line, item.span_axis, position(at))
-        with build.for_range(0, smaller(item.strip, _ROW_START), lanes) as place:
-            item.prefetch_elements(item.moved(start, axis, place), axis, lanes)
+        with build.for_range(0, smaller(item.strip, _ROW_START), lanes) as ahead:
+            item.prefetch_elements(item.moved(start, axis, ahead), axis, lanes)
     with item.each_tile(lanes) as (place, is_new):
         tile = item.moved(line, axis, place)
 
