@@ -59,7 +59,8 @@ def gradients(results, inputs):
         return []
     random = torch.Generator().manual_seed(0)
     seeds = [(torch.rand(x.shape, generator=random) + 0.5).to(x) for x in results]
-    return torch.autograd.grad(results, inputs, seeds, allow_unused=True)
+    found = torch.autograd.grad(results, inputs, seeds, allow_unused=True)
+    return tree_map_only(torch.Tensor, torch.Tensor.to_dense, found)
 
 
 def compare(fused, plain, *args, **keywords):

@@ -184,7 +184,7 @@ class TapedSession(Session):
         return super().apply(function, given[: len(args)], named)
 
     def is_direct(self, target: Any, key: Any) -> bool:
-        if type(target) in LAZY and target._cell.is_shadow:
+        if type(target) in LAZY and target._cell.is_shadow and not target._cell.foreign:
             return all(_is_number(x) or holds_no_array(x) for x in _leaves(key))
         return super().is_direct(target, _real(key))
 

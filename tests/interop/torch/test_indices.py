@@ -4,6 +4,7 @@ import pytest
 from support.libraries import need
 
 import warpfold as wf
+from warpfold.fusing import running
 
 torch = need("torch")
 tensors = need("support.tensors")
@@ -109,6 +110,16 @@ def test_a_repeated_call_makes_its_own_tensors_in_the_default_dtype():
         tensors.assert_same(fused(), made())
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_repeated_sum_by_index_is_not_recorded_again(monkeypatch):
+    def total(x, index):
+        return x.new_zeros(3, 2).scatter_add_(0, index[:, None].expand_as(x), x)
+
+    fused = wf.fuse(total, strict=True)
+    for _ in range(3):
+        tensors.compare(fused, total, ties(5, 2), torch.randint(3, (5,)))
+        monkeypatch.setattr(running, "new_session", None)
 
 
 def test_bincount_follows_the_data_in_each_call():
