@@ -19,7 +19,8 @@ EVERY |= {name: (function, {"raises": error}) for name, (function, error) in RAI
 LARGE = (24, 31, 40)
 #: Dask takes other ways through xarray for these.
 CHUNKED = """global_mean day_of_the_peak rolled returns_its_argument at_the_peak applied_to_each
-weights_with_gaps position_in_nothing"""
+weights_with_gaps position_in_nothing climatology anomalies resampled_by_warpfold coarser
+against_a_given_climatology"""
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -66,7 +67,7 @@ def field():
     return arguments_of(lambda t: None)[0]
 
 
-@pytest.mark.parametrize("name", ["as_a_float", "branching", "climatology", "smoothed"])
+@pytest.mark.parametrize("name", ["as_a_float", "branching", "keeps_groups", "smoothed"])
 def test_strict_refuses_values_and_steps_that_xarray_runs(name):
     with pytest.raises(wf.TraceError):
         wf.fuse(PARTLY[name], strict=True)(field())

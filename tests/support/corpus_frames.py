@@ -314,13 +314,13 @@ def report(df):
     return pd.DataFrame({"mean": df.mean(), "range": df.max() - df.min()})
 
 
-@other(sales)
+@core(sales)
 def by_shop(df):
     df = df.assign(total=df.price * df.units)
     return df.groupby("shop")["total"].sum() / df.total.sum()
 
 
-@other(sales)
+@core(sales)
 def group_residuals(df):
     return (df.price - df.groupby("shop").price.transform("mean")).std()
 
@@ -398,7 +398,7 @@ def binned(df):
     return pd.cut(np.log(df.price), 4).value_counts(sort=False)
 
 
-@other(close)
+@core(close)
 def resampled(s):
     return np.log(s).diff().resample("D").sum().abs().cummax()
 

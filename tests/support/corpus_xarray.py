@@ -494,15 +494,76 @@ def copied_by_python(t):
     return copy.deepcopy([t * 2]), copy.copy(t + 1), max(t.min(), t.mean())
 
 
-@partly
+@compiled
 def climatology(t):
     anomaly = (t * 2).groupby("time.month") - t.groupby("time.month").mean()
     return anomaly.std("time")
 
 
-@partly
+@compiled
 def monthly(p):
     return (p * 2).resample(time="MS").sum().max("time")
+
+
+@compiled
+def anomalies(p):
+    months = p.groupby("time.month")
+    return months - months.mean()
+
+
+@compiled
+def against_a_given_climatology(ds):
+    normal = xr.DataArray([1.0, 2, 4], {"month": [1, 2, 3], "source": "table"})
+    return normal / ds.groupby("time.month"), normal
+
+
+@compiled
+def resampled_with_gaps(ds, n):
+    return ds.resample(time="3D").sum(), n.resample(time="3D").max(), len(n.resample(time="MS"))
+
+
+@compiled
+def resampled_by_warpfold(t):
+    return t.resample(time="MS").reduce(wf.nanmean)
+
+
+@compiled
+def by_computed_keys(t, p, ds):
+    bands = t.groupby_bins(p * 2, [0, 1, 4, 50], labels=["dry", "damp", "wet"]).mean()
+    return bands, ds.assign(odd=ds.n % 2).groupby("odd").max()
+
+
+@compiled
+def totals_within_months(t, n, ds):
+    running = ds[["t", "p"]].resample(time="MS").cumsum()
+    return (t * 2).groupby("time.month").cumsum(), n.groupby(n.lon % 20).cumprod(), running
+
+
+@compiled
+def coarser(t, n, ds):
+    blocks = (t + 1).coarsen(lat=2, lon=3, boundary="pad")
+    return (
+        (blocks.mean(), blocks.count(), blocks.reduce(wf.nanmax)),
+        (n > 3).coarsen(time=5, boundary="trim").any(),
+        ds.coarsen(time=4).std(),
+    )
+
+
+@partly
+def other_steps_on_groups(t):
+    months, zones = (t * 2).groupby("time.month"), (t + 1).groupby(t.lat * t.lon > 0)
+    return months.mean("lat"), zones.median(), [x.max() for _, x in months], months.first()
+
+
+@partly
+def keeps_groups(t):
+    zones = (t * 2).groupby(t.lat * t.lon > 0)
+    return zones[True], (t - 1).coarsen(lon=2).median()
+
+
+@raising(ValueError)
+def no_such_dimension_in_groups(t):
+    return (t * 2).groupby("time.month").mean("depth")
 
 
 @partly

@@ -13,9 +13,11 @@ import xarray as xr
 
 from warpfold.api.scan import scan
 from warpfold.api.statistics import checked_names, takes_several
+from warpfold.interop.accessor.keys import Keys, keys_of
 from warpfold.interop.accessor.operands import (
     DATA,
     Dims,
+    Operands,
     aligned,
     arranged,
     chosen,
@@ -41,6 +43,7 @@ class Accessor:
         statistics: str | Sequence[str] | Reducer,
         dim: Dims = None,
         *,
+        by: Any = None,
         other: Any = None,
         where: Any = True,
         weights: Any = None,
@@ -56,7 +59,9 @@ class Accessor:
             statistics: As for `wf.reduce`, and also idxmin and idxmax. For a DataArray, a list of
                 names gives a Dataset with a variable for each. For a Dataset, it gives a dict with
                 a Dataset for each.
-            dim: A dimension or several; by default, or with `...`, all.
+            dim: A dimension or several; with `...`, all. By default those of `by`, or else all.
+            by: Keys, for a result for each group: a name such as "time.month", a DataArray, a list
+                of those, or a dict of xarray's groupers by name.
             other: The second DataArray of cov and corr, or a tuple of a `Reducer`'s further ones.
             where: A DataArray that marks the elements to take.
             weights: A DataArray of how often each element occurs.
@@ -71,15 +76,26 @@ class Accessor:
             raise ValueError(f"other is only for cov, corr and a Reducer, not for {statistics!r}")
         if not others and not isinstance(statistics, Reducer) and takes_several(statistics):
             raise ValueError("cov and corr need a second DataArray: pass it as other")
-        operands = aligned({DATA: self._data, **others, "where": where, "weights": weights})
+        operands, keys = _matched(
+            {DATA: self._data, **others, "where": where, "weights": weights}, by
+        )
         dims = list(sizes_of(operands))
-        gone, data = chosen(dim, dims), operands.pop(DATA)
+        gone, data = (
+            chosen(keys.labels.dims if keys and dim is None else dim, dims),
+            operands.pop(DATA),
+        )
+        if keys and not set(keys.labels.dims) <= set(gone):
+            raise ValueError(
+                f"dim must have the dimensions of by, {keys.labels.dims}, not only {dim!r}"
+            )
+        if keys and keepdims:
+            raise ValueError("keepdims cannot go with by, whose groups take the place of dim")
         if skipna is None:
             operands["weights"] = _without_nan(operands["weights"])
         reduction = Reduction(
-            operands, gone, skipna, 0 if min_count is None else min_count, ddof, keepdims
+            operands, gone, skipna, 0 if min_count is None else min_count, ddof, keepdims, keys
         )
-        variables = Variables(data, gone, keep_attrs)
+        variables = Variables(data, gone, keep_attrs, keys)
         if isinstance(statistics, Reducer):
             if isinstance(data, xr.Dataset) and not any(map(holds_numbers, data.values())):
                 raise ValueError("the Dataset has no variable of numbers for a Reducer")
@@ -93,6 +109,7 @@ class Accessor:
         statistic: str | np.ufunc | Reducer,
         dim: Hashable = None,
         *,
+        by: Any = None,
         other: Any = None,
         exclusive: bool = False,
         reverse: bool = False,
@@ -106,6 +123,7 @@ class Accessor:
         Args:
             statistic: As for `wf.scan`.
             dim: The dimension to run along. It may be left out if there is only one.
+            by: Keys, as for `reduce`. Each group is scanned by itself, by default along them.
             other: A `Reducer`'s second DataArray, or a tuple of its further ones.
             exclusive: Whether each element is left out of its own result.
             reverse: Whether to start at the end of the dimension.
@@ -118,7 +136,12 @@ class Accessor:
         others, starts = numbered("other", other), numbered("initial", initial)
         if others and not isinstance(statistic, Reducer):
             raise ValueError(f"other is only for a Reducer, not for {statistic!r}")
-        operands = aligned({DATA: self._data, **others, "where": where, **starts})
+        operands, keys = _matched({DATA: self._data, **others, "where": where, **starts}, by)
+        if keys:
+            operands["by"], dim = (
+                xr.DataArray(keys.labels),
+                keys.labels.dims if dim is None else dim,
+            )
         if len(dims := chosen(dim, list(sizes_of(operands)))) != 1:
             raise ValueError(f"dim must be one dimension for a scan, not {tuple(dims)}")
         (along,) = dims
@@ -133,10 +156,10 @@ class Accessor:
             if along not in data.dims and isinstance(self._data, xr.Dataset):
                 return data
             if data.dtype.kind == "m" and statistic in ("sum", np.add):
-                if exclusive or reverse or starts or where is not True:
+                if exclusive or reverse or starts or keys or where is not True:
                     raise TypeError(
                         f"{data.name!r} holds time spans, whose running sum takes no exclusive, "
-                        "reverse, initial or where"
+                        "reverse, initial, by or where"
                     )
                 return data.cumsum(along, skipna=skipna)
             if not holds_numbers(data):
@@ -153,10 +176,19 @@ class Accessor:
                 initial=state if isinstance(initial, tuple) else own.get("initial"),
                 where=own["where"],
                 skipna=skipna is None or skipna,
+                by=keys and own["by"].data,
+                groups=keys.count if keys else None,
             )
 
         variables = Variables(operands[DATA], (), keep_attrs)
         return variables.joined({key: compute(x) for key, x in variables.items()}, "a scan")
+
+
+def _matched(operands: Operands, by: Any) -> tuple[Operands, Keys | None]:
+    """The operands with the labels that all share, and the groups of those."""
+    operands = aligned({**operands, "by": by} if isinstance(by, xr.DataArray) else operands)
+    by = operands.pop("by", by)
+    return operands, None if by is None else keys_of(operands[DATA], by)
 
 
 def _without_nan(weights: Any) -> Any:

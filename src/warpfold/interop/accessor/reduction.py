@@ -6,14 +6,17 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from warpfold.api.reduce import reduce
 from warpfold.api.statistics import takes_several
 from warpfold.interop.accessor import positions
+from warpfold.interop.accessor.keys import GROUP, Keys
 from warpfold.interop.accessor.operands import DATA, Operands, arranged, sizes_of
 from warpfold.interop.accessor.positions import LABELS, POSITIONS
 from warpfold.reducers.custom import Reducer
 from warpfold.tracing.labels import LABEL_KINDS
+from warpfold.tracing.nesting import map_leaves
 
 #: Over no dimension, xarray gives the data itself for these: a NaN stays, and so does the dtype.
 _OF_ITSELF = ("sum", "prod", "mean", "min", "max")
@@ -36,10 +39,17 @@ class Reduction(NamedTuple):
     min_count: int
     ddof: float | None
     keepdims: bool
+    keys: Keys | None
 
     def compiled(self, data: Any, statistics: Any, **changes: Any) -> Any:
         """What `wf.reduce` gives, with some of its options changed."""
-        data, *others, where, weights = arranged({DATA: data, **self.operands}).values()
+        operands = {DATA: data, **self.operands}
+        # As in xarray, a variable with none of the keys' dimensions is the same for all groups.
+        keys = (
+            self.keys if self.keys and sizes_of(operands).keys() & self.keys.labels.dims else None
+        )
+        operands["by"] = keys and xr.DataArray(keys.labels)
+        data, *others, where, weights, by = arranged(operands).values()
         options = {
             "keepdims": self.keepdims,
             "where": where,
@@ -49,7 +59,18 @@ class Reduction(NamedTuple):
             "ddof": self.ddof or 0,
         }
         axes = tuple(at for at, dim in enumerate(data.dims) if dim in self.dims)
-        return reduce((data, *others) if others else data, statistics, axes, **options | changes)
+        if keys:
+            options |= {"by": by.data, "groups": keys.count}
+        found = reduce((data, *others) if others else data, statistics, axes, **options | changes)
+        if not keys:
+            return found
+        dims = [
+            GROUP if at == axes[0] else x for at, x in enumerate(data.dims) if at not in axes[1:]
+        ]
+        labelled = (x for x in operands.values() if isinstance(x, xr.DataArray))
+        kept = [x.coords.to_dataset().drop_dims(self.dims, errors="ignore") for x in labelled]
+        coords = xr.merge(kept, compat="minimal", join="exact").coords
+        return map_leaves(lambda x: xr.DataArray(x.data, coords, dims), found)
 
     def lacks_dims(self, data: Any) -> bool:
         return set(data.dims).isdisjoint(self.dims)
@@ -136,7 +157,7 @@ class Reduction(NamedTuple):
         length = np.prod(list(self.reduced_sizes(data).values()))
         is_reached = isinstance(self.min_count, int) and 0 < self.min_count <= length
         is_whole = isinstance(data.dtype, np.dtype) and data.dtype.kind in "biu"
-        return bool(is_reached and is_whole) and not self._is_selective(data)
+        return bool(is_reached and is_whole) and not (self.keys or self._is_selective(data))
 
     def _position(self, data: Any, name: str, index: Any) -> Any:
         if name not in LABELS:
@@ -158,7 +179,8 @@ class Reduction(NamedTuple):
             return data
         where, weights = self.operands["where"], self.operands["weights"]
         is_known = name in _OF_ORDER or (name == "mean" and weights is None)
-        if not is_known or not isinstance(data.dtype, np.dtype):  # Categories have no order.
+        # Categories have no order.
+        if not is_known or self.keys or not isinstance(data.dtype, np.dtype):
             return None
         mask = where if weights is None else where & (weights != 0)
         return self._by_xarray(_masked(data, mask), name)

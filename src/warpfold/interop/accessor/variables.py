@@ -7,12 +7,16 @@ from typing import Any
 
 import xarray as xr
 
+from warpfold.interop.accessor.keys import Keys
+
 
 class Variables:
     """Those of a Dataset, or a DataArray as the only one."""
 
-    def __init__(self, data: Any, gone: Sequence[Hashable], keep_attrs: bool | None) -> None:
-        self.data, self._gone = data, gone
+    def __init__(
+        self, data: Any, gone: Sequence[Hashable], keep_attrs: bool | None, keys: Keys | None = None
+    ) -> None:
+        self.data, self._gone, self._keys = data, gone, keys
         self._keeps_attrs = xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs
         self._each = dict(data.data_vars) if isinstance(data, xr.Dataset) else {None: data}
 
@@ -35,6 +39,9 @@ class Variables:
         named = {key: self._like(key, x) for key, x in results.items() if x is not None}
         if isinstance(self.data, xr.Dataset):
             coords = self.data.coords.to_dataset().drop_dims(self._gone, errors="ignore")
+            if self._keys:
+                coords = coords.assign_coords(self._keys.layout.coords)
+                named = {key: x for key, x in named.items() if key not in coords}
             return coords.assign(named).assign_attrs(self._attrs(self.data))
         if not named:
             raise TypeError(f"the data must be numbers for {what}, not {self.data.dtype}")
@@ -42,6 +49,9 @@ class Variables:
 
     def _like(self, key: Hashable, result: Any) -> Any:
         model, result = self._each[key], result.copy(deep=False)
+        if self._keys:
+            placed = self._keys.placed(result.variable, model.dims)
+            result = result._replace(placed).assign_coords(self._keys.layout.coords)
         result.name, result.attrs = model.name, self._attrs(model)
         return result
 

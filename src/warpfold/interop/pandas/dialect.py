@@ -23,6 +23,8 @@ from warpfold.interop.pandas import (
     arrays,
     columns,
     elementwise,
+    grouped,
+    groups,
     indexing,
     reductions,
     replacing,
@@ -32,6 +34,7 @@ from warpfold.interop.pandas.attributes import NEEDS_VALUES, attribute, from_lab
 from warpfold.interop.pandas.calls import Call, Rejected, Rule
 from warpfold.interop.pandas.effects import is_free, is_harmless, is_pandas_own, leaves
 from warpfold.interop.pandas.expressions import with_variables
+from warpfold.interop.pandas.grouped import GROUPED, GROUPING
 from warpfold.interop.pandas.pending import (
     ILOC,
     LABELLED,
@@ -77,6 +80,17 @@ class _Pandas(Dialect):
         told = from_labels(session, function, first) if function in (len, iter) else None
         if told is not None:
             return told
+        if (
+            function is operator.getitem
+            and first.__class__ in GROUPED
+            and columns.are_labels(args[1])
+        ):
+            return grouped.selected(session, first, args[1])
+        if _is_among(function, GROUPING) and first.__class__ in LABELLED:
+            # Its shape depends on the keys, so `strict` allows computing those.
+            if (found := grouped.of_pending(session, function, args, keywords)) is not None:
+                return found
+            return self._in_pandas(session, function, args, keywords, None)
         if _is_among(function, _EVALUATING):
             keywords = with_variables(args, keywords)
         elif type(function) is Method and first.__class__ in LABELLED:
@@ -119,6 +133,8 @@ class _Pandas(Dialect):
             return session.call_unknown(getattr, (real, name))
         if callable(member) and not isinstance(member, type):
             return bound_method(holder, name)
+        if kind in GROUPED and grouped.has_column(session, holder, name):
+            return grouped.selected(session, holder, name)
         table = pending_table(holder)
         if table and (found := attribute(session, holder, table, name)) is not NEEDS_VALUES:
             return found
@@ -184,6 +200,8 @@ def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keyw
     if type(function) is Method and not hasattr(args[0].__class__, function.name):
         raise Rejected
     is_others_method = type(function) is Method and args[0].__class__ not in LABELLED
+    if args and args[0].__class__ in GROUPED:
+        rule, is_others_method = groups.RULES.get(function), False
     if is_others_method or not (rule and _HAS_COPY_ON_WRITE):
         raise Refused
     if not {"ignore", "warn"}.issuperset(np.geterr().values()):
@@ -200,6 +218,8 @@ def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keyw
 def _is_worth_recording(session: Session, operands: Sequence[Any]) -> bool:
     for operand in operands:
         operand = known(indexed_by(operand) if operand.__class__ in (LOC, ILOC) else operand)
+        if operand.__class__ in GROUPED:
+            operand = known(grouped.parts_of(session, operand)[1])
         if table := pending_table(operand):
             if len(table.index) * table.width >= _FEWEST or not session.is_in_loop():
                 return True

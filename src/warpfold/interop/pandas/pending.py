@@ -40,14 +40,14 @@ class _Indexer(Foreign):
 
 
 def stand_in(session: Session, table: Table) -> Any:
-    return _stand_in(session, pd.Series if table.is_series else pd.DataFrame, Pending(table))
+    return foreign_stand_in(session, pd.Series if table.is_series else pd.DataFrame, Pending(table))
 
 
 def indexer(session: Session, holder: Lazy, name: str) -> Any:
-    return _stand_in(session, LOC if name == "loc" else ILOC, _Indexer(holder, name))
+    return foreign_stand_in(session, LOC if name == "loc" else ILOC, _Indexer(holder, name))
 
 
-def _stand_in(session: Session, kind: type, foreign: Foreign) -> Lazy:
+def foreign_stand_in(session: Session, kind: type, foreign: Foreign) -> Lazy:
     cell = Cell(session, kind, np.dtype(object), 2 if kind is pd.DataFrame else 1)
     cell.foreign = foreign
     return session.recording.add(cell)

@@ -34,7 +34,7 @@ def _statistic(
     model, name = call.ask(**({"min_count": 0} if min_count else {})), call.function.name
     require(type(skipna) is bool and all(type(n) is int and n >= 0 for n in (ddof, min_count)))
     require(is_number_dtype(getattr(model, "dtype", None)), _OBJECTS)
-    numbers = _numeric(x, numeric_only)
+    numbers = numeric(x, numeric_only)
     sample = Sample(call, None, -1, x.kept, skipna, ddof, min_count)
 
     def statistic(own: Sample) -> Any:
@@ -55,7 +55,7 @@ def _mixes_bools(x: Table, name: str) -> bool:
     return name in _OF_TRUTH and len({block.dtype.kind == "b" for block in x.blocks}) > 1
 
 
-def _numeric(x: Table, numeric_only: Any) -> Table:
+def numeric(x: Table, numeric_only: Any) -> Table:
     """The columns that `numeric_only` leaves."""
     require(type(numeric_only) is bool)
     if x.is_series or not numeric_only:
@@ -84,7 +84,7 @@ def _label_of_extreme(
 ) -> Any:
     """A label may be of any class, so this computes the positions at once."""
     model, name = call.ask(), call.function.name.replace("idx", "arg")
-    x, across = _numeric(x, numeric_only), axis_number(axis)
+    x, across = numeric(x, numeric_only), axis_number(axis)
     require(type(skipna) is bool and axis is not None and not (across and x.kept is not None))
 
     def position(own: Sample) -> Any:

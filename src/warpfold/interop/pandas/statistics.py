@@ -24,10 +24,14 @@ class Sample(NamedTuple):
     skipna: bool = True
     ddof: int = 1
     min_count: int = 0
+    #: The group of each element along the last axis, or None.
+    by: Any = None
+    groups: int = 0
 
     def reduced(self, name: str, **options: Any) -> Any:
         where = {} if self.kept is None else {"where": self.kept}
-        given = {"skipna": self.skipna, **where, **options}
+        keys = {} if self.by is None else {"by": self.by, "groups": self.groups}
+        given = {"skipna": self.skipna, **where, **keys, **options}
         return self.call.session.apply(reduce, (self.values, name, self.axis), given)
 
     def of(self, values: Any) -> Sample:
@@ -43,7 +47,9 @@ class Sample(NamedTuple):
 
     def require_count(self, least: int) -> None:
         """With fewer elements, the result for integers is a float."""
-        if self.kept is not None:
+        if self.by is not None:
+            count = self.of(self.by).reduced("count").min()
+        elif self.kept is not None:
             count = np.count_nonzero(self.kept)
         else:
             count = self.values.size if self.axis is None else self.values.shape[self.axis]

@@ -9,11 +9,12 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.computation.rolling import Coarsen
 from xarray.computation.weighted import Weighted
 from xarray.core import utils
 from xarray.core.accessor_dt import TimeAccessor
@@ -28,14 +29,17 @@ from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import LAZY, Keywords, Lazy, Method, map_arguments
 from warpfold.fusing.step import OUTSIDE, is_own
+from warpfold.interop.xarray import groups
 from warpfold.interop.xarray.detours import for_ducks, keep_chunks
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
+from warpfold.interop.xarray.groups import GROUPED, GROUPERS, GROUPING
 from warpfold.interop.xarray.operands import (
     PARTS,
     as_given,
     converted,
     data_of,
     entered,
+    is_plain,
     leaves,
     owner_of,
 )
@@ -47,6 +51,8 @@ _HARMLESS = frozenset(
     """T attrs coords data_vars dims dtype dtypes encoding imag indexes loc name nbytes ndim real
     shape size sizes""".split()  # noqa: SIM905
 )
+#: Each holds a DataArray or a Dataset.
+_HOLDERS = (Weighted, Coarsen, *GROUPED, *PARTS)
 
 
 class _Items:
@@ -72,7 +78,7 @@ class _Xarray(Dialect):
     rank, remedy = 4, OUTSIDE
 
     def owns(self, kind: type) -> bool:
-        return issubclass(kind, (AbstractArray, xr.Dataset, Weighted, TimeAccessor, *PARTS))
+        return issubclass(kind, (AbstractArray, xr.Dataset, TimeAccessor, *_HOLDERS))
 
     def apply(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
@@ -87,6 +93,12 @@ class _Xarray(Dialect):
             return function(*args, **keywords)
         if name == "pipe" and is_known and len(args) > 1 and callable(args[1]):
             return session.call_back(resolved(args[1]), (args[0], *args[2:]), keywords)
+        if function in GROUPING and _are_plain_keys(args, keywords):
+            return _grouped(session, function, args, keywords)
+        if function is len and type(args[0]) in GROUPED:
+            return len(args[0])
+        if groups.has_rule(function, args):
+            return self._by_groups(session, function, args, keywords)
         if not (kind := kind_of(function, args, keywords)):
             return self._in_xarray(session, function, args, keywords)
         operands = leaves((tuple(args), dict(keywords)))
@@ -134,6 +146,23 @@ class _Xarray(Dialect):
             return _watched(result)
         return _watched(self.after_error(session, function, args, keywords, refusal))
 
+    def _by_groups(
+        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
+    ) -> Any:
+        checks = list(session.recording.trace.checks)
+        try:
+            with recording():
+                result = groups.recorded(session, function, args, keywords)
+        except groups.Unsupported as reason:
+            refusal = f"xarray's grouped {name_of(function).strip('_')} {reason}", OUTSIDE
+        except Exception as error:
+            if session.failure or any(str(error) == check.message for check in checks):
+                raise
+            refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
+        else:
+            return _watched(result)
+        return _watched(self.after_error(session, function, args, keywords, refusal))
+
     def _in_xarray(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
@@ -165,12 +194,18 @@ class _Xarray(Dialect):
             super().store_attribute(session, holder, name, value)
 
     def resolved(self, function: Any, follow: Callable[[Any], Any]) -> Any:
+        if isinstance(owner := getattr(function, "__self__", None), Coarsen):
+            # `any` and `all` have other names than those that they are found by.
+            name = function.__name__.removeprefix("array_")
+            return functools.partial(_call, Method(name), owner)
+        if any(function is grouper for grouper in GROUPERS):
+            return functools.partial(_grouper, function)
         return functools.partial(_call, function) if listed_kind(function) else None
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Also a number where xarray takes the name of a dimension, as in `da.sum(0)`."""
         is_elementwise = type(function) is np.ufunc and not function.signature
-        if is_elementwise or any(isinstance(x, (xr.Dataset, Weighted, *PARTS)) for x in args):
+        if is_elementwise or any(isinstance(x, (xr.Dataset, *_HOLDERS)) for x in args):
             return False
         is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
         has_axis = len(args) > 1 and all(type(x) is int for x in _as_tuple(args[1]))
@@ -190,6 +225,35 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def _compute(session: Session, *values: Any) -> None:
     lazies = [x for x in values if type(x) in LAZY]
     session.real(lazies + [duck.lazy for x in values for duck in ducks_in(x)])
+
+
+def _grouper(kind: Any, /, *args: Any, **keywords: Any) -> Any:
+    """It only holds its arguments, so nothing else need be computed for it."""
+    if local.session:
+        _compute(local.session, *leaves((args, keywords)))
+        args, keywords = local.session.real((args, keywords))
+    return kind(*args, **keywords)
+
+
+def _are_plain_keys(args: Sequence[Any], keywords: Keywords) -> bool:
+    operands = leaves((tuple(args), dict(keywords)))
+    return type(args[0]) in LABELLED and all(is_plain(x) or type(x) in GROUPERS for x in operands)
+
+
+def _grouped(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """xarray needs the values of the keys. Like a shape that depends on data, `strict` allows it."""
+    data, *given = args
+    keys = [*leaves((given, dict(keywords))), *keywords]
+    keys += [name for x in given if type(x) is dict for name in x]
+    keys += [name for x in keywords.values() if type(x) is dict for name in x]
+    names = [x for x in keys if isinstance(x, Hashable) and type(x) not in LAZY]
+    variables = [data[name] for name in getattr(data, "data_vars", ()) if name in names]
+    _compute(session, *keys, *variables, data.coords.to_dataset())
+    given, named = session.real((given, dict(keywords)))
+    with recording():
+        grouped = function(data, *given, **named)
+    watch(grouped._obj)  # Keys of several dimensions have stacked it.
+    return grouped
 
 
 def _compute_deciding(
@@ -225,7 +289,7 @@ def _call_back(session: Session, function: Any, /, *args: Any, **keywords: Any) 
 
 def _values_of(session: Session, operands: Any) -> Any:
     """With NumPy's data in the place of each DataArray. None if one holds anything else."""
-    if any(isinstance(x, (xr.Dataset, Weighted, *PARTS)) for x in leaves(operands)):
+    if any(isinstance(x, (xr.Dataset, *_HOLDERS)) for x in leaves(operands)):
         return None
     arrays: list[Any] = []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.computation.rolling import Coarsen
 from xarray.computation.weighted import Weighted
+from xarray.core import duck_array_ops
 from xarray.core.dataset_variables import DataVariables
 from xarray.core.indexing import ExplicitlyIndexed
 
@@ -62,6 +65,9 @@ def is_plain(value: Any) -> bool:
     """Whether xarray can take this operand beside ducks, and runs no other code for it."""
     if isinstance(value, Weighted):
         return is_plain(value.obj) and is_plain(value.weights)
+    if isinstance(value, Coarsen):
+        are_own = (type(x) is str or x is duck_array_ops.mean for x in value.coord_func.values())
+        return is_plain(value.obj) and all(are_own)
     if type(value) in LABELLED:
         return all(_is_plain_data(x._data) for x in variables_of(value))
     if type(value) in LAZY:
@@ -94,33 +100,41 @@ def as_given(value: Any) -> Any:
     return Duck(value) if is_scalar else as_duck(value)
 
 
-def entered(session: Session, value: Any, *, loads: bool = True) -> Any:
+def entered(session: Session, value: Any, *, loads: bool = True, takes_small: bool = False) -> Any:
     """The same, with a duck for all data whose steps are recorded.
 
-    Unless it `loads`, data that are still in their file stay there.
+    Unless it `loads`, data that are still in their file stay there. A step that is larger than
+    its operand `takes_small` data too.
     """
+    enter = functools.partial(_entered_variable, session, loads, takes_small)
     if isinstance(value, Weighted):
         value = copy.copy(value)
         value.obj, value.weights = entered(session, value.obj), entered(session, value.weights)
+    elif isinstance(value, Coarsen):
+        value = copy.copy(value)
+        value.obj = entered(session, value.obj)
     # Unlike `copy`, `_replace` shares the coordinates, as xarray's own results do.
     elif type(value) is xr.DataArray:
-        value = value._replace(_entered_variable(session, value.variable, loads))
+        value = value._replace(enter(value.variable))
     elif type(value) is xr.Dataset:
-        own = {name: _entered_variable(session, value.variables[name], loads) for name in value}
+        own = {name: enter(value.variables[name]) for name in value}
         value = value._replace({**value.variables, **own})
     elif type(lazy := session.lifted(value)) in LAZY:
         return as_duck(lazy)
     return value
 
 
-def _entered_variable(session: Session, variable: xr.Variable, loads: bool) -> xr.Variable:
+def _entered_variable(
+    session: Session, loads: bool, takes_small: bool, variable: xr.Variable
+) -> xr.Variable:
     is_numbers = isinstance(variable.dtype, np.dtype) and is_numeric(variable.dtype)
     if isinstance(variable._data, Duck) or type(variable) is xr.IndexVariable or not is_numbers:
         return variable
     is_in_file = isinstance(variable._data, ExplicitlyIndexed)
     if (is_in_file and not loads) or not _is_array(data := variable.data):
         return variable
-    if is_dask(data) or data.size >= SMALL or (data.ndim and _is_passed_in(session, data)):
+    is_large = is_dask(data) or data.size >= SMALL
+    if takes_small or is_large or (data.ndim and _is_passed_in(session, data)):
         return variable.copy(deep=False, data=Duck(session.stand_in(data)))
     return variable
 

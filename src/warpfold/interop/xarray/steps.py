@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.computation.rolling import Coarsen
 from xarray.computation.weighted import Weighted
 
 from warpfold.fusing.effects import IN_PLACE, name_of, written
@@ -56,9 +57,10 @@ _BY_KIND = {
     ),
     Kind.COPIES: (Method("copy"), *_of(xr, "align full_like ones_like zeros_like")),
     Kind.REARRANGES: (
-        *_methods("""assign assign_attrs assign_coords broadcast_like drop_attrs drop_dims drop_vars
-        expand_dims get get_axis_num get_index head map merge rename rename_dims rename_vars
-        reset_coords set_coords squeeze stack swap_dims tail thin to_dataset transpose weighted"""),
+        *_methods("""assign assign_attrs assign_coords broadcast_like coarsen construct drop_attrs
+        drop_dims drop_vars expand_dims get get_axis_num get_index head map merge rename rename_dims
+        rename_vars reset_coords set_coords squeeze stack swap_dims tail thin to_dataset transpose
+        weighted"""),
         *_of(xr, "DataArray Dataset broadcast merge"),
     ),
     Kind.INDEXES: (*_methods("drop_isel drop_sel isel sel"), operator.getitem),
@@ -95,7 +97,7 @@ def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | No
         return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
     kind = listed_kind(function)
     is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
-    is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted))
+    is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted, Coarsen))
     if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
         return None
     if function is xr.apply_ufunc:

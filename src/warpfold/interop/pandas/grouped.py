@@ -1,0 +1,103 @@
+"""What `groupby` and `resample` give. For a real Series or frame that is pandas's own object.
+
+For a pending one it is a stand-in, around an object of pandas's that has only the keys.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from pandas.core.resample import DatetimeIndexResampler
+
+from warpfold.fusing.session import Session
+from warpfold.fusing.standins import LAZY, Foreign, Keywords, Method, map_arguments
+from warpfold.interop.pandas.columns import are_labels
+from warpfold.interop.pandas.effects import leaves
+from warpfold.interop.pandas.pending import foreign_stand_in, known, pending_table
+from warpfold.interop.pandas.tables import Table, new_block
+
+GROUPED = (SeriesGroupBy, DataFrameGroupBy, DatetimeIndexResampler)
+GROUPING = (Method("groupby"), Method("resample"))
+
+
+class _Grouped(Foreign):
+    def __init__(self, shell: Any, holder: Any) -> None:
+        self.shell, self.parts = shell, holder
+
+    def finished(self, computed: Any) -> Any:
+        return over(self.shell, computed)
+
+
+def over(shell: Any, data: Any) -> Any:
+    """The same groups and selection, of another Series or frame."""
+    grouped = object.__new__(type(shell))
+    vars(grouped).update(vars(shell), obj=data, _cache={})
+    return grouped
+
+
+def parts_of(session: Session, grouped: Any) -> tuple[Any, Any]:
+    """An object of pandas's that has its groups, and its Series or frame, real or pending."""
+    if type(known(grouped)) in LAZY and pending_table(holder := grouped._cell.foreign.parts):
+        return grouped._cell.foreign.shell, holder
+    real = session.real(grouped)
+    return real, real.obj
+
+
+def skeleton(table: Table) -> Any:
+    """A real Series or frame, with zeros that take no memory for the columns that are pending."""
+    blocks = [
+        new_block(x.places, np.broadcast_to(x.dtype.type(0), (len(x.places), len(table.index))))
+        if type(known(x.source.values)) in LAZY
+        else x
+        for x in table.blocks
+    ]
+    return table.but(blocks=blocks).assembled([known(x.source.values) for x in blocks])
+
+
+def of_pending(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """Computes only the keys. None where pandas must have the whole Series or frame."""
+    table, given = pending_table(args[0]), leaves(args[1:], keywords)
+    arrays = (pd.Series, pd.Categorical, np.ndarray)
+    if not table or table.kept is not None:
+        return None
+    if not all(x.__class__ in arrays or are_labels(x) for x in given):
+        return None
+    if not table.is_series:
+        if table.columns.nlevels > 1:
+            return None
+        names = [x for x in given if pd.api.types.is_scalar(x) and type(x) is not bool]
+        are_keys = table.columns.isin(names)
+        given += [x.source.values for x in table.blocks if are_keys[x.places].any()]
+    session.real(given)
+    others, named = map_arguments(known, object, (tuple(args[1:]), dict(keywords)))
+    shell = function(data := skeleton(table), *others, **named)
+    is_in_order = type(shell) in GROUPED and shell.obj is data
+    return foreign_stand_in(session, type(shell), _Grouped(shell, args[0])) if is_in_order else None
+
+
+def selected(session: Session, grouped: Any, key: Any) -> Any:
+    """`grouped[key]`"""
+    shell, holder = parts_of(session, grouped)
+    if not (table := pending_table(holder)):
+        return shell[key]
+    shell = over(shell, model := table.model())[key]
+    if shell.obj is not model:
+        holder = session.apply(operator.getitem, (holder, key))
+    if not pending_table(holder):
+        return over(shell, known(holder))
+    return foreign_stand_in(session, type(shell), _Grouped(shell, holder))
+
+
+def has_column(session: Session, grouped: Any, name: str) -> bool:
+    """Whether the attribute of this name selects one."""
+    shell, holder = parts_of(session, grouped)
+    is_own = hasattr(type(shell), name) or name in (
+        *vars(shell),
+        *getattr(shell, "_attributes", ()),
+    )
+    return not is_own and holder.__class__ is pd.DataFrame and name in holder.columns

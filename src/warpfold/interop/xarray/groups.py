@@ -1,0 +1,168 @@
+"""`groupby`, `groupby_bins` and `resample`. xarray finds the groups, and one kernel takes them all.
+
+xarray also takes the same step without groups, on ducks. Nothing computes that, but it has the
+result's variables, dtypes, attributes and other coordinates.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.core.groupby import DataArrayGroupBy, DatasetGroupBy
+from xarray.core.resample import DataArrayResample, DatasetResample
+from xarray.groupers import BinGrouper, TimeResampler, UniqueGrouper
+
+from warpfold.api import numpy_named
+from warpfold.api.reduce import reduce
+from warpfold.api.scan import scan
+from warpfold.fusing.session import Session
+from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
+from warpfold.interop.accessor.keys import GROUP, Keys
+from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
+from warpfold.interop.xarray.operands import data_of, entered, is_plain
+
+GROUPED = (DataArrayGroupBy, DatasetGroupBy, DataArrayResample, DatasetResample)
+GROUPING = tuple(map(Method, ("groupby", "groupby_bins", "resample")))
+#: Their groups never overlap, and they run no code of the user's.
+GROUPERS = (UniqueGrouper, BinGrouper, TimeResampler)
+
+_OPERATORS = (
+    *(getattr(operator, f"__{name}__") for name in (*ARITHMETIC, "lt", "le", "gt", "ge")),
+)
+_SCANS = {"cumsum": "sum", "cumprod": "prod"}
+#: The options of each step, beside `keep_attrs`.
+_OPTIONS = {
+    **dict.fromkeys(("sum", "prod"), ("skipna", "min_count")),
+    **dict.fromkeys(("var", "std"), ("skipna", "ddof")),
+    **dict.fromkeys(("mean", "min", "max", *_SCANS), ("skipna",)),
+    **dict.fromkeys(("count", "any", "all"), ()),
+}
+#: The functions that `reduce` may be given, with their names in NumPy.
+_FUNCTIONS = {
+    getattr(module, name): name
+    for module in (np, numpy_named)
+    for statistic in _OPTIONS.keys() - _SCANS.keys()
+    for name in (statistic, f"nan{statistic}")
+    if hasattr(numpy_named, name)
+}
+
+
+class Unsupported(Exception):
+    """The text ends a phrase that begins with the step's name."""
+
+
+def _require(condition: Any, refusal: str = "with these arguments") -> None:
+    if not condition:
+        raise Unsupported(refusal)
+
+
+def has_rule(function: Any, args: Sequence[Any]) -> bool:
+    if type(function) is Method:
+        return type(args[0]) in GROUPED and function.name in (*_OPTIONS, "reduce")
+    kinds = sorted((type(x) in GROUPED, type(x) in LABELLED) for x in args)
+    return function in _OPERATORS and kinds == [(False, True), (True, False)]
+
+
+def recorded(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """Takes a step that `has_rule`, while ducks are recording."""
+    grouped = next(x for x in args if type(x) in GROUPED)
+    are_known = all(type(x.grouper) in GROUPERS for x in grouped.groupers)
+    _require(are_known and not grouped._by_chunked, "by these keys")
+    _require(type(grouped._obj) in LABELLED and is_plain(grouped._obj), "of these data")
+    if type(function) is not Method:
+        return _arithmetic(session, function, args, grouped)
+    bound = inspect.signature(getattr(grouped, function.name)).bind(*args[1:], **keywords).arguments
+    return _statistic(session, grouped, function.name, **bound.pop("kwargs", {}), **bound)
+
+
+def _arithmetic(session: Session, function: Any, args: Sequence[Any], grouped: Any) -> Any:
+    """xarray indexes the other operand by the groups, which becomes a load in the kernel."""
+    (other,) = (x for x in args if x is not grouped)
+    _require(is_plain(other), "of these data")
+    twin, given = object.__new__(type(grouped)), other
+    twin.groupers, twin.encoded = grouped.groupers, grouped.encoded
+    twin._original_obj = entered(session, grouped._original_obj)
+    if any(map(is_dask, data_of(twin._original_obj))) and not any(map(is_dask, data_of(other))):
+        session.real([x.lazy for x in data_of(other) if isinstance(x, Duck)])
+        given = other.chunk({grouped.groupers[0].name: 1})  # xarray sees no chunks in a duck.
+    given = entered(session, given, takes_small=True)
+    result = function(*(twin if x is grouped else given for x in args))
+    for name in [name for name, x in other.coords.items() if not x.ndim]:
+        other[name] = given[name].variable  # xarray spreads these over the groups, in place.
+    return result
+
+
+def _statistic(
+    session: Session, grouped: Any, name: str, /, dim: Any = None, func: Any = None, **options: Any
+) -> Any:
+    data, along = entered(session, grouped._obj, takes_small=True), grouped._group_dim
+    given = [along] if dim is None else [dim] if type(dim) is str else dim
+    dims = list(data.dims if dim is ... else given)
+    _require(along in dims and set(dims) <= set(data.dims), "over these dimensions")
+    _require(all(data.sizes.values()) and (keys := Keys(grouped)).count, "of no elements")
+    labels = keys.labels.values.ravel()
+    _require(all(type(x) in (bool, int, type(None)) for x in options.values()))
+    if name == "reduce":
+        _require(func in _FUNCTIONS, "with this function")
+        function, name = getattr(np, _FUNCTIONS[func]), _FUNCTIONS[func].removeprefix("nan")
+        _require(options.keys() <= {"keep_attrs", "ddof"})
+        model = data.reduce(function, dims, **options)
+        options["skipna"] = name != _FUNCTIONS[func]
+    else:
+        _require(func is None and options.keys() <= {"keep_attrs", *_OPTIONS[name]})
+        model = getattr(data, name)(dims, **options)
+
+    def result(key: Hashable, like: Any) -> Any:
+        own = data.variable if key is None else data.variables[key]
+        if along not in own.dims:
+            _require(name not in _SCANS, f"beside a variable without {along!r}")
+            return keys.placed(like, own.dims)
+        _require(type(own._data) is Duck and own.dtype.kind in "biuf", f"of {own.dtype}")
+        by = labels.reshape([-1 if x == along else 1 for x in own.dims])
+        named = {"by": by, "groups": keys.count, **_as_ours(name, own.dtype, options)}
+        if name in _SCANS:
+            found = session.apply(
+                scan, (own._data.lazy, _SCANS[name], own.dims.index(along)), named
+            )
+            return like.copy(deep=False, data=as_duck(found.astype(like.dtype, copy=False)))
+        axes = own.get_axis_num([x for x in own.dims if x in dims])
+        found = session.apply(reduce, (own._data.lazy, name, axes), named)
+        if is_dask(found):  # xarray has a chunk for each group.
+            found._cell.foreign.twin = found._cell.foreign.twin.rechunk({axes[0]: 1})
+        found = found.astype(like.dtype, copy=False)
+        # NaN among bools makes objects, which no kernel holds.
+        found = session.real(found) if keys.has_gaps and like.dtype == bool else as_duck(found)
+        order = [*like.dims[: axes[0]], GROUP, *like.dims[axes[0] :]]
+        return keys.placed(xr.Variable(order, found, like.attrs), own.dims)
+
+    if name in _SCANS:
+        is_whole = len(grouped.groupers) == keys.labels.ndim == len(dims) == 1
+        _require(is_whole and labels.min() >= 0, "by these keys")
+    new = xr.Coordinates() if name in _SCANS else keys.layout.coords
+    if type(model) is xr.DataArray:
+        variable = result(None, model.variable)
+        return model._replace(variable).assign_coords(new)
+    variables = {key: result(key, model.variables[key]) for key in model if key not in new}
+    kept = {key: variables.get(key, x) for key, x in model.variables.items()}
+    return model._replace_with_new_dims(kept).assign_coords(new)
+
+
+def _as_ours(name: str, dtype: Any, options: Keywords) -> dict[str, Any]:
+    """xarray's options for a statistic, as `wf.reduce` takes them."""
+    if name in ("count", "any", "all"):
+        return {"skipna": name == "count"}
+    skips = dtype.kind == "f" if options.get("skipna") is None else bool(options["skipna"])
+    if name in ("var", "std"):
+        ddof = options.get("ddof", 0)
+        return {
+            "skipna": skips,
+            "ddof": ddof,
+            "min_count": (ddof + 1) * (skips and dtype.kind == "f"),
+        }
+    least = options.get("min_count") if skips else None
+    return {"skipna": skips, **({"min_count": least} if least else {})}
