@@ -98,3 +98,9 @@ def test_a_scan_runs_within_each_group(layout, options):
     for k in range(groups):
         np.copyto(expected, wf.scan(x, "sum", axis, where=by == k, **options), where=by == k)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_reducer_that_breaks_a_law_is_found_under_groups():
+    difference = wf.Reducer(identity=0.0, combine=lambda a, b: a - b)
+    with pytest.raises(ValueError, match=r"associative|identity"):
+        wf.reduce(RNG.random(100), difference, by=np.arange(100) % 3)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from warpfold.api.statistics import evaluate, inputs_of
+from warpfold.arrays.groups import MOST_GROUPS
 from warpfold.graph.dtypes import INT64
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import checked_count, checked_integer
-from warpfold.statistics.grouping import MOST_STATES
 from warpfold.streaming.recipe import DTypes, Recipe
 from warpfold.streaming.states import States
 
@@ -60,6 +60,6 @@ def checked_settings(
     if not isinstance(ddof, numbers.Real):
         raise TypeError(f"ddof must be a number, not {ddof!r}")
     min_count = checked_count(min_count)
-    if groups is not None and not 0 <= (groups := checked_integer("groups", groups)) <= MOST_STATES:
-        raise ValueError(f"groups must lie between 0 and {MOST_STATES:,}, and is {groups:,}")
+    if groups is not None and not 0 <= (groups := checked_integer("groups", groups)) <= MOST_GROUPS:
+        raise ValueError(f"groups must lie between 0 and {MOST_GROUPS:,}, and is {groups:,}")
     return Settings(statistics, axis, bool(keepdims), bool(skipna), float(ddof), min_count, groups)

@@ -1,5 +1,19 @@
-"""How each of torch's functions is traced."""
+"""How each of torch's functions is traced. Importing these modules fills the table."""
 
-from warpfold.interop.torch.rules import elementwise, reductions, views
+from typing import Any
 
-__all__ = ["elementwise", "reductions", "views"]
+from warpfold.fusing.standins import Method
+from warpfold.interop.torch.rules import (  # noqa: F401
+    activations,
+    elementwise,
+    joins,
+    losses,
+    normalisation,
+    reductions,
+    views,
+)
+from warpfold.interop.torch.table import RULES, Rule
+
+
+def rule_for(function: Any) -> Rule | None:
+    return RULES.get(function.name if type(function) is Method else function)
