@@ -33,6 +33,14 @@ def members_revenue(df):
     return df.loc[(df.tier > 0) & (df.units >= 3), "total"].agg(["sum", "mean", "std"])
 
 
+def by_tier(df):
+    return df.assign(total=df.price * df.units).groupby("tier").total.agg(["sum", "std", "max"])
+
+
+def within_tier(df):
+    return df["price"] - df.groupby("tier")["price"].transform("mean")
+
+
 def gappy(random, shape):
     values = 100 + random.standard_normal(shape)
     values[random.random(shape) < 0.01] = np.nan
@@ -67,6 +75,8 @@ CASES = [
     ("Range over mean, for each row of 16", row_spread, frame(16)),
     ("Largest drawdown of a Series", drawdown, series),
     ("`assign`, a mask and `agg`, on floats and integers", members_revenue, orders),
+    ("`assign`, `groupby` and `agg`", by_tier, orders),
+    ("A column minus its group's mean", within_tier, orders),
 ]
 
 

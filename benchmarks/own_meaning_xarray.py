@@ -43,6 +43,11 @@ def hottest_day(t):
     return t.idxmax("time")
 
 
+def anomalies(t):
+    months = t.groupby("time.month")
+    return (months - months.mean()).std("time")
+
+
 def monthly(t):
     return t.resample(time="MS").mean()
 
@@ -62,6 +67,8 @@ CASES = [
             ("Days over two standard deviations", hot_days),
             ("`xr.corr` with the day before", persistence),
             ("`idxmax` over time", hottest_day),
+            ("`resample(...).mean()`", monthly),
+            ("Spread of anomalies: `groupby` minus its mean", anomalies),
         ]
     ),
     ("`resample(...).reduce(wf.nanmean)` beside `.mean()`", monthly, monthly_by_warpfold, 1),

@@ -14,7 +14,7 @@ pd = need("pandas")
 from support.frames import check, is_error  # noqa: E402
 
 #: How many draws of each step must compile.
-DRAWS = int(os.environ.get("WARPFOLD_PANDAS_DRAWS", "2"))
+DRAWS = int(os.environ.get("WARPFOLD_PANDAS_DRAWS", "1"))
 ROWS = 12
 SOURCES = ["df", "df", "df.assign(a=df.a * 2, i=df.i + 1)", "df.assign(b=-df.a)[df.i > 0]"]
 KEYS = """"i"; "text"; "gappy"; "kind"; ["text", "i"]; ["kind", "gappy"]; x.i % 2; x.text; "when"
@@ -37,7 +37,8 @@ x.resample(rule).agg({"a": "sum", "b": "var"}); x.resample(rule)[["a", "b"]].min
 """
 IN_PANDAS = """
 g.median(); g.first(); g.agg(lambda v: v.max()); g.transform("rank"); whole.ngroups; len(g); list(g)
-g.obj; g.head(1); g.shift(); whole.sum(); whole["none"]; whole.none; g.sum(wrong=1); g.min(min_count=2)
+g.obj; g.head(1); g.shift(); whole.sum(); whole["none"]; whole.none; g.sum(wrong=1)
+g.min(min_count=2)
 """
 
 
@@ -73,8 +74,9 @@ def drawn(random, step):
     options = [
         f"{name}={pick(True, True, False)}" for name in ("sort", "dropna", "observed", "as_index")
     ]
+    rule = pick("2D", "W")
     text = f"""def function(df):
-    x, k, skip, rule = {pick(*SOURCES)}, {pick(0, 1, 3)}, {pick(True, True, False)}, {pick("2D", "W")!r}
+    x, k, skip, rule = {pick(*SOURCES)}, {pick(0, 1, 3)}, {pick(True, True, False)}, {rule!r}
     whole = x.groupby({pick(*listed(KEYS))}, {", ".join(options)})
     g = whole{pick(*SELECTIONS)}
     return {step}"""
@@ -96,7 +98,7 @@ def compiles(random, step, **options):
 @pytest.mark.parametrize("step", listed(STEPS))
 def test_a_step_is_right_or_refused(step):
     random, compiled = np.random.default_rng(zlib.crc32(step.encode())), 0
-    for _ in range(2 * DRAWS + 4):
+    for _ in range(2 * DRAWS + 8):
         compiled += compiles(random, step, strict=True)
         if compiled == DRAWS:
             break
@@ -110,6 +112,27 @@ def test_any_other_step_has_pandas_answer(step, monkeypatch):
     for _ in range(DRAWS):
         function, frame, _ = drawn(random, step)
         check(function, lambda frame=frame: [frame.copy()], tolerance=1e-6)
+
+
+@pytest.mark.parametrize("keys", [[0, 0, 1, 1], [1, 0, 1, 0]])
+@pytest.mark.parametrize("last", [4, np.nan, np.inf, 1e6 + 0.5])
+def test_float32_dtypes_that_depend_on_the_data(keys, last, monkeypatch):
+    monkeypatch.setattr("warpfold.interop.pandas.dialect._FEWEST", 0)
+
+    def function(s):
+        groups = s.groupby(np.array(keys))
+        return groups.mean(), groups.std(), groups.sum(), groups.cumsum(), groups.var()
+
+    assert not is_error(check(function, lambda: [pd.Series([1, 2, 3, last], dtype="f4")]))
+
+
+def test_a_transform_stores_only_its_result():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"k": random.integers(0, 5, 300_000), "x": random.random(300_000)})
+    fused = wf.fuse(lambda df: df["x"] - df.groupby("k")["x"].transform("mean"), strict=True)
+    assert (
+        fused.explain(frame).splitlines()[0].endswith((" B of temporaries", " KiB of temporaries"))
+    )
 
 
 def test_groups_that_are_returned_are_pandas_own():

@@ -224,7 +224,7 @@ def test_without_copy_on_write_all_runs_in_pandas(monkeypatch):
     [
         "len(z), z.shape, z.columns, z.dtypes, z.index[0], z.w.name, z.w.dtype, z.ndim",
         "'w' in z, 'w' in df, 'w' in z.columns, [x for x in z], list(z.columns.str.upper())",
-        "df['w'], df.x, df.index.hour, df.iloc[:3], df.groupby('w').size(), df.median()",
+        "df['w'], df.x, df.index.hour, df.iloc[:3], df.groupby('w').first(), df.median()",
     ],
 )
 def test_a_read_does_not_compute_what_is_pending(text):

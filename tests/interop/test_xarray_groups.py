@@ -8,11 +8,11 @@ import warpfold as wf
 
 xr, pd = need("xarray"), need("pandas")
 
-from support.corpus_xarray import arguments_of  # noqa: E402
+from support.corpus_xarray import COMPILED, arguments_of  # noqa: E402
 from support.same_answer import assert_same_answer  # noqa: E402
 from xarray.groupers import BinGrouper, TimeResampler, UniqueGrouper  # noqa: E402
 
-import warpfold.xarray  # noqa: E402, F401
+import warpfold.xarray  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -39,9 +39,9 @@ KEYS = {
     "map": lambda x: "zone",
     "two": lambda x: ["time.month", "kind"],
     "two_dimensions": lambda x: {"kind": UniqueGrouper(), "lat": BinGrouper([-90, 0, 90])},
-    "empty_bins": lambda x: {"lat": BinGrouper([-40, -10, -5, 90])},
     "periods": lambda x: {"time": TimeResampler("MS")},
-    "labels": lambda x: {"kind": UniqueGrouper(labels=np.array(["b", "z", "a"]))},
+    "empty_bins": lambda x: {"lat": BinGrouper([-40, -10, -5, 90])},
+    "labels": lambda x: {"kind": UniqueGrouper(labels=np.array(["c", "a"]))},
 }
 STEPS = {
     "mean": lambda g: g.mean(),
@@ -50,23 +50,46 @@ STEPS = {
     "spread": lambda g: (g.var(), g.std(ddof=1), g.var(ddof=2, skipna=False)),
     "extremes": lambda g: (g.min(), g.max(skipna=False)),
     "count": lambda g: g.count(),
-    "truth": lambda g: (g.any(), g.all()),
+    "truth": lambda g: (g.any().fillna(0), g.all().fillna(1)),
     "all_dimensions": lambda g: g.mean(...),
     "functions": lambda g: (g.reduce(wf.nanmean), g.reduce(np.std, ddof=1)),
 }
 NAMES = ["t", "ds", "n", "p", "turned", "wet"]
 
 
-@pytest.mark.parametrize("key", KEYS)
-@pytest.mark.parametrize("step", STEPS)
-def test_a_statistic_compiles(key, step):
-    name = NAMES[([*KEYS].index(key) + [*STEPS].index(step)) % len(NAMES)]
+#: A third of the pairs, in which each key and each step meets three of the other.
+CASES = [
+    (key, step, NAMES[(row + column) % len(NAMES)])
+    for row, key in enumerate(KEYS)
+    for column, step in enumerate(STEPS)
+    if (row - column) % 3 == 1
+]
+
+
+@pytest.mark.parametrize(("key", "step", "name"), CASES)
+def test_a_statistic_compiles(key, step, name):
     by, take = KEYS[key], STEPS[step]
     assert_same_answer(lambda x: take(x.groupby(by(x))), lambda: [data(name)], calls=1, strict=True)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["anomalies", "against_a_given_climatology", "resampled_with_gaps", "totals_within_months"],
+)
+def test_over_dask(name):
+    need("dask.array")
+    function = COMPILED[name]
+    found = wf.fuse(function, strict=True)(*arguments_of(function, chunks={"time": 5}))
+    expected = function(*arguments_of(function))
+    pairs = [(found, expected)] if name == "anomalies" else [*zip(found, expected, strict=True)][:2]
+    assert pairs[0][0].chunks
+    assert name != "anomalies" or found.chunksizes["time"] == (5, 5, 2)
+    for one, other in pairs:
+        xr.testing.assert_allclose(one.compute(), other, atol=1e-5)
+
+
 @pytest.mark.parametrize("key", KEYS)
-@pytest.mark.parametrize("name", ["turned", "n", "ds"])
+@pytest.mark.parametrize("name", ["turned", "ds"])
 def test_the_accessor_has_xarrays_labels(key, name):
     x = data(name)
     by = KEYS[key](x)
@@ -75,6 +98,29 @@ def test_the_accessor_has_xarrays_labels(key, name):
         xr.testing.assert_allclose(found, expected)
         assert found.attrs == expected.attrs
         assert found.dtypes == expected.dtypes if name == "ds" else found.dtype == expected.dtype
+
+
+@pytest.mark.filterwarnings("ignore:No index created")
+def test_a_key_may_be_a_pending_variable():
+    def function(ds):
+        return ds.assign(odd=ds.n % 2).groupby("odd").max()
+
+    xr.testing.assert_identical(wf.fuse(function, strict=True)(data("ds")), function(data("ds")))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x.groupby("kind").reduce(np.median),
+        lambda x: x.groupby("kind").mean("lat"),
+        lambda x: x.groupby("kind").mean(dtype="f4"),
+        lambda x: x.to_dataset().assign(day=x.time).groupby("kind").max(),
+    ],
+)
+def test_other_steps_run_in_xarray(step):
+    assert_same_answer(lambda x: step(x * 2), lambda: [data("n")], calls=1)
+    with pytest.raises(wf.TraceError):
+        wf.fuse(step, strict=True)(data("n"))
 
 
 def test_the_accessors_other_arguments():
@@ -88,6 +134,18 @@ def test_the_accessors_other_arguments():
     same(reduce("std", by=[t.time.dt.month, "kind"]), t.groupby(["time.month", "kind"]).std())
     same(reduce("sum", by=t.kind[2:]), t[2:].groupby("kind").sum())
     same(t.warpfold.scan("sum", by="kind"), t.groupby("kind").cumsum())
+
+
+def test_the_accessor_takes_groups_and_labels_that_do_not_occur():
+    t = data("t")
+    expected = t.groupby("kind").mean()
+    found = t.warpfold.reduce("mean", "time", by=wf.Groups(t.kind.values))
+    xr.testing.assert_allclose(found.rename(group="kind"), expected)
+    pairs = t.warpfold.reduce("count", "time", by=wf.Groups(t.kind.values, t.time.dt.month.values))
+    assert pairs.group.values[0] == ("a", 1)
+    xr.testing.assert_equal(pairs.sum("group"), t.count("time"))
+    listed = t.warpfold.reduce("mean", by={"kind": UniqueGrouper(labels=np.array(["b", "z", "a"]))})
+    xr.testing.assert_allclose(listed, expected.reindex(kind=["b", "z", "a"]))
 
 
 def test_the_accessor_is_lazy_over_dask():

@@ -19,8 +19,7 @@ EVERY |= {name: (function, {"raises": error}) for name, (function, error) in RAI
 LARGE = (24, 31, 40)
 #: Dask takes other ways through xarray for these.
 CHUNKED = """global_mean day_of_the_peak rolled returns_its_argument at_the_peak applied_to_each
-weights_with_gaps position_in_nothing climatology anomalies resampled_by_warpfold coarser
-against_a_given_climatology"""
+weights_with_gaps position_in_nothing coarser"""
 
 
 @pytest.mark.parametrize("name", EVERY)

@@ -513,7 +513,7 @@ def anomalies(p):
 
 @compiled
 def against_a_given_climatology(ds):
-    normal = xr.DataArray([1.0, 2, 4], {"month": [1, 2, 3], "source": "table"})
+    normal = xr.DataArray([1.0, 2, 4], {"month": [1, 2, 3], "source": "table"}, "month")
     return normal / ds.groupby("time.month"), normal
 
 
@@ -530,7 +530,7 @@ def resampled_by_warpfold(t):
 @compiled
 def by_computed_keys(t, p, ds):
     bands = t.groupby_bins(p * 2, [0, 1, 4, 50], labels=["dry", "damp", "wet"]).mean()
-    return bands, ds.assign(odd=ds.n % 2).groupby("odd").max()
+    return bands, ds.assign_coords(odd=ds.n % 2).groupby("odd").max()
 
 
 @compiled

@@ -73,6 +73,13 @@ class Groups:
         return f"<Groups: {len(self):,} groups of elements with shape {self.codes.shape}>"
 
 
+def factorised_elsewhere(codes: Any, count: int) -> Groups:
+    """Groups with no keys, whose codes a library has kept under `count`. No pass checks them."""
+    groups = object.__new__(Groups)
+    vars(groups).update(codes=codes, _keys=(range(count),))
+    return groups
+
+
 class _Factors(NamedTuple):
     codes: Array
     keys: tuple[Array, ...]

@@ -13,7 +13,8 @@ import xarray as xr
 
 from warpfold.api.scan import scan
 from warpfold.api.statistics import checked_names, takes_several
-from warpfold.interop.accessor.keys import Keys, keys_of
+from warpfold.arrays.groups import Groups
+from warpfold.interop.accessor.keys import Keys, keys_of, keys_of_groups
 from warpfold.interop.accessor.operands import (
     DATA,
     Dims,
@@ -61,7 +62,7 @@ class Accessor:
                 a Dataset for each.
             dim: A dimension or several; with `...`, all. By default those of `by`, or else all.
             by: Keys, for a result for each group: a name such as "time.month", a DataArray, a list
-                of those, or a dict of xarray's groupers by name.
+                of those, a dict of xarray's groupers by name, or a `Groups` along `dim`.
             other: The second DataArray of cov and corr, or a tuple of a `Reducer`'s further ones.
             where: A DataArray that marks the elements to take.
             weights: A DataArray of how often each element occurs.
@@ -77,7 +78,7 @@ class Accessor:
         if not others and not isinstance(statistics, Reducer) and takes_several(statistics):
             raise ValueError("cov and corr need a second DataArray: pass it as other")
         operands, keys = _matched(
-            {DATA: self._data, **others, "where": where, "weights": weights}, by
+            {DATA: self._data, **others, "where": where, "weights": weights}, by, dim
         )
         dims = list(sizes_of(operands))
         gone, data = (
@@ -136,7 +137,7 @@ class Accessor:
         others, starts = numbered("other", other), numbered("initial", initial)
         if others and not isinstance(statistic, Reducer):
             raise ValueError(f"other is only for a Reducer, not for {statistic!r}")
-        operands, keys = _matched({DATA: self._data, **others, "where": where, **starts}, by)
+        operands, keys = _matched({DATA: self._data, **others, "where": where, **starts}, by, dim)
         if keys:
             operands["by"], dim = (
                 xr.DataArray(keys.labels),
@@ -184,11 +185,13 @@ class Accessor:
         return variables.joined({key: compute(x) for key, x in variables.items()}, "a scan")
 
 
-def _matched(operands: Operands, by: Any) -> tuple[Operands, Keys | None]:
+def _matched(operands: Operands, by: Any, dim: Dims) -> tuple[Operands, Keys | None]:
     """The operands with the labels that all share, and the groups of those."""
     operands = aligned({**operands, "by": by} if isinstance(by, xr.DataArray) else operands)
-    by = operands.pop("by", by)
-    return operands, None if by is None else keys_of(operands[DATA], by)
+    data, by = operands[DATA], operands.pop("by", by)
+    if isinstance(by, Groups):
+        return operands, keys_of_groups(data, by, chosen(dim, list(data.dims)))
+    return operands, None if by is None else keys_of(data, by)
 
 
 def _without_nan(weights: Any) -> Any:

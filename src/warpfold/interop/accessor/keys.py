@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from xarray.core.resample import RESAMPLE_DIM
+from xarray.groupers import EncodedGroups, Grouper
+
+from warpfold.arrays.groups import Groups
 
 #: The dimension of the groups that occur, in what a kernel gives.
 GROUP = "__group__"
@@ -17,67 +22,112 @@ class Keys:
     """Those of one of xarray's GroupBy objects. Only groups that have an element get a label."""
 
     def __init__(self, grouped: Any) -> None:
-        codes = grouped.encoded.codes.variable
-        occurs = np.bincount(codes.values.ravel() + 1, minlength=1)[1:] > 0
-        labels = np.append(np.cumsum(occurs) - 1, -1).astype(np.int32)[codes.values]
-        self.labels, self.count = xr.Variable(codes.dims, labels), int(occurs.sum())
-        #: With the result's new dimensions and coordinates: each label, and NaN for an empty bin.
-        self.layout = _layout(grouped, self.count)
-        self._is_dataset = isinstance(grouped._obj, xr.Dataset)
+        self._grouped, codes = grouped, grouped.encoded.codes.variable
+        occurs = np.bincount(codes.values.ravel() + 1, minlength=len(grouped) + 1)[1:] > 0
+        ranks = np.append(np.cumsum(occurs) - 1, -1).astype(np.int32)
+        self.labels, self.count = xr.Variable(codes.dims, ranks[codes.values]), int(occurs.sum())
+        # Labels that were asked for by name are all listed, whether they occur or not.
+        is_listed = grouped.encoded.unique_coord.size > self.count
+        self._listed = np.where(occurs, ranks[:-1], np.nan) if is_listed else np.arange(self.count)
 
-    @property
-    def has_gaps(self) -> bool:
-        return bool(self.layout.size > self.count)
+    def arranged(self, result: Any) -> Any:
+        """A DataArray or Dataset along `GROUP`, with xarray's dimensions and coordinates."""
+        is_array = isinstance(result, xr.DataArray)
+        whole = result._to_temp_dataset() if is_array else result
+        layout = self._layout(whole)
+        placed = {
+            key: self._placed(whole.variables[key], layout.variables[key], is_array)
+            for key in layout.data_vars
+        }
+        whole = layout._replace_with_new_dims({**layout.variables, **placed})
+        return result._from_temp_dataset(whole) if is_array else whole
 
-    def placed(self, result: Any, dims: Sequence[Hashable]) -> Any:
-        """A Variable along `GROUP`, as xarray would arrange it for data with these dimensions."""
-        attrs, new = result.attrs, self.layout.dims
+    def _layout(self, whole: Any) -> Any:
+        """xarray's own last steps, with labels in the place of results. An empty bin has NaN."""
+        grouped, encoded = self._grouped, self._grouped.encoded
+        labels = dict.fromkeys(
+            whole.data_vars, xr.Variable(encoded.unique_coord.dims, self._listed)
+        )
+        layout = whole._replace_with_new_dims({**labels, **whole.coords.variables})
+        layout = grouped._maybe_reindex(
+            grouped._maybe_unstack(layout.assign_coords(encoded.coords))
+        )
+        return (
+            layout.rename({RESAMPLE_DIM: grouped._dim}) if RESAMPLE_DIM in layout.dims else layout
+        )
+
+    def _lacks_combinations(self) -> bool:
+        if len(self._grouped.groupers) == 1:
+            return False
+        index = self._grouped.encoded.coords.to_index()
+        return math.prod(index.remove_unused_levels().levshape) > self.count
+
+    def _placed(self, result: Any, layout: Any, is_array: bool) -> Any:
+        attrs, labels = result.attrs, layout.values.ravel()
         if GROUP not in result.dims:
             result = result.set_dims({GROUP: self.count, **result.sizes}).copy()
-        labels = self.layout.values.ravel()
         if not np.array_equal(labels, np.arange(self.count)):
             result = result.isel({GROUP: np.nan_to_num(labels).astype(np.intp)})
-        if self.has_gaps:
-            result = result.where(xr.Variable(GROUP, ~np.isnan(labels)))
-        if len(new) > 1:
-            result = result.unstack({GROUP: dict(self.layout.sizes)})
-            return xr.Variable(result.dims, result.data, attrs)
-        if self._is_dataset:
-            order = [GROUP, ...]
-        elif self.labels.ndim == 1:
-            order = [GROUP if dim in self.labels.dims else dim for dim in dims]
-            order = [*(dim for dim in order if dim in result.dims), ...]
+        if (is_empty := np.isnan(labels)).any():
+            if result.dtype == bool and self._lacks_combinations():
+                # `unstack` makes objects of these. No kernel holds those, so a duck is computed.
+                data = result.data.computed() if hasattr(result.data, "computed") else result.data
+                result = result.copy(data=data.astype(object))
+            result = result.where(xr.Variable(GROUP, ~is_empty))
+        if layout.ndim > 1:
+            result = result.unstack({GROUP: dict(layout.sizes)})
+        elif not is_array:
+            result = result.transpose(GROUP, ...)
+        elif self.labels.ndim > 1:
+            result = result.transpose(..., GROUP)
         else:
-            order = [..., GROUP]
-        result = result.transpose(*order)
-        return xr.Variable([new[0] if x == GROUP else x for x in result.dims], result.data, attrs)
-
-
-def _layout(grouped: Any, count: int) -> Any:
-    """xarray's own last steps, on the labels in the place of the results."""
-    labels = xr.DataArray(np.arange(count), dims=grouped.encoded.unique_coord.dims)
-    labels = labels.assign_coords(grouped.encoded.coords)
-    labels = grouped._maybe_reindex(grouped._maybe_unstack(labels))
-    return labels.rename({RESAMPLE_DIM: grouped._dim}) if RESAMPLE_DIM in labels.dims else labels
+            order = (GROUP if x in self.labels.dims else x for x in self._grouped._obj.dims)
+            result = result.transpose(*(x for x in order if x in result.dims), ...)
+        dims = [layout.dims[0] if x == GROUP else x for x in result.dims]
+        return xr.Variable(dims, result.data, attrs)
 
 
 def keys_of(data: Any, by: Any) -> Keys:
     """For the accessor's `by`: what `groupby` takes, or a list that also has DataArrays."""
     if isinstance(by, list | tuple):
-        named = [
-            x if not isinstance(x, xr.DataArray) else x.name or f"group_{at}"
-            for at, x in enumerate(by)
-        ]
-        arrays = {name: x for name, x in zip(named, by, strict=True) if name is not x}
+        names = [x.name or f"group_{at}" if hasattr(x, "dims") else x for at, x in enumerate(by)]
+        arrays = {name: x for name, x in zip(names, by, strict=True) if name is not x}
         xr.align(data, *arrays.values(), join="exact", copy=False)
-        data = data.assign_coords({k: x.variable for k, x in arrays.items() if k not in data.dims})
-        by = named
+        own = {name: x.variable for name, x in arrays.items() if name not in data.dims}
+        data, by = data.assign_coords(own), names
     grouped = data.groupby(by)
     if grouped._by_chunked:
         raise ValueError("the keys in by are a Dask array: compute them first")
-    if not set(grouped.encoded.codes.dims) <= set(data.dims):
+    if not set(dims := grouped.encoded.codes.dims) <= set(data.dims):
         raise ValueError(
-            f"by has the dimensions {grouped.encoded.codes.dims}, and the data only "
-            f"{tuple(data.dims)}. An element can be in one group only"
+            f"by has the dimensions {dims}, and the data only {tuple(data.dims)}. "
+            "An element can be in one group only"
         )
     return Keys(grouped)
+
+
+class _Given(Grouper):  # type: ignore[misc]
+    """Tells xarray the groups of a `Groups`."""
+
+    def __init__(self, keys: Any) -> None:
+        is_several = isinstance(keys, tuple)
+        self._index = (
+            pd.MultiIndex.from_arrays(keys).to_flat_index() if is_several else pd.Index(keys)
+        )
+
+    def factorize(self, group: Any) -> EncodedGroups:
+        listed = xr.Variable(group.name, self._index)
+        return EncodedGroups(group, self._index, group_indices=(), unique_coord=listed)
+
+    def reset(self) -> _Given:
+        return self
+
+
+def keys_of_groups(data: Any, groups: Groups, dims: Sequence[Hashable]) -> Keys:
+    """They have no names, so their axes are those of `dims`. The result's is called "group"."""
+    if groups.codes.shape != (shape := tuple(data.sizes.get(x) for x in dims)):
+        raise ValueError(
+            f"by has shape {groups.codes.shape}, but {tuple(dims)} have {shape}: "
+            "dim must name the axes of a wf.Groups"
+        )
+    return keys_of(data.assign_coords(group=(dims, groups.codes)), {"group": _Given(groups.keys)})

@@ -39,19 +39,16 @@ class Variables:
         named = {key: self._like(key, x) for key, x in results.items() if x is not None}
         if isinstance(self.data, xr.Dataset):
             coords = self.data.coords.to_dataset().drop_dims(self._gone, errors="ignore")
-            if self._keys:
-                coords = coords.assign_coords(self._keys.layout.coords)
-                named = {key: x for key, x in named.items() if key not in coords}
-            return coords.assign(named).assign_attrs(self._attrs(self.data))
+            return self._by_groups(coords.assign(named).assign_attrs(self._attrs(self.data)))
         if not named:
             raise TypeError(f"the data must be numbers for {what}, not {self.data.dtype}")
-        return named[None]
+        return self._by_groups(named[None])
+
+    def _by_groups(self, result: Any) -> Any:
+        return self._keys.arranged(result) if self._keys else result
 
     def _like(self, key: Hashable, result: Any) -> Any:
         model, result = self._each[key], result.copy(deep=False)
-        if self._keys:
-            placed = self._keys.placed(result.variable, model.dims)
-            result = result._replace(placed).assign_coords(self._keys.layout.coords)
         result.name, result.attrs = model.name, self._attrs(model)
         return result
 

@@ -15,7 +15,7 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from pandas.core.resample import DatetimeIndexResampler
 
 from warpfold.fusing.session import Session
-from warpfold.fusing.standins import LAZY, Foreign, Keywords, Method, map_arguments
+from warpfold.fusing.standins import LAZY, Foreign, Keywords, Method
 from warpfold.interop.pandas.columns import are_labels
 from warpfold.interop.pandas.effects import leaves
 from warpfold.interop.pandas.pending import foreign_stand_in, known, pending_table
@@ -67,15 +67,16 @@ def of_pending(session: Session, function: Any, args: Sequence[Any], keywords: K
         return None
     if not all(x.__class__ in arrays or are_labels(x) for x in given):
         return None
-    if not table.is_series:
+    others, named = session.real((tuple(args[1:]), dict(keywords)))
+    if not (table := pending_table(args[0])):
+        return None
+    shell = function(data := skeleton(table), *others, **named)
+    if shell.exclusions and not table.is_series:  # pandas has now said which columns are keys.
         if table.columns.nlevels > 1:
             return None
-        names = [x for x in given if pd.api.types.is_scalar(x) and type(x) is not bool]
-        are_keys = table.columns.isin(names)
-        given += [x.source.values for x in table.blocks if are_keys[x.places].any()]
-    session.real(given)
-    others, named = map_arguments(known, object, (tuple(args[1:]), dict(keywords)))
-    shell = function(data := skeleton(table), *others, **named)
+        are_keys = table.columns.isin(shell.exclusions)
+        session.real([x.source.values for x in table.blocks if are_keys[x.places].any()])
+        shell = function(data := skeleton(table), *others, **named)
     is_in_order = type(shell) in GROUPED and shell.obj is data
     return foreign_stand_in(session, type(shell), _Grouped(shell, args[0])) if is_in_order else None
 

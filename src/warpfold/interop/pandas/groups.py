@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from warpfold.api.scan import scan
+from warpfold.arrays.groups import factorised_elsewhere
 from warpfold.fusing.standins import Method
 from warpfold.interop.pandas.calls import Call, Rejected, Rule, asking_pandas, require
 from warpfold.interop.pandas.columns import rearranged
@@ -21,6 +23,7 @@ from warpfold.interop.pandas.statistics import STATISTICS, Sample
 from warpfold.interop.pandas.tables import (
     FIRST,
     Block,
+    Refused,
     Table,
     is_number_dtype,
     new_block,
@@ -30,6 +33,12 @@ from warpfold.interop.pandas.tables import (
 
 _NAMES = "sum prod mean var std sem min max count size any all".split()  # noqa: SIM905
 _OBJECTS = "of these dtypes"
+#: pandas rounds a float64 spread to float32 only if that moves it by less than 5e-4.
+_COARSE = 1 << 13
+
+
+class _NoGain(Refused):
+    remedy = "Nothing: with no earlier step to fuse, pandas's own loop is as fast."
 
 
 class _Groups:
@@ -50,8 +59,10 @@ class _Groups:
         if not (len(self.index) and len(ids)):
             raise Rejected
         require(len(ids) == len(self.table.index), "by these keys")
-        self.labels = call.session.stand_in(ids)
-        self.sample = Sample(call, None, -1, None, by=self.labels, groups=len(self.index))
+        self.labels: Any = call.session.stand_in(ids)
+        self.sample = Sample(
+            call, None, -1, None, by=factorised_elsewhere(self.labels, len(self.index))
+        )
         model = self.table.model()
         call.models[id(grouped)] = model.groupby(np.zeros(len(model), int))
 
@@ -79,7 +90,26 @@ class _Groups:
         sample = sample.of(block.read(self.call.session))
         if name in ("min", "max") and not sample.is_float and self._may_be_empty():
             sample.require_count(1)
-        return self.narrowed(STATISTICS[name](sample), dtype)
+        if name == "mean" and block.dtype == np.float32 and dtype != block.dtype:
+            dtype = dtype if self._has_wide_means else block.dtype
+            sample = sample.of(sample.values.astype(dtype, copy=False))
+        result = STATISTICS[name](sample)
+        if name in ("std", "sem") and block.dtype == np.float32:
+            is_large = self.call.holds((result >= _COARSE).any())
+            require(not is_large, "of float32 so large that the result may be float64")
+        return self.narrowed(result, dtype)
+
+    @functools.cached_property
+    def _has_wide_means(self) -> bool:
+        """From pandas 3.1, float32 has float64 means if keys are sorted and a block has no NaN."""
+        if not self.shell._grouper.is_monotonic:
+            return False
+        columns = (x.read(self.call.session) for x in self.table.blocks if x.dtype == np.float32)
+        has_nan = np.hstack(self.call.session.real([np.isnan(x).any(-1) for x in columns]))
+        require(
+            has_nan.all() or not has_nan.any(), "of float32 columns of which only some have NaN"
+        )
+        return not has_nan.any()
 
     def _may_be_empty(self) -> bool:
         grouper = self.shell._grouper
@@ -95,13 +125,14 @@ class _Groups:
             require(fits, "of integers that overflow, which changes the dtype")
         return result
 
-    def labelled(self, model: Any, blocks: Sequence[Block]) -> Table:
+    def labelled(self, model: Any, blocks: Sequence[Block], *, resets_index: bool = False) -> Table:
         """With a row for each group, and the keys as its index or its first columns."""
         table = Table(self.index, None, None, {}, blocks).labelled_as(model)
         if self.shell.as_index:
             return table
         with asking_pandas():
-            made = self.shell._insert_inaxis_grouper(skeleton(table).reset_index(drop=True))
+            made = skeleton(table).reset_index(drop=not resets_index)
+            made = made if resets_index else self.shell._insert_inaxis_grouper(made)
         keys = table_of(made)
         count = keys.width - table.width
         moved = [x._replace(places=x.places + count) for x in blocks]
@@ -157,10 +188,12 @@ def _transform(call: Call, grouped: Any, /, func: Any, **options: Any) -> Any:
 
 def _scan(call: Call, grouped: Any, /, numeric_only: Any = False, skipna: Any = True) -> Table:
     groups, name = _Groups(call, grouped), call.function.name.removeprefix("cum")
+    if not (call.session.is_strict or pending_table(parts_of(call.session, grouped)[1])):
+        raise _NoGain("of columns that have their values")
     model, x = call.ask(), numeric(groups.table, numeric_only)
     dtypes = _dtypes(model)
     require(type(skipna) is bool and dtypes and all(map(is_number_dtype, dtypes)))
-    options = {"by": groups.labels, "groups": len(groups.index), "skipna": skipna}
+    options = {"by": groups.sample.by, "skipna": skipna}
 
     def scanned(block: Block) -> Block:
         values, dtype = block.read(call.session), dtypes[block.places[0]]
@@ -168,8 +201,10 @@ def _scan(call: Call, grouped: Any, /, numeric_only: Any = False, skipna: Any = 
             require(values.dtype.kind != "b", _OBJECTS)
             values = values.astype(dtype := np.dtype(np.float64))
         result = groups.narrowed(call.session.apply(scan, (values, name, -1), options), dtype)
-        if dtype.kind == "f":
-            result = np.where((values != values) | (groups.labels < 0), np.nan, result)
+        if skipna and block.dtype.kind == "f":
+            result = np.where(values != values, values, result)
+        if groups.leaves_rows_out:
+            result = np.where(groups.labels < 0, np.nan, result)
         return block.holding(result)
 
     return x.labelled_as(model, blocks=[*map(scanned, x.blocks)])
@@ -208,7 +243,8 @@ def _aggregate(call: Call, grouped: Any, /, func: Any = None, **named: Any) -> A
     model = call.ask()
     require(by_name and model.ndim == 2 and model.shape[1] == sum(map(len, by_name.values())))
     parts = [(name, y) for name, own in by_name.items() for y in taken(x, *np.array(own).T)]
-    return groups.labelled(model, groups.blocks(model, parts))
+    resets_index = type(func) is list and not x.is_series
+    return groups.labelled(model, groups.blocks(model, parts), resets_index=resets_index)
 
 
 def _requests(x: Table, func: Any, named: dict[str, Any]) -> Iterator[tuple[int, Any]]:

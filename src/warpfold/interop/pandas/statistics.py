@@ -24,13 +24,12 @@ class Sample(NamedTuple):
     skipna: bool = True
     ddof: int = 1
     min_count: int = 0
-    #: The group of each element along the last axis, or None.
+    #: The `Groups` along the last axis, or None.
     by: Any = None
-    groups: int = 0
 
     def reduced(self, name: str, **options: Any) -> Any:
         where = {} if self.kept is None else {"where": self.kept}
-        keys = {} if self.by is None else {"by": self.by, "groups": self.groups}
+        keys = {} if self.by is None else {"by": self.by}
         given = {"skipna": self.skipna, **where, **keys, **options}
         return self.call.session.apply(reduce, (self.values, name, self.axis), given)
 
@@ -48,7 +47,7 @@ class Sample(NamedTuple):
     def require_count(self, least: int) -> None:
         """With fewer elements, the result for integers is a float."""
         if self.by is not None:
-            count = self.of(self.by).reduced("count").min()
+            count = self.of(self.by.codes).reduced("count").min()
         elif self.kept is not None:
             count = np.count_nonzero(self.kept)
         else:

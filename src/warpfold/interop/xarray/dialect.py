@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -241,19 +241,22 @@ def _are_plain_keys(args: Sequence[Any], keywords: Keywords) -> bool:
 
 
 def _grouped(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """xarray needs the values of the keys. Like a shape that depends on data, `strict` allows it."""
+    """xarray needs the values of the keys. As for a shape, `strict` allows computing them."""
     data, *given = args
-    keys = [*leaves((given, dict(keywords))), *keywords]
-    keys += [name for x in given if type(x) is dict for name in x]
-    keys += [name for x in keywords.values() if type(x) is dict for name in x]
-    names = [x for x in keys if isinstance(x, Hashable) and type(x) not in LAZY]
+    names = _names_in([*given, *keywords.items()])
     variables = [data[name] for name in getattr(data, "data_vars", ()) if name in names]
-    _compute(session, *keys, *variables, data.coords.to_dataset())
+    _compute(session, *leaves((given, dict(keywords))), *variables, data.coords.to_dataset())
     given, named = session.real((given, dict(keywords)))
     with recording():
         grouped = function(data, *given, **named)
     watch(grouped._obj)  # Keys of several dimensions have stacked it.
     return grouped
+
+
+def _names_in(keys: Any) -> list[Any]:
+    if type(keys) in (list, tuple, dict):
+        return [name for x in keys for name in _names_in(x)]
+    return [keys] if type(keys) in (str, int) else []
 
 
 def _compute_deciding(

@@ -20,11 +20,13 @@ from xarray.groupers import BinGrouper, TimeResampler, UniqueGrouper
 from warpfold.api import numpy_named
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
+from warpfold.arrays.groups import factorised_elsewhere
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
 from warpfold.interop.accessor.keys import GROUP, Keys
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.operands import data_of, entered, is_plain
+from warpfold.interop.xarray.watching import variables_of
 
 GROUPED = (DataArrayGroupBy, DatasetGroupBy, DataArrayResample, DatasetResample)
 GROUPING = tuple(map(Method, ("groupby", "groupby_bins", "resample")))
@@ -89,12 +91,30 @@ def _arithmetic(session: Session, function: Any, args: Sequence[Any], grouped: A
     twin._original_obj = entered(session, grouped._original_obj)
     if any(map(is_dask, data_of(twin._original_obj))) and not any(map(is_dask, data_of(other))):
         session.real([x.lazy for x in data_of(other) if isinstance(x, Duck)])
-        given = other.chunk({grouped.groupers[0].name: 1})  # xarray sees no chunks in a duck.
+        given = other.chunk()  # xarray sees no chunks in a duck.
     given = entered(session, given, takes_small=True)
     result = function(*(twin if x is grouped else given for x in args))
     for name in [name for name, x in other.coords.items() if not x.ndim]:
         other[name] = given[name].variable  # xarray spreads these over the groups, in place.
+    _keep_chunks(session, twin._original_obj, result)
     return result
+
+
+def _keep_chunks(session: Session, data: Any, result: Any) -> None:
+    """Dask's indexing would cut the result into chunks no longer than the number of groups."""
+    old, new = (
+        [x for x in variables_of(y) if type(x._data) is Duck and is_dask(x._data)]
+        for y in (data, result)
+    )
+    chunks = {
+        (dim, sum(own)): own
+        for x in old
+        for dim, own in zip(x.dims, session.attribute(x._data.lazy, "chunks"), strict=True)
+    }
+    for x in new:
+        if (cell := x._data.lazy._cell).value is None:
+            by_axis = {at: chunks[key] for at, key in enumerate(x.sizes.items()) if key in chunks}
+            cell.foreign.twin = cell.foreign.twin.rechunk(by_axis)
 
 
 def _statistic(
@@ -119,12 +139,12 @@ def _statistic(
 
     def result(key: Hashable, like: Any) -> Any:
         own = data.variable if key is None else data.variables[key]
-        if along not in own.dims:
+        if along not in own.dims or key in grouped.encoded.coords:
             _require(name not in _SCANS, f"beside a variable without {along!r}")
-            return keys.placed(like, own.dims)
+            return like
         _require(type(own._data) is Duck and own.dtype.kind in "biuf", f"of {own.dtype}")
         by = labels.reshape([-1 if x == along else 1 for x in own.dims])
-        named = {"by": by, "groups": keys.count, **_as_ours(name, own.dtype, options)}
+        named = {"by": factorised_elsewhere(by, keys.count), **_as_ours(name, own.dtype, options)}
         if name in _SCANS:
             found = session.apply(
                 scan, (own._data.lazy, _SCANS[name], own.dims.index(along)), named
@@ -132,24 +152,19 @@ def _statistic(
             return like.copy(deep=False, data=as_duck(found.astype(like.dtype, copy=False)))
         axes = own.get_axis_num([x for x in own.dims if x in dims])
         found = session.apply(reduce, (own._data.lazy, name, axes), named)
-        if is_dask(found):  # xarray has a chunk for each group.
-            found._cell.foreign.twin = found._cell.foreign.twin.rechunk({axes[0]: 1})
         found = found.astype(like.dtype, copy=False)
-        # NaN among bools makes objects, which no kernel holds.
-        found = session.real(found) if keys.has_gaps and like.dtype == bool else as_duck(found)
         order = [*like.dims[: axes[0]], GROUP, *like.dims[axes[0] :]]
-        return keys.placed(xr.Variable(order, found, like.attrs), own.dims)
+        return xr.Variable(order, as_duck(found), like.attrs)
 
     if name in _SCANS:
         is_whole = len(grouped.groupers) == keys.labels.ndim == len(dims) == 1
         _require(is_whole and labels.min() >= 0, "by these keys")
-    new = xr.Coordinates() if name in _SCANS else keys.layout.coords
     if type(model) is xr.DataArray:
-        variable = result(None, model.variable)
-        return model._replace(variable).assign_coords(new)
-    variables = {key: result(key, model.variables[key]) for key in model if key not in new}
-    kept = {key: variables.get(key, x) for key, x in model.variables.items()}
-    return model._replace_with_new_dims(kept).assign_coords(new)
+        whole = model._replace(result(None, model.variable))
+    else:
+        own = {key: result(key, model.variables[key]) for key in model}
+        whole = model._replace_with_new_dims({**own, **model.coords.variables})
+    return whole if name in _SCANS else keys.arranged(whole)
 
 
 def _as_ours(name: str, dtype: Any, options: Keywords) -> dict[str, Any]:
