@@ -268,8 +268,10 @@ def buckets(item: Item) -> None:
 
 def along(item: Item) -> None:
     item.clear(1)
-    start, end = item.keys(item.origin)
-    size = RANGE_BLOCK * item.kernel.lanes
-    with build.for_range(start, end, size) as first:
-        state = item.fold_range(item.origin, first, smaller(first + size, end), item.kernel.lanes)
-        item.merge(item.origin, 0, state)
+    lanes = item.kernel.lanes
+    with item.each_tile(1) as (place, _):
+        line = item.moved(item.origin, item.lane_axis, place)
+        start, end = item.keys(line)
+        with build.for_range(start, end, RANGE_BLOCK * lanes) as first:
+            last = smaller(first + RANGE_BLOCK * lanes, end)
+            item.merge(line, 0, item.fold_range(line, first, last, lanes))

@@ -18,6 +18,8 @@ from warpfold.reducers.algebra import SHORT_BLOCK
 
 # An element takes about as long as reading this many bytes, if it is merged by itself.
 _SCALAR_EFFORT = 32
+# An item takes this many ranges, where there are many: finding its place costs as much as one.
+_RANGES = 32
 _MOST_32_BIT_INDEX = 1 << 30
 
 
@@ -58,11 +60,14 @@ def launch_keyed(
     columns = [
         x for x in kept if is_across and x.strides[keyed.table] == 8 and _is_steady(keyed, x)
     ]
-    lane = columns[0] if columns else nest.unit_axis()
+    has_ranges = method == "along" and scalars is None and bool(kept)
+    lane = columns[0] if columns else kept[-1] if has_ranges else nest.unit_axis()
     kept = [*(x for x in kept if x is not lane), lane]
     lanes = _lanes(keyed, lane, reduced[-1], schedule)
     words = len(keyed.keying.start)
     strips = _strip_count(lane.extent, lanes, rows * words, schedule)
+    if has_ranges:
+        strips = lane.extent // _RANGES if lane.extent >= _RANGES**2 else lane.extent
     others = chunks * strips * math.prod(x.extent for x in kept[:-1])
     owners = 1
     if keyed.groups is not None and method in ("direct", "rows", "scattered"):
@@ -77,7 +82,7 @@ def launch_keyed(
         *(
             -(-reduced[0].extent // chunks),
             chunks,
-            lane.extent // strips // lanes * lanes or 1,
+            lane.extent // strips if has_ranges else lane.extent // strips // lanes * lanes or 1,
             strips,
         ),
         *(rows, *(stride // 8 for stride in strides)),
@@ -118,7 +123,9 @@ def _is_steady(keyed: Keyed, axis: Axis) -> bool:
 
 def _lanes(keyed: Keyed, lane: Axis, span: Axis, schedule: Schedule) -> int:
     if keyed.method == "along":
-        can_split = keyed.keying.commutative and span.extent >= schedule.keyed_lanes
+        # Joining the lanes would be most of the work of a range that does not fill a vector.
+        typical = span.extent if _is_steady(keyed, lane) else span.extent // lane.extent
+        can_split = keyed.keying.commutative and typical >= schedule.keyed_lanes
         return schedule.keyed_lanes if can_split and schedule.keyed_lanes else 1
     if keyed.method in ("staged", "scattered", "buckets"):
         return schedule.keyed_lanes
