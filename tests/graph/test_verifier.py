@@ -16,6 +16,7 @@ from warpfold.graph.nodes import constant, elementwise, leaf, node
 
 X = node(ops.Input(0, FLOAT32, (3, 4), (16, 4)))
 WIDE, TRUE, ONE = node(ops.Cast(FLOAT64), X), constant(True, BOOL), constant(1, FLOAT32)
+LABELS = node(ops.Cast(INT32), X)
 WHOLE = (range(3), range(4))
 
 
@@ -44,6 +45,13 @@ BROKEN = {
     "the mask must be bool": node(SUM, X, X),
     "operands must have the reducer's dtypes": node(SUM, TRUE, WIDE),
     "the axis must exist": node(SCAN._replace(axis=2), TRUE, X),
+    "indices must be integers": node(ops.Gather(), X, ONE),
+    "the table must have the result's axes": node(ops.Gather(), X, LABELS),
+    "keys must have their dtype": node(ops.Grouped(SUM, 2), X, TRUE, X),
+    "keys must broadcast to the domain": node(
+        ops.Grouped(SUM, 2), node(ops.Transpose((1, 0)), LABELS), TRUE, X
+    ),
+    "it must read an operand": node(ops.Indirect(False), ONE, ONE),
     "its states must agree": node(ops.Fold(1, None, True), ONE, TRUE, ONE, ONE),
     "it must read a fold": node(ops.Field(0), elementwise("sqrt", ONE)),
     "it must read a carry": node(ops.Running(0, False), elementwise("sqrt", ONE)),

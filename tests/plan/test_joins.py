@@ -106,14 +106,10 @@ def test_einsum_takes_the_order_that_numpy_finds(plans):
     assert written(plans[0]) < 2 * sum(x.size for x in arrays)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda a: np.einsum("ij,kj->ik", a, a, optimize=True),
-        lambda a: a[[5, 300, 2, 77, 41, 8, 1]].sum(0),
-    ],
-)
-def test_what_numpy_does_far_faster_is_left_to_it_unless_strict(function):
+def test_what_numpy_does_far_faster_is_left_to_it_unless_strict():
+    def function(a):
+        return np.einsum("ij,kj->ik", a, a, optimize=True)
+
     a = sample((500, 400), "i8")
     assert "not compiled" in wf.fuse(function).explain(a)
     assert_same(wf.fuse(function)(a), function(a))

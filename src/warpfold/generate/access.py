@@ -128,8 +128,9 @@ class Accessor:
         pitch = abs(self.span_stride) * self.operand.unit
         return along * pitch // CACHE_LINE == (along - step) * pitch // CACHE_LINE
 
-    def prefetch(self, offset: Value) -> None:
-        build.emit(memref.PrefetchOp(self.base, offset))
+    def prefetch(self, offset: Value, *, is_scattered: bool = False) -> None:
+        """Scattered lines go to the second-level cache, which can wait for more at a time."""
+        build.emit(memref.PrefetchOp(self.base, offset, locality=2 if is_scattered else 3))
 
     def _coordinates(self, offset: Value, stride: Index, lanes: int) -> Value:
         first, step = (build.broadcast(as_int64(x), (lanes,)) for x in (offset, stride))

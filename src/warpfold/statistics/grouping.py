@@ -70,7 +70,8 @@ def _checked_labels(
     """The labels as `Grouped` takes them. The call fails for one that is too large."""
     require_integers(by.dtype)
     domain, axes, trace = selection.domain, selection.axes, selection.trace
-    require_few_groups(groups, groups if is_known else math.prod(domain))
+    is_unknown = not all(isinstance(n, int) for n in domain)  # As after `x[x > 0]` in Dask.
+    require_few_groups(groups, groups if is_known or is_unknown else math.prod(domain))
     if is_known:
         return _laid_over(by.astype(INT32), domain, axes, axis)
     labels, has_stray = trace.once(("labels", groups, *_nodes(by)), lambda: _bounded(by, groups))

@@ -295,7 +295,8 @@ class FunctionWriter:
     def _prefetch(self, operation: memref.PrefetchOp) -> None:
         self._declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         address = self._address(operation)
-        self._lines.append(f"  call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
+        hints = f"i32 0, i32 {operation.locality}, i32 1"
+        self._lines.append(f"  call void @llvm.prefetch.p0(ptr {address}, {hints})")
 
     @_write.register
     def _for(self, operation: scf.ForOp) -> None:

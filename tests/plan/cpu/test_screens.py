@@ -74,3 +74,11 @@ def test_explain_says_which_passes_skip_blocks():
 def test_the_search_for_a_first_true_is_not_split():
     search = wf.fuse(lambda x: x.argmax())
     assert "K is split" not in search.explain(np.zeros(1 << 24, bool)).details
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "f8"])
+def test_the_first_of_a_tie_wins_in_any_layout(dtype):
+    x = np.zeros((5, LENGTH), dtype)
+    x[0, 100_000] = x[3, 70_000] = x[4, 140_000] = 1
+    for view in (x, x.T, x[::-1], x[:, ::-1], x[:, 1:], np.flip(x).T):
+        assert wf.argmax(view) == view.argmax()

@@ -188,7 +188,7 @@ class Item:
     def prefetch(self, offsets: Offsets, row: Index) -> None:
         places = self._places(offsets, row)
         for place in dict.fromkeys([*places[::8], places[-1]]):
-            self.table.prefetch(place)
+            self.table.prefetch(place, is_scattered=True)
 
     def prefetch_elements(self, offsets: Offsets, axis: int, lanes: int) -> None:
         """Asks for so many elements along an axis, of each operand that is contiguous there."""
@@ -196,7 +196,9 @@ class Item:
             is_read = accessor.operand.is_stored and number not in self.keyed.written
             if is_read and accessor.operand.strides[axis] == 1:
                 for lane in accessor.lines(lanes, 1):
-                    accessor.prefetch(advanced(offset, lane, 1))
+                    accessor.prefetch(
+                        advanced(offset, lane, 1), is_scattered=axis == self.lane_axis
+                    )
 
     def merge_apart(self, rows: Sequence[Value], state: Sequence[Value]) -> None:
         """Merges a vector of states into rows that all differ, and whose fields are neighbours."""

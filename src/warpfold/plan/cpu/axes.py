@@ -57,16 +57,21 @@ class Axes:
         nest = self.nest
         if len(nest.stages) != 1 or not (nest.stages[0].is_final and self.work.sweep_count):
             return "never"
-        # The first position that decides an argmax is the answer only if they come in order.
-        is_in_order = len(nest.reduced) == 1 and not self.has_columns()
-        if nest.index_operand is not None and not is_in_order:
+        if not self._first_wins():
             return "never"
         return "at once" if nest.is_one_answer else "by row"
+
+    def _first_wins(self) -> bool:
+        """Whether no later element can win a tie. For an index they must come in its order."""
+        is_in_order = len(self.nest.reduced) == 1 and not self.has_columns()
+        return self.nest.index_operand is None or is_in_order
 
     def is_screened(self) -> bool:
         """Whether to test each block before folding it. That pays if most change nothing."""
         nest, schedule = self.nest, self.schedule
         if len(nest.stages) != 1 or not nest.stages[0].screen or not self.has_long_rows():
+            return False
+        if not self._first_wins():
             return False
         return self.span.extent * nest.element_bytes >= schedule.screened_bytes or bool(
             nest.stages[0].is_final

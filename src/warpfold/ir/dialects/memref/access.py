@@ -94,9 +94,11 @@ class PrefetchOp(AccessOp):
     is_write, is_data = Boolean(key="isWrite"), Boolean(key="isDataCache")
     locality = Integer[int](i32, key="localityHint")
 
-    def __init__(self, base: Value, *indices: Value, loc: Location | None = None) -> None:
-        """For a read, into the nearest cache."""
-        super().__init__((base, indices), is_write=False, is_data=True, locality=3, loc=loc)
+    def __init__(
+        self, base: Value, *indices: Value, locality: int = 3, loc: Location | None = None
+    ) -> None:
+        """For a read. A locality of 3 is the nearest cache, and 2 the next."""
+        super().__init__((base, indices), is_write=False, is_data=True, locality=locality, loc=loc)
 
     @property
     def writes(self) -> bool:
