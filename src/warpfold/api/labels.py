@@ -10,8 +10,7 @@ import numpy as np
 from warpfold.api.entry import entry
 from warpfold.arrays.groups import Groups
 from warpfold.arrays.libraries import is_array
-from warpfold.fusing.session import SMALL
-from warpfold.fusing.standins import LAZY
+from warpfold.fusing.standins import LAZY, SMALL
 from warpfold.statistics.grouping import group_count, require_integers
 from warpfold.tracing.traced import Traced
 

@@ -11,8 +11,8 @@ import numpy as np
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import layouts, trust
 from warpfold.fusing.operations import call_step
-from warpfold.fusing.session import SMALL, Session, local
-from warpfold.fusing.standins import LAZY, Cell, Fill, Keywords
+from warpfold.fusing.session import Session, local
+from warpfold.fusing.standins import LAZY, SMALL, Cell, Fill, Keywords
 from warpfold.graph.dtypes import is_numeric
 
 FILLS = frozenset(x + y for x in ("zeros", "empty", "ones", "full") for y in ("", "_like"))

@@ -28,6 +28,7 @@ from warpfold.fusing.rewriting import is_rewritten, stores_outside
 from warpfold.fusing.standins import (
     LAZY,
     LOOP_LENGTH,
+    SMALL,
     Cell,
     Foreign,
     Keywords,
@@ -45,8 +46,6 @@ from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.trace import described
 from warpfold.tracing.traced import Traced
 
-#: Under this many elements, NumPy runs a step in less time than recording it takes.
-SMALL = 1 << 14
 NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))

@@ -18,6 +18,8 @@ from warpfold.tracing.traced import is_masked
 #: A source line that has run this often on small arrays is in a loop, where a step costs less in
 #: NumPy than to record.
 LOOP_LENGTH = 8
+#: Under this many elements, NumPy runs a step in less time than recording it takes.
+SMALL = 1 << 14
 
 Keywords = Mapping[str, Any]
 

@@ -17,8 +17,8 @@ from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.loads import Loads, Opaque
 from warpfold.fusing.recording import Recording, Translate
-from warpfold.fusing.session import NO_KEYWORDS, SMALL, Refusal, Session, local, suspended
-from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
+from warpfold.fusing.session import NO_KEYWORDS, Refusal, Session, local, suspended
+from warpfold.fusing.standins import LAZY, SMALL, Cell, Keywords, Lazy, map_arguments
 from warpfold.fusing.step import Step
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
 from warpfold.fusing.trust import holds_no_array

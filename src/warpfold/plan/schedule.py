@@ -187,6 +187,8 @@ class Schedule(NamedTuple):
     deepest_bucket: int = 64
     #: A merge of so many instructions costs less than putting an element in a bucket.
     quick_combine: int = 4
+    #: One of so many costs less than gathering a vector of states, as for a float64 mean.
+    light_combine: int = 20
 
     # Strips
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -189,6 +190,18 @@ class Item:
         places = self._places(offsets, row)
         for place in dict.fromkeys([*places[::8], places[-1]]):
             self.table.prefetch(place, is_scattered=True)
+
+    def with_table(self, words: Value, rows: Value) -> Item:
+        """The same item, with a table of its own in these words."""
+        other, zero = copy.copy(self), build.as_index(0)
+        other.table = Accessor(self.table.operand, words, self.table.strides, self.lane_axis, zero)
+        other.origin = [zero if at == self.keyed.table else x for at, x in enumerate(self.origin)]
+        other.first_row, other.end_row = zero, rows
+        return other
+
+    def state_of(self, row: Index) -> list[Value]:
+        words = [self.table.load(place, 1, 1) for place in self._places(self.origin, row)]
+        return apply_binary(self.uniform, self._earlier, words, ())
 
     def prefetch_elements(self, offsets: Offsets, axis: int, lanes: int) -> None:
         """Asks for so many elements along an axis, of each operand that is contiguous there."""

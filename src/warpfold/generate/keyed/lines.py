@@ -19,9 +19,9 @@ from warpfold.generate.scope import Level
 from warpfold.graph.nodes import bind, find_leaves
 from warpfold.graph.ops import Node
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, i32
+from warpfold.ir.types import VectorType, i32, i64
 from warpfold.ir.value import Value
-from warpfold.plan.keyed.methods import STAGED_LANES, needs_index
+from warpfold.plan.keyed.methods import MOST_COPIED_WORDS, STAGED_LANES, needs_index
 from warpfold.reducers.algebra import LIVE
 
 # Its scratch stays in the first-level cache.
@@ -126,15 +126,28 @@ def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value
 
 
 def staged(item: Item) -> None:
-    """For a state whose merge is so quick that the elements are best taken one by one."""
-    terms = _Staged(item, item.term)
+    """For a state whose merge is so quick that the elements are best taken one by one.
+
+    Neighbours take turns among `depth` copies of a row, so that one label that comes often does
+    not make each merge wait for the last.
+    """
+    terms, copies = _Staged(item, item.term), item.kernel.depth
+    own = item
     item.clear(1)
+    if copies:
+        words = Scratch(i64, copies * MOST_COPIED_WORDS)
+        own = item.with_table(words.buffer, item.sizes["rows"] * copies)
+        own.clear(1)
 
     def take(labels: _Staged, count: Value) -> None:
         with _each_element(labels, count) as at:
-            item.merge(item.origin, labels.row(at), terms.vectors(at))
+            row = labels.row(at) * copies + (at & copies - 1) if copies else labels.row(at)
+            own.merge(own.origin, row, terms.vectors(at))
 
     _each_batch(item, terms, take)
+    if copies:
+        with build.for_range(0, own.end_row) as row:
+            item.merge(item.origin, row // copies, own.state_of(row))
 
 
 def scattered(item: Item) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warpfold.fusing.session import SMALL, Session
-from warpfold.fusing.standins import Method
+from warpfold.fusing.session import Session
+from warpfold.fusing.standins import SMALL, Method
 from warpfold.interop.pandas.pending import indexer, pending_table
 from warpfold.interop.pandas.tables import Table
 

@@ -15,8 +15,8 @@ import torch
 from warpfold.fusing import trust
 from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
-from warpfold.fusing.session import SMALL, Refusal, Session
-from warpfold.fusing.standins import LAZY, Keywords, Method, bound_method, map_arguments
+from warpfold.fusing.session import Refusal, Session
+from warpfold.fusing.standins import LAZY, SMALL, Keywords, Method, bound_method, map_arguments
 from warpfold.fusing.taping import TapedSession
 from warpfold.interop.torch import callables, fills, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning

@@ -18,8 +18,8 @@ from xarray.core.dataset_variables import DataVariables
 from xarray.core.indexing import ExplicitlyIndexed
 
 from warpfold.fusing import trust
-from warpfold.fusing.session import SMALL, Session
-from warpfold.fusing.standins import LAZY, map_arguments
+from warpfold.fusing.session import Session
+from warpfold.fusing.standins import LAZY, SMALL, map_arguments
 from warpfold.graph.dtypes import is_numeric
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.watching import variables_of

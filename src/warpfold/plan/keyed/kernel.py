@@ -69,6 +69,7 @@ class KeyedKernel(NamedTuple):
     index_operand: int | None
     lanes: int
     #: How many elements of a group wait for their block, and how many groups there is room for.
+    #: For "staged", `depth` is the number of copies of each row.
     depth: int
     capacity: int
     #: For a GPU, the operands that are passed by value. None for a CPU.

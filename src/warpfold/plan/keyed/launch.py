@@ -11,6 +11,7 @@ from warpfold.graph.nodes import constant, find, substitute
 from warpfold.plan.cpu.kernel import Operand
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.keyed.kernel import BLOCK_SIZE, Keyed, KeyedKernel, Sizes
+from warpfold.plan.keyed.methods import MOST_COPIED_WORDS
 from warpfold.plan.keyed.tables import ROW_MULTIPLE
 from warpfold.plan.nest import Axis, Nest, ceil_power_of_two
 from warpfold.plan.schedule import Schedule
@@ -75,6 +76,8 @@ def launch_keyed(
     if method == "rows":
         depth = SHORT_BLOCK
         owners = max(owners, -(-rows // (schedule.bucket_bytes // (8 * (depth + 1)))))
+    if method == "staged" and keyed.keying.commutative and rows * words <= MOST_COPIED_WORDS:
+        depth = 4 * (nest.k // chunks >= 64 * rows)  # They have to be cleared and merged.
     owned = -(-rows // (owners * ROW_MULTIPLE)) * ROW_MULTIPLE
     owners = -(-rows // owned)
     sizes = Sizes(
@@ -103,7 +106,7 @@ def launch_keyed(
         index_operand=nest.index_operand,
         lanes=lanes,
         depth=depth,
-        capacity=_capacity(owned) if depth else 0,
+        capacity=_capacity(owned) if method in ("rows", "buckets") else 0,
         scalars=None
         if scalars is None
         else frozenset(at for at, x in enumerate(nest.buffers) if x in scalars),
@@ -149,7 +152,7 @@ def _capacity(rows: int) -> int:
 
 
 def _for_depth(keyed: Keyed, depth: int) -> Keyed:
-    if not 0 < depth <= SHORT_BLOCK:
+    if keyed.method == "staged" or not 0 < depth <= SHORT_BLOCK:
         return keyed
     block = keyed.keying.block
     zeros = {x: constant(0, x.dtype) for x in find(block, ops.UnlessShort)}

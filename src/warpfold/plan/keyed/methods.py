@@ -16,6 +16,8 @@ from warpfold.reducers.algebra import SHORT_BLOCK
 
 #: The vectors along K in which labels and elements are evaluated.
 STAGED_LANES = 16
+#: Four copies of a table of so many words stay in the first-level cache.
+MOST_COPIED_WORDS = 1024
 
 
 def needs_index(keying: ops.Keying) -> bool:
@@ -51,10 +53,15 @@ def choose(
         return "along", None
     if not is_long or op.keying.running:
         return "direct", None
-    is_quick = sum(bool(x.args) for x in walk(op.keying.combine)) <= schedule.quick_combine
-    if is_quick and 8 * op.rows * len(op.keying.start) <= schedule.cached_table_bytes:
-        return "staged", None
-    return "buckets" if is_plain and bucket_depth(op, schedule) else "scattered", None
+    cost = sum(bool(x.args) for x in walk(op.keying.combine))
+    is_cached = 8 * op.rows * len(op.keying.start) <= schedule.cached_table_bytes
+    if (
+        is_plain
+        and bucket_depth(op, schedule)
+        and not (is_cached and cost <= schedule.quick_combine)
+    ):
+        return "buckets", None
+    return "staged" if is_cached and cost <= schedule.light_combine else "scattered", None
 
 
 def _pitch(reads: Sequence[Access], place: int) -> int:
