@@ -23,7 +23,7 @@ from warpfold.fusing.dialects import dialect_among, dialect_of
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.layouts import shape_at_most
-from warpfold.fusing.recording import Recording, parts_of, with_operands
+from warpfold.fusing.recording import Recording
 from warpfold.fusing.rewriting import is_rewritten, stores_outside
 from warpfold.fusing.standins import (
     LAZY,
@@ -38,8 +38,8 @@ from warpfold.fusing.standins import (
 )
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
+from warpfold.fusing.writability import write_obstacle
 from warpfold.graph.dtypes import Shape, is_numeric, is_time
-from warpfold.graph.shapes import squeezed
 from warpfold.tracing.errors import TraceError, UnknownLength, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
@@ -62,18 +62,6 @@ _FLOAT_ERRORS = (
 )
 _PYTHON_BOOL = "a step on the result of any() or all()", "Use x.any() or x.all()."
 _FOREIGN = "a step on another library's array", "Pass it as an argument, or use its NumPy values."
-_WRITE = (
-    "a write to an array that has a value",
-    "Use `x = x - m` for `x -= m`, or start from x.copy().",
-)
-_MASKED_WRITE = (
-    "a write beside a masked array that may share its mask or its data",
-    "Call .copy() on the array that is written.",
-)
-_UNSURE_WRITE = (
-    "a write beside a reshape that NumPy might have copied",
-    "Call .copy() on the reshaped array, or write before taking it.",
-)
 
 
 class _Local(threading.local):
@@ -384,14 +372,8 @@ class Session:
         if any(map(_is_foreign, step.args)):
             return _FOREIGN
         for target in step.targets:
-            if type(target) in LAZY and self._is_beside_masked(target._cell):
-                return _MASKED_WRITE
-            if type(target) not in LAZY or target._cell.root.value is not None:
-                return None if self.is_strict else _WRITE  # Its rule says more.
-            if issubclass(target._cell.kind, np.generic) or not target._cell.root.is_writeable:
-                return _WRITE  # NumPy has the error for it.
-            if not self._follows_writes(target._cell):
-                return _UNSURE_WRITE
+            if refusal := write_obstacle(self.recording, target, is_strict=self.is_strict):
+                return refusal
         if self.is_strict:
             return None
         is_indexing = step.function in (operator.getitem, operator.setitem)
@@ -414,24 +396,6 @@ class Session:
 
     def _is_small(self, cell: Cell) -> bool:
         return math.prod(shape_at_most(cell)) < SMALL
-
-    def _is_beside_masked(self, target: Cell) -> bool:
-        """Whether only NumPy knows which of the target's masked aliases would see a write."""
-        if "numpy.ma" not in sys.modules or not (target.view or target.root.value is None):
-            return False
-        views = (x for x in self.recording.pending() if x.view and x.root is target.root)
-        return any(map(_may_not_share, with_operands(views)))
-
-    def _follows_writes(self, target: Cell) -> bool:
-        """Whether the aliases of a pending array would see a recorded write as they do in NumPy."""
-        root = target.root
-        views = [x for x in self.recording.pending() if x.view and x.root is root]
-        is_0d = target.kind is np.ndarray and not root.ndim
-        if not self.is_strict and is_0d:
-            return False
-        if root.strides != () and any(map(_regroups, with_operands(views))):
-            return False
-        return all(part.is_sure_alias for x in views for part in parts_of(x.inner))
 
     def _record(self, step: Step, is_trivial: bool) -> Any:
         recording, trace = self.recording, self.recording.trace
@@ -603,23 +567,6 @@ def suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
         return function(*args, **keywords)
     finally:
         local.session = outer
-
-
-def _regroups(cell: Cell) -> bool:
-    """Whether it is a reshape that does more than add or drop axes of length 1."""
-    name = name_of(cell.view.function) if cell.view else ""
-    if name != "reshape" or not cell.view:
-        return name == "ravel"
-    return squeezed(cell.inner.shape) != squeezed(cell.owner.shape_of(cell.view.base))
-
-
-def _may_not_share(cell: Cell) -> bool:
-    """A view of an array with `nomask` would get a mask of its own."""
-    if not cell.view:
-        return False
-    inner = cell.inner
-    has_no_mask = type(inner) is Masked and (inner.missing is None or bool(inner.witnesses))
-    return has_no_mask or cell.view.is_link
 
 
 def _takes_most(array: Any, key: Any) -> bool:
