@@ -85,6 +85,8 @@ class _Cutter:
             match source.array_op:
                 case ops.Input(slot, dtype, shape, strides, is_swapped):
                     self._buffers[source] = Buffer(dtype, shape, strides, slot, is_swapped)
+                    if source in self._stored:  # A table that is a field of packed records.
+                        self._keep(source)
                 case ops.Iota():
                     self._buffers[source] = COORDINATES
                 case ops.Reduce():

@@ -196,3 +196,18 @@ def test_labels_pass_through_an_inner_fused_function():
 def test_anything_else_on_labels_is_refused(function):
     with pytest.raises(wf.TraceError, match=r"(?s)datetime64\[D\].*to the result"):
         fuse_strictly(function)(np.arange(6), DATES)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t, i: t[i],
+        lambda t, i: (t[i], t * 2),
+        lambda t, i: np.searchsorted(t, i),
+        lambda t, i: np.add.reduceat(np.arange(20.0) * i[0], t),
+    ],
+)
+def test_a_table_may_be_a_field_of_packed_records(function):
+    records = np.zeros(5, [("flag", "u1"), ("value", "i8")])
+    records["value"] = 0, 1, 3, 7, 12
+    assert_fuses(function, records["value"], I)
