@@ -11,7 +11,7 @@ from warpfold.graph.nodes import constant, find, substitute
 from warpfold.plan.cpu.kernel import Operand
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.keyed.kernel import BLOCK_SIZE, Keyed, KeyedKernel, Sizes
-from warpfold.plan.keyed.methods import MOST_COPIED_WORDS
+from warpfold.plan.keyed.methods import LEAST_CAPACITY, MOST_COPIED_WORDS
 from warpfold.plan.keyed.tables import ROW_MULTIPLE
 from warpfold.plan.nest import Axis, Nest, ceil_power_of_two
 from warpfold.plan.schedule import Schedule
@@ -147,7 +147,7 @@ def _strip_count(extent: int, lanes: int, words: int, schedule: Schedule) -> int
 
 def _capacity(rows: int) -> int:
     """Rounded up to one of a few sizes, so that one kernel serves many numbers of groups."""
-    step = max(ceil_power_of_two(rows) // 8, 8 * ROW_MULTIPLE)
+    step = max(ceil_power_of_two(rows) // 8, LEAST_CAPACITY)
     return -(-rows // step) * step
 
 

@@ -18,6 +18,8 @@ from warpfold.reducers.algebra import SHORT_BLOCK
 STAGED_LANES = 16
 #: Four copies of a table of so many words stay in the first-level cache.
 MOST_COPIED_WORDS = 1024
+#: A kernel has buckets for at least so many groups, so that one serves all small numbers.
+LEAST_CAPACITY = 128
 
 
 def needs_index(keying: ops.Keying) -> bool:
@@ -75,7 +77,7 @@ def _pitch(reads: Sequence[Access], place: int) -> int:
 def bucket_depth(op: ops.Tabulate, schedule: Schedule) -> int:
     """How many elements of each group can wait. 0 if too few could."""
     arguments = find_leaves(op.keying.block, "argument")
-    size = op.rows * max(sum(x.dtype.itemsize for x in arguments), 1)
+    size = max(op.rows, LEAST_CAPACITY) * max(sum(x.dtype.itemsize for x in arguments), 1)
     # The last blocks of a chunk are folded however empty they are.
     elements = math.prod(squeezed(tuple(op.domain[at] for at in op.axes))) // op.chunks
     most = min(schedule.bucket_bytes // size, elements // (2 * op.rows), schedule.deepest_bucket)
