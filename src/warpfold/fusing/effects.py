@@ -31,8 +31,8 @@ def name_of(function: Any) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parameters(function: Any) -> list[str]:
-    """The names of those that can be given by position."""
+def positional_names(function: Any) -> list[str]:
+    """The names of the parameters that can be given by position."""
     if type(function) is Method:
         function = getattr(np.ndarray, function.name, None)
     try:
@@ -54,7 +54,7 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
         return [args[0]] if function in IN_PLACE else []
     else:
         given = (
-            dict(zip(_parameters(function), args, strict=False), **keywords)
+            dict(zip(positional_names(function), args, strict=False), **keywords)
             if len(args) > 1
             else dict(keywords)
         )

@@ -239,10 +239,12 @@ def while_loop(
 
 @contextmanager
 def only_if(condition: Value) -> Iterator[None]:
-    """A branch with no results and no else."""
-    with at_end_of(emit(scf.IfOp(condition, (), Block())).then_body):
+    """A branch with no results and no else. It is emitted last, so values can be hoisted."""
+    branch = scf.IfOp(condition, (), Block())
+    with at_end_of(branch.then_body):
         yield
         emit(scf.YieldOp())
+    emit(branch)
 
 
 def if_else(

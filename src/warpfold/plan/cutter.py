@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar, assert_never
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT64, Shape
-from warpfold.graph.nodes import bind, constant, domain_of, leaf, leaves, node, postorder, walk
+from warpfold.graph.nodes import bind, domain_of, leaf, leaves, node, postorder, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.graph.shapes import reduced_shape, squeezed
 from warpfold.plan import indirect, joins, paths, scans
@@ -23,7 +23,7 @@ from warpfold.plan.keyed import methods
 from warpfold.plan.layout import Layout, can_loop_together
 from warpfold.plan.paths import MustStore, Path
 from warpfold.plan.schedule import Schedule
-from warpfold.reducers.states import merging
+from warpfold.reducers.states import merging, parameters_of
 
 #: The root of a job, and a result that it reads back and does not compute again.
 Reuse = tuple[Node, Node]
@@ -218,8 +218,7 @@ class _Cutter:
 
     def _merge(self, source: Node, buffer: Buffer, fields: Sequence[Buffer]) -> None:
         reduction, shape = source.expect(ops.Reduce), fields[0].shape
-        # Of the operands, only the parameters are still needed, and those are scalars.
-        scalars = [constant(0, x.dtype) if x.shape else x for x in source.args]
+        scalars = parameters_of(source.args)
         values, reads, evaluated, _ = self._express(source, scalars, shape)
         values += leaves("load", reduction.algebra.block, len(reads))
         reads += [Access(field, field.layout.squeezed()) for field in fields]

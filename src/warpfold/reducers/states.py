@@ -15,7 +15,7 @@ import numpy as np
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64
 from warpfold.graph.functions import Function
-from warpfold.graph.nodes import bind, elementwise, find_leaves, leaves, node
+from warpfold.graph.nodes import bind, constant, elementwise, find_leaves, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -110,6 +110,11 @@ def folded(reduction: ops.Reduce, arguments: Nodes) -> Nodes:
 
 def finished(algebra: Algebra, state: Nodes, arguments: Nodes) -> Nodes:
     return bind(algebra.results, {"left": state, "argument": arguments})
+
+
+def parameters_of(operands: Nodes) -> Nodes:
+    """Once the elements are folded, only the scalars among the operands are still needed."""
+    return tuple(constant(0, x.dtype) if x.shape else x for x in operands)
 
 
 def as_block(state: Nodes) -> Nodes:

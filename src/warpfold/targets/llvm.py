@@ -350,7 +350,7 @@ class FunctionWriter:
         incoming: dict[str, Sequence[Value]] = {}
         for label, block in ((then, operation.then_body), (otherwise, operation.else_body)):
             self._start(label)
-            yielded = self._block(block)
+            yielded = self._block(block) if block.blocks else ()
             incoming[self._label] = yielded
             self._lines.append(f"  br label %{done}")
         self._start(done)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from warpfold.generate.access import Index, smaller
-from warpfold.generate.keyed.item import Item, Leaves, Offsets, when
+from warpfold.generate.keyed.item import Item, Leaves, Offsets
 from warpfold.generate.keyed.scratch import Scratch
 from warpfold.generate.scope import Level
 from warpfold.graph.nodes import leaves
@@ -28,7 +28,7 @@ def direct(item: Item) -> None:
 def merge_element(item: Item, offsets: Offsets) -> None:
     """Takes the strip at one position of K, if the item owns its row. A scan stores its result."""
     lanes, keyed, (row,) = item.kernel.lanes, item.keyed, item.keys(offsets)
-    with when(item.owns(row)), item.each_tile(lanes) as (place, is_new):
+    with build.only_if(item.owns(row)), item.each_tile(lanes) as (place, is_new):
         here = item.moved(offsets, item.lane_axis, place)
         states = item.merge(here, row, item.values(item.term, here, item.lane_axis, lanes), is_new)
         if keyed.keying.running and keyed.result is not None:
@@ -72,18 +72,18 @@ def rows(item: Item) -> None:
         with build.for_range(0, owned) as own:
             counts[own] = build.as_index(0)
         # The rounds after the last position fold what still waits in each row.
-        with when(start < end), build.for_range(start, end + owned) as at:
+        with build.only_if(start < end), build.for_range(start, end + owned) as at:
             is_inside = at < end
             (label,) = item.keys(item.moved(line, item.span_axis, smaller(at, end - 1)))
             row = build.select(is_inside, label, item.first_row + at - end)
-            with when(item.owns(row) & (row < item.sizes["groups"])):
+            with build.only_if(item.owns(row) & (row < item.sizes["groups"])):
                 own = row - item.first_row
                 before = counts[own]
                 waiting[own * depth + before] = at
                 count = build.select(is_inside, before + 1, before)
                 is_due = build.select(is_inside, count >= depth, count > 0)
                 counts[own] = build.select(is_due, 0, count)
-                with when(is_due):
+                with build.only_if(is_due):
                     _fold_rows(item, line, row, count, lambda n: waiting[own * depth + n])
 
 

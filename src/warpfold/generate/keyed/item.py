@@ -16,8 +16,6 @@ from warpfold.graph.dtypes import INT64
 from warpfold.graph.nodes import bind, leaf, leaves
 from warpfold.graph.ops import Node, Nodes
 from warpfold.ir import build
-from warpfold.ir.core import Block
-from warpfold.ir.dialects import scf
 from warpfold.ir.types import VectorType, i1, i32
 from warpfold.ir.value import Value
 from warpfold.plan.keyed.kernel import KeyedKernel, Sizes
@@ -29,18 +27,6 @@ from warpfold.reducers.words import packed, unpacked
 Offsets = Sequence[Value]
 #: Gives the value of a leaf for some elements.
 Leaves = Callable[[Node], Value]
-
-
-@contextmanager
-def when(condition: Value) -> Iterator[None]:
-    """As `only_if`, but the branch is emitted last, so values can be hoisted in front of it."""
-    branch = scf.IfOp(condition, (), Block(), Block())
-    with build.at_end_of(branch.then_body):
-        yield
-        build.emit(scf.YieldOp())
-    with build.at_end_of(branch.else_body):
-        build.emit(scf.YieldOp())
-    build.emit(branch)
 
 
 def counting(lanes: int) -> Value:

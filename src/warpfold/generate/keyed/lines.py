@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from warpfold.generate import casts
 from warpfold.generate.access import Index, as_index, smaller
 from warpfold.generate.keyed.columns import RANGE_BLOCK
-from warpfold.generate.keyed.item import Item, Leaves, Offsets, counting, spread_index, when
+from warpfold.generate.keyed.item import Item, Leaves, Offsets, counting, spread_index
 from warpfold.generate.keyed.scratch import Scratch
 from warpfold.generate.scope import Level
 from warpfold.graph.nodes import bind, find_leaves
@@ -115,7 +115,7 @@ def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value
 
         end, _ = build.while_loop([start, build.as_index(width)], lambda x: x[1] >= width, extended)
         row = labels.row(start)
-        with when(item.owns(row) & (row < item.sizes["groups"])):
+        with build.only_if(item.owns(row) & (row < item.sizes["groups"])):
             item.merge(
                 line, row, item.fold_range(line, first + start, first + end, item.kernel.lanes)
             )
@@ -265,7 +265,7 @@ def buckets(item: Item) -> None:
             for scratch, value in zip(waiting.values(), elements.vectors(at), strict=True):
                 scratch[as_index(place)] = casts.to_stored(value)
             cursors[row] = after = place + lanes
-            with when(build.compare("eq", after & (depth - 1) * lanes, 0)):
+            with build.only_if(build.compare("eq", after & (depth - 1) * lanes, 0)):
                 fold(row & -lanes)
 
     item.clear(1)

@@ -11,7 +11,7 @@ from warpfold.generate import casts
 from warpfold.generate.access import Index, advanced, memref_type, smaller
 from warpfold.generate.grid.frame import coordinates, split
 from warpfold.generate.keyed import columns
-from warpfold.generate.keyed.item import Item, Leaves, Offsets, when
+from warpfold.generate.keyed.item import Item, Leaves, Offsets
 from warpfold.generate.keyed.kernel import number_count
 from warpfold.generate.scope import apply_binary
 from warpfold.ir import build
@@ -38,7 +38,7 @@ def for_gpu(kernel: KeyedKernel, name: str) -> gpu.FuncOp:
             build.emit(gpu.GridIdOp(f"gpu.{x}_id", "x")).res for x in ("thread", "block")
         )
         item = (group + first_group) * BLOCK_SIZE + thread
-        with when(item < numbers[0]):
+        with build.only_if(item < numbers[0]):
             _Thread(kernel, item, arrays, iter(numbers)).run()
         build.emit(gpu.ReturnOp())
     return function
@@ -88,12 +88,12 @@ class _Thread(Item):
     def run(self) -> None:
         phase = self._threads.phase
         if phase == "totals":  # Each chunk's table gets the states of the chunk before it.
-            with when(self._chunk > 0):
+            with build.only_if(self._chunk > 0):
                 self.clear(1)
                 self._merge_elements(self._chunk - 1)
             return
         if phase != "results":
-            with when(self._chunk >= int(self._threads.is_resumed)):
+            with build.only_if(self._chunk >= int(self._threads.is_resumed)):
                 self.clear(1)
         if phase == "starts":
             self._scan_chunks()

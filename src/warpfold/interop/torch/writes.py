@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 import types
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 import torch
 
-from warpfold.fusing.effects import IN_PLACE, name_of, written
+from warpfold.fusing.effects import IN_PLACE, name_of, positional_names, written
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Keywords, Method
 from warpfold.interop.torch.autograd import keep_for_backward
@@ -63,11 +62,6 @@ def _share(tensor: torch.Tensor, other: Any) -> bool:
     return is_dense and tensor.untyped_storage() is other.untyped_storage()
 
 
-@functools.lru_cache(maxsize=1024)
-def _parameters(function: Any) -> list[str]:
-    return list(inspect.signature(function).parameters)
-
-
 def without_writing(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
     """The call that gives what this one leaves in its first argument. None if there is none."""
     name = name_of(function)
@@ -85,7 +79,7 @@ def without_writing(function: Any, args: Sequence[Any], keywords: Keywords) -> A
     if args and name.endswith("_") and not name.startswith("_") and hasattr(torch.Tensor, name):
         return Method(name[:-1]), args, keywords
     if type(function) is types.FunctionType and args:
-        named = dict(zip(_parameters(function)[1:], args[1:], strict=False), **keywords)
+        named = dict(zip(positional_names(function)[1:], args[1:], strict=False), **keywords)
         if named.get("inplace"):
             return function, args[:1], named | {"inplace": False}
     return None

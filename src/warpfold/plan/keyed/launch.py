@@ -7,14 +7,15 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from warpfold.graph import ops
-from warpfold.graph.nodes import constant, find, substitute
-from warpfold.plan.cpu.kernel import Operand
+from warpfold.graph.nodes import find
+from warpfold.plan.cpu.kernel import Operand, for_short_blocks
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.keyed.kernel import BLOCK_SIZE, Keyed, KeyedKernel, Sizes
 from warpfold.plan.keyed.methods import LEAST_CAPACITY, MOST_COPIED_WORDS
 from warpfold.plan.keyed.tables import ROW_MULTIPLE
 from warpfold.plan.nest import Axis, Nest, ceil_power_of_two
 from warpfold.plan.schedule import Schedule
+from warpfold.plan.stages import Stage
 from warpfold.reducers.algebra import SHORT_BLOCK
 
 # An element takes about as long as reading this many bytes, if it is merged by itself.
@@ -154,9 +155,8 @@ def _capacity(rows: int) -> int:
 def _for_depth(keyed: Keyed, depth: int) -> Keyed:
     if keyed.method == "staged" or not 0 < depth <= SHORT_BLOCK:
         return keyed
-    block = keyed.keying.block
-    zeros = {x: constant(0, x.dtype) for x in find(block, ops.UnlessShort)}
-    return keyed._replace(keying=keyed.keying._replace(block=substitute(block, zeros)))
+    block = for_short_blocks(Stage(keyed.keying.block, (), ())).block
+    return keyed._replace(keying=keyed.keying._replace(block=block))
 
 
 def _operand(nest: Nest, number: int, axes: list[Axis], vector_axis: Axis) -> Operand:

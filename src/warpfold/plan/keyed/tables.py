@@ -13,6 +13,7 @@ from typing import Any
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, INT32
+from warpfold.graph.keys import keys_of
 from warpfold.graph.nodes import (
     bind,
     constant,
@@ -29,7 +30,7 @@ from warpfold.graph.ops import Keying, Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Carry, carries_in
-from warpfold.reducers.states import SharedState, finished, merging
+from warpfold.reducers.states import SharedState, finished, merging, parameters_of
 from warpfold.reducers.words import of_neighbours, of_no_element, of_one_element, unpacked
 
 _TRUE = constant(True, BOOL)
@@ -64,13 +65,9 @@ def _families(outputs: Sequence[Node]) -> dict[Node, list[Node]]:
             depths[source] += 1
             key: object = source
             if isinstance(op.within, ops.Reduce):
-                key = depths[source], _keys(source), op[1:], op.within.domain, op.within.axes
+                key = depths[source], keys_of(source), op[1:], op.within.domain, op.within.axes
             families[key].append(source)
     return {member: family for family in families.values() for member in family}
-
-
-def _keys(source: Node) -> Nodes:
-    return source.args[: 1 if isinstance(source.op, ops.Grouped) else 2]
 
 
 def _lowered(family: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
@@ -117,7 +114,7 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
 
 
 def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) -> list[Node]:
-    keys, domain = _keys(family[0]), domain_of(family[0])
+    keys, domain = keys_of(family[0]), domain_of(family[0])
     keyed: list[Any] = [x.op for x in family]
     reductions: list[ops.Reduce] = [op.within for op in keyed]
     given, axes = [x.args[len(keys) :] for x in family], reductions[0].axes
@@ -136,7 +133,7 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
     shared = SharedState([(x.algebra, tuple(map(argument, args))) for x, args in pairs])
     block, k = shared.block, math.prod(domain[at] for at in axes)
     if not k:
-        start = bind(of_no_element(block), {"argument": _parameters(tuple(numbers))})
+        start = bind(of_no_element(block), {"argument": parameters_of(tuple(numbers))})
         fields = [views.broadcast_to(x, family[0].shape) for x in start]
         chunks = 1
     else:
@@ -181,16 +178,11 @@ def _field(table: Node, number: int, groups: int | None, model: Node) -> Node:
     return unpacked(views.reshape(node(ops.Slice(taken), table), shape), model.dtype)
 
 
-def _parameters(args: Nodes) -> Nodes:
-    """Once the elements are folded, only the scalars among the operands are still needed."""
-    return tuple(constant(0, x.dtype) if x.shape else x for x in args)
-
-
 def _finished(op: ops.Reduce, args: Nodes, fields: Nodes, chunks: int, member: Node) -> Node:
     if chunks == 1:
-        result = finished(op.algebra, fields, _parameters(args))[op.result]
+        result = finished(op.algebra, fields, parameters_of(args))[op.result]
         return views.broadcast_to(result, member.shape)
     merged = ops.Reduce(
         op.name, merging(op.algebra, len(args)), op.result, fields[0].shape, (0,), keepdims=False
     )
-    return node(merged, *_parameters(args), *fields)
+    return node(merged, *parameters_of(args), *fields)
