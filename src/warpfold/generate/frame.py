@@ -15,6 +15,7 @@ from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import MemRefType, i1, index
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel, Operand, Sizes
+from warpfold.reducers.algebra import fields_in_use
 
 LEAF_LEVELS: dict[ops.Role, Level] = {
     "block_step": Level.ITEM,
@@ -63,12 +64,15 @@ class Frame:
             ahead, strides = take("ahead"), given(operand.strides, "stride")
             self.accessors.append(Accessor(operand, base, strides, kernel.lane_axis, ahead))
         self.origin = Cursor(self, origins)
+        self.carried_fields = fields_in_use(kernel.expressions)
 
     def _scratch(self, operand: Operand) -> Accessor:
         type_ = MemRefType((operand.scratch,), casts.stored_type(operand.dtype))
         base = build.emit(memref.AllocaOp(type_)).result
         base.hint = "scratch"
-        strides = [self.extents[-1] if stride is None else stride for stride in operand.strides]
+        is_rows = operand.strides[-1] == 1
+        pitch = self.extents[-1] if is_rows else self.sizes["strip"] + self.kernel.lanes
+        strides = [pitch if stride is None else stride for stride in operand.strides]
         return Accessor(operand, base, strides, self.kernel.lane_axis, build.as_index(0))
 
     def look_up(self, number: int, offsets: Value, may_be_dense: bool) -> Value:

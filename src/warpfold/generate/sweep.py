@@ -88,10 +88,14 @@ def sweep(
             layout.store(row, number, at, result)
         for carry in carries:
             scanner.advance(carry, scope)
-        triples = zip(accumulators, states, terms, strict=True)
-        return flattened(
-            [*(x.step(state, term) for x, state, term in triples), *scanner.after.values()]
+        # A field that nothing reads stays as it is. The product of a recurrence's decays would
+        # sink to a subnormal, which some processors multiply a hundred times more slowly.
+        after = (
+            [x if n in frame.carried_fields[carry] else before[carry][n] for n, x in enumerate(new)]
+            for carry, new in scanner.after.items()
         )
+        triples = zip(accumulators, states, terms, strict=True)
+        return flattened([*(x.step(state, term) for x, state, term in triples), *after])
 
     def sweep_row(row: Cursor, flat: list[Value]) -> list[Value]:
         span = extent.span

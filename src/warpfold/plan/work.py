@@ -87,3 +87,8 @@ def instructions_of(source: Node) -> int:
 def is_costly(source: Node) -> bool:
     """Whether reading the node's result from memory is quicker than computing it."""
     return instructions_of(source) >= _COSTS["exp"]
+
+
+def is_slower_than_cache(source: Node) -> bool:
+    """The same, where the result is still in the second-level cache."""
+    return instructions_of(source) >= _COSTS["divide"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL
-from warpfold.graph.nodes import find, find_leaves, leaf, node
+from warpfold.graph.nodes import find, find_leaves, leaf, node, postorder
 from warpfold.graph.ops import Algebra, Node, Nodes
 
 #: No block is longer, so a position or a count fits 16 bits, and a sum of 16-bit numbers 32.
@@ -90,3 +90,14 @@ class Carry(NamedTuple):
 def carries_in(roots: Sequence[Node]) -> list[Node]:
     """The `Carry` nodes of these expressions, each after those that it uses."""
     return list(find(roots, ops.Carry))
+
+
+def fields_in_use(roots: Sequence[Node]) -> dict[Node, set[int]]:
+    """The fields of each `Carry` that these expressions read, and those that they depend on."""
+    used: dict[Node, set[int]] = {carry: set() for carry in carries_in(roots)}
+    for source, op in find(roots, ops.Running).items():
+        used[source.args[0]].add(op.number)
+    for carry, fields in used.items():
+        needs = [list(find_leaves([x], "left").values()) for x in Carry.of(carry).combine]
+        fields.update(postorder(tuple(fields), needs.__getitem__))
+    return used

@@ -24,3 +24,15 @@ def test_only_rows_that_fit_are_kept(length, is_kept):
     text = fuse_strictly(softmax).source(np.empty((64, length), "f4"))
     assert ("scratch" in text) == is_kept
     assert text.count("math.exp") == (2 if is_kept else 4)  # A loop, and its ragged end.
+
+
+def clipped_mean(frames):
+    return frames.mean(0, where=abs(frames - frames.mean(0)) <= frames.std(0))
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (40, 37), (100, 1237), (128, 3, 700)])
+def test_a_quotient_is_kept_for_a_second_walk_down_columns(shape):
+    raw, flat = sample(shape, "i2"), np.linspace(1, 2, shape[-1], dtype="f4")
+    fused = fuse_strictly(lambda raw, flat: clipped_mean(raw / flat))
+    np.testing.assert_array_max_ulp(fused(raw, flat), fuse_strictly(clipped_mean)(raw / flat))
+    assert "scratch" in fused.source(raw, flat)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from warpfold.plan.cpu.kernel import Exit
+from warpfold.plan.cpu.scratch import worth_keeping
 from warpfold.plan.nest import Axis, Nest, floor_power_of_two
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import work_of
@@ -22,6 +23,7 @@ class Axes:
         *self.outer, self.row, self.span = self._block_axes()
         self.lane_axis = self._choose_lane_axis()
         self.lane = self.kept[self.lane_axis]
+        self.scratch = worth_keeping(nest, schedule)
 
     def _block_axes(self) -> tuple[Axis, ...]:
         """The reduced axes, ending in the two that blocks are cut from."""
@@ -47,6 +49,12 @@ class Axes:
     @property
     def is_unordered(self) -> bool:
         return self.nest.commutative and not self.work.scan_cost
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether the scratch has room for a strip of columns that is wide enough to read."""
+        least = min(self.lane.extent, self.schedule.narrowest_strip)
+        return bool(self.scratch and self.scratch.positions >= least and self.has_columns())
 
     @property
     def has_stretches(self) -> bool:

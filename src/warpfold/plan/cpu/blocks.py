@@ -80,6 +80,8 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     far = max(axes.streams_each, schedule.streams)
     if work.scan_cost and axes.is_light and any(stage.stores for stage in axes.nest.stages):
         far = schedule.scanned_rows
+    elif axes.keeps_columns:
+        far = schedule.large_state_rows
     elif _has_large_state(axes, tile):
         far = (
             schedule.large_state_rows if pitch % schedule.aliasing_pitch else schedule.most_streams

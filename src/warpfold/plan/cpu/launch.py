@@ -44,11 +44,9 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         extents[last] = axes[last].extent
         vector_axes.add(last)
 
-    block = [
-        tiling.cyclic.size if tiling.cyclic and tiling.cyclic.axis == at else extents[at]
-        for at in (last - 1, last)
-    ]
-    has_short_blocks = math.prod(n or math.inf for n in block) <= SHORT_BLOCK
+    most = tiling.sizes.block_rows, tiling.sizes.block_span
+    block = (fixed or n for fixed, n in zip(extents[-2:], most, strict=True))
+    has_short_blocks = math.prod(block) <= SHORT_BLOCK
     stages = (x if tiling.is_screened else x._replace(screen=None) for x in nest.stages)
 
     def operand(number: int, buffer: Buffer) -> Operand:

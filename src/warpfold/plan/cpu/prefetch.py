@@ -31,6 +31,10 @@ def choose_prefetch(
 
     if not axes.work.sweep_count:
         return None
+    is_stored_scan = axes.work.scan_cost and axes.is_light and nest.stages[0].stores
+    if axes.is_inside(lane, span) and strips.number > 1 and (axes.keeps_columns or is_stored_scan):
+        # Further along a row lies another strip, whose results another core may be writing.
+        return Prefetch(span, block.span)
     if tile.cyclic is axes.row:
         return ahead(span, block.rows)
     if span.extent <= schedule.short:

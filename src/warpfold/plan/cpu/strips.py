@@ -34,6 +34,8 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
     capacity = max(fitting // lanes, 1) * lanes
     longest, streams = _wanted(axes, tile, block)
     longest = min(longest, capacity, _fair_length(axes, kept, lanes))
+    if axes.scratch and axes.keeps_columns:
+        longest = min(longest, axes.scratch.positions - lanes)
     count, length = _balanced(kept[at].extent, lanes, longest)
     stream_tiles = -(-length // (lanes * streams)) if streams > 1 else 1
     # The last strip also takes the positions that would not fill a tile.

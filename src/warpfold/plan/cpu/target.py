@@ -40,7 +40,8 @@ class Cpu:
         for nest, rest in split(piece.nest, self.schedule):
             tiling = tile(nest, self.schedule)
             kernel = specialise(nest, tiling, self.schedule)
-            main = launch(with_scratch(kernel, nest, tiling, self.schedule), nest, tiling)
+            kernel = with_scratch(kernel, tiling.scratch) if tiling.scratch else kernel
+            main = launch(kernel, nest, tiling)
             launches += [main, launch_rest(main, rest)] if rest else [main]
         self._planned[shape] = piece.nest, launches
         return launches

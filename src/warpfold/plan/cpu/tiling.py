@@ -13,6 +13,7 @@ from warpfold.plan.cpu.axes import Axes
 from warpfold.plan.cpu.blocks import choose_block
 from warpfold.plan.cpu.kernel import Cyclic, Exit, Sizes
 from warpfold.plan.cpu.prefetch import Prefetch, choose_prefetch
+from warpfold.plan.cpu.scratch import Kept
 from warpfold.plan.cpu.strips import choose_strips
 from warpfold.plan.cpu.tiles import choose_tile
 from warpfold.plan.nest import Axis, Nest
@@ -36,6 +37,7 @@ class Tiling(NamedTuple):
     prefetch: Prefetch | None
     #: Whether an item reads its memory as a single stream.
     is_one_stream: bool
+    scratch: Kept | None
 
     @property
     def lane(self) -> Axis:
@@ -52,6 +54,11 @@ def tile(nest: Nest, schedule: Schedule) -> Tiling:
     shape = choose_tile(axes)
     block = choose_block(axes, shape)
     strips = choose_strips(axes, shape, block)
+    kept, can_keep = axes.scratch, shape.span_lanes > 1 or axes.keeps_columns
+    if shape.is_interleaved or not (
+        kept and can_keep and strips.length + shape.lanes <= kept.positions
+    ):
+        kept = None
     cyclic = None
     if shape.cyclic:
         row_axis = len(strips.kept) + len(axes.outer)
@@ -72,4 +79,5 @@ def tile(nest: Nest, schedule: Schedule) -> Tiling:
         sizes=Sizes(strips.length, strips.number, strips.stream_tiles, block.rows, block.span),
         prefetch=choose_prefetch(axes, shape, block, strips),
         is_one_stream=axes.has_narrow_rows() and not shape.cyclic,
+        scratch=kept,
     )
