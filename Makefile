@@ -38,8 +38,9 @@ lint: $(INSTALLED)
 # Every benchmark runs even if an earlier one misses a target.
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m compileall -q src
-	status=0; for name in latency reducers simulator throughput analyses groups unchanged ordinary \
-		libraries own_meaning_torch own_meaning_xarray own_meaning_pandas cliffs accuracy; do \
+	status=0; for name in latency reducers simulator throughput analyses groups order windows \
+		unchanged ordinary libraries own_meaning_torch own_meaning_xarray own_meaning_pandas \
+		cliffs accuracy; do \
 		$(BENCH_VENV)/bin/python benchmarks/$$name.py || status=1; \
 	done; exit $$status
 
