@@ -48,10 +48,11 @@ def every_graph_is_verified():
 
     def plan(*args, plan=planner.Plan):
         made = plan(*args)
-        for nest in (x.nest for x in made.launches if x.nest.keyed):
-            verify(nest.keyed.expressions, is_scalar=True)
-        for own in {(x.kernel.stages, x.kernel.stores) for x in made.launches if not x.nest.keyed}:
-            verify(stages.expressions(*own), is_scalar=True)
+        for kernel, has_own_loops in {(x.kernel, x.nest.has_own_loops) for x in made.launches}:
+            if has_own_loops:
+                verify(kernel.expressions, is_scalar=True)
+            else:
+                verify(stages.expressions(kernel.stages, kernel.stores), is_scalar=True)
         return made
 
     with pytest.MonkeyPatch.context() as patch:

@@ -41,7 +41,17 @@ from warpfold.api.numpy_named import (
     sum,
     var,
 )
+from warpfold.api.order import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+    top_k,
+)
 from warpfold.api.reduce import reduce
+from warpfold.api.rolling import rolling
 from warpfold.api.scan import scan
 from warpfold.arrays.groups import Groups
 from warpfold.devices.errors import DeviceError
@@ -97,6 +107,7 @@ __all__ = [
     "logsumexp",
     "max",
     "mean",
+    "median",
     "min",
     "multi_reduce",
     "nanargmax",
@@ -105,19 +116,26 @@ __all__ = [
     "nancumsum",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
+    "nanpercentile",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "norm",
     "options",
+    "percentile",
     "prod",
     "ptp",
+    "quantile",
     "reduce",
+    "rolling",
     "scan",
     "skew",
     "std",
     "sum",
+    "top_k",
     "var",
 ]

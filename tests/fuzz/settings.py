@@ -15,9 +15,8 @@ from warpfold.arrays.resident import Home, Resident
 from warpfold.devices import program as gpu_program
 from warpfold.devices import registry
 from warpfold.devices.sim import SimDevice
-from warpfold.plan import schedule
+from warpfold.plan import items, schedule
 from warpfold.plan.grid import launch
-from warpfold.plan.keyed import launch as keyed_launch
 from warpfold.runtime import program
 from warpfold.tracing import trace
 
@@ -38,6 +37,13 @@ _AS_IF_LARGE = schedule.Schedule(
     cyclic_row_bytes=16,
     longest_item=1 << 15,
     effort_per_thread=256,
+    sorted_rows=64,
+    sorted_columns=128,
+    narrowing_bytes=1 << 10,
+    shared_slice=1 << 12,
+    few_quantiles=4,
+    window_block=8,
+    sorted_window=12,
 )
 #: With these, a small table of states is filled in the ways that large ones are.
 _KEYED = {
@@ -91,7 +97,7 @@ def setting(
     if vector_bytes:
         patches.append((program, "processor", lambda: SimpleNamespace(vector_bytes=vector_bytes)))
     if wide_indices:
-        patches += [(module, "_MOST_32_BIT_INDEX", 0) for module in (launch, keyed_launch)]
+        patches += [(module, "_MOST_32_BIT_INDEX", 0) for module in (launch, items)]
     if in_place:
         patches.append((trace.Trace, "_in_place", _as_resident))
         patches.append((registry, "_device_of", lambda residents: device))

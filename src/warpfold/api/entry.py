@@ -36,7 +36,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Keywords = dict[str, Any]
 
 #: Arrays under these names take the slots after the first argument's, in this order.
-_ARRAY_KEYWORDS = ("where", "weights", "by")
+_ARRAY_KEYWORDS = ("where", "weights", "by", "times")
 
 
 def entry(function: Function) -> Function:

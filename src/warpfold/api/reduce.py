@@ -36,9 +36,9 @@ def reduce(
         x: An array. For cov and corr a tuple of two that broadcast together, and for a `Reducer`
             of any number.
         statistics: A name gives an array, and a list of names a named tuple of arrays. The names:
-            sum, prod, mean, var, std, skew, kurtosis, cov, corr, min, max, ptp, argmin, argmax,
-            any, all, count, count_nonzero, absmax, norm, logsumexp, bitwise_and, bitwise_or,
-            bitwise_xor.
+            sum, prod, mean, median, var, std, skew, kurtosis, cov, corr, min, max, ptp, argmin,
+            argmax, any, all, count, count_nonzero, absmax, norm, logsumexp, bitwise_and,
+            bitwise_or, bitwise_xor.
         axis: The axes to reduce; by default, all.
         keepdims: Whether reduced axes stay, with length 1.
         where: A mask of the elements to take.

@@ -15,7 +15,6 @@ from typing import Any
 from warpfold.compound.times import Times
 from warpfold.graph.dtypes import NAT, float_or_default
 from warpfold.reducers.custom import Reducer
-from warpfold.statistics.builtin.counts import COUNT
 from warpfold.statistics.catalog import NAMES, STATISTICS
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.nesting import map_leaves
@@ -89,7 +88,7 @@ def _unless_too_few(selection: Selection, result: Traced, missing: int | None = 
     """Puts `missing`, or else NaN or NaT, in slices of under min_count elements, unless masked."""
     if not selection.min_count or selection.gives_masked:
         return result
-    is_enough = COUNT(selection.but(weights=None)) >= selection.min_count
+    is_enough = selection.has_enough()
     if isinstance(result, Times):
         return result.rearranged(lambda ticks: where(is_enough, ticks, NAT))
     if missing is None:

@@ -30,6 +30,14 @@ def smaller(a: Index, b: Index) -> Value:
     return build.apply("arith.minsi", build.as_index(a), b)
 
 
+def larger(a: Index, b: Index) -> Value:
+    return build.apply("arith.maxsi", build.as_index(a), b)
+
+
+def clamped(number: Index, least: Index, most: Index) -> Value:
+    return larger(smaller(number, most), least)
+
+
 def as_int64(number: Index) -> Value:
     return build.cast("index_cast", build.as_index(number), i64)
 

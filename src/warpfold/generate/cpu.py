@@ -10,7 +10,7 @@ from warpfold.generate import casts
 from warpfold.generate.access import Index, as_int64, smaller, times
 from warpfold.generate.early_exit import EarlyExit
 from warpfold.generate.frame import LEAF_LEVELS, Cursor, Frame
-from warpfold.generate.keyed import kernel as keyed
+from warpfold.generate.items import cpu_function
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Levels, Scope
 from warpfold.generate.states import Field, States
@@ -22,14 +22,16 @@ from warpfold.ir.dialects import func
 from warpfold.ir.types import VectorType, i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
-from warpfold.plan.keyed.kernel import KeyedKernel
+from warpfold.plan.items import ItemKernel
 from warpfold.plan.stages import Stage, carries, state_leaves, sweeps
 from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
 
 
-def generate(kernel: Kernel | KeyedKernel, name: str) -> func.FuncOp:
-    if isinstance(kernel, KeyedKernel):
-        return keyed.for_cpu(kernel, name)
+def generate(kernel: Kernel | ItemKernel, name: str) -> func.FuncOp:
+    if isinstance(kernel, ItemKernel):
+        from warpfold.generate.bodies import body_of  # A first plain sum need not wait for these.
+
+        return cpu_function(kernel, name, body_of(kernel))
     frame = Frame(kernel, name)
     with build.at_end_of(frame.function.body):
         early_exit = None if kernel.early_exit == "never" else EarlyExit(kernel)

@@ -158,7 +158,7 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
             return dict(_through_reduction(source, op, gradient))
         case ops.Gather():
             return {0: _Gradient(scattered(source, value), has_gaps=True)}
-        case ops.Grouped(within):
+        case ops.Grouped(ops.Reduce() | ops.Scan() as within):
             return {place + 1: x for place, x in _through_groups(source, within, gradient)}
         case ops.Ranged(within):
             masked = groups.as_masked(trace, source)
@@ -180,7 +180,11 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
                 total = total._replace(value=_summed_to(total.value, args[1].shape))
                 shares[1] = total.times(-1 / args[1])
             return shares
-        case ops.Input() | ops.Constant() | ops.Iota() | ops.Tabulate():
+        case ops.Select() | ops.Windowed() | ops.Grouped():
+            raise NotImplementedError(f"{op} has no gradient")
+        case (
+            ops.Input() | ops.Constant() | ops.Iota() | ops.TopK() | ops.Tabulate() | ops.Routine()
+        ):
             return {}
         case _:
             assert_never(op)

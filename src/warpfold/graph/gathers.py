@@ -40,3 +40,12 @@ def _viewed_like(operand: Node, model: Node) -> Node:
     if not isinstance(model.op, ops.View):
         return operand
     return node(model.op, _viewed_like(operand, model.args[0]))
+
+
+def along(table: Node, indices: Node, axis: int) -> Node:
+    """`np.take_along_axis`, for indices that are in bounds."""
+    rank = len(table.shape)
+    order = (axis, *range(axis), *range(axis + 1, rank))
+    others = (*table.shape[:axis], 1, *table.shape[axis + 1 :])
+    first = node(ops.Transpose(order), table) if axis else table
+    return gather(views.reshape(first, (table.shape[axis], *others)), [indices])

@@ -28,7 +28,7 @@ def keyed_like(model: Node, plain: Node, keys: Nodes | None = None) -> Node:
     """The plain node, by the model's groups or ranges. `keys` take the place of the model's."""
     operands = (*(keys_of(model) if keys is None else keys), *plain.args)
     match model.op, plain.op:
-        case ops.Grouped(groups=groups), ops.Reduce() | ops.Scan() as within:
+        case ops.Grouped(groups=groups), ops.Reduce() | ops.Scan() | ops.Select() as within:
             return node(ops.Grouped(within, groups), *operands)
         case ops.Ranged(), ops.Reduce() as within:
             return node(ops.Ranged(within), *operands)

@@ -86,8 +86,11 @@ def find_leaves(roots: Iterable[Node], *roles: ops.Role) -> dict[Node, int]:
 
 def domain_of(source: Node) -> Shape:
     """The shape that its operands broadcast to."""
-    op = source.op.within if isinstance(source.op, ops.Grouped | ops.Ranged) else source.op
-    return op.domain if isinstance(op, ops.Reduce | ops.Tabulate) else source.shape
+    op = source.op
+    op = op.within if isinstance(op, ops.Grouped | ops.Ranged | ops.Windowed) else op
+    if isinstance(op, ops.TopK):
+        return source.args[0].shape
+    return op.domain if isinstance(op, ops.Reduce | ops.Select | ops.Planned) else source.shape
 
 
 def reduction_depths(nodes: Iterable[Node]) -> dict[Node, int]:

@@ -254,6 +254,8 @@ class Algebra(NamedTuple):
     #: A quick test of whether a later block can change the state. It may err towards true. It
     #: reads `state` leaves, since its own folds use `left`. None if the fold itself is as quick.
     screen: Node | None = None
+    #: The state of one element, where that is much quicker to get than by folding it.
+    lift: Nodes = ()
 
 
 @_op
@@ -272,6 +274,8 @@ class Reduce(NamedTuple):
     is_weighted: bool = False
     #: Whether the parameters are an initial value and whether that is selected.
     has_initial: bool = False
+    #: Whether it is one of many like steps, which share a kernel if each starts a pass.
+    is_repeated: bool = False
 
     @property
     def label(self) -> str:
@@ -301,15 +305,64 @@ class Scan(NamedTuple):
         return f"scan {self.name!r} axis={self.axis}"
 
 
+class Ranking(NamedTuple):
+    """An order statistic as graphs of scalars, whose `argument` leaves are those of a `Select`.
+
+    The `left` leaves are the elements at the two ranks, the count, and whether there is a NaN.
+    """
+
+    #: Two int64 ranks, counted from 0. The second is the first or the next.
+    low: Node
+    high: Node
+    #: How far the result lies from the one element to the other.
+    share: Node
+    result: Node
+
+
+@_op
+class Select(NamedTuple):
+    """An order statistic. The operands: a mask, the elements, q, the least count, any weights.
+
+    It keeps the reduced axes. If q is a line, that is one more axis in front. Under weights, the
+    two elements are the first at which their running share reaches q, and the first where it
+    exceeds q.
+    """
+
+    name: str
+    ranking: Ranking
+    domain: Shape
+    axes: tuple[int, ...]
+
+    def infer(self, mask: Typed, x: Typed, q: Typed, *others: Typed) -> Type:
+        return self.ranking.result.dtype, (*q.shape, *reduced_shape(self.domain, self.axes))
+
+    def __str__(self) -> str:
+        return f"select {self.name!r} axes={self.axes}"
+
+
+@_op
+class TopK(NamedTuple):
+    """The positions of the k largest signed integers along an axis, largest and then first."""
+
+    k: int
+    axis: int
+
+    def infer(self, keys: Typed) -> Type:
+        return INT64, (*keys.shape[: self.axis], self.k, *keys.shape[self.axis + 1 :])
+
+    def __str__(self) -> str:
+        return f"top {self.k} axis={self.axis}"
+
+
 @_op
 class Grouped(NamedTuple):
-    """A reduction or a scan of each group by itself. The operands: the labels, then its own.
+    """A statistic or a scan of each group by itself. The operands: the labels, then its own.
 
     Labels are int32 and broadcast to the domain. A negative one leaves its element out, and none
     reaches `groups`. A reduction keeps its axes, behind a first one for the groups.
     """
 
-    within: Reduce | Scan
+    within: Reduce | Scan | Select
     groups: int
 
     def infer(self, labels: Typed, *operands: Typed) -> Type:
@@ -334,6 +387,68 @@ class Ranged(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.within} in ranges"
+
+
+@_op
+class Windowed(NamedTuple):
+    """A statistic of the window around each element of its one axis, in the domain's shape.
+
+    The operands: any bounds, then its own. The bounds are four int64 lines along that axis, A, a, B
+    and b, of which none ever falls. Window i starts after the j with A[j] <= a[i], and ends with
+    the last for which B[j] <= b[i].
+    """
+
+    within: Reduce | Select
+    #: Window i is from i + reach[0] to before i + reach[1], as far as the axis goes. If this is
+    #: None, there are bounds.
+    reach: tuple[int, int] | None
+    #: For a `Select`, no window has more elements than this.
+    longest: int = 0
+
+    @property
+    def bound_count(self) -> int:
+        return 0 if self.reach else 4
+
+    def infer(self, *operands: Typed) -> Type:
+        return self.within.infer(*operands[self.bound_count :])[0], self.within.domain
+
+    def __str__(self) -> str:
+        return f"{self.within} in windows" + f" {self.reach}" * bool(self.reach)
+
+
+#: "select": order statistics. "bracket", "collect": their first steps where threads share a slice.
+#: "top": the best k. "window": a `Windowed`.
+Purpose = Literal["select", "bracket", "collect", "top", "window"]
+
+
+@_op
+class Routine(NamedTuple):
+    """What planning makes of `Select`, `TopK` and `Windowed`: a pass with loops of its own.
+
+    Its operands broadcast to the domain, and its result keeps the reduced axes.
+    """
+
+    name: str
+    purpose: Purpose
+    dtype: DType
+    domain: Shape
+    axes: tuple[int, ...]
+    #: The kept axis along which results depend on each other or share work: that of q, of the k
+    #: best, or of the windows.
+    marked: int
+    within: Reduce | Select | None = None
+    #: As in `Windowed`.
+    reach: tuple[int, int] | None = None
+    longest: int = 0
+    #: If not 0, the axis is cut into pieces of this length. The last operands are then the state
+    #: of the whole pieces that all the windows of a piece have in common.
+    piece: int = 0
+
+    def infer(self, *operands: Typed) -> Type:
+        return self.dtype, reduced_shape(self.domain, self.axes)
+
+    def __str__(self) -> str:
+        return f"{self.purpose} routine {self.name!r} axes={self.axes}"
 
 
 class Keying(NamedTuple):
@@ -516,7 +631,10 @@ class UnlessShort(NamedTuple):
 View = Slice | Transpose | Reshape | Broadcast
 #: These serve arrays and scalars alike.
 Pointwise = Constant | Elementwise | Cast | Bitcast
-ArrayOnly = Input | Iota | View | Assemble | Gather | Reduce | Scan | Grouped | Ranged | Tabulate
+#: Only planning makes these.
+Planned = Tabulate | Routine
+Statistic = Reduce | Scan | Select | TopK | Grouped | Ranged | Windowed
+ArrayOnly = Input | Iota | View | Assemble | Gather | Statistic | Planned
 ScalarOnly = Leaf | Fold | Field | Carry | Running | First | Indirect | UnlessShort
 ArrayOp = Pointwise | ArrayOnly
 ScalarOp = Pointwise | ScalarOnly

@@ -92,7 +92,24 @@ def _rules(source: Node) -> dict[str, bool]:
                 "keys must have their dtype": dtypes[: len(keys)] == keys,
                 "keys must broadcast to the domain": _broadcast(shapes, domain_of(source)),
             }
-        case ops.Tabulate():
+        case ops.Select(ranking=ranking):
+            others = [*shapes[:2], *shapes[3:]]
+            return _scalar_rules(ranking, args) | {
+                "operands must broadcast to the domain": _broadcast(others, op.domain),
+                "q must be a number or a line": len(shapes[2]) <= 1,
+            }
+        case ops.TopK(k, axis):
+            return {
+                "keys must be signed integers": dtypes[0].kind == "i",
+                "the axis must have k elements": 0 <= k <= shapes[0][axis],
+            }
+        case ops.Windowed(within):
+            count = op.bound_count
+            return _rules(node(within, *args[count:])) | {
+                "keys must have their dtype": dtypes[:count] == [INT64] * count,
+                "windows must run along one axis": len(within.axes) == 1,
+            }
+        case ops.Tabulate() | ops.Routine():
             return {"operands must broadcast to the domain": _broadcast(shapes, op.domain)}
         case ops.Indirect():
             return {

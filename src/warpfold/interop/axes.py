@@ -133,7 +133,9 @@ class Follower:
             lines = self._lines[slot]
             return whole(slot, [*lines, *(Line(None, None, n) for n in item.shape[len(lines) :])])
         operands = args
-        if isinstance(op, ops.Reduce | ops.Scan) or applies(item, "where"):  # A mask comes first.
+        if isinstance(op, ops.Select | ops.Windowed):
+            operands = args[1:2] if isinstance(op, ops.Select) else args[op.bound_count + 1 :][:1]
+        elif isinstance(op, ops.Reduce | ops.Scan) or applies(item, "where"):  # A mask comes first.
             operands = args[1:2] if isinstance(op, ops.Reduce) and op.is_weighted else args[1:]
         elif isinstance(op, ops.Gather | ops.Grouped):
             operands = args[:1] if isinstance(op, ops.Gather) else args[2:3]
@@ -170,13 +172,18 @@ class Follower:
             case ops.Gather():
                 count = len(args) - 1
                 args, shapes = [args[0][count:], *args[1:]], [shapes[0][count:], *shapes[1:]]
-            case ops.Grouped(ops.Reduce() as within) | ops.Ranged(within):
+            case ops.Select(domain=domain, axes=gone):
+                axes = self._broadcast([*args[:2], *args[3:]], [*shapes[:2], *shapes[3:]], domain)
+                return ((),) * len(shapes[2]) + reduced(axes, gone, keepdims=True)
+            case ops.TopK(axis=along):
+                return tuple(() if at == along else x for at, x in enumerate(args[0]))
+            case ops.Grouped(ops.Reduce() | ops.Select() as within) | ops.Ranged(within):
                 axes = self._broadcast(args, shapes, within.domain)
                 left = tuple(() if at in within.axes else x for at, x in enumerate(axes))
                 return ((),) * (len(item.shape) - len(left)) + left
             case ops.Elementwise() | ops.Cast() | ops.Bitcast() | ops.Broadcast() | ops.Scan():
                 pass
-            case ops.Grouped() | ops.Tabulate():
+            case ops.Grouped() | ops.Windowed() | ops.Tabulate() | ops.Routine():
                 pass
             case ops.Input() | ops.Constant() | ops.Iota():
                 pass  # They have no operands.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.nest import Nest
-from warpfold.plan.stages import written_operands
 
 
 class Crossing(NamedTuple):
@@ -66,7 +65,7 @@ def _handed(nests: Sequence[Nest]) -> set[Buffer]:
     """The buffers that one pass writes, and another reads or might overwrite."""
     written, read = set[Buffer](), set[Buffer]()
     for nest in nests:
-        targets = written_operands(nest.stages, nest.stores)
+        targets = nest.written
         written.update(nest.buffers[number] for number in targets)
         read.update(nest.buffers[number] for number in nest.used_operands - targets)
     shared = (buffer for buffer in written if sum(buffer in x.buffers for x in nests) > 1)

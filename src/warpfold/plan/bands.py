@@ -33,7 +33,7 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
     whole = {
         nest.buffers[number]
         for _, nest in steps
-        for number in (nest.used_operands if nest.keyed else nest.tables)
+        for number in (nest.tables if _can_band(nest) else nest.used_operands)
     }
     large = {
         x: at
@@ -55,6 +55,10 @@ def in_bands(steps: Sequence[PassLoops], schedule: Schedule) -> list[PassLoops]:
         ):
             units = [*before, bands, *after]
     return [step for unit in units for step in unit]
+
+
+def _can_band(nest: Nest) -> bool:
+    return not nest.keyed and (not nest.routine or nest.routine.op.purpose == "window")
 
 
 def _sharing(steps: Sequence[PassLoops], temporaries: Iterable[Buffer]) -> list[list[PassLoops]]:

@@ -94,6 +94,9 @@ class _Cutter:
                 case ops.Tabulate():
                     self._buffers[source] = self._retried(partial(self._tabulate, source))
                     self._results[source] = self._buffers[source]
+                case ops.Routine():
+                    self._buffers[source] = self._retried(partial(self._routine, source))
+                    self._results[source] = self._buffers[source]
                 case _ if source in self._stored:
                     self._retried(partial(self._keep, source))
                 case _ if source in reused:
@@ -249,6 +252,24 @@ class _Cutter:
         job.tabulation = Tabulation(op, method, states, described)
         return target.buffer
 
+    def _routine(self, source: Node) -> Buffer:
+        op = source.expect(ops.Routine)
+        has_plain_axes = op.purpose in ("window", "top")
+        expression = self._express(source, source.args, op.domain, has_plain_axes=has_plain_axes)
+        if expression.courses:
+            raise MustStore(expression.courses[-1][0])
+        order = _memory_order(op.domain, expression.reads)
+        if op.purpose in ("collect", "top"):  # Their kernels work in their results.
+            order = [*(at for at in order if at != op.marked), op.marked]
+        elif op.purpose != "window":
+            order = _order_of_slices(op, expression.reads)
+        result = Buffer.dense(source.dtype, source.shape, order)
+        target = Access(result, result.layout.viewed(ops.Broadcast(op.domain)))
+        job = self._add(source, op.domain, None, expression, target)
+        job.is_reduced = tuple(at in op.axes for at, n in enumerate(op.domain) if n != 1)
+        job.routine, job.reduction = op, op.within if isinstance(op.within, ops.Reduce) else None
+        return result
+
     def _copy(self, reshape: Node) -> Buffer:
         buffer, (source,) = Buffer.dense(reshape.dtype, reshape.shape), reshape.args
         target = Access(buffer, buffer.layout.viewed(ops.Reshape(source.shape)))
@@ -302,9 +323,18 @@ class _Cutter:
         return [paths.broadcast(arg, source.shape, path) for arg in operands]
 
     def _express(
-        self, root: Node, sources: Sequence[Node], shape: Shape, boxes: Sequence[Slices] = ()
+        self,
+        root: Node,
+        sources: Sequence[Node],
+        shape: Shape,
+        boxes: Sequence[Slices] = (),
+        *,
+        has_plain_axes: bool = False,
     ) -> _Expression:
-        """The sources, broadcast to `shape`, as scalar expressions: whole, or for each box."""
+        """The sources, broadcast to `shape`, as scalar expressions: whole, or for each box.
+
+        With `has_plain_axes`, one stride walks each axis of each array.
+        """
         operands: dict[_Item, list[_Item]] = {}
         uses: dict[_Item, scans.Use] = {}
 
@@ -355,14 +385,15 @@ class _Cutter:
                     place = indirect.located(source.args[0], partial(self._buffer_of, root=root))
                     scalars[item] = indirect.loaded(source, path, place, args, partial(load, path))
                     evaluated.append(source)
-                case ops.Input() | ops.Iota() | ops.Reduce() | ops.Tabulate():
+                case ops.Input() | ops.Iota() | ops.Reduce() | ops.Tabulate() | ops.Routine():
                     raise AssertionError(f"{op} has no buffer")
-                case ops.Grouped() | ops.Ranged():
-                    raise AssertionError(f"{op} has not been made a table")
+                case ops.Grouped() | ops.Ranged() | ops.Select() | ops.TopK() | ops.Windowed():
+                    raise AssertionError(f"{op} has not been made a table or a routine")
                 case _:
                     assert_never(op)
-        if not can_loop_together([read.layout for read in reads]):
-            raise paths.blame(next(path for read, path in reads.items() if _is_factored(read)))
+        factored = next((path for read, path in reads.items() if _is_factored(read)), None)
+        if factored and (has_plain_axes or not can_loop_together([x.layout for x in reads])):
+            raise paths.blame(factored)
         return _Expression(tuple(scalars[item] for item in items), list(reads), evaluated, courses)
 
 
@@ -390,3 +421,10 @@ def _memory_order(shape: Shape, reads: Sequence[Access]) -> list[int]:
         moved = dict(zip(places, (axis for _, axis in ranked), strict=True))
         return [moved.get(axis, axis) for axis in order]
     return order
+
+
+def _order_of_slices(op: ops.Routine, reads: Sequence[Access]) -> list[int]:
+    """As `_memory_order`, where the elements are steady along the marked axis, which is first."""
+    skipped = int(op.domain[0] != 1)
+    rest = [Access(x.buffer, Layout(0, x.layout.axes[skipped:])) for x in reads]
+    return [0, *(axis + 1 for axis in _memory_order(op.domain[1:], rest))]

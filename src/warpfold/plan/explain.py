@@ -53,7 +53,7 @@ class Summary(NamedTuple):
         for number, bands in enumerate(passes.values(), 1):
             main = max(bands, key=lambda x: sum(x.nest.footprints))
             heading, *details = _summary(main, bands) + main.details * (
-                with_tiling and not main.nest.keyed
+                with_tiling and not main.nest.has_own_loops
             )
             lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
         return lines
@@ -67,7 +67,8 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
     for job in distinct.values():
         names = stages.setdefault(jobs.stage_of[job], [])
         names += [x for name in job.scans if (x := f"running {name}") not in names]
-        names += [job.reduction.label] if job.reduction else []
+        names += [job.routine.name] if job.routine else []
+        names += [job.reduction.label] if job.reduction and not job.routine else []
         names += [f"{job.tabulation.op.names} by key"] if job.tabulation else []
     work = ", then ".join(", ".join(names) for _, names in sorted(stages.items()) if names)
     k = math.prod(n for n, reduced in zip(jobs.shape, jobs.is_reduced, strict=True) if reduced)
@@ -77,7 +78,7 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
         f"{work or 'elementwise'}; M = {m:,} kept by K = {k:,} reduced",
         f"reads {in_bytes(read)}, writes {in_bytes(written)}",
     ]
-    if nest.keyed:
+    if nest.has_own_loops:
         lines += main.details
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -122,6 +122,24 @@ class Job:
     box: Box | None = None
     #: Set if it fills a table of states. Its `values` are then the keys and the arguments.
     tabulation: Tabulation | None = None
+    #: Set if its pass has loops of its own. Its `values` are then the routine's operands.
+    routine: ops.Routine | None = None
+
+    @property
+    def marker(self) -> Access:
+        """For a routine, the coordinate along its marked axis."""
+        assert self.routine
+        domain = self.routine.domain
+        layout = Layout.counting(domain, [at == self.routine.marked for at in range(len(domain))])
+        return Access(COORDINATES, layout.squeezed())
+
+    @property
+    def windows(self) -> Hashable:
+        """Equal for the jobs that fold the same windows, and None for all others."""
+        if not (self.routine and self.reduction):
+            return None
+        bounds = self.root.args[: 0 if self.routine.reach else 4]
+        return self.routine.domain, self.routine.marked, self.routine.reach, bounds
 
     @property
     def indexed(self) -> set[Buffer]:
@@ -139,4 +157,6 @@ class Job:
 
     @property
     def is_elementwise(self) -> bool:
-        return self.reduction is None and not (any(self.is_reduced) or self.tabulation)
+        return self.reduction is None and not (
+            any(self.is_reduced) or self.tabulation or self.routine
+        )

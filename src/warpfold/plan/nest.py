@@ -13,6 +13,7 @@ from warpfold.graph.nodes import find, find_leaves
 from warpfold.graph.ops import Nodes
 from warpfold.plan.jobs import COORDINATES, Buffer, Table
 from warpfold.plan.keyed.kernel import Keyed
+from warpfold.plan.routines.work import RoutineWork
 from warpfold.plan.stages import Stage, Store, expressions, written_operands
 
 CACHE_LINE = 64
@@ -42,10 +43,17 @@ class Nest:
     #: Set for a pass that fills a table of states, which has no stages and no stores.
     keyed: Keyed | None = None
     table: Table | None = None
+    #: Set for a routine, which has no stages. Its `index_operand` counts along the marked axis.
+    routine: RoutineWork | None = None
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.kept + self.reduced
+
+    @property
+    def has_own_loops(self) -> bool:
+        """Whether it runs as an `ItemKernel`, which no tiling or splitting applies to."""
+        return bool(self.keyed or self.routine)
 
     def with_axes(self, axes: Iterable[Axis]) -> Nest:
         """The same pass with a replacement for each of `self.axes`."""
@@ -122,20 +130,35 @@ class Nest:
     @functools.cached_property
     def used_operands(self) -> set[int]:
         index = () if self.index_operand is None else (self.index_operand,)
-        if self.keyed:
+        if self.has_own_loops:
             return set(range(len(self.buffers)))
         return _operands_used(self.stages, self.stores).union(index)
 
     @property
     def written(self) -> set[int]:
+        if self.routine and self.routine.target is not None:
+            return {self.routine.target}
         return self.keyed.written if self.keyed else written_operands(self.stages, self.stores)
+
+    @property
+    def marked(self) -> Axis | None:
+        """A routine's marked axis, unless that has only one position."""
+        counter = self.index_operand if self.routine else None
+        return next((x for x in self.kept if counter is not None and x.strides[counter]), None)
 
     @functools.cached_property
     def tables(self) -> frozenset[int]:
-        """The operands that are read at places which depend on the data."""
+        """The operands that are read beyond the loops: by index, or in windows."""
         if self.keyed:
             return _indexed(tuple(self.keyed.expressions))
-        return _indexed(tuple(expressions(self.stages, self.stores)))
+        indexed = _indexed(tuple(expressions(self.stages, self.stores)))
+        if not self.routine:
+            return indexed
+        roots = self.routine.expressions
+        if self.routine.op.purpose != "window":
+            return _indexed(roots)
+        loaded = find_leaves(roots, "load").values()
+        return indexed.union(at for at in loaded if self.buffers[at].shape)
 
     def without_idle_operands(self) -> Nest:
         """Zeroes the strides of unused operands, so that they do not affect the tiling."""

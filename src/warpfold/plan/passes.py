@@ -18,6 +18,7 @@ from warpfold.plan.keyed.methods import needs_index
 from warpfold.plan.layout import Irregular, Layout, can_loop_together, common_factors
 from warpfold.plan.nest import CACHE_LINE, Axis, Nest
 from warpfold.plan.placing import Placing, placings
+from warpfold.plan.routines.work import RoutineWork, folding
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import Stage, Store, state_leaves
 from warpfold.reducers.algebra import carries_in, uses_index
@@ -55,9 +56,12 @@ class Pass:
     def try_add(self, job: Job) -> bool:
         # A box has indices of its own, and a pass that merges states takes one as a block.
         first = self._first
-        if first.tabulation or job.tabulation:
+        if any(x.tabulation or (x.routine and not x.windows) for x in (first, job)):
+            return False
+        if job.reduction and job.reduction.is_repeated:
             return False
         can_walk = job.box == first.box and job.merges_states == first.merges_states
+        can_walk &= job.windows == first.windows
         if not (can_walk or job.is_elementwise):
             return False
         ways = [x for x in placings(job, first, self._accesses) if can_walk or x.is_kept]
@@ -74,6 +78,8 @@ class Pass:
         inside = [other for other in job.needs if other in self.stage_of]
         if not inside and _stays_apart(job, self.stage_of, self.schedule):
             return False
+        if self._first.routine and not self._keeps_windows(job, placing, placed, inside):
+            return False
         if inside and not job.indexed.isdisjoint(x.target.buffer for x in inside):
             return False
         if not all(self._reads_own_row(placed, other) for other in inside):
@@ -87,6 +93,14 @@ class Pass:
             return False
         self._add(job, placing, placed, max((self.stage_of[x] + 1 for x in inside), default=0))
         return True
+
+    def _keeps_windows(
+        self, job: Job, placing: Placing, placed: dict[Access, Access], inside: Sequence[Job]
+    ) -> bool:
+        """Whether a job can share a pass over windows: as one more of them, or to use them."""
+        if any(len(factors) > 1 for x in placed.values() for factors in x.layout.axes):
+            return False
+        return bool(inside) if placing.is_kept else not (inside or placing.is_rearranged)
 
     def _reads_own_row(self, placed: dict[Access, Access], producer: Job) -> bool:
         """Whether each position of a job uses only the producer's result for that position."""
@@ -141,6 +155,11 @@ class Pass:
             found = [(job, results[job] if job.reduction else values(job)[0]) for job in jobs]
             return tuple((number(job, job.target), value) for job, value in found)
 
+        first = self._first
+        if first.routine and not first.reduction:
+            work = RoutineWork(first.routine, values(first), target=number(first, first.target))
+            marker = operands.setdefault(first.marker, len(operands))
+            return replace(self._loops(list(operands)), index_operand=marker, routine=work)
         stages: list[Stage] = []
         walkers = [job for job in self.stage_of if job not in self._kept]
         for stage in sorted({self.stage_of[job] for job in walkers}):
@@ -156,6 +175,11 @@ class Pass:
                 stages.append(Stage(fused.block, fused.combine, full_size, *shortcuts))
         stored = [x for x in results if x in needed_elsewhere or x.target.buffer.is_result]
         kept = stores(stored + [job for job in self.stage_of if job in self._kept])
+        if first.routine:
+            folds = [(job.routine, values(job)) for job in walkers if job.routine]
+            marker = operands.setdefault(first.marker, len(operands))
+            nest = self._loops(list(operands))
+            return replace(nest, index_operand=marker, stores=kept, routine=folding(folds))
         algebras = [job.reduction.algebra for job in results if job.reduction]
         index = None
         if any(map(uses_index, algebras)):

@@ -12,6 +12,7 @@ from warpfold.plan.jobs import Buffer
 from warpfold.plan.keyed.tables import with_tables
 from warpfold.plan.passes import PassLoops, group_into_passes, to_loops
 from warpfold.plan.plans import Piece, Plan, PlannedPass
+from warpfold.plan.routines.lowering import with_routines
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.storage import Storage
 
@@ -29,7 +30,7 @@ class Target(Protocol[Launch]):
 
 def make_plan(outputs: Sequence[Node], target: Target[Launch]) -> Plan[Launch]:
     schedule = target.schedule
-    outputs = with_tables(outputs, schedule)
+    outputs = with_tables(with_routines(outputs, schedule), schedule)
     # 1. Choose the values that are stored and not computed again.
     storage = Storage(outputs, schedule)
     while True:

@@ -20,7 +20,7 @@ from warpfold.plan.paths import Path
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.work import instructions_of
 
-_IN_MEMORY = ops.Input | ops.Iota | ops.Reduce | ops.Tabulate
+_IN_MEMORY = ops.Input | ops.Iota | ops.Reduce | ops.Planned
 
 
 class _Size(NamedTuple):
@@ -42,7 +42,7 @@ class _Job(NamedTuple):
 
     def through(self, join: Node, operand: int) -> _Job:
         """The job that reads one operand of a join."""
-        is_apart = self.root is join or isinstance(self.root.op, ops.Reduce | ops.Tabulate)
+        is_apart = self.root is join or isinstance(self.root.op, ops.Reduce | ops.Planned)
         return _Job(self.root, join, operand) if is_apart else self
 
 

@@ -190,6 +190,35 @@ class Schedule(NamedTuple):
     #: One of so many costs less than gathering a vector of states, as for a float64 mean.
     light_combine: int = 20
 
+    # Order statistics
+
+    #: The longest slice that a network sorts, with a slice in each lane: of rows, and of columns,
+    #: which nothing else reads in vectors. Its time grows with the square of the logarithm.
+    sorted_rows: int = 1 << 11
+    sorted_columns: int = 1 << 14
+    #: Room for the slices that are sorted together, and for each of the three lists of keys that a
+    #: longer slice is narrowed in. Both are on the stack.
+    sorting_bytes: int = 1 << 19
+    narrowing_bytes: int = 3 << 16
+    #: From this length threads share a slice, if there are few.
+    shared_slice: int = 1 << 19
+    #: With more quantiles than this, counting digits once is quicker than a walk for each.
+    few_quantiles: int = 8
+    #: The most groups that are each a slice of their own, with the other rows skipped.
+    sorted_groups: int = 512
+    #: Room for the counts of one digit. With more they leave the cache.
+    digit_bytes: int = 1 << 22
+
+    # Windows
+
+    #: The longest block of windows whose states a kernel keeps. Longer windows take the states of
+    #: whole blocks from an earlier pass.
+    window_block: int = 512
+    #: Room for those states, and for an item's elements and results. It is on the stack.
+    window_bytes: int = 3 << 18
+    #: The longest window that is kept sorted. Above it, two heaps in one lane are quicker.
+    sorted_window: int = 512
+
     # Strips
 
     #: A row this long is a stream by itself, wherever its neighbours in the tile lie.
@@ -233,6 +262,11 @@ class Schedule(NamedTuple):
     #: The effort in one call of compiled code: some tens of milliseconds, after which Python can
     #: notice Ctrl-C.
     effort_per_call: int = 1 << 28
+
+    @property
+    def has_lanes(self) -> bool:
+        """False on a GPU, where threads take the place of a vector's lanes."""
+        return bool(self.keyed_lanes)
 
 
 DEFAULT = Schedule()

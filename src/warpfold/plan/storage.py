@@ -59,9 +59,8 @@ def _costly(nodes: Sequence[Node]) -> set[Node]:
     """The nodes with a scan or a costly op between them and memory. The nodes are in postorder."""
     found: set[Node] = set()
     for source in nodes:
-        inherits = not isinstance(source.op, ops.Reduce | ops.Assemble) and not found.isdisjoint(
-            source.args
-        )
+        is_stored = isinstance(source.op, ops.Reduce | ops.Routine | ops.Assemble)
+        inherits = not is_stored and not found.isdisjoint(source.args)
         if inherits or isinstance(source.op, ops.Scan) or is_costly(source):
             found.add(source)
     return found

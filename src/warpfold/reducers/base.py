@@ -41,6 +41,8 @@ class BlockReducer(NamedTuple):
     is_final: Callable[[State], Traced] | None = None
     #: (block, state, *elements) -> whether a later block may change the state
     screen: Callable[..., Traced] | None = None
+    #: (block, *elements) -> what `fold` gives for one element, if there is a much quicker way
+    lift: Callable[..., Sequence[Traced]] | None = None
 
     def with_initial(self) -> BlockReducer:
         """This reducer with one more element in front, given as a parameter: NumPy's `initial`."""
@@ -81,7 +83,8 @@ def to_algebra(
     names = tuple(reducer.fields.split())
     so_far = as_state(trace, leaves("state", block))
     screen = reducer.screen(whole, so_far, *each).node if reducer.screen else None
-    return Algebra(block, combine, results, reducer.commutative, is_final, names, screen)
+    lift = as_nodes(reducer.lift(SingleElement(whole.selected), *each)) if reducer.lift else ()
+    return Algebra(block, combine, results, reducer.commutative, is_final, names, screen, lift)
 
 
 @functools.cache

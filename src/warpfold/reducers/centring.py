@@ -90,6 +90,8 @@ class Centring(NamedTuple):
     fields: str
     #: Whether sums need to be pairs.
     is_wide: bool
+    #: As in `BlockReducer`.
+    lift: Callable[..., State] | None = None
 
     @property
     def size(self) -> int:
@@ -212,6 +214,13 @@ def _fold_wide(block: Block, x: Traced) -> Folded:
     return Folded(state, deviation, deviation, rest, rest * share, squares + error)
 
 
+def _lift_wide(block: Block, x: Traced) -> State:
+    x = block.only_selected(x.astype(FLOAT64), 0)
+    unit, zero = scaled.unit_of(block, x), block.constant(0)
+    mean = x * scaled.per(unit)
+    return block.count(x), unit, mean, zero, mean - mean, zero  # An infinity spoils the squares.
+
+
 def _merge_in_units(
     weights: State, p: State, q: State, weight_ratios: tuple[Factor, ...] = (1.0, 1.0)
 ) -> Merged:
@@ -276,6 +285,7 @@ _WIDE = Centring(
     lambda s: Squares(s[4] + s[5], s[0], s[1]),
     f"count {_IN_UNIT}",
     is_wide=True,
+    lift=_lift_wide,
 )
 _WIDE_WEIGHTED = Centring(
     _fold_wide_weighted,

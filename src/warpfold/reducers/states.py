@@ -17,6 +17,8 @@ from warpfold.graph.dtypes import INT64
 from warpfold.graph.functions import Function
 from warpfold.graph.nodes import bind, constant, elementwise, find_leaves, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
+from warpfold.reducers.algebra import LIVE
+from warpfold.reducers.words import of_one_element
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
 
@@ -55,15 +57,24 @@ class SharedState:
 
     def fold(self, reductions: Sequence[tuple[ops.Reduce, Nodes]]) -> Nodes:
         """A `Reduce` node for each field. There is one of `reductions` for each reducer."""
-        fields = [folded(*reduction) for reduction in reductions]
-        return tuple(fields[reducer][number] for reducer, number in self._owners.values())
+        return self.of_each([folded(*reduction) for reduction in reductions])
+
+    def of_each(self, states: Sequence[Nodes]) -> Nodes:
+        """The shared fields, from a state of each reducer."""
+        return tuple(states[reducer][number] for reducer, number in self._owners.values())
+
+    @property
+    def term(self) -> Nodes:
+        """The state of the element at hand. Under a mask, that of none where it is not `live`."""
+        each = (x.lift or of_one_element(x.block, LIVE) for x, _ in self._reducers)
+        return self.of_each([self._bound(at, term, {}) for at, term in enumerate(each)])
 
     def merge(self, earlier: Nodes, later: Nodes) -> Nodes:
         merged = [
             self._bound(reducer, algebra.combine, {"left": earlier, "right": later})
             for reducer, (algebra, _) in enumerate(self._reducers)
         ]
-        return tuple(merged[reducer][number] for reducer, number in self._owners.values())
+        return self.of_each(merged)
 
     @property
     def combine(self) -> Nodes:

@@ -37,13 +37,16 @@ def of_no_element(block: Nodes) -> Nodes:
     return _without_loops(block, lambda fold: fold.identity, lambda x: constant(0, x.dtype), 0)
 
 
-def of_one_element(block: Nodes) -> Nodes:
-    """The state of the element at hand. `block_start` is its index."""
+def of_one_element(block: Nodes, live: Node | None = None) -> Nodes:
+    """The state of the element at hand. `block_start` is its index.
+
+    Under a mask, it is that of no element where `live` is false.
+    """
 
     def stepped(fold: Fold) -> Nodes:
         return bind(fold.step, {"left": fold.identity, "right": fold.term})
 
-    return _without_loops(block, stepped, lambda x: x, 1)
+    return _without_loops(block, stepped, lambda x: x, 1, live)
 
 
 def of_neighbours(block: Nodes) -> Nodes:
@@ -56,7 +59,11 @@ def of_neighbours(block: Nodes) -> Nodes:
 
 
 def _without_loops(
-    block: Nodes, folded: Callable[[Fold], Sequence[Node]], first: Callable[[Node], Node], size: int
+    block: Nodes,
+    folded: Callable[[Fold], Sequence[Node]],
+    first: Callable[[Node], Node],
+    size: int,
+    live: Node | None = None,
 ) -> Nodes:
     known = {LIVE: True, leaf("block_size", INT64): size, leaf("block_step", INT64): 0}
     if not size:
@@ -64,7 +71,9 @@ def _without_loops(
     new: dict[Node, Node] = {}
     for source in walk(block):
         op, args = source.op, [new[x] for x in source.args]
-        if source in known:
+        if live and source is LIVE:
+            new[source] = live
+        elif source in known:
             new[source] = constant(known[source], source.dtype)
         elif isinstance(op, ops.UnlessShort) or (
             isinstance(op, ops.Leaf) and op.role == "position"

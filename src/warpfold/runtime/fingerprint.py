@@ -14,7 +14,7 @@ import llvmlite
 from warpfold.graph.nodes import postorder, walk
 from warpfold.graph.ops import Node
 from warpfold.plan.cpu.kernel import Kernel
-from warpfold.plan.keyed.kernel import KeyedKernel
+from warpfold.plan.items import ItemKernel
 from warpfold.targets.host import Processor
 
 #: These make machine code of a `Kernel`. The layers above them only decide what the kernel is, so
@@ -24,13 +24,13 @@ _IMPORT = re.compile(rb" (warpfold\.[\w.]+)(?: import (\([^)]*|.*))?")
 _SITE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
-def key(kernel: Kernel | KeyedKernel, processor: Processor) -> str:
+def key(kernel: Kernel | ItemKernel, processor: Processor) -> str:
     numbers = {x: n for n, x in enumerate(walk(kernel.expressions))}
 
     def plain(part: Any) -> Any:
         if isinstance(part, Node):
             return numbers[part]
-        return [plain(item) for item in part] if isinstance(part, tuple) else part
+        return [type(part).__name__, *map(plain, part)] if isinstance(part, tuple) else part
 
     nodes = [(x.op, plain(x.args)) for x in numbers]
     description = repr((processor, plain(kernel), nodes)).encode()

@@ -25,6 +25,9 @@ from warpfold.tracing.errors import UnknownLength
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced, is_masked
 
+# The counts of the digits that one round of a search keeps for each group.
+_WORDS_TO_SELECT = 20
+
 
 def require_integers(dtype: Any) -> None:
     """Another library's dtype may have no kind. Its array is tested again once it is traced."""
@@ -167,10 +170,16 @@ class Grouping(Selection):
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
         self._algebras.add(op.algebra)
         _require_room(self, self.groups, sum(len(x.block) + 1 for x in self._algebras))
+        return tuple(map(self._in_place, self.of_groups(op, args)))
+
+    def selected(self, op: ops.Select, args: Nodes) -> Node:
+        _require_room(self, self.groups, _WORDS_TO_SELECT)
+        return self._in_place(node(ops.Grouped(op, self.groups), self.labels, *args))
+
+    def _in_place(self, grouped: Node) -> Node:
         rank, first = len(self.domain), min(self.axes)
         order = (*range(1, first + 1), 0, *range(first + 1, rank + 1))
-        grouped = self.of_groups(op, args)
-        return tuple(views.reshape(node(ops.Transpose(order), x), self.shape) for x in grouped)
+        return views.reshape(node(ops.Transpose(order), grouped), self.shape)
 
 
 class GroupScanning(Scanning):

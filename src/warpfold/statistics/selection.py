@@ -33,6 +33,7 @@ from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.reducers import sums
 from warpfold.reducers.base import Factory, builtin_algebra
 from warpfold.reducers.custom import Reducer, custom_algebra
+from warpfold.reducers.ranking import ranking
 from warpfold.statistics.arguments import Axes, along_axes, checked_axes, checked_count, or_default
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.nesting import map_leaves
@@ -251,6 +252,23 @@ class Selection:
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
         """Every result comes through here, so a subclass can take it from a stored state."""
         return tuple(node(op._replace(result=n), *args) for n in range(len(op.algebra.results)))
+
+    def select(self, name: str, method: str, q: Node, result: DType, whole: int = 1) -> Traced:
+        """Records quantiles by one of NumPy's methods. q counts parts of `whole`."""
+        weights = () if self.weights is None else (self.weights,)
+        own = ranking(method, self.x.dtype, q.dtype, whole, result, bool(weights))
+        least = self.trace.scalar(self.min_count, INT64) if self.min_count else constant(1, INT64)
+        op = ops.Select(name, own, self.domain, self.axes)
+        return Traced(self.trace, self.selected(op, (self.mask, self.x, q, least, *weights)))
+
+    def selected(self, op: ops.Select, args: Nodes) -> Node:
+        """As `results`, for an order statistic."""
+        return views.reshape(node(op, *args), (*args[2].shape, *self.shape))
+
+    def has_enough(self) -> Traced:
+        """The slices that have `min_count` elements."""
+        enough: Traced = self.count() >= self.min_count
+        return enough
 
     def count(self) -> Traced:
         """How many elements each slice has, whatever their weights."""

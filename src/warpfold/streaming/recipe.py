@@ -10,7 +10,7 @@ from warpfold.frontends.numpy.table import NUMPY
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import DType, Shape
 from warpfold.graph.nodes import find
-from warpfold.graph.ops import Nodes
+from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.states import SharedState, finished
 from warpfold.statistics.arguments import Axes
 from warpfold.statistics.selection import Selection
@@ -89,6 +89,12 @@ class Recorder(Selection):
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
         self.uses.append((op, args))
         return super().results(op, args)
+
+    def selected(self, op: ops.Select, args: Nodes) -> Node:
+        raise ValueError(
+            f"an Accumulator cannot take a {op.name}, whose state would be all the data: "
+            f"call wf.{op.name} on a memory-mapped or a Dask array, which it reads in place"
+        )
 
     def state(self) -> SharedState:
         return SharedState([(op.algebra, args) for op, args in self.uses])

@@ -34,7 +34,10 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     functions = []
     for kernel in kernels:
         rewrite(kernel, patterns)
-        functions += [FunctionWriter(kernel, declarations).text(), _entry(kernel, processor)]
+        functions += [
+            FunctionWriter(kernel, declarations, processor).text(),
+            _entry(kernel, processor),
+        ]
     width = 8 * processor.vector_bytes
     attributes = f'nounwind "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
     if processor.has("avx512dq"):

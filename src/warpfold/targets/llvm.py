@@ -15,9 +15,11 @@ from functools import singledispatchmethod
 from warpfold.ir.core import Operation, Region
 from warpfold.ir.dialects import arith, func, memref, scf, vector
 from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.dialects.vector.masked import MAY_OVERRUN
 from warpfold.ir.literals import float_bits, signed_value
 from warpfold.ir.types import MemRefType, ScalarType, Type, VectorType, f32, i1
 from warpfold.ir.value import Value
+from warpfold.targets.host import Processor
 
 _INSTRUCTIONS = {
     "addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor",
@@ -67,8 +69,9 @@ def _row_count(value: Value) -> int:
 
 
 class FunctionWriter:
-    def __init__(self, function: func.FuncOp, declarations: set[str]) -> None:
-        """`declarations` gathers the intrinsics that the function calls."""
+    def __init__(self, function: func.FuncOp, declarations: set[str], processor: Processor) -> None:
+        """`declarations` gathers the intrinsics and the constants that the function uses."""
+        self._processor = processor
         self._rows: dict[Value, list[str]] = {}
         self._lines: list[str] = []
         self._allocas: list[str] = []
@@ -290,6 +293,46 @@ class FunctionWriter:
     def _store(self, operation: AccessOp) -> None:
         address = self._address(operation)
         self._lines.append(f"  store {self._typed(operation.operands[0])}, ptr {address}, align 1")
+
+    @_write.register
+    def _compress_store(self, operation: vector.CompressStoreOp) -> None:
+        if MAY_OVERRUN not in operation.attributes:
+            raise NotImplementedError(f"'{operation.name}' must be lowered before LLVM")
+        value, mask = operation.value, operation.mask
+        type_, (lanes,), bits = row_type(value.type), value.shape, value.element.bits
+        if self._processor.vector_bytes == 32 and lanes * bits == 256 and bits >= 32:
+            packed = self._permuted_by_table(value, mask)
+        else:
+            kind = f"v{lanes}{'f' if value.element.is_float else 'i'}{bits}"
+            callee = f"{type_} @llvm.experimental.vector.compress.{kind}"
+            self._declarations.add(f"declare {callee}({type_}, {row_type(mask.type)}, {type_})")
+            operands = f"{self._typed(value)}, {self._typed(mask)}, {type_} poison"
+            packed = self._assign(f"call {callee}({operands})")
+        self._lines.append(f"  store {type_} {packed}, ptr {self._address(operation)}, align 1")
+
+    def _permuted_by_table(self, value: Value, mask: Value) -> str:
+        """AVX2 has no instruction to compress, but a table has the permutation for each mask."""
+        (lanes,), type_, words = value.shape, row_type(value.type), "<8 x i32>"
+        rows = (
+            [n for n in range(8) if chosen >> (n * lanes // 8) & 1] for chosen in range(1 << lanes)
+        )
+        text = "".join(f"\\{n:02}" for row in rows for n in (*row, *[0] * (8 - len(row))))
+        self._declarations.add(f'@packing{lanes} = private constant [{8 << lanes} x i8] c"{text}"')
+        self._declarations.add(f"declare {words} @llvm.x86.avx2.permd({words}, {words})")
+        result = self._rows[mask][0]
+        for step in (
+            f"bitcast {row_type(mask.type)} {{}} to i{lanes}",
+            f"zext i{lanes} {{}} to i64",
+            f"getelementptr i64, ptr @packing{lanes}, i64 {{}}",
+            "load <8 x i8>, ptr {}, align 1",
+            f"zext <8 x i8> {{}} to {words}",
+        ):
+            result = self._assign(step.format(result))
+        source = self._assign(f"bitcast {self._typed(value)} to {words}")
+        result = self._assign(
+            f"call {words} @llvm.x86.avx2.permd({words} {source}, {words} {result})"
+        )
+        return self._assign(f"bitcast {words} {result} to {type_}")
 
     @_write.register
     def _prefetch(self, operation: memref.PrefetchOp) -> None:

@@ -10,6 +10,7 @@ from warpfold.frontends.numpy import (
     indexing,
     linalg,
     picking,
+    quantiles,
     rearranging,
     reductions,
     scans,
@@ -24,7 +25,7 @@ from warpfold.tracing.frontend import Frontend, Rules
 
 _MODULES = (
     *(averages, calculus, contractions, elementwise, histograms, indexing, linalg, picking),
-    *(rearranging, reductions, scans, searching, segments, shapes, ufunc_methods),
+    *(quantiles, rearranging, reductions, scans, searching, segments, shapes, ufunc_methods),
 )
 _RULES = Rules(item for module in _MODULES for item in module.RULES.items())
 NUMPY = Frontend(ufuncs.call, _RULES, entered, kind_of, times.RULES)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from warpfold.generate.access import as_int64, smaller
+from warpfold.generate.bodies import body_of
 from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame
 from warpfold.generate.grid.slices import Slice
-from warpfold.generate.keyed.threads import for_gpu
+from warpfold.generate.items import gpu_function
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped
 from warpfold.graph import ops
@@ -21,7 +22,7 @@ from warpfold.ir.dialects.gpu.kernels import holding
 from warpfold.ir.types import i1
 from warpfold.ir.value import Value
 from warpfold.plan.grid.kernel import GridKernel
-from warpfold.plan.keyed.kernel import KeyedKernel
+from warpfold.plan.items import ItemKernel
 from warpfold.plan.stages import Stage, carries, state_leaves
 from warpfold.reducers.algebra import Carry
 
@@ -33,9 +34,9 @@ _LEAF_LEVELS: dict[ops.Role, Level] = {
 }
 
 
-def generate(kernel: GridKernel | KeyedKernel, name: str) -> builtin.ModuleOp:
-    if isinstance(kernel, KeyedKernel):
-        return holding(for_gpu(kernel, name))
+def generate(kernel: GridKernel | ItemKernel, name: str) -> builtin.ModuleOp:
+    if isinstance(kernel, ItemKernel):
+        return holding(gpu_function(kernel, name, body_of(kernel)))
     function = gpu.FuncOp(name, [], known_block_size=(kernel.tile.block_size, 1, 1))
     with build.at_end_of(function.body):
         _Thread(Frame(kernel, function)).run()

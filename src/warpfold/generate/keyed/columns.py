@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from warpfold.generate.access import Index, smaller
-from warpfold.generate.keyed.item import Item, Leaves, Offsets
-from warpfold.generate.keyed.scratch import Scratch
+from warpfold.generate.items import Leaves, Offsets
+from warpfold.generate.keyed.item import Item
 from warpfold.generate.scope import Level
+from warpfold.generate.scratch import Scratch
 from warpfold.graph.nodes import leaves
 from warpfold.ir import build
 from warpfold.ir.types import index

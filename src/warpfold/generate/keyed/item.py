@@ -7,65 +7,33 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from warpfold.generate import casts
 from warpfold.generate.access import Accessor, Index, advanced, as_index, smaller
 from warpfold.generate.grid.frame import coordinates, split
-from warpfold.generate.scope import Level, Levels, Scope, apply_binary, flattened, regrouped
-from warpfold.graph import ops
+from warpfold.generate.items import Arguments, ItemFrame, Leaves, Offsets, counting, spread_index
+from warpfold.generate.scope import Level, apply_binary, flattened, regrouped
 from warpfold.graph.dtypes import INT64
 from warpfold.graph.nodes import bind, leaf, leaves
 from warpfold.graph.ops import Node, Nodes
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, i1, i32
 from warpfold.ir.value import Value
-from warpfold.plan.keyed.kernel import KeyedKernel, Sizes
+from warpfold.plan.items import ItemKernel
+from warpfold.plan.keyed.kernel import Filling
 from warpfold.plan.stages import Stage, sweeps
-from warpfold.reducers.algebra import LIVE, Fold
+from warpfold.reducers.algebra import Fold
 from warpfold.reducers.words import packed, unpacked
 
-#: The offset of each operand at one place.
-Offsets = Sequence[Value]
-#: Gives the value of a leaf for some elements.
-Leaves = Callable[[Node], Value]
 
-
-def counting(lanes: int) -> Value:
-    return build.constant(tuple(range(lanes)), VectorType((lanes,), i32))
-
-
-def spread_index(number: Index, lanes: int) -> Value:
-    return build.broadcast(build.cast("index_cast", build.as_index(number), i32), (lanes,))
-
-
-class Item:
-    def __init__(
-        self,
-        kernel: KeyedKernel,
-        item: Value,
-        arrays: Sequence[Value | None],
-        numbers: Iterator[Value],
-    ) -> None:
-        """`arrays` has a memref or a scalar for each stored operand."""
-        self.kernel, self.keyed, self._arrays = kernel, kernel.keyed, arrays
-        self.sizes = {name: next(numbers) for name in Sizes._fields}
-        self.extents = [next(numbers) for _ in range(kernel.kept_count + kernel.reduced_count)]
-        self.lane_axis, self.span_axis = kernel.kept_count - 1, len(self.extents) - 1
-        origins, self.accessors = [], list[Accessor]()
-        for operand, array in zip(kernel.operands, arrays, strict=True):
-            origins.append(next(numbers))
-            strides = [next(numbers) if n is None else n for n in operand.strides]
-            self.accessors.append(Accessor(operand, array, strides, self.lane_axis, origins[-1]))
+class Item(ItemFrame):
+    def __init__(self, kernel: ItemKernel, arguments: Arguments) -> None:
+        super().__init__(kernel, arguments)
+        self.kernel: Filling = kernel.body
+        self.keyed = self.kernel.keyed
         self.table = self.accessors[self.keyed.table]
-        self._locate(item, origins)
+        self._locate(arguments.item, self.origin)
         self._strides: Sequence[Index] = self.sizes["row_stride"], self.sizes["field_stride"]
         if self.keyed.method in ("staged", "scattered"):  # A row's fields are neighbours.
             self._strides = len(self.keyed.keying.start), 1
-        levels = Levels(self._load_level, {})
-        self.uniform = Scope(
-            None, Level.ITEM, (), self._uniform_leaf, levels, look_up=self._look_up
-        )
-        keying = self.keyed.keying
-        self.start, self.term, self.block = map(self.bound, keying[:3])
+        self.start, self.term, self.block = map(self.bound, self.keyed.keying[:3])
         #: A state's fields, from the words of the table as `left`.
         self._earlier = [
             unpacked(leaf("left", INT64, at), x.dtype) for at, x in enumerate(self.start)
@@ -92,42 +60,9 @@ class Item:
         self.first_row = owner * sizes["owned"]
         self.end_row = smaller(self.first_row + sizes["owned"], sizes["rows"])
 
-    def moved(self, offsets: Offsets, axis: int, steps: Index) -> list[Value]:
-        pairs = zip(offsets, self.accessors, strict=True)
-        return [advanced(at, steps, x.strides[axis]) for at, x in pairs]
-
     def _load_level(self, number: int) -> Level:
-        strides = self.kernel.operands[number].strides[self.lane_axis :]
+        strides = self.accessors[number].operand.strides[self.lane_axis :]
         return Level.ITEM if all(n == 0 for n in strides) else Level.ELEMENT
-
-    def _uniform_leaf(self, source: Node) -> Value:
-        number = source.expect(ops.Leaf).number
-        if number in (self.kernel.scalars or ()) and (scalar := self._arrays[number]) is not None:
-            return casts.from_stored(scalar, source.dtype)
-        return self.accessors[number].load_scalar(self.origin[number])
-
-    def _look_up(self, number: int, offsets: Value, may_be_dense: bool) -> Value:
-        return self.accessors[number].look_up(offsets, may_be_dense)
-
-    def leaves_at(
-        self, offsets: Offsets, axis: int, lanes: int, live: Value | None = None
-    ) -> Leaves:
-        """For a vector of elements along an axis."""
-
-        def value(source: Node) -> Value:
-            if source is LIVE:
-                return build.constant(1, VectorType((lanes,), i1)) if live is None else live
-            op = source.expect(ops.Leaf)
-            number = op.number if op.role == "load" else self.kernel.index_operand
-            assert number is not None
-            accessor = self.accessors[number]
-            return accessor.load(offsets[number], accessor.strides[axis], lanes)
-
-        return value
-
-    def values(self, roots: Sequence[Node], offsets: Offsets, axis: int, lanes: int) -> list[Value]:
-        leaf_of = self.leaves_at(offsets, axis, lanes)
-        return self.uniform.nested(Level.ELEMENT, (lanes,), leaf_of).values(roots)
 
     def keys(self, offsets: Offsets) -> list[Value]:
         """Those of one element, as indices."""

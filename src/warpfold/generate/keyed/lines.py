@@ -12,10 +12,11 @@ from contextlib import contextmanager
 
 from warpfold.generate import casts
 from warpfold.generate.access import Index, as_index, smaller
+from warpfold.generate.items import Leaves, Offsets, counting, spread_index
 from warpfold.generate.keyed.columns import RANGE_BLOCK
-from warpfold.generate.keyed.item import Item, Leaves, Offsets, counting, spread_index
-from warpfold.generate.keyed.scratch import Scratch
+from warpfold.generate.keyed.item import Item
 from warpfold.generate.scope import Level
+from warpfold.generate.scratch import Scratch
 from warpfold.graph.nodes import bind, find_leaves
 from warpfold.graph.ops import Node
 from warpfold.ir import build
@@ -131,7 +132,7 @@ def staged(item: Item) -> None:
     Neighbours take turns among `depth` copies of a row, so that one label that comes often does
     not make each merge wait for the last.
     """
-    terms, copies = _Staged(item, item.term), item.kernel.depth
+    terms, copies = _Staged(item, item.term), item.kernel.copies
     own = item
     item.clear(1)
     if copies:

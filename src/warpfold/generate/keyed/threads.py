@@ -7,52 +7,22 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced, memref_type, smaller
+from warpfold.generate.access import Index, advanced, larger, smaller
 from warpfold.generate.grid.frame import coordinates, split
+from warpfold.generate.items import Leaves, Offsets
 from warpfold.generate.keyed import columns
-from warpfold.generate.keyed.item import Item, Leaves, Offsets
-from warpfold.generate.keyed.kernel import number_count
+from warpfold.generate.keyed.item import Item
 from warpfold.generate.scope import apply_binary
 from warpfold.ir import build
-from warpfold.ir.dialects import gpu
-from warpfold.ir.types import index
 from warpfold.ir.value import Value
-from warpfold.plan.keyed.kernel import BLOCK_SIZE, KeyedKernel, Threads
-
-
-def for_gpu(kernel: KeyedKernel, name: str) -> gpu.FuncOp:
-    function = gpu.FuncOp(name, [], known_block_size=(BLOCK_SIZE, 1, 1))
-    kinds = (
-        casts.stored_type(x.dtype) if at in (kernel.scalars or ()) else memref_type(x)
-        for at, x in enumerate(kernel.operands)
-    )
-    arrays = [
-        function.add_input(kind, "array") if x.is_stored else None
-        for x, kind in zip(kernel.operands, kinds, strict=True)
-    ]
-    first_group = function.add_input(index, "first_group")
-    numbers = [function.add_input(index, "number") for _ in range(number_count(kernel))]
-    with build.at_end_of(function.body):
-        thread, group = (
-            build.emit(gpu.GridIdOp(f"gpu.{x}_id", "x")).res for x in ("thread", "block")
-        )
-        item = (group + first_group) * BLOCK_SIZE + thread
-        with build.only_if(item < numbers[0]):
-            _Thread(kernel, item, arrays, iter(numbers)).run()
-        build.emit(gpu.ReturnOp())
-    return function
-
-
-def _larger(a: Value, b: Index) -> Value:
-    return build.apply("arith.maxsi", a, b)
+from warpfold.plan.keyed.kernel import Threads
 
 
 def _steps(length: Value, step: Index) -> Value:
     return split(length + (step - 1), step)[0]
 
 
-class _Thread(Item):
+class Thread(Item):
     @property
     def _threads(self) -> Threads:
         assert self.kernel.threads
@@ -65,7 +35,7 @@ class _Thread(Item):
             owner, self._chunk, *positions = coordinates(item, [sizes["owners"], chunks, *kept])
         else:
             owner, *positions, self._chunk = coordinates(item, [sizes["owners"], *kept, chunks])
-        self.origin = self._in_chunk(self._at(origins, positions, 0), self._chunk)
+        self.origin = self._in_chunk(self.placed(origins, positions, 0), self._chunk)
         self.first_row = owner * sizes["owned"]
         self.end_row = smaller(self.first_row + sizes["owned"], sizes["rows"])
 
@@ -73,11 +43,6 @@ class _Thread(Item):
     def each_tile(self, lanes: int) -> Iterator[tuple[Index, Value | None]]:
         """A thread has one kept position."""
         yield 0, None
-
-    def _at(self, offsets: Offsets, positions: list[Value], first_axis: int) -> list[Value]:
-        for axis, position in enumerate(positions, first_axis):
-            offsets = self.moved(offsets, axis, position)
-        return list(offsets)
 
     def _in_chunk(self, offsets: Offsets, chunks: Index) -> list[Value]:
         """The same place, with the table of a later chunk."""
@@ -111,17 +76,19 @@ class _Thread(Item):
         return start + chunk * length, smaller(start + (chunk + 1) * length, end), 1
 
     def _merge_elements(self, chunk: Value) -> None:
-        first_axis = self.kernel.kept_count
+        first_axis = self.lane_axis + 1
         extents = self.extents[first_axis:]
         share = self._share(build.as_index(0), functools.reduce(operator.mul, extents), chunk)
         with build.for_range(*share) as k:
-            columns.merge_element(self, self._at(self.origin, coordinates(k, extents), first_axis))
+            columns.merge_element(
+                self, self.placed(self.origin, coordinates(k, extents), first_axis)
+            )
 
     def _fold_range(self) -> None:
         # A piece of a long axis takes the part of each range that lies in it.
         axis = self.span_axis
-        low, high = (smaller(_larger(x, 0), self.extents[axis]) for x in self.keys(self.origin))
-        start, end, step = self._share(low, _larger(high, low), self._chunk)
+        low, high = (smaller(larger(x, 0), self.extents[axis]) for x in self.keys(self.origin))
+        start, end, step = self._share(low, larger(high, low), self._chunk)
         with build.for_range(start, end, step * columns.RANGE_BLOCK) as first:
 
             def element(at: Index) -> Leaves:

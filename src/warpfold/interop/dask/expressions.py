@@ -73,6 +73,8 @@ class Expressions:
                 return self._load(table, source.dtype, args)
             case ops.Input() | ops.Reduce() | ops.Assemble() | ops.Ranged() | ops.Tabulate():
                 raise AssertionError(f"{op} has no array")
+            case ops.Select() | ops.TopK() | ops.Windowed() | ops.Routine():
+                raise AssertionError(f"{op} has no array")
             case _:
                 assert_never(op)
 

@@ -30,6 +30,8 @@ def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
         lines.append(f"in {len(planned.pieces)} pieces that fit the device, of which the first has")
     if planned.nest.keyed:
         return lines + in_words(launches[-1]) + threads_in_words(launches[-1])
+    if planned.nest.routine:
+        return [*lines, *launches[0].kernel.body.in_words(launches[0].sizes)]
     main = next((x for x in launches if x.kernel.stages), launches[0])
     tile = main.kernel.tile
     lines += [

@@ -62,7 +62,11 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
     number = max(range(len(nest.buffers)), key=footprints.__getitem__)
     kept = [axis for axis in nest.kept if axis.extent > 1 and axis.strides[number]]
     if any(nest.buffers[at].reach > limit for at in nest.tables):
-        raise ValueError(f"an array that is indexed is larger than a buffer's {limit:,} bytes")
+        raise ValueError(
+            f"an array read by index or in windows is larger than a buffer's {limit:,} bytes"
+        )
+    if nest.routine and nest.routine.op.purpose == "top":
+        kept = [axis for axis in kept if axis is not nest.marked]
     if footprints[number] <= limit:
         yield nest
     elif kept:
@@ -73,7 +77,7 @@ def cut_to_fit(nest: Nest, limit: int) -> Iterator[Nest]:
             raise ValueError(f"the states of the groups are larger than a buffer's {limit:,} bytes")
         for half in _keyed_halves(nest):
             yield from cut_to_fit(half, limit)
-    elif can_cut_k(nest):
+    elif not nest.routine and can_cut_k(nest):
         for phase, slots in parallel_phases(nest, len(_along_k([nest], limit))):
             if slots is None:
                 yield from cut_to_fit(phase, limit)

@@ -16,6 +16,7 @@ from warpfold.plan.keyed.threads import launch_threads
 from warpfold.plan.nest import Nest
 from warpfold.plan.passes import Pass, PassLoops
 from warpfold.plan.plans import Piece
+from warpfold.plan.routines.launch import launch_routine
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import takes_states
 from warpfold.plan.tuning import Tuning
@@ -45,6 +46,8 @@ class Gpu(NamedTuple):
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
         if piece.nest.keyed:
             return launch_threads(piece.nest, self.schedule, self._scalars(piece.nest))
+        if piece.nest.routine:
+            return [launch_routine(piece.nest, self.schedule, self._scalars(piece.nest))]
         (nest, windows), widths = piece, _store_widths(self.tuning, results)
         hosts = [windows[x].host if x in windows else x for x in nest.buffers]
         stored = {
@@ -76,6 +79,8 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         least_keyed_elements=64,
         keyed_elements_per_word=1,
         table_bytes=min(8 * usual.table_bytes, traits.max_buffer_bytes),
+        # A thread keeps the states of a block of windows in its private memory.
+        window_block=32,
         # WebGPU binds too few buffers for a kernel to read many operands, or to store each field.
         most_reduced_operands=usual.most_reduced_operands
         * (traits.max_buffers >= usual.most_operands),
@@ -93,7 +98,7 @@ def _require_additive(jobs: Pass, traits: Traits) -> None:
     for job in jobs.stage_of:
         if job.scans:
             raise ValueError("combine='atomic' keeps no order, which a scan needs: use 'ordered'")
-        if not job.reduction:
+        if not job.reduction or job.routine:
             continue
         name, dtype = job.reduction.label, job.target.buffer.dtype
         if name not in ("sum", "mean", "dot") or dtype not in (FLOAT32, FLOAT64):

@@ -9,8 +9,6 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from warpfold.graph.ops import Keying, Node, Nodes
-from warpfold.plan.cpu.kernel import Operand
-from warpfold.plan.grid.kernel import GridOperand
 
 #: "direct": each element is merged into its state, for a vector of kept positions at a time.
 #: "rows": likewise, but each group's rows wait until they make a block.
@@ -59,22 +57,17 @@ class Threads(NamedTuple):
     is_resumed: bool
 
 
-class KeyedKernel(NamedTuple):
+class Filling(NamedTuple):
+    """The body of the kernel. Its last kept axis is cut into strips."""
+
     #: Without its number of groups, which is a run-time argument.
     keyed: Keyed
-    #: The kept axes come first, and the last of them is cut into strips.
-    kept_count: int
-    reduced_count: int
-    operands: tuple[Operand, ...]
-    index_operand: int | None
     lanes: int
     #: How many elements of a group wait for their block, and how many groups there is room for.
-    #: For "staged", `depth` is the number of copies of each row.
     depth: int
     capacity: int
-    #: For a GPU, the operands that are passed by value. None for a CPU.
-    scalars: frozenset[int] | None
-    index_bits: int = 64
+    #: How many copies of each row there are, so that equal labels do not wait for each other.
+    copies: int
     threads: Threads | None = None
 
     @property
@@ -83,22 +76,8 @@ class KeyedKernel(NamedTuple):
         states = (*start, *term, *block, *combine, *identity)
         return [*self.keyed.expressions, *states, *filter(None, [running])]
 
-    @property
-    def passed(self) -> list[GridOperand]:
-        """The operands that are a GPU kernel's arguments."""
-        return [
-            GridOperand("scalar" if at in (self.scalars or ()) else "array", x.dtype, x.strides)
-            for at, x in enumerate(self.operands)
-            if x.is_stored
-        ]
-
 
 class Sizes(NamedTuple):
-    """The run-time arguments that follow the arrays.
-
-    Then come the extents, and for each operand the index of its first element and its strides.
-    """
-
     items: int
     groups: int
     #: The rows of each owner, and their number.
@@ -114,7 +93,3 @@ class Sizes(NamedTuple):
     chunk_stride: int
     row_stride: int
     field_stride: int
-
-
-#: The threads of a workgroup.
-BLOCK_SIZE = 64

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.nodes import find
-from warpfold.plan.cpu.kernel import Operand, for_short_blocks
-from warpfold.plan.jobs import COORDINATES, Buffer
-from warpfold.plan.keyed.kernel import BLOCK_SIZE, Keyed, KeyedKernel, Sizes
+from warpfold.plan.cpu.kernel import for_short_blocks
+from warpfold.plan.items import ItemLaunch, launch_items
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.keyed.kernel import Filling, Keyed, Sizes
 from warpfold.plan.keyed.methods import LEAST_CAPACITY, MOST_COPIED_WORDS
 from warpfold.plan.keyed.tables import ROW_MULTIPLE
 from warpfold.plan.nest import Axis, Nest, ceil_power_of_two
@@ -22,40 +22,15 @@ from warpfold.reducers.algebra import SHORT_BLOCK
 _SCALAR_EFFORT = 32
 # An item takes this many ranges, where there are many: finding its place costs as much as one.
 _RANGES = 32
-_MOST_32_BIT_INDEX = 1 << 30
-
-
-class KeyedLaunch(NamedTuple):
-    kernel: KeyedKernel
-    buffers: tuple[Buffer, ...]
-    #: Where in each buffer the kernel's array starts, in bytes.
-    starts: tuple[int, ...]
-    arguments: tuple[int, ...]
-    item_count: int
-    effort: int
-    nest: Nest
-
-    @property
-    def sizes(self) -> Sizes:
-        return Sizes(*self.arguments[: len(Sizes._fields)])
-
-    @property
-    def numbers(self) -> tuple[int, ...]:
-        return self.arguments
-
-    @property
-    def groups(self) -> int:
-        """Its workgroups."""
-        return -(-self.item_count // BLOCK_SIZE)
 
 
 def launch_keyed(
     nest: Nest, schedule: Schedule, scalars: Collection[Buffer] | None = None
-) -> KeyedLaunch:
+) -> ItemLaunch:
     """On a GPU, `scalars` are the inputs that are passed by value."""
     assert nest.keyed and nest.table
     keyed, (chunks, rows, strides, depth, _) = nest.keyed, nest.table
-    method = keyed.method
+    method, words = keyed.method, len(keyed.keying.start)
     is_across = method in ("rows", "across") or (method == "direct" and bool(schedule.keyed_lanes))
     kept, reduced = list(nest.kept), list(nest.reduced or [nest.unit_axis()])
     # The table is contiguous along the axis that was chosen for the vectors.
@@ -66,58 +41,45 @@ def launch_keyed(
     lane = columns[0] if columns else kept[-1] if has_ranges else nest.unit_axis()
     kept = [*(x for x in kept if x is not lane), lane]
     lanes = _lanes(keyed, lane, reduced[-1], schedule)
-    words = len(keyed.keying.start)
-    strips = _strip_count(lane.extent, lanes, rows * words, schedule)
     if has_ranges:
         strips = lane.extent // _RANGES if lane.extent >= _RANGES**2 else lane.extent
+        strip = lane.extent // strips
+    else:
+        strips = _strip_count(lane.extent, lanes, rows * words, schedule)
+        strip = lane.extent // strips // lanes * lanes or 1
     others = chunks * strips * math.prod(x.extent for x in kept[:-1])
-    owners = 1
-    if keyed.groups is not None and method in ("direct", "rows", "scattered"):
-        owners = -(-(schedule.cores if scalars is None else schedule.keyed_items) // others)
-    if method == "rows":
-        depth = SHORT_BLOCK
-        owners = max(owners, -(-rows // (schedule.bucket_bytes // (8 * (depth + 1)))))
-    if method == "staged" and keyed.keying.commutative and rows * words <= MOST_COPIED_WORDS:
-        depth = 4 * (nest.k // chunks >= 64 * rows)  # They have to be cleared and merged.
-    owned = -(-rows // (owners * ROW_MULTIPLE)) * ROW_MULTIPLE
+    depth = SHORT_BLOCK if method == "rows" else depth
+    owned = _owned_rows(keyed, rows, others, schedule)
     owners = -(-rows // owned)
     sizes = Sizes(
         *(others * owners, keyed.groups or 0, owned, owners),
-        *(
-            -(-reduced[0].extent // chunks),
-            chunks,
-            lane.extent // strips if has_ranges else lane.extent // strips // lanes * lanes or 1,
-            strips,
-        ),
+        *(-(-reduced[0].extent // chunks), chunks, strip, strips),
         *(rows, *(stride // 8 for stride in strides)),
     )
-    axes = [*kept, *reduced]
-    vector_axis = lane if columns else reduced[-1]
-    operands = tuple(_operand(nest, at, axes, vector_axis) for at in range(len(nest.buffers)))
-    numbers = [*sizes, *(x.extent for x in axes)]
-    for at, (x, buffer) in enumerate(zip(operands, nest.buffers, strict=True)):
-        steps = (axis.strides[at] for axis, own in zip(axes, x.strides, strict=True) if own is None)
-        numbers += [n // x.unit for n in (nest.offsets[at] - buffer.start, *steps)]
-    largest = max(*map(abs, numbers), *(x.reach for x in nest.buffers), nest.k)
-    kernel = KeyedKernel(
+    can_copy = method == "staged" and keyed.keying.commutative and rows * words <= MOST_COPIED_WORDS
+    body = Filling(
         keyed=_for_depth(keyed, depth)._replace(groups=None if keyed.groups is None else 0),
-        kept_count=len(kept),
-        reduced_count=len(reduced),
-        operands=operands,
-        index_operand=nest.index_operand,
         lanes=lanes,
         depth=depth,
         capacity=_capacity(owned) if method in ("rows", "buckets") else 0,
-        scalars=None
-        if scalars is None
-        else frozenset(at for at, x in enumerate(nest.buffers) if x in scalars),
-        index_bits=32 if scalars is not None and largest < _MOST_32_BIT_INDEX else 64,
+        copies=4 * (can_copy and nest.k // chunks >= 64 * rows),  # They are cleared and merged.
     )
-    buffers = tuple(x for x in nest.buffers if x is not COORDINATES)
     elements = max(nest.footprints) // nest.itemsize if keyed.groups is None else nest.m * nest.k
     effort = max(elements, nest.m * rows) * (nest.element_bytes if columns else _SCALAR_EFFORT)
-    starts = tuple(x.start for x in buffers)
-    return KeyedLaunch(kernel, buffers, starts, tuple(numbers), sizes.items, effort, nest)
+    along = lane if columns else reduced[-1]
+    return launch_items(
+        nest, body, sizes, kept, reduced, vector_axis=along, effort=effort, scalars=scalars
+    )
+
+
+def _owned_rows(keyed: Keyed, rows: int, others: int, schedule: Schedule) -> int:
+    """The rows are shared out if the `others`, the items for each owner, are too few."""
+    owners = 1
+    if keyed.groups is not None and keyed.method in ("direct", "rows", "scattered"):
+        owners = -(-(schedule.cores if schedule.keyed_lanes else schedule.keyed_items) // others)
+    if keyed.method == "rows":
+        owners = max(owners, -(-rows // (schedule.bucket_bytes // (8 * (SHORT_BLOCK + 1)))))
+    return -(-rows // (owners * ROW_MULTIPLE)) * ROW_MULTIPLE
 
 
 def _is_steady(keyed: Keyed, axis: Axis) -> bool:
@@ -153,23 +115,10 @@ def _capacity(rows: int) -> int:
 
 
 def _for_depth(keyed: Keyed, depth: int) -> Keyed:
-    if keyed.method == "staged" or not 0 < depth <= SHORT_BLOCK:
+    if not 0 < depth <= SHORT_BLOCK:
         return keyed
     block = for_short_blocks(Stage(keyed.keying.block, (), ())).block
     return keyed._replace(keying=keyed.keying._replace(block=block))
-
-
-def _operand(nest: Nest, number: int, axes: list[Axis], vector_axis: Axis) -> Operand:
-    buffer = nest.buffers[number]
-    is_stored, strides = buffer is not COORDINATES, [axis.strides[number] for axis in axes]
-    distances = (nest.offsets[number] - buffer.start, *strides)
-    is_irregular = is_stored and any(x % buffer.dtype.itemsize for x in distances)
-    plain = Operand(buffer.dtype, (), is_stored, buffer.is_swapped, is_irregular, False)
-    fixed = (
-        n // plain.unit if not n or (axis is vector_axis and n == plain.unit) else None
-        for axis, n in zip(axes, strides, strict=True)
-    )
-    return plain._replace(strides=tuple(fixed))
 
 
 _HOW = {
@@ -183,9 +132,9 @@ _HOW = {
 }
 
 
-def in_words(launch: KeyedLaunch) -> list[str]:
+def in_words(launch: ItemLaunch) -> list[str]:
     """Which way the table is filled, and why."""
-    kernel, sizes = launch.kernel, launch.sizes
+    kernel, sizes = launch.kernel.body, launch.sizes
     method = kernel.keyed.method
     lines = [_HOW[method]]
     if method in ("staged", "scattered", "buckets") and kernel.keyed.keying.commutative:

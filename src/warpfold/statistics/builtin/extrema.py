@@ -13,6 +13,7 @@ from warpfold.graph.nodes import applies, cast
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
+from warpfold.reducers.keys import integer_key, of_integer_key
 from warpfold.statistics import times
 from warpfold.statistics.builtin.counts import count_true
 from warpfold.statistics.complex import values_of
@@ -99,16 +100,15 @@ def _running_floats(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReduce
     keys = signed(dtype.itemsize)
     limits, infinity = np.iinfo(keys), np.array(np.inf, dtype).view(keys).item()
 
-    def flipped(bits: Traced) -> Traced:
-        key: Traced = bits ^ ((bits >> (limits.bits - 1)) & limits.max)
-        return key
-
     def fold(block: Block, x: Traced) -> State:
         bits, winner = x.view(keys), limits.max if ufunc is np.maximum else limits.min
-        return (block.reduce(ufunc, where(bits & limits.max > infinity, winner, flipped(bits))),)
+        return (block.reduce(ufunc, where(bits & limits.max > infinity, winner, integer_key(x))),)
 
     return BlockReducer(
-        "key", fold, lambda p, q: [ufunc(p[0], q[0])], lambda state: flipped(state[0]).view(result)
+        "key",
+        fold,
+        lambda p, q: [ufunc(p[0], q[0])],
+        lambda state: of_integer_key(state[0], result),
     )
 
 

@@ -11,6 +11,10 @@ from warpfold.ir.location import Location
 from warpfold.ir.types import MemRefType, Type, VectorType, i1, index, with_element
 from warpfold.ir.value import Value
 
+#: On a `vector.compressstore`: what lies behind the stored elements, up to a whole vector, may be
+#: overwritten with anything. Some processors are many times faster for it.
+MAY_OVERRUN = "wf.may_overrun"
+
 
 class MaskedAccessOp(AccessOp):
     """`value` is what a store writes, and what a load gives where the mask is false."""

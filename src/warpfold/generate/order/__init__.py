@@ -1,0 +1,1 @@
+"""The kernels for order statistics and for the k best."""

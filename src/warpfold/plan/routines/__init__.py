@@ -1,0 +1,1 @@
+"""Plans order statistics and windows, whose passes have loops of their own."""

@@ -1,0 +1,39 @@
+"""Turns each `Select`, `TopK` and `Windowed` into routines, or into ordinary reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from warpfold.graph import ops, views
+from warpfold.graph.nodes import constant, node, walk
+from warpfold.graph.ops import Node
+from warpfold.plan.schedule import Schedule
+
+
+def _is_lowered(op: ops.Op) -> bool:
+    op = op.within if isinstance(op, ops.Grouped) else op
+    return isinstance(op, ops.Select | ops.TopK | ops.Windowed)
+
+
+def with_routines(outputs: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
+    nodes = list(walk(outputs))
+    if not any(_is_lowered(x.op) for x in nodes):
+        return outputs
+    new: dict[Node, Node] = {}
+    for old in nodes:
+        source = node(old.op, *(new[arg] for arg in old.args))
+        new[old] = _lowered(source, schedule) if _is_lowered(source.op) else source
+    return [new[x] for x in outputs]
+
+
+def _lowered(source: Node, schedule: Schedule) -> Node:
+    from warpfold.plan.routines import order, windows  # Most calls need neither.
+
+    if not math.prod(source.shape):
+        return views.broadcast_to(constant(0, source.dtype), source.shape)
+    if isinstance(source.op, ops.Windowed):
+        return windows.lowered(source, schedule)
+    if isinstance(source.op, ops.TopK):
+        return order.best(source.args[0], source.op, schedule)
+    return order.selected(source, schedule)

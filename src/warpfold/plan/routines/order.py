@@ -1,0 +1,141 @@
+"""Chooses how to find order statistics and the k best, from the slices' length and number."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from warpfold.graph import ops, views
+from warpfold.graph.dtypes import BOOL, INT32, INT64
+from warpfold.graph.gathers import along
+from warpfold.graph.keys import keys_of, without_keys
+from warpfold.graph.nodes import bind, constant, node
+from warpfold.graph.ops import Node, Nodes
+from warpfold.graph.shapes import reduced_shape
+from warpfold.plan.routines import digits
+from warpfold.plan.routines.bodies import HEADER, STRETCH, sample_for
+from warpfold.plan.routines.steps import ALL, array, counting_along, reduced
+from warpfold.plan.schedule import Schedule
+from warpfold.reducers.keys import of_sorting_key, sorting_key
+from warpfold.reducers.ranking import given_rank
+from warpfold.tracing.primitives import where
+
+# Up to so many groups, or elements times groups, each group can be a slice with the others masked.
+_FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
+# A chunk of a shared slice stays in the cache from one quantile to the next.
+_CHUNK_BYTES = 1 << 21
+
+
+def selected(source: Node, schedule: Schedule) -> Node:
+    """For a `Select`, with groups or without."""
+    plain = without_keys(source)
+    op, (mask, x, q, least, *weights) = plain.expect(ops.Select), plain.args
+    k, m = math.prod(op.domain[at] for at in op.axes), math.prod(reduced_shape(op.domain, op.axes))
+    if not k:
+        found = (*[constant(0, x.dtype)] * 2, constant(0, INT64), constant(False, BOOL))
+        zero = constant(0, q.dtype)
+        (result,) = bind([op.ranking.result], {"left": found, "argument": (ALL, x, zero, least)})
+        return views.broadcast_to(result, source.shape)
+    count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
+    if weights or not schedule.has_lanes or (is_long and count > schedule.few_quantiles):
+        return digits.searched(source, schedule)
+    rank = len(op.domain) + 1
+    q = views.reshape(q, (count, *[1] * (rank - 1))) if q.shape else q
+    domain, axes = (count, *op.domain), tuple(at + 1 for at in op.axes)
+    if isinstance(source.op, ops.Grouped):
+        (labels,), groups = keys_of(source), source.op.groups
+        is_shared = math.prod(labels.shape) <= k <= schedule.sorted_columns and m >= schedule.short
+        most = schedule.sorted_groups if is_shared else _FEW_GROUPS
+        if groups > max(most, _LITTLE_WORK // (m * k)):
+            return digits.searched(source, schedule)
+        is_own = array(labels) == counting_along(1, groups, rank + 1).astype(INT32)
+        mask = (is_own if mask is ALL else is_own & array(mask)).node
+        domain, axes = (count, groups, *op.domain), tuple(at + 1 for at in axes)
+        is_long = False
+    routine = ops.Routine(op.name, "select", source.dtype, domain, axes, 0, op)
+    is_few = source is plain and count * m < 2 * schedule.cores and k >= schedule.shared_slice
+    if is_long or is_few:
+        return views.reshape(_in_chunks(routine, (mask, x, q, least), schedule), source.shape)
+    return views.reshape(node(routine, mask, x, q, least, ALL), source.shape)
+
+
+def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
+    """A sample brackets the result. Threads count what lies outside and collect what lies inside.
+
+    If the bracket misses, or holds too much, one thread narrows the slice down by itself.
+    """
+    select = routine.within
+    assert isinstance(select, ops.Select)
+    domain, axes, rank = routine.domain, routine.axes, len(routine.domain)
+    dtype, k = args[1].dtype, math.prod(domain[at] for at in axes)
+    keys = sorting_key(array(args[1]), keeps_floats=False).dtype
+    kept = reduced_shape(domain, axes)
+
+    def widened(name: str, purpose: ops.Purpose, *front: int) -> ops.Routine:
+        moved, shape = tuple(at + len(front) for at in axes), (*front, *domain)
+        return ops.Routine(f"{routine.name} ({name})", purpose, keys, shape, moved, 0, select)
+
+    ends = node(widened("sample", "bracket", 2), *args, (counting_along(0, 2, rank + 1) > 0).node)
+    chunks = max(k * keys.itemsize // _CHUNK_BYTES, 2 * schedule.cores)
+    size, _, margin = sample_for(k, schedule.narrowing_bytes // keys.itemsize)
+    room = HEADER + int(2.6 * margin / size * k / chunks) + 3 * STRETCH
+    collect = widened("count and collect", "collect", room, chunks)
+    lowest, highest = (array(ends)[side].node for side in (0, 1))
+    chunk = counting_along(0, chunks, rank + 1).node
+    table = array(node(collect._replace(piece=chunks), *args, lowest, highest, chunk))
+
+    totals = reduced(np.add, table[:HEADER].astype(INT64), 1)[:, 0]
+    below, to_lowest, inside, to_highest, count, nans, overflows = (
+        totals[n] for n in range(HEADER)
+    )
+    found = [constant(0, dtype)] * 2 + [count.node, (nans > 0).node]
+    ranks = bind(select.ranking[:2], {"left": found, "argument": args})
+    wanted = where(counting_along(0, 2, rank + 1) > 0, array(ranks[1]), array(ranks[0]))
+    collected = table[HEADER:][None]
+    is_filled = counting_along(1, room - HEADER, rank + 3) < table[2]
+    among = ops.Select(select.name, given_rank(keys), (), ())
+    name = f"{routine.name} (of those collected)"
+    inner = ops.Routine(name, "select", keys, (2, *collected.shape[1:]), (1, 2), 0, among)
+    place = np.maximum(np.minimum(wanted - to_lowest, inside - 1), 0)[:, None, None]
+    operands = is_filled.node, collected.node, place.node, args[3], ALL
+    picked = array(views.reshape(node(inner, *operands), (2, *kept)))
+    picked = where(wanted < to_lowest + inside, picked, array(highest))
+    picked = of_sorting_key(where(wanted < to_lowest, array(lowest), picked), dtype)
+    found[:2] = picked[0].node, picked[1].node
+    (result,) = bind([select.ranking.result], {"left": found, "argument": args})
+
+    is_missed = (array(ranks[0]) < below) | (array(ranks[1]) >= to_highest) | (overflows > 0)
+    again = routine._replace(name=f"{routine.name} (only if the sample misled)")
+    return where(is_missed, array(node(again, *args, is_missed.node)), array(result)).node
+
+
+def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
+    """Where slices are few, the best of each chunk are found first."""
+    (k, axis), shape = op, keys.shape
+    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
+    shortest = max(schedule.least_keyed_elements, 32 * k)
+    chunks = min(wanted // math.prod(before + after), length // shortest)
+
+    def part(x: Node, stop: int) -> Node:
+        return node(ops.Slice(tuple(map(range, (*before, stop, *after)))), x)
+
+    if chunks < 2:
+        # Each slice's heap has its keys behind its positions.
+        domain = (*before, 2 * k, length, *after)
+        spread = views.reshape(keys, (*before, 1, length, *after))
+        heaps = node(ops.Routine(f"top {k}", "top", INT64, domain, (axis + 1,), axis), spread)
+        return part(views.reshape(heaps, (*before, 2 * k, *after)), k)
+    each, rest = divmod(length, chunks)
+    cut = views.reshape(part(keys, length - rest), (*before, chunks, each, *after))
+    within = array(best(cut, ops.TopK(k, axis + 1), schedule))
+    positions = within + counting_along(axis, chunks, len(shape) + 1) * each
+    parts = [views.reshape(positions.node, (*before, chunks * k, *after))]
+    if rest:
+        last = counting_along(axis, rest, len(shape)) + (length - rest)
+        parts.append(views.broadcast_to(last.node, (*before, rest, *after)))
+    spans = (range(chunks * k), range(chunks * k, chunks * k + rest))[: len(parts)]
+    places = tuple((*map(range, before), span, *map(range, after)) for span in spans)
+    candidates = node(ops.Assemble((*before, chunks * k + rest, *after), places), *parts)
+    return along(candidates, best(along(keys, candidates, axis), op, schedule), axis)

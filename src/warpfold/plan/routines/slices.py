@@ -1,0 +1,170 @@
+"""Chooses the kernel that takes order statistics, or the k best, of a pass's slices."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from warpfold.graph import ops
+from warpfold.graph.nodes import applies, elementwise
+from warpfold.graph.ops import Node
+from warpfold.plan.items import ItemLaunch, launch_items
+from warpfold.plan.jobs import Buffer
+from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two
+from warpfold.plan.routines import bodies
+from warpfold.plan.routines.expressions import moves, order_of, pitch_of
+from warpfold.plan.routines.steps import ALL
+from warpfold.plan.routines.work import RoutineWork
+from warpfold.plan.schedule import Schedule
+
+# A strip's rows are read at memory speed from this many tiles, and more would leave the cache.
+_MOST_TILES = 32
+# Up to this length, and for more than two quantiles, taking every key beats sampling.
+_UNSAMPLED = 1 << 13
+
+
+class _Choice(NamedTuple):
+    body: Any
+    sizes: Any
+    kept: list[Axis]
+    reduced: list[Axis]
+    vector_axis: Axis
+    #: Of each element, in the time of reading that many bytes.
+    effort: float
+
+
+def launch(
+    nest: Nest, work: RoutineWork, schedule: Schedule, scalars: Collection[Buffer] | None
+) -> ItemLaunch:
+    marked = nest.marked or nest.unit_axis()
+    others = [x for x in nest.kept if x is not marked]
+    choose = _best if work.op.purpose == "top" else _sorting
+    choice = choose(nest, work, marked, others, schedule) or _narrowing(
+        nest, work, marked, others, schedule
+    )
+    effort = int(nest.m // marked.extent * nest.k * choice.effort)
+    return launch_items(
+        nest, *choice[:4], vector_axis=choice.vector_axis, effort=effort, scalars=scalars
+    )
+
+
+def _best(
+    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
+) -> _Choice:
+    assert work.target is not None
+    (key,), (span,) = work.values, nest.reduced or [nest.unit_axis()]
+    # Four vectors are tested with one branch.
+    lanes = min(4 * schedule.vector_bytes // key.dtype.itemsize, 64)
+    lanes = lanes if schedule.has_lanes and span.extent >= 2 * lanes else 1
+    sizes = bodies.BestSizes(math.prod(x.extent for x in others), marked.extent // 2)
+    effort = key.dtype.itemsize + 64 * min(8 * sizes.k, nest.k) // nest.k
+    return _Choice(
+        bodies.Best(key, work.target, lanes), sizes, [*others, marked], [span], span, effort
+    )
+
+
+def _factors(condition: Node) -> Iterator[Node]:
+    if applies(condition, "bitwise_and"):
+        for operand in condition.args:
+            yield from _factors(operand)
+    elif condition is not ALL:
+        yield condition
+
+
+def _all_of(conditions: list[Node]) -> Node:
+    return functools.reduce(functools.partial(elementwise, "bitwise_and"), conditions or [ALL])
+
+
+def _sorting(
+    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
+) -> _Choice | None:
+    """None if the slices are too long or too few for a network."""
+    select = work.op.within
+    assert isinstance(select, ops.Select) and work.target is not None
+    if work.op.purpose != "select" or work.values[4] is not ALL:
+        return None
+    (mask, x, *rest), reduced = work.values[:4], list(nest.reduced or [nest.unit_axis()])
+    size = order_of(select, work.values, keeps_floats=True).key.dtype.itemsize
+    widest = schedule.vector_bytes // size
+    lane = min(
+        others or [nest.unit_axis()],
+        key=lambda axis: (
+            not moves([x], axis),
+            -min(axis.extent, widest),
+            pitch_of(nest, [x], axis),
+        ),
+    )
+    has_columns = pitch_of(nest, [x], lane) < pitch_of(nest, [x], reduced[-1])
+    is_gate = {y: not moves([y], lane) for y in _factors(mask)}
+    gates = [
+        y for y, holds in is_gate.items() if holds and (has_columns or _is_shared(y, x, others))
+    ]
+    is_shared = has_columns or gates or marked.extent > schedule.few_quantiles
+    longest = schedule.sorted_columns if is_shared else schedule.sorted_rows
+    longest = longest * min(lane.extent, widest) ** 2 // widest**2
+    width = min(widest, bodies.GROUP)
+    if has_columns or gates or reduced[-1].extent < width or lane.extent == 1:
+        width = 0
+    # Each line of a transposed slice is padded to whole blocks.
+    line = -(-reduced[-1].extent // (width or 1)) * (width or 1)
+    rows = ceil_power_of_two(nest.k // reduced[-1].extent * line)
+    lanes = min(widest, floor_power_of_two(lane.extent), schedule.sorting_bytes // (rows * size))
+    if not lanes or nest.k > max(longest, 2 * bodies.GROUP):
+        return None
+    mask = _all_of([y for y in is_gate if y not in gates])
+    group, pitch = min(rows, bodies.GROUP), rows + 1
+    capacity = schedule.sorting_bytes // (lanes * size) + _MOST_TILES
+    tiles = 1 if width else min(capacity // (2 * pitch) or 1, _MOST_TILES)
+    tiles = tiles if lane.extent >= lanes * tiles * schedule.cores else 1
+    outer = [axis for axis in others if axis is not lane]
+    strips = -(-lane.extent // (lanes * tiles))
+    sizes = bodies.SortingSizes(
+        strips * math.prod(x.extent for x in outer), lanes * tiles, strips, pitch
+    )
+    body = bodies.Sorting(
+        order=order_of(select, (mask, x, *rest), keeps_floats=True),
+        target=work.target,
+        gate=_all_of(gates) if gates else None,
+        lanes=lanes,
+        width=width,
+        group=group,
+        capacity=capacity,
+        is_uniform=not moves([mask, *rest], lane),
+    )
+    effort = size * max(rows.bit_length(), 4)
+    return _Choice(
+        body, sizes, [*outer, marked, lane], reduced, reduced[-1] if width else lane, effort
+    )
+
+
+def _is_shared(condition: Node, x: Node, others: list[Axis]) -> bool:
+    """Whether the condition picks among the same elements, as a group does."""
+    return any(moves([condition], axis) and not moves([x], axis) for axis in others)
+
+
+def _narrowing(
+    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
+) -> _Choice:
+    select = work.op.within
+    assert isinstance(select, ops.Select) and work.target is not None
+    order, purpose = order_of(select, work.values, keeps_floats=False), work.op.purpose
+    size, reduced = order.key.dtype.itemsize, list(nest.reduced or [nest.unit_axis()])
+    lanes, capacity = schedule.vector_bytes // size, schedule.narrowing_bytes // size
+    if reduced[-1].extent < lanes:
+        reduced.sort(key=lambda axis: axis.extent)
+    lanes = min(lanes, floor_power_of_two(reduced[-1].extent))
+    fits = nest.k <= (capacity if marked.extent > 2 else min(_UNSAMPLED, capacity))
+    is_whole = fits and purpose == "select"
+    sample = (0, 0, 1) if is_whole else bodies.sample_for(nest.k, capacity)
+    strips = 1 if is_whole or purpose == "collect" else marked.extent
+    if purpose == "collect":  # The quantiles take turns with a chunk, while that is in the cache.
+        others = sorted(others, key=lambda axis: not moves([order.key, work.values[-1]], axis))
+    items = strips * math.prod(x.extent for x in others)
+    sizes = bodies.NarrowingSizes(items, marked.extent // strips, strips, *sample, work.op.piece)
+    body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity)
+    effort: float = 2 * size * strips
+    if purpose != "select":  # An item reads a part of its slice. A sample misses the cache.
+        effort = effort / work.op.piece if work.op.piece else 256 * sample[0] * strips / nest.k
+    return _Choice(body, sizes, [*others, marked], reduced, reduced[-1], effort)
