@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from warpfold.api.ewm import ewm
 from warpfold.api.fuse import fuse
 from warpfold.api.histograms import bincount, histogram
 from warpfold.api.moments import corr, cov, kurtosis, skew
@@ -91,6 +92,7 @@ __all__ = [
     "cov",
     "cumprod",
     "cumsum",
+    "ewm",
     "fuse",
     "histogram",
     "kurtosis",

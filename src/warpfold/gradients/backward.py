@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from warpfold.gradients import elementwise, groups, scans
+from warpfold.gradients import decay, elementwise, groups, scans
 from warpfold.gradients.gathers import scattered
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
@@ -104,7 +104,8 @@ def gradients(
             for place, arg in enumerate(source.args):
                 if arg in flowing and place not in shares:
                     reduction: Any = getattr(source.op, "within", source.op)
-                    raise _undefined(f"{reduction.label} by a parameter such as ddof")
+                    label = getattr(reduction, "label", reduction.name)
+                    raise _undefined(f"{label} by a parameter such as ddof")
                 if arg in flowing and not shares[place].is_zero:
                     give(arg, shares[place])
     return {
@@ -194,12 +195,16 @@ def _through_scan(
     source: Node, scan: ops.Scan, gradient: _Gradient
 ) -> Iterator[tuple[int, _Gradient]]:
     running = STATISTICS[scan.name].running if scan.name in STATISTICS else None
-    if running is None or running.step is None:
+    if decay.has_gradient(scan):
+        shares = decay.decay_gradients(source, gradient.value)
+    elif running and running.step:
+        shares = scans.scan_gradients(source, running.step, gradient.value)
+    else:
         raise _undefined(
             "a scan with a wf.Reducer, a complex cumprod, or the backward pass of a scan "
             "other than a sum"
         )
-    for place, x in scans.scan_gradients(source, running.step, gradient.value).items():
+    for place, x in shares.items():
         yield place, _Gradient(x, has_gaps=True)
 
 

@@ -23,14 +23,14 @@ from warpfold.tracing.traced import Traced
 _ELEMENT, _INITIAL = 1, 3
 
 
-def _times(a: Any, b: Any) -> Any:
+def product(a: Any, b: Any) -> Any:
     """A factor of 0 leaves an element out, even if the other is NaN or infinite."""
     return np.where((a == 0) | (b == 0), 0, a * b)
 
 
 _LINEAR = Composition(
     identity=(1.0, 0.0),
-    combine=lambda p, q: (_times(p[0], q[0]), _times(q[0], p[1]) + q[1]),
+    combine=lambda p, q: (product(p[0], q[0]), product(q[0], p[1]) + q[1]),
     finish=lambda state: state[1],
 )
 
@@ -62,10 +62,10 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
         by_x = np.where(before != before, 0, by_x)
     by_before = np.where(mask, by_before, 1)
     # What each state is worth to the results after it.
-    terms = (by_before, gradient if is_exclusive else _times(by_before, gradient))
+    terms = (by_before, gradient if is_exclusive else product(by_before, gradient))
     later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
     own = later if is_exclusive else later + gradient
-    by_start = _times(by_before, later) + terms[1]
+    by_start = product(by_before, later) + terms[1]
     if isinstance(source.op, ops.Grouped):
         # Each group starts at its first element, and an element in no group is `initial` itself.
         labels = Traced(gradient.trace, source.args[0])
@@ -73,4 +73,4 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
         by_initial: Any = np.where(labels < 0, gradient, np.where(is_first, by_start, 0))
     else:
         by_initial = along(by_start, axis, 0, 1)
-    return {_ELEMENT: np.where(mask, _times(own, by_x), 0), _INITIAL: by_initial}
+    return {_ELEMENT: np.where(mask, product(own, by_x), 0), _INITIAL: by_initial}
