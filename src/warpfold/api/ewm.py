@@ -7,6 +7,7 @@ from typing import Any
 
 from warpfold.api.entry import entry
 from warpfold.api.statistics import checked_names, inputs_of, named_tuple
+from warpfold.arrays.libraries import library_of
 from warpfold.reducers.decay import SPREADS
 from warpfold.statistics.arguments import checked_integer
 from warpfold.statistics.decaying import Decaying
@@ -64,10 +65,23 @@ def ewm(
     (rate,) = given
     if times is not None and rate != "halflife":
         raise ValueError(f"times go with halflife, not with {rate}")
+    if (library := library_of(times)) and library.is_labelling:
+        times = library.unwrap(times)  # Its name and time zone are not the result's.
     if isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistics))
     return _ewm(
-        x, statistics, axis, rate, rates[rate], times, adjust, where, skipna, ignore_na, min_count, ddof
+        x,
+        statistics,
+        axis,
+        rate,
+        rates[rate],
+        times,
+        adjust,
+        where,
+        skipna,
+        ignore_na,
+        min_count,
+        ddof,
     )
 
 

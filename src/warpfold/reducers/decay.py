@@ -1,8 +1,8 @@
 """The state of an exponentially weighted window, and the statistics that it gives.
 
 An element multiplies the weights before it by its `decay`, and then adds its own. Means and spreads
-are kept divided by the total weight, as of the last element that was taken. So they neither overflow
-with that weight nor underflow in a long gap.
+are kept divided by the total weight, as of the last element that was taken. So they neither
+overflow with that weight nor underflow in a long gap.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ import numpy as np
 
 from warpfold.graph.dtypes import BOOL, FLOAT64, DType
 from warpfold.graph.ops import Nodes
-from warpfold.reducers.base import BlockReducer, arguments_of
-from warpfold.reducers.block import Block, State
-from warpfold.reducers.running import running_states
+from warpfold.reducers.algebra import Carry
+from warpfold.reducers.base import arguments_of
+from warpfold.reducers.block import Block, Combine, State, as_nodes, as_state, larger, trace_combine
 from warpfold.tracing.primitives import fma, where
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import constant_trace
@@ -87,7 +87,7 @@ def _lifted(form: Form, live: Traced, given: Operands, arrays: Sequence[Traced])
     for name, array in zip("xy", arrays, strict=False):
         # A mean is a pair, so that distances from it are exact under a large offset.
         fields[name], fields[f"{name}_low"] = where(is_taken, array.astype(FLOAT64), 0), zero
-    for a, b in form.spreads:
+    for a, b in map(tuple, form.spreads):
         fields[a + b] = (fields[a] - fields[a]) + (fields[b] - fields[b])  # NaN unless finite.
     return fields
 
@@ -116,7 +116,7 @@ def _combined(form: Form, forgets: Traced, p: Fields, q: Fields) -> Fields:
         mean, is_finite = start + step, abs(half) < np.inf
         new[name] = where(is_finite, flushed(mean), old + q[name])
         new[low] = where(is_finite, flushed((start - mean) + step), 0)
-    for a, b in form.spreads:
+    for a, b in map(tuple, form.spreads):
         own = fma(old_share, where(is_dropped, 0, p[a + b]), new_share * q[a + b])
         new[a + b] = flushed(fma(twice * halves[a], (heavy + heavy) * halves[b], own))
     if form.has_ddof:
@@ -128,6 +128,7 @@ def _combined(form: Form, forgets: Traced, p: Fields, q: Fields) -> Fields:
 
 
 def _finished(name: str, state: Fields, given: Operands) -> Traced:
+    value: Any
     weight, gap = state["weight"], state.get("gap")
     is_enough = state["count"] >= given.min_count if "count" in state else weight > 0
     if name == "sum":
@@ -155,23 +156,51 @@ def _divisor(state: Fields, given: Operands) -> Traced:
 
 
 def _inner(name: str, state: Fields, given: Operands, element: Fields) -> Traced:
-    """What gradients and `adjust=False` need. A field's name gives that field."""
+    """What gradients need. A field's name gives that field."""
     if name == "share":
         return element["weight"] / _nonzero(state["weight"])
     if name == "divisor":
         return _divisor(state, given)
-    if name == "link":
-        return where(state["weight"] > 0, state["gap"] * given.decay, 0)
     if name.endswith("_residual"):
         array = name[0]
         return (element[array] - state[array]) - state[f"{array}_low"]
     return state[name]
 
 
+def _running(
+    block: Block, identity: State, term: State, combine: Combine, *, is_exclusive: bool
+) -> State:
+    start, whole = as_nodes(identity), block.fold(identity, term, combine, commutative=False)
+    combined = trace_combine(combine, block.trace, start, start)
+    carry = Carry(start, start, as_nodes(term), combined, as_nodes(whole), commutative=False)
+    return as_state(block.trace, carry.running(is_exclusive=is_exclusive))
+
+
 @functools.cache
-def running_results(
-    form: Form, names: tuple[str, ...], dtype: DType, is_exclusive: bool = False
-) -> Nodes:
+def unadjusted_steps(is_timed: bool) -> Nodes:
+    """A scan for the decay and the weight of each element, which sum to 1 even after a gap.
+
+    The arguments: the mask, whether the element is taken, the decay of its own step, and alpha.
+    """
+    mask, is_taken, decay, alpha = arguments_of(constant_trace(), (BOOL, FLOAT64, FLOAT64))
+    block = Block(mask, is_masked=False)
+
+    def combine(p: State, q: State) -> State:
+        """A state is the decay since the last element that was taken, and 1 if there is one."""
+        return where(q[1] > 0, q[0], flushed(p[0] * q[0])), larger(p[1], q[1])
+
+    term = where(block.selected & ~is_taken, decay, 1), (block.selected & is_taken).astype(FLOAT64)
+    identity = block.constant(1), block.constant(0)
+    gap, has_taken = _running(block, identity, term, combine, is_exclusive=True)
+    kept = gap * has_taken * decay
+    if is_timed:
+        return as_nodes([where(is_taken, kept, 1), 1 - kept])
+    scale = 1 / (kept + alpha)
+    return as_nodes([where(is_taken, kept * scale, 1), alpha * scale])
+
+
+@functools.cache
+def running_results(form: Form, names: tuple[str, ...], dtype: DType) -> Nodes:
     """They share one carry. The arguments are the mask, the `Operands` and the arrays."""
     mask, *arguments = arguments_of(constant_trace(), (*OPERAND_DTYPES, *form.dtypes))
     given, arrays = Operands(*arguments[: len(OPERAND_DTYPES)]), arguments[len(OPERAND_DTYPES) :]
@@ -181,21 +210,11 @@ def running_results(
     def named(state: Sequence[Traced]) -> Fields:
         return dict(zip(element, state, strict=True))
 
-    def lift(live: Traced) -> State:
-        """The identity must be made of constants."""
-        if live is block.selected:
-            return tuple(element.values())
-        return tuple(block.constant(name in ("decay", "gap")) for name in element)
-
     def combine(p: State, q: State) -> State:
         return tuple(map(_combined(form, given.forgets, named(p), named(q)).__getitem__, element))
 
-    def fold(block: Block) -> State:
-        identity = lift(block.constant(False, BOOL))
-        return block.fold(identity, lift(block.selected), combine, commutative=False)
-
-    reducer = BlockReducer(" ".join(element), fold, combine, tuple, commutative=False)
-    state = named(running_states(reducer, block, (), lift, None, is_exclusive=is_exclusive))
+    identity = tuple(block.constant(name in ("decay", "gap")) for name in element)
+    state = named(_running(block, identity, tuple(element.values()), combine, is_exclusive=False))
     results = (
         _finished(x, state, given) if x in SPREADS else _inner(x, state, given, element)
         for x in names

@@ -6,11 +6,11 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from warpfold.graph import ops, views
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT64, DType
 from warpfold.graph.nodes import constant, node
 from warpfold.graph.ops import Node, Nodes
-from warpfold.reducers.decay import SPREADS, Form, Operands, running_results
+from warpfold.reducers.decay import SPREADS, Form, Operands, running_results, unadjusted_steps
 from warpfold.statistics.arguments import along_axes
 from warpfold.statistics.rates import Rate
 from warpfold.statistics.scanning import Scanning
@@ -24,15 +24,9 @@ _ZERO, _ONE = constant(0, FLOAT64), constant(1, FLOAT64)
 
 
 def decaying_scans(
-    form: Form,
-    names: Sequence[str],
-    dtype: DType,
-    args: Nodes,
-    axis: int,
-    *,
-    is_exclusive: bool = False,
+    form: Form, names: Sequence[str], dtype: DType, args: Nodes, axis: int
 ) -> list[Node]:
-    results = zip(names, running_results(form, tuple(names), dtype, is_exclusive), strict=True)
+    results = zip(names, running_results(form, tuple(names), dtype), strict=True)
     return [node(ops.Scan(PREFIX + name, result, axis), *args) for name, result in results]
 
 
@@ -63,7 +57,14 @@ class Decaying(Scanning):
             has_ddof=not is_plain and not {"var", "std", "cov"}.isdisjoint(names),
             is_counted=self.min_count > 1,
         )
-        args = self._arguments(given, self.inputs)
+        elements = map(self._arranged, (EVERY_ELEMENT, given.is_taken, given.decay, given.weight))
+        args = (
+            *elements,
+            given.forgets,
+            given.ddof,
+            given.min_count,
+            *map(self._arranged, self.inputs),
+        )
         scans = decaying_scans(form, names, self.float_dtype(), args, self._axis)
         return [self.as_result(Traced(self.trace, scan)) for scan in scans]
 
@@ -71,28 +72,18 @@ class Decaying(Scanning):
         given = value if isinstance(value, Traced) else float(value)
         return Traced(self.trace, node_of(self.trace, given, FLOAT64))
 
-    def _arguments(self, given: Operands, arrays: Sequence[Node]) -> Nodes:
-        def whole(sources: Sequence[Node]) -> list[Node]:
-            return [views.broadcast_to(x, self.domain) for x in sources]
-
-        return *whole([EVERY_ELEMENT, *given[:3]]), *given[3:], *whole(arrays)
-
     def _unadjusted(self, given: Operands, rate: Rate) -> Operands:
         """The weights sum to 1 after each element that is taken, so the first one has them all."""
-        decay = Traced(self.trace, given.decay)
+        alpha = self._number(rate.alpha)
         if self.has_mask:
-            args = self._arguments(given, ())
-            (link,) = decaying_scans(Form(()), ["link"], FLOAT64, args, self._axis, is_exclusive=True)
-            kept = Traced(self.trace, link)
-            if rate.alpha is None:
-                weight = 1 - kept
-            else:
-                scale = 1 / (kept + (alpha := self._number(rate.alpha)))
-                kept, weight = kept * scale, alpha * scale
-            kept = where(self.where, kept, 1)
-        else:
-            positions = coordinates(self.trace, self.domain[self._axis])
-            is_first = along_axes(positions, [self._axis], len(self.domain)) == 0
-            own = 1 - decay if rate.alpha is None else self._number(rate.alpha)
-            kept, weight = decay, where(is_first, 1, own)
-        return given._replace(decay=kept.node, weight=weight.node)
+            elements = (
+                EVERY_ELEMENT,
+                given.is_taken,
+                given.decay,
+                _ONE if rate.is_timed else alpha.node,
+            )
+            decay, weight = self._scans("decay", unadjusted_steps(rate.is_timed), elements, ())
+            return given._replace(decay=decay.node, weight=weight.node)
+        positions = coordinates(self.trace, self.domain[self._axis])
+        is_first = along_axes(positions, [self._axis], len(self.domain)) == 0
+        return given._replace(weight=where(is_first, 1, alpha).node)

@@ -12,7 +12,7 @@ import numpy as np
 from warpfold.compound.times import Times
 from warpfold.graph.dtypes import FLOAT32, FLOAT64, NAT, is_float
 from warpfold.statistics.arguments import along_axes
-from warpfold.tracing.primitives import along, concatenate, fail_if
+from warpfold.tracing.primitives import along, concatenate, fail_if, full_like
 from warpfold.tracing.traced import Traced, is_masked
 
 _RANGES = {
@@ -24,14 +24,15 @@ _RANGES = {
 
 
 class Rate(NamedTuple):
-    """Each is a number or a float64 stand-in."""
+    """Each is a number or a stand-in."""
 
     #: What a step multiplies the earlier weights by.
     decay: Any
-    #: The weight of a new element under `adjust=False`. None for all that the decay leaves.
-    alpha: Any = None
+    #: The weight of a new element under `adjust=False`.
+    alpha: Any
     #: Whether only the last element counts.
     forgets: Any = False
+    is_timed: bool = False
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -97,10 +98,13 @@ def timed_rate(halflife: Any, times: Traced, shape: tuple[int, ...], axis: int) 
         raise ValueError(
             f"times of shape {given} do not fit axis {axis} of the data's shape {shape}"
         )
-    before = concatenate([along(times, axis, 0, 1), along(times, axis, 0, -1)], axis)
-    fail_if(times < before, "times must be in order: sort the data by them first")
+    earlier, later = along(times, axis, 0, -1), along(times, axis, 1, None)
+    fail_if(later < earlier, "times must be in order: sort the data by them first")
     # Integers are subtracted exactly, since float64 cannot tell today's nanoseconds apart.
     real = FLOAT64 if times.trace.has_float64 else FLOAT32
     exact = real if is_float(times.dtype) else np.dtype(np.uint64)
-    elapsed = (times.astype(exact) - before.astype(exact)).astype(real)
-    return Rate(np.exp2(-elapsed / halflife).astype(FLOAT64))
+    halvings = (later.astype(exact) - earlier.astype(exact)).astype(real) / halflife
+    # A join is stored, so lines that share their times share these exponentials.
+    first = full_like(along(times, axis, 0, 1), 1, real)
+    decay, alpha = np.exp2(-halvings), -np.expm1(-math.log(2) * halvings)
+    return Rate(concatenate([first, decay], axis), concatenate([first, alpha], axis), is_timed=True)
