@@ -14,6 +14,7 @@ import xarray as xr
 from warpfold.api.scan import scan
 from warpfold.api.statistics import checked_names, takes_several
 from warpfold.arrays.groups import Groups
+from warpfold.interop.accessor.ewm import ewm
 from warpfold.interop.accessor.keys import Keys, keys_of, keys_of_groups
 from warpfold.interop.accessor.operands import (
     DATA,
@@ -38,6 +39,8 @@ class Accessor:
 
     def __init__(self, data: Any) -> None:
         self._data = data
+
+    ewm = ewm
 
     def reduce(
         self,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import ExponentialMovingWindow
 
 from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
@@ -23,6 +24,7 @@ from warpfold.interop.pandas import (
     arrays,
     columns,
     elementwise,
+    ewm,
     grouped,
     groups,
     indexing,
@@ -55,6 +57,8 @@ RULES: dict[Any, Rule] = {
     **replacing.RULES,
     **sequences.RULES,
 }
+#: For the methods of each of `grouped.WINDOWS`.
+_WINDOW_RULES = {ExponentialMovingWindow: ewm.RULES}
 #: pandas's functions that are steps, where any other is an unknown call.
 _FUNCTIONS = (pd.Series, pd.DataFrame, pd.concat, pd.isna, pd.notna, pd.eval)
 _EVALUATING = (Method("query"), Method("eval"), pd.eval)
@@ -201,7 +205,8 @@ def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keyw
         raise Rejected
     is_others_method = type(function) is Method and args[0].__class__ not in LABELLED
     if args and args[0].__class__ in GROUPED:
-        rule, is_others_method = groups.RULES.get(function), False
+        rules = _WINDOW_RULES.get(args[0].__class__, groups.RULES)
+        rule, is_others_method = rules.get(function), False
     if is_others_method or not (rule and _HAS_COPY_ON_WRITE):
         raise Refused
     if not {"ignore", "warn"}.issuperset(np.geterr().values()):

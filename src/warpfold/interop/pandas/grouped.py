@@ -1,4 +1,4 @@
-"""What `groupby` and `resample` give. For a real Series or frame that is pandas's own object.
+"""What `groupby`, `resample` and `ewm` give. For a real Series or frame it is pandas's own object.
 
 For a pending one it is a stand-in, around an object of pandas's that has only the keys.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, ExponentialMovingWindow, SeriesGroupBy
 from pandas.core.resample import DatetimeIndexResampler
 
 from warpfold.fusing.session import Session
@@ -21,8 +21,9 @@ from warpfold.interop.pandas.effects import leaves
 from warpfold.interop.pandas.pending import foreign_stand_in, known, pending_table
 from warpfold.interop.pandas.tables import Table, new_block
 
-GROUPED = (SeriesGroupBy, DataFrameGroupBy, DatetimeIndexResampler)
-GROUPING = (Method("groupby"), Method("resample"))
+WINDOWS = (ExponentialMovingWindow,)
+GROUPED = (SeriesGroupBy, DataFrameGroupBy, DatetimeIndexResampler, *WINDOWS)
+GROUPING = (Method("groupby"), Method("resample"), Method("ewm"))
 
 
 class _Grouped(Foreign):
@@ -86,7 +87,9 @@ def selected(session: Session, grouped: Any, key: Any) -> Any:
     shell, holder = parts_of(session, grouped)
     if not (table := pending_table(holder)):
         return shell[key]
-    shell = over(shell, model := table.model())[key]
+    # A window is made anew by a selection, and keeps what it finds of the rows.
+    model = skeleton(table) if type(shell) in WINDOWS else table.model()
+    shell = over(shell, model)[key]
     if shell.obj is not model:
         holder = session.apply(operator.getitem, (holder, key))
     if not pending_table(holder):

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from xarray.computation.rolling import Coarsen
+from xarray.computation.rolling_exp import RollingExp
 from xarray.computation.weighted import Weighted
 from xarray.core import duck_array_ops
 from xarray.core.dataset_variables import DataVariables
@@ -21,6 +22,7 @@ from warpfold.fusing import trust
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY, SMALL, map_arguments
 from warpfold.graph.dtypes import is_numeric
+from warpfold.interop.xarray import ewm
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.watching import variables_of
 
@@ -68,6 +70,8 @@ def is_plain(value: Any) -> bool:
     if isinstance(value, Coarsen):
         are_own = (type(x) is str or x is duck_array_ops.mean for x in value.coord_func.values())
         return is_plain(value.obj) and all(are_own)
+    if isinstance(value, RollingExp):
+        return is_plain(value.obj) and ewm.compiles(value)
     if type(value) in LABELLED:
         return all(_is_plain_data(x._data) for x in variables_of(value))
     if type(value) in LAZY:
@@ -113,6 +117,8 @@ def entered(session: Session, value: Any, *, loads: bool = True, takes_small: bo
     elif isinstance(value, Coarsen):
         value = copy.copy(value)
         value.obj = entered(session, value.obj)
+    elif isinstance(value, RollingExp):
+        value = ewm.Exponential(value, entered(session, value.obj, takes_small=True))
     # Unlike `copy`, `_replace` shares the coordinates, as xarray's own results do.
     elif type(value) is xr.DataArray:
         value = value._replace(enter(value.variable))

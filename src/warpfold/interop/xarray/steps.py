@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from xarray.computation.rolling import Coarsen
+from xarray.computation.rolling_exp import RollingExp
 from xarray.computation.weighted import Weighted
 
 from warpfold.fusing.effects import IN_PLACE, name_of, written
@@ -43,9 +44,9 @@ def _of(module: Any, names: str) -> list[Any]:
 
 _BY_KIND = {
     Kind.COMPUTES: (
-        *_methods("""all any argmax argmin astype clip combine_first conj conjugate count cumprod
-        cumsum cumulative_integrate diff differentiate dot fillna idxmax idxmin integrate isin
-        isnull max mean min notnull pad prod reduce roll round shift std sum sum_of_squares
+        *_methods("""all any argmax argmin astype clip combine_first conj conjugate corr count cov
+        cumprod cumsum cumulative_integrate diff differentiate dot fillna idxmax idxmin integrate
+        isin isnull max mean min notnull pad prod reduce roll round shift std sum sum_of_squares
         sum_of_weights to_array to_dataarray var where"""),
         *_of(xr, "apply_ufunc concat corr cov dot where"),
         # These call the method of that name.
@@ -59,8 +60,8 @@ _BY_KIND = {
     Kind.REARRANGES: (
         *_methods("""assign assign_attrs assign_coords broadcast_like coarsen construct drop_attrs
         drop_dims drop_vars expand_dims get get_axis_num get_index head map merge rename rename_dims
-        rename_vars reset_coords set_coords squeeze stack swap_dims tail thin to_dataset transpose
-        weighted"""),
+        rename_vars reset_coords rolling_exp set_coords squeeze stack swap_dims tail thin to_dataset
+        transpose weighted"""),
         *_of(xr, "DataArray Dataset broadcast merge"),
     ),
     Kind.INDEXES: (*_methods("drop_isel drop_sel isel sel"), operator.getitem),
@@ -97,7 +98,7 @@ def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | No
         return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
     kind = listed_kind(function)
     is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
-    is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted, Coarsen))
+    is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted, Coarsen, RollingExp))
     if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
         return None
     if function is xr.apply_ufunc:

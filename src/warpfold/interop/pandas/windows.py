@@ -1,0 +1,71 @@
+"""What the rules for the methods of a window object share. `grouped.py` makes such objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from warpfold.interop.pandas.calls import Call, Rejected, asking_pandas, require
+from warpfold.interop.pandas.columns import rearranged
+from warpfold.interop.pandas.grouped import over, parts_of
+from warpfold.interop.pandas.operands import lined_up
+from warpfold.interop.pandas.pending import LABELLED, pending_table
+from warpfold.interop.pandas.tables import Table, table_of, taken
+
+#: Takes the float64 values of one or two blocks, and a mask of those that count.
+Statistic = Callable[[Any, Any], Any]
+
+
+class Window:
+    """The operand of a step, on which `call.ask` can then take it."""
+
+    def __init__(self, call: Call, window: Any) -> None:
+        self._call, self._window = call, window
+        #: pandas's own object, which has the options.
+        self.shell, holder = parts_of(call.session, window)
+        require(holder.__class__ in LABELLED, "of a subclass")
+        require(self.shell.method == "single")
+        if whole := pending_table(holder):
+            self.table = rearranged(call, whole, lambda x: over(self.shell, x)._selected_obj)
+        else:
+            self.table = table_of(self.shell._selected_obj)
+        if not (len(self.table.index) and self.table.width):
+            raise Rejected
+
+    def ask(self, **changes: Any) -> Any:
+        """What pandas gives for two rows, in a window with these other options."""
+        call, shell = self._call, self.shell
+        options = {name: getattr(shell, name) for name in shell._attributes} | changes
+        model = call.models[id(self.table)] = self.table.model()
+        with asking_pandas():
+            call.models[id(self._window)] = type(shell)(model, **options)
+        return call.ask()
+
+    def of_each(self, model: Any, statistic: Statistic) -> Table:
+        """As in pandas, a window works in float64, and takes an infinity as missing."""
+        x = self.table
+        blocks = x.blocks
+        if not x.is_series and len(model.columns) < x.width:  # By `numeric_only`.
+            require(x.columns.is_unique and len(model.columns), "of these columns")
+            blocks = taken(x, x.columns.get_indexer(model.columns))
+        columns = [y.read(self._call.session).astype(np.float64, copy=False) for y in blocks]
+        results = [statistic(values, np.isfinite(values)) for values in columns]
+        return self._call.like(
+            x, model, [y.holding(z) for y, z in zip(blocks, results, strict=True)]
+        )
+
+    def of_pairs(self, model: Any, other: Any, statistic: Statistic) -> Table:
+        """Of each column with the other Series, or with the other frame's column of its name."""
+        x, other = self.table, self.table if other is None else other
+        require(type(other) is Table)
+        if x.is_series and not other.is_series:
+            x, other = other, x
+        require(model.index.nlevels == 1, "of all pairs of columns")
+        require(x.is_series or model.columns.equals(x.columns), "of these columns")
+        blocks = []
+        for block, both in lined_up(self._call, x, [x, other], axis=0):
+            a, b = (values.astype(np.float64, copy=False) for values in both)
+            blocks.append(block.holding(statistic((a, b), np.isfinite(a) & np.isfinite(b))))
+        return self._call.like(x, model, blocks)
