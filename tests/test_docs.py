@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/reductions.md",
         "docs/groups.md",
         "docs/scans.md",
+        "docs/ewm.md",
         "docs/accumulator.md",
         "docs/numpy-arrays.md",
         "docs/pytorch.md",
