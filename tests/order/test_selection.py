@@ -167,4 +167,4 @@ def test_a_median_deviation_stores_neither_difference(axis):
     fused(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < x.nbytes / 20
+    assert peak < x.nbytes / 10

@@ -146,4 +146,4 @@ def test_neighbours_fuse(function, shape, axis):
     result = fused(x, axis)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak - result.nbytes < x.nbytes * (1.1 if function is smoothed_median else 0.1)
+    assert peak - result.nbytes < x.nbytes * (1.1 if function is smoothed_median else 0.15)

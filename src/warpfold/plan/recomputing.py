@@ -141,11 +141,18 @@ def _pays_to_store(
     loops = {
         (job.domain, getattr(job.root.op, "axes", None), depths[job.root], path)
         for job, path in uses
+        if not _selects(job.root)
     }
     domains = [math.prod(domain) for domain, *_ in loops]
+    # The routines of a selection walk its elements about once between them.
+    domains += [size] * any(_selects(job.root) for job, _ in uses)
     # What a reduction feeds is computed once for each row of its pass, however it is broadcast.
     evaluations = sum(min(x, size) if depths[source] else x for x in domains)
     if evaluations < schedule.least_elements_to_store:
         return False
     price = schedule.storing_cost * (1 + schedule.memory_weight * size / max(domains))
     return (evaluations - size) * (cost - schedule.free_cost) > size * price
+
+
+def _selects(source: Node) -> bool:
+    return isinstance(source.op, ops.Routine) and source.op.purpose != "window"

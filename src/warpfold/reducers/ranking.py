@@ -64,7 +64,8 @@ def _between(low: Traced, high: Traced, share: Traced) -> Traced:
     """A weighted mean of the two, since their difference could overflow."""
     rest = 1 - share
     part = rest * low
-    value = fma(share, high, part) + where(np.isfinite(part), fma(rest, low, -part), 0)
+    rounding = fma((1 - rest) - share, low, fma(rest, low, -part))
+    value = fma(share, high, part) + where(np.isfinite(part), rounding, 0)
     value = where(value < low, low, where(value > high, high, value))
     return where(share == 0, low, value)
 

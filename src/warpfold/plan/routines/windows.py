@@ -19,7 +19,7 @@ from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.plan.routines.bodies import whole_pieces
 from warpfold.plan.routines.steps import ALL, array, counting_along
 from warpfold.plan.schedule import Schedule
-from warpfold.reducers.algebra import LIVE
+from warpfold.reducers.algebra import LIVE, Fold
 from warpfold.reducers.states import folded, parameters_of
 from warpfold.reducers.words import of_no_element
 from warpfold.tracing.primitives import where
@@ -102,6 +102,7 @@ def _taken(line: Node, axis: int, positions: Any) -> Any:
 def _of_states(algebra: Algebra, argument_count: int) -> Algebra:
     """The reducer whose elements are states of this one. Their fields follow its own arguments."""
     given = leaves("argument", algebra.block, argument_count)
-    pairs = zip(given, of_no_element(algebra.block), strict=True)
-    block = tuple(elementwise("where", LIVE, *pair) for pair in pairs)
-    return Algebra(block, algebra.combine, leaves("left", block), algebra.commutative)
+    empty, combine = of_no_element(algebra.block), algebra.combine
+    lift = tuple(elementwise("where", LIVE, *pair) for pair in zip(given, empty, strict=True))
+    block = Fold(empty, lift, combine, combine, None, algebra.commutative).fields()
+    return Algebra(block, combine, leaves("left", block), algebra.commutative, lift=lift)
