@@ -135,6 +135,7 @@ def test_weights(dtype):
         ((50, 8), 1, 2),
         ((600_011,), 0, 33),
         ((4, 5), None, 3),
+        ((5001, 17), 0, 8),
     ],
 )
 @pytest.mark.parametrize("name", ["random", "sorted", "constant", "periodic"])

@@ -30,10 +30,6 @@ class Scratch:
     def vector(self, at: Index, lanes: int) -> Value:
         return build.emit(vector.LoadOp((lanes,), self.buffer, build.as_index(at))).result
 
-    def gather(self, places: Value) -> Value:
-        """The elements at a vector of integers."""
-        return build.stack([self[as_index(x)] for x in build.unstack(places)])
-
     def compress(self, at: Value, mask: Value, value: Value) -> Value:
         return compress_to(self.buffer, at, mask, value)
 

@@ -254,8 +254,9 @@ class Algebra(NamedTuple):
     #: A quick test of whether a later block can change the state. It may err towards true. It
     #: reads `state` leaves, since its own folds use `left`. None if the fold itself is as quick.
     screen: Node | None = None
-    #: The state of one element, where that is much quicker to get than by folding it.
-    lift: Nodes = ()
+    #: The state `left` with one more element, if the order does not matter and that is quicker than
+    #: a merge. Its rounding errors may add up, so it serves for no more elements than a block has.
+    step: Nodes = ()
 
 
 @_op

@@ -75,6 +75,7 @@ class _Cutter:
         self._stored, self._reuses, self._schedule = stored, reuses, schedule
         self._buffers: dict[Node, Buffer] = {}
         self._results: dict[Node, Buffer] = {}
+        self._reshaped: dict[Node, Buffer] = {}
         self._jobs: list[Job] = []
         #: The nodes that turned out to need a buffer.
         self.stored_late: list[Node] = []
@@ -103,6 +104,7 @@ class _Cutter:
                     self._results[source] = self._retried(partial(self._compute, source))
         # An array that is returned twice is computed twice, so that the two share no memory.
         first = {output: at for at, output in reversed(list(enumerate(outputs)))}
+        self._reshape_results(outputs)
         results = [
             self._results[x]
             if x in self._results and first[x] == at
@@ -111,7 +113,24 @@ class _Cutter:
         ]
         for buffer in results:
             buffer.is_result = True
+        for output, buffer in self._reshaped.items():  # Only now has every job its layouts.
+            strides = (x for x, n in zip(buffer.strides, buffer.shape, strict=True) if n != 1)
+            size = buffer.dtype.itemsize
+            buffer.strides = [size if n == 1 else next(strides) for n in output.shape]
+            buffer.shape = output.shape
         return self._jobs, results
+
+    def _reshape_results(self, outputs: Sequence[Node]) -> None:
+        """A routine's buffer is the result that only adds or drops its axes of length 1."""
+        taken = set(outputs)
+        for output in dict.fromkeys(outputs):
+            base = output
+            while isinstance(base.op, ops.Reshape) and base not in self._results:
+                (base,) = base.args
+            is_free = isinstance(base.op, ops.Routine) and base not in taken
+            if is_free and squeezed(base.shape) == squeezed(output.shape):
+                taken.add(base)
+                self._reshaped[output] = self._results[output] = self._results[base]
 
     def _retried(self, make: Callable[[], T]) -> T:
         """Makes a job, first storing each node that it turns out to need in memory."""

@@ -194,7 +194,7 @@ class Schedule(NamedTuple):
 
     #: The longest slice that a network sorts, with a slice in each lane: of rows, and of columns,
     #: which nothing else reads in vectors. Its time grows with the square of the logarithm.
-    sorted_rows: int = 1 << 11
+    sorted_rows: int = 1 << 9
     sorted_columns: int = 1 << 14
     #: Room for the slices that are sorted together, and for each of the three lists of keys that a
     #: longer slice is narrowed in. Both are on the stack.

@@ -41,8 +41,8 @@ class BlockReducer(NamedTuple):
     is_final: Callable[[State], Traced] | None = None
     #: (block, state, *elements) -> whether a later block may change the state
     screen: Callable[..., Traced] | None = None
-    #: (block, *elements) -> what `fold` gives for one element, if there is a much quicker way
-    lift: Callable[..., Sequence[Traced]] | None = None
+    #: (block, state, *elements) -> as in `Algebra`
+    step: Callable[..., Sequence[Traced]] | None = None
 
     def with_initial(self) -> BlockReducer:
         """This reducer with one more element in front, given as a parameter: NumPy's `initial`."""
@@ -83,8 +83,9 @@ def to_algebra(
     names = tuple(reducer.fields.split())
     so_far = as_state(trace, leaves("state", block))
     screen = reducer.screen(whole, so_far, *each).node if reducer.screen else None
-    lift = as_nodes(reducer.lift(SingleElement(whole.selected), *each)) if reducer.lift else ()
-    return Algebra(block, combine, results, reducer.commutative, is_final, names, screen, lift)
+    single = SingleElement(whole.selected)
+    step = as_nodes(reducer.step(single, left, *each)) if reducer.step else ()
+    return Algebra(block, combine, results, reducer.commutative, is_final, names, screen, step)
 
 
 @functools.cache

@@ -91,7 +91,7 @@ class Centring(NamedTuple):
     #: Whether sums need to be pairs.
     is_wide: bool
     #: As in `BlockReducer`.
-    lift: Callable[..., State] | None = None
+    step: Callable[..., State] | None = None
 
     @property
     def size(self) -> int:
@@ -214,11 +214,18 @@ def _fold_wide(block: Block, x: Traced) -> Folded:
     return Folded(state, deviation, deviation, rest, rest * share, squares + error)
 
 
-def _lift_wide(block: Block, x: Traced) -> State:
-    x = block.only_selected(x.astype(FLOAT64), 0)
-    unit, zero = scaled.unit_of(block, x), block.constant(0)
-    mean = x * scaled.per(unit)
-    return block.count(x), unit, mean, zero, mean - mean, zero  # An infinity spoils the squares.
+def _step_wide(block: Block, state: State, x: Traced) -> State:
+    """Welford's update, in the larger of the two units."""
+    x, added = block.only_selected(x.astype(FLOAT64), 0), block.count(x)
+    count, unit = state[0] + added, larger(scaled.unit_of(block, x), state[1])
+    ratio = state[1] * scaled.per(unit)
+    (mean, low), squares = (y * ratio for y in state[2:4]), [y * (ratio * ratio) for y in state[4:]]
+    share, gap = added / at_least_one(count), fma(x, scaled.per(unit), -mean)
+    moved, rest = fma(gap, share, mean), added - share
+    square = (gap - low) * ((gap - low) * rest)
+    low = fma(gap, share, mean - moved) + fma(-low, share, low)
+    total = squares[0] + square
+    return count, unit, moved, low, total, squares[1] + (square - (total - squares[0]))
 
 
 def _merge_in_units(
@@ -285,7 +292,7 @@ _WIDE = Centring(
     lambda s: Squares(s[4] + s[5], s[0], s[1]),
     f"count {_IN_UNIT}",
     is_wide=True,
-    lift=_lift_wide,
+    step=_step_wide,
 )
 _WIDE_WEIGHTED = Centring(
     _fold_wide_weighted,

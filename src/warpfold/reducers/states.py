@@ -63,11 +63,22 @@ class SharedState:
         """The shared fields, from a state of each reducer."""
         return tuple(states[reducer][number] for reducer, number in self._owners.values())
 
-    @property
-    def term(self) -> Nodes:
-        """The state of the element at hand. Under a mask, that of none where it is not `live`."""
-        each = (x.lift or of_one_element(x.block, LIVE) for x, _ in self._reducers)
-        return self.of_each([self._bound(at, term, {}) for at, term in enumerate(each)])
+    def extended(self, *, is_earlier: bool) -> Nodes:
+        """The state `left` with the element at hand, which comes before its own or after them.
+
+        Under a mask, an element that is not `live` changes nothing.
+        """
+        state, each = self.leaves("left"), []
+        for at, (algebra, _) in enumerate(self._reducers):
+            own = of_one_element(algebra.block, LIVE)
+            pair = own, leaves("left", own)
+            sides: dict[Any, Nodes] = dict(
+                zip(("left", "right"), pair if is_earlier else pair[::-1], strict=True)
+            )
+            each.append(
+                self._bound(at, algebra.step or bind(algebra.combine, sides), {"left": state})
+            )
+        return self.of_each(each)
 
     def merge(self, earlier: Nodes, later: Nodes) -> Nodes:
         merged = [

@@ -79,6 +79,10 @@ def pair_total(block: Block, x: Traced) -> State:
     return block.fold([zero, zero], [term], add_pairs, step=add_to_pair)
 
 
+def pair_step(block: Block, pair: State, x: Traced) -> State:
+    return add_to_pair(pair, (block.only_selected(x.astype(FLOAT64), 0),))
+
+
 def pair_value(high: Traced, low: Traced) -> Traced:
     return where(np.isfinite(high), fma(high, HEADROOM, low), high)
 

@@ -213,10 +213,14 @@ class _Slice(ItemFrame):
                 census = _Census(*counts)
                 low, high = self._ranks(here, census.elements)
                 place = build.select(side > 0, high, low) - census.to_lowest
-                is_known = (side > 0) & build.compare("eq", low, high) | (census.nans > 0)
-                count = build.select(is_known, 0, census.inside)
-                key = self._end_of_bracket(count, place, lowest, highest)
-                found[side] = build.select(is_known, found[0], key)
+                listed = build.select(census.nans < 1, census.inside, 0)  # A NaN ends the search.
+                # The second rank is the first again, or the next.
+                is_next = (side > 0) & ((place > 0) | build.compare("eq", low, high))
+                (found[side],) = build.if_else(
+                    build.compare("ult", place, listed) & is_next,
+                    lambda: [keys.following(listed, place, found[0])],
+                    lambda: [self._end_of_bracket(listed, place, lowest, highest)],
+                )
                 return state
 
             state = build.for_loop(0, 2, 1, carried, one_rank)
@@ -228,7 +232,6 @@ class _Slice(ItemFrame):
             )
             return state
 
-        found[0] = keys.highest
         with build.only_if(*self.scalars(self._body.given, self._start)):
             starts = [keys.lowest, keys.highest, *[zero] * len(_Census._fields)]
             build.for_loop(0, self.sizes["strip"], 1, starts, quantile)

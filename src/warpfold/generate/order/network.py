@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced, as_index, larger, smaller
+from warpfold.generate.access import Index, advanced, larger, smaller
 from warpfold.generate.grid.frame import coordinates
 from warpfold.generate.items import Arguments, ItemFrame, Offsets, counting, spread_index
-from warpfold.generate.order.keys import counted, counts_in, greater, last_keys, lesser
+from warpfold.generate.order.keys import at_ranks, counted, counts_in, greater, last_keys, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.nodes import find_leaves
 from warpfold.ir import build
@@ -196,15 +196,10 @@ class _Sorter(ItemFrame):
         order, lanes, first = self._order, self._lanes, self._place(tile, 0)
         known = counted(order, *counts_in(self._tallies.vector(tile * lanes, lanes)))
 
-        def ranked(rank: Value) -> Value:
-            if self._body.is_uniform:
-                return self._keys.vector(first + as_index(build.extract(rank, 0)) * lanes, lanes)
-            places = build.resize(rank, i32) * lanes + counting(lanes) + spread_index(first, lanes)
-            return self._keys.gather(places)
-
         with build.for_range(0, self.extents[self._marked], hint="quantile") as at:
             here = self.moved(self._at_tile(self._start, tile), self._marked, at)
             ranks = self.values(order.ranks, here, self.lane_axis, lanes, known)
-            found = dict(zip(order.found, map(ranked, ranks), strict=False))
+            keys = (at_ranks(self._keys, first, rank) for rank in ranks)
+            found = dict(zip(order.found, keys, strict=False))
             (result,) = self.values([order.result], here, self.lane_axis, lanes, {**known, **found})
             self.store(self._body.target, here, self.lane_axis, result)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index
+from warpfold.generate.access import Index, as_index
 from warpfold.generate.items import counting, spread_index
 from warpfold.generate.order.keys import greater, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.dtypes import DType
 from warpfold.ir import build
+from warpfold.ir.types import i32
 from warpfold.ir.value import Value
 
 # After so many rounds a pivot halves the range of the keys, which bounds the rounds for any data.
@@ -60,6 +61,22 @@ class KeyList(Scratch):
 
         starts = [zero, count, rank, zero, self.lowest, self.highest, self.highest]
         return build.while_loop(starts, lambda x: x[1] > 0, narrow)[-1]
+
+    def following(self, count: Value, rank: Value, key: Value) -> Value:
+        """As `ranked`, given the key of the rank before."""
+        lanes = self._lanes
+        keys, highest = (build.broadcast(x, (lanes,)) for x in (key, self.highest))
+
+        def step(at: Value, carried: list[Value]) -> list[Value]:
+            own, (least, counts) = self.vector(at, lanes), carried
+            is_above = (own > keys) & (counting(lanes) < spread_index(count - at, lanes))
+            least = build.select(is_above, lesser(least, own), least)
+            return [least, build.select(is_above, counts + 1, counts)]
+
+        least, counts = build.for_loop(0, count, lanes, [highest, spread_index(0, lanes)], step)
+        above = as_index(build.multi_reduction("add", counts, build.constant(0, i32), [0]))
+        least = build.multi_reduction("minsi", least, self.highest, [0])
+        return build.select(rank < count - above, key, least)
 
     def _partition(
         self, start: Value, count: Value, pivot: Value, lower: Value, upper: Value

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from warpfold.generate import casts
 from warpfold.generate.access import smaller
-from warpfold.generate.items import Known, counting
-from warpfold.generate.order.keys import counted, counts_in, greater, last_keys, lesser
+from warpfold.generate.items import NOTHING, Known
+from warpfold.generate.order.keys import at_ranks, counted, counts_in, greater, last_keys, lesser
 from warpfold.generate.scratch import Fields, Scratch
 from warpfold.generate.windows.pieces import WindowFrame
 from warpfold.graph.ops import Node
@@ -28,7 +28,7 @@ class Tile(NamedTuple):
     #: How many windows are wanted.
     windows: Value
     #: The values of some expressions at an element. One that lies beyond the axis is not `live`.
-    element: Callable[[Sequence[Node], Value], list[Value]]
+    element: Callable[[Sequence[Node], Value, Known], list[Value]]
     #: Takes what is known of one window.
     finish: Callable[[Value, Known], None]
     middle: list[Value]
@@ -40,24 +40,22 @@ def fold_blocks(frame: WindowFrame, monoid: Monoid, capacity: int, tile: Tile) -
     So nothing is ever subtracted, and no element outside a window plays a part in it.
     """
     block, lead, window = (frame.sizes[name] for name in ("block", "lead", "window"))
-    suffixes, empty = Fields(monoid.term, capacity, tile.lanes), frame.empty(monoid, tile.lanes)
+    suffixes, empty = Fields(monoid.empty, capacity, tile.lanes), frame.empty(monoid, tile.lanes)
     suffixes[smaller(lead, block)] = empty
     with build.for_range(0, tile.windows, block, "block") as first:
 
         def backwards(done: Value, later: list[Value]) -> list[Value]:
             at = lead - 1 - done
-            state = frame.joined(monoid, tile.element(monoid.term, first + at), later)
+            state = tile.element(monoid.prepend, first + at, frame.as_left(monoid, later))
             suffixes[smaller(at, block)] = state
             return state
 
         def forwards(own: Value, earlier: list[Value]) -> list[Value]:
-            state = frame.joined(
-                monoid, earlier, tile.element(monoid.term, first + own + window - 1)
-            )
+            at = first + own + window - 1
+            state = tile.element(monoid.append, at, frame.as_left(monoid, earlier))
             with build.only_if(own >= 0):
-                tile.finish(
-                    first + own, frame.as_state(monoid, frame.joined(monoid, suffixes[own], state))
-                )
+                whole = frame.joined(monoid, suffixes[own], state)
+                tile.finish(first + own, frame.as_state(monoid, whole))
             return state
 
         build.for_loop(0, lead, 1, empty, backwards)
@@ -74,8 +72,8 @@ def keep_sorted(frame: WindowFrame, order: Order, capacity: int, tile: Tile) -> 
         keys[at * lanes] = last
 
     def step(at: Value, carried: list[Value]) -> list[Value]:
-        new, added = tile.element([order.key, order.tally], at)
-        old, removed = tile.element([order.key, order.tally], at - window)
+        new, added = tile.element([order.key, order.tally], at, NOTHING)
+        old, removed = tile.element([order.key, order.tally], at - window, NOTHING)
 
         def shift(row: Value, neighbours: list[Value]) -> list[Value]:
             before, own = neighbours
@@ -92,7 +90,7 @@ def keep_sorted(frame: WindowFrame, order: Order, capacity: int, tile: Tile) -> 
         with build.only_if(at + 1 >= window):
             known = counted(order, *counts_in(tally))
             ranks = frame.values(order.ranks, frame.origin, frame.lane_axis, lanes, known)
-            found = (keys.gather(build.resize(x, i32) * lanes + counting(lanes)) for x in ranks)
+            found = (at_ranks(keys, 0, x) for x in ranks)
             tile.finish(at + 1 - window, {**known, **dict(zip(order.found, found, strict=False))})
         return [tally]
 

@@ -9,7 +9,7 @@ from warpfold.generate.grid.frame import coordinates
 from warpfold.generate.items import NOTHING, Arguments, ItemFrame, Known, Offsets
 from warpfold.generate.scope import apply_binary
 from warpfold.graph.dtypes import INT64
-from warpfold.graph.nodes import leaf
+from warpfold.graph.nodes import leaf, leaves
 from warpfold.graph.ops import Node, Nodes
 from warpfold.ir import build
 from warpfold.ir.value import Value
@@ -77,8 +77,12 @@ class WindowFrame(ItemFrame):
         return [build.broadcast(x, (lanes,)) for x in self.uniform.values(monoid.empty)]
 
     @staticmethod
+    def as_left(monoid: Monoid, state: Sequence[Value]) -> Known:
+        return dict(zip(leaves("left", monoid.empty), state, strict=True))
+
+    @staticmethod
     def as_state(monoid: Monoid, state: Sequence[Value]) -> Known:
-        return dict(zip(state_leaves(0, monoid.term), state, strict=True))
+        return dict(zip(state_leaves(0, monoid.empty), state, strict=True))
 
 
 class Edge:

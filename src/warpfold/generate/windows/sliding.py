@@ -22,8 +22,8 @@ from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import PADDING, Order, Sliding
 from warpfold.reducers.algebra import LIVE
 
-# How many rows of a strip, and how many elements of a line, are asked for ahead of time.
-_ROWS_AHEAD, _ELEMENTS_AHEAD = 4, 512
+# How many rows of a strip are asked for ahead of time.
+_ROWS_AHEAD = 4
 
 
 def slide(kernel: ItemKernel, arguments: Arguments) -> None:
@@ -69,12 +69,12 @@ class _Item(WindowFrame):
         line, start, strip = self.locate(self.item)
         line, (first, beyond) = self.at_tile(line, strip, 1), self.stored_part(start)
 
-        def element(roots: Sequence[Node], at: Value) -> list[Value]:
+        def element(roots: Sequence[Node], at: Value, given: Known) -> list[Value]:
             wanted = start + self._distance(at)
             position = clamped(wanted, 0, self.length - 1)
             live = build.broadcast(build.compare("eq", position, wanted), (1,))
             return self.at_position(
-                roots, line, position, 1, {LIVE: live, POSITION: position_in(position, 1)}
+                roots, line, position, 1, {**given, LIVE: live, POSITION: position_in(position, 1)}
             )
 
         def finish(at: Value, known: Known) -> None:
@@ -86,22 +86,34 @@ class _Item(WindowFrame):
         self._slide(Tile(1, beyond - start, element, finish, middle))
 
     def _staged_tile(
-        self, rows: tuple[Index, Index], count: Value, ranges: Sequence[Value], middle: list[Value]
+        self,
+        rows: tuple[Index, Index],
+        count: Value,
+        ranges: Sequence[Value],
+        middle: list[Value],
+        coming: Callable[[Value], tuple[Offsets, Offsets]],
     ) -> Tile:
-        """`rows` are where it is staged. `ranges` has each lane's start and `_on_the_axis`."""
+        """`rows` are where it is staged. `ranges` has each lane's start and `_on_the_axis`.
+
+        Memory would be idle while the windows slide. So each asks for a vector of the next item's
+        elements and one of this item's results, where `coming` says.
+        """
         body, lanes, (starts, firsts, ends) = self._body, self._lanes, ranges
 
         def values(roots: Sequence[Node], known: Known) -> list[Value]:
             return self.values(roots, self.origin, self.lane_axis, lanes, known)
 
-        def element(roots: Sequence[Node], at: Value) -> list[Value]:
+        def element(roots: Sequence[Node], at: Value, given: Known) -> list[Value]:
             row = larger(at, 0) if isinstance(body.work, Order) else at
             known = dict(zip(body.inputs, self._inputs[row + rows[0]], strict=True))
             known[LIVE] = build.compare("ult", spread_index(at, lanes) - firsts, ends - firsts)
             known[POSITION] = starts + position_in(self._distance(at), lanes)
-            return values(roots, known)
+            return values(roots, {**given, **known})
 
         def finish(at: Value, known: Known) -> None:
+            axis = self.axis if body.walk == "along" else self.lane_axis
+            for numbers, offsets in zip((self._loads, dict(body.stores)), coming(at), strict=True):
+                self.prefetch_along(list(numbers), offsets, axis, lanes)
             self._outputs[at + rows[1]] = values(body.outputs, known)
 
         return Tile(lanes, count, element, finish, middle)
@@ -131,7 +143,14 @@ class _Item(WindowFrame):
         with build.for_range(0, tiles, hint="tile") as tile:
             middle = self.values(self._middle, place(tile, start), self.lane_axis, lanes)
             rows = tile * pitches[0], tile * pitches[1]
-            self._slide(self._staged_tile(rows, beyond - start, ranges, middle))
+
+            def coming(at: Value) -> tuple[Offsets, Offsets]:
+                here = self.moved(
+                    self.moved(line, self.axis, start + at), self.lane_axis, column + tile * lanes
+                )
+                return self.moved(here, self.lane_axis, sizes["strip"]), here
+
+            self._slide(self._staged_tile(rows, beyond - start, ranges, middle, coming))
         with build.for_range(first, beyond) as position, build.for_range(0, tiles) as tile:
             known = zip(
                 body.outputs, self._outputs[tile * pitches[1] + position - start], strict=True
@@ -157,17 +176,20 @@ class _Item(WindowFrame):
 
             def read(at: Value, place: Value, width: int) -> None:
                 here = self.moved(line, self.axis, start + self._distance(at))
-                if width > 1:
-                    ahead = self.moved(here, self.axis, _ELEMENTS_AHEAD)
-                    self.prefetch_along(self._loads, ahead, self.axis, width)
                 self._inputs.store(place, self.values(body.inputs, here, self.axis, width))
 
             self._in_blocks(lane, *elements, read, sizes["lead"] if self._middle else None)
         count = smaller(sizes["piece"], self.length)
         self._transpose(self._inputs, count + sizes["window"] - 1, lanes, body.width)
-        self._slide(
-            self._staged_tile((0, 0), count, [x.vector(0, lanes) for x in ranges], middle[0])
-        )
+        own_line, own_start, _ = self.locate(self.item * lanes)
+
+        def coming(at: Value) -> tuple[Offsets, Offsets]:
+            """Neighbouring pieces mostly follow each other in memory."""
+            here = self.moved(own_line, self.axis, own_start + at * lanes)
+            return self.moved(here, self.axis, sizes["piece"] * lanes), here
+
+        vectors = [x.vector(0, lanes) for x in ranges]
+        self._slide(self._staged_tile((0, 0), count, vectors, middle[0], coming))
         self._transpose(self._outputs, count, body.width, lanes)
         with build.for_range(0, used, hint="lane") as lane:
             line, start, _ = self.locate(self.item * lanes + lane)

@@ -10,6 +10,7 @@ from warpfold.generate.access import larger, smaller
 from warpfold.generate.items import Arguments
 from warpfold.generate.scratch import Fields, Scratch
 from warpfold.generate.windows.pieces import POSITION, Edge, WindowFrame, position_in
+from warpfold.graph.ops import Nodes
 from warpfold.ir import build
 from warpfold.ir.types import index
 from warpfold.ir.value import Value
@@ -30,7 +31,7 @@ class _Piece(WindowFrame):
         self._line = self.at_tile(line, strip * self._lanes, self._lanes)
         self._count = smaller(self.sizes["piece"], self.length - self._start)
         self._starts, self._ends = map(self._listed, Edge.both(self, self._line, self._body.bounds))
-        self._suffixes = Fields(self._monoid.term, self._body.capacity, self._lanes)
+        self._suffixes = Fields(self._monoid.empty, self._body.capacity, self._lanes)
 
     def _listed(self, edge: Edge) -> Scratch:
         listed = Scratch(index, self._body.capacity)
@@ -42,9 +43,9 @@ class _Piece(WindowFrame):
         build.for_loop(0, self._count, 1, [edge.of(self._start)], note)
         return listed
 
-    def _term(self, position: Value) -> list[Value]:
-        known = {POSITION: position_in(position, self._lanes)}
-        return self.at_position(self._monoid.term, self._line, position, self._lanes, known)
+    def _extended(self, roots: Nodes, state: list[Value], position: Value) -> list[Value]:
+        known = {POSITION: position_in(position, self._lanes), **self.as_left(self._monoid, state)}
+        return self.at_position(roots, self._line, position, self._lanes, known)
 
     def run(self) -> None:
         monoid, piece, count = self._monoid, self.sizes["piece"], self._count
@@ -75,7 +76,7 @@ class _Piece(WindowFrame):
             start = smaller(self._starts[own], reached)
 
             def extend(at: Value, later: list[Value]) -> list[Value]:
-                return self.joined(self._monoid, self._term(reached - 1 - at), later)
+                return self._extended(self._monoid.prepend, later, reached - 1 - at)
 
             self._suffixes[own] = state = build.for_loop(0, reached - start, 1, state, extend)
             return [start, *state]
@@ -86,7 +87,7 @@ class _Piece(WindowFrame):
         monoid, (lowest, beyond) = self._monoid, self.stored_part(self._start)
 
         def extend(at: Value, earlier: list[Value]) -> list[Value]:
-            return self.joined(monoid, earlier, self._term(at))
+            return self._extended(monoid.append, earlier, at)
 
         def window(own: Value, carried: list[Value]) -> list[Value]:
             (reached, *state), position = carried, self._start + own

@@ -57,8 +57,6 @@ class Sorting(NamedTuple):
     #: The keys that are sorted in registers, and for how many vectors there is room.
     group: int
     capacity: int
-    #: Whether all the lanes have the same ranks.
-    is_uniform: bool
 
     @property
     def expressions(self) -> list[Node]:

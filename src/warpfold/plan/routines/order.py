@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -15,14 +16,17 @@ from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
 from warpfold.plan.routines import digits
 from warpfold.plan.routines.bodies import HEADER, STRETCH, sample_for
-from warpfold.plan.routines.steps import ALL, array, counting_along, reduced
+from warpfold.plan.routines.steps import ALL, array, counting_along, folded, reduced
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.keys import of_sorting_key, sorting_key
+from warpfold.reducers.podium import podium
 from warpfold.reducers.ranking import given_rank
 from warpfold.tracing.primitives import where
 
 # Up to so many groups, or elements times groups, each group can be a slice with the others masked.
 _FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
+# So many of the best are kept in registers, if a slice has no more elements than this for each.
+_FEW_PLACES, _SHORT_ROW = 8, 32
 # A chunk of a shared slice stays in the cache from one quantile to the next.
 _CHUNK_BYTES = 1 << 21
 
@@ -114,6 +118,12 @@ def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
     """Where slices are few, the best of each chunk are found first."""
     (k, axis), shape = op, keys.shape
     before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    # A heap takes one slice at a time, and reads only a row in vectors.
+    is_across = length <= _SHORT_ROW * k or math.prod(after) >= schedule.short
+    if k <= _FEW_PLACES and (is_across or not schedule.has_lanes):
+        positions = counting_along(axis, length, len(shape))
+        positions = positions.astype(INT32) if length < 2**31 - 1 else positions
+        return _joined(folded(podium(k), [array(keys), positions], (axis,)), axis)
     wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
     shortest = max(schedule.least_keyed_elements, 32 * k)
     chunks = min(wanted // math.prod(before + after), length // shortest)
@@ -135,7 +145,13 @@ def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
     if rest:
         last = counting_along(axis, rest, len(shape)) + (length - rest)
         parts.append(views.broadcast_to(last.node, (*before, rest, *after)))
-    spans = (range(chunks * k), range(chunks * k, chunks * k + rest))[: len(parts)]
-    places = tuple((*map(range, before), span, *map(range, after)) for span in spans)
-    candidates = node(ops.Assemble((*before, chunks * k + rest, *after), places), *parts)
+    candidates = _joined(parts, axis)
     return along(candidates, best(along(keys, candidates, axis), op, schedule), axis)
+
+
+def _joined(parts: list[Node], axis: int) -> Node:
+    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+    ends = [0, *itertools.accumulate(x.shape[axis] for x in parts)]
+    spans = itertools.starmap(range, itertools.pairwise(ends))
+    places = tuple((*map(range, before), span, *map(range, after)) for span in spans)
+    return node(ops.Assemble((*before, ends[-1], *after), places), *parts)

@@ -101,7 +101,7 @@ def _sorting(
     gates = [
         y for y, holds in is_gate.items() if holds and (has_columns or _is_shared(y, x, others))
     ]
-    is_shared = has_columns or gates or marked.extent > schedule.few_quantiles
+    is_shared = has_columns or gates or marked.extent > 2
     longest = schedule.sorted_columns if is_shared else schedule.sorted_rows
     longest = longest * min(lane.extent, widest) ** 2 // widest**2
     width = min(widest, bodies.GROUP)
@@ -131,7 +131,6 @@ def _sorting(
         width=width,
         group=group,
         capacity=capacity,
-        is_uniform=not moves([mask, *rest], lane),
     )
     effort = size * max(rows.bit_length(), 4)
     return _Choice(

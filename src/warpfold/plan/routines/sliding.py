@@ -93,7 +93,7 @@ class _Windows:
     def _sliding(self, work: Monoid | Order, stores: tuple[Store, ...]) -> ItemLaunch:
         op, schedule, is_sorted = self._work.op, self._schedule, isinstance(work, Order)
         assert op.reach
-        state = [work.key] if isinstance(work, Order) else work.term
+        state = [work.key] if isinstance(work, Order) else work.empty
         lanes = self._lanes(state) // (2 if is_sorted and state[0].dtype.itemsize == 8 else 1) or 1
         lane = self._columns(lanes // 2)
         walk: Any = "direct" if not schedule.has_lanes else "across" if lane else "along"
@@ -153,10 +153,10 @@ class _Windows:
         return tuple(x for x in parts if find_leaves([x], "state"))
 
     def _spanning(self, monoid: Monoid) -> ItemLaunch:
-        schedule, size = self._schedule, sum(x.dtype.itemsize for x in monoid.term)
+        schedule, size = self._schedule, sum(x.dtype.itemsize for x in monoid.empty)
         lane, piece = self._columns(2), schedule.window_block
         room = floor_power_of_two(schedule.window_bytes / (piece * size))
-        lanes = min(self._lanes(monoid.term), floor_power_of_two(lane.extent), room) if lane else 1
+        lanes = min(self._lanes(monoid.empty), floor_power_of_two(lane.extent), room) if lane else 1
         body = bodies.Spanning(monoid, self._work.bounds, self._nest.stores, lanes, piece)
         return self._launched(body, self._sizes(piece, lane, lanes), lane, 32 * size // lanes)
 

@@ -105,4 +105,4 @@ def _of_states(algebra: Algebra, argument_count: int) -> Algebra:
     empty, combine = of_no_element(algebra.block), algebra.combine
     lift = tuple(elementwise("where", LIVE, *pair) for pair in zip(given, empty, strict=True))
     block = Fold(empty, lift, combine, combine, None, algebra.commutative).fields()
-    return Algebra(block, combine, leaves("left", block), algebra.commutative, lift=lift)
+    return Algebra(block, combine, leaves("left", block), algebra.commutative)

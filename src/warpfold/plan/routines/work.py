@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import BOOL
 from warpfold.graph.nodes import constant, find, find_leaves, substitute
 from warpfold.graph.ops import Nodes
-from warpfold.reducers.algebra import LIVE
 from warpfold.reducers.states import SharedState
+from warpfold.reducers.words import of_no_element
 
 
 class Monoid(NamedTuple):
     """The shared state of the reducers of some windows. Results read it through `state` leaves."""
 
-    #: The state of the element at hand. It is that of no element where `live` is false.
-    term: Nodes
+    #: As `SharedState.extended` gives them.
+    prepend: Nodes
+    append: Nodes
     combine: Nodes
     #: The state of no element.
     empty: Nodes
@@ -55,9 +55,15 @@ def folding(folds: Sequence[tuple[ops.Routine, Nodes]]) -> RoutineWork:
     shared = SharedState(reducers)
     arguments = dict.fromkeys(x for _, given in reducers for x in given)
     # Nothing is loaded for it, so that a kernel can make it once.
-    blank = {x: constant(0, x.dtype) for x in find_leaves(shared.term, "load", "block_start")}
-    blank |= {x: constant(0, x.dtype) for x in find(shared.term, ops.Indirect)}
-    empty = substitute(shared.term, blank | {LIVE: constant(False, BOOL)})
+    empty = of_no_element(shared.block)
+    read = [*find_leaves(empty, "load"), *find(empty, ops.Indirect)]
+    empty = substitute(empty, {x: constant(0, x.dtype) for x in read})
     middle = shared.of_each(middles) if op.piece else ()
-    monoid = Monoid(shared.term, shared.combine, empty, middle)
+    monoid = Monoid(
+        shared.extended(is_earlier=True),
+        shared.extended(is_earlier=False),
+        shared.combine,
+        empty,
+        middle,
+    )
     return RoutineWork(op, (*arguments, *bounds), monoid=monoid)

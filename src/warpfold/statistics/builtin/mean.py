@@ -32,15 +32,17 @@ def _reducer(dtype: DType, result: DType) -> BlockReducer:
 
     def finish(state: State) -> Traced:
         count, high, low = state
-        quotient = high / count
+        share = 1 / count
+        quotient = high * share
         remainder = fma(fma(-quotient, count, high), sums.HEADROOM, low)
-        return sums.pair_value(quotient, remainder / count).astype(result)
+        return sums.pair_value(quotient, remainder * share).astype(result)
 
     return BlockReducer(
         "count high low",
         lambda block, x: [block.count(x), *sums.pair_total(block, x)],
         lambda p, q: [p[0] + q[0], *sums.merge_pairs(p[1:], q[1:])],
         finish,
+        step=lambda block, p, x: [p[0] + block.count(x), *sums.pair_step(block, p[1:], x)],
     )
 
 

@@ -42,6 +42,7 @@ def _reducer(dtype: DType, result: DType) -> BlockReducer:
         sums.pair_total,
         sums.merge_pairs,
         lambda state: sums.pair_value(*state).astype(result),
+        step=sums.pair_step,
     )
 
 
