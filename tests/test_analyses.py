@@ -66,6 +66,25 @@ def test_the_monthly_climatology():
     assert_agree(found, {"monthly mean": mean, "monthly std": std, "unusual days": unusual})
 
 
+def test_the_clipped_median():
+    script = example("imaging")
+    data, stack = script["synthetic_data"](19, 33, 37), script["clipped_median"]
+    assert "not compiled" not in stack.explain(*data)
+    np.testing.assert_array_equal(stack(*data), stack.__wrapped__(*data))
+
+
+def test_the_rolling_volatility():
+    script = example("finance")
+    prices, _ = script["synthetic_data"](301, 19)
+    returns = np.log(prices[1:] / prices[:-1]).astype(np.float64)
+    windows = np.lib.stride_tricks.sliding_window_view(returns, 60, 0)
+    mean, std = windows.mean(-1), windows.std(-1, ddof=1)
+    worst = ((returns[59:] - mean) / std).min(0)
+    assert_agree(
+        script["volatility"](prices), {"highest": std.max(0) * 252**0.5, "worst z-score": worst}
+    )
+
+
 @pytest.mark.parametrize("name", SIZES)
 def test_extra_memory_is_under_a_tenth_of_the_input(name):
     script = example(name)

@@ -18,6 +18,8 @@ ROOT = Path(__file__).parent.parent
         "docs/reductions.md",
         "docs/groups.md",
         "docs/scans.md",
+        "docs/order.md",
+        "docs/windows.md",
         "docs/ewm.md",
         "docs/accumulator.md",
         "docs/numpy-arrays.md",

@@ -1,4 +1,4 @@
-"""Each asset's return, its largest drawdown, and the date on which that was deepest."""
+"""Each asset's return, its largest drawdown and the date of that, and its rolling volatility."""
 
 import numpy as np
 
@@ -19,6 +19,17 @@ def analyse(prices, dates):
     }
 
 
+@wf.fuse
+def volatility(prices, days=60):
+    """The highest annualised volatility over so many days, and the worst day against its window."""
+    returns = np.log(prices[1:] / prices[:-1])
+    recent = wf.rolling(returns, ["mean", "std"], days, axis=0, ddof=1)
+    return {
+        "highest": np.nanmax(recent.std, axis=0) * 252**0.5,
+        "worst z-score": np.nanmin((returns - recent.mean) / recent.std, axis=0),
+    }
+
+
 def synthetic_data(days, assets):
     """Geometric random walks, on business days."""
     random = np.random.default_rng(0)
@@ -34,6 +45,10 @@ def main():
         growth, drawdown, date = (column[asset] for column in results.values())
         print(f"Asset {asset}: log return {growth:+.2f}, down {drawdown:.0%} on {date}")
     print(f"\n{analyse.explain(*data)}")
+
+    highest, worst = volatility(data[0]).values()
+    print(f"\nAsset 0: volatility up to {highest[0]:.0%}, and a day at {worst[0]:.1f} deviations\n")
+    print(volatility.explain(data[0]))
 
 
 if __name__ == "__main__":

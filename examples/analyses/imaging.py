@@ -27,6 +27,15 @@ def analyse(raw, dark, flat, sigmas=3.0):
     }
 
 
+@wf.fuse
+def clipped_median(raw, dark, flat, deviations=4.5):
+    """Stacks the frames by the median of those near the median, which no cosmic ray can move."""
+    frames = (raw - dark) / flat
+    distance = np.abs(frames - np.median(frames, axis=0))
+    is_near = distance <= deviations * np.median(distance, axis=0)
+    return np.nanmedian(np.where(is_near, frames, np.nan), axis=0)
+
+
 def synthetic_data(count, height, width):
     """A star that drifts, read noise, and a cosmic ray in one pixel of 10,000."""
     random = np.random.default_rng(0)
@@ -50,6 +59,9 @@ def main():
         centroid = f"({results['centroid y'][frame]:.2f}, {results['centroid x'][frame]:.2f})"
         print(f"Frame {frame}: peak at {peak}, centroid at {centroid}")
     print(f"\n{analyse.explain(*data)}")
+
+    print(f"\nBrightest pixel of the clipped median: {clipped_median(*data).max():.0f}\n")
+    print(clipped_median.explain(*data))
 
 
 if __name__ == "__main__":
