@@ -147,3 +147,8 @@ def test_neighbours_fuse(function, shape, axis):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - result.nbytes < x.nbytes * (1.1 if function is smoothed_median else 0.15)
+
+
+def test_unsigned_times_may_start_at_zero():
+    found = wf.rolling(np.ones(4), "sum", 2, times=np.arange(4, dtype="u8"))
+    assert found.tolist() == [1, 2, 2, 2]

@@ -67,7 +67,8 @@ def bounds_in_time(
         ticks = ticks.astype(FLOAT64) + 0
         keys, is_missing = integer_key(ticks), ~np.isfinite(ticks)
     else:
-        keys = ticks = integer_key(ticks) if ticks.dtype == np.uint64 else ticks.astype(INT64)
+        # A window starts after a key, so a time of 0 must not have the lowest.
+        keys = ticks = integer_key(ticks + 1) if ticks.dtype == np.uint64 else ticks.astype(INT64)
         is_missing = (keys == NAT) & is_time(times.dtype)
     is_bad = (keys[1:] < keys[:-1]).any() | is_missing.any()
     fail_if(is_bad, "times must be in order, earliest first, with no NaN or NaT: sort the data")
