@@ -21,7 +21,7 @@ from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rule, Rules
 from warpfold.tracing.primitives import as_traced, fail_if
 from warpfold.tracing.replay import replayed
-from warpfold.tracing.traced import Traced, is_masked, is_weak, node_of
+from warpfold.tracing.traced import Traced, is_masked, is_weak, node_of, traced
 
 RULES = Rules()
 
@@ -67,6 +67,8 @@ def _result_dtype(x: DType, q: DType, method: str, whole: int, *, is_weak_q: boo
 
 def _checked_q(a: Traced, q: Any, whole: int) -> Traced:
     """Known numbers are tested at once, and the others when the call has run."""
+    if hasattr(q, "__dlpack__") and not isinstance(q, np.ndarray):
+        q = traced(a.trace, q)  # It may be on a device, or require grad.
     given = q if isinstance(q, Traced) else np.asarray(q)
     if given.dtype.kind not in "biu" and not is_float(given.dtype):
         raise TypeError(f"q must hold real numbers, not {given.dtype}")
