@@ -14,6 +14,9 @@ from warpfold.statistics.grouping import Grouping
 from warpfold.tracing.primitives import broadcast_to, coordinates
 from warpfold.tracing.traced import Traced
 
+# If each line gave only so many elements, testing every row against each is quicker than a table.
+_FEW_LOADS = 4
+
 
 def scattered(gather: Node, gradient: Traced) -> Any:
     """That of the table, from that of the loaded elements."""
@@ -27,9 +30,10 @@ def scattered(gather: Node, gradient: Traced) -> Any:
         flat = flat * length + Traced(trace, index).astype(dtype)
     flat = flat.reshape((1,) * (rank - flat.ndim) + flat.shape)
     axes = tuple(at for at in range(rank) if rest[at] != gather.shape[at])
-    if not axes:  # Each line gave one element, and that needs no table.
+    if math.prod(gather.shape[at] for at in axes) <= _FEW_LOADS:
         row = coordinates(trace, rows).reshape(rows, *[1] * rank).astype(dtype)
-        return np.where(row == flat, gradient, 0).reshape(table.shape)
+        own: Any = np.where(row == flat, gradient, 0)
+        return (own.sum(tuple(at + 1 for at in axes)) if axes else own).reshape(table.shape)
     by_index = Grouping(
         [broadcast_to(gradient, gather.shape)], flat, rows, axes, True, is_known=True
     )
