@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from warpfold.gradients import decay, elementwise, groups, scans
+from warpfold.gradients import decay, elementwise, groups, scans, windows
 from warpfold.gradients.gathers import scattered
+from warpfold.gradients.order import Selected
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
-from warpfold.graph.nodes import applies, cast, constant, find, node, walk
+from warpfold.graph.keys import keys_of
+from warpfold.graph.nodes import applies, cast, constant, find, node, substitute, walk
 from warpfold.graph.ops import Node, Slices
 from warpfold.statistics.catalog import STATISTICS
 from warpfold.statistics.reduced import Reduced, Where
@@ -181,8 +183,13 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
                 total = total._replace(value=_summed_to(total.value, args[1].shape))
                 shares[1] = total.times(-1 / args[1])
             return shares
-        case ops.Select() | ops.Windowed() | ops.Grouped():
-            raise NotImplementedError(f"{op} has no gradient")
+        case ops.Select() | ops.Grouped():
+            return dict(enumerate(_through_selection(source, value), len(keys_of(source)) + 1))
+        case ops.Windowed(within):
+            if not windows.has_gradient(within):
+                raise _undefined(f"a rolling {within.name}")
+            found = windows.window_gradients(source, value)
+            return {place: _Gradient(x, has_gaps=True) for place, x in found.items()}
         case (
             ops.Input() | ops.Constant() | ops.Iota() | ops.TopK() | ops.Tabulate() | ops.Routine()
         ):
@@ -193,6 +200,22 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
 
 def _zeros(like: Node, shape: Shape) -> Node:
     return views.broadcast_to(constant(0, like.dtype), shape)
+
+
+def _through_selection(source: Node, gradient: Any) -> list[_Gradient]:
+    """Those of the elements, q, the least count and the weights, which only move it in steps."""
+    found, trace = [_Gradient(None, is_zero=True)] * 4, gradient.trace
+    if 0 in source.shape:
+        return found
+    selected = Selected(trace, source)
+    found[0] = _Gradient(selected.by_elements(gradient), has_gaps=True)
+    if not isinstance(selected.q.op, ops.Constant):
+        # As an input of its own, q gets the gradient of the share by the usual rules.
+        q = node(ops.Input(-1, selected.q.dtype, selected.q.shape, (0,) * len(selected.q.shape)))
+        seed = selected.share(q), selected.by_share(gradient).node
+        for by_q in substitute([*gradients(trace, [seed], [-1]).values()], {q: selected.q}):
+            found[1] = _Gradient(Traced(trace, by_q).reshape(q.shape[:1]))
+    return found
 
 
 def _through_scan(

@@ -31,7 +31,9 @@ def at_elements(of_groups: Node, labels: Node) -> Node:
     return gather(of_groups, [elementwise("maximum", labels, constant(0, INT32))])
 
 
-class _AtElements(Grouping):
+class AtElements(Grouping):
+    """Gives each element the result of its group."""
+
     def results(self, op: ops.Reduce, args: Nodes) -> Nodes:
         return tuple(at_elements(x, self.labels) for x in self.of_groups(op, args))
 
@@ -43,7 +45,7 @@ class GroupReduced(Reduced):
         (op, groups), (labels, *args) = source.expect(ops.Grouped), source.args
         super().__init__(trace, node(op, *args), input_count)
         whole, by = self.selection, Traced(trace, labels)
-        grouping = _AtElements(
+        grouping = AtElements(
             whole.operands, by, groups, whole.axes, True, whole.where, is_known=True
         )
         self.selection = grouping.but(weights=self.weights)

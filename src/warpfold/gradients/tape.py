@@ -87,10 +87,14 @@ def _tape(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -
     for source in walk(backward):
         if isinstance(source.op, ops.Reduce | ops.Grouped):
             is_at_hand = all(x in forward or isinstance(x.op, ops.Constant) for x in source.args)
+        elif isinstance(source.op, ops.Select):
+            is_at_hand = source in forward
         else:
             is_step = source in forward and isinstance(source.op, ops.Elementwise)
             is_at_hand = is_step and not small.isdisjoint(source.args)
-        if is_at_hand and math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1):
+        is_small = math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1)
+        # Positions that are many are also slow to find again.
+        if (is_at_hand and is_small) or isinstance(source.op, ops.TopK):
             small.add(source)
 
     def reached(ends: Collection[Node]) -> Iterator[Node]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph.dtypes import BOOL, FLOAT32, INT32, DType, is_float, signed
+from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
 
 
@@ -24,6 +25,14 @@ def integer_key(x: Traced) -> Traced:
         return _flipped(x.view(keys))
     key: Traced = x.view(keys) ^ np.iinfo(keys).min if x.dtype.kind == "u" else x.astype(keys)
     return key
+
+
+def ordering_key(x: Traced) -> Traced:
+    """As `integer_key`, but the two zeros tie, and so do all NaNs, above every number."""
+    if not is_float(x.dtype):
+        return integer_key(x)
+    key = integer_key(x + x.dtype.type(0))
+    return where(x == x, key, np.iinfo(key.dtype).max)
 
 
 def of_integer_key(key: Traced, dtype: DType) -> Traced:
