@@ -72,19 +72,25 @@ def _between(low: Traced, high: Traced, share: Traced) -> Traced:
 
 @functools.cache
 def ranking(
-    method: str, dtype: DType, q_dtype: DType, whole: int, result: DType, is_weighted: bool
+    method: str,
+    dtype: DType,
+    q_dtype: DType,
+    whole: int,
+    result: DType,
+    is_weighted: bool,
+    real: DType = FLOAT64,
 ) -> Ranking:
-    """q counts parts of `whole`, which is 1 or 100."""
+    """q counts parts of `whole`, which is 1 or 100. The place is worked out in `real`."""
     trace = constant_trace()
     *_, q, least = arguments_of(trace, (dtype, q_dtype, INT64))
     low, high, count, has_nan = as_state(trace, found_leaves(dtype))
-    q, n = q.astype(FLOAT64), count.astype(FLOAT64)
+    q, n = q.astype(real), count.astype(real)
     place = METHODS[method](n, q if whole == 1 else q / whole)
     # A q that is out of range, or NaN, fails the call only after its kernels have run.
     place = where(place < n - 1, place, n - 1)
     place = where(place > 0, place, 0)
     rank = call(np.floor, place)
-    share = place - rank
+    share = (place - rank).astype(FLOAT64)
     if is_weighted:
         share = where(low == high, 0.0, 0.0 if method in PICKING else 0.5)
     value, rank = low.astype(result), rank.astype(INT64)

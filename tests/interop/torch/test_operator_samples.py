@@ -34,6 +34,8 @@ LEFT_TO_TORCH = (
     "|max_norm|sparse gradient"
 )
 CANCELLING = ("logcumsumexp", "layer_norm", "normalize")
+#: Which of several equal elements gives the index, and takes the gradient, is left open.
+RANKING = ("median", "quantile", "kthvalue", "topk")
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.int32, torch.uint8, torch.bool)
 
 
@@ -68,10 +70,17 @@ def sample_of(info, dtype, choice):
     dtype = torch.float64 if info.name.endswith(CANCELLING) and dtype.is_floating_point else dtype
     source = info.reference_inputs if COUNT > 1 else info.sample_inputs
     sample = choice.choice([x for x in itertools.islice(source("cpu", dtype), 200) if is_dense(x)])
+    if info.name.endswith(RANKING):
+        sample.input = without_ties(sample.input)
     sample = sample.noncontiguous() if choice.random() < 1 / 4 else sample
     for x in tensors.tensors_in((sample.input, sample.args, sample.kwargs)):
         x.requires_grad_(x.is_floating_point() and info.supports_autograd and choice.random() < 0.9)
     return sample
+
+
+def without_ties(x):
+    distinct = (torch.randperm(x.numel()) - x.numel() // 2).reshape(x.shape)
+    return distinct.to(x.dtype if x.numel() <= 256 else torch.float32)
 
 
 def is_dense(sample):

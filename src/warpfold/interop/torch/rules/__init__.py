@@ -10,6 +10,7 @@ from warpfold.interop.torch.rules import (  # noqa: F401
     joins,
     losses,
     normalisation,
+    order,
     reductions,
     scatters,
     views,
