@@ -13,18 +13,27 @@ from warpfold.graph.dtypes import Array
 
 def json_text(reports: Sequence[FileReport]) -> str:
     files = [
-        {"path": x.path, "errors": x.errors, "arrays": [_array(array) for array in x.arrays]}
+        {
+            "path": x.path,
+            "errors": x.errors,
+            "arrays": [_array(array, x.shares) for array in x.arrays],
+        }
         for x in reports
     ]
     return json.dumps({"files": files}, allow_nan=False)
 
 
-def _array(array: ArrayReport) -> dict[str, Any]:
+def _array(array: ArrayReport, shares: Sequence[float]) -> dict[str, Any]:
+    stats = None if array.figures is None else _stats(array.figures)
+    if stats and array.figures and shares:
+        is_empty = array.figures.values == 0
+        pairs = zip(shares, array.quantiles, strict=True)
+        stats["quantiles"] = [{"q": q, "value": _spelled(x, is_empty)} for q, x in pairs]
     return {
         "name": array.name,
         "shape": array.shape,
         "dtype": array.dtype,
-        "stats": None if array.figures is None else _stats(array.figures),
+        "stats": stats,
         "skipped": array.skipped,
     }
 

@@ -1,13 +1,15 @@
 """Measures every array of a file, and decides what is skipped and what is an error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from warpfold.cli.figures import Figures
 from warpfold.cli.formats import open_arrays
 from warpfold.cli.formats.stored import BadFile, BadMember, Entry, StoredArray
 from warpfold.cli.pieces import measure
-from warpfold.graph.dtypes import Shape
+from warpfold.cli.quantiles import kept_whole, quantiles_of
+from warpfold.graph.dtypes import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,15 @@ class ArrayReport:
     axes: tuple[int, ...] = ()
     figures: Figures | None = None
     skipped: str | None = None
+    #: One for each of the file's `shares`, in the shape of the figures.
+    quantiles: Sequence[Array] = ()
 
 
 @dataclass(frozen=True)
 class FileReport:
     path: str
+    #: The quantiles that were asked for, from 0 to 1.
+    shares: Sequence[float] = ()
     arrays: list[ArrayReport] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -35,10 +41,13 @@ class FileReport:
 
 
 def report_file(
-    path: str, axes: tuple[int, ...] | None, advance: Callable[[float], None]
+    path: str,
+    axes: tuple[int, ...] | None,
+    advance: Callable[[float], None],
+    shares: Sequence[float] = (),
 ) -> FileReport:
     """`advance` is told each further fraction of the file that is done."""
-    report = FileReport(path)
+    report = FileReport(path, shares)
     try:
         with open_arrays(path) as entries:
             _add_entries(report, entries, axes, advance)
@@ -64,7 +73,9 @@ def _add_entries(
             report.errors.append(f"{entry.name}: {entry.cause}")
             continue
         try:
-            report.arrays.append(_report_array(entry, axes, lambda size: advance(size / total)))
+            report.arrays.append(
+                _report_array(entry, axes, report.shares, lambda size: advance(size / total))
+            )
         except BadFile as error:
             report.errors.append(f"{entry.name}: {error}")
         except MemoryError:
@@ -72,14 +83,19 @@ def _add_entries(
 
 
 def _report_array(
-    array: StoredArray, axes: tuple[int, ...] | None, advance: Callable[[int], None]
+    array: StoredArray,
+    axes: tuple[int, ...] | None,
+    shares: Sequence[float],
+    advance: Callable[[int], None],
 ) -> ArrayReport:
     if obstacle := _obstacle(array, axes):
         return ArrayReport(array.name, array.shape, array.dtype, skipped=obstacle)
     rank = len(array.shape)
     reduced = tuple(range(rank) if axes is None else sorted(axis % rank for axis in axes))
-    figures = measure(array, reduced, advance)
-    return ArrayReport(array.name, array.shape, array.dtype, reduced, figures)
+    with kept_whole(array) if shares else nullcontext(array) as kept:
+        figures = measure(kept, reduced, advance)
+        quantiles = quantiles_of(kept, shares, reduced) if shares else []
+    return ArrayReport(array.name, array.shape, array.dtype, reduced, figures, quantiles=quantiles)
 
 
 def _obstacle(array: StoredArray, axes: tuple[int, ...] | None) -> str | None:

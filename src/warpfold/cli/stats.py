@@ -1,6 +1,7 @@
 """`warpfold stats`: its arguments, what it prints where, and its exit status."""
 
 import itertools
+import math
 import shutil
 import sys
 import time
@@ -28,6 +29,10 @@ def stats(
             metavar="AXES", help="The axes to reduce, as in NumPy: 0, -1 or 0,2,3. By default, all."
         ),
     ] = None,
+    quantiles: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SHARES", help="Exact quantiles to add, such as 0.01,0.5,0.99."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, in full precision.")] = False,
 ) -> None:
     """Show each array's shape, dtype, min, max, mean, std, and NaN and inf counts.
@@ -35,13 +40,14 @@ def stats(
     NaN is skipped, infinities count as values, and std is the population's.
     """
     axes = _parse_axes(axis) if axis else None
+    shares = _parse_shares(quantiles) if quantiles else []
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     bar_time = time.monotonic() + _SECONDS_WITHOUT_BAR
     reports, has_failed = [], False
     separator: list[str] = []
     for path in files:
         with progress_bar(path, not_before=bar_time) as advance:
-            report = report_file(path, axes, advance)
+            report = report_file(path, axes, advance, shares)
         if as_json:
             reports.append(report)
         elif report.has_figures or not report.errors:
@@ -62,6 +68,20 @@ def _parse_axes(values: list[str]) -> tuple[int, ...]:
         return tuple(int(item) for item in text.split(","))
     except ValueError:
         give_up(f"--axis takes integers separated by commas, such as 0,-1, not '{text}'", BAD_USAGE)
+
+
+def _parse_shares(values: list[str]) -> list[float]:
+    shares = []
+    for item in ",".join(values).split(","):
+        try:
+            share = float(item)
+        except ValueError:
+            share = math.nan
+        if not 0 <= share <= 1:
+            wanted = "numbers from 0 to 1 separated by commas, such as 0.01,0.5"
+            give_up(f"--quantiles takes {wanted}, not '{item}'", BAD_USAGE)
+        shares.append(abs(share))
+    return list(dict.fromkeys(shares))
 
 
 def _print(lines: Iterable[str]) -> None:

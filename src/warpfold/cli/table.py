@@ -12,7 +12,6 @@ from warpfold.cli.report import ArrayReport, FileReport
 from warpfold.cli.text import printable
 
 _LABELS = ("name", "shape", "dtype")
-_FIGURES = ("min", "max", "mean", "std", "NaN", "inf")
 _GAP = "  "
 
 
@@ -23,7 +22,8 @@ def table_lines(report: FileReport, width: int | None) -> Iterator[str]:
         yield "no arrays"
         return
     has_index = any(x.figures and len(x.axes) < len(x.shape) for x in report.arrays)
-    headings = ("index", *_FIGURES) if has_index else _FIGURES
+    percents = (f"{share * 100:.12g}%" for share in report.shares)
+    headings = ["index"] * has_index + ["min", "max", "mean", "std", *percents, "NaN", "inf"]
     labels = [_labels(array) for array in report.arrays]
     # Rows are made twice, since keeping them all would take far more memory than the figures do.
     every_row = itertools.chain.from_iterable(_rows(x, has_index) for x in report.arrays)
@@ -74,7 +74,7 @@ def _rows(array: ArrayReport, has_index: bool) -> Iterator[list[str]]:
     )
     for at, index in enumerate(indices):
         cells = [f"[{','.join(map(str, index))}]"] if has_index else []
-        for figure in (figures.min, figures.max, figures.mean, figures.std):
+        for figure in (figures.min, figures.max, figures.mean, figures.std, *array.quantiles):
             cells.append(_number(figure.item(at)) if figures.values.item(at) else "-")
         yield [*cells, str(figures.nan_count.item(at)), str(figures.inf_count.item(at))]
 

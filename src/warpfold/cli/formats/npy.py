@@ -1,5 +1,6 @@
 """Reads .npy files, and the header that .npz members share with them."""
 
+import functools
 import math
 import os
 import tokenize
@@ -32,11 +33,16 @@ def open_npy(path: str) -> Iterator[list[Entry]]:
             # A mapping for each piece, gone with the piece, keeps resident memory bounded.
             return np.asarray(np.memmap(file, dtype, "r", offset, shape))
 
-        yield [npy_array(Path(path).stem, file, os.path.getsize(path), map_piece)]
+        yield [npy_array(Path(path).stem, file, os.path.getsize(path), map_piece, is_mapped=True)]
 
 
 def npy_array(
-    name: str, stream: IO[bytes], length: int, load: Callable[[int, DType, Shape], Array]
+    name: str,
+    stream: IO[bytes],
+    length: int,
+    load: Callable[[int, DType, Shape], Array],
+    *,
+    is_mapped: bool = False,
 ) -> StoredArray:
     """The array in a stream of `length` bytes. `load` gives the piece at a byte offset."""
     shape, is_fortran, dtype = _read_header(stream)
@@ -56,7 +62,9 @@ def npy_array(
         supported(dtype)
     except TypeError:
         return StoredArray(name, shape, _unsupported_name(dtype), None)
-    return StoredArray(name, shape, dtype.name, read, is_fortran)
+    whole = functools.partial(load, offset, dtype, shape[::-1] if is_fortran else shape)
+    is_in_place = is_mapped and dtype.isnative and not offset % dtype.itemsize
+    return StoredArray(name, shape, dtype.name, read, is_fortran, whole if is_in_place else None)
 
 
 def _read_header(stream: IO[bytes]) -> tuple[Shape, bool, DType]:

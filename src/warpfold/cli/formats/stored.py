@@ -24,6 +24,8 @@ class StoredArray:
     read: Callable[[Box], Array] | None
     #: If true, the file holds the transpose, and boxes and pieces are those of the transpose.
     is_fortran: bool = False
+    #: Maps all of it, as the file holds it. None if kernels could not read that in place.
+    whole: Callable[[], Array] | None = None
 
     @property
     def size(self) -> int:
