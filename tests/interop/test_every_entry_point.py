@@ -75,6 +75,53 @@ def test_the_answer_is_in_kind(kind, entry_point):
     np.testing.assert_allclose(np.asarray(got), np.asarray(own), rtol=1e-14, strict=True)
 
 
+def padded(windows):
+    return np.vstack([np.full((1, 4), np.nan), windows])
+
+
+#: With NumPy's answer, and the dimensions that a DataArray gets.
+BY_ORDER_OR_WINDOW = {
+    "median": (lambda x: wf.median(x, 0), np.median(A, 0), ("x",)),
+    "reduce": (lambda x: wf.reduce(x, ["median", "max"], 0).median, np.median(A, 0), ("x",)),
+    "percentile": (lambda x: wf.nanpercentile(x, 30, 0), np.percentile(A, 30, 0), ("x",)),
+    "quantile": (
+        lambda x: wf.quantile(x, [0, 0.3], 0),
+        np.quantile(A, [0, 0.3], 0),
+        ("dim_0", "x"),
+    ),
+    "top_k": (lambda x: wf.top_k(x, 2, axis=0)[0], np.sort(A, 0)[:-3:-1], ("time", "x")),
+    "indices": (lambda x: wf.top_k(x, 1, axis=0)[1], A.argmax(0)[None], ("time", "x")),
+    "rolling": (lambda x: wf.rolling(x, "sum", 2, 0), padded(A[1:] + A[:-1]), ("time", "x")),
+}
+
+
+@pytest.mark.parametrize("entry_point", BY_ORDER_OR_WINDOW)
+@pytest.mark.parametrize("kind", ["xarray", "pandas"])
+def test_order_statistics_and_windows_are_labelled(kind, entry_point):
+    call, expected, dims = BY_ORDER_OR_WINDOW[entry_point]
+    x, times = KINDS[kind][1](A), np.arange(10, 16)
+    has_times = len(expected) == len(times)
+    if kind == "xarray":
+        got = call(x.assign_coords(time=times).rename("t"))
+        assert (got.dims, got.name, "time" in got.coords) == (dims, "t", has_times)
+        assert got.x.identical(x.x)
+    else:
+        got = call(x.set_axis(times))
+        assert got.axes[-1].equals(x.columns)
+        assert got.ndim == 1 or list(got.index) == list(times if has_times else range(len(got)))
+        assert np.allclose(call(x["a"]), expected[..., 0], equal_nan=True)
+    np.testing.assert_allclose(np.asarray(got), expected, rtol=1e-14, strict=True)
+
+
+def test_the_axes_of_quantiles():
+    q = need("xarray").DataArray([0.1, 0.9], {"level": ["low", "high"]})
+    assert wf.quantile(labelled(A), q, 0).coords.identical((q * labelled(A)[0]).coords)
+    assert wf.median(labelled(A)[:1, :1], 0).coords.identical(labelled(A)[0, :1].coords)
+    mixed = KINDS["pandas"][1](A).astype({"b": "f4"})
+    got = wf.quantile(mixed, [0, 1], 0, keepdims=True)
+    np.testing.assert_allclose(got, np.quantile(mixed, [0, 1], 0, keepdims=True), strict=True)
+
+
 @pytest.mark.parametrize("entry_point", [x for x in ENTRY_POINTS if x != "multi_reduce"])
 @pytest.mark.parametrize("pair", [("PyTorch", "Dask"), ("xarray", "pandas")], ids=" and ".join)
 def test_libraries_that_cannot_be_combined_are_named(pair, entry_point):

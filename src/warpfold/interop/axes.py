@@ -174,9 +174,9 @@ class Follower:
                 args, shapes = [args[0][count:], *args[1:]], [shapes[0][count:], *shapes[1:]]
             case ops.Select(domain=domain, axes=gone):
                 axes = self._broadcast([*args[:2], *args[3:]], [*shapes[:2], *shapes[3:]], domain)
-                return ((),) * len(shapes[2]) + reduced(axes, gone, keepdims=True)
+                return args[2] + reduced(axes, gone, keepdims=True)
             case ops.TopK(axis=along):
-                return tuple(() if at == along else x for at, x in enumerate(args[0]))
+                return reduced(args[0], [along], keepdims=True)
             case ops.Grouped(ops.Reduce() | ops.Select() as within) | ops.Ranged(within):
                 axes = self._broadcast(args, shapes, within.domain)
                 left = tuple(() if at in within.axes else x for at, x in enumerate(axes))
@@ -316,8 +316,10 @@ def _reshaped(axes: Sequence[Axis], old: Shape, new: Shape) -> tuple[Axis, ...]:
     for before, after in _groups(old, new):
         extents = sorted(old[at] for at in before)
         if set(extents) == {1}:
-            if len(before) > len(after):  # An integer index made the axes that it drops.
-                before = [at for at in before if not any(x.line.length != 1 for x in axes[at])]
+            if len(before) > len(after):  # An index or a median made the axes that it drops.
+                before = [
+                    at for at in before if all(x.line.length == 1 and x.taken for x in axes[at])
+                ]
             if len(before) == len(after):
                 for source, target in zip(before, after, strict=True):
                     result[target] = axes[source]

@@ -204,6 +204,9 @@ def _side_by_side(order: Array, columns: Any, *parts: Any) -> Any:
         return getattr(parts[0], "_make", tuple)(joined)
     if isinstance(parts[0], pd.DataFrame):
         return pd.concat(parts, axis=1).take(order, axis=1).set_axis(columns, axis=1)
+    if isinstance(parts[0], np.ndarray):  # Quantiles may have more axes than pandas can hold.
+        library = np.ma if any(isinstance(x, np.ma.MaskedArray) for x in parts) else np
+        return library.concatenate(parts, axis=-1)[..., order]
     values = list(map(column_values, parts))
     common = np.result_type(*(x.dtype for x in values))
     if any(_may_round(x.dtype, common) and _rounds(x) for x in values):
