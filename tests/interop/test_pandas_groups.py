@@ -30,14 +30,15 @@ whole.agg({"a": ["count", "var"], "i": "sum"}); whole.a.agg(low="min", total="su
 whole.agg(n=("text", "count"), top=pd.NamedAgg("b", "max"), rows=("i", "size"))
 g.transform("mean"); g.transform("sum", min_count=k); g.transform("max"); g.transform("size")
 g.transform("count"); g.transform("cumsum"); g.cumsum(skipna=skip); g.cumprod(); g.cummin()
-g.cummax(skipna=skip); whole.cumsum(numeric_only=True); x.a.groupby(x.text).mean()
+g.median(skipna=skip); g.transform("median"); g.agg(["median", "max"]); g.cummax(skipna=skip)
+whole.cumsum(numeric_only=True); x.a.groupby(x.text).mean()
 x[["a", "b"]].resample(rule).sum(); x.a.resample(rule).max(); x.resample(rule).b.mean()
 x.resample(rule).size(); x.b.resample(rule).agg(["count", "std"]); x.a.resample(rule).count()
 x.resample(rule).agg({"a": "sum", "b": "var"}); x.resample(rule)[["a", "b"]].min()
 """
 IN_PANDAS = """
-g.median(); g.first(); g.agg(lambda v: v.max()); g.transform("rank"); whole.ngroups; len(g); list(g)
-g.obj; g.head(1); g.shift(); whole.sum(); whole["none"]; whole.none; g.sum(wrong=1)
+g.quantile(); g.first(); g.agg(lambda v: v.max()); g.transform("rank"); whole.ngroups; len(g)
+list(g); g.obj; g.head(1); g.shift(); whole.sum(); whole["none"]; whole.none; g.sum(wrong=1)
 g.min(min_count=2)
 """
 

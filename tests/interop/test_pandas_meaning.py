@@ -224,7 +224,7 @@ def test_without_copy_on_write_all_runs_in_pandas(monkeypatch):
     [
         "len(z), z.shape, z.columns, z.dtypes, z.index[0], z.w.name, z.w.dtype, z.ndim",
         "'w' in z, 'w' in df, 'w' in z.columns, [x for x in z], list(z.columns.str.upper())",
-        "df['w'], df.x, df.index.hour, df.iloc[:3], df.groupby('w').first(), df.median()",
+        "df['w'], df.x, df.index.hour, df.iloc[:3], df.groupby('w').first(), df.rank()",
     ],
 )
 def test_a_read_does_not_compute_what_is_pending(text):
@@ -264,9 +264,9 @@ def test_few_elements_are_left_to_pandas(monkeypatch):
 
 
 def test_strict_and_explain_name_what_runs_in_pandas():
-    function = function_of("df", "(df * 2).median()")
-    assert "pandas's median" in wf.fuse(function).explain(*frame())
-    with pytest.raises(wf.TraceError, match="pandas's median"):
+    function = function_of("df", "(df * 2).rank()")
+    assert "pandas's rank" in wf.fuse(function).explain(*frame())
+    with pytest.raises(wf.TraceError, match="pandas's rank"):
         wf.fuse(function, strict=True)(*frame())
     with pytest.raises(wf.TraceError, match="pandas's mul of a column of dtype Int64"):
         wf.fuse(lambda df: df.rating * 2, strict=True)(*table())

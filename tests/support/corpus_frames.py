@@ -325,12 +325,12 @@ def group_residuals(df):
     return (df.price - df.groupby("shop").price.transform("mean")).std()
 
 
-@other(close)
+@core(close)
 def bollinger(s):
-    return (s - s.rolling(5).mean()) / (2 * s.rolling(5).std()), (s * 2).ewm(span=4).mean()
+    return s.rolling(5).mean() + 2 * s.rolling(5).std(), (s * 2).ewm(span=4).mean()
 
 
-@other(prices)
+@core(prices)
 def robust(df):
     return (df - df.median()) / (df.quantile(0.75) - df.quantile(0.25))
 

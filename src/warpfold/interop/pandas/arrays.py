@@ -19,6 +19,7 @@ _BY_METHOD = "sum prod mean min max any all cumsum cumprod".split()  # noqa: SIM
 _ON_VALUES = (
     *(np.where, np.select, np.count_nonzero, np.average, np.dot, np.linalg.norm),
     *(np.nansum, np.nanmean, np.nanmin, np.nanmax, np.nanvar, np.nanstd),
+    *(np.median, np.nanmedian, np.quantile, np.nanquantile, np.percentile, np.nanpercentile),
 )
 
 
@@ -48,7 +49,10 @@ def _on_values(call: Call, *args: Any, **keywords: Any) -> Any:
             return [values(call.operand(x)) for x in operand]
         return _values(call, operand) if type(operand) is Table else operand
 
-    require("out" not in keywords and len(args) <= (3 if call.function in _ON_VALUES[:2] else 2))
+    require(
+        keywords.keys().isdisjoint(("out", "overwrite_input"))
+        and len(args) <= (3 if call.function in _ON_VALUES[:2] else 2)
+    )
     given, named = [*map(values, args)], {name: values(x) for name, x in keywords.items()}
     require(not dialect_among([*given, *named.values()]))
     return call.session.apply(call.function, given, named)

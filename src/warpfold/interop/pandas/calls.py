@@ -29,6 +29,10 @@ class Rejected(Exception):
     """pandas has an error for the step, or nothing to compute."""
 
 
+class _Slower(Refused):
+    remedy = "Nothing: pandas's own is faster."
+
+
 @contextlib.contextmanager
 def asking_pandas() -> Iterator[None]:
     try:
@@ -108,6 +112,11 @@ class Call:
         is_same_mask = not masks or (len(masks) == 2 and masks[0].node is masks[1].node)
         if not (is_same_mask and are_same(x.index, other.index)):
             raise Refused(UNEQUAL)
+
+    def prefer_pandas(self, refusal: str) -> None:
+        """For a step that would be slower compiled. Under `strict` it compiles all the same."""
+        if not self.session.is_strict:
+            raise _Slower(refusal)
 
     def holds(self, condition: Any) -> bool:
         """Computes one on which a dtype or an error depends. As for a shape, `strict` allows it."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import ExponentialMovingWindow
+from pandas.api.typing import ExponentialMovingWindow, Rolling
 
 from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
@@ -28,8 +28,10 @@ from warpfold.interop.pandas import (
     grouped,
     groups,
     indexing,
+    quantiles,
     reductions,
     replacing,
+    rolling,
     sequences,
 )
 from warpfold.interop.pandas.attributes import NEEDS_VALUES, attribute, from_labels
@@ -53,12 +55,13 @@ RULES: dict[Any, Rule] = {
     **columns.RULES,
     **elementwise.RULES,
     **indexing.RULES,
+    **quantiles.RULES,
     **reductions.RULES,
     **replacing.RULES,
     **sequences.RULES,
 }
 #: For the methods of each of `grouped.WINDOWS`.
-_WINDOW_RULES = {ExponentialMovingWindow: ewm.RULES}
+_WINDOW_RULES = {ExponentialMovingWindow: ewm.RULES, Rolling: rolling.RULES}
 #: pandas's functions that are steps, where any other is an unknown call.
 _FUNCTIONS = (pd.Series, pd.DataFrame, pd.concat, pd.isna, pd.notna, pd.eval)
 _EVALUATING = (Method("query"), Method("eval"), pd.eval)

@@ -1,6 +1,6 @@
-"""What `groupby`, `resample` and `ewm` give. For a real Series or frame it is pandas's own object.
+"""What `groupby`, `resample`, `rolling` and `ewm` give. For real data it is pandas's own object.
 
-For a pending one it is a stand-in, around an object of pandas's that has only the keys.
+For pending data it is a stand-in, around an object of pandas's that has only the keys.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy, ExponentialMovingWindow, SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, ExponentialMovingWindow, Rolling, SeriesGroupBy
 from pandas.core.resample import DatetimeIndexResampler
 
 from warpfold.fusing.session import Session
@@ -19,11 +19,11 @@ from warpfold.fusing.standins import LAZY, Foreign, Keywords, Method
 from warpfold.interop.pandas.columns import are_labels
 from warpfold.interop.pandas.effects import leaves
 from warpfold.interop.pandas.pending import foreign_stand_in, known, pending_table
-from warpfold.interop.pandas.tables import Table, new_block
+from warpfold.interop.pandas.tables import Table, is_number_dtype, new_block
 
-WINDOWS = (ExponentialMovingWindow,)
+WINDOWS = (ExponentialMovingWindow, Rolling)
 GROUPED = (SeriesGroupBy, DataFrameGroupBy, DatetimeIndexResampler, *WINDOWS)
-GROUPING = (Method("groupby"), Method("resample"), Method("ewm"))
+GROUPING = (Method("groupby"), Method("resample"), Method("ewm"), Method("rolling"))
 
 
 class _Grouped(Foreign):
@@ -72,6 +72,8 @@ def of_pending(session: Session, function: Any, args: Sequence[Any], keywords: K
     if not (table := pending_table(args[0])):
         return None
     shell = function(data := skeleton(table), *others, **named)
+    if type(shell) is Rolling and shell.on is not None and is_number_dtype(shell._on.dtype):
+        return None  # It has kept that column, which may be one of the zeros.
     if shell.exclusions and not table.is_series:  # pandas has now said which columns are keys.
         if table.columns.nlevels > 1:
             return None

@@ -31,10 +31,12 @@ from warpfold.interop.pandas.tables import (
     taken,
 )
 
-_NAMES = "sum prod mean var std sem min max count size any all".split()  # noqa: SIM905
+_NAMES = "sum prod mean median var std sem min max count size any all".split()  # noqa: SIM905
 _OBJECTS = "of these dtypes"
 #: pandas rounds a float64 spread to float32 only if that moves it by less than 5e-4.
 _COARSE = 1 << 13
+#: With more groups, a median takes more passes than pandas's one sort into groups is worth.
+_MOST_GROUPS_FOR_MEDIAN = 8
 
 
 class _NoGain(Refused):
@@ -87,6 +89,8 @@ class _Groups:
             is_present = np.asarray(pd.notna(block.cut(block.source.values)))
             values = is_present.ravel() if len(block.places) == 1 else is_present
             return sample.of(self.call.session.stand_in(values)).reduced("count_nonzero")
+        if name == "median" and len(self.index) > _MOST_GROUPS_FOR_MEDIAN:
+            self.call.prefer_pandas(f"of over {_MOST_GROUPS_FOR_MEDIAN} groups")
         sample = sample.of(block.read(self.call.session))
         if name in ("min", "max") and not sample.is_float and self._may_be_empty():
             sample.require_count(1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,12 @@ def _cast(values: Any, dtype: Any) -> Any:
 
 
 def _of_columns(x: Table, sample: Sample, statistic: Callable[[Sample], Any]) -> Any:
-    """One array, with an element for each column."""
-    parts = [statistic(sample.of(block.read(sample.call.session))) for block in x.blocks]
+    session = sample.call.session
+    return in_column_order(x, [statistic(sample.of(block.read(session))) for block in x.blocks])
+
+
+def in_column_order(x: Table, parts: Sequence[Any]) -> Any:
+    """One array with an element for each column, from one for each block."""
     order = np.argsort(np.concatenate([block.places for block in x.blocks]))
     joined = parts[0] if len(parts) == 1 and parts[0].ndim else np.hstack(parts)
     return joined if (order[1:] > order[:-1]).all() else joined[order]

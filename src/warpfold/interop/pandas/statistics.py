@@ -99,11 +99,11 @@ def _shape(name: str, least: int, unbiased: Callable[[Any, Any], Any], x: Sample
     return np.where(count < least, np.nan, value)[()]
 
 
-def _unbiased_skew(biased: Any, count: Any) -> Any:
+def unbiased_skew(biased: Any, count: Any) -> Any:
     return biased * np.sqrt(count * (count - 1)) / (count - 2)
 
 
-def _unbiased_kurtosis(biased: Any, count: Any) -> Any:
+def unbiased_kurtosis(biased: Any, count: Any) -> Any:
     return ((count + 1) * biased + 6) * (count - 1) / ((count - 2) * (count - 3))
 
 
@@ -113,12 +113,13 @@ STATISTICS: dict[str, Callable[[Sample], Any]] = {
     **{name: functools.partial(_extreme, name) for name in ("min", "max")},
     **{name: functools.partial(_spread, name) for name in ("var", "std")},
     "mean": lambda x: x.numbers.reduced("mean"),
+    "median": lambda x: x.numbers.reduced("median"),
     "sem": lambda x: _spread("std", x) / np.sqrt(_count(x)),
     "count": _count,
     "any": _any,
     "all": lambda x: x.of(x.values != 0).reduced("all"),
-    "skew": functools.partial(_shape, "skew", 3, _unbiased_skew),
+    "skew": functools.partial(_shape, "skew", 3, unbiased_skew),
     **dict.fromkeys(
-        ("kurt", "kurtosis"), functools.partial(_shape, "kurtosis", 4, _unbiased_kurtosis)
+        ("kurt", "kurtosis"), functools.partial(_shape, "kurtosis", 4, unbiased_kurtosis)
     ),
 }

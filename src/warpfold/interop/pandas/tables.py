@@ -37,6 +37,11 @@ def is_number_dtype(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQfd" and dtype.isnative
 
 
+def shared_view(values: Array) -> Array:
+    key = values.ctypes.data, values.shape, values.strides, values.dtype
+    return _views.setdefault(key, values.view())
+
+
 class Source:
     """Memory that several tables may share."""
 
@@ -71,10 +76,7 @@ class Block(NamedTuple):
             raise Refused(f"of a column of dtype {self.dtype}")
         whole = self.source.values
         values = whole[self.lines[0]] if whole.ndim > len(self.lines) else self.cut(whole)
-        if type(values) in LAZY:
-            return values
-        key = values.ctypes.data, values.shape, values.strides, values.dtype
-        return session.stand_in(_views.setdefault(key, values.view()))
+        return values if type(values) in LAZY else session.stand_in(shared_view(values))
 
     def holding(self, values: Any) -> Block:
         return new_block(self.places, values)

@@ -12,7 +12,7 @@ from warpfold.interop.pandas.columns import rearranged
 from warpfold.interop.pandas.grouped import over, parts_of
 from warpfold.interop.pandas.operands import lined_up
 from warpfold.interop.pandas.pending import LABELLED, pending_table
-from warpfold.interop.pandas.tables import Table, table_of, taken
+from warpfold.interop.pandas.tables import Block, Table, table_of, taken
 
 #: Takes the float64 values of one or two blocks, and a mask of those that count.
 Statistic = Callable[[Any, Any], Any]
@@ -33,6 +33,17 @@ class Window:
             self.table = table_of(self.shell._selected_obj)
         if not (len(self.table.index) and self.table.width):
             raise Rejected
+        #: The label of the column that `on` names. A frame's result has that column as it is.
+        self.column_of_times = None if self.table.is_series else self.shell.on
+        if self.column_of_times is not None:
+            self._require_times_stay()
+
+    def _require_times_stay(self) -> None:
+        """pandas drops them, or moves them, in cases that two rows do not show."""
+        label, times, x = self.column_of_times, self.shell._on, self.table
+        require(type(label) is str and times.dtype.kind in "mM" and x.columns.nlevels == 1)
+        require(x.columns.is_unique and label in x.columns, "of these columns")
+        require(label not in x.index.names and not times.equals(x.index), "of these columns")
 
     def ask(self, **changes: Any) -> Any:
         """What pandas gives for two rows, in a window with these other options."""
@@ -50,16 +61,21 @@ class Window:
         if not x.is_series and len(model.columns) < x.width:  # By `numeric_only`.
             require(x.columns.is_unique and len(model.columns), "of these columns")
             blocks = taken(x, x.columns.get_indexer(model.columns))
-        columns = [y.read(self._call.session).astype(np.float64, copy=False) for y in blocks]
-        results = [statistic(values, np.isfinite(values)) for values in columns]
-        return self._call.like(
-            x, model, [y.holding(z) for y, z in zip(blocks, results, strict=True)]
-        )
+        label = self.column_of_times
+        of_times = None if label is None else [model.columns.get_loc(label)]
+
+        def result(block: Block) -> Block:
+            if block.places.tolist() == of_times:
+                return block
+            values = block.read(self._call.session).astype(np.float64, copy=False)
+            return block.holding(statistic(values, np.isfinite(values)))
+
+        return self._call.like(x, model, map(result, blocks))
 
     def of_pairs(self, model: Any, other: Any, statistic: Statistic) -> Table:
         """Of each column with the other Series, or with the other frame's column of its name."""
         x, other = self.table, self.table if other is None else other
-        require(type(other) is Table)
+        require(type(other) is Table and self.column_of_times is None)
         if x.is_series and not other.is_series:
             x, other = other, x
         require(model.index.nlevels == 1, "of all pairs of columns")
