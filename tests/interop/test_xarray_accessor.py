@@ -268,7 +268,7 @@ def test_reduce_with_a_function(da):
         (lambda x: x.reduce("idxmax"), ValueError, "dim must be one dimension for idxmax"),
         (lambda x: x.reduce([]), ValueError, "one or more different names"),
         (lambda x: x.reduce("sum", "lat", min_count=-1), ValueError, "min_count"),
-        (lambda x: x.reduce("median"), ValueError, "unknown statistic 'median'"),
+        (lambda x: x.reduce("mode"), ValueError, "unknown statistic 'mode'"),
         (
             lambda x: x.reduce("sum", weights=xr.DataArray([1, 2], dims="lat")),
             ValueError,
@@ -299,8 +299,8 @@ def test_data_that_holds_no_numbers(ds):
         ds.source.warpfold.scan("max")
     with pytest.raises(ValueError, match="no variable of numbers"):
         ds[["source"]].warpfold.reduce(RANGE)
-    with pytest.raises(ValueError, match="unknown statistic 'median'"):
-        ds[["source"]].warpfold.reduce("median")
+    with pytest.raises(ValueError, match="unknown statistic 'mode'"):
+        ds[["source"]].warpfold.reduce("mode")
     low, high = ds.warpfold.reduce(RANGE, "time")
     assert list(low) == list(high) == ["t", "rain", "land", "zone"]
 

@@ -48,7 +48,7 @@ STEPS = {
     "sum": lambda g: (g.sum(), g.sum(skipna=False, keep_attrs=False)),
     "min_count": lambda g: (g.sum(min_count=3), g.prod(skipna=True, min_count=2)),
     "spread": lambda g: (g.var(), g.std(ddof=1), g.var(ddof=2, skipna=False)),
-    "extremes": lambda g: (g.min(), g.max(skipna=False)),
+    "extremes": lambda g: (g.min(), g.max(skipna=False), g.median(), g.reduce(np.median)),
     "count": lambda g: g.count(),
     "truth": lambda g: (g.any().fillna(0), g.all().fillna(1)),
     "all_dimensions": lambda g: g.mean(...),
@@ -111,7 +111,7 @@ def test_a_key_may_be_a_pending_variable():
 @pytest.mark.parametrize(
     "step",
     [
-        lambda x: x.groupby("kind").reduce(np.median),
+        lambda x: x.groupby("kind").reduce(np.ptp),
         lambda x: x.groupby("kind").mean("lat"),
         lambda x: x.groupby("kind").mean(dtype="f4"),
         lambda x: x.to_dataset().assign(day=x.time).groupby("kind").max(),

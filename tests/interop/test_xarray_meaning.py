@@ -66,7 +66,7 @@ def field():
     return arguments_of(lambda t: None)[0]
 
 
-@pytest.mark.parametrize("name", ["as_a_float", "branching", "keeps_groups", "smoothed"])
+@pytest.mark.parametrize("name", ["as_a_float", "branching", "keeps_groups"])
 def test_strict_refuses_values_and_steps_that_xarray_runs(name):
     with pytest.raises(wf.TraceError):
         wf.fuse(PARTLY[name], strict=True)(field())

@@ -566,7 +566,7 @@ def no_such_dimension_in_groups(t):
     return (t * 2).groupby("time.month").mean("depth")
 
 
-@partly
+@compiled
 def smoothed(t):
     return (t - 1).rolling(time=3, center=True).mean().max("time"), (t + 1).coarsen(lon=2).mean()
 

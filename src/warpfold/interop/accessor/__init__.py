@@ -14,7 +14,6 @@ import xarray as xr
 from warpfold.api.scan import scan
 from warpfold.api.statistics import checked_names, takes_several
 from warpfold.arrays.groups import Groups
-from warpfold.interop.accessor.ewm import ewm
 from warpfold.interop.accessor.keys import Keys, keys_of, keys_of_groups
 from warpfold.interop.accessor.operands import (
     DATA,
@@ -28,19 +27,23 @@ from warpfold.interop.accessor.operands import (
     sizes_of,
 )
 from warpfold.interop.accessor.positions import LABELS, unravelled
+from warpfold.interop.accessor.quantile import quantile
 from warpfold.interop.accessor.reduction import Reduction, holds_numbers
 from warpfold.interop.accessor.variables import Variables
+from warpfold.interop.accessor.windows import ewm, rolling
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.catalog import NAMES
 
 
 class Accessor:
-    """warpfold's reductions and scans, by dimension name."""
+    """warpfold's reductions, scans and windows, by dimension name."""
 
     def __init__(self, data: Any) -> None:
         self._data = data
 
     ewm = ewm
+    quantile = quantile
+    rolling = rolling
 
     def reduce(
         self,

@@ -19,7 +19,7 @@ from warpfold.tracing.labels import LABEL_KINDS
 from warpfold.tracing.nesting import map_leaves
 
 #: Over no dimension, xarray gives the data itself for these: a NaN stays, and so does the dtype.
-_OF_ITSELF = ("sum", "prod", "mean", "min", "max")
+_OF_ITSELF = ("sum", "prod", "mean", "median", "min", "max")
 _OF_ORDER = ("min", "max", "argmin", "argmax")
 #: What kernels take of dates and of time spans, beside count, ptp and those above. Not weighted.
 _OF_TIMES = {"M": ("mean",), "m": ("mean", "sum")}

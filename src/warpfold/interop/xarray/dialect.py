@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.computation.rolling import Coarsen
+from xarray.computation.rolling import Coarsen, Rolling
 from xarray.computation.rolling_exp import RollingExp
 from xarray.computation.weighted import Weighted
 from xarray.core import utils
@@ -53,7 +53,7 @@ _HARMLESS = frozenset(
     shape size sizes""".split()  # noqa: SIM905
 )
 #: Each holds a DataArray or a Dataset.
-_HOLDERS = (Weighted, Coarsen, RollingExp, *GROUPED, *PARTS)
+_HOLDERS = (Weighted, Coarsen, Rolling, RollingExp, *GROUPED, *PARTS)
 
 
 class _Items:

@@ -17,7 +17,7 @@ from xarray.core.groupby import DataArrayGroupBy, DatasetGroupBy
 from xarray.core.resample import DataArrayResample, DatasetResample
 from xarray.groupers import BinGrouper, TimeResampler, UniqueGrouper
 
-from warpfold.api import numpy_named
+from warpfold.api import numpy_named, order
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
 from warpfold.arrays.groups import factorised_elsewhere
@@ -41,16 +41,17 @@ _SCANS = {"cumsum": "sum", "cumprod": "prod"}
 _OPTIONS = {
     **dict.fromkeys(("sum", "prod"), ("skipna", "min_count")),
     **dict.fromkeys(("var", "std"), ("skipna", "ddof")),
-    **dict.fromkeys(("mean", "min", "max", *_SCANS), ("skipna",)),
+    **dict.fromkeys(("mean", "median", "min", "max", *_SCANS), ("skipna",)),
     **dict.fromkeys(("count", "any", "all"), ()),
 }
 #: The functions that `reduce` may be given, with their names in NumPy.
 _FUNCTIONS = {
     getattr(module, name): name
-    for module in (np, numpy_named)
+    for ours in (numpy_named, order)
+    for module in (np, ours)
     for statistic in _OPTIONS.keys() - _SCANS.keys()
     for name in (statistic, f"nan{statistic}")
-    if hasattr(numpy_named, name)
+    if hasattr(ours, name)
 }
 
 
@@ -153,8 +154,8 @@ def _statistic(
         axes = own.get_axis_num([x for x in own.dims if x in dims])
         found = session.apply(reduce, (own._data.lazy, name, axes), named)
         found = found.astype(like.dtype, copy=False)
-        order = [*like.dims[: axes[0]], GROUP, *like.dims[axes[0] :]]
-        return xr.Variable(order, as_duck(found), like.attrs)
+        placed = [*like.dims[: axes[0]], GROUP, *like.dims[axes[0] :]]
+        return xr.Variable(placed, as_duck(found), like.attrs)
 
     if name in _SCANS:
         is_whole = len(grouped.groupers) == keys.labels.ndim == len(dims) == 1

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.computation.rolling import Coarsen
+from xarray.computation.rolling import Coarsen, Rolling
 from xarray.computation.rolling_exp import RollingExp
 from xarray.computation.weighted import Weighted
 from xarray.core import duck_array_ops
@@ -22,7 +22,7 @@ from warpfold.fusing import trust
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY, SMALL, map_arguments
 from warpfold.graph.dtypes import is_numeric
-from warpfold.interop.xarray import ewm
+from warpfold.interop.xarray import ewm, rolling
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.watching import variables_of
 
@@ -70,6 +70,8 @@ def is_plain(value: Any) -> bool:
     if isinstance(value, Coarsen):
         are_own = (type(x) is str or x is duck_array_ops.mean for x in value.coord_func.values())
         return is_plain(value.obj) and all(are_own)
+    if isinstance(value, Rolling):
+        return is_plain(value.obj) and value.ndim == 1 and not any(map(is_dask, data_of(value.obj)))
     if isinstance(value, RollingExp):
         return is_plain(value.obj) and ewm.compiles(value)
     if type(value) in LABELLED:
@@ -117,6 +119,8 @@ def entered(session: Session, value: Any, *, loads: bool = True, takes_small: bo
     elif isinstance(value, Coarsen):
         value = copy.copy(value)
         value.obj = entered(session, value.obj)
+    elif isinstance(value, Rolling):
+        value = rolling.Moving(value, entered(session, value.obj, takes_small=True))
     elif isinstance(value, RollingExp):
         value = ewm.Exponential(value, entered(session, value.obj, takes_small=True))
     # Unlike `copy`, `_replace` shares the coordinates, as xarray's own results do.

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.computation.rolling import Coarsen
+from xarray.computation.rolling import Coarsen, Rolling
 from xarray.computation.rolling_exp import RollingExp
 from xarray.computation.weighted import Weighted
 
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
+from warpfold.interop.xarray import rolling
 from warpfold.interop.xarray.ducks import LABELLED, Duck, is_dask
 from warpfold.interop.xarray.operands import data_of, is_plain, leaves, owner_of
 
@@ -46,8 +47,8 @@ _BY_KIND = {
     Kind.COMPUTES: (
         *_methods("""all any argmax argmin astype clip combine_first conj conjugate corr count cov
         cumprod cumsum cumulative_integrate diff differentiate dot fillna idxmax idxmin integrate
-        isin isnull max mean min notnull pad prod reduce roll round shift std sum sum_of_squares
-        sum_of_weights to_array to_dataarray var where"""),
+        isin isnull max mean median min notnull pad prod quantile reduce roll round shift std sum
+        sum_of_squares sum_of_weights to_array to_dataarray var where"""),
         *_of(xr, "apply_ufunc concat corr cov dot where"),
         # These call the method of that name.
         *_of(
@@ -60,15 +61,16 @@ _BY_KIND = {
     Kind.REARRANGES: (
         *_methods("""assign assign_attrs assign_coords broadcast_like coarsen construct drop_attrs
         drop_dims drop_vars expand_dims get get_axis_num get_index head map merge rename rename_dims
-        rename_vars reset_coords rolling_exp set_coords squeeze stack swap_dims tail thin to_dataset
-        transpose weighted"""),
+        rename_vars reset_coords rolling rolling_exp set_coords squeeze stack swap_dims tail thin
+        to_dataset transpose weighted"""),
         *_of(xr, "DataArray Dataset broadcast merge"),
     ),
     Kind.INDEXES: (*_methods("drop_isel drop_sel isel sel"), operator.getitem),
     Kind.UNWRAPS: _of(
         np,
-        """array asarray concatenate count_nonzero nanargmax nanargmin nanmax nanmean nanmin nanstd
-        nansum nanvar stack where""",
+        """array asarray concatenate count_nonzero median nanargmax nanargmin nanmax nanmean
+        nanmedian nanmin nanpercentile nanquantile nanstd nansum nanvar percentile quantile stack
+        where""",
     ),
     Kind.DEMANDS: _methods("compute item load to_numpy"),
 }
@@ -96,6 +98,12 @@ def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | No
     if function in IN_PLACE:
         data = first.variable._data if type(first) is xr.DataArray else None
         return Kind.COMPUTES if type(data) is Duck and data.ndim and not is_dask(data) else None
+    if isinstance(first, Rolling):
+        return (
+            Kind.COMPUTES if type(function) is Method and function.name in rolling.NAMES else None
+        )
+    if isinstance(first, Weighted) and function == Method("quantile"):
+        return None  # It sorts each slice in Python.
     kind = listed_kind(function)
     is_of_first = type(function) in (Method, type(np.sum)) or function is operator.getitem
     is_xarrays = isinstance(owner_of(first), (*LABELLED, Weighted, Coarsen, RollingExp))
