@@ -152,3 +152,14 @@ def test_neighbours_fuse(function, shape, axis):
 def test_unsigned_times_may_start_at_zero():
     found = wf.rolling(np.ones(4), "sum", 2, times=np.arange(4, dtype="u8"))
     assert found.tolist() == [1, 2, 2, 2]
+
+
+def test_only_the_same_windows_of_time_share_a_pass():
+    def sums(x, times):
+        return [wf.rolling(x, "sum", n, times=times) for n in (5, 90)]
+
+    x, times = sample((300,), "f8"), uneven_times(300)
+    for found, window in zip(fuse_strictly(sums)(x, times), (5, 90), strict=True):
+        np.testing.assert_array_equal(found, totals(x, by_time(times, window)))
+    both = fuse_strictly(lambda x, times: wf.rolling(x, ["std", "max"], 5, times=times))
+    assert both.explain(x, times).count("folded outwards") == 1

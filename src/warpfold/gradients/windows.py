@@ -38,15 +38,12 @@ def _of_terms(
 ) -> BlockReducer:
     """A reducer whose empty state is `first` and then zeros."""
 
-    def lift(block: Block, *elements: Traced) -> State:
-        return tuple(map(block.only_selected, term(*elements), (first, 0, 0, 0)))
-
     def fold(block: Block, *elements: Traced) -> State:
-        state = lift(block, *elements)
+        state = tuple(map(block.only_selected, term(*elements), (first, 0, 0, 0)))
         empty = list(map(block.constant, (first, 0, 0, 0), (x.dtype for x in state)))
         return block.fold(empty, state, combine)
 
-    return BlockReducer(fields, fold, combine, lambda state: state[results], lift=lift)
+    return BlockReducer(fields, fold, combine, lambda state: state[results])
 
 
 def _distances(dtype: DType, result: DType) -> BlockReducer:

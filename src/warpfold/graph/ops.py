@@ -448,6 +448,13 @@ class Routine(NamedTuple):
     def infer(self, *operands: Typed) -> Type:
         return self.dtype, reduced_shape(self.domain, self.axes)
 
+    def parted(self, operands: Nodes) -> tuple[Nodes, Nodes, Nodes]:
+        """For windows: the statistic's own operands, the bounds, and the state of whole pieces."""
+        fields = len(self.within.algebra.block) if isinstance(self.within, Reduce) else 0
+        end = len(operands) - fields * bool(self.piece)
+        start = end - (0 if self.reach else 4)
+        return operands[:start], operands[start:end], operands[end:]
+
     def __str__(self) -> str:
         return f"{self.purpose} routine {self.name!r} axes={self.axes}"
 

@@ -138,7 +138,7 @@ class Job:
         """Equal for the jobs that fold the same windows, and None for all others."""
         if not (self.routine and self.reduction):
             return None
-        bounds = self.root.args[: 0 if self.routine.reach else 4]
+        bounds = self.routine.parted(self.root.args)[1]
         return self.routine.domain, self.routine.marked, self.routine.reach, bounds
 
     @property

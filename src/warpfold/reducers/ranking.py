@@ -102,6 +102,9 @@ def ranking(
         # Which zero a sort leaves in which place would depend on the method and the device.
         value = where(has_nan | (count < least), np.array(np.nan, result), value + result.type(0))
     following = rank if is_picked else rank + (share > 0)
+    if real != FLOAT64:  # It may have rounded the count up.
+        last = where(count > 0, count - 1, 0)
+        rank, following = (where(x < last, x, last) for x in (rank, following))
     return Ranking(rank.node, following.node, share.node, value.node)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpfold.graph.dtypes import FLOAT64, INT32, INTP, DType, is_float
+from warpfold.graph.dtypes import FLOAT64, INT32, DType, is_float
 from warpfold.reducers.base import BlockReducer
 from warpfold.reducers.block import Block, State
 from warpfold.reducers.scaled import two_sum
@@ -89,7 +89,10 @@ def pair_value(high: Traced, low: Traced) -> Traced:
 
 def count(dtype: DType, result: DType) -> BlockReducer:
     return BlockReducer(
-        "count", lambda block, x: [block.count(x)], add_fields, lambda state: state[0].astype(INTP)
+        "count",
+        lambda block, x: [block.count(x)],
+        add_fields,
+        lambda state: state[0].astype(result),
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from warpfold.graph import ops
+from warpfold.graph.dtypes import FLOAT64
 from warpfold.graph.nodes import node
 from warpfold.graph.ops import Node, Nodes
+from warpfold.reducers import sums
 from warpfold.statistics.arguments import along_axes
 from warpfold.statistics.selection import EVERY_ELEMENT, Selection
 from warpfold.tracing.primitives import coordinates
@@ -66,14 +68,14 @@ class Windowing(Selection):
     def selected(self, op: ops.Select, args: Nodes) -> Node:
         return self._windowed(op, args)
 
-    def has_enough(self) -> Traced:
+    def has_enough(self) -> Any:
         """Without a mask, only the ends of the axis can lack elements, and nothing is counted."""
         if isinstance(self._window, Bounds) or self.mask is not EVERY_ELEMENT:
-            return super().has_enough()
+            # As a float, since few processors convert vectors of those to int64.
+            return self.fold("count", sums.count, FLOAT64, (self.x,)) >= self.min_count
         (low, high), least = self._window, self.min_count
         first, last = max(least - high, 0), min(self._length - least - low, self._length)
         if least > min(high - low, self._length):
             first, last = 1, 0
         position = self._laid_along(coordinates(self.trace, self._length))
-        enough: Traced = (position >= first) & (position <= last)
-        return enough
+        return (position >= first) & (position <= last)

@@ -31,7 +31,9 @@ class _Piece(WindowFrame):
         self._line = self.at_tile(line, strip * self._lanes, self._lanes)
         self._count = smaller(self.sizes["piece"], self.length - self._start)
         self._starts, self._ends = map(self._listed, Edge.both(self, self._line, self._body.bounds))
-        self._suffixes = Fields(self._monoid.empty, self._body.capacity, self._lanes)
+        self._suffixes, self._prefixes = (
+            Fields(self._monoid.empty, self._body.capacity, self._lanes) for _ in range(2)
+        )
 
     def _listed(self, edge: Edge) -> Scratch:
         listed = Scratch(index, self._body.capacity)
@@ -69,6 +71,12 @@ class _Piece(WindowFrame):
             return [end]
 
         build.while_loop([build.as_index(0)], lambda x: x[0] < count, fold_run)
+        first, end = self.stored_part(self._start)
+        if (width := self._body.width) > 1:
+            whole = first + ((end - first) & -width)
+            self._finish(first, whole, width)
+            first = whole
+        self._finish(first, end, 1)
 
     def _fold_backwards(self, first: Value, end: Value, pivot: Value) -> None:
         def window(done: Value, carried: list[Value]) -> list[Value]:
@@ -84,19 +92,23 @@ class _Piece(WindowFrame):
         build.for_loop(0, end - first, 1, [pivot, *self.empty(self._monoid, self._lanes)], window)
 
     def _fold_forwards(self, first: Value, end: Value, pivot: Value, middle: list[Value]) -> None:
-        monoid, (lowest, beyond) = self._monoid, self.stored_part(self._start)
-
         def extend(at: Value, earlier: list[Value]) -> list[Value]:
-            return self._extended(monoid.append, earlier, at)
+            return self._extended(self._monoid.append, earlier, at)
 
         def window(own: Value, carried: list[Value]) -> list[Value]:
-            (reached, *state), position = carried, self._start + own
+            reached, *state = carried
             stop = larger(self._ends[own], reached)
-            state = build.for_loop(reached, stop, 1, state, extend)
-            with build.only_if((position >= lowest) & (position < beyond)):
-                known = self.as_state(monoid, self.joined(monoid, self._suffixes[own], state))
-                here = self.moved(self._line, self.axis, position)
-                self.store_all(self._body.stores, here, self.lane_axis, self._lanes, known)
+            self._prefixes[own] = state = build.for_loop(reached, stop, 1, state, extend)
             return [stop, *state]
 
         build.for_loop(first, end, 1, [pivot, *middle], window)
+
+    def _finish(self, first: Value, end: Value, width: int) -> None:
+        """Joins the two parts of so many windows at a time."""
+        lanes, axis = self._lanes * width, self.axis if width > 1 else self.lane_axis
+        with build.for_range(first, end, width) as position:
+            at = (position - self._start) * self._lanes
+            parts = (x.load(at, lanes) for x in (self._suffixes, self._prefixes))
+            known = self.as_state(self._monoid, self.joined(self._monoid, *parts))
+            here = self.moved(self._line, self.axis, position)
+            self.store_all(self._body.stores, here, axis, lanes, known)

@@ -27,7 +27,7 @@ _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 #: Our name for each, the fewest elements that it needs, and its correction for bias.
 _SHAPES = {"skew": ("skew", 3, unbiased_skew), "kurt": ("kurtosis", 4, unbiased_kurtosis)}
 #: By time, these take up to twice as long on one core as pandas's running sums.
-_SLOWER_BY_TIME = ("var", "std", "cov", "corr", *_SHAPES)
+_SLOWER_BY_TIME = ("cov", "corr", *_SHAPES)
 
 
 def _lines(times: Traced, ticks: int, center: bool, closed: str) -> list[Traced]:

@@ -184,6 +184,8 @@ class Spanning(NamedTuple):
     bounds: Nodes
     stores: tuple[Store, ...]
     lanes: int
+    #: With one lane, how many neighbouring windows are finished in a vector.
+    width: int
     capacity: int
 
     @property

@@ -155,9 +155,10 @@ class _Windows:
     def _spanning(self, monoid: Monoid) -> ItemLaunch:
         schedule, size = self._schedule, sum(x.dtype.itemsize for x in monoid.empty)
         lane, piece = self._columns(2), schedule.window_block
-        room = floor_power_of_two(schedule.window_bytes / (piece * size))
+        room = floor_power_of_two(schedule.window_bytes / (2 * piece * size))
         lanes = min(self._lanes(monoid.empty), floor_power_of_two(lane.extent), room) if lane else 1
-        body = bodies.Spanning(monoid, self._work.bounds, self._nest.stores, lanes, piece)
+        width = 1 if lane else self._lanes(monoid.empty)
+        body = bodies.Spanning(monoid, self._work.bounds, self._nest.stores, lanes, width, piece)
         return self._launched(body, self._sizes(piece, lane, lanes), lane, 32 * size // lanes)
 
     def _balancing(self, order: Order) -> ItemLaunch:

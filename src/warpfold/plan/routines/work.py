@@ -47,11 +47,9 @@ def folding(folds: Sequence[tuple[ops.Routine, Nodes]]) -> RoutineWork:
     reducers, middles = [], []
     for op, values in folds:
         assert isinstance(op.within, ops.Reduce)
-        own = len(values) - bool(op.piece) * len(op.within.algebra.block)
-        count = own - (0 if op.reach else 4)
-        reducers.append((op.within.algebra, values[:count]))
-        middles.append(values[own:])
-        bounds = values[count:own]
+        own, bounds, middle = op.parted(values)
+        reducers.append((op.within.algebra, own))
+        middles.append(middle)
     shared = SharedState(reducers)
     arguments = dict.fromkeys(x for _, given in reducers for x in given)
     # Nothing is loaded for it, so that a kernel can make it once.
