@@ -1,4 +1,4 @@
-"""Warp matrices. A whole, full subgroup holds each one, and calls each function together."""
+"""Warp matrices. A whole, full subgroup holds each one, and works on it together."""
 
 from __future__ import annotations
 
@@ -9,16 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.gpu.context import current
 from warpfold.gpu.memory import Array, require_array, static_shape
-from warpfold.gpu.variables import Kind, converted, is_number
+from warpfold.gpu.variables import Kind, Variable, as_index, converted, is_number
 from warpfold.graph.dtypes import DType, is_float
 from warpfold.ir import build, types
 from warpfold.ir.dialects import gpu, vector
+from warpfold.ir.dialects.gpu.matrices import slot_count
 from warpfold.ir.types import MatrixType
 from warpfold.ir.value import Value
 
 _ELEMENTS = {
     "float16": types.f16,
+    "bfloat16": types.bf16,
     "float32": types.f32,
     "float64": types.f64,
     "int8": types.si8,
@@ -52,6 +55,11 @@ class Matrix:
     @property
     def role(self) -> str:
         return self.value.type_as(MatrixType).role[0]
+
+    @property
+    def slots(self) -> int:
+        """How many of its elements each lane holds."""
+        return slot_count(self.value.type_as(MatrixType), current().warp_size)
 
     def astype(self, dtype: Any) -> Matrix:
         """With wider floats."""
@@ -136,6 +144,23 @@ def mma_constant(value: Any, shape: tuple[int, ...], role: str, dtype: Any) -> M
         signed = build.emit(vector.BitCastOp(build.broadcast(scalar, (1,)), type_.element))
         scalar = build.extract(signed.res, 0)
     return Matrix(build.emit(gpu.SubgroupMmaConstantMatrixOp(scalar, type_)).res, np.dtype(dtype))
+
+
+def mma_extract(matrix: Matrix, slot: Any) -> Variable:
+    """One of the `matrix.slots` elements that this lane holds.
+
+    Which element is in which slot depends on the device. It is the same for all matrices of one
+    shape, role and dtype.
+    """
+    element = build.emit(gpu.SubgroupMmaExtractThreadLocalOp(_value_of(matrix), as_index(slot)))
+    return Variable(element.res, matrix.dtype)
+
+
+def mma_insert(value: Any, matrix: Matrix, slot: Any) -> Matrix:
+    """A new matrix, with each lane's own value where `mma_extract` finds it."""
+    whole, scalar = _value_of(matrix), converted(value, Kind(matrix.dtype)).value
+    changed = build.emit(gpu.SubgroupMmaInsertThreadLocalOp(scalar, whole, as_index(slot)))
+    return Matrix(changed.res, matrix.dtype)
 
 
 def mma_compute(a: Matrix, b: Matrix, c: Matrix) -> Matrix:

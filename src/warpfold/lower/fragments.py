@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from warpfold.ir import build
 from warpfold.ir.dialects import vector
-from warpfold.ir.dialects.gpu.matrices import stored_element
+from warpfold.ir.dialects.gpu.matrices import slot_count, stored_element
 from warpfold.ir.types import MatrixType, ScalarType, VectorType, lane_count
 from warpfold.ir.value import Value
 from warpfold.lower.threads import lane_id, shuffle
@@ -33,7 +33,7 @@ class FragmentLayout:
 
     @property
     def slots(self) -> int:
-        return -(-self.size // self.warp_size)
+        return slot_count(self.matrix, self.warp_size)
 
     @property
     def is_padded(self) -> bool:

@@ -9,7 +9,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, gpu, vector
 from warpfold.ir.dialects.func import FunctionOp
 from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixOp
-from warpfold.ir.types import FunctionType, MatrixType, ScalarType, Type, f16, f32
+from warpfold.ir.types import FunctionType, MatrixType, ScalarType, Type, bf16, f16, f32
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.fragments import FragmentLayout, fetch, slots_spanned, tabulate
@@ -42,6 +42,11 @@ def expand_matrices(module: Operation, warp_size: int) -> None:
         return _expand(operation, layouts[operation])
 
     rewrite(module, [expand])
+
+
+def has_bfloat16_matrices(module: Operation) -> bool:
+    """MLIR has no such type, so they are lane code in any text of it."""
+    return any(isinstance(x.type, MatrixType) and x.element == bf16 for x in defined_values(module))
 
 
 def _require_full(operation: Operation, workgroup: Team) -> None:
@@ -78,7 +83,11 @@ def _expand(operation: Operation, layouts: Sequence[FragmentLayout]) -> list[Val
     """`layouts` has one for each matrix among the op's operands and results."""
     if isinstance(operation, gpu.SubgroupMmaComputeOp):
         return [_multiply(operation, *layouts[:3])]
-    # The lanes meet at every matrix op, so that no store overtakes an earlier load of another
+    if isinstance(operation, gpu.SubgroupMmaExtractThreadLocalOp):
+        return [build.extract(operation.matrix, *operation.indices)]
+    if isinstance(operation, gpu.SubgroupMmaInsertThreadLocalOp):
+        return [build.emit(vector.InsertOp(*operation.operands)).result]
+    # The lanes meet at every other op, so that no store overtakes an earlier load of another
     # lane. Lane code needs a shuffle to promise the same, though nothing uses its result.
     zero = as_i32(0)
     shuffle("xor", zero, zero, layouts[0].warp_size)

@@ -5,7 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.ir.dialects import gpu
-from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixAccessOp, stored_element
+from warpfold.ir.dialects.gpu.matrices import (
+    ELEMENTWISE_KINDS,
+    MatrixAccessOp,
+    MatrixSlotOp,
+    slot_count,
+    stored_element,
+)
 from warpfold.ir.types import MatrixType, f32, lane_count
 from warpfold.ir.value import Value
 from warpfold.sim import access, numbers
@@ -27,7 +33,7 @@ def _arrive(machine: Machine) -> None:
 
 
 def _slots(machine: Machine, type_: MatrixType) -> int:
-    return -(-lane_count(type_) // machine.batch.warp_size)
+    return slot_count(type_, machine.batch.warp_size)
 
 
 def _require_within_rows(machine: Machine, operation: MatrixAccessOp, type_: MatrixType) -> None:
@@ -92,6 +98,30 @@ def _fill(machine: Machine, operation: gpu.SubgroupMmaConstantMatrixOp, value: L
     require_same_in_subgroup(machine, bits_of(machine.sound(value)), "values to a matrix op")
     slots = _slots(machine, operation.res.type_as(MatrixType))
     return Lanes(value.data[:, None].repeat(slots, axis=1))
+
+
+def _slot(machine: Machine, operation: MatrixSlotOp) -> Array:
+    machine.in_kernel()
+    slot = machine.sound(machine.values[operation.indices[0]])
+    count = _slots(machine, operation.matrix.type_as(MatrixType))
+    if (place := machine.first_active((slot < 0) | (slot >= count))) is not None:
+        given = slot[place % len(slot)]
+        message = f"out of bounds: {{0}} uses slot {given} of a matrix, of which a lane has {count}"
+        machine.fault("out-of-bounds", message, place)
+    return slot % count
+
+
+@rule(gpu.SubgroupMmaExtractThreadLocalOp)
+def _extract(machine: Machine, operation: MatrixSlotOp, matrix: Lanes, *_: Lanes) -> Lanes:
+    return Lanes(matrix.data[np.arange(len(matrix.data)), _slot(machine, operation)])
+
+
+@rule(gpu.SubgroupMmaInsertThreadLocalOp)
+def _insert(
+    machine: Machine, operation: MatrixSlotOp, value: Lanes, matrix: Lanes, *_: Lanes
+) -> Lanes:
+    is_chosen = np.arange(matrix.data.shape[1]) == _slot(machine, operation)[:, None]
+    return Lanes(np.where(is_chosen, machine.sound(value)[:, None], matrix.data))
 
 
 def _gathered(machine: Machine, value: Value) -> Array:

@@ -1,4 +1,4 @@
-"""The `gpu` ops on warp matrices. A whole subgroup does each of them together."""
+"""The `gpu` ops on warp matrices. A whole subgroup does each together, but for those on slots."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from warpfold.ir.types import (
     MemRefType,
     ScalarType,
     Type,
+    bf16,
     f16,
     f32,
     f64,
     i8,
     i32,
     index,
+    lane_count,
     si8,
     type_list,
     ui8,
@@ -36,12 +38,17 @@ ELEMENTWISE_KINDS = {
 }  # fmt: skip
 _UNARY_KINDS = ("negatef", "negates", "extf")
 #: The accumulators that go with each type of A and B.
-_ACCUMULATORS = {f16: (f16, f32), f32: (f32,), f64: (f64,), si8: (i32,), ui8: (i32,)}
+_ACCUMULATORS = {f16: (f16, f32), bf16: (f32,), f32: (f32,), f64: (f64,), si8: (i32,), ui8: (i32,)}
 
 
 def stored_element(matrix: MatrixType) -> ScalarType:
     """The type of a matrix's elements in memory and in `arith`, which know no signs."""
     return i8 if matrix.element in (si8, ui8) else matrix.element
+
+
+def slot_count(matrix: MatrixType, warp_size: int) -> int:
+    """How many elements each lane has room for."""
+    return -(-lane_count(matrix) // warp_size)
 
 
 class MatrixOp(Operation):
@@ -131,6 +138,52 @@ class SubgroupMmaConstantMatrixOp(MatrixOp):
 
     def verify(self) -> None:
         element = self.res.element
+        self.require(self.value.type == element, f"needs a value of its element type, {element}")
+
+
+class MatrixSlotOp(MatrixOp):
+    """Each lane works alone, on one of the slots in which it holds its share of the elements.
+
+    Which element that is depends on the device, but is the same for all matrices of one type.
+    """
+
+    matrix, indices = Operand(MatrixType), Operands(index)
+
+    def verify(self) -> None:
+        self.require(len(self.indices) == 1, "needs one index, which counts a lane's elements")
+        self.require(self.matrix.element.is_signless, "needs elements of a float or i32")
+        self.require_inferred_types()
+
+
+class SubgroupMmaExtractThreadLocalOp(MatrixSlotOp):
+    name = "gpu.subgroup_mma_extract_thread_local"
+    form = "$matrix[$indices] attr-dict : type($matrix) -> type($res)"
+    res = Result(ScalarType)
+
+    def __init__(self, matrix: Value, slot: Value, *, loc: Location | None = None) -> None:
+        super().__init__((matrix, [slot]), loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.matrix.element]
+
+
+class SubgroupMmaInsertThreadLocalOp(MatrixSlotOp):
+    name = "gpu.subgroup_mma_insert_thread_local"
+    form = "$value, $matrix[$indices] attr-dict : type($value), type($matrix) -> type($res)"
+    value, matrix, indices = Operand(ScalarType), Operand(MatrixType), Operands(index)
+    res = Result(MatrixType)
+
+    def __init__(
+        self, value: Value, matrix: Value, slot: Value, *, loc: Location | None = None
+    ) -> None:
+        super().__init__((value, matrix, [slot]), loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.matrix.type]
+
+    def verify(self) -> None:
+        super().verify()
+        element = self.matrix.element
         self.require(self.value.type == element, f"needs a value of its element type, {element}")
 
 
