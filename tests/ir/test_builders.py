@@ -51,6 +51,8 @@ OPS = [
     ),
     (gpu.SubgroupMmaComputeOp, {"a": A, "b": B, "c": C}, {}),
     (gpu.SubgroupMmaElementwiseOp, {"arguments": [C, C]}, {"op": "addf"}),
+    (gpu.SubgroupMmaExtractThreadLocalOp, {"matrix": C}, {"slot": INDEX}),
+    (gpu.SubgroupMmaInsertThreadLocalOp, {"value": HALF, "matrix": C}, {"slot": INDEX}),
     (gpu.WaitOp, {"dependencies": []}, {"is_async": True}),
     (gpu.AllocOp, {}, {"type_": BUFFER.type}),
     (gpu.DeallocOp, {"memref": BUFFER}, {}),

@@ -266,6 +266,31 @@ def test_constants_keep_their_sign():
     assert (run(SIGNED_CONSTANTS, [np.ones((2, 2), np.int32)], 4)[0] == 2 - 3 * 600).all()
 
 
+SLOTS = kernel_text(
+    "%X: memref<?x?xf32>",
+    f"""%lane = gpu.lane_id
+        %slot = arith.andi %lane, %c1 : index
+        %x = {load("%X[%c0, %c0]", buffer("f32"), C, 4)}
+        %first = gpu.subgroup_mma_extract_thread_local %x[%c0] : {C} -> f32
+        %negated = arith.negf %first : f32
+        %y = gpu.subgroup_mma_insert_thread_local %negated, %x[%slot] : f32, {C} -> {C}
+        {store("%y", "%X[%c0, %c0]", buffer("f32"), C, 4)}""",
+)
+
+
+@pytest.mark.parametrize("width", [4, 8])
+def test_lanes_hold_the_elements_in_turn(width):
+    x = np.arange(1, 17, dtype=np.float32)
+    (out,), lanes = run(SLOTS, [x.reshape(4, 4).copy()], width), np.arange(width)
+    x[lanes % 2 * width + lanes] = -x[lanes]
+    assert_same_bits(out.ravel(), x)
+
+
+def test_a_slot_past_the_last_is_reported():
+    with pytest.raises(SimulationError, match="uses slot 1 of a matrix, of which a lane has 1"):
+        run(SLOTS, [np.ones((4, 4), np.float32)], 16)
+
+
 def test_a_lowered_kernel_refuses_another_width():
     module = lowered(FLOWING, "lowered", 8)
     with pytest.raises(SimulationError, match="lowered for subgroups of 8 lanes"):
@@ -292,7 +317,7 @@ def test_a_store_of_part_of_a_vector_is_refused():
 @needs_mlir
 @pytest.mark.parametrize("width", [4, 64])
 def test_mlir_accepts_the_results(width):
-    texts = [FLOWING, WINDOWED, SIGNED_CONSTANTS, *map(elementwise_text, ELEMENTWISE_KINDS)]
+    texts = [FLOWING, WINDOWED, SIGNED_CONSTANTS, SLOTS, *map(elementwise_text, ELEMENTWISE_KINDS)]
     texts += [product_text(3, 5, 7, ["f16"] * 3)]
     texts += [copy_text(x[0], x[2], x[3], (False, True)) for x in MEMORIES]
     printed = mlir_opt("\n".join(str(lowered(text, "lanes", width)) for text in texts))

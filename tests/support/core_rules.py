@@ -1,6 +1,7 @@
 """The rules of core form, as a check."""
 
 from warpfold.ir.dialects import arith, func, gpu, scf, vector
+from warpfold.ir.dialects.gpu.matrices import MatrixSlotOp
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.dialects.vector.memory import VectorAccessOp
 from warpfold.ir.types import (
@@ -86,7 +87,7 @@ def _require_allowed(operation, *, in_kernel):
 
 def _may_use(operation, value):
     type_, maker = value.type, value.owner
-    if type_ == index and isinstance(operation, AccessOp):
+    if type_ == index and isinstance(operation, AccessOp | MatrixSlotOp):
         return isinstance(maker, arith.CastOp)
     if type_ == index:
         return operation.name == "arith.index_cast" and isinstance(maker, _IDS)

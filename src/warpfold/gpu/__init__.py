@@ -31,7 +31,15 @@ from warpfold.gpu.ids import (
     thread_id,
 )
 from warpfold.gpu.launch import kernel
-from warpfold.gpu.matrices import mma_compute, mma_constant, mma_elementwise, mma_load, mma_store
+from warpfold.gpu.matrices import (
+    mma_compute,
+    mma_constant,
+    mma_elementwise,
+    mma_extract,
+    mma_insert,
+    mma_load,
+    mma_store,
+)
 from warpfold.gpu.memory import atomic, atomic_cas, private, shared
 from warpfold.gpu.modules import lower, run
 from warpfold.lower.errors import LoweringError
@@ -57,6 +65,8 @@ __all__ = [
     "mma_compute",
     "mma_constant",
     "mma_elementwise",
+    "mma_extract",
+    "mma_insert",
     "mma_load",
     "mma_store",
     "num_subgroups",

@@ -137,6 +137,8 @@ class TypeParser(Scanner):
             self.fail(f"a {name} needs a static shape", start)
         element = self.type_of_kind("a scalar type", ScalarType)
         if name == "!gpu.mma_matrix":
+            if element == types.bf16:
+                self.fail("MLIR has no warp matrices of bf16; only Python kernels do", start)
             self.expect(",")
             return MatrixType(shape, element, self.string())
         return VectorType(shape, element) if name == "vector" else TensorType(shape, element)

@@ -18,7 +18,7 @@ from warpfold.ir.types import (
 )
 
 MATRIX_ROLES = ("AOp", "BOp", "COp")
-MATRIX_ELEMENTS = (types.f16, types.f32, types.f64, types.si8, types.ui8, types.i32)
+MATRIX_ELEMENTS = (types.f16, types.bf16, types.f32, types.f64, types.si8, types.ui8, types.i32)
 
 
 @functools.lru_cache(maxsize=1024)

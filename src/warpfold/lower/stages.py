@@ -8,7 +8,7 @@ from warpfold.ir.verifier import verify
 from warpfold.lower import vectors
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.matrices import expand_matrices
+from warpfold.lower.matrices import expand_matrices, has_bfloat16_matrices
 from warpfold.lower.rewrite import rewrite
 
 __all__ = ["STAGES", "LoweringError", "lower"]
@@ -39,6 +39,6 @@ def lower(module: Operation, stage: str, *, warp_size: int) -> None:
         rewrite(module, [vectors.expand_mask, vectors.expand_inner_parallel, vectors.expand_scan])
     if stage == "inner-reduction":
         rewrite(module, [vectors.expand_mask, vectors.expand_inner_reduction, vectors.expand_scan])
-    if stage in ("lanes", "lowered"):
+    if stage in ("lanes", "lowered") or has_bfloat16_matrices(module):
         expand_matrices(module, warp_size)
     verify(module)

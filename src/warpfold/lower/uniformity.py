@@ -189,7 +189,7 @@ class _Call:
             return Varies.BY_SUBGROUP
         if isinstance(operation, gpu.ShuffleOp) and operation.mode == "idx":
             return max(Varies.BY_SUBGROUP, self._of(operation.offset))
-        exchanges = (CollectiveOp, gpu.ShuffleOp, AtomicOp)
+        exchanges = (CollectiveOp, gpu.ShuffleOp, AtomicOp, gpu.SubgroupMmaExtractThreadLocalOp)
         if isinstance(operation, exchanges) or _makes_private_memory(operation):
             return Varies.BY_THREAD
         return self._of(*(operand for inner in operation.walk() for operand in inner.operands))

@@ -180,3 +180,51 @@ func.func @broken(%n: index, %m: memref<256xvector<f16>>) {
   %0 = gpu.subgroup_mma_load_matrix %m[%n] {leadDimension = 16 : index} : memref<256xvector<f16>> -> !A
   return
 }
+
+// -----
+
+// MLIR accepts: it does not count the indices.
+!C = !gpu.mma_matrix<16x16xf16, "COp">
+func.func @broken(%c: !C, %n: index) {
+  // error: needs one index, which counts a lane's elements
+  %0 = gpu.subgroup_mma_extract_thread_local %c[%n, %n] : !C -> f16
+  return
+}
+
+// -----
+
+!C = !gpu.mma_matrix<16x16xf16, "COp">
+func.func @broken(%c: !C, %n: index) {
+  // error: must have a result of type f16
+  %0 = gpu.subgroup_mma_extract_thread_local %c[%n] : !C -> f32
+  return
+}
+
+// -----
+
+!A = !gpu.mma_matrix<16x16xsi8, "AOp">
+func.func @broken(%a: !A, %n: index) {
+  // error: needs elements of a float or i32
+  %0 = gpu.subgroup_mma_extract_thread_local %a[%n] : !A -> si8
+  return
+}
+
+// -----
+
+!C = !gpu.mma_matrix<16x16xf16, "COp">
+func.func @broken(%c: !C, %n: index, %x: f32) {
+  // error: needs a value of its element type, f16
+  %0 = gpu.subgroup_mma_insert_thread_local %x, %c[%n] : f32, !C -> !C
+  return
+}
+
+// -----
+
+// MLIR accepts: it does not check the result.
+!C = !gpu.mma_matrix<16x16xf16, "COp">
+!C32 = !gpu.mma_matrix<16x16xf32, "COp">
+func.func @broken(%c: !C, %n: index, %x: f16) {
+  // error: must have a result of type !gpu.mma_matrix<16x16xf16, "COp">
+  %0 = gpu.subgroup_mma_insert_thread_local %x, %c[%n] : f16, !C -> !C32
+  return
+}

@@ -105,4 +105,9 @@ func.func private @declared(!gpu.mma_matrix<16x16xf16, "DOp">)
 // -----
 
 // error: a warp matrix needs elements of
+func.func private @declared(!gpu.mma_matrix<16x16xi16, "AOp">)
+
+// -----
+
+// error: MLIR has no warp matrices of bf16
 func.func private @declared(!gpu.mma_matrix<16x16xbf16, "AOp">)

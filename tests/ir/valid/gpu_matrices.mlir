@@ -62,3 +62,12 @@ func.func @elementwise(%c: !C, %sums: !Sums) {
   %negates = gpu.subgroup_mma_elementwise negates %sums : (!Sums) -> !Sums
   return
 }
+
+func.func @slots(%x: f16, %n: i32, %slot: index) {
+  %a = gpu.subgroup_mma_constant_matrix %x : !A
+  %sums = gpu.subgroup_mma_constant_matrix %n : !Sums
+  %half = gpu.subgroup_mma_extract_thread_local %a[%slot] : !A -> f16
+  %sum = gpu.subgroup_mma_extract_thread_local %sums[%slot] : !Sums -> i32
+  %changed = gpu.subgroup_mma_insert_thread_local %half, %a[%slot] : f16, !A -> !A
+  return
+}

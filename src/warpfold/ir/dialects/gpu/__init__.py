@@ -28,6 +28,8 @@ from warpfold.ir.dialects.gpu.matrices import (
     SubgroupMmaComputeOp,
     SubgroupMmaConstantMatrixOp,
     SubgroupMmaElementwiseOp,
+    SubgroupMmaExtractThreadLocalOp,
+    SubgroupMmaInsertThreadLocalOp,
     SubgroupMmaLoadMatrixOp,
     SubgroupMmaStoreMatrixOp,
 )
@@ -55,6 +57,8 @@ __all__ = [
     "SubgroupMmaComputeOp",
     "SubgroupMmaConstantMatrixOp",
     "SubgroupMmaElementwiseOp",
+    "SubgroupMmaExtractThreadLocalOp",
+    "SubgroupMmaInsertThreadLocalOp",
     "SubgroupMmaLoadMatrixOp",
     "SubgroupMmaStoreMatrixOp",
     "SubgroupReduceOp",

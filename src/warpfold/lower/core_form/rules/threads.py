@@ -49,6 +49,12 @@ def _unchanged(flattener: Flattener, operation: Operation, *operands: Value) -> 
     return build.emit(shell(operation, operands)).results
 
 
+@rule(gpu.SubgroupMmaExtractThreadLocalOp, gpu.SubgroupMmaInsertThreadLocalOp)
+def _slot(flattener: Flattener, operation: Operation, *operands: Value) -> list[Value]:
+    slot = build.cast("index_cast", operands[-1], index)
+    return build.emit(shell(operation, [*operands[:-1], slot])).results
+
+
 def _exchanged(x: Value) -> Value:
     return integers.resized(x, i32) if x.type == i1 else x
 
