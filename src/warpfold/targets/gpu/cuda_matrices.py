@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from warpfold.ir.types import MatrixType, ScalarType, f16, f32, f64, i32, si8, ui8
+from itertools import product
+
+from warpfold.ir.dialects.gpu.matrices import slot_count
+from warpfold.ir.types import MatrixType, ScalarType, bf16, f16, f32, f64, i32, si8, ui8
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Place
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
@@ -10,13 +13,18 @@ from warpfold.targets.gpu.text import braced, indented
 
 #: M, N and K, and the elements of A and B, and of C. Tensor cores would cut f32 inputs to tf32.
 _SHAPES = [
-    (shape, {f16, si8, ui8}, {f16, f32, i32}) for shape in ((16, 16, 16), (32, 8, 16), (8, 32, 16))
+    (shape, {f16, bf16, si8, ui8}, {f16, f32, i32})
+    for shape in ((16, 16, 16), (32, 8, 16), (8, 32, 16))
 ]
 _DOUBLES = (8, 8, 4), {f64}, {f64}
-_ELEMENTS = {f16: "__half", f32: "float", f64: "double", si8: "i8", ui8: "u8", i32: "i32"}
+_SINCE_AMPERE = {bf16, f64}
+_ELEMENTS = {
+    f16: "__half", bf16: "__nv_bfloat16", f32: "float", f64: "double",
+    si8: "i8", ui8: "u8", i32: "i32",
+}  # fmt: skip
 _USES = {"AOp": "matrix_a", "BOp": "matrix_b", "COp": "accumulator"}
-#: wmma needs the start of a matrix, and its pitch, to be multiples of these many bytes.
-_START_BYTES, _PITCH_BYTES = 32, 16
+#: wmma needs the start of a matrix to be a multiple of this.
+_START_BYTES = 32
 
 _COPY = """\
 // The whole warp copies a matrix. Each step is the distance between rows, or between columns.
@@ -40,7 +48,8 @@ static __device__ inline void* {name}() {{
 
 
 class TensorCores(MatrixUnit):
-    requirement = "tensor cores"
+    note = "Its matrix ops need tensor cores, and round as those do."
+    bfloat16_casts = "__ushort_as_bfloat16({})", "__bfloat16_as_ushort({})"
 
     def __init__(self, needs: MatrixNeeds, shape: tuple[int, int, int]) -> None:
         super().__init__()
@@ -49,30 +58,32 @@ class TensorCores(MatrixUnit):
         self._by_column = {
             role for role in ("AOp", "BOp") if {y for x, y in needs.loads if x == role} == {True}
         }
-        size = max(self._stage_bytes(matrix) for matrix in needs.matrices)
+        forms = list(product(needs.matrices, (False, True)))
+        size = max(_stage_bytes(*form) for form in forms)
         self.stage_bytes = size * needs.subgroups
         self._stage = f"wf_stage_{needs.subgroups}x{size}"
         self.definitions = {
             "wmma": "#include <mma.h>\nnamespace wmma = nvcuda::wmma;",
+            "__nv_bfloat16": "#include <cuda_bf16.h>",
             "wf_copy_matrix": _COPY,
             self._stage: _STAGE.format(
                 name=self._stage, alignment=_START_BYTES, warps=needs.subgroups, size=size
             ),
         }
-        for matrix in needs.matrices:
+        for matrix, by_column in forms:
             parts = [f"wmma::{_USES[matrix.role]}", *map(str, shape), _ELEMENTS[matrix.element]]
             if matrix.role != "COp":
-                parts.append(
-                    "wmma::col_major" if matrix.role in self._by_column else "wmma::row_major"
-                )
-            name = self.type(matrix)
+                parts.append("wmma::col_major" if by_column else "wmma::row_major")
+            name = self._type(matrix, by_column)
             self.definitions[name] = f"typedef wmma::fragment<{', '.join(parts)}> {name};"
 
     @classmethod
-    def meeting(cls, needs: MatrixNeeds, dialect: Dialect, has_doubles: bool) -> TensorCores | None:
-        if any(a != b for a, b, _ in needs.products):
+    def meeting(cls, needs: MatrixNeeds, dialect: Dialect, is_ampere: bool) -> TensorCores | None:
+        if any(a != b for a, b, _ in needs.products) or any(map(_is_repeated, needs.indexed)):
             return None
-        for (m, n, k), inputs, sums in [*_SHAPES, _DOUBLES] if has_doubles else _SHAPES:
+        if not is_ampere and any(x.element in _SINCE_AMPERE for x in needs.matrices):
+            return None
+        for (m, n, k), inputs, sums in (*_SHAPES, _DOUBLES):
             allowed: dict[str, tuple[tuple[int, int], set[ScalarType]]]
             allowed = {"AOp": ((m, k), inputs), "BOp": ((k, n), inputs), "COp": ((m, n), sums)}
             if all(
@@ -86,7 +97,10 @@ class TensorCores(MatrixUnit):
         return None
 
     def type(self, matrix: MatrixType) -> str:
-        (m, n, k), order = self._shape, "_by_column" * (matrix.role in self._by_column)
+        return self._type(matrix, matrix.role in self._by_column)
+
+    def _type(self, matrix: MatrixType, by_column: bool) -> str:
+        (m, n, k), order = self._shape, "_by_column" * by_column
         return f"wf_{matrix.role[0].lower()}_{matrix.element}_m{m}n{n}k{k}{order}"
 
     def slots(self, matrix: MatrixType) -> str:
@@ -101,7 +115,20 @@ class TensorCores(MatrixUnit):
     def load(
         self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
-        element, staged_steps = _ELEMENTS[matrix.element], self._stage_steps(matrix)
+        return self._load(name, matrix, start, steps, matrix.role in self._by_column)
+
+    def load_factor(
+        self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
+    ) -> list[str]:
+        """It takes the order of its memory, so that both K^T and V load directly."""
+        is_by_column = steps[0] == 1
+        declaration = f"{self._type(matrix, is_by_column)} {name};"
+        return [declaration, *self._load(name, matrix, start, steps, is_by_column)]
+
+    def _load(
+        self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int], by_column: bool
+    ) -> list[str]:
+        element, staged_steps = _ELEMENTS[matrix.element], _stage_steps(matrix, by_column)
         source, stage = f"(const {element}*)&{start}", f"({element}*){self._stage}()"
 
         def call(pointer: str, steps: tuple[int, int]) -> str:
@@ -109,12 +136,14 @@ class TensorCores(MatrixUnit):
             return f"wmma::load_matrix_sync({name}, {pointer}, {max(steps)}{layout});"
 
         staged = [_copy(matrix, stage, staged_steps, source, steps), call(stage, staged_steps)]
-        return self._either(matrix, start, steps, call(source, steps), staged)
+        if matrix.role != "COp" and by_column != (steps[0] == 1):
+            return staged
+        return _either(matrix, start, steps, call(source, steps), staged)
 
     def store(
         self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
-        element, staged_steps = _ELEMENTS[matrix.element], self._stage_steps(matrix)
+        element, staged_steps = _ELEMENTS[matrix.element], _stage_steps(matrix, False)
         target, stage = f"({element}*)&{start}", f"({element}*){self._stage}()"
 
         def call(pointer: str, steps: tuple[int, int]) -> str:
@@ -125,33 +154,41 @@ class TensorCores(MatrixUnit):
             call(stage, staged_steps),
             _copy(matrix, target, steps, stage, staged_steps),
         ]
-        return self._either(matrix, start, steps, call(target, steps), staged)
+        return _either(matrix, start, steps, call(target, steps), staged)
 
-    def _either(
-        self,
-        matrix: MatrixType,
-        start: Place,
-        steps: tuple[int, int],
-        direct: str,
-        staged: list[str],
-    ) -> list[str]:
-        """The direct access where wmma allows it, which only the address at run time can settle."""
-        is_by_column, pitch = steps[0] == 1, max(steps)
-        is_laid_right = matrix.role == "COp" or is_by_column == (matrix.role in self._by_column)
-        has_pitch = pitch * matrix.element.bytes % _PITCH_BYTES == 0 and pitch < 1 << 31
-        if not (is_laid_right and has_pitch and pitch >= matrix.shape[not is_by_column]):
-            return staged
-        test = braced(f"if ((u64)&{start} % {_START_BYTES} == 0)", [direct])
-        return [*test[:-1], "} else {", *indented(staged), "}"]
 
-    def _stage_steps(self, matrix: MatrixType) -> tuple[int, int]:
-        is_by_column = matrix.role in self._by_column
-        pitch = max(matrix.shape[not is_by_column], _PITCH_BYTES // matrix.element.bytes)
-        return (1, pitch) if is_by_column else (pitch, 1)
+def _is_repeated(matrix: MatrixType) -> bool:
+    """Each lane has 16 slots for an A or B of f16, however few elements there are."""
+    return matrix.role != "COp" and matrix.element == f16
 
-    def _stage_bytes(self, matrix: MatrixType) -> int:
-        lines = matrix.shape[matrix.role in self._by_column]
-        return lines * max(self._stage_steps(matrix)) * matrix.element.bytes
+
+def _pitch_unit(matrix: MatrixType) -> int:
+    """What a pitch must be a multiple of, in elements.
+
+    CUDA's guide asks for 16 bytes. The PTX manual asks for the size of a lane's fragment.
+    """
+    slots = 16 if _is_repeated(matrix) else slot_count(matrix, 32)
+    return max(slots, 16 // matrix.element.bytes)
+
+
+def _either(
+    matrix: MatrixType, start: Place, steps: tuple[int, int], direct: str, staged: list[str]
+) -> list[str]:
+    """The direct access where wmma allows it, which only the address at run time can settle."""
+    pitch, line = max(steps), matrix.shape[steps[0] != 1]
+    if pitch % _pitch_unit(matrix) or not line <= pitch < 1 << 31:
+        return staged
+    test = braced(f"if ((u64)&{start} % {_START_BYTES} == 0)", [direct])
+    return [*test[:-1], "} else {", *indented(staged), "}"]
+
+
+def _stage_steps(matrix: MatrixType, by_column: bool) -> tuple[int, int]:
+    pitch = max(matrix.shape[not by_column], _pitch_unit(matrix))
+    return (1, pitch) if by_column else (pitch, 1)
+
+
+def _stage_bytes(matrix: MatrixType, by_column: bool) -> int:
+    return matrix.shape[by_column] * max(_stage_steps(matrix, by_column)) * matrix.element.bytes
 
 
 def _layout(steps: tuple[int, int]) -> str:

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from warpfold.ir.core import Operation
+from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp
+from warpfold.ir.types import MemRefType, lane_count
+from warpfold.ir.value import Value
+from warpfold.lower.modules import kernel_of
 from warpfold.lower.parameters import Parameter
 from warpfold.targets.gpu.dialect import VECTOR_BYTES, Dialect
 from warpfold.targets.gpu.kernel import ArrayVariable, Kernel
@@ -18,12 +23,13 @@ def header(
     parameters: Sequence[Parameter],
     assertions: Sequence[str],
     grid: Sequence[int] | None,
+    notes: Sequence[str],
 ) -> list[str]:
     lanes = f", in subgroups of {kernel.warp_size} lanes" if kernel.uses_subgroups else ""
     lines = [
         f"{kernel.name}: {dialect.name}, written by warpfold.",
         *dialect.notes(kernel),
-        *([f"Its matrix ops need {unit.requirement}, and round as that does."] if unit else []),
+        *([unit.note] if unit else []),
         "",
         f"Workgroup: {kernel.threads} x 1 x 1 threads{lanes}.",
         f"Grid: {' x '.join(map(str, grid))} workgroups."
@@ -37,6 +43,7 @@ def header(
     names = [x.name for x in (parameters if is_packed else kernel.arguments)]
     width = max(map(len, names), default=0)
     lines += (f"  {x:{width}}  {_meaning(y)}" for x, y in zip(names, parameters, strict=True))
+    lines += notes
     if kernel.operations & {"vector.load", "vector.store"}:
         lines.append(f"Buffers must start at multiples of {VECTOR_BYTES} bytes.")
     if assertions:
@@ -45,6 +52,26 @@ def header(
             f"  {at}  {text.splitlines()[0]}" for at, text in enumerate(assertions, 1) if text
         )
     return [line for text in lines for line in comment(text)]
+
+
+def pitch_notes(module: Operation) -> list[str]:
+    """A matrix op's lead dimension is a constant, which the launch cannot change."""
+    arguments, pitches = kernel_of(module).body.arguments, set()
+    for access in module.walk():
+        if isinstance(access, MatrixAccessOp) and not access.memref_type.is_shared:
+            whole = _viewed(access.base)
+            owner = f"argument {arguments.index(whole)}" if whole in arguments else "an array"
+            pitches.add((owner, access.lead_dimension * lane_count(access.memref_type.item)))
+    return [
+        f"Matrix ops take the rows of {owner} to be {pitch} elements apart, whatever is passed."
+        for owner, pitch in sorted(pitches)
+    ]
+
+
+def _viewed(view: Value) -> Value:
+    sources = view.owner.operands if isinstance(view.owner, Operation) else []
+    is_view = bool(sources) and isinstance(sources[0].type, MemRefType)
+    return _viewed(sources[0]) if is_view else view
 
 
 def _meaning(parameter: Parameter) -> str:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
-from warpfold.ir.types import MatrixType, MemRefType, ScalarType
+from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS, MatrixSlotOp, slot_count
+from warpfold.ir.types import MatrixType, MemRefType, ScalarType, bf16
+from warpfold.ir.value import Value
 from warpfold.targets.gpu.kernel import Place
 
 
@@ -19,6 +22,8 @@ class MatrixNeeds(NamedTuple):
     products: set[tuple[ScalarType, ...]]
     #: The role of each matrix that is loaded, and whether it is transposed.
     loads: set[tuple[str, bool]]
+    #: Those whose slots are read or written one by one.
+    indexed: set[MatrixType]
     warp_size: int
     subgroups: int
     #: What the kernel has already.
@@ -49,17 +54,32 @@ def matrix_needs(module: Operation, threads: int, warp_size: int) -> MatrixNeeds
         matrices,
         {tuple(x.element for x in y.operands) for y in products},
         {(x.res.type_as(MatrixType).role, x.transpose) for x in loads},
+        {x.matrix.type_as(MatrixType) for x in operations if isinstance(x, MatrixSlotOp)},
         warp_size,
         threads // warp_size,
         sum(x.static_bytes for x in types if x.is_shared),
     )
 
 
+def expand_bfloat16(operation: Operation, warp_size: int) -> Value | None:
+    """No dialect computes in bf16, so an elementwise op becomes scalar ones, to be emulated."""
+    if not isinstance(operation, gpu.SubgroupMmaElementwiseOp) or operation.res.element != bf16:
+        return None
+    arguments, result = operation.arguments, operation.arguments[0]
+    for slot in map(build.as_index, range(slot_count(result.type_as(MatrixType), warp_size))):
+        given = (build.emit(gpu.SubgroupMmaExtractThreadLocalOp(x, slot)).res for x in arguments)
+        value = build.apply(ELEMENTWISE_KINDS[operation.op], *given)
+        result = build.emit(gpu.SubgroupMmaInsertThreadLocalOp(value, result, slot)).res
+    return result
+
+
 class MatrixUnit(ABC):
     """The spellings for one kernel. A matrix is a variable, of which each lane holds some slots."""
 
-    #: For the header comment: the hardware that the text needs.
-    requirement: str
+    #: For the header comment: the hardware that the text uses.
+    note: str
+    #: Elsewhere in the text a bf16 is its bits. These convert those to a slot's type, and back.
+    bfloat16_casts: tuple[str, str]
 
     def __init__(self) -> None:
         #: Added to the dialect's own.
@@ -75,6 +95,20 @@ class MatrixUnit(ABC):
     @abstractmethod
     def slot(self, name: str, matrix: MatrixType, position: str) -> str:
         """One of them, to read or assign. Matrices of one type keep their elements in one order."""
+
+    def read(self, name: str, matrix: MatrixType, position: str) -> str:
+        slot = self.slot(name, matrix, position)
+        return self.bfloat16_casts[1].format(slot) if matrix.element == bf16 else slot
+
+    def write(self, name: str, matrix: MatrixType, position: str, value: str) -> str:
+        value = self.bfloat16_casts[0].format(value) if matrix.element == bf16 else value
+        return f"{self.slot(name, matrix, position)} = {value};"
+
+    def load_factor(
+        self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
+    ) -> list[str]:
+        """Declare and fill a variable that only products use, and whose type is therefore free."""
+        return [f"{self.type(matrix)} {name};", *self.load(name, matrix, start, steps)]
 
     @abstractmethod
     def load(

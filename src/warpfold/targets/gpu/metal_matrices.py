@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from warpfold.ir.types import MatrixType, f16, f32, lane_count
+from warpfold.ir.types import MatrixType, bf16, f16, f32, lane_count
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Place
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
@@ -11,23 +11,25 @@ from warpfold.targets.gpu.text import braced
 _SIDE = 8
 #: Of one tile, in each of the 32 lanes.
 _SLOTS = 2
+_ELEMENTS = {f16: "half", bf16: "bfloat", f32: "float"}
 
 
 class SimdgroupMatrices(MatrixUnit):
-    requirement = "a GPU of family Apple7 or later"
+    note = "Its matrix ops need a GPU of family Apple7 or later, and round as that does."
+    bfloat16_casts = "as_type<bfloat>((ushort)({}))", "as_type<ushort>({})"
 
     def __init__(self, needs: MatrixNeeds, dialect: Dialect) -> None:
         super().__init__()
         self._dialect = dialect
         for matrix in needs.matrices:
-            name, tile = self.type(matrix), f"simdgroup_{dialect.scalar_type(matrix.element)}8x8"
+            name, tile = self.type(matrix), f"simdgroup_{_ELEMENTS[matrix.element]}8x8"
             count = lane_count(matrix) // _SIDE**2
             self.definitions[name] = f"struct {name} {{ {tile} tiles[{count}]; }};"
 
     @classmethod
     def meeting(cls, needs: MatrixNeeds, dialect: Dialect) -> SimdgroupMatrices | None:
         are_tiled = all(
-            x.element in (f16, f32) and not any(side % _SIDE for side in x.shape)
+            x.element in _ELEMENTS and not any(side % _SIDE for side in x.shape)
             for x in needs.matrices
         )
         # A sum of halves would be rounded at every tile, and the IR rounds it once.
@@ -47,7 +49,7 @@ class SimdgroupMatrices(MatrixUnit):
         self, function: str, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
         plain, element = start.buffer._replace(is_coherent=False), matrix.element
-        first = f"({self._dialect.pointer(plain, self._dialect.scalar_type(element))})&{start}"
+        first = f"({self._dialect.pointer(plain, _ELEMENTS[element])})&{start}"
         corner = f"{first} + row * {_SIDE * steps[0]}ul + column * {_SIDE * steps[1]}ul"
         layout = f"{steps[0]}" if steps[1] == 1 else f"{steps[1]}, ulong2(0, 0), true"
         call = f"{function}({_tile(name, matrix, 'row', 'column')}, {corner}, {layout});"
