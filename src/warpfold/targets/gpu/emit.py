@@ -23,10 +23,10 @@ from warpfold.lower.uniformity import control_of
 from warpfold.targets.gpu import prepare
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.header import header
+from warpfold.targets.gpu.header import header, pitch_notes
 from warpfold.targets.gpu.hip import Hip
 from warpfold.targets.gpu.kernel_writer import KernelWriter
-from warpfold.targets.gpu.matrix_unit import MatrixUnit, matrix_needs
+from warpfold.targets.gpu.matrix_unit import MatrixUnit, expand_bfloat16, matrix_needs
 from warpfold.targets.gpu.metal import Metal
 from warpfold.targets.gpu.opencl import OpenCL
 from warpfold.targets.gpu.source import Source
@@ -81,6 +81,7 @@ class _File:
     def add(self, module: Operation, index_bits: int) -> Source:
         """Returns all but the text."""
         dialect, warp_size = self._dialect, self._warp_size
+        notes = pitch_notes(module)
         parameters, unit = _lower(module, dialect, warp_size, index_bits)
         function = kernel_of(module)
         others = [x for x in module.walk() if isinstance(x, func.FuncOp)]
@@ -105,7 +106,7 @@ class _File:
         if assertions:
             parameters += (Parameter("status", "status", i32, is_written=True),)
         grid = function.known_grid_size
-        self._headers.append(header(kernel, dialect, unit, parameters, assertions, grid))
+        self._headers.append(header(kernel, dialect, unit, parameters, assertions, grid, notes))
         self._preamble += [x for x in dialect.preamble(kernel) if x not in self._preamble]
         self._definitions |= unit.definitions if unit else {}
         return Source("", kernel.name, (kernel.threads, 1, 1), parameters, assertions)
@@ -134,7 +135,9 @@ def _lower(
     expand_collectives(module, warp_size, keep=is_native)
     needs = matrix_needs(module, threads, warp_size)
     unit = dialect.matrix_unit(needs) if needs else None
-    if not unit and any(isinstance(x, MatrixOp) for x in module.walk()):
+    if unit:
+        rewrite(module, [partial(expand_bfloat16, warp_size=warp_size)])
+    elif any(isinstance(x, MatrixOp) for x in module.walk()):
         expand_matrices(module, warp_size)
     prepare.flatten_ids(module, block)
     kernel_of(module).known_block_size = threads, 1, 1

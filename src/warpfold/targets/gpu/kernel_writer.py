@@ -323,9 +323,25 @@ class KernelWriter(FunctionWriter):
         if isinstance(operation, gpu.SubgroupMmaStoreMatrixOp):
             name, type_ = self.texts[operation.value], operation.value.type_as(MatrixType)
             self.lines += self._matrices.store(name, type_, place, steps)
+            return
+        result, type_ = operation.result, operation.result.type_as(MatrixType)
+        users = (x for x in self._operations if result in x.operands)
+        if type_.role != "COp" and all(isinstance(x, gpu.SubgroupMmaComputeOp) for x in users):
+            self.lines += self._matrices.load_factor(self.name(result), type_, place, steps)
         else:
-            name, type_ = self.declare(operation.result), operation.result.type_as(MatrixType)
+            name = self.declare(result)
             self.lines += self._matrices.load(name, type_, place, steps)
+
+    @_write_own.register
+    def _read_slot(self, operation: gpu.SubgroupMmaExtractThreadLocalOp) -> None:
+        (name, at), type_ = self.read(operation.operands), operation.matrix.type_as(MatrixType)
+        self.declare(operation.res, self._matrices.read(name, type_, at))
+
+    @_write_own.register
+    def _write_slot(self, operation: gpu.SubgroupMmaInsertThreadLocalOp) -> None:
+        value, matrix, at = self.read(operation.operands)
+        name, type_ = self.declare(operation.res, matrix), operation.res.type_as(MatrixType)
+        self.lines.append(self._matrices.write(name, type_, at, value))
 
     @_write_own.register
     def _multiply(self, operation: gpu.SubgroupMmaComputeOp) -> None:
@@ -352,7 +368,7 @@ class KernelWriter(FunctionWriter):
             stem = ELEMENTWISE_KINDS[operation.op].partition(".")[2]
             value = dialect.operation(stem, element, *slots)
         loop = f"for (int {at} = 0; {at} < {unit.slots(type_)}; ++{at})"
-        self.lines += braced(loop, [f"{unit.slot(name, type_, at)} = {value};"])
+        self.lines += braced(loop, [unit.write(name, type_, at, value)])
 
 
 def _needs_lanes(operation: Operation) -> bool:
