@@ -45,6 +45,7 @@ def test_examples_run(page, tmp_path):
 
 
 KERNEL_EXAMPLES = {
+    "attention": "close to NumPy: True\n",
     "matrix_row_sums": "equal to NumPy: True\n",
     "softmax": "within 1e-6 of float64: True\n",
     "vector_reduction": "equal to NumPy: True\ntotal: 134209536\n",

@@ -111,6 +111,18 @@ def test_matrices(device):
     assert_same(sums, x.sum(1, np.float32))
 
 
+def test_attention(device, name):
+    """Later keys score higher, so that every tile scales down what came before."""
+    if name == "wgpu32bit":
+        pytest.skip("lavapipe takes 10 s to compile this, so only wgpu runs it")
+    example, random = runpy.run_path(str(EXAMPLES / "attention.py")), np.random.default_rng(0)
+    q, k, v = (random.normal(size=(n, 16)).astype("f2") for n in (32, 48, 48))
+    k *= np.linspace(0.5, 3, 48, dtype="f2")[:, None]
+    out = np.zeros(q.shape, "f4")
+    example["attention"](q, k, v, out, head_size=16, block=2 * device.traits.warp_size)
+    np.testing.assert_allclose(out, example["reference"](q, k, v), rtol=0, atol=2e-3)
+
+
 PROGRAM = """
 func.func @main(%data: memref<?xi32>, %threads: index) -> i32 {
   %c0 = arith.constant 0 : index

@@ -12,7 +12,7 @@ from warpfold.devices.base import Device
 
 DEVICES: dict[str, Callable[[], Device]] = {
     "fiber-cuda": partial(StandIn, "cuda", 32),
-    "fiber-hip32": partial(StandIn, "hip", 32),
-    "fiber-hip64": partial(StandIn, "hip", 64),
+    "fiber-hip32": partial(StandIn, "hip", 32, macros=["__GFX11__"]),
+    "fiber-hip64": partial(StandIn, "hip", 64, macros=["__gfx942__"]),
     "fiber-metal": partial(StandIn, "metal", 32),
 }

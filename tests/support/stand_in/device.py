@@ -65,11 +65,15 @@ def _launcher():
 
 
 class StandIn(Device):
-    def __init__(self, language: str, warp_size: int, dialect=None):
-        """`language` chooses the headers, and the dialect unless one is given."""
+    def __init__(self, language: str, warp_size: int, dialect=None, macros=()):
+        """`language` chooses the headers, and the dialect unless one is given.
+
+        `macros` are those by which a compiler tells which GPU it compiles for.
+        """
         if not shutil.which("g++"):
             raise DeviceError("the stand-ins are compiled by g++. Install it.")
         self._language, self._dialect = language, dialect or DIALECTS[language]
+        self._flags = (*_KERNEL_FLAGS, *(f"-D{x}" for x in macros))
         self.name = f"fiber-{language}{warp_size}"
         self.description = f"{self._dialect.name} under g++, with {warp_size} lanes"
         self.traits = Traits(
@@ -109,7 +113,7 @@ class StandIn(Device):
             arguments = [f"Argument{{p[{at}]}}" for at in range(len(source.parameters))]
         call = f'extern "C" void run(void** p) {{ {source.entry}({", ".join(arguments)}); }}'
         implied = ("-include", "cuda_runtime.h") if self._language == "cuda" else ()
-        library = _build(f"{source.text}{_ARGUMENT}\n{call}\n", *_KERNEL_FLAGS, *implied)
+        library = _build(f"{source.text}{_ARGUMENT}\n{call}\n", *self._flags, *implied)
         return Compiled(library.run, source)
 
     def launch(self, kernel, grid, arguments):

@@ -1,5 +1,6 @@
 // CUDA does not say which lane holds which element. Here lane l has elements l, l + 32 and so on.
 #pragma once
+#include "cuda_bf16.h"
 #include "cuda_fp16.h"
 #include "cuda_runtime.h"
 
@@ -19,13 +20,18 @@ struct fragment {
     static constexpr int sides[] = {M, N, K};
     static constexpr int rows = sides[Use::rows], columns = sides[Use::columns];
     static constexpr int num_elements = rows * columns / 32;
+    // In PTX, an A or B of halves has 16 in each lane, whatever its shape.
+    static constexpr int bytes =
+        __is_same(T, __half) && !__is_same(Use, accumulator) ? 32 : num_elements * sizeof(T);
     T x[num_elements];
 };
 
 template <typename F>
 size_t offset_of(int slot, const void* p, unsigned pitch, layout_t layout) {
-    if ((size_t)p % 32 || pitch * sizeof(typename F::Element) % 16)
-        fibers::fail("wmma needs a start that is a multiple of 32 bytes, and a pitch of 16");
+    const size_t bytes = pitch * sizeof(typename F::Element);
+    if ((size_t)p % 32 || bytes % 16 || bytes % F::bytes)
+        fibers::fail("wmma needs a start that is a multiple of 32 bytes, and a pitch that is one "
+                     "of 16 bytes and of a fragment's size");
     const size_t at = slot * 32 + fibers::self->lane, row = at / F::columns, column = at % F::columns;
     return layout == mem_row_major ? row * pitch + column : column * pitch + row;
 }
@@ -47,6 +53,7 @@ void store_matrix_sync(typename F::Element* p, const F& matrix, unsigned pitch, 
 }
 
 inline float widened(__half x) { return x.value; }
+inline float widened(__nv_bfloat16 x) { return __builtin_bit_cast(float, (unsigned)x.bits << 16); }
 inline float widened(float x) { return x; }
 inline double widened(double x) { return x; }
 inline unsigned widened(int x) { return x; }

@@ -59,9 +59,12 @@ C matrix_product(unsigned lanes, unsigned line, const void* a, const void* b, C 
     const fibers::Meeting& all = fibers::meet_all(fibers::LOCKSTEP, line, mine);
     const unsigned column = fibers::self->lane % 16, part = fibers::self->lane / 16;
     for (int slot = 0; slot < slots; ++slot) {
-        // MFMA spreads k over its four groups of 16 lanes. Each half of WMMA has all of k.
-        const unsigned row = lanes == 64 ? part * 4 + slot : slot * 2 + part;
-        const unsigned first = lanes == 64 ? 0 : part, end = lanes == 64 ? 4 : part + 1;
+        // On gfx11 each group of 16 lanes has all of k. Other GPUs spread it over the groups.
+        const bool is_gfx11 = depth == 16;
+        const unsigned row = is_gfx11 ? slot * 2 + part : part * slots + slot;
+        const unsigned first = is_gfx11 ? part : 0, end = is_gfx11 ? part + 1 : lanes / 16;
+        if (is_gfx11 && __builtin_memcmp(&mine, &all.from<Both>(column), sizeof mine))
+            fibers::fail("line %u needs the same A and B in both halves of the wavefront", line);
         Sum total = c[slot];
         for (unsigned group = first; group < end; ++group)
             for (int k = 0; k < depth; ++k)
@@ -76,6 +79,14 @@ template <typename V, typename C>
 C __builtin_amdgcn_mfma_f32_16x16x16f16(V a, V b, C c, int, int, int, AT_LINE) {
     return matrix_product<float, 4, 4, _Float16, _Float16>(64, line, &a, &b, c);
 }
+struct Bfloat16 {
+    unsigned short bits;
+    operator float() const { return __builtin_bit_cast(float, (unsigned)bits << 16); }
+};
+template <typename V, typename C>
+C __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(V a, V b, C c, int, int, int, AT_LINE) {
+    return matrix_product<float, 4, 4, Bfloat16, Bfloat16>(64, line, &a, &b, c);
+}
 template <typename C>
 C __builtin_amdgcn_mfma_f32_16x16x4f32(float a, float b, C c, int, int, int, AT_LINE) {
     return matrix_product<float, 1, 4, float, float>(64, line, &a, &b, c);
@@ -84,19 +95,26 @@ template <typename C>
 C __builtin_amdgcn_mfma_i32_16x16x32_i8(long a, long b, C c, int, int, int, AT_LINE) {
     return matrix_product<unsigned, 8, 4, signed char, signed char>(64, line, &a, &b, c);
 }
-template <typename V, typename C>
-C __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(V a, V b, C c, AT_LINE) {
-    return matrix_product<float, 16, 8, _Float16, _Float16>(32, line, &a, &b, c);
-}
+
+#define FLOAT_WMMA(name, depth, T) \
+    template <typename V, typename C> \
+    C __builtin_amdgcn_wmma_f32_16x16x16_##name(V a, V b, C c, AT_LINE) { \
+        static_assert(sizeof a == depth * sizeof(T)); \
+        return matrix_product<float, depth, 8, T, T>(32, line, &a, &b, c); \
+    }
+FLOAT_WMMA(f16_w32, 16, _Float16) FLOAT_WMMA(f16_w32_gfx12, 8, _Float16)
+FLOAT_WMMA(bf16_w32, 16, Bfloat16) FLOAT_WMMA(bf16_w32_gfx12, 8, Bfloat16)
+
 template <typename V, typename C>
 C __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(bool is_a_signed, V a, bool is_b_signed, V b, C c,
                                              bool, AT_LINE) {
-    short wide[2][16];
-    for (int k = 0; k < 16; ++k) {
+    short wide[2][sizeof a];
+    for (int k = 0; k < sizeof a; ++k) {
         wide[0][k] = is_a_signed ? ((signed char*)&a)[k] : ((unsigned char*)&a)[k];
         wide[1][k] = is_b_signed ? ((signed char*)&b)[k] : ((unsigned char*)&b)[k];
     }
-    return matrix_product<unsigned, 16, 8, short, short>(32, line, wide[0], wide[1], c);
+    return matrix_product<unsigned, sizeof a, 8, short, short>(32, line, wide[0], wide[1], c);
 }
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32
 
 #include "../lockstep.h"
