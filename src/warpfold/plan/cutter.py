@@ -114,9 +114,9 @@ class _Cutter:
         for buffer in results:
             buffer.is_result = True
         for output, buffer in self._reshaped.items():  # Only now has every job its layouts.
-            strides = (x for x, n in zip(buffer.strides, buffer.shape, strict=True) if n != 1)
+            steps = (x for x, n in zip(buffer.strides, buffer.shape, strict=True) if n != 1)
             size = buffer.dtype.itemsize
-            buffer.strides = [size if n == 1 else next(strides) for n in output.shape]
+            buffer.strides = [size if n == 1 else next(steps) for n in output.shape]
             buffer.shape = output.shape
         return self._jobs, results
 
