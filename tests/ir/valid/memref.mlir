@@ -32,6 +32,15 @@ func.func @items(%m: memref<4x8xf32>, %cell: memref<i32>, %n: index, %x: f32, %a
   return
 }
 
+func.func @orderings(%cell: memref<i32>, %a: i32) {
+  %0 = memref.atomic_rmw addi %a, %cell[] {wf.ordering = "relaxed"} : (i32, memref<i32>) -> i32
+  %1 = memref.generic_atomic_rmw %cell[] : memref<i32> {
+  ^body(%old: i32):
+    memref.atomic_yield %old : i32
+  } {wf.ordering = "acquire"}
+  return
+}
+
 // The generic form holds each of these kinds as a number.
 func.func @atomics(%floats: memref<f32>, %integers: memref<i32>, %x: f32, %a: i32) {
   %addf = memref.atomic_rmw addf %x, %floats[] : (f32, memref<f32>) -> f32

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from warpfold.ir.attributes import Alignment, Boolean, Integer, Keyword
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.func import ExitOp, require_exits
+from warpfold.ir.dialects.memref.orderings import Ordering
 from warpfold.ir.fields import Body, Operand, Operands, Result
 from warpfold.ir.location import Location
 from warpfold.ir.types import MemRefType, ScalarType, Type, i32, index
@@ -122,11 +123,21 @@ class PrefetchOp(AccessOp):
 
 
 class AtomicOp(_ReadOp):
-    """Changes an item in one step, with acquire-release order, and gives the old one."""
+    """Changes an item in one step, and gives the old one."""
+
+    ordering = Ordering()
 
     @property
     def writes(self) -> bool:
         return True
+
+    @property
+    def acquires(self) -> bool:
+        return self.ordering in ("acquire", "acq_rel")
+
+    @property
+    def releases(self) -> bool:
+        return self.ordering in ("release", "acq_rel")
 
 
 class AtomicRMWOp(AtomicOp):
@@ -165,6 +176,11 @@ class GenericAtomicRMWOp(AtomicOp):
     def __init__(self, base: Value, *indices: Value, loc: Location | None = None) -> None:
         super().__init__((base, indices), loc=loc)
         self.regions = [Region(Block([self.res.type]))]
+
+    @property
+    def is_load(self) -> bool:
+        """Whether it stands for an atomic load, which MLIR lacks."""
+        return not self.releases and self.body.entry.operations[-1].operands == self.body.arguments
 
     def verify(self) -> None:
         super().verify()
