@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
@@ -12,9 +13,10 @@ from warpfold.ir.types import PRIVATE, ScalarType, integer
 from warpfold.ir.value import Value
 
 
-def update(base: Value, subscript: Value, change: Callable[[Value], Value]) -> Value:
+def update(base: Value, subscript: Value, change: Callable[[Value], Value], ordering: str) -> Value:
     """Replace an item by what `change` makes of it, in one step. Gives the old item."""
     operation = memref.GenericAtomicRMWOp(base, subscript)
+    operation.ordering = ordering
     with build.at_end_of(operation.body):
         build.emit(memref.AtomicYieldOp([change(operation.body.arguments[0])]))
     return build.emit(operation).result
@@ -46,7 +48,8 @@ def generalise(operation: Operation, *, on: Collection[ScalarType]) -> Value | N
     """An `atomic_rmw` on one of these types, as the generic op."""
     if not isinstance(operation, memref.AtomicRMWOp) or operation.res.type not in on:
         return None
-    return update(operation.base, operation.indices[0], lambda old: changed_by(operation, old))
+    change = partial(changed_by, operation)
+    return update(operation.base, operation.indices[0], change, operation.ordering)
 
 
 def hoist_calls(operation: Operation) -> Value | None:
@@ -66,8 +69,8 @@ def hoist_calls(operation: Operation) -> Value | None:
 
     with build.at_end_of(loop.before):
         new = changed_by(operation, expected)
-        subscript = operation.indices[0]
-        seen = update(operation.base, subscript, lambda x: build.select(is_expected(x), new, x))
+        base, subscript, ordering = operation.base, operation.indices[0], operation.ordering
+        seen = update(base, subscript, lambda x: build.select(is_expected(x), new, x), ordering)
         build.emit(scf.ConditionOp(~is_expected(seen), [seen]))
     with build.at_end_of(loop.after):
         build.emit(scf.YieldOp(loop.after.arguments))

@@ -73,7 +73,7 @@ class _Buffer:
     def _mask(self, at: Value, count: int) -> Value:
         return build.constant((1 << count * self.element.bits) - 1, i32) << self._shift(at)
 
-    def update(self, at: Value, operation: Operation) -> Value:
+    def update(self, at: Value, operation: AtomicOp) -> Value:
         shift, others = self._shift(at), ~self._mask(at, 1)
 
         def part(word: Value) -> Value:
@@ -84,7 +84,8 @@ class _Buffer:
                 resize(atomics.changed_by(operation, part(word)), i32) << shift
             )
 
-        return part(atomics.update(self.base, as_subscript(self._word(at)), change))
+        subscript = as_subscript(self._word(at))
+        return part(atomics.update(self.base, subscript, change, operation.ordering))
 
 
 def use_words(module: Operation) -> None:

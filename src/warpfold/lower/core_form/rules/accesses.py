@@ -8,7 +8,7 @@ from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp
-from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AccessOp
+from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AccessOp, AtomicOp
 from warpfold.ir.fields import ANY_MEMREF
 from warpfold.ir.types import lane_count
 from warpfold.ir.value import Value
@@ -75,7 +75,7 @@ def _require_whole(operation: Operation, buffer: FlatMemRef, fits: bool) -> None
 
 def _update(
     flattener: Flattener,
-    operation: AccessOp,
+    operation: AtomicOp,
     buffer: FlatMemRef,
     at: Index,
     change: Callable[[Value], Value],
@@ -89,6 +89,7 @@ def _update(
         return flattener.memory.from_stored(build.bitcast(x, stored), element)
 
     atomic = memref.GenericAtomicRMWOp(buffer.memory, buffer.address(at))
+    atomic.ordering = operation.ordering
     with build.at_end_of(atomic.body):
         new = to_stored(change(held(atomic.body.arguments[0])), stored)
         build.emit(memref.AtomicYieldOp([build.bitcast(new, item)]))
@@ -112,6 +113,7 @@ def _atomic(
         if buffer.memory.element != element:
             return [_update(flattener, operation, buffer, at, change)]
         atomic = memref.AtomicRMWOp(operation.kind, value, buffer.memory, buffer.address(at))
+        atomic.ordering = operation.ordering
         return build.emit(atomic).results
 
     return flattener.memory.in_buffer(view, access)[0]
