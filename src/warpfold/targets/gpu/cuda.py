@@ -66,6 +66,8 @@ extern "C" __device__ void __assertfail(const char*, const char*, unsigned, cons
 def _atomics() -> dict[str, str]:
     plain = {"addi": "Add", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exch"}
     table = {"addf.f32": "wf_atomic_add({0}, {1})", "addf.f64": "atomicAdd({0}, {1})"}
+    # PTX gives a volatile load the meaning of a relaxed one.
+    table |= {f"load.{x}": "(*(volatile {type}*){0})" for x in ("i32", "i64", "f32", "f64")}
     for type_ in ("i32", "i64"):
         table[f"cas.{type_}"] = "atomicCAS({0}, {1}, {2})"
         for kind, name in (plain | {"minu": "Min", "maxu": "Max"}).items():

@@ -48,9 +48,9 @@ class Dialect(Arithmetic, ABC):
     collectives: ClassVar[Mapping[str, str]] = {}
     #: Native atomics of a pointer and a value, by keys such as "addi.i32", which may use {space}.
     #: "cas.i32" and "cas.i64" take a pointer, the expected and the new value, and give the old one.
-    #: The rest become loops around those two.
+    #: "load.i32" and its kin take only the pointer. The rest become loops around the "cas" ones.
     atomics: ClassVar[Mapping[str, str]] = {}
-    #: The statement on each side of an atomic that gives it acquire-release order, if it needs one.
+    #: The statement before an atomic that releases and after one that acquires, if it needs one.
     fences: ClassVar[Mapping[Space, str]] = {}
     #: What qualifies a pointer to each space.
     spaces: ClassVar[Mapping[Space, str]] = {}

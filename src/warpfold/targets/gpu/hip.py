@@ -60,6 +60,7 @@ def _atomics() -> dict[str, str]:
     order, table = "__ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT", {}
     for type_ in ("i32", "i64"):
         table[f"cas.{type_}"] = "wf_cas({0}, {1}, {2})"
+        table[f"load.{type_}"] = f"__hip_atomic_load({{0}}, {order})"
         table[f"assign.{type_}"] = f"__hip_atomic_exchange({{0}}, {{1}}, {order})"
         for kind, name in plain.items():
             table[f"{kind}.{type_}"] = f"__hip_atomic_fetch_{name}({{0}}, {{1}}, {order})"

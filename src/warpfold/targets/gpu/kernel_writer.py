@@ -158,22 +158,25 @@ class KernelWriter(FunctionWriter):
         self.bind(operation.res, self.dialect.from_elements(type_, self.read(operation.operands)))
 
     @contextmanager
-    def _fenced(self, place: Place) -> Iterator[None]:
-        fence = self.dialect.fences.get(place.buffer.space)
-        self.lines += [fence] if fence else []
+    def _fenced(self, operation: AtomicOp) -> Iterator[None]:
+        fence = self.dialect.fences.get(self._buffers[operation.base].space)
+        self.lines += [fence] if fence and operation.releases else []
         yield
-        self.lines += [fence] if fence else []
+        self.lines += [fence] if fence and operation.acquires else []
 
     @_write_own.register
     def _atomic(self, operation: memref.AtomicRMWOp) -> None:
         place, value = self._place(operation), self.texts[operation.value]
-        with self._fenced(place):
+        with self._fenced(operation):
             self.bind(operation.res, self.dialect.atomic(operation.kind, place, value))
 
     @_write_own.register
     def _atomic_loop(self, operation: memref.GenericAtomicRMWOp) -> None:
         place, (current,) = self._place(operation), operation.body.arguments
-        with self._fenced(place):
+        with self._fenced(operation):
+            if operation.is_load and self.dialect.has_atomic("load", operation.res.element):
+                self.bind(operation.res, self.dialect.atomic("load", place, ""))
+                return
             # This first read is only a guess, which the exchange checks.
             self.texts[current] = old = self.declare(operation.res, self.dialect.load(place), "old")
             with self.nested() as body:

@@ -42,6 +42,7 @@ def _atomics() -> dict[str, str]:
     unsigned, order = "({space} atomic_uint*){0}", "memory_order_relaxed"
     table = {
         "cas.i32": f"wf_cas({unsigned}, {{1}}, {{2}})",
+        "load.i32": f"atomic_load_explicit({unsigned}, {order})",
         "assign.i32": f"atomic_exchange_explicit({unsigned}, {{1}}, {order})",
     }
     for kind, name in plain.items():

@@ -28,6 +28,8 @@ def _atomics() -> dict[str, str]:
     plain = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor", "assign": "xchg"}
     table = {}
     for type_, prefix, signed in (("i32", "atomic", "int"), ("i64", "atom", "long")):
+        # Atomic loads across a device are optional in OpenCL 3.0.
+        table[f"load.{type_}"] = f"{prefix}_add({{0}}, ({{type}})0)"
         table[f"cas.{type_}"] = f"{prefix}_cmpxchg({{0}}, {{1}}, {{2}})"
         for kind, name in (plain | {"minu": "min", "maxu": "max"}).items():
             table[f"{kind}.{type_}"] = f"{prefix}_{name}({{0}}, {{1}})"

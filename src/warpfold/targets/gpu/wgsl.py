@@ -87,7 +87,7 @@ class Wgsl(WgslArithmetic, Dialect):
         f"{kind}.{x}": f"atomic{name}({{0}}, {{1}})"
         for kind, name in _ATOMICS.items()
         for x in (i32, i64)
-    }
+    } | dict.fromkeys(("load.i32", "load.i64"), "atomicLoad({0})")
 
     def __init__(
         self,

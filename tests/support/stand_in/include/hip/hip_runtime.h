@@ -44,6 +44,7 @@ enum { __HIP_MEMORY_SCOPE_AGENT = 4 };
     }
 ATOMIC(fetch_add, add) ATOMIC(fetch_min, least) ATOMIC(fetch_max, greatest) ATOMIC(exchange, second)
 ATOMIC(fetch_and, both) ATOMIC(fetch_or, either) ATOMIC(fetch_xor, differ)
+template <typename T> T __hip_atomic_load(T* p, int, int) { return *p; }
 
 template <typename T>
 void __hip_atomic_compare_exchange_strong(T* p, T* expected, T desired, int, int, int) {
