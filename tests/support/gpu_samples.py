@@ -104,6 +104,8 @@ def atomics(x, *totals):
         gpu.barrier()
         if me < 9:
             gpu.atomic(total, 10 + me, "add", local[me])
+            gpu.atomic_store(local, me, gpu.atomic_load(total, 19, ordering="relaxed"))
+            gpu.atomic(total, 10 + me, "add", gpu.atomic_load(local, me), ordering="relaxed")
 
 
 @gpu.kernel
@@ -201,7 +203,7 @@ CONTROL = kernel_text(
 
 
 def of_atomics(*dtypes):
-    arrays = [numbers(96, "i4"), *(np.zeros(19, x) for x in dtypes)]
+    arrays = [numbers(96, "i4"), *(np.eye(20, dtype=x)[19] for x in dtypes)]
     return of_kernel(atomics, arrays, (48, 1, 1), (2, 1, 1))
 
 

@@ -1,5 +1,6 @@
 """GPU kernels in Python, and the functions that they call."""
 
+from warpfold.gpu.atomics import atomic, atomic_cas, atomic_load, atomic_store
 from warpfold.gpu.collectives import (
     all_reduce,
     barrier,
@@ -32,7 +33,7 @@ from warpfold.gpu.ids import (
 )
 from warpfold.gpu.launch import kernel
 from warpfold.gpu.matrices import mma_compute, mma_constant, mma_elementwise, mma_load, mma_store
-from warpfold.gpu.memory import atomic, atomic_cas, private, shared
+from warpfold.gpu.memory import private, shared
 from warpfold.gpu.modules import lower, run
 from warpfold.lower.errors import LoweringError
 from warpfold.sim.faults import SimulationError
@@ -46,6 +47,8 @@ __all__ = [
     "all_reduce",
     "atomic",
     "atomic_cas",
+    "atomic_load",
+    "atomic_store",
     "barrier",
     "block_dim",
     "block_id",

@@ -11,14 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.gpu.combining import kind_name
 from warpfold.gpu.context import current
 from warpfold.gpu.variables import Kind, Variable, as_index, converted, is_number, weak_int
-from warpfold.graph.dtypes import BOOL, DType, supported
+from warpfold.graph.dtypes import DType, supported
 from warpfold.ir import build, types
 from warpfold.ir.dialects import memref
-from warpfold.ir.dialects.kinds import kinds_for
-from warpfold.ir.dialects.memref.access import ATOMIC_KINDS
 from warpfold.ir.types import MemRefType
 from warpfold.ir.value import Value
 
@@ -143,27 +140,3 @@ def shared(shape: int | Sequence[int], dtype: Any) -> Array:
 def private(shape: int | Sequence[int], dtype: Any) -> Array:
     """An array for one thread alone. It starts unwritten."""
     return _local_array(shape, dtype, types.PRIVATE)
-
-
-def atomic(array: Array, index: Any, op: str, value: Any) -> Variable:
-    """Combine a value into `array[index]` in one step, and return what was there.
-
-    `op` is a kind, as for `all_reduce`, or "exchange", which only stores the value.
-    """
-    stored = require_array(array).stored(value)
-    name = None if op == "exchange" else kinds_for(stored.element)[kind_name(op, array.dtype)]
-    if array.dtype == BOOL and name == "arith.addi":
-        raise TypeError("an atomic cannot add bools: use 'or', or an integer array")
-    (kind,) = (kind for kind, behind in ATOMIC_KINDS.items() if behind == name)
-    return array.loaded(build.emit(memref.AtomicRMWOp(kind, stored, *array.address(index))).res)
-
-
-def atomic_cas(array: Array, index: Any, expected: Any, value: Any) -> Variable:
-    """Store a value if `array[index]` has the bits of `expected`, and return what was there."""
-    old, new = require_array(array).stored(expected), array.stored(value)
-    update = build.emit(memref.GenericAtomicRMWOp(*array.address(index)))
-    (held,) = update.body.arguments
-    with build.at_end_of(update.body):
-        bits = (build.bitcast(x, types.integer(x.element.bits)) for x in (held, old))
-        build.emit(memref.AtomicYieldOp([build.select(build.compare("eq", *bits), new, held)]))
-    return array.loaded(update.res)
