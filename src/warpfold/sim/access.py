@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from warpfold.ir import limits
-from warpfold.ir.dialects.memref.access import AccessOp
+from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MemRefType
 from warpfold.sim.faults import Kind
 from warpfold.sim.lanes import Array, Lanes, aligned, bits_of, dtype_of, take
@@ -17,8 +17,13 @@ from warpfold.sim.machine import Machine
 from warpfold.sim.memory import Allocation, Descriptor
 from warpfold.sim.races import Access, Race
 
-_DOES: dict[Access, str] = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
-_DID: dict[Access, str] = {"read": "read", "write": "wrote", "atomic": "atomically updated"}
+#: What a thread does, and what it did.
+_VERBS: dict[Access, tuple[str, str]] = {
+    "read": ("reads", "read"),
+    "write": ("writes", "wrote"),
+    "atomic": ("atomically updates", "atomically updated"),
+    "atomic read": ("atomically reads", "atomically read"),
+}
 
 
 class Addresses(NamedTuple):
@@ -141,14 +146,16 @@ class Touch:
             self._refuse("other", np.ones(1, bool), "{0} writes {it}, which is read-only")
         if is_read_only or not machine.detector or self.buffer.scope == "private":
             return
+        operation = machine.operation
         race = machine.detector.access(
             self.buffer.tracked(),
             access,
             self._cells,
             self.places.repeat(self._span),
-            machine.program.sites[machine.operation],
+            machine.program.sites[operation],
             is_unchanged=None if is_unchanged is None else is_unchanged.repeat(self._span),
-            acquires=any(x in machine.program.used for x in machine.operation.results),
+            acquires=operation in machine.program.acquiring,
+            releases=isinstance(operation, AtomicOp) and operation.releases,
         )
         if race:
             self._report(race, access)
@@ -174,8 +181,8 @@ class Touch:
         cause = "no barrier between" if later.block == earlier.block else "nothing to order them"
         item = item_name(machine, race.later)
         message = (
-            f"data race on {self.buffer.scope} memory: {{0}} {_DOES[access]} {item}, "
-            f"which {{1}} {_DID[race.earlier_access]}, with {cause}"
+            f"data race on {self.buffer.scope} memory: {{0}} {_VERBS[access][0]} {item}, "
+            f"which {{1}} {_VERBS[race.earlier_access][1]}, with {cause}"
         )
         related = machine.program.operations[race.earlier_site]
         machine.fault("race", message, race.later, race.earlier, related=related)
@@ -201,12 +208,12 @@ def touches(machine: Machine, addresses: Addresses) -> Iterator[Touch]:
             yield Touch(machine, buffer, addresses, own)
 
 
-def read(machine: Machine, addresses: Addresses) -> Lanes:
+def read(machine: Machine, addresses: Addresses, access: Access = "read") -> Lanes:
     """Elements that are not enabled are 0."""
     data = np.zeros((machine.batch.count, *addresses.offsets.shape[1:]), addresses.dtype)
     is_uniform = len(addresses.offsets) == 1 and addresses.enabled is None
     for touch in touches(machine, addresses):
-        touch.check("read")
+        touch.check(access)
         touch.require_written()
         data[touch.selected] = touch.items[touch.index]
         is_uniform &= touch.buffer.scope == "global"
@@ -217,9 +224,10 @@ def write(machine: Machine, addresses: Addresses, value: Lanes) -> None:
     if value.taint is not None and addresses.enabled is not None:
         value = Lanes(value.data, value.taint * addresses.enabled)
     data = machine.sound(value)
-    machine.program.memory.version += 1
     for touch in touches(machine, addresses):
         values = touch.pick(data)
-        touch.check("write", is_unchanged=bits_of(touch.items[touch.index]) == bits_of(values))
+        is_unchanged = bits_of(touch.items[touch.index]) == bits_of(values)
+        machine.program.memory.version += not is_unchanged.all()
+        touch.check("write", is_unchanged=is_unchanged)
         touch.assign(values)
         touch.require_agreement(values)

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.location import LocatedError, Location
 
-Kind = Literal["race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "other"]
+Kind = Literal[
+    "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "deadlock", "other"
+]
 
 
 class Thread(NamedTuple):
@@ -25,7 +27,8 @@ class SimulationError(LocatedError):
     """A kernel did something whose outcome a GPU does not define.
 
     Attributes:
-        kind: "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle" or "other".
+        kind: "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "deadlock"
+            or "other".
         location: The line at fault.
         threads: The thread at fault, then the other one if there are two. Empty on the host.
         related: The line of a race's earlier access, or of the shuffle whose result was used.

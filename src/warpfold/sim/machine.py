@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import random
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TextIO, TypeVar
 
 import numpy as np
 
 from warpfold.ir import flow, limits, symbols
 from warpfold.ir.core import Block, Operation, Region
+from warpfold.ir.dialects import scf
 from warpfold.ir.dialects.cf import JumpOp
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.value import Value
 from warpfold.sim.faults import Kind, SimulationError
 from warpfold.sim.lanes import (
@@ -25,6 +29,7 @@ from warpfold.sim.lanes import (
 )
 from warpfold.sim.memory import Heap
 from warpfold.sim.races import Detector
+from warpfold.sim.steering import steering
 from warpfold.sim.threads import Batch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -81,13 +86,24 @@ class Program:
         self.operations = [module, *module.walk()]
         self.sites = {operation: site for site, operation in enumerate(self.operations)}
         self.used = {operand for operation in self.operations for operand in operation.operands}
-        self.depth = 0
+        #: An atomic whose result is dropped tells its thread nothing, and so orders nothing.
+        self.acquiring = {
+            x
+            for x in self.operations
+            if isinstance(x, AtomicOp) and x.acquires and x.res in self.used
+        }
+        #: Shuffles each launch, if a schedule was asked for.
+        self.chance: random.Random | None = None
         #: Runs kernels, where they are not to be simulated.
         self.launcher: Callable[..., None] | None = None
         self.schedule = functools.cache(flow.schedule)
+        self.steering = functools.cache(steering)
 
 
 class Machine:
+    #: A loop is tested for standing still once in this many turns, so that the test costs nothing.
+    stall_period = 64
+
     def __init__(self, program: Program, batch: Batch, detector: Detector | None = None) -> None:
         """Without a detector, this is the host."""
         self.program, self.batch, self.detector = program, batch, detector
@@ -96,6 +112,9 @@ class Machine:
         self.shared: dict[Operation | None, Lanes] = {}
         self.mask = batch.present
         self.operation = program.operations[0]
+        self.depth = 0
+        #: How often the subgroups of the workgroup have met, where they run apart.
+        self.meetings = 0
 
     def fault(
         self, kind: Kind, message: str, *places: int, related: Operation | None = None
@@ -106,6 +125,14 @@ class Machine:
             message = message.replace(f"{{{number}}}", str(name))
         location = related.location if related else None
         raise SimulationError(message, self.operation.location, kind, threads, location)
+
+    def stall(self, mask: Array, *, has_met: bool) -> None:
+        """These threads have made a turn of a loop that changed nothing."""
+        message = (
+            "endless loop: {0} repeats a turn that changes nothing. "
+            "A GPU does not promise to run the threads that it may be waiting for"
+        )
+        self.fault("other", message, int(mask.argmax()))
 
     def get(self, values: Sequence[Value]) -> list[Lanes]:
         return [self.values[value] for value in values]
@@ -147,10 +174,10 @@ class Machine:
 
     def run(self, region: Region, arguments: Sequence[Lanes], mask: Array) -> list[Lanes]:
         """Run a region for the threads of `mask`, and return what its terminators give."""
-        if self.program.depth == DEPTH_LIMIT:
+        if self.depth == DEPTH_LIMIT:
             self.fault("other", f"calls and regions nest deeper than the limit of {DEPTH_LIMIT}")
         outer = self.mask, self.operation
-        self.program.depth += 1
+        self.depth += 1
         try:
             if len(region.blocks) == 1:
                 self.mask = mask
@@ -160,7 +187,7 @@ class Machine:
                 results = _Branching(self, region).run(arguments, mask)
         except RankMismatchError:
             self.fault("other", "threads that hold memrefs of two ranks are not supported")
-        self.program.depth -= 1
+        self.depth -= 1
         self.mask, self.operation = outer
         return results
 
@@ -182,31 +209,26 @@ class Machine:
         return [results] if isinstance(results, Lanes) else results or ()
 
 
-#: A loop is tested for standing still once in this many turns, so that the test costs nothing.
-_STALL_PERIOD = 64
-
-
 class StallWatch:
-    """Reports a loop whose turn changes nothing, and which would therefore never end."""
+    """Notices a loop whose turn changes nothing, and which only other threads could end."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._turns = 0
+    def __init__(self, machine: Machine, loop: scf.WhileOp | None = None) -> None:
+        self._machine, self._loop = machine, loop
+        self._turns = self._meetings = 0
         self._before: list[object] = []
 
-    def turn(self, mask: Array, carried: Sequence[Lanes]) -> None:
+    def turn(self, mask: Array, carried: Iterable[Lanes]) -> None:
+        machine = self._machine
         self._turns += 1
-        if self._turns < _STALL_PERIOD or self._turns % _STALL_PERIOD > 1:
+        if self._turns < machine.stall_period or self._turns % machine.stall_period > 1:
             return
+        if self._loop:
+            carried = itertools.compress(carried, machine.program.steering(self._loop))
         held = (np.where(aligned(mask, x.data), bits_of(x.data), 0).tobytes() for x in carried)
-        state = [self._machine.program.memory.version, mask.tobytes(), *held]
+        state = [machine.program.memory.version, mask.tobytes(), *held]
         if state == self._before:
-            message = (
-                "endless loop: {0} repeats a turn that changes nothing. "
-                "A GPU does not promise to run the threads that it may be waiting for"
-            )
-            self._machine.fault("other", message, int(mask.argmax()))
-        self._before = state
+            machine.stall(mask, has_met=machine.meetings != self._meetings)
+        self._before, self._meetings = state, machine.meetings
 
 
 class _Branching:

@@ -65,6 +65,8 @@ class Allocation:
     #: For each cell of shared memory, whether it has been written.
     is_written: Array | None = None
     history: History | None = None
+    #: Whose it is, unless it is global.
+    workgroup: int = 0
 
     def tracked(self) -> History:
         self.history = self.history or History(len(self.bytes) // self.cell)
@@ -74,8 +76,10 @@ class Allocation:
 class Heap:
     def __init__(self) -> None:
         self.buffers: dict[int, Allocation] = {}
-        #: Goes up with every write, so that a loop which waits in vain can be told from work.
+        #: Goes up with every change, so that a loop which waits in vain can be told from work.
         self.version = 0
+        #: The one that is running, where they take turns.
+        self.workgroup = 0
         self._last_number = 0
 
     def add(self, buffer: Allocation) -> int:
@@ -87,12 +91,17 @@ class Heap:
         # Whole words, so that a view of any type finds every copy aligned.
         padded = math.ceil(size / 8) * 8
         buffer = Allocation(np.zeros(padded * copies, np.uint8), size, cell, scope)
+        buffer.workgroup = self.workgroup
         if scope == "shared":
             buffer.is_written = np.zeros(len(buffer.bytes) // cell, bool)
         return self.add(buffer)
 
     def free_local_buffers(self) -> None:
-        self.buffers = {n: x for n, x in self.buffers.items() if x.scope == "global"}
+        self.buffers = {
+            number: buffer
+            for number, buffer in self.buffers.items()
+            if buffer.scope == "global" or buffer.workgroup != self.workgroup
+        }
 
     def forget_accesses(self) -> None:
         for buffer in self.buffers.values():

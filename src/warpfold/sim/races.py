@@ -5,30 +5,31 @@ One access happens before a later one if
 - the same thread does both;
 - a barrier of their workgroup lies between them;
 - it is a read, and both threads have since met in a subgroup collective; or
-- its thread, or after a barrier any of its workgroup, has since done an atomic, and the later
-  thread, or before a barrier any of its workgroup, has since used the result of one.
-
-The last rule does not ask that the two atomics be on one address. It can miss a race, but it
-never invents one.
+- its thread, or after a barrier any of its workgroup, has since released an address, and the later
+  thread, or before a barrier any of its workgroup, has then acquired it; or
+- a chain of such handoffs leads from one to the other.
 """
 
 from __future__ import annotations
 
-import math
+import itertools
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from warpfold.sim.handoffs import Atomics, Handoffs
 from warpfold.sim.lanes import Array
 from warpfold.sim.threads import Batch
 
-Access = Literal["read", "write", "atomic"]
+Access = Literal["read", "write", "atomic", "atomic read"]
 
 _CONFLICTS: dict[Access, tuple[Access, ...]] = {
     "read": ("write", "atomic"),
-    "write": ("write", "atomic", "read"),
+    "write": ("write", "atomic", "read", "atomic read"),
     "atomic": ("write", "read"),
+    "atomic read": ("write",),
 }
+_READS = ("read", "atomic read")
 #: A time is a tick of the clock above this many bits, which hold the number of the op.
 _SITE_BITS = 22
 
@@ -60,22 +61,24 @@ class _Trail:
 class History:
     """The accesses to one buffer during one launch."""
 
+    _numbers = itertools.count()
+
     def __init__(self, cells: int) -> None:
-        self._cells = cells
+        self.number, self._cells = next(self._numbers), cells
         self.trails: dict[Access, _Trail] = {}
         #: When a write last changed each cell, and when the thread at each place last wrote any.
-        self._changed = np.zeros(cells, np.int64)
+        self.changed = np.zeros(cells, np.int64)
         self._wrote = np.zeros(0, np.int64)
 
     def note_write(self, cells: Array, places: Array, time: int, is_unchanged: Array) -> None:
-        self._changed[cells[~is_unchanged]] = time
+        self.changed[cells[~is_unchanged]] = time
         self._make_room(places)
         self._wrote[places] = time
 
     def may_have_written(self, cells: Array, places: Array) -> Array:
         """False where a thread is not among those that wrote the value that its cell holds."""
         self._make_room(places)
-        return self._wrote[places] >= np.maximum(self._changed[cells], 1)
+        return self._wrote[places] >= np.maximum(self.changed[cells], 1)
 
     def _make_room(self, places: Array) -> None:
         if places[-1] >= len(self._wrote):
@@ -87,33 +90,29 @@ class History:
         return self.trails[access]
 
 
-class Detector:
-    """Keeps the clocks of one launch."""
+class Clock:
+    """What the batches of one launch share."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._ticks = 0
-        #: When each thread of the grid last did an atomic, and the barrier that its workgroup
-        #: had last passed before one. Most kernels have no atomics, and never make these.
-        self._released: Array | None = None
-        self._published: Array
-        self.start(batch)
+    def __init__(self, handoffs: Handoffs | None) -> None:
+        """`handoffs` is None for a kernel in which no atomic acquires."""
+        self._ticks, self.handoffs = 0, handoffs
 
-    def start(self, batch: Batch) -> None:
-        self._batch = batch
-        self._barrier = np.zeros(len(batch.groups), np.int64)
-        self._met = np.zeros(batch.count, np.int64)
-        self._acquired = np.zeros(batch.count, np.int64)
-
-    def _now(self, site: int = 0, count: int = 1) -> Array:
+    def now(self, site: int = 0, count: int = 1) -> Array:
         self._ticks += count
         return np.arange(self._ticks - count + 1, self._ticks + 1) << _SITE_BITS | site
+
+
+class Detector:
+    """Checks the accesses of one batch."""
+
+    def __init__(self, batch: Batch, clock: Clock) -> None:
+        self._batch, self._now, self._handoffs = batch, clock.now, clock.handoffs
+        self._barrier = np.zeros(len(batch.groups), np.int64)
+        self._met = np.zeros(batch.count, np.int64)
 
     def barrier(self, groups: Array) -> None:
         """The workgroups marked in `groups` pass a barrier."""
         self._barrier[groups] = self._now()
-        if self._released is not None:
-            acquired = self._acquired.reshape(len(groups), -1)
-            acquired[groups] = acquired[groups].max(axis=1, keepdims=True)
 
     def meet(self, mask: Array) -> None:
         """These threads exchange values within their subgroups."""
@@ -129,25 +128,26 @@ class Detector:
         *,
         is_unchanged: Array | None = None,
         acquires: bool = False,
+        releases: bool = False,
     ) -> Race | None:
         """Check and record one op. `places`, in rising order, has the thread for each cell.
 
         `is_unchanged` marks writes of the value that is there. Those race with no other write.
         """
         for earlier in _CONFLICTS[access]:
-            if earlier in history.trails:
-                excused = is_unchanged if earlier == "write" else None
-                if race := self._find(history, earlier, access, cells, places, excused):
-                    return race
+            if race := self._find(history, earlier, access, cells, places, is_unchanged):
+                return race
         # Atomics take effect one thread after another, and plain accesses all at once.
         times = np.broadcast_to(
             self._now(site, len(cells) if access == "atomic" else 1), cells.shape
         )
-        self._record(history.trail(access), access, cells, places, times)
+        self._record(history.trail(access), access, cells, places, times, is_unchanged)
         if is_unchanged is not None:
             history.note_write(cells, places, times[0], is_unchanged)
-        if access == "atomic":
-            self._synchronise(places, times, acquires=acquires)
+        if self._handoffs and (acquires or releases):
+            threads, barriers = places + self._batch.first, self._barrier[self._batch.group[places]]
+            step = Atomics(history.number, cells, threads, times, barriers, acquires, releases)
+            self._handoffs.log.append(step)
         return None
 
     def _find(
@@ -157,58 +157,68 @@ class Detector:
         later: Access,
         cells: Array,
         places: Array,
-        excused: Array | None,
+        is_unchanged: Array | None,
     ) -> Race | None:
+        if earlier not in history.trails:
+            return None
         others, times = history.trails[earlier].at(cells, self._batch)
         is_racing = ~self._happened_before(earlier, others, times, places)
-        if (earlier, later) == ("write", "read") and is_racing.any():
-            # Several threads wrote the same value, and the reader may be one of them.
-            is_between = (others[0] <= places) & (places <= others[1])
-            excused = is_between & history.may_have_written(cells, places)
-        if excused is not None:
-            is_racing &= ~excused
         if not is_racing.any():
             return None
-        at, end = np.argwhere(is_racing.T)[0]
+        # Several threads may write the same value, and each read it back, in any order.
+        if earlier == "write" and is_unchanged is not None:
+            is_racing &= ~is_unchanged
+        elif earlier == "write" and later in _READS:
+            is_between = (others[0] <= places) & (places <= others[1])
+            is_racing &= ~(is_between & history.may_have_written(cells, places))
+        elif earlier in _READS and is_unchanged is not None:
+            (lowest, highest), (written, _) = history.trail("write").at(cells, self._batch)
+            is_between = (written != 0) & (lowest <= others) & (others <= highest)
+            is_racing &= ~(is_unchanged & is_between & (times > history.changed[cells]))
+        if not is_racing.any():
+            return None
+        at, end = np.nonzero(is_racing.T)
+        if self._handoffs:
+            first, barriers = self._batch.first, self._barrier[self._batch.group[places[at]]]
+            givers, takers = others[end, at] + first, places[at] + first
+            found = self._handoffs.first_unordered(givers, times[end, at], takers, barriers)
+            if found is None:
+                return None
+            at, end = at[found:], end[found:]
+        at, end = at[0], end[0]
         site = times[end, at] & (1 << _SITE_BITS) - 1
         return Race(int(places[at]), int(others[end, at]), earlier, int(site))
 
     def _happened_before(self, access: Access, others: Array, times: Array, places: Array) -> Array:
+        """Without the help of atomics."""
         batch, group = self._batch, self._batch.group[places]
         ordered: Array = (times == 0) | (others == places)
         if ordered.all():
             return ordered
         ordered |= (others // batch.padded_size == group) & (times < self._barrier[group])
-        if access == "read":
+        if access in _READS:
             is_near = others // batch.warp_size == places // batch.warp_size
             both_met = np.minimum(self._met[places], self._met[np.where(is_near, others, 0)])
             ordered |= is_near & (times < both_met)
-        if self._released is not None:
-            threads = others + batch.first
-            released = np.maximum(
-                self._released[threads], self._published[threads // batch.padded_size]
-            )
-            ordered |= (times <= released) & (times <= self._acquired[places])
         return ordered
 
     def _record(
-        self, trail: _Trail, access: Access, cells: Array, places: Array, times: Array
+        self,
+        trail: _Trail,
+        access: Access,
+        cells: Array,
+        places: Array,
+        times: Array,
+        is_unchanged: Array | None,
     ) -> None:
         others, their_times = trail.at(cells, self._batch)
         is_superseded = self._happened_before(access, others, their_times, places)
+        if is_unchanged is not None:
+            # A write that changes its cell has been found to come after the others.
+            is_superseded |= ~is_unchanged
         # Where a cell repeats, NumPy keeps the last that is assigned to it.
         lowest = np.flatnonzero(is_superseded[0] | (places < others[0]))[::-1]
         highest = np.flatnonzero(is_superseded[1] | (places > others[1]))
         for end, chosen in enumerate((lowest, highest)):
             trail.threads[end][cells[chosen]] = places[chosen] + self._batch.first
             trail.times[end][cells[chosen]] = times[chosen]
-
-    def _synchronise(self, places: Array, times: Array, *, acquires: bool) -> None:
-        batch, group = self._batch, self._batch.group[places]
-        if self._released is None:
-            self._published = np.zeros(math.prod(batch.grid), np.int64)
-            self._released = np.zeros(len(self._published) * batch.padded_size, np.int64)
-        self._released[places + batch.first] = times
-        self._published[group + batch.groups.start] = self._barrier[group]
-        if acquires:
-            self._acquired[places] = times

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TextIO
@@ -22,10 +23,13 @@ from warpfold.sim.threads import host_batch
 from warpfold.subnormals import with_subnormals
 
 
-def _host(module: Operation, at: Operation, warp_size: int, output: TextIO | None) -> Machine:
+def _host(
+    module: Operation, at: Operation, warp_size: int, output: TextIO | None, schedule: int | None
+) -> Machine:
     limits.require_warp_size(warp_size)
     host = Machine(Program(module, warp_size, output or sys.stdout), host_batch())
     host.operation = at
+    host.program.chance = None if schedule is None else random.Random(schedule)
     return host
 
 
@@ -37,18 +41,19 @@ def call(
     warp_size: int = 32,
     output: TextIO | None = None,
     launcher: Callable[..., None] | None = None,
+    schedule: int | None = None,
 ) -> list[Any]:
     """Run a `func.func` on the host, and the kernels that it launches on the simulator.
 
     Memrefs are given as NumPy arrays, which are changed in place. Returns the function's results.
     What it prints goes to `output`, or else to standard output. A `launcher`, with the
-    parameters of `run_grid`, runs the kernels elsewhere.
+    parameters of `run_grid`, runs the kernels elsewhere. `schedule` seeds the order of threads.
     """
     function = symbols.symbol_table(module).get(name)
     if not isinstance(function, func.FuncOp) or not function.body.blocks:
         message = f"there is no function {SymbolPath((name,))} with a body to run"
         raise SimulationError(message, module.location)
-    host, type_ = _host(module, function, warp_size, output), function.function_type
+    host, type_ = _host(module, function, warp_size, output, schedule), function.function_type
     host.program.launcher = launcher
     with (
         with_subnormals(),
@@ -68,8 +73,9 @@ def launch(
     *,
     warp_size: int = 32,
     output: TextIO | None = None,
+    schedule: int | None = None,
 ) -> None:
-    host, types = _host(module, kernel, warp_size, output), kernel.function_type.inputs
+    host, types = _host(module, kernel, warp_size, output, schedule), kernel.function_type.inputs
     with (
         with_subnormals(),
         np.errstate(all="ignore"),

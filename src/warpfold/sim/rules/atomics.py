@@ -68,6 +68,8 @@ def _update_by_region(
     machine: Machine, operation: memref.GenericAtomicRMWOp, base: Lanes, *indices: Lanes
 ) -> Lanes:
     addresses = access.locate(machine, operation.memref_type, base, indices)
+    if operation.is_load:
+        return access.read(machine, addresses, "atomic read")
     seen, waiting = np.zeros(machine.batch.count, addresses.dtype), machine.mask.copy()
     while waiting.any():
         for touch in list(access.touches(machine, addresses._replace(enabled=waiting))):

@@ -89,7 +89,7 @@ def _for(machine: Machine, operation: scf.ForOp, *operands: Lanes) -> list[Lanes
 
 @rule(scf.WhileOp)
 def _while(machine: Machine, operation: scf.WhileOp, *initial: Lanes) -> list[Lanes]:
-    outer, watch = machine.mask, StallWatch(machine)
+    outer, watch = machine.mask, StallWatch(machine, operation)
     active, carried = outer, list(initial)
     results: list[Lanes] = []
     while True:

@@ -15,10 +15,12 @@ from warpfold.ir.dialects.gpu.threads import DIMENSIONS, Triple
 from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i8, lane_count, static_size
 from warpfold.ir.value import Value
+from warpfold.sim.handoffs import Handoffs
 from warpfold.sim.lanes import Array, Lanes
 from warpfold.sim.machine import Machine, Program, rule
-from warpfold.sim.races import Detector
+from warpfold.sim.races import Clock, Detector
 from warpfold.sim.rules.memrefs import allocate, tokens
+from warpfold.sim.schedules import run_shuffled
 from warpfold.sim.threads import Batch
 
 #: Enough threads to hide Python's overhead, while their values still fit the second-level cache.
@@ -126,15 +128,15 @@ def run_grid(
     if host.program.launcher:
         host.program.launcher(host, kernel, grid, block, arguments, shared_bytes)
         return
-    program, groups, detector = host.program, range(math.prod(grid)), None
-    threads = max(math.prod(block), program.warp_size)
-    step = _groups_per_batch(program, kernel, threads, shared_bytes)
-    for start in groups[::step]:
-        batch = Batch(grid, block, program.warp_size, groups[start : start + step])
-        detector = detector or Detector(batch)
-        detector.start(batch)
-        machine = Machine(program, batch, detector)
-        machine.operation = kernel
+    program, groups = host.program, range(math.prod(grid))
+    padded = math.prod(block) + -math.prod(block) % program.warp_size
+    acquires = not program.acquiring.isdisjoint(_reached(program, kernel))
+    clock = Clock(Handoffs(padded) if acquires else None)
+
+    def start(first: int, count: int = 1) -> tuple[Machine, list[Lanes]]:
+        batch = Batch(grid, block, program.warp_size, groups[first : first + count])
+        machine = Machine(program, batch, Detector(batch, clock))
+        machine.operation, machine.depth = kernel, host.depth
         inputs = arguments
         if isinstance(kernel, gpu.LaunchOp):
             machine.values = dict(host.values)
@@ -143,8 +145,17 @@ def run_grid(
         machine.shared[None] = allocate(machine, MemRefType((None,), i8), "shared", size)
         shared = [allocate(machine, _type(x), "shared") for x in kernel.shared_buffers]
         private = [allocate(machine, _type(x), "private") for x in kernel.private_buffers]
-        machine.run(kernel.body, [*inputs, *shared, *private], batch.present)
-        program.memory.free_local_buffers()
+        return machine, [*inputs, *shared, *private]
+
+    if program.chance:
+        run_shuffled(program, len(groups), start, program.chance)
+    else:
+        threads = max(math.prod(block), program.warp_size)
+        step = _groups_per_batch(program, kernel, threads, shared_bytes)
+        for first in groups[::step]:
+            machine, inputs = start(first, step)
+            machine.run(kernel.body, inputs, machine.batch.present)
+            program.memory.free_local_buffers()
     program.memory.forget_accesses()
 
 
