@@ -71,6 +71,27 @@ def test_bad_usage_names_the_choices(arguments):
     assert result.stderr.startswith(f"warpfold: {arguments.split()[1]} cannot be ")
 
 
+def test_a_schedule_shuffles_what_workgroups_print():
+    write_main(
+        """%c1 = arith.constant 1 : index
+        %c9 = arith.constant 9 : index
+        gpu.launch blocks(%bx, %by, %bz) in (%gx = %c9, %gy = %c1, %gz = %c1)
+                   threads(%tx, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+          gpu.printf "%ld", %bx : index
+          gpu.terminator
+        }"""
+    )
+    first, again, other = (warpfold("run", "a.mlir", "--schedule", x).stdout for x in "001")
+    assert first == again != other
+    assert "".join(sorted(first)) == warpfold("run", "a.mlir").stdout == "012345678"
+
+
+@pytest.mark.parametrize("arguments", ["--schedule -1", "--schedule 1 --device opencl"])
+def test_a_schedule_needs_a_seed_and_the_simulator(arguments):
+    result = warpfold("run", "missing.mlir", *arguments.split())
+    assert (result.exit_code, result.stderr[:21]) == (2, "warpfold: --schedule ")
+
+
 def test_help_lists_the_targets():
     shown = " ".join(warpfold("emit", "--help").stdout.split())
     assert all(f"{name} - {meaning}" in shown for name, meaning in STAGES.items())

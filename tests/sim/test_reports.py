@@ -1,26 +1,13 @@
 """Each fault is reported with its line and threads, and its nearest correct twin is not."""
 
-import textwrap
+import threading
 
 import numpy as np
 import pytest
-from support.kernels import from_text
+from support.kernel_bodies import launch
 
+import warpfold as wf
 from warpfold import gpu, ir
-
-START = """\
-@gpu.kernel
-def kernel(x, count):
-    me, group = gpu.thread_id(), gpu.block_id()
-    s = gpu.shared(64, np.int64)
-"""
-
-
-def launch(folder, body, grid=1, block=64, **options):
-    kernel = from_text(folder, START + textwrap.indent(body, "    "))["kernel"]
-    x = np.arange(max(grid, 4) * 64) + 1
-    kernel(x, np.zeros(2, np.int64), grid=grid, block=block, **options)
-    return x
 
 
 def line_of(location):
@@ -204,6 +191,45 @@ def test_correct_kernel_gets_no_report(name, grid, width, tmp_path):
     assert launch(tmp_path, CORRECT[name], grid, warp_size=width).shape == (max(grid, 4) * 64,)
 
 
+@pytest.mark.parametrize("name", [name for name, case in FAULTS.items() if case[1] < 10])
+def test_fault_is_reported_under_a_schedule_and_leaves_no_thread(name, tmp_path):
+    body, grid, kind, _ = FAULTS[name]
+    before = threading.active_count()
+    with wf.options(schedule=2), pytest.raises(gpu.SimulationError) as raised:
+        launch(tmp_path, body, grid)
+    # Out of lockstep, a read that races with the first write may also come before it.
+    kinds = ("race", "unwritten") if kind == "race" else (kind,)
+    assert raised.value.kind in (("race", "deadlock") if "waiting" in name else kinds)
+    assert threading.active_count() == before
+
+
+SAME = {name: body for name, body in CORRECT.items() if name != "slots from a counter"} | {
+    "a reduction by some threads, before a barrier": (
+        "if me > 40:\n    x[gpu.global_id()] = gpu.all_reduce(me, uniform=False)\ngpu.barrier()"
+    ),
+    "a reduction by other threads in each turn": (
+        "for k in range(2):\n    if me // 32 == k:\n"
+        "        x[gpu.global_id()] = gpu.all_reduce(me, uniform=False)"
+    ),
+    "a scan by a function": (
+        "x[gpu.global_id()] = gpu.workgroup_scan(me + group, lambda a, b: max(a, b) + 1)"
+    ),
+    "a loop that one thread keeps going": (
+        "left = 9 * (me == 50)\nwhile gpu.all_reduce(left > 0, 'or'):\n    left -= left > 0"
+    ),
+    "private arrays": (
+        "t = gpu.private(2, int)\nt[0] = me + group\ngpu.barrier()\nx[gpu.global_id()] = t[0]"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_correct_kernel_gives_the_same_under_a_schedule(name, tmp_path):
+    expected = launch(tmp_path, SAME[name], 3, warp_size=16)
+    with wf.options(schedule=5):
+        assert launch(tmp_path, SAME[name], 3, warp_size=16).tolist() == expected.tolist()
+
+
 def test_a_lock_between_workgroups(tmp_path):
     body = (
         "if me == 0:\n    while gpu.atomic_cas(count, 0, 0, 1):\n        pass\n"
@@ -283,13 +309,15 @@ func.func @main(%out: memref<8xindex>) {
 """
 
 
-def test_threads_meet_again_after_branches_and_keep_their_own_values():
+@pytest.mark.parametrize("options", [{}, {"schedule": 1, "warp_size": 4}])
+def test_threads_meet_again_after_branches_and_keep_their_own_values(options):
     out = np.zeros(8, np.int64)
-    gpu.run(ir.parse(BRANCHING.replace("DETOUR", "")), out)
-    assert out.tolist() == [n * n for n in range(8)]
-    with pytest.raises(gpu.SimulationError, match="only 7 of the 8 threads") as raised:
-        gpu.run(ir.parse(BRANCHING.replace("DETOUR", "gpu.barrier")), out)
-    assert raised.value.location.line == 27
+    with wf.options(**options):
+        gpu.run(ir.parse(BRANCHING.replace("DETOUR", "")), out)
+        assert out.tolist() == [n * n for n in range(8)]
+        with pytest.raises(gpu.SimulationError, match="only 7 of the 8 threads") as raised:
+            gpu.run(ir.parse(BRANCHING.replace("DETOUR", "gpu.barrier")), out)
+        assert raised.value.location.line == 27
 
 
 TWO_RANKS = """

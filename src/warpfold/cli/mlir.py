@@ -34,13 +34,21 @@ def run(
         str, typer.Option(metavar="NAME", help="Where kernels run: sim, cuda, opencl or wgpu.")
     ] = "sim",
     warp_size: _WarpSize = None,
+    schedule: Annotated[
+        int | None,
+        typer.Option(metavar="SEED", help="Shuffle the simulator's workgroups and subgroups."),
+    ] = None,
 ) -> None:
     """Run an MLIR program, and print the scalars that its entry returns."""
     from warpfold.cli import programs
 
     _require_choice("--device", device, _DEVICES)
     _require_warp_size(warp_size)
-    programs.run(file, entry, device, warp_size)
+    if schedule is not None and device != "sim":
+        give_up(f"--schedule is for the simulator, not for --device {device}", BAD_USAGE)
+    if schedule is not None and schedule < 0:
+        give_up(f"--schedule must be at least 0, not {schedule}", BAD_USAGE)
+    programs.run(file, entry, device, warp_size, schedule)
 
 
 def check(file: _File) -> None:

@@ -24,6 +24,7 @@ from warpfold.ir.parser import parse
 from warpfold.ir.printer import to_text
 from warpfold.ir.types import ScalarType
 from warpfold.lower.stages import lower
+from warpfold.runtime.options import options
 from warpfold.sim import formats
 
 _STANDARD_INPUT = "-"
@@ -63,8 +64,8 @@ def emit(path: str, target: str, warp_size: int, block: Triple | None) -> None:
             raise LocatedError("there is no kernel to write in a GPU's language", module.location)
 
 
-def run(path: str, entry: str, device: str, warp_size: int | None) -> None:
-    with _reporting(path):
+def run(path: str, entry: str, device: str, warp_size: int | None, schedule: int | None) -> None:
+    with _reporting(path), options(schedule=schedule):
         module, output = _load(path), cast(TextIO, _Output())
         types = _result_types(module, entry)
         results = host_programs.run(kernel_device(device, warp_size), module, entry, (), output)

@@ -16,6 +16,7 @@ from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.dialects.gpu.kernels import GridOp
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.outline import extract_kernel
+from warpfold.runtime.options import requested_schedule
 from warpfold.sim import arrays
 from warpfold.sim.lanes import Lanes
 from warpfold.sim.machine import Machine
@@ -31,7 +32,15 @@ def run(
 ) -> list[Any]:
     launcher = None if isinstance(device, SimDevice) else partial(_launch, device, module)
     warp_size = device.traits.warp_size
-    return call(module, entry, arguments, warp_size=warp_size, output=output, launcher=launcher)
+    return call(
+        module,
+        entry,
+        arguments,
+        warp_size=warp_size,
+        output=output,
+        launcher=launcher,
+        schedule=requested_schedule(),
+    )
 
 
 def _launch(

@@ -15,6 +15,7 @@ from warpfold.ir.dialects.gpu import FuncOp
 from warpfold.ir.types import MemRefType
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.grid.traits import Traits
+from warpfold.runtime.options import requested_schedule
 from warpfold.sim import run
 from warpfold.sim.lanes import dtype_of
 
@@ -49,7 +50,8 @@ class SimDevice(Device):
         pairs = zip(function.function_type.inputs, arguments, strict=True)
         given = [_array(type_, x) if isinstance(x, View) else x for type_, x in pairs]
         block, warp_size = function.known_block_size, self.traits.warp_size
-        run.launch(module, function, grid, block, given, warp_size=warp_size)
+        seed = requested_schedule()
+        run.launch(module, function, grid, block, given, warp_size=warp_size, schedule=seed)
 
 
 def _array(type_: MemRefType, view: View) -> Array:

@@ -35,7 +35,7 @@ from warpfold.ir.types import MemRefType, Strided
 from warpfold.ir.value import Value
 from warpfold.ir.verifier import verify
 from warpfold.plan.jobs import Buffer
-from warpfold.runtime.options import placement
+from warpfold.runtime.options import placement, requested_schedule
 from warpfold.sim import run
 from warpfold.tracing.trace import as_array
 
@@ -134,7 +134,8 @@ class Kernel:
         module, function, given = self._compile(args, keywords, threads, warp_size)
         if isinstance(chosen, SimDevice):
             # In place, so that a report leaves the arrays as the kernel had them.
-            run.launch(module, function, groups, threads, given, warp_size=warp_size)
+            seed = requested_schedule()
+            run.launch(module, function, groups, threads, given, warp_size=warp_size, schedule=seed)
         else:
             kernels.launch(chosen, module, groups, given)
 

@@ -43,6 +43,9 @@ chosen_placement = _placement.get
 ENVIRONMENT: Container[Any] = os.environ._data  # type: ignore[attr-defined]
 DEVICE_KEY = os.environ.encodekey("WARPFOLD_DEVICE")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_schedule: ContextVar[int | None] = ContextVar("schedule", default=None)
+#: The seed that an enclosing `options` block gives the simulator.
+requested_schedule = _schedule.get
 
 
 @contextmanager
@@ -52,6 +55,7 @@ def options(
     threads: int | None = None,
     warp_size: int | None = None,
     tuning: TuningChoice = None,
+    schedule: int | None = None,
 ) -> Iterator[None]:
     """Settings for the calls in a `with` block, local to this thread or task.
 
@@ -61,6 +65,8 @@ def options(
         warp_size: The lanes of a subgroup, on a GPU device that offers a choice.
         tuning: How reductions are laid out on a GPU device. "auto" times the choices for arrays
             that lie on the device, and keeps the fastest.
+        schedule: A seed, from which the simulator draws the order and the pace of workgroups and
+            subgroups. By default they run in rising order. Other devices ignore it.
 
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
     WARPFOLD_NUM_THREADS. By default every core that the process may run on is used, up to its
@@ -70,11 +76,16 @@ def options(
         raise ValueError(f"threads must be at least 1, not {threads}")
     if not isinstance(tuning, Tuning | None) and tuning != "auto":
         raise TypeError(f"tuning must be a wf.Tuning or 'auto', not {type(tuning).__name__}")
+    seed = _schedule.get() if schedule is None else operator.index(schedule)
+    if seed is not None and seed < 0:
+        raise ValueError(f"schedule must be at least 0, not {schedule}")
     placement_token = _placement.set(_placement.get().updated(device, warp_size, tuning))
     threads_token = _threads.set(threads or _threads.get())
+    schedule_token = _schedule.set(seed)
     try:
         yield
     finally:
+        _schedule.reset(schedule_token)
         _threads.reset(threads_token)
         _placement.reset(placement_token)
 
