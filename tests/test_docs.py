@@ -28,6 +28,7 @@ ROOT = Path(__file__).parent.parent
         "docs/xarray.md",
         "docs/pandas.md",
         "docs/kernels.md",
+        "docs/simulator.md",
         "docs/ir.md",
         "docs/tuning.md",
         "docs/gpus.md",
@@ -45,6 +46,7 @@ def test_examples_run(page, tmp_path):
 
 
 KERNEL_EXAMPLES = {
+    "look_back_scan": "".join(f"schedule {n}: [ 1  3  6 10] ... 500500\n" for n in range(3)),
     "matrix_row_sums": "equal to NumPy: True\n",
     "softmax": "within 1e-6 of float64: True\n",
     "vector_reduction": "equal to NumPy: True\ntotal: 134209536\n",

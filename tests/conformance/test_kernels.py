@@ -104,6 +104,14 @@ def test_softmax(device):
     np.testing.assert_allclose(out, exact / exact.sum(1, keepdims=True), rtol=3e-6)
 
 
+def test_look_back_scan(device):
+    if device.name == "wgpu":
+        pytest.skip("WGSL cannot publish data through an atomic")
+    x = np.random.default_rng(0).integers(-99, 99, 5000, np.int32)
+    cumsum = runpy.run_path(str(EXAMPLES / "look_back_scan.py"))["cumsum"]
+    assert_same(cumsum(x, block=128), x.cumsum(dtype=np.int32))
+
+
 def test_matrices(device):
     x, sums = np.random.default_rng(0).integers(0, 99, (32, 48)).astype("f2"), np.zeros(32, "f4")
     row_sums = runpy.run_path(str(EXAMPLES / "matrix_row_sums.py"))["row_sums"]
