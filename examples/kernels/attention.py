@@ -6,6 +6,7 @@ weights, and what it has accumulated is scaled down whenever the greatest score 
 
 import numpy as np
 
+import warpfold as wf
 from warpfold import gpu, vector
 
 SIDE = 16
@@ -82,9 +83,12 @@ def reference(q, k, v):
 def main():
     random = np.random.default_rng(0)
     q, k, v = (random.normal(size=(n, 32)).astype(np.float16) for n in (64, 80, 80))
-    out = np.zeros(q.shape, np.float32)
-    attention(q, k, v, out, head_size=32, grid=2, block=64)
-    print("close to NumPy:", np.allclose(out, reference(q, k, v), rtol=0, atol=1e-3))
+    for seed in range(3):
+        out = np.zeros(q.shape, np.float32)
+        with wf.options(schedule=seed):
+            attention(q, k, v, out, head_size=32, grid=2, block=64)
+        is_close = np.allclose(out, reference(q, k, v), rtol=0, atol=1e-3)
+        print(f"schedule {seed}: close to NumPy: {is_close}")
 
 
 if __name__ == "__main__":
