@@ -99,7 +99,7 @@ def _quantile(name: str, whole: int) -> Callable[..., Any]:
             raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
         if weights is not None and method != "inverted_cdf":
             raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
-        has_answer = bool(a.size) and (a.dtype.kind != "b" or method in PICKING)
+        has_answer = 0 not in a.shape and (a.dtype.kind != "b" or method in PICKING)
         _leave_to_numpy(a, name, overwrite_input, has_answer=has_answer)
         skipna, shares = name.startswith("nan"), _checked_q(a, q, whole)
         selection = Selection([a], axis, keepdims, where, skipna=skipna, weights=weights, out=out)
