@@ -16,7 +16,7 @@ from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INT64, DType, signed, un
 from warpfold.graph.gathers import gather
 from warpfold.graph.keys import keys_of, without_keys
 from warpfold.graph.nodes import bind, constant, node
-from warpfold.graph.ops import Node
+from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
 from warpfold.plan.routines.steps import ALL, array, counting_along, folded, number, reduced
 from warpfold.plan.schedule import Schedule
@@ -36,12 +36,8 @@ _NARROWEST_DIGIT, _WIDEST_DIGIT = 6, 11
 
 def searched(source: Node, schedule: Schedule) -> Node:
     """The result of a `Select`, with groups or without."""
-    search = _Search(source)
-    bits = search.digit_bits(schedule)
-    low, high = search.by_histograms(bits) if bits else search.by_comparisons()
-    found = [search.element(low), search.element(high), search.count.node, search.has_nan.node]
-    (result,) = bind([search.ranking.result], {"left": found, "argument": search.arguments})
-    return views.reshape(views.broadcast_to(result, search.shape), source.shape)
+    search = Search(source)
+    return search.result(search.digit_bits(schedule))
 
 
 def _weight_of(block: Block, holds: Traced, *weights: Traced) -> Traced:
@@ -111,13 +107,16 @@ def _least(dtype: DType, result: DType) -> BlockReducer:
     return sums.of_integers("least", np.minimum, dtype, dtype)
 
 
-class _Search:
+class Search:
     """What is known of each slice has the axes of the groups, of q, and then the domain's."""
 
     def __init__(self, source: Node) -> None:
         plain = without_keys(source)
         op, (self._mask, x, q, least, *weights) = plain.expect(ops.Select), plain.args
         self.ranking, self._domain, self._axes = op.ranking, op.domain, op.axes
+        #: The results of each reducer that reads the data, in the order that they are needed.
+        self.reductions: list[Nodes] = []
+        self._result_shape = source.shape
         self._weights, self._dtype = list(map(array, weights)), x.dtype
         self._labels = next(map(array, keys_of(source)), None)
         self._groups = source.op.groups if isinstance(source.op, ops.Grouped) else 1
@@ -134,6 +133,13 @@ class _Search:
         ranks = bind(self.ranking[:2], {"left": found, "argument": self.arguments})
         self._ranks = list(map(array, ranks))
 
+    def result(self, bits: int) -> Node:
+        """By histograms of digits this wide, or by comparisons if that is 0."""
+        low, high = self.by_histograms(bits) if bits else self.by_comparisons()
+        found = [self.element(low), self.element(high), self.count.node, self.has_nan.node]
+        (result,) = bind([self.ranking.result], {"left": found, "argument": self.arguments})
+        return views.reshape(views.broadcast_to(result, self.shape), self._result_shape)
+
     def element(self, key: Any) -> Node:
         own = signed(self._dtype.itemsize)
         return of_integer_key(key.astype(own) ^ np.iinfo(own).min, self._dtype).node
@@ -142,11 +148,10 @@ class _Search:
         """A reducer's results, for each of so many quantiles."""
         axes, domain = tuple(at + 1 for at in self._axes), (count, *self._domain)
         results = folded(factory, elements, axes, domain, self._mask, is_repeated=True)
-        if self._labels is None:
-            return [array(x)[None] for x in results]
-        labels = self._labels[None].node
-        grouped = (ops.Grouped(x.expect(ops.Reduce), self._groups) for x in results)
-        return [array(node(op, labels, *x.args)) for op, x in zip(grouped, results, strict=True)]
+        if self._labels is not None:
+            results = [_grouped(x, self._labels[None], self._groups) for x in results]
+        self.reductions.append(tuple(results))
+        return [array(x)[None] if self._labels is None else array(x) for x in results]
 
     def _at_elements(self, known: Any) -> Any:
         """What is known of each element's own slice."""
@@ -221,7 +226,12 @@ class _Search:
 
     def _histogram(self, labels: Any, bins: int) -> Any:
         (count,) = folded(sums.count, [labels], self._axes, self._domain, self._mask)
-        return array(node(ops.Grouped(count.expect(ops.Reduce), bins), labels.node, *count.args))
+        self.reductions.append((counts := _grouped(count, labels, bins),))
+        return array(counts)
+
+
+def _grouped(reduction: Node, labels: Any, groups: int) -> Node:
+    return node(ops.Grouped(reduction.expect(ops.Reduce), groups), labels.node, *reduction.args)
 
 
 def _running_total(counts: Any) -> Any:
@@ -234,4 +244,4 @@ def _first_in_each(labels: Any, bins: int) -> Any:
     """The first position along axis 0 that has each label, or the largest int32."""
     positions = counting_along(0, len(labels), labels.ndim).astype(INT32)
     (first,) = folded(_least, [positions], (0,), labels.shape)
-    return array(node(ops.Grouped(first.expect(ops.Reduce), bins), labels.node, *first.args))[:, 0]
+    return array(_grouped(first, labels, bins))[:, 0]
