@@ -79,7 +79,7 @@ class _Dask(Dialect):
             return session.in_library(function, args, keywords, None, is_harmless=False)
         operands: list[Any] = []
         map_arguments(operands.append, object, (tuple(args), dict(keywords)))
-        numpys = function if is_own(function) else _numpys_for(function, args)
+        numpys = function if is_own(function) else _numpys_for(function, args, keywords)
         is_read = all(_can_be_read(x, name_of(function)) for x in operands)
         if not (numpys and is_read) or written(numpys, args, keywords):
             return self.in_library(session, function, args, keywords)
@@ -106,19 +106,32 @@ class _Dask(Dialect):
         is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
         if (is_shared and keywords.keys() & {"where", "initial"}) or function is operator.getitem:
             return True
-        return super().is_numpy_spelling(function, args, keywords)
+        is_dasks = name_of(function).endswith(("median", "quantile", "percentile"))
+        return not is_dasks and super().is_numpy_spelling(function, args, keywords)
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
-    if session and dialect_among(args) is DIALECT and _numpys_for(function, args):
+    if session and dialect_among(args) is DIALECT and _numpys_for(function, args, keywords):
         return session.in_dialect(DIALECT, function, args, keywords)
     return call_unknown(function, *args, **keywords)
 
 
-def _numpys_for(function: Any, args: Sequence[Any]) -> Any:
+def _differs(name: str, args: Sequence[Any], keywords: Keywords) -> bool:
+    """Whether Dask's function does something else with these arguments than NumPy's."""
+    if name in ("median", "nanmedian"):
+        return len(args) > 2  # Its third is `keepdims`.
+    # Its percentiles are approximate, and it hands all the weights to each chunk.
+    return name == "percentile" or (
+        name.endswith(("quantile", "percentile")) and "weights" in keywords
+    )
+
+
+def _numpys_for(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
     """NumPy's spelling of a step that Dask has. Any other computes its array, and gives NumPy's."""
     module, name = str(getattr(function, "__module__", "")), name_of(function)
+    if _differs(name, args, keywords):
+        return None
     if type(function) is Method:
         return function if hasattr(np.ndarray, name) else None
     if type(function) is np.ufunc or function in (getattr, divmod):

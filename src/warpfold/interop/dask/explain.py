@@ -22,18 +22,30 @@ def in_words(stages: Sequence[Sequence[GridJob]]) -> str:
     return "\n".join(lines)
 
 
+def _routine_name(op: ops.Op) -> str:
+    if isinstance(op, ops.Windowed):
+        return f"rolling {op.within.name}"
+    if isinstance(op, ops.TopK):
+        return f"top {op.k}"
+    return op.name if isinstance(op, ops.Select) else ""
+
+
 def _describe(jobs: Sequence[GridJob]) -> list[str]:
     counts, templates = jobs[0].grid.counts, [job.template for job in jobs]
     plain = [without_keys(x).op for x in walk(templates)]
     scans = [op for op in plain if isinstance(op, ops.Scan)]
     reductions = [op for op in plain if isinstance(op, ops.Reduce)]
     names = [*(f"running {x.name}" for x in scans), *(x.label for x in reductions)]
+    names += [name for job in jobs if (name := _routine_name(without_keys(job.source).op))]
     names += ["indexed loads"] * bool(find(templates, ops.Gather))
     lines = [
         f"{', '.join(dict.fromkeys(names)) or 'elementwise'}; "
         f"{counted(math.prod(counts), 'chunk', 'chunks')}, in a grid of {counts}"
     ]
-    for groups in sorted({op.groups for op in find(templates, ops.Grouped).values()}):
+    if jobs[0].note:
+        lines.append(jobs[0].note)
+    grouped = find(templates, ops.Grouped).values()
+    for groups in sorted({op.groups for op in grouped if not isinstance(op.within, ops.Select)}):
         lines.append(f"each chunk has a table of states for {counted(groups, 'group', 'groups')}")
     if find(templates, ops.Ranged):
         lines.append("each chunk has a state for its part of every range")

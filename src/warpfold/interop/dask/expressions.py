@@ -8,12 +8,22 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from warpfold.graph import ops
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT64, Array, DType, Shape
 from warpfold.graph.keys import without_keys
-from warpfold.graph.nodes import constant, elementwise, find_leaves, leaf, node, postorder
+from warpfold.graph.nodes import (
+    constant,
+    elementwise,
+    find_leaves,
+    leaf,
+    node,
+    postorder,
+    substitute,
+)
 from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import tables
+from warpfold.interop.dask.grid import Grid, Spans, chunked
+from warpfold.interop.dask.regrouping import regrouped
 from warpfold.interop.dask.viewing import followed, with_rank, without_empty_chunks
 from warpfold.plan import paths
 from warpfold.plan.layout import Layout
@@ -83,8 +93,22 @@ class Expressions:
         indices = self.of(gather.args[1:], (*tables.indexed_lengths(gather), *gather.shape))
         return self._load(self._table(gather, ()), gather.dtype, indices)
 
+    def line(self, source: Node, rank: int) -> Node:
+        """A leaf that gives each cell of a grid of this rank the whole of a 1-D array."""
+        shape = (*source.shape, *[1] * rank)
+        array: Any = np.broadcast_to(self._viewed(views.reshape(source, shape), ()), shape)
+        return self._operand(array.rechunk(-1) if hasattr(array, "dask") else array, source.dtype)
+
+    def regrouped(self, roots: Sequence[Node], grid: Grid, spans: Mapping[int, Spans]) -> Nodes:
+        """Templates over a grid, with operands that suit `grid.of_spans(spans)`."""
+        spans = {axis - len(grid.chunks): x for axis, x in spans.items()}
+        arrays = {x: regrouped(chunked(y, grid), spans) for x, y in self.arrays_in(roots).items()}
+        return substitute(roots, {x: self._operand(y, x.dtype) for x, y in arrays.items()})
+
     def _table(self, gather: Node, path: Path) -> Any:
-        source, path = gather.args[0], tables.path_of_table(gather, path)
+        return self._viewed(gather.args[0], tables.path_of_table(gather, path))
+
+    def _viewed(self, source: Node, path: Path) -> Any:
         rank = len(_shape_after(source, path))
         while source not in self._stored:
             if not isinstance(source.op, ops.View):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -17,11 +18,15 @@ from warpfold.interop.dask.arguments import Unknown, shape_of
 from warpfold.interop.dask.tasks import Cell, ChunkView
 
 Index = tuple[int, ...]
+#: The positions that each cell has along one axis.
+Spans = Sequence[range]
 
 
 class Grid(NamedTuple):
     #: As Dask's: the lengths along each axis, with NaN for those that are not known.
     chunks: tuple[tuple[Any, ...], ...]
+    #: Where the cells start along each axis, if they need not lie end to end.
+    origins: tuple[Shape, ...] = ()
 
     @classmethod
     def under(cls, shape: Shape, arrays: Sequence[Any], dtype: Any = None) -> Grid:
@@ -48,6 +53,13 @@ class Grid(NamedTuple):
             return cls(da.core.normalize_chunks(tuple(chunks), shape, dtype=dtype))
         return cls(tuple(chunks))
 
+    def of_spans(self, spans: Mapping[int, Spans]) -> Grid:
+        """With other cells along some axes. Its operands must be regrouped likewise."""
+        chunks, origins = list(self.chunks), _origins(self.chunks)
+        for axis, own in spans.items():
+            chunks[axis], origins[axis] = tuple(map(len, own)), tuple(x.start for x in own)
+        return Grid(tuple(chunks), tuple(origins))
+
     @property
     def counts(self) -> Shape:
         return tuple(map(len, self.chunks))
@@ -56,6 +68,10 @@ class Grid(NamedTuple):
         """The indices of the cells, in C order. With `along`, they are 0 on all other axes."""
         counts = (n if along is None or at in along else 1 for at, n in enumerate(self.counts))
         return itertools.product(*map(range, counts))
+
+    def line(self, first: Index, along: Sequence[int]) -> list[Index]:
+        """The cells that differ from the first only along these axes."""
+        return [tuple(map(operator.add, first, x)) for x in self.indices(along)]
 
     def others(self, axes: Sequence[int]) -> list[int]:
         return [axis for axis in range(len(self.chunks)) if axis not in axes]
@@ -66,11 +82,19 @@ class Grid(NamedTuple):
         return not wide or all(self.counts[axis] == 1 for axis in axes[wide[0] + 1 :])
 
 
-def _starts(sizes: Sequence[Any]) -> list[Any]:
+def starts_of(sizes: Sequence[Any]) -> list[Any]:
     return list(itertools.accumulate(sizes, initial=0))
 
 
-def _known(length: Any) -> int | None:
+def spans_of(sizes: Sequence[int]) -> Spans:
+    return [range(*ends) for ends in itertools.pairwise(starts_of(sizes))]
+
+
+def _origins(chunks: Sequence[Sequence[Any]]) -> list[Shape]:
+    return [tuple(known(at) or 0 for at in starts_of(sizes)) for sizes in chunks]
+
+
+def known(length: Any) -> int | None:
     return None if math.isnan(length) else int(length)
 
 
@@ -78,9 +102,10 @@ class Cells:
     """Finds the chunk of each operand that a cell reads, and the cell's part of it."""
 
     def __init__(self, grid: Grid, operands: Sequence[Any]) -> None:
-        self._lengths = [[_known(size) for size in sizes] for sizes in grid.chunks]
-        self._origins = [[_known(at) or 0 for at in _starts(sizes)] for sizes in grid.chunks]
-        self.arrays = [_chunked(x, grid) if isinstance(x, np.ndarray) else x for x in operands]
+        self._lengths = [[known(size) for size in sizes] for sizes in grid.chunks]
+        self._offsets = _origins(grid.chunks)
+        self._origins = grid.origins or self._offsets
+        self.arrays = [chunked(x, grid) for x in operands]
         rank = len(grid.chunks)
         self._places = [
             [self._along(x, axis) for axis in range(-min(x.ndim, rank), 0)] for x in self.arrays
@@ -93,8 +118,8 @@ class Cells:
             return [(at, None, slice(None)) for at in range(len(sizes))]
         if array.shape[axis] == 1:
             return [(sizes.index(1), 1, slice(None))] * len(lengths)
-        starts, places = _starts(sizes), []
-        for origin, length in zip(self._origins[axis], lengths, strict=False):
+        starts, places = starts_of(sizes), []
+        for origin, length in zip(self._offsets[axis], lengths, strict=False):
             at = bisect.bisect_right(starts, origin, hi=len(sizes)) - 1
             first = origin - starts[at]
             places.append((at, sizes[at], slice(first, first + length)))
@@ -117,8 +142,10 @@ class Cells:
         return Cell(origin, shape, tuple(views)), *chunks
 
 
-def _chunked(array: Any, grid: Grid) -> da.Array:
+def chunked(array: Any, grid: Grid) -> da.Array:
     """Chunks a NumPy array, so that no worker is sent more of it than it needs."""
+    if not isinstance(array, np.ndarray):
+        return array
     cuts = dict(enumerate(grid.chunks, array.ndim - len(grid.chunks)))
     chunks = ((1,) if n == 1 else cuts.get(axis, (n,)) for axis, n in enumerate(array.shape))
     return da.from_array(array, tuple(chunks))

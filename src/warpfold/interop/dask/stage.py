@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,14 +13,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import INT32, INT64, Shape
+from warpfold.graph.dtypes import INT32, INT64
 from warpfold.graph.keys import group_axes, keyed_like, keys_of, without_keys
 from warpfold.graph.nodes import bind, constant, elementwise, leaf, leaves, node, substitute, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import tables, tasks
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Cells, Grid, Index
-from warpfold.interop.dask.tasks import Step
+from warpfold.interop.dask.tasks import Sequel, Step
 from warpfold.reducers.algebra import Carry, carries_in
 from warpfold.reducers.states import SharedState, in_whole
 from warpfold.tracing.traced import Traced
@@ -50,13 +49,14 @@ class StageTasks:
         roots: Nodes,
         states: Nodes = (),
         run: Callable[..., Any] = Step.__call__,
-        **keywords: Shape,
+        then: Sequel | None = None,
+        **keywords: Any,
     ) -> Maker:
         """Compiles templates into a step. `states` are the leaves of the states it takes."""
         used, operands = set(walk(roots)), self._expressions.arrays_in(roots)
         starts = [(own, refs) for own, refs in self._starts if not used.isdisjoint(own)]
         fields = (*(field for own, _ in starts for field in own), *states)
-        step = Step.of(roots, (*operands, *fields), self._expressions.scalars_in(roots))
+        step = Step.of(roots, (*operands, *fields), self._expressions.scalars_in(roots), then)
         cells = Cells(self._grid, list(operands.values()))
         self._arrays |= {array.name: array for array in cells.arrays}
         # Each step may use what the earlier ones made.
@@ -193,15 +193,20 @@ class StageTasks:
         finish = self._maker(f"{name}-finish", results, leaves("left", combine), Step.finish)
         made = {}
         for kept in self._grid.indices(self._grid.others(axes)):
-            cells = [tuple(map(operator.add, kept, x)) for x in self._grid.indices(axes)]
-            states = [fold(index) for index in cells]
-            level = 0
-            while len(states) > 1:
-                groups = [states[at : at + _FAN_IN] for at in range(0, len(states), _FAN_IN)]
-                states = [merge(x, *y, level=level) for x, y in zip(cells, groups, strict=False)]
-                level += 1
-            made[kept] = finish(kept, *states)
+            cells = self._grid.line(kept, axes)
+            made[kept] = finish(kept, self._merged(merge, cells, [fold(index) for index in cells]))
         return made
+
+    @staticmethod
+    def _merged(
+        merge: Maker, cells: Sequence[Index], states: Sequence[TaskRef], fan_in: int = _FAN_IN
+    ) -> TaskRef:
+        level = 0
+        while len(states) > 1:
+            groups = [states[at : at + fan_in] for at in range(0, len(states), fan_in)]
+            states = [merge(x, *y, level=level) for x, y in zip(cells, groups, strict=False)]
+            level += 1
+        return states[0]
 
     def _arrays_of(
         self, made: dict[Index, TaskRef], results: Sequence[Any], chunks: Sequence[Any]

@@ -12,14 +12,13 @@ import math
 import operator
 from typing import Any
 
-import dask
 import dask.array as da
-from dask.utils import parse_bytes
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import INT64, DType, Shape, is_float, signed
 from warpfold.graph.nodes import leaf, node
 from warpfold.graph.ops import Node, Nodes
+from warpfold.interop.dask.regrouping import chunk_bytes
 from warpfold.plan.paths import Path
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -59,8 +58,7 @@ def in_one_chunk(table: Any, gather: Node) -> Any:
     if not isinstance(table, da.Array) or math.prod(table.numblocks[:count]) == 1:
         return table
     size = math.prod((*table.shape[:count], *table.chunksize[count:], table.itemsize))
-    fits_a_chunk = size <= parse_bytes(dask.config.get("array.chunk-size"))
-    if fits_a_chunk and math.prod(gather.shape) >= table.size:
+    if size <= chunk_bytes() and math.prod(gather.shape) >= table.size:
         return table.rechunk(dict.fromkeys(range(count), -1))
     return None
 

@@ -1,6 +1,6 @@
 """What runs on a worker: one step of the work, on one cell of a grid of chunks.
 
-A step is a *template*: a graph of scalars, among them reductions and scans with no shape yet.
+A step is a *template*: a graph of scalars, among them statistics with no shape yet.
 Its `load` leaves are chunks and scalars. `left`, `right` and `state` leaves are fields of states
 that other tasks made. `origin`, `extent` and `coordinate` leaves locate the cell and its elements.
 """
@@ -13,7 +13,8 @@ import itertools
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,20 @@ from warpfold.tracing.trace import PLAIN_ARRAYS, Trace
 from warpfold.tracing.traced import Traced
 
 _steps = Steps()
+
+#: Work that no template can hold: from a template's arrays and the cell's shape, the results. Its
+#: `repr` is part of keys and tokens, so it must tell all that it does.
+Sequel = Callable[[Nodes, Shape], Nodes]
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    def __call__(self, roots: Nodes, shape: Shape) -> Nodes:
+        return roots
+
+
+#: For results that have different shapes.
+unchanged = _Unchanged()
 
 
 class ChunkView(NamedTuple):
@@ -99,16 +114,19 @@ class Step(NamedTuple):
     template: bytes
     scalars: tuple[Array, ...]
     settings: dict[str, Any]
+    then: Sequel | None
 
     @classmethod
-    def of(cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array]) -> Step:
+    def of(
+        cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array], then: Sequel | None
+    ) -> Step:
         """Packs a template, to run on the device and threads that `wf.options` names now."""
         placement = options.placement()
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
-        digest, template = _packed(roots, (*leaves, *scalars))
-        token = _digest(digest, [x.tobytes() for x in scalars.values()], settings)
-        return cls(token, template, tuple(scalars.values()), settings)
+        meaning, template = _packed(roots, (*leaves, *scalars))
+        token = digest(meaning, [x.tobytes() for x in scalars.values()], settings, then)
+        return cls(token, template, tuple(scalars.values()), settings, then)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
         """Runs the step on one cell. `values` are the chunks, and then the states."""
@@ -157,7 +175,12 @@ class Step(NamedTuple):
             roots, leaves = packing.restored(*pickle.loads(self.template))
             box, *arrays = given
             known = {x: y.astype(x.dtype).node for x, y in zip(leaves, arrays, strict=True)}
-            shaped = _with_shapes(roots, known, box, shape, wanted)
+            shaped, common = _with_shapes(roots, known, box, shape)
+            if self.then is None:
+                common = common if wanted is None else wanted
+                shaped = tuple(views.broadcast_to(x, common) for x in shaped)
+            else:
+                shaped = self.then(shaped, shape)
             return tuple(Traced(trace, x) for x in shaped), None
 
         fields = [field for state in states for field in state.fields]
@@ -166,7 +189,7 @@ class Step(NamedTuple):
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
         with options.options(**settings):
-            results, _ = _steps.run((self.template, shape, wanted), record, arrays)
+            results, _ = _steps.run((self.template, repr(self.then), shape, wanted), record, arrays)
         return tuple(map(np.asarray, results))
 
 
@@ -175,10 +198,10 @@ def _packed(roots: Nodes, leaves: Nodes) -> tuple[str, bytes]:
     """A template has no lengths, so the calls for all the groups of a `resample` share one."""
     table = packing.flattened((roots, leaves))
     # A pickle's bytes depend on which of its equal parts are the same object.
-    return _digest(table), pickle.dumps(table)
+    return digest(table), pickle.dumps(table)
 
 
-def _digest(*meaning: Any) -> str:
+def digest(*meaning: Any) -> str:
     return hashlib.sha256(repr(meaning).encode()).hexdigest()
 
 
@@ -209,9 +232,9 @@ def _shape(cell: Cell, chunks: Sequence[Array]) -> Shape:
 
 
 def _with_shapes(
-    roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape, wanted: Shape | None
-) -> Nodes:
-    """Turns a template into a graph of arrays, for a cell of this shape."""
+    roots: Nodes, known: dict[Node, Node], box: Traced, shape: Shape
+) -> tuple[Nodes, Shape]:
+    """A template as a graph of arrays for a cell of this shape, and the shape of its results."""
     new, result_shape = dict(known), shape
     for old in walk(roots):
         if old in new:
@@ -224,6 +247,14 @@ def _with_shapes(
                 reduction = node(op._replace(domain=shape, keepdims=True), *args)
                 new[old] = keyed_like(old, reduction, keys)
                 result_shape = new[old].shape
+            case ops.Select():
+                mask, x, q, *others = args
+                line = views.reshape(q, q.shape[:1])
+                selection = node(op._replace(domain=shape), mask, x, line, *others)
+                new[old] = keyed_like(old, selection, keys)
+                result_shape = new[old].shape
+            case ops.Windowed():
+                new[old] = _windowed(op, args, shape)
             case ops.Scan():
                 scan = node(op, views.broadcast_to(args[0], shape), *args[1:])
                 new[old] = keyed_like(old, scan, keys)
@@ -236,8 +267,16 @@ def _with_shapes(
                 new[old] = box[("origin", "extent").index(role), axis].node
             case _:
                 new[old] = node(op, *args)
-    result_shape = result_shape if wanted is None else wanted
-    return tuple(views.broadcast_to(new[root], result_shape) for root in roots)
+    return tuple(new[root] for root in roots), result_shape
+
+
+def _windowed(op: ops.Windowed, args: Nodes, shape: Shape) -> Node:
+    (axis,), count = op.within.axes, op.bound_count
+    length = shape[axis]
+    line = tuple(length if at == axis else 1 for at in range(len(shape)))
+    reach = op.reach and (max(op.reach[0], min(1 - length, 0)), min(op.reach[1], max(length, 1)))
+    own = ops.Windowed(op.within._replace(domain=shape), reach, min(op.longest, length))
+    return node(own, *(views.broadcast_to(x, line) for x in args[:count]), *args[count:])
 
 
 def _with_rank(source: Node, rank: int) -> Node:
@@ -261,6 +300,10 @@ def verify(errors: Sequence[tuple[type[Exception], str]], *flags: Any) -> None:
     for (error, message), failed in zip(errors, flags, strict=True):
         if failed:
             raise error(message)
+
+
+def wait(*results: Any) -> None:
+    """Other tasks wait for this one, and so for the results, without being sent them."""
 
 
 def after(chunk: Any, verdict: None) -> Any:

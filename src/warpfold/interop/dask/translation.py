@@ -20,7 +20,7 @@ from warpfold.graph.dtypes import Shape
 from warpfold.graph.keys import group_axes, keyed_like, keys_of, without_keys
 from warpfold.graph.nodes import constant, find, leaves, node, walk
 from warpfold.graph.ops import Node, Nodes
-from warpfold.interop.dask import tables, tasks, viewing
+from warpfold.interop.dask import best, order, tables, tasks, viewing, windows
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Grid
 from warpfold.interop.dask.stage import StageTasks
@@ -40,6 +40,8 @@ class GridJob(NamedTuple):
     grid: Grid
     #: The names of the Dask arrays that it reads.
     reads: frozenset[str]
+    #: How it is computed, where its template does not tell.
+    note: str = ""
 
     @property
     def kind(self) -> Hashable:
@@ -47,6 +49,8 @@ class GridJob(NamedTuple):
         if isinstance(op := without_keys(self.template).op, ops.Reduce):
             keys = keys_of(self.template), group_axes(self.template)
             return self.grid, op.axes, op.algebra.commutative, keys
+        if isinstance(op, ops.Windowed):
+            return self.grid, op.within.axes, op.reach, self.template.args[: op.bound_count]
         return self.grid
 
 
@@ -63,11 +67,19 @@ class Translation:
         # Here a stored value is a layer of tasks, which only the limits on size are worth.
         limits = schedule.DEFAULT._replace(free_cost=sys.maxsize)
         cuts = stored_for_cost(roots, stored, limits) - stored
+        # Cells that overlap cannot hand a scan's state on.
+        cuts.update(filter(_is_scan, walk(find(roots, ops.Windowed))))
         for level in _levels(roots, cuts):
             own = [x for x in level if x in cuts]
             self._stored.update(zip(own, self._arrays(own), strict=True))
             self._stored |= {x: self._assembled(x) for x in level if isinstance(x.op, ops.Assemble)}
             self._reduce([x for x in level if _is_reduction(x)])
+            self._roll([x for x in level if isinstance(x.op, ops.Windowed)])
+            for source in level:
+                if isinstance(without_keys(source).op, ops.Select):
+                    self._select(source)
+                elif isinstance(source.op, ops.TopK):
+                    self._take_best(source, best.carried_by(source, find(roots, ops.Gather)))
         arrays = self._arrays(roots)
         self.results, flags = arrays[: len(call.results)], arrays[len(call.results) :]
         if flags:
@@ -137,6 +149,53 @@ class Translation:
             self._reduce(seconds)
             self._stored |= {source: self._stored[second] for source, second in in_two.items()}
 
+    def _select(self, source: Node) -> None:
+        if 0 in source.shape:
+            self._stored[source] = da.empty(source.shape, dtype=source.dtype)
+            return
+        plain, expressions = without_keys(source), self._expressions
+        op, (mask, x, q, least, *weights) = plain.expect(ops.Select), plain.args
+        own = (mask, x, constant(0, q.dtype) if q.shape else q, least, *weights, *keys_of(source))
+        args = list(self._templates(lambda: expressions.of(own, op.domain)))
+        if q.shape:
+            args[2] = self._templates(lambda: expressions.line(q, len(op.domain)))
+        count = len(plain.args)
+        template = keyed_like(source, node(op._replace(domain=()), *args[:count]), (*args[count:],))
+        job = self._over(source, template, op.domain, None)
+        self._stored[source], note = order.selected(expressions, job.grid, source, template)
+        self.stages.append([job._replace(note=note)])
+
+    def _take_best(self, source: Node, carried: Mapping[Node, Node]) -> None:
+        (keys,), made = source.args, (source, *carried)
+        if 0 in source.shape:
+            self._stored |= {x: da.empty(x.shape, dtype=x.dtype) for x in made}
+            return
+        own = keys, *carried.values()
+        templates = self._templates(lambda: self._expressions.of(own, keys.shape))
+        job = self._over(source, templates[0], keys.shape, None)
+        arrays = best.BestTasks(self._expressions, job.grid).best(
+            source.expect(ops.TopK), templates
+        )
+        self._stored.update(zip(made, arrays, strict=True))
+        self.stages.append([job._replace(note="1 read: the best of the chunks merge in a tree")])
+
+    def _rolling_job(self, source: Node) -> GridJob:
+        op = source.expect(ops.Windowed)
+        args = self._templates(lambda: self._expressions.of(source.args, source.shape))
+        template = node(op._replace(within=op.within._replace(domain=())), *args)
+        return self._over(source, template, source.shape, None)
+
+    def _roll(self, sources: Sequence[Node]) -> None:
+        if sources:
+            # Those made so far spell out the scans that have since been stored.
+            self._expressions = Expressions(self._stored)
+        for jobs in _grouped([self._rolling_job(x) for x in sources]):
+            bounds = functools.partial(self._arrays, jobs[0].source.args[:4])
+            templates = tuple(job.template for job in jobs)
+            arrays, note = windows.windowed(self._expressions, jobs[0].grid, templates, bounds)
+            self._stored.update(zip((job.source for job in jobs), arrays, strict=True))
+            self.stages.append([job._replace(note=note) for job in jobs])
+
     def _assembled(self, source: Node) -> da.Array:
         places = source.expect(ops.Assemble).places
         whole = tuple(map(range, source.shape))
@@ -155,8 +214,13 @@ def _is_reduction(source: Node) -> bool:
     return isinstance(without_keys(source).op, ops.Reduce)
 
 
+def _is_scan(source: Node) -> bool:
+    return isinstance(without_keys(source).op, ops.Scan)
+
+
 def _is_always_stored(source: Node) -> bool:
-    return _is_reduction(source) or isinstance(source.op, ops.Assemble)
+    op = without_keys(source).op
+    return isinstance(op, ops.Reduce | ops.Select | ops.TopK | ops.Windowed | ops.Assemble)
 
 
 def _compact(array: Any) -> Any:
@@ -165,7 +229,7 @@ def _compact(array: Any) -> Any:
 
 
 def _levels(roots: Nodes, cuts: Collection[Node]) -> list[list[Node]]:
-    """Groups the reductions, joins and cuts into levels, each needing only earlier levels."""
+    """Groups the statistics, joins and cuts into levels, each needing only earlier levels."""
     depth: dict[Node, int] = {}
     levels: dict[int, list[Node]] = {}
     for source in walk(roots):
