@@ -9,7 +9,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from warpfold.ir.build import at_end_of, emit
     from warpfold.ir.core import Block, Operation, Region
-    from warpfold.ir.dialects import arith, builtin, cf, func, gpu, memref, scf, vector, wf
+    from warpfold.ir.dialects import (
+        affine,
+        arith,
+        async_,
+        builtin,
+        cf,
+        func,
+        gpu,
+        memref,
+        scf,
+        ub,
+        vector,
+        wf,
+    )
     from warpfold.ir.location import LocatedError, Location, ParseError, VerificationError
     from warpfold.ir.parser import parse, parse_type
     from warpfold.ir.printer import to_text
@@ -25,7 +38,9 @@ __all__ = [
     "Region",
     "Value",
     "VerificationError",
+    "affine",
     "arith",
+    "async_",
     "at_end_of",
     "builtin",
     "cf",
@@ -37,6 +52,7 @@ __all__ = [
     "parse_type",
     "scf",
     "to_text",
+    "ub",
     "vector",
     "verify",
     "wf",

@@ -158,11 +158,14 @@ class Parser(TypeParser):
     def dictionary_of(self, operation: Operation, *, keyword: str = "") -> None:
         """Attributes in braces, after `keyword` if there is one. They may be left out."""
         if self.accept(keyword) if keyword else self.sees("{"):
-            for key, value in self.dictionary().items():
-                if declared := operation.attribute_fields.get(key):
-                    declared.__set__(operation, declared.decode(value))
-                else:
-                    operation.attributes[key] = value
+            self.set_attributes(operation, self.dictionary())
+
+    def set_attributes(self, operation: Operation, entries: dict[str, Any]) -> None:
+        for key, value in entries.items():
+            if declared := operation.attribute_fields.get(key):
+                declared.__set__(operation, declared.decode(value))
+            else:
+                operation.attributes[key] = value
 
     def name(self) -> Name:
         start = self.position

@@ -18,6 +18,7 @@ from warpfold.ir.types import (
     ScalarType,
     Strided,
     TensorType,
+    TokenType,
     Type,
     UnrankedMemRefType,
     VectorType,
@@ -110,15 +111,18 @@ class TypeParser(Scanner):
         name = self.token(_PREFIXED, "a type") if self.sees("!") else self.word("a type")
         if integer := _INTEGER_TYPE.fullmatch(name):
             return ScalarType(integer[1] + integer[2], int(integer[2]))
-        if name == str(types.token):
-            return types.token
+        if name in (types.token.name, types.async_token.name):
+            return TokenType(name)
         if name in _SCALARS:
             return _SCALARS[name]
-        if name not in ("vector", "tensor", "memref", "!gpu.mma_matrix"):
+        if name not in ("vector", "tensor", "memref", "!gpu.mma_matrix", "!async.value"):
             self.fail(f"the type '{name}' is not supported", start)
         self.expect("<")
         with self.nested():
-            type_ = self._memref() if name == "memref" else self._static_type(name)
+            if name == "!async.value":
+                type_: Type = TokenType(name, self.type())
+            else:
+                type_ = self._memref() if name == "memref" else self._static_type(name)
         self.expect(">")
         return type_
 

@@ -26,6 +26,8 @@ def value_problem(type_: Type) -> str | None:
     """Why no value can have this type, if none can."""
     if isinstance(type_, (TensorType, FunctionType)):
         return f"values of type {type_} are not supported"
+    if isinstance(type_, TokenType) and type_.held is not None:
+        return value_problem(type_.held)
     return type_problem(type_)
 
 

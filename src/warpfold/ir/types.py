@@ -157,8 +157,13 @@ class MatrixType:
 
 @dataclass(frozen=True)
 class TokenType:
+    """Stands for work that may still be going on. An `!async.value` also holds its result."""
+
+    name: str
+    held: Type | None = None
+
     def __str__(self) -> str:
-        return "!gpu.async.token"
+        return self.name if self.held is None else f"{self.name}<{self.held}>"
 
 
 @dataclass(frozen=True)
@@ -211,4 +216,4 @@ f16 = ScalarType("f16", 16, is_float=True)
 bf16 = ScalarType("bf16", 16, is_float=True)
 f32 = ScalarType("f32", 32, is_float=True)
 f64 = ScalarType("f64", 64, is_float=True)
-token = TokenType()
+token, async_token = TokenType("!gpu.async.token"), TokenType("!async.token")

@@ -196,3 +196,60 @@ func.func @broken(%f: f32, %i: i32) {
   %0:2 = "gpu.shuffle"(%f, %i, %i) <{mode = #gpu<shuffle_mode up>}> : (f32, i32, i32) -> (f64, i1)
   return
 }
+
+// -----
+
+func.func @broken(%x: f32) {
+  // error: needs a width that is a power of two, not 6
+  %0:2 = gpu.rotate %x, 1, 6 : f32
+  return
+}
+
+// -----
+
+func.func @broken(%x: f32) {
+  // error: needs an offset from 0 to 3
+  %0:2 = gpu.rotate %x, 4, 4 : f32
+  return
+}
+
+// -----
+
+func.func @broken(%i: index) {
+  // error: needs signless integers or floats
+  %0:2 = gpu.rotate %i, 1, 4 : index
+  return
+}
+
+// -----
+
+func.func @broken(%x: f32) {
+  // error: must have a result of type f32, i1
+  %0:2 = "gpu.rotate"(%x) {offset = 1 : i32, width = 4 : i32} : (f32) -> (i32, i1)
+  return
+}
+
+// -----
+
+func.func @broken(%x: f32) {
+  // error: takes a lane with specific_lane
+  %0 = gpu.subgroup_broadcast %x, specific_lane : f32
+  return
+}
+
+// -----
+
+// MLIR accepts: it takes any type
+func.func @broken(%x: ui8) {
+  // error: needs signless integers or floats
+  %0 = gpu.subgroup_broadcast %x, first_active_lane : ui8
+  return
+}
+
+// -----
+
+func.func @broken(%x: f32) {
+  // error: must have a result of type f32
+  %0 = "gpu.subgroup_broadcast"(%x) {broadcast_type = #gpu<broadcast first_active_lane>} : (f32) -> i32
+  return
+}

@@ -248,3 +248,36 @@ func.func @broken() {
   %0 = memref.alloc() {alignment = 3} : memref<4xf32>
   return
 }
+
+// -----
+
+func.func @broken(%m: memref<2x2xf32>) {
+  // error: needs 1-D memrefs without a layout
+  %0 = memref.realloc %m : memref<2x2xf32> to memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @broken(%m: memref<4xf32>) {
+  // error: must keep the element type
+  %0 = memref.realloc %m : memref<4xf32> to memref<8xi32>
+  return
+}
+
+// -----
+
+func.func @broken(%m: memref<4xf32>) {
+  // error: needs one size for each ?
+  %0 = memref.realloc %m : memref<4xf32> to memref<?xf32>
+  return
+}
+
+// -----
+
+// MLIR accepts: it has no limit
+func.func @broken(%m: memref<4xf32>) {
+  // error: and the limit is
+  %0 = memref.realloc %m : memref<4xf32> to memref<1000000000xf32>
+  return
+}

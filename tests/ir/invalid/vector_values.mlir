@@ -196,3 +196,19 @@ func.func @broken(%n: index, %d: f64, %v: vector<4xf32>) {
   %0 = vector.insertelement %d, %v[%n : index] : vector<4xf32>
   return
 }
+
+// -----
+
+func.func @broken(%v: vector<3xf32>) {
+  // error: needs an even extent
+  %0:2 = vector.deinterleave %v : vector<3xf32> -> vector<1xf32>
+  return
+}
+
+// -----
+
+func.func @broken(%v: vector<4xf32>) {
+  // error: must have a result of type vector<2xf32>
+  %0:2 = vector.deinterleave %v : vector<4xf32> -> vector<1xf32>
+  return
+}

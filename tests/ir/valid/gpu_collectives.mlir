@@ -45,3 +45,11 @@ func.func @subgroups(%x: f32, %row: vector<4xi16>, %offset: i32, %width: i32) {
   gpu.barrier
   return
 }
+
+func.func @exchanges(%x: f32, %row: vector<4xi8>, %tile: vector<2x2xindex>, %lane: i32) {
+  %0, %valid = gpu.rotate %x, 1, 16 : f32
+  %1:2 = gpu.rotate %row, 0, 1 : vector<4xi8>
+  %2 = gpu.subgroup_broadcast %x, first_active_lane : f32
+  %3 = gpu.subgroup_broadcast %tile, specific_lane %lane : vector<2x2xindex>
+  return
+}

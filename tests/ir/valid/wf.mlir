@@ -16,3 +16,9 @@ func.func @states(%x: f32, %at: i32, %row: vector<4xf16>) {
     : (f32, f32) -> f32
   return
 }
+
+func.func @subgroups(%holds: i1) {
+  %0 = "wf.ballot"(%holds) : (i1) -> i32
+  "wf.subgroup_barrier"() : () -> ()
+  return
+}

@@ -2,7 +2,10 @@
 
 import importlib
 
-DIALECTS = ("arith", "builtin", "cf", "func", "gpu", "math", "memref", "scf", "vector", "wf")
+DIALECTS = (
+    *("affine", "arith", "async_", "builtin", "cf", "func", "gpu"),
+    *("math", "memref", "scf", "ub", "vector", "wf"),
+)
 
 
 def load_dialects() -> None:

@@ -1,15 +1,16 @@
-"""The collectives that MLIR lacks: scans over threads, and states of several values.
+"""The collectives that MLIR lacks: scans, states of several values, ballots and warp barriers.
 
-Each combines by the kind `op`, applied to each value apart, or by `body`, which takes an earlier
-state and a later one and yields their combination. Operands always meet in thread order, so `body`
-need not be commutative. These ops have only the generic form, and expand into MLIR's own.
+A reduction or scan combines by the kind `op`, applied to each value apart, or by `body`, which
+takes an earlier state and a later one and yields their combination. Operands always meet in thread
+order, so `body` need not be commutative. These ops have only the generic form, and expand into
+MLIR's own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from warpfold.ir.core import Region
+from warpfold.ir.core import Operation, Region
 from warpfold.ir.dialects.gpu.collectives import (
     ClusteredOp,
     CollectiveOp,
@@ -17,12 +18,19 @@ from warpfold.ir.dialects.gpu.collectives import (
     require_exchangeable,
     require_kind_or_region,
 )
-from warpfold.ir.fields import NUMBER, Body, Operands, Results
+from warpfold.ir.fields import NUMBER, Body, Operand, Operands, Result, Results
 from warpfold.ir.location import Location
-from warpfold.ir.types import Type
+from warpfold.ir.types import ScalarType, Type, i1, i32, i64
 from warpfold.ir.value import Value, types_of
 
-__all__ = ["AllReduceOp", "SubgroupReduceOp", "SubgroupScanOp", "WorkgroupScanOp"]
+__all__ = [
+    "AllReduceOp",
+    "BallotOp",
+    "SubgroupBarrierOp",
+    "SubgroupReduceOp",
+    "SubgroupScanOp",
+    "WorkgroupScanOp",
+]
 
 
 class StateOp(CollectiveOp):
@@ -116,3 +124,25 @@ class SubgroupScanOp(ScanOp):
 
 class WorkgroupScanOp(ScanOp):
     name = "wf.workgroup_scan"
+
+
+class BallotOp(Operation):
+    """Every active lane gets a mask, with bit k set if lane k is active and its predicate holds."""
+
+    name = "wf.ballot"
+    predicate = Operand(i1)
+    res = Result(i32, i64)
+
+    def __init__(
+        self, predicate: Value, type_: ScalarType = i64, *, loc: Location | None = None
+    ) -> None:
+        super().__init__([predicate], [type_], loc=loc)
+
+
+class SubgroupBarrierOp(Operation):
+    """Waits for the whole subgroup, and orders its accesses to shared and global memory."""
+
+    name = "wf.subgroup_barrier"
+
+    def __init__(self, *, loc: Location | None = None) -> None:
+        super().__init__(loc=loc)

@@ -3,7 +3,9 @@
 from warpfold.ir.dialects.gpu.collectives import (
     AllReduceOp,
     BarrierOp,
+    RotateOp,
     ShuffleOp,
+    SubgroupBroadcastOp,
     SubgroupReduceOp,
     YieldOp,
 )
@@ -50,7 +52,9 @@ __all__ = [
     "ModuleOp",
     "PrintfOp",
     "ReturnOp",
+    "RotateOp",
     "ShuffleOp",
+    "SubgroupBroadcastOp",
     "SubgroupIdOp",
     "SubgroupMmaComputeOp",
     "SubgroupMmaConstantMatrixOp",

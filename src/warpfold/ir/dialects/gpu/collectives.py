@@ -9,7 +9,7 @@ from warpfold.ir.attributes import Flag, Integer, Keyword
 from warpfold.ir.core import Operation, Region
 from warpfold.ir.dialects.func import ExitOp, require_exits
 from warpfold.ir.dialects.kinds import KINDS, modernise_kind, require_kind
-from warpfold.ir.fields import NUMBER, Body, Operand, Result
+from warpfold.ir.fields import NUMBER, Body, Operand, OptionalOperand, Result
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, Type, VectorType, i1, i32, index, type_list
 from warpfold.ir.value import Value, types_of
@@ -190,3 +190,57 @@ class ShuffleOp(Operation):
     def verify(self) -> None:
         require_exchangeable(self, self.value)
         self.require_inferred_types()
+
+
+class RotateOp(Operation):
+    """Lane k reads `value` from lane (k + offset) % width.
+
+    `valid` says whether k itself is among the first `width`. If not, `res` is unspecified.
+    """
+
+    name = "gpu.rotate"
+    form = "$value, $offset, $width attr-dict : type($value)"
+    value = Operand(*NUMBER)
+    res, valid = Result(), Result(i1)
+    offset, width = Integer[int](i32), Integer[int](i32)
+
+    def __init__(
+        self, value: Value, offset: int, width: int, *, loc: Location | None = None
+    ) -> None:
+        super().__init__([value], offset=offset, width=width, loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.value.type, i1]
+
+    def verify(self) -> None:
+        require_exchangeable(self, self.value)
+        self.require_inferred_types()
+        is_power = self.width > 0 and self.width.bit_count() == 1
+        self.require(is_power, f"needs a width that is a power of two, not {self.width}")
+        self.require(0 <= self.offset < self.width, f"needs an offset from 0 to {self.width - 1}")
+
+
+class SubgroupBroadcastOp(Operation):
+    """Every active lane gets the `value` of `lane`, or without one, of the first active lane."""
+
+    name = "gpu.subgroup_broadcast"
+    form = "$value, $broadcast_type {$lane} attr-dict : type($value)"
+    value, lane = Operand(*NUMBER), OptionalOperand(i32)
+    res = Result()
+    broadcast_type = Keyword[str](("first_active_lane", "specific_lane"), "#gpu<broadcast {}>")
+
+    def __init__(
+        self, value: Value, lane: Value | None = None, *, loc: Location | None = None
+    ) -> None:
+        which = "first_active_lane" if lane is None else "specific_lane"
+        super().__init__((value, lane), broadcast_type=which, loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.value.type]
+
+    def verify(self) -> None:
+        element = self.value.element
+        self.require(element.is_signless, f"needs signless integers or floats, not {element}")
+        self.require_inferred_types()
+        fits = (self.lane is None) == (self.broadcast_type == "first_active_lane")
+        self.require(fits, "takes a lane with specific_lane, and only then")

@@ -15,6 +15,7 @@ from warpfold.ir.dialects.memref.buffers import (
     DeallocOp,
     GetGlobalOp,
     GlobalOp,
+    ReallocOp,
 )
 from warpfold.ir.dialects.memref.reshapes import CollapseShapeOp, ExpandShapeOp
 from warpfold.ir.dialects.memref.strides import (
@@ -51,6 +52,7 @@ __all__ = [
     "MemorySpaceCastOp",
     "PrefetchOp",
     "RankOp",
+    "ReallocOp",
     "ReinterpretCastOp",
     "StoreOp",
     "SubViewOp",

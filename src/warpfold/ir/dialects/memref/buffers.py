@@ -16,7 +16,7 @@ from warpfold.ir.attributes import (
     Visibility,
 )
 from warpfold.ir.core import Operation
-from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, Result
+from warpfold.ir.fields import ANY_MEMREF, Operand, Operands, OptionalOperand, Result
 from warpfold.ir.literals import UNIT, Literal, spell_string
 from warpfold.ir.location import Location
 from warpfold.ir.types import MemRefType, TensorType, Type, index
@@ -77,6 +77,34 @@ class AllocOp(AllocationOp):
 
 class AllocaOp(AllocationOp):
     name = "memref.alloca"
+
+
+class ReallocOp(Operation):
+    """A new 1-D buffer that starts with as many of the source's items as fit. Frees the source."""
+
+    name = "memref.realloc"
+    form = "$source{($size)} attr-dict : type($source) to type($memref)"
+    source, size = Operand(MemRefType), OptionalOperand(index)
+    memref = Result(MemRefType)
+    alignment = Alignment()
+
+    def __init__(
+        self,
+        source: Value,
+        type_: MemRefType,
+        size: Value | None = None,
+        *,
+        loc: Location | None = None,
+    ) -> None:
+        super().__init__((source, size), [type_], loc=loc)
+
+    def verify(self) -> None:
+        old, new = self.source.type_as(MemRefType), self.memref.type_as(MemRefType)
+        are_rows = all(len(x.shape) == 1 and not x.layout for x in (old, new))
+        self.require(are_rows, "needs 1-D memrefs without a layout")
+        require_same_items(self, old, new)
+        self.require((self.size is None) != (None in new.shape), "needs one size for each ?")
+        require_within_limit(self, new)
 
 
 class DeallocOp(Operation):

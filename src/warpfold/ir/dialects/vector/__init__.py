@@ -21,7 +21,7 @@ from warpfold.ir.dialects.vector.masked import (
 )
 from warpfold.ir.dialects.vector.masks import ConstantMaskOp, CreateMaskOp, StepOp
 from warpfold.ir.dialects.vector.memory import LoadOp, PrintOp, StoreOp
-from warpfold.ir.dialects.vector.products import FMAOp, OuterProductOp
+from warpfold.ir.dialects.vector.products import ContractionOp, FMAOp, OuterProductOp
 from warpfold.ir.dialects.vector.reductions import (
     MaskOp,
     MultiReductionOp,
@@ -31,6 +31,7 @@ from warpfold.ir.dialects.vector.reductions import (
 )
 from warpfold.ir.dialects.vector.retired import replace_retired_ops
 from warpfold.ir.dialects.vector.slices import (
+    DeinterleaveOp,
     ExtractStridedSliceOp,
     InsertStridedSliceOp,
     InterleaveOp,
@@ -43,7 +44,9 @@ __all__ = [
     "BroadcastOp",
     "CompressStoreOp",
     "ConstantMaskOp",
+    "ContractionOp",
     "CreateMaskOp",
+    "DeinterleaveOp",
     "ExpandLoadOp",
     "ExtractOp",
     "ExtractStridedSliceOp",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warpfold.ir.attributes import Integers
 from warpfold.ir.core import Operation
@@ -12,6 +12,9 @@ from warpfold.ir.fields import Operand, Result, Results
 from warpfold.ir.location import Location
 from warpfold.ir.types import Type, VectorType
 from warpfold.ir.value import Value
+
+if TYPE_CHECKING:
+    from warpfold.ir.parser import Parser
 
 
 class _IntegerList(Integers[tuple[int, ...]]):
@@ -122,4 +125,28 @@ class InterleaveOp(Operation):
 
     def verify(self) -> None:
         self.require(self.lhs.type == self.rhs.type, "needs operands of one type")
+        self.require_inferred_types()
+
+
+class DeinterleaveOp(Operation):
+    """The elements at even and at odd positions along the last dimension."""
+
+    name = "vector.deinterleave"
+    form = "$source attr-dict : type($source) -> type($even)"
+    source = Operand(VectorType)
+    even, odd = Result(), Result()
+
+    def __init__(self, source: Value, *, loc: Location | None = None) -> None:
+        super().__init__([source], loc=loc)
+
+    def infer_types(self) -> Sequence[Type]:
+        *outer, last = self.source.shape or (1,)
+        self.require(last % 2 == 0, "needs an even extent in the last dimension")
+        return [VectorType((*outer, last // 2), self.source.element)] * 2
+
+    def parse(self, parser: Parser) -> None:
+        super().parse(parser)
+        self.set_results([self.even.type] * 2)
+
+    def verify(self) -> None:
         self.require_inferred_types()
