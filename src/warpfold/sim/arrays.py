@@ -64,6 +64,7 @@ def _require_array(type_: Type, given: Any, at: int) -> None:
 
 
 def returned(host: Machine, type_: Type, value: Lanes) -> Any:
+    host.sound(value)
     if isinstance(type_, MemRefType):
         value = access.read(host, access.whole(host, type_, value))
     if isinstance(type_, ScalarType | VectorType) and type_.element.is_unsigned:

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.location import LocatedError, Location
 
-Kind = Literal["race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "other"]
+Kind = Literal[
+    "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "poison", "other"
+]
 
 
 class Thread(NamedTuple):
@@ -25,10 +27,11 @@ class SimulationError(LocatedError):
     """A kernel did something whose outcome a GPU does not define.
 
     Attributes:
-        kind: "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle" or "other".
+        kind: "race", "out-of-bounds", "unwritten", "divergence", "invalid-shuffle", "poison" or
+            "other".
         location: The line at fault.
         threads: The thread at fault, then the other one if there are two. Empty on the host.
-        related: The line of a race's earlier access, or of the shuffle whose result was used.
+        related: The line of a race's earlier access, or of the shuffle or poison that was used.
     """
 
     def __init__(
@@ -45,5 +48,5 @@ class SimulationError(LocatedError):
     def __str__(self) -> str:
         if not self.related:
             return super().__str__()
-        note = "the earlier access is here" if self.kind == "race" else "the shuffle is here"
-        return f"{super().__str__()}\n{self.related.annotate(note)}"
+        what = {"race": "earlier access", "poison": "poison"}.get(self.kind, "shuffle")
+        return f"{super().__str__()}\n{self.related.annotate(f'the {what} is here')}"

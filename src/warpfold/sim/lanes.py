@@ -21,7 +21,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 
 class Lanes(NamedTuple):
     data: Array
-    #: Where an element is unspecified, the number of the shuffle that made it so; elsewhere 0.
+    #: Where an element is unspecified, the number of the op that made it so; elsewhere 0.
     #: It has the dimensions of `data`. None if every element is sound.
     taint: Array | None = None
 

@@ -82,6 +82,8 @@ class Program:
         self.sites = {operation: site for site, operation in enumerate(self.operations)}
         self.used = {operand for operation in self.operations for operand in operation.operands}
         self.depth = 0
+        #: Whether a vector may run on into the next row of its memref, as it does in MLIR.
+        self.may_cross_rows = False
         #: Runs kernels, where they are not to be simulated.
         self.launcher: Callable[..., None] | None = None
         self.schedule = functools.cache(flow.schedule)
@@ -132,9 +134,12 @@ class Machine:
         if value.taint is None:
             return value.data
         if (place := self.first_active(value.taint != 0, mask)) is not None:
-            site = value.taint[place % len(value.taint)].max()
+            cause = self.program.operations[value.taint[place % len(value.taint)].max()]
+            if cause.name == "ub.poison":
+                message = "poison: {0} uses a value that depends on 'ub.poison'"
+                self.fault("poison", message, place, related=cause)
             message = "invalid shuffle result: {0} uses a value read from a lane that gave none"
-            self.fault("invalid-shuffle", message, place, related=self.program.operations[site])
+            self.fault("invalid-shuffle", message, place, related=cause)
         return value.data
 
     def narrowed(self, mask: Array, condition: Array) -> Array | None:

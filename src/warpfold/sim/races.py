@@ -3,10 +3,10 @@
 One access happens before a later one if
 
 - the same thread does both;
-- a barrier of their workgroup lies between them;
+- a barrier of their workgroup, or of their subgroup, lies between them;
 - it is a read, and both threads have since met in a subgroup collective; or
-- its thread, or after a barrier any of its workgroup, has since done an atomic, and the later
-  thread, or before a barrier any of its workgroup, has since used the result of one.
+- its thread, or one that it then met at a barrier, has since done an atomic, and the later thread,
+  or one that then met it at a barrier, has since used the result of one.
 
 The last rule does not ask that the two atomics be on one address. It can miss a race, but it
 never invents one.
@@ -101,6 +101,8 @@ class Detector:
     def start(self, batch: Batch) -> None:
         self._batch = batch
         self._barrier = np.zeros(len(batch.groups), np.int64)
+        #: When each subgroup last passed a barrier of its own, once any has.
+        self._subgroup_barrier: Array | None = None
         self._met = np.zeros(batch.count, np.int64)
         self._acquired = np.zeros(batch.count, np.int64)
 
@@ -110,7 +112,16 @@ class Detector:
 
     def barrier(self, groups: Array) -> None:
         """The workgroups marked in `groups` pass a barrier."""
-        self._barrier[groups] = self._now()
+        self._pass_barrier(self._barrier, groups)
+
+    def subgroup_barrier(self, subgroups: Array) -> None:
+        """The subgroups marked in `subgroups` pass a barrier."""
+        if self._subgroup_barrier is None:
+            self._subgroup_barrier = np.zeros(len(subgroups), np.int64)
+        self._pass_barrier(self._subgroup_barrier, subgroups)
+
+    def _pass_barrier(self, times: Array, groups: Array) -> None:
+        times[groups] = self._now()
         if self._released is not None:
             acquired = self._acquired.reshape(len(groups), -1)
             acquired[groups] = acquired[groups].max(axis=1, keepdims=True)
@@ -179,6 +190,10 @@ class Detector:
         if ordered.all():
             return ordered
         ordered |= (others // batch.padded_size == group) & (times < self._barrier[group])
+        if self._subgroup_barrier is not None:
+            subgroup = places // batch.warp_size
+            is_near = others // batch.warp_size == subgroup
+            ordered |= is_near & (times < self._subgroup_barrier[subgroup])
         if access == "read":
             is_near = others // batch.warp_size == places // batch.warp_size
             both_met = np.minimum(self._met[places], self._met[np.where(is_near, others, 0)])
@@ -208,6 +223,11 @@ class Detector:
         if self._released is None:
             self._published = np.zeros(math.prod(batch.grid), np.int64)
             self._released = np.zeros(len(self._published) * batch.padded_size, np.int64)
+        if self._subgroup_barrier is not None:
+            subgroups = np.unique(places // batch.warp_size)
+            released = self._released[batch.first :][: batch.count].reshape(-1, batch.warp_size)
+            passed = self._subgroup_barrier[subgroups, None]
+            released[subgroups] = np.maximum(released[subgroups], passed)
         self._released[places + batch.first] = times
         self._published[group + batch.groups.start] = self._barrier[group]
         if acquires:

@@ -49,7 +49,7 @@ def call(
         message = f"there is no function {SymbolPath((name,))} with a body to run"
         raise SimulationError(message, module.location)
     host, type_ = _host(module, function, warp_size, output), function.function_type
-    host.program.launcher = launcher
+    host.program.launcher, host.program.may_cross_rows = launcher, True
     with (
         with_subnormals(),
         np.errstate(all="ignore"),

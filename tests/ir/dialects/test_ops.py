@@ -148,12 +148,13 @@ def test_a_layout_counts_from_the_start_of_its_view():
             "past its buffer",
         ),
         (
-            "vector.transfer_read %m[%c0, %c1], %zero {in_bounds = [true]}"
+            "%c2 = arith.constant 2 : index\n"
+            "vector.transfer_read %m[%c2, %c1], %zero {in_bounds = [true]}"
             " : memref<3x4xi32>, vector<4xi32>",
             "outside its shape",
         ),
         (
-            "vector.gather %m[%c1, %c0] [%n], %on, %k"
+            "vector.gather %m[%c0, %c0] [%n], %on, %k"
             " : memref<3x4xi32>, vector<4xi32>, vector<4xi1>, vector<4xi32> into vector<4xi32>",
             "outside its shape",
         ),

@@ -1,12 +1,13 @@
-"""`arith` and `math`."""
+"""`arith`, `math`, `affine` and `ub`."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from warpfold.ir.dialects import arith, math
+from warpfold.ir.dialects import affine, arith, math, ub
+from warpfold.ir.types import index
 from warpfold.sim import numbers
-from warpfold.sim.lanes import Array, Lanes, as_signed, choose, from_literal, with_taints
+from warpfold.sim.lanes import Array, Lanes, as_signed, choose, dtype_of, from_literal, with_taints
 from warpfold.sim.machine import Machine, computing, rule
 
 #: The operand that decides an op's result whatever the other is.
@@ -89,3 +90,23 @@ def _clamp(operation: math.ClampFOp, value: Array, low: Array, high: Array) -> A
     element = operation.value.element
     capped = numbers.apply("arith.minimumf", element, value, high)
     return numbers.apply("arith.maximumf", element, capped, low)
+
+
+@rule(affine.ApplyOp, affine.MinOp, affine.MaxOp)
+def _affine(machine: Machine, operation: affine.MapOp, *inputs: Lanes) -> Lanes:
+    def apply(name: str, left: Lanes, right: Lanes) -> Lanes:
+        if name in numbers.DIVISIONS:
+            is_undefined = (right.data <= 0) & (right.taint_or_zeros() == 0)
+            if (place := machine.first_active(is_undefined)) is not None:
+                message = "{0} divides by a number that is not positive in an affine map"
+                machine.fault("other", message, place)
+        data = numbers.apply(name, index, left.data, right.data)
+        return with_taints(data, (left, right), is_elementwise=True)
+
+    return operation.compute(inputs, lambda number: Lanes(np.array([number], np.int64)), apply)
+
+
+@rule(ub.PoisonOp)
+def _poison(machine: Machine, operation: ub.PoisonOp) -> Lanes:
+    data = np.zeros((1, *operation.res.shape), dtype_of(operation.res.element))
+    return Lanes(data, np.full(data.shape, machine.program.sites[operation], np.int32))

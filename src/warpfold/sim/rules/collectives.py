@@ -10,7 +10,7 @@ import numpy as np
 from warpfold.ir.dialects import gpu, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.sim import numbers
-from warpfold.sim.lanes import Array, Lanes, aligned, take
+from warpfold.sim.lanes import Array, Lanes, aligned, take, wrap
 from warpfold.sim.machine import Machine, moved, rule
 
 Level = Literal["subgroup", "workgroup"]
@@ -62,33 +62,84 @@ def _barrier(machine: Machine, operation: gpu.BarrierOp) -> None:
     detector.barrier(machine.mask[:: machine.batch.padded_size])
 
 
+@rule(wf.SubgroupBarrierOp)
+def _subgroup_barrier(machine: Machine, operation: wf.SubgroupBarrierOp) -> None:
+    detector = machine.in_kernel()
+    require_together(machine, "subgroup", "barrier")
+    detector.subgroup_barrier(machine.mask[:: machine.batch.warp_size])
+
+
+def _first_active_lane(machine: Machine) -> Array:
+    width = machine.batch.warp_size
+    firsts: Array = machine.mask.reshape(-1, width).argmax(axis=1)
+    return firsts.repeat(width)
+
+
 def require_same_in_subgroup(machine: Machine, data: Array, what: str) -> None:
     if len(data) > 1:
         batch = machine.batch
-        firsts = machine.mask.reshape(-1, batch.warp_size).argmax(axis=1).repeat(batch.warp_size)
-        leader = batch.places - batch.lane + firsts
+        leader = batch.places - batch.lane + _first_active_lane(machine)
         if (place := machine.first_active(data != data[leader])) is not None:
             message = f"divergence: {{0}} and {{1}}, of one subgroup, give different {what}"
             machine.fault("divergence", message, place, leader[place])
+
+
+def _read_lane(machine: Machine, value: Lanes, lane: Array, is_valid: Array) -> Lanes:
+    """Each thread's read of a lane of its subgroup, tainted unless valid and from an active one."""
+    machine.in_kernel().meet(machine.mask)
+    batch = machine.batch
+    source = np.where(is_valid, batch.places - batch.lane + lane, batch.places)
+    result = moved(lambda data: take(data, source), value)
+    is_lost = machine.mask & ~(is_valid & machine.mask[source])
+    if not is_lost.any():
+        return result
+    site = np.int32(machine.program.sites[machine.operation])
+    taint = np.where(aligned(is_lost, result.data), site, result.taint_or_zeros())
+    return Lanes(result.data, taint)
 
 
 @rule(gpu.ShuffleOp)
 def _shuffle(
     machine: Machine, operation: gpu.ShuffleOp, value: Lanes, offset: Lanes, width: Lanes
 ) -> list[Lanes]:
-    machine.in_kernel().meet(machine.mask)
     batch = machine.batch
     require_same_in_subgroup(machine, machine.sound(width), "widths")
     lane = _SOURCE_LANES[operation.mode](batch.lane, machine.sound(offset))
     is_valid = (lane >= 0) & (lane < np.minimum(width.data, batch.warp_size))
-    source = np.where(is_valid, batch.places - batch.lane + lane, batch.places)
-    result = moved(lambda data: take(data, source), value)
-    is_lost = machine.mask & ~(is_valid & machine.mask[source])
-    if is_lost.any():
-        site = np.int32(machine.program.sites[operation])
-        taint = np.where(aligned(is_lost, result.data), site, result.taint_or_zeros())
-        result = Lanes(result.data, taint)
-    return [result, Lanes(is_valid)]
+    return [_read_lane(machine, value, lane, is_valid), Lanes(is_valid)]
+
+
+@rule(gpu.RotateOp)
+def _rotate(machine: Machine, operation: gpu.RotateOp, value: Lanes) -> list[Lanes]:
+    machine.in_kernel()
+    lane, width, lanes = machine.batch.lane, operation.width, machine.batch.warp_size
+    if width > lanes:
+        machine.fault("other", f"a rotation of {width} lanes does not fit in a subgroup of {lanes}")
+    is_valid = lane < width
+    return [
+        _read_lane(machine, value, (lane + operation.offset) % width, is_valid),
+        Lanes(is_valid),
+    ]
+
+
+@rule(gpu.SubgroupBroadcastOp)
+def _broadcast(
+    machine: Machine, operation: gpu.SubgroupBroadcastOp, value: Lanes, given: Lanes | None = None
+) -> Lanes:
+    lane = _first_active_lane(machine) if given is None else machine.sound(given)
+    require_same_in_subgroup(machine, lane, "lanes to broadcast from")
+    return _read_lane(machine, value, lane, (lane >= 0) & (lane < machine.batch.warp_size))
+
+
+@rule(wf.BallotOp)
+def _ballot(machine: Machine, operation: wf.BallotOp, predicate: Lanes) -> Lanes:
+    machine.in_kernel().meet(machine.mask)
+    batch, element = machine.batch, operation.res.element
+    if element.bits < batch.warp_size:
+        machine.fault("other", f"a ballot of {batch.warp_size} lanes does not fit in {element}")
+    bits = (machine.sound(predicate) & machine.mask).astype(np.int64) << batch.lane
+    masks = np.bitwise_or.reduce(bits.reshape(-1, batch.warp_size), axis=1)
+    return Lanes(wrap(masks.repeat(batch.warp_size), element))
 
 
 class _State(NamedTuple):

@@ -1,4 +1,4 @@
-"""`scf`, `cf` and calls."""
+"""`scf`, `cf`, `async` and calls."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from warpfold.ir.dialects import cf, func, scf
+from warpfold.ir.dialects import async_, cf, func, scf
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import numbers
 from warpfold.sim.lanes import Array, Lanes, as_signed, choose_each, with_taints
@@ -24,7 +24,8 @@ def _updated(
 
 def _only_computes(branches: scf.IfOp) -> bool:
     return all(
-        isinstance(x, scf.IfOp | scf.YieldOp) or x.name.startswith(("arith.", "math."))
+        isinstance(x, scf.IfOp | scf.YieldOp)
+        or x.name.startswith(("arith.", "math.", "affine.", "ub."))
         for x in branches.walk()
     )
 
@@ -66,6 +67,20 @@ def _index_switch(machine: Machine, operation: scf.IndexSwitchOp, selector: Lane
 @rule(scf.ExecuteRegionOp)
 def _execute_region(machine: Machine, operation: scf.ExecuteRegionOp) -> list[Lanes]:
     return machine.run(operation.body, (), machine.mask)
+
+
+@rule(async_.ExecuteOp)
+def _task(machine: Machine, operation: async_.ExecuteOp, *_: Lanes) -> list[Lanes]:
+    """A task ends before the next op starts, so an `!async.value` is just what it holds."""
+    machine.on_host()
+    outputs = machine.run(operation.body, machine.get(operation.inputs), machine.mask)
+    return [Lanes(np.zeros(1, bool)), *outputs]
+
+
+@rule(async_.AwaitOp)
+def _await(machine: Machine, operation: async_.AwaitOp, awaited: Lanes) -> list[Lanes]:
+    machine.on_host()
+    return [awaited] * len(operation.results)
 
 
 @rule(scf.ForOp)

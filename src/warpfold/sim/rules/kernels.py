@@ -87,7 +87,9 @@ def _groups_per_batch(program: Program, kernel: KernelBodyOp, threads: int, shar
     items = [threads, shared]
     allocated = [*kernel.shared_buffers, *kernel.private_buffers]
     for operation in operations:
-        if isinstance(operation, memref.AllocOp | memref.AllocaOp | memref.GetGlobalOp):
+        if isinstance(
+            operation, memref.AllocOp | memref.AllocaOp | memref.ReallocOp | memref.GetGlobalOp
+        ):
             allocated += operation.results
         for type_ in (result.type for result in operation.results):
             if isinstance(type_, VectorType | MatrixType):
@@ -155,9 +157,9 @@ def _type(buffer: Value) -> MemRefType:
 @rule(gpu.LaunchOp, gpu.LaunchFuncOp)
 def _launch(host: Machine, operation: GridOp, *_: Lanes) -> list[Lanes]:
     host.on_host()
-    gx, gy, gz, bx, by, bz = (int(size.data[0]) for size in host.get(operation.sizes))
+    gx, gy, gz, bx, by, bz = (int(host.sound(size)[0]) for size in host.get(operation.sizes))
     shared = operation.dynamic_shared_memory_size
-    shared_bytes = 0 if shared is None else int(host.values[shared].data[0])
+    shared_bytes = 0 if shared is None else int(host.sound(host.values[shared])[0])
     kernel = host.program.targets.get(operation, operation)
     assert isinstance(kernel, KernelBodyOp)
     arguments = host.get(operation.arguments) if isinstance(operation, gpu.LaunchFuncOp) else []

@@ -92,6 +92,24 @@ def _free(machine: Machine, operation: Operation, *operands: Lanes) -> list[Lane
     return tokens(operation)
 
 
+@rule(memref.ReallocOp)
+def _reallocate(
+    machine: Machine, operation: memref.ReallocOp, source: Lanes, *size: Lanes
+) -> Lanes:
+    type_ = operation.memref.type_as(MemRefType)
+    if type_.is_shared:
+        machine.on_host()
+    target = allocate(machine, type_, "private" if machine.detector else "global", size)
+    old, new = Descriptor.of(source.data), Descriptor.of(target.data)
+    kept = np.minimum(old.sizes, new.sizes)
+    before, after = (
+        access.whole(machine, type_, Lanes(x._replace(sizes=kept).packed())) for x in (old, new)
+    )
+    access.write(machine, after, access.read(machine, before))
+    _free(machine, operation, source)
+    return target
+
+
 @rule(memref.GetGlobalOp)
 def _get_global(machine: Machine, operation: memref.GetGlobalOp) -> Lanes:
     definition = machine.program.targets[operation]

@@ -89,11 +89,11 @@ def _punctuation(name: str, machine: Machine) -> str:
 
 
 def _scalar(element: ScalarType, machine: Machine, value: Lanes) -> str:
-    return formats.number_texts(value.data, element)[0]
+    return formats.number_texts(machine.sound(value), element)[0]
 
 
 def _header(element: ScalarType, machine: Machine, value: Lanes) -> str:
-    memref = Descriptor.of(value.data)
+    memref = Descriptor.of(machine.sound(value))
     # Addresses that tell buffers apart, and are the same on every run.
     address = (int(memref.buffer[0]) << 32) + int(memref.base[0])
     offset = (memref.offset - memref.base)[0] // element.bytes

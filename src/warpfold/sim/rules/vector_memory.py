@@ -18,10 +18,26 @@ def _block(machine: Machine, operation: AccessOp, shape: tuple[int, ...]) -> lis
     return access.block_indices([*map(machine.sound, machine.get(operation.indices))], shape)
 
 
+def _carried(machine: Machine, operation: AccessOp, indices: list[Array]) -> list[Array]:
+    """A vector that starts inside a row runs on into the next, if that follows without a gap."""
+    descriptor, indices = Descriptor.of(machine.values[operation.base].data), list(indices)
+    for axis in range(len(indices) - 1, 0, -1):
+        start, size = machine.values[operation.indices[axis]].data, descriptor.sizes[:, axis]
+        is_dense = descriptor.strides[:, axis - 1] == descriptor.strides[:, axis] * size
+        runs_on = aligned(is_dense & (start >= 0) & (start < size), indices[axis])
+        size = aligned(size, indices[axis])
+        rows = np.where(runs_on, indices[axis] // np.maximum(size, 1), 0)
+        if rows.any():
+            indices[axis - 1], indices[axis] = indices[axis - 1] + rows, indices[axis] - rows * size
+    return indices
+
+
 def _locate(
     machine: Machine, operation: AccessOp, indices: list[Array], enabled: Array | None = None
 ) -> access.Addresses:
     base = machine.values[operation.base]
+    if machine.program.may_cross_rows:
+        indices = _carried(machine, operation, indices)
     return access.locate(machine, operation.memref_type, base, indices, enabled)
 
 

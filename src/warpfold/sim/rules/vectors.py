@@ -11,7 +11,7 @@ import numpy as np
 from warpfold.ir.dialects import kinds, vector
 from warpfold.ir.dialects.vector.reductions import CombiningOp
 from warpfold.ir.literals import Literal
-from warpfold.ir.types import integer
+from warpfold.ir.types import ScalarType, integer
 from warpfold.ir.value import Value
 from warpfold.sim import numbers
 from warpfold.sim.lanes import (
@@ -134,6 +134,11 @@ def _interleave(machine: Machine, operation: vector.InterleaveOp, *sources: Lane
     return moved(lambda *parts: np.stack(_spread(parts), axis=-1).reshape(-1, *shape), *sources)
 
 
+@rule(vector.DeinterleaveOp)
+def _deinterleave(machine: Machine, operation: vector.DeinterleaveOp, source: Lanes) -> list[Lanes]:
+    return [moved(lambda x: x[..., ::2], source), moved(lambda x: x[..., 1::2], source)]
+
+
 def _corner(sizes: Sequence[Array], shape: tuple[int, ...]) -> Array:
     indices = np.indices((1, *(shape or (1,))), sparse=True)[1:]
     below = (index < aligned(size, index) for index, size in zip(indices, sizes, strict=True))
@@ -161,15 +166,42 @@ def _fma(operation: vector.FMAOp, *operands: Array) -> Array:
     return numbers.apply("math.fma", operation.lhs.element, *operands)
 
 
+def _accumulated(kind: str, element: ScalarType, a: Array, b: Array, total: Array) -> Array:
+    if kind == "add" and element.is_float:
+        return numbers.apply("math.fma", element, a, b, total)
+    return numbers.combine(kind, element, numbers.combine("mul", element, a, b), total)
+
+
 @computing(vector.OuterProductOp)
 def _outer_product(
     operation: vector.OuterProductOp, lhs: Array, rhs: Array, acc: Array | None = None
 ) -> Array:
     element, rhs = operation.lhs.element, rhs[:, None]
-    if acc is not None and operation.kind == "add" and element.is_float:
-        return numbers.apply("math.fma", element, aligned(lhs, rhs), rhs, acc)
-    product = numbers.combine("mul", element, aligned(lhs, rhs), rhs)
-    return product if acc is None else numbers.combine(operation.kind, element, product, acc)
+    if acc is None:
+        return numbers.combine("mul", element, aligned(lhs, rhs), rhs)
+    return _accumulated(operation.kind, element, aligned(lhs, rhs), rhs, acc)
+
+
+@computing(vector.ContractionOp)
+def _contraction(operation: vector.ContractionOp, lhs: Array, rhs: Array, total: Array) -> Array:
+    given, element = operation.lhs.element, operation.res.element
+    (left, right, kept), extents, reduced = operation.loops, operation.extents, operation.reduced
+    steps = tuple(extents[loop] for loop in reduced)
+
+    def by_step(factor: Array, loops: list[int]) -> Array:
+        """With axes for the reduced loops, then the threads, then the result's dimensions."""
+        if given != element:
+            extension = "arith.extf" if given.is_float else "arith.extsi"
+            factor = numbers.convert(extension, given, element, factor)
+        axes = [-1, *loops, *(loop for loop in extents if loop not in loops)]
+        factor = factor.reshape(factor.shape + (1,) * (len(axes) - factor.ndim))
+        factor = factor.transpose([axes.index(loop) for loop in (*reduced, -1, *kept)])
+        return np.broadcast_to(factor, steps + factor.shape[len(steps) :])
+
+    lhs, rhs = by_step(lhs, left), by_step(rhs, right)
+    for step in np.ndindex(steps):
+        total = _accumulated(operation.kind, element, lhs[step], rhs[step], total)
+    return total
 
 
 @rule(vector.SignCastOp)
