@@ -194,6 +194,51 @@ def outer_product(p):
 
 
 @step
+def contraction(p):
+    """Small whole numbers, as MLIR does not say in what order the products are summed."""
+    element = p.random.choice(INTEGERS[2:] + FLOATS)
+    # Each loop, by the operands that it indexes: lhs, rhs and acc.
+    loops = ["lr", *p.random.choices(["lr", "la", "ra", "lra"], k=p.random.randint(0, 3))]
+    p.random.shuffle(loops)
+    extents = [p.random.randint(1, 3) for _ in loops]
+    maps, types = [], []
+    for letter in "lra":
+        own = [at for at, users in enumerate(loops) if letter in users]
+        p.random.shuffle(own)
+        given, picked = (", ".join(f"d{at}" for at in x) for x in (range(len(loops)), own))
+        maps.append(f"affine_map<({given}) -> ({picked})>")
+        types.append(shaped(tuple(extents[at] for at in own), element))
+    iterators = ", ".join('"parallel"' if "a" in users else '"reduction"' for users in loops)
+    traits = f"{{indexing_maps = [{', '.join(maps)}], iterator_types = [{iterators}]}}"
+    operands = ", ".join(p.input(x, lambda: p.random.choice([-7, -2, 1, 3, 5])) for x in types)
+    p.show(
+        f"vector.contract {traits} {operands} : {types[0]}, {types[1]} into {types[2]}", types[2]
+    )
+
+
+@step
+def deinterleave(p):
+    element = i64 if p.element == index else p.element  # MLIR 22 fails to lower it for index.
+    half, whole = p.vector(None, element), p.vector((*p.shape[:-1], 2 * p.shape[-1]), element)
+    p.show(f"vector.deinterleave {p.value(whole)} : {whole} -> {half}", half, half)
+
+
+@step
+def affine_map(p):
+    def expression(depth):
+        if not depth:
+            return pick(p, "i j -i n 5 -3")
+        left, operator = expression(depth - 1), pick(p, "+ - * floordiv ceildiv mod")
+        right = expression(depth - 1) if operator in "+-" else pick(p, "n 2 7")
+        return p.random.choice(["({} {} {})", "{} {} {}"]).format(left, operator, right)
+
+    name = pick(p, "apply min max")
+    results = ", ".join(expression(3) for _ in range(1 if name == "apply" else 3))
+    inputs = f"({p.between(-50, 50)}, {p.between(-50, 50)})[{p.between(1, 9)}]"
+    p.show(f"affine.{name} affine_map<(i, j)[n] -> ({results})>{inputs}", index)
+
+
+@step
 def reshape(p):
     whole, rank = p.vector(), len(p.shape)
     kept = p.shape[p.random.randint(0, rank) :]

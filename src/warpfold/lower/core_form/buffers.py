@@ -75,7 +75,7 @@ class Origins:
         self._accessed: dict[Origin, set[ScalarType]] = defaultdict(set)
         self.has_views = any(isinstance(x, memref.ViewOp) for x in operations)
         for operation in operations if self.has_views else ():
-            if isinstance(operation, AccessOp | memref.CopyOp):
+            if isinstance(operation, AccessOp | memref.CopyOp | memref.ReallocOp):
                 for value in (x for x in operation.operands if isinstance(x.type, ANY_MEMREF)):
                     for origin in self.of(value):
                         self._accessed[origin].add(in_memory(value.element))
@@ -88,7 +88,8 @@ class Origins:
         elif operation.results and isinstance(operation.results[0].type, ANY_MEMREF):
             given = operation.operands[1:] if isinstance(operation, arith.SelectOp) else None
             sources = given or [x for x in operation.operands if isinstance(x.type, ANY_MEMREF)]
-            if sources or isinstance(operation, UnsetOp):
+            is_view = sources and not isinstance(operation, memref.ReallocOp)
+            if is_view or isinstance(operation, UnsetOp):
                 self._sources[operation.results[0]] = sources
 
     def origin(self, root: Value) -> Origin:

@@ -54,10 +54,15 @@ def store_item(
 
 @rule(memref.CopyOp)
 def _copy(flattener: Flattener, operation: memref.CopyOp, source: View, target: View) -> None:
-    type_, memory = operation.source.type, flattener.memory
-    assert isinstance(type_, ANY_MEMREF)
     if len(source.sizes) != len(target.sizes):
         raise refusal(operation, "is given memrefs of different ranks; give them one shape")
+    copy_items(flattener, source, target, operation.source)
+
+
+def copy_items(flattener: Flattener, source: View, target: View, original: Value) -> None:
+    """Copy all of `source`, whose items are those of the memref `original`."""
+    type_, memory = original.type, flattener.memory
+    assert isinstance(type_, ANY_MEMREF)
 
     def visit(position: Position) -> None:
         *outer, lane = position

@@ -1,12 +1,12 @@
-"""`arith` and `math`, element by element."""
+"""`arith`, `math`, `affine` and `ub`, element by element."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from warpfold.ir import build
-from warpfold.ir.dialects import arith, math, vector
-from warpfold.ir.types import ScalarType, VectorType, lane_count
+from warpfold.ir.dialects import affine, arith, math, ub, vector
+from warpfold.ir.types import ScalarType, VectorType, index, lane_count
 from warpfold.ir.value import Value
 from warpfold.lower.core_form import derived, integers
 from warpfold.lower.core_form.flattener import Flattener, is_small, rule
@@ -120,3 +120,19 @@ def _clamp(flattener: Flattener, operation: math.ClampFOp, *operands: Numbers) -
         return build.apply("arith.maximumf", build.apply("arith.minimumf", value, high), low)
 
     return flattener.tabulate(operation.res, clamped)
+
+
+@rule(affine.ApplyOp, affine.MinOp, affine.MaxOp)
+def _affine(flattener: Flattener, operation: affine.MapOp, *inputs: Value) -> Value:
+    return operation.compute(
+        inputs,
+        lambda number: flattener.constant(number, index),
+        lambda name, left, right: apply(flattener, name, index, left, right),
+    )
+
+
+@rule(ub.PoisonOp)
+def _poison(flattener: Flattener, operation: ub.PoisonOp) -> Numbers:
+    """Any value will do."""
+    zero = flattener.constant(0, operation.res.element)
+    return flattener.rearranged(operation.res, lambda _: zero)

@@ -38,6 +38,7 @@ def _id(flattener: Flattener, operation: Operation) -> Value:
 
 @rule(
     gpu.BarrierOp,
+    wf.SubgroupBarrierOp,
     gpu.SubgroupMmaComputeOp,
     gpu.SubgroupMmaElementwiseOp,
     gpu.SubgroupMmaConstantMatrixOp,
@@ -96,6 +97,7 @@ def _collective(flattener: Flattener, operation: CollectiveOp, *operands: Number
 
 
 @rule(gpu.AllReduceOp, wf.AllReduceOp, wf.WorkgroupScanOp)
+@rule(gpu.RotateOp, gpu.SubgroupBroadcastOp, wf.BallotOp)
 def _unexpanded(flattener: Flattener, operation: Operation, *_: Numbers) -> list[Numbers]:
     raise refusal(operation, "is native to no target; expand the collectives first")
 

@@ -162,6 +162,16 @@ def _interleave(flattener: Flattener, operation: vector.InterleaveOp, *sources: 
     return flattener.tabulate(operation.res, element)
 
 
+@rule(vector.DeinterleaveOp)
+def _deinterleave(
+    flattener: Flattener, operation: vector.DeinterleaveOp, source: Vector
+) -> Sequence[Numbers]:
+    def pair(position: Position) -> list[Value]:
+        return [source.at([*position[:-1], add(times(position[-1], 2), side)]) for side in (0, 1)]
+
+    return flattener.tabulate_all(operation.results, pair)
+
+
 @rule(vector.ConstantMaskOp, vector.CreateMaskOp)
 def _corner(
     flattener: Flattener, operation: vector.ConstantMaskOp | vector.CreateMaskOp, *_: Value
@@ -181,6 +191,14 @@ def _combine(flattener: Flattener, kind: str, element: ScalarType, a: Value, b: 
     return apply(flattener, kinds_for(element)[kind], element, a, b)
 
 
+def _accumulated(
+    flattener: Flattener, kind: str, element: ScalarType, a: Value, b: Value, total: Value
+) -> Value:
+    if kind == "add" and element.is_float:
+        return build.fma(a, b, total)
+    return _combine(flattener, kind, element, _combine(flattener, "mul", element, a, b), total)
+
+
 @rule(vector.OuterProductOp)
 def _outer_product(
     flattener: Flattener, operation: vector.OuterProductOp, lhs: Vector, rhs: Numbers, *acc: Vector
@@ -189,14 +207,38 @@ def _outer_product(
 
     def element(position: Position) -> Value:
         a, b = lhs.at(position[:1]), element_at(rhs, position[1:])
-        if acc and operation.kind == "add" and type_.is_float:
-            return build.fma(a, b, acc[0].at(position))
-        term = _combine(flattener, "mul", type_, a, b)
-        return (
-            _combine(flattener, operation.kind, type_, term, acc[0].at(position)) if acc else term
-        )
+        if not acc:
+            return _combine(flattener, "mul", type_, a, b)
+        return _accumulated(flattener, operation.kind, type_, a, b, acc[0].at(position))
 
     return flattener.tabulate(operation.res, element)
+
+
+@rule(vector.ContractionOp)
+def _contraction(
+    flattener: Flattener, operation: vector.ContractionOp, lhs: Vector, rhs: Vector, acc: Numbers
+) -> Numbers:
+    given, type_ = operation.lhs.element, operation.res.element
+    (left, right, kept), extents, reduced = operation.loops, operation.extents, operation.reduced
+    steps = [extents[loop] for loop in reduced]
+
+    def extended(x: Value) -> Value:
+        extension = "extf" if given.is_float else "extsi"
+        return x if given == type_ else integers.convert(extension, x, given, type_)
+
+    def element(position: Position) -> Value:
+        def step(along: Position, total: Sequence[Value]) -> list[Value]:
+            at = dict(zip([*kept, *reduced], [*position, *along], strict=True))
+            a, b = lhs.at([at[loop] for loop in left]), rhs.at([at[loop] for loop in right])
+            return [
+                _accumulated(flattener, operation.kind, type_, extended(a), extended(b), *total)
+            ]
+
+        return flattener.fold(steps, [element_at(acc, position)], step, unrolled=unrolled)[0]
+
+    # A loop would have to pick from registers by a chain of selects.
+    unrolled = all(is_small(x.shape) for x in operation.operands)
+    return flattener.tabulate(operation.res, element, unrolled=unrolled)
 
 
 @rule(vector.BitCastOp)

@@ -14,6 +14,7 @@ from warpfold.lower.core_form.flattener import Flattener, refusal, rule
 from warpfold.lower.core_form.positions import (
     Index,
     add,
+    below,
     dense_strides,
     known,
     pick,
@@ -22,6 +23,7 @@ from warpfold.lower.core_form.positions import (
     split,
     times,
 )
+from warpfold.lower.core_form.rules.accesses import copy_items
 from warpfold.lower.core_form.values import Lowered, View
 
 
@@ -35,7 +37,9 @@ def _sizes(result: Value, dynamic: Sequence[Value]) -> list[Index]:
 
 
 @rule(memref.AllocOp, memref.AllocaOp)
-def _allocate(flattener: Flattener, operation: AllocationOp, *dynamic: Value) -> View:
+def _allocate(
+    flattener: Flattener, operation: AllocationOp | memref.ReallocOp, *dynamic: Value
+) -> View:
     result = operation.memref
     type_, sizes = result.type_as(MemRefType), _sizes(result, dynamic)
     shape = tuple(size for size in sizes if isinstance(size, int) and size >= 0)
@@ -44,6 +48,19 @@ def _allocate(flattener: Flattener, operation: AllocationOp, *dynamic: Value) ->
     origin = flattener.memory.origins.origin(result)
     space = WORKGROUP if type_.is_shared else PRIVATE
     return flattener.memory.add_local(origin, replace(type_, shape=shape), space, result.hint)
+
+
+@rule(memref.ReallocOp)
+def _reallocate(
+    flattener: Flattener, operation: memref.ReallocOp, source: View, *size: Value
+) -> View:
+    if operation.memref.type_as(MemRefType).is_shared:
+        raise refusal(operation, "cannot resize shared memory; allocate the most it can need")
+    target = _allocate(flattener, operation, *size)
+    (old,), (new,) = source.sizes, target.sizes
+    kept = pick(below(old, new), old, new, flattener.index_type)
+    copy_items(flattener, replace(source, sizes=[kept]), target, operation.source)
+    return target
 
 
 @rule(memref.GetGlobalOp)
