@@ -19,6 +19,7 @@ from warpfold.ir.types import ScalarType
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.core_form import structure
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.exchanges import expand_exchanges
 from warpfold.lower.outline import extract_kernel
 from warpfold.lower.subgroups import is_ballot
 
@@ -504,6 +505,7 @@ REFUSED = {
         "cannot take the argument 'arg0' of type memref<?xi8, 3>",
         "cannot take the argument 'arg0' of type !gpu.mma_matrix",
     ],
+    "indices_and_tasks": ["'memref.realloc' needs constant sizes", "'async.execute' cannot run"],
     "memref": ["'memref.alloca' needs constant sizes"],
     "text": ["has no body"],
     "views": ["cannot take the argument 'arg1' of type memref<*xf32>"],
@@ -515,6 +517,7 @@ def test_every_valid_kernel_is_lowered_but_those_that_no_device_can_run(path):
     modules, refusals = list(kernels_of(path)), []
     for module in modules:
         try:
+            expand_exchanges(module, 32)
             expand_collectives(module, 32)
             in_core_form(module, index_bits=64)
         except LoweringError as error:

@@ -66,6 +66,7 @@ def _require_expandable(operation: CollectiveOp, sites: Sites, warp_size: int) -
             )
     for inner in (y for x in (operation, *sites.callees(operation)) for y in x.walk()):
         is_joint = isinstance(inner, CollectiveOp | MatrixOp | gpu.ShuffleOp | gpu.BarrierOp)
+        is_joint |= isinstance(inner, gpu.RotateOp | gpu.SubgroupBroadcastOp | wf.SubgroupBarrierOp)
         if inner is not operation and is_joint:
             raise refuse(
                 f"combines with '{inner.name}', which needs other threads; "

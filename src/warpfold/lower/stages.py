@@ -8,6 +8,7 @@ from warpfold.ir.verifier import verify
 from warpfold.lower import vectors
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.exchanges import expand_exchanges
 from warpfold.lower.matrices import expand_matrices
 from warpfold.lower.rewrite import rewrite
 
@@ -32,8 +33,10 @@ def lower(module: Operation, stage: str, *, warp_size: int) -> None:
         raise ValueError(f"the stage must be one of {', '.join(STAGES)}, not {stage!r}")
     limits.require_warp_size(warp_size)
     if stage == "mlir" and any(x.name.startswith("wf.") for x in module.walk()):
+        expand_exchanges(module, warp_size, keep=lambda x: not x.name.startswith("wf."))
         expand_collectives(module, warp_size, keep=lambda x: not x.name.startswith("wf."))
     if stage in ("shuffles", "lowered"):
+        expand_exchanges(module, warp_size)
         expand_collectives(module, warp_size)
     if stage in ("inner-parallel", "lowered"):
         rewrite(module, [vectors.expand_mask, vectors.expand_inner_parallel, vectors.expand_scan])

@@ -187,9 +187,11 @@ class _Call:
             return Varies.NEVER
         if isinstance(operation, ClusteredOp) and operation.cluster_size is None:
             return Varies.BY_SUBGROUP
+        if isinstance(operation, gpu.SubgroupBroadcastOp | wf.BallotOp):
+            return Varies.BY_SUBGROUP
         if isinstance(operation, gpu.ShuffleOp) and operation.mode == "idx":
             return max(Varies.BY_SUBGROUP, self._of(operation.offset))
-        exchanges = (CollectiveOp, gpu.ShuffleOp, AtomicOp)
+        exchanges = (CollectiveOp, gpu.ShuffleOp, gpu.RotateOp, AtomicOp)
         if isinstance(operation, exchanges) or _makes_private_memory(operation):
             return Varies.BY_THREAD
         return self._of(*(operand for inner in operation.walk() for operand in inner.operands))

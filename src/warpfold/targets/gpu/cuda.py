@@ -90,6 +90,7 @@ class Cuda(Dialect):
         "gpu.subgroup_id": "threadIdx.x / 32",
     }
     barrier = "__syncthreads();"
+    subgroup_barrier = "__syncwarp({lanes});"
     shuffles: ClassVar[Mapping[str, str]] = {
         mode: f"__shfl_{mode}_sync({{lanes}}, {{0}}, {{1}})".replace("_idx", "")
         for mode in SHUFFLE_MODES

@@ -36,6 +36,8 @@ class Dialect(Arithmetic, ABC):
     ids: ClassVar[Mapping[str, str]]
     #: The statement that waits for the workgroup, and orders its shared and global memory.
     barrier: ClassVar[str]
+    #: The same for a subgroup. Without one, `barrier` stands in where all threads reach it.
+    subgroup_barrier: ClassVar[str | None] = None
     #: By mode, of an i32 or f32 and an offset or lane. Only "idx" is needed.
     shuffles: ClassVar[Mapping[str, str]]
     #: The mask of the lanes that reach it, as the integer {type}.

@@ -14,6 +14,7 @@ from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.core_form import to_core_form
 from warpfold.lower.emulation import emulate
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.exchanges import expand_exchanges
 from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.matrices import expand_matrices
 from warpfold.lower.modules import kernel_of
@@ -131,6 +132,8 @@ def _lower(
     block = _block_of(kernel_of(module))
     threads = math.prod(block)
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
+    kept = "wf.subgroup_barrier" if dialect.subgroup_barrier else None
+    expand_exchanges(module, warp_size, keep=lambda x: x.name == kept)
     expand_collectives(module, warp_size, keep=is_native)
     needs = matrix_needs(module, threads, warp_size)
     unit = dialect.matrix_unit(needs) if needs else None

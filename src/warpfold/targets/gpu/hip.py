@@ -84,6 +84,10 @@ class Hip(Dialect):
         "gpu.subgroup_id": "__builtin_amdgcn_workitem_id_x() / {warp_size}",
     }
     barrier = "wf_barrier();"
+    subgroup_barrier = (
+        '__builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront"); __builtin_amdgcn_wave_barrier(); '
+        '__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");'
+    )
     shuffles: ClassVar[Mapping[str, str]] = {"idx": "wf_shuffle({0}, {1})"}
     ballot = "({type})__builtin_amdgcn_ballot_w64(true)"
     collectives: ClassVar[Mapping[str, str]] = {

@@ -223,6 +223,11 @@ class KernelWriter(FunctionWriter):
         self.lines.append(self.dialect.barrier)
 
     @_write_own.register
+    def _subgroup_barrier(self, operation: wf.SubgroupBarrierOp) -> None:
+        template = str(self.dialect.subgroup_barrier)
+        self.lines.append(self.dialect.fill(template, i32, lanes=self._lanes[-1]))
+
+    @_write_own.register
     def _shuffle(self, operation: gpu.ShuffleOp) -> None:
         template, operands = self.dialect.shuffles[operation.mode], operation.operands[:2]
         self.bind(operation.res, self._joint(template, operation.res, *self.read(operands)))
@@ -356,7 +361,7 @@ class KernelWriter(FunctionWriter):
 
 
 def _needs_lanes(operation: Operation) -> bool:
-    return isinstance(operation, gpu.ShuffleOp | CollectiveOp)
+    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.SubgroupBarrierOp)
 
 
 def _is_joint(operation: Operation) -> bool:

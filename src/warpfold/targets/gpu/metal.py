@@ -83,6 +83,7 @@ class Metal(Dialect):
         "gpu.subgroup_id": "wf_subgroup",
     }
     barrier = f"threadgroup_barrier({_MEMORY});"
+    subgroup_barrier = f"simdgroup_barrier({_MEMORY});"
     shuffles: ClassVar[Mapping[str, str]] = {
         mode: f"simd_shuffle_{mode}({{0}}, (ushort){{1}})".replace("_idx", "")
         for mode in SHUFFLE_MODES

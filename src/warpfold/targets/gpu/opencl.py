@@ -66,6 +66,7 @@ class OpenCL(Dialect):
         "gpu.subgroup_id": "get_sub_group_id()",
     }
     barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+    subgroup_barrier = f"sub_group_{barrier}"
     shuffles: ClassVar[Mapping[str, str]] = {
         "idx": "sub_group_shuffle({0}, {1})",
         "xor": "sub_group_shuffle_xor({0}, {1})",
