@@ -8,7 +8,10 @@ Lower threads are always on the left.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from warpfold.gpu import ids
 from warpfold.gpu.combining import as_fields, as_given, combination
@@ -26,6 +29,11 @@ def barrier() -> None:
     build.emit(gpu.BarrierOp())
 
 
+def subgroup_barrier() -> None:
+    """Wait for the whole subgroup, whose writes so far are then visible to all of it."""
+    build.emit(wf.SubgroupBarrierOp())
+
+
 def _as_i32(number: Any) -> Value:
     return converted(require_integer(number), Kind(INT32)).value
 
@@ -37,6 +45,14 @@ def _lanes_present() -> Any:
     return (threads - ids.subgroup_id() * width).clip(None, width)
 
 
+def _exchange(value: Any, read: Callable[[Value], Operation]) -> tuple[Any, list[Value]]:
+    """What `read` gives for a value or for each of a tuple, and its other results."""
+    fields = [strong(field) for field in as_fields(value)]
+    ops = [build.emit(read(field.value)) for field in fields]
+    results = [Variable(op.results[0], field.dtype) for op, field in zip(ops, fields, strict=True)]
+    return as_given(results, value), ops[0].results[1:]
+
+
 def shuffle(value: Any, mode: str, offset: Any, width: Any = None) -> tuple[Any, Variable]:
     """Another lane's value, and whether that lane is among the first `width`.
 
@@ -45,10 +61,32 @@ def shuffle(value: Any, mode: str, offset: Any, width: Any = None) -> tuple[Any,
     the value must not be used.
     """
     lanes = _as_i32(offset), _as_i32(_lanes_present() if width is None else width)
-    fields = [strong(field) for field in as_fields(value)]
-    ops = [build.emit(gpu.ShuffleOp(mode, field.value, *lanes)) for field in fields]
-    results = [Variable(op.res, field.dtype) for op, field in zip(ops, fields, strict=True)]
-    return as_given(results, value), Variable(ops[0].valid, BOOL)
+    result, (valid,) = _exchange(value, lambda field: gpu.ShuffleOp(mode, field, *lanes))
+    return result, Variable(valid, BOOL)
+
+
+def rotate(value: Any, offset: int, width: int | None = None) -> tuple[Any, Variable]:
+    """In lane k, the value of lane (k + offset) % width, and whether k is below `width`.
+
+    `offset` and `width` are constants. `width` is a power of two, by default the subgroup's size.
+    Where the flag is false, the value must not be used.
+    """
+    lanes = current().warp_size if width is None else operator.index(width)
+    steps = operator.index(offset) % max(lanes, 1)
+    result, (valid,) = _exchange(value, lambda field: gpu.RotateOp(field, steps, lanes))
+    return result, Variable(valid, BOOL)
+
+
+def subgroup_broadcast(value: Any, lane: Any = None) -> Any:
+    """The value of one active lane, by default the first. All must name the same `lane`."""
+    source = None if lane is None else _as_i32(lane)
+    return _exchange(value, lambda field: gpu.SubgroupBroadcastOp(field, source))[0]
+
+
+def ballot(predicate: Any) -> Variable:
+    """A uint64 whose bit k is set if lane k is active and its predicate is true."""
+    holds = converted(truth(predicate), Kind(BOOL))
+    return Variable(build.emit(wf.BallotOp(holds.value)).res, np.dtype(np.uint64))
 
 
 def all_reduce(value: Any, op: Any = "add", *, uniform: bool = True) -> Any:
