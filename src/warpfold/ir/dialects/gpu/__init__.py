@@ -30,6 +30,8 @@ from warpfold.ir.dialects.gpu.matrices import (
     SubgroupMmaComputeOp,
     SubgroupMmaConstantMatrixOp,
     SubgroupMmaElementwiseOp,
+    SubgroupMmaExtractThreadLocalOp,
+    SubgroupMmaInsertThreadLocalOp,
     SubgroupMmaLoadMatrixOp,
     SubgroupMmaStoreMatrixOp,
 )
@@ -59,6 +61,8 @@ __all__ = [
     "SubgroupMmaComputeOp",
     "SubgroupMmaConstantMatrixOp",
     "SubgroupMmaElementwiseOp",
+    "SubgroupMmaExtractThreadLocalOp",
+    "SubgroupMmaInsertThreadLocalOp",
     "SubgroupMmaLoadMatrixOp",
     "SubgroupMmaStoreMatrixOp",
     "SubgroupReduceOp",
