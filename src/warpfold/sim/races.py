@@ -3,10 +3,10 @@
 One access happens before a later one if
 
 - the same thread does both;
-- a barrier of their workgroup lies between them;
+- a barrier of their workgroup, or of their subgroup, lies between them;
 - it is a read, and both threads have since met in a subgroup collective; or
-- its thread, or after a barrier any of its workgroup, has since released an address, and the later
-  thread, or before a barrier any of its workgroup, has then acquired it; or
+- its thread, or one that it then met at a barrier, has since released an address, and the later
+  thread, or one that then met it at a barrier, has acquired it after that; or
 - a chain of such handoffs leads from one to the other.
 """
 
@@ -108,11 +108,21 @@ class Detector:
     def __init__(self, batch: Batch, clock: Clock) -> None:
         self._batch, self._now, self._handoffs = batch, clock.now, clock.handoffs
         self._barrier = np.zeros(len(batch.groups), np.int64)
+        self._subgroup_barrier = np.zeros(batch.count // batch.warp_size, np.int64)
         self._met = np.zeros(batch.count, np.int64)
 
     def barrier(self, groups: Array) -> None:
         """The workgroups marked in `groups` pass a barrier."""
         self._barrier[groups] = self._now()
+
+    def subgroup_barrier(self, subgroups: Array) -> None:
+        """The subgroups marked in `subgroups` pass a barrier."""
+        self._subgroup_barrier[subgroups] = self._now()
+
+    def _barriers(self, places: Array) -> Array:
+        """When each thread last passed a barrier of its subgroup, and one of its workgroup."""
+        subgroups, groups = places // self._batch.warp_size, self._batch.group[places]
+        return np.column_stack((self._subgroup_barrier[subgroups], self._barrier[groups]))
 
     def meet(self, mask: Array) -> None:
         """These threads exchange values within their subgroups."""
@@ -145,7 +155,7 @@ class Detector:
         if is_unchanged is not None:
             history.note_write(cells, places, times[0], is_unchanged)
         if self._handoffs and (acquires or releases):
-            threads, barriers = places + self._batch.first, self._barrier[self._batch.group[places]]
+            threads, barriers = places + self._batch.first, self._barriers(places)
             step = Atomics(history.number, cells, threads, times, barriers, acquires, releases)
             self._handoffs.log.append(step)
         return None
@@ -179,7 +189,7 @@ class Detector:
             return None
         at, end = np.nonzero(is_racing.T)
         if self._handoffs:
-            first, barriers = self._batch.first, self._barrier[self._batch.group[places[at]]]
+            first, barriers = self._batch.first, self._barriers(places[at])
             givers, takers = others[end, at] + first, places[at] + first
             found = self._handoffs.first_unordered(givers, times[end, at], takers, barriers)
             if found is None:
@@ -196,6 +206,10 @@ class Detector:
         if ordered.all():
             return ordered
         ordered |= (others // batch.padded_size == group) & (times < self._barrier[group])
+        if self._subgroup_barrier.any():
+            subgroup = places // batch.warp_size
+            is_near = others // batch.warp_size == subgroup
+            ordered |= is_near & (times < self._subgroup_barrier[subgroup])
         if access in _READS:
             is_near = others // batch.warp_size == places // batch.warp_size
             both_met = np.minimum(self._met[places], self._met[np.where(is_near, others, 0)])

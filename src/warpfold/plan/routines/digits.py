@@ -99,6 +99,10 @@ def _neighbours(dtype: DType, result: DType) -> BlockReducer:
     return BlockReducer("last first weight", fold, combine, lambda state: state)
 
 
+def _count(dtype: DType, result: DType) -> BlockReducer:
+    return sums.count(dtype, INT64)
+
+
 def _total(dtype: DType, result: DType) -> BlockReducer:
     return sums.of_integers("total", np.add, INT64, INT64)
 
@@ -158,7 +162,7 @@ class Search:
         table = array(views.broadcast_to(known.node, self.shape))
         if self._labels is None:
             return table[0]
-        return array(gather(table.node, [np.maximum(self._labels[None], 0).node]))
+        return _loaded(table, np.maximum(self._labels[None], 0))
 
     def by_comparisons(self) -> tuple[Any, Any]:
         """Each round counts the keys below each of the values that the next digit can have."""
@@ -207,25 +211,41 @@ class Search:
         found, slots = array(constant(0, key.dtype)), groups
         for top in range(self._bits, 0, -bits):
             width = min(bits, top)
-            digit = ((key >> (top - width)) & ((1 << width) - 1)).astype(INT32)
+            shift = number(top - width).astype(key.dtype)
+            digit = ((key >> shift) & ((1 << width) - 1)).astype(INT32)
             label = where(slot >= 0, (slot << width) + digit, -1)
             counts = self._histogram(label, slots << width).reshape(slots, 1 << width, *kept)
-            table = _running_total(counts)[:, None]
-            running = array(gather(table.node, [own[:, None].node]))
+            running = _loaded(_running_total(counts)[:, None], own[:, None])
             is_passed = running <= rest[:, None]
             chosen = np.minimum(reduced(np.add, is_passed.astype(INT32), 1)[:, 0], (1 << width) - 1)
-            found = found | (chosen.astype(key.dtype) << (top - width))
-            if top > width:
-                rest = rest - reduced(np.maximum, where(is_passed, running, 0), 1)[:, 0]
-                slot_of = _first_in_each((own << width) + chosen, slots << width)
-                own = array(gather(slot_of[:, None].node, [((own << width) + chosen).node]))
-                following = array(gather(slot_of.node, [where(label < 0, 0, label).node]))
-                slot, slots = where((label >= 0) & (following < wanted), following, -1), wanted
+            found = found | (chosen.astype(key.dtype) << shift)
+            rest = rest - reduced(np.maximum, where(is_passed, running, 0), 1)[:, 0]
+            if count == 1:
+                own, slot = self._slots_by_prefix(found, shift)
+            else:
+                own, slot = _slots_by_bin((own << width) + chosen, label, slots << width)
+            slots = wanted
         low, high = found.reshape(2, *self.shape)
         return low, high
 
+    def _slots_by_prefix(self, found: Any, shift: Any) -> tuple[Any, Any]:
+        """The slots of the wanted keys and of the elements, where each group wants only two."""
+        groups, pairs = self._groups, found.reshape(2, self._groups, *self._kept)
+        positions = (
+            counting_along(0, 2 * groups, found.ndim)
+            .astype(INT32)
+            .reshape(2, groups, *[1] * len(self._kept))
+        )
+        own = where(pairs[0] == pairs[1], positions[0], positions).reshape(found.shape)
+        labels = array(constant(0, INT32)) if self._labels is None else self._labels
+        tables = (
+            x[0] if self._labels is None else _loaded(x, np.maximum(labels, 0)) for x in pairs
+        )
+        is_low, is_high = ((self._key ^ prefix) >> shift == 0 for prefix in tables)
+        return own, where(is_low, labels, where(is_high & (labels >= 0), labels + groups, -1))
+
     def _histogram(self, labels: Any, bins: int) -> Any:
-        (count,) = folded(sums.count, [labels], self._axes, self._domain, self._mask)
+        (count,) = folded(_count, [labels], self._axes, self._domain, self._mask)
         self.reductions.append((counts := _grouped(count, labels, bins),))
         return array(counts)
 
@@ -234,14 +254,20 @@ def _grouped(reduction: Node, labels: Any, groups: int) -> Node:
     return node(ops.Grouped(reduction.expect(ops.Reduce), groups), labels.node, *reduction.args)
 
 
+def _loaded(table: Any, positions: Any) -> Any:
+    return array(gather(table.node, [positions.node]))
+
+
 def _running_total(counts: Any) -> Any:
     (result,) = builtin_running(_total, INT64, INT64, False, False, False)
     every = views.broadcast_to(ALL, counts.shape)
     return array(node(ops.Scan("sum", result, 1), every, counts.node))
 
 
-def _first_in_each(labels: Any, bins: int) -> Any:
-    """The first position along axis 0 that has each label, or the largest int32."""
-    positions = counting_along(0, len(labels), labels.ndim).astype(INT32)
-    (first,) = folded(_least, [positions], (0,), labels.shape)
-    return array(_grouped(first, labels, bins))[:, 0]
+def _slots_by_bin(chosen: Any, labels: Any, bins: int) -> tuple[Any, Any]:
+    """As `_slots_by_prefix`, for any number. A bin's slot is the first wanted key that chose it."""
+    positions = counting_along(0, len(chosen), chosen.ndim).astype(INT32)
+    (first,) = folded(_least, [positions], (0,), chosen.shape)
+    slot_of = array(_grouped(first, chosen, bins))
+    slot = _loaded(slot_of[:, 0], np.maximum(labels, 0))
+    return _loaded(slot_of, chosen), where((labels >= 0) & (slot < len(chosen)), slot, -1)

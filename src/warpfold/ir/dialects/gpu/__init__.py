@@ -3,7 +3,9 @@
 from warpfold.ir.dialects.gpu.collectives import (
     AllReduceOp,
     BarrierOp,
+    RotateOp,
     ShuffleOp,
+    SubgroupBroadcastOp,
     SubgroupReduceOp,
     YieldOp,
 )
@@ -52,7 +54,9 @@ __all__ = [
     "ModuleOp",
     "PrintfOp",
     "ReturnOp",
+    "RotateOp",
     "ShuffleOp",
+    "SubgroupBroadcastOp",
     "SubgroupIdOp",
     "SubgroupMmaComputeOp",
     "SubgroupMmaConstantMatrixOp",
