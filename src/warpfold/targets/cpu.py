@@ -165,8 +165,11 @@ define ptr @quick_{kernel.sym_name}(ptr %self, ptr %arguments, i64 %count) #0 {{
 def target_machine(processor: Processor) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # The linker for Windows maps code and constants apart, maybe too far for 32-bit offsets.
+    is_scattered = processor.is_x86 and "windows" in processor.triple
+    reloc, model = ("static", "large") if is_scattered else ("pic", "small")
     return llvm.Target.from_triple(processor.triple).create_target_machine(
-        cpu=processor.name, features=processor.features, opt=2, reloc="pic", codemodel="small"
+        cpu=processor.name, features=processor.features, opt=2, reloc=reloc, codemodel=model
     )
 
 
