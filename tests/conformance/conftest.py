@@ -1,14 +1,25 @@
 """Every test here runs on every GPU device, or on a stand-in for it."""
 
+import os
+
 import numpy as np
 import pytest
-from support.gpus import NAMES, open_for_test
+from support.gpus import LEAST_NAMES, NAMES, open_for_test
 
 import warpfold as wf
+
+ON_LEAST_DEVICES = (
+    "test_collectives",
+    "test_an_ordered_reducer",
+    "test_a_row_that_is_walked_twice",
+)
 
 
 def pytest_generate_tests(metafunc):
     names = ("cpu",) * getattr(metafunc.module, "ALSO_ON_CPU", False) + NAMES
+    # Kernels with many barriers compile slowly on the CPU's drivers, so these get only a part.
+    if metafunc.function.__name__ in ON_LEAST_DEVICES or os.environ.get("WARPFOLD_TEST_LEAST"):
+        names += LEAST_NAMES
     metafunc.parametrize("name", names, scope="module")
 
 

@@ -5,6 +5,8 @@ import importlib
 import os
 import pathlib
 import sys
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,13 @@ from support import stand_in
 from warpfold.devices.base import Device, DeviceError
 
 NAMES = ("sim32", "sim64", "opencl32", "opencl64", "wgpu", "wgpu32bit", *stand_in.DEVICES, "cuda")
+#: These have only what OpenCL 1.2 or WebGPU promises: no subgroups, and on wgpu 8 buffers.
+LEAST_NAMES = ("opencl_least", "wgpu_least")
+_WEBGPU_LIMITS = {
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-compute-workgroup-storage-size": 16 << 10,
+    "max-compute-invocations-per-workgroup": 256,
+}
 
 #: For each of warpfold's own: its module, its class and the arguments.
 _DRIVERS = {
@@ -48,12 +57,39 @@ for _variable, _value in driver_environment().items():
     os.environ.setdefault(_variable, _value)
 
 
+def _limited_wgpu(*, has_features: bool) -> Device:
+    """The adapter with WebGPU's default limits, which wgpu then enforces."""
+    driver = importlib.import_module("warpfold.devices.wgpu")
+    real = driver._adapter()
+    adapter = SimpleNamespace(
+        info=real.info,
+        limits=real.limits | _WEBGPU_LIMITS,
+        features=real.features if has_features else set(),
+        request_device_sync=real.request_device_sync,
+    )
+    with mock.patch.object(driver, "_adapter", lambda: adapter):
+        return driver.WgpuDevice()
+
+
+def _oldest_opencl() -> Device:
+    driver = importlib.import_module("warpfold.devices.opencl")
+    with mock.patch.object(driver, "_version", lambda _: (1, 2)):
+        return driver.OpenClDevice()
+
+
+_LIMITED = {
+    "opencl_least": _oldest_opencl,
+    "wgpu_least": functools.partial(_limited_wgpu, has_features=False),
+    "wgpu8buffers": functools.partial(_limited_wgpu, has_features=True),
+}
+
+
 @functools.cache
 def _open(name: str) -> Device | str:
     """The device, or why there is none."""
     try:
-        if name in stand_in.DEVICES:
-            return stand_in.DEVICES[name]()
+        if make := stand_in.DEVICES.get(name) or _LIMITED.get(name):
+            return make()
         module, kind, arguments = _DRIVERS[name]
         return getattr(importlib.import_module(f"warpfold.devices.{module}"), kind)(**arguments)
     except DeviceError as error:

@@ -18,9 +18,11 @@ from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
+from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
+from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 try:
     import pyopencl as cl
@@ -40,15 +42,24 @@ _OUT_OF_MEMORY = (
 )
 
 
-def _flaw(device: Any) -> str | None:
-    """Why our kernels cannot run on a device, if they cannot."""
-    if device.platform.name == "Portable Computing Language":
-        return "PoCL lacks subgroups, or gives wrong results where they take different paths"
+def _version(device: Any) -> tuple[int, ...]:
+    return tuple(map(int, device.version.split()[1].split(".")))
+
+
+def _has_subgroups(device: Any) -> bool:
+    # PoCL's give wrong results where they take different paths.
+    is_trusted = device.platform.name != "Portable Computing Language"
     # Intel leaves cl_khr_subgroups off its list, and these imply it.
-    needed = ("cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot")
-    if missing := [name for name in needed if name not in device.extensions.split()]:
-        return f"its subgroups, if it has any, lack {' and '.join(missing)}"
-    return None
+    needed = {"cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot"}
+    return is_trusted and _version(device) >= (2, 1) and needed <= set(device.extensions.split())
+
+
+def _orders_atomics(device: Any) -> bool:
+    """Whether it has fences between workgroups, which came in 2.0 and are optional from 3.0."""
+    if _version(device) < (3, 0):
+        return _version(device) >= (2, 0)
+    needed = {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"}
+    return needed <= {x.name for x in device.opencl_c_features}
 
 
 def _candidates() -> list[Any]:
@@ -79,38 +90,50 @@ def _choose() -> Any:
             "intel-opencl-icd or ROCm's."
         )
     for device in devices:
-        if _flaw(device) is None:
+        if _version(device) >= (1, 2):
             return device
-    flaws = "; ".join(f"{device.name.strip()}: {_flaw(device)}" for device in devices)
-    raise DeviceError(f"no OpenCL device is usable ({flaws}). {_ELSEWHERE}")
+    found = "; ".join(f"{device.name.strip()}: {device.version}" for device in devices)
+    raise DeviceError(f"no device has OpenCL 1.2 or later ({found}). {_ELSEWHERE}")
 
 
 class OpenClDevice(Device):
-    """The first usable GPU, else any usable device, or the one that PYOPENCL_CTX names."""
+    """The first usable GPU, else any usable device, or the one that PYOPENCL_CTX names.
+
+    Where it has no subgroups of `warp_size` lanes, they go through local memory.
+    """
 
     name = "opencl"
 
     def __init__(self, *, warp_size: int | None = None) -> None:
         self._device = device = _choose()
         self._title = device.name.strip()
+        if warp_size not in (None, *OpenCL.warp_sizes):
+            raise DeviceError(
+                f"{self._title} cannot run subgroups of {warp_size}. Leave warp_size out."
+            )
+        self._standard = {1: "CL1.2", 2: "CL2.0"}.get(_version(device)[0], "CL3.0")
         extensions = device.extensions.split()
         self._can_force_width = "cl_intel_required_subgroup_size" in extensions
         lacks = [f"f{n}" for n in (16, 64) if f"cl_khr_fp{n}" not in extensions]
         if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             lacks.append("exact_narrow_division")
-        self._dialect = OpenCL(lacks=lacks)
+        if not _orders_atomics(device):
+            lacks.append("ordered_atomics")
         # A kernel object holds its arguments between their setting and the launch.
         self._lock = threading.Lock()
         with self._reporting("start"):
             self._context = cl.Context([device])
             self._queue = cl.CommandQueue(self._context)
-            width = self._settle_width(warp_size)
+            native = self._native_width(warp_size)
+        width = native or warp_size or USUAL_WARP_SIZE
+        self._dialect = OpenCL(lacks=lacks if native else [*lacks, "subgroups"])
         self.description = f"{self._title} ({device.platform.name}), subgroups of {width}"
+        self.description += "" if native else " through local memory"
         self.traits = Traits(
             warp_size=width,
             processors=device.max_compute_units,
             max_block=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
-            shared_bytes=device.local_mem_size,
+            shared_bytes=device.local_mem_size - (0 if native else EXCHANGE_BYTES),
             max_buffer_bytes=device.max_mem_alloc_size,
             max_slice=CPU_SLICE if device.type & cl.device_type.CPU else GPU_SLICE,
             has_float64="f64" not in self._dialect.lacks,
@@ -127,8 +150,7 @@ class OpenClDevice(Device):
             raise DeviceError(f"{self._title} could not {action}: {error}\n{_ELSEWHERE}") from None
 
     def _build(self, text: str, entry: str) -> Any:
-        is_third = int(self._device.version.split()[1].split(".")[0]) >= 3
-        options = [f"-cl-std={'CL3.0' if is_third else 'CL2.0'}", "-w"]
+        options = [f"-cl-std={self._standard}", "-w"]
         if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._lock, warnings.catch_warnings():
@@ -141,23 +163,20 @@ class OpenClDevice(Device):
         query = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
         return int(kernel.get_sub_group_info(self._device, query, block))
 
-    def _settle_width(self, wanted: int | None) -> int:
+    def _native_width(self, wanted: int | None) -> int | None:
         """A width that kernels can be held to: by Intel's attribute, or as the only one."""
-        if self._can_force_width:
-            for width in _WIDTHS if wanted is None else [wanted]:
-                attribute = f"__attribute__((intel_reqd_sub_group_size({width})))"
-                with contextlib.suppress(cl.RuntimeError):
-                    self._build(_PROBE.format(attribute), "probe")
-                    return width
-        else:
+        if not _has_subgroups(self._device):
+            return None
+        if not self._can_force_width:
             block = (min(self._device.max_work_group_size, 256), 1, 1)
             width = self._width_of(self._build(_PROBE.format(""), "probe"), block)
-            if wanted in (None, width):
+            return width if wanted in (None, width) and width in OpenCL.warp_sizes else None
+        for width in _WIDTHS if wanted is None else [wanted]:
+            attribute = f"__attribute__((intel_reqd_sub_group_size({width})))"
+            with contextlib.suppress(cl.RuntimeError):
+                self._build(_PROBE.format(attribute), "probe")
                 return width
-        raise DeviceError(
-            f"{self._title} cannot run subgroups of {wanted or _WIDTHS}. "
-            + (_ELSEWHERE if wanted is None else "Leave warp_size out.")
-        )
+        return None
 
     def allocate(self, size: int) -> Any:
         require_one_buffer(self._title, size, self.traits.max_buffer_bytes)
@@ -182,7 +201,8 @@ class OpenClDevice(Device):
         source = emit(module, self._dialect, warp_size=width, index_bits=index_bits)
         with self._reporting(f"compile {source.entry}"):
             kernel = self._build(source.text, source.entry)
-            actual = width if self._can_force_width else self._width_of(kernel, source.block)
+            is_sure = self._can_force_width or "subgroups" in self._dialect.lacks
+            actual = width if is_sure else self._width_of(kernel, source.block)
         # A workgroup of less than one subgroup may report its own size.
         if actual not in (width, min(width, math.prod(source.block))):
             raise DeviceError(

@@ -9,6 +9,7 @@ from typing import Any
 
 from warpfold.devices.base import Device, DeviceError
 from warpfold.runtime.options import Placement, placement
+from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 _CLASSES = {
     "sim": "SimDevice",
@@ -17,7 +18,7 @@ _CLASSES = {
     "wgpu": "WgpuDevice",
 }
 #: These can run at more than one subgroup width.
-_ADJUSTABLE = ("sim", "opencl")
+_ADJUSTABLE = ("sim", "opencl", "wgpu")
 
 
 @functools.cache
@@ -41,7 +42,12 @@ def kernel_device(
     chosen = placement().updated(device, warp_size)
     if chosen.device == "cpu":
         raise ValueError("the device 'cpu' cannot run a GPU kernel; 'sim' can")
-    return device_for(chosen, residents, "sim")
+    found = device_for(chosen, residents, "sim")
+    is_open = chosen.warp_size is None and chosen.device in _ADJUSTABLE
+    # Nothing shows whether a kernel counts on 32 lanes, so it gets them on any device.
+    if is_open and found.traits.warp_size != USUAL_WARP_SIZE:
+        return open_device(found.name, USUAL_WARP_SIZE)
+    return found
 
 
 def device_for(placement: Placement, residents: Sequence[Any], default: str) -> Device:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from warpfold.devices.arguments import bind, pack
 from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
 from warpfold.devices.errors import out_of_memory, require_one_buffer
+from warpfold.devices.packing import Packing
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
+from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import MemRefType
+from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
-from warpfold.targets.gpu.emit import emit
+from warpfold.targets.gpu.emit import emit, emit_packed
+from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
 
@@ -50,11 +54,12 @@ fn probe(@builtin(local_invocation_index) thread: u32, @builtin(subgroup_size) l
     }
 }
 """
+_LANES = ", @builtin(subgroup_size) lanes: u32"
 
 
 @functools.cache
 def _adapter() -> Any:
-    """The best one that has subgroups, among those that WGPUPY_WGPU_ADAPTER_NAME names."""
+    """The best one among those that WGPUPY_WGPU_ADAPTER_NAME names."""
     wanted = os.environ.get("WGPUPY_WGPU_ADAPTER_NAME", "")
     adapters = [x for x in wgpu.gpu.enumerate_adapters_sync() if wanted in x.summary]
     if not adapters and wanted:
@@ -64,14 +69,10 @@ def _adapter() -> Any:
             "wgpu found no adapter. Install your GPU's Vulkan driver; on Debian and Ubuntu, "
             "mesa-vulkan-drivers has those for AMD and Intel, and one that runs on the CPU."
         )
-    usable = [x for x in adapters if _subgroup_features(x)]
-    if not usable:
-        raise DeviceError(
-            f"no wgpu adapter has subgroups ({'; '.join(x.summary for x in adapters)}). "
-            "Install a driver for Vulkan 1.1 or later, or use device='cpu'."
-        )
+    # One GPU may come under several APIs, of which only some give it subgroups.
+    adapters.sort(key=lambda x: not _subgroup_features(x))
     ranks = {kind: rank for rank, kind in enumerate(_KINDS)}
-    return min(usable, key=lambda x: ranks.get(x.info["adapter_type"], ranks["Unknown"]))
+    return min(adapters, key=lambda x: ranks.get(x.info["adapter_type"], ranks["Unknown"]))
 
 
 def _subgroup_features(adapter: Any) -> set[str]:
@@ -79,12 +80,25 @@ def _subgroup_features(adapter: Any) -> set[str]:
     return {"subgroups", "subgroup"} & set(adapter.features)
 
 
+class _Kernel(NamedTuple):
+    #: As `emit` left it.
+    module: Operation
+    has_long_atomics: bool
+    #: By the buffers that are packed, and by whether every buffer is declared as written.
+    pipelines: dict[tuple[tuple[int, ...], bool], tuple[Any, Any]]
+
+
 class WgpuDevice(Device):
-    """Without `has_64_bits`, i64 and f64 are emulated even where the adapter has them."""
+    """Where the adapter has no subgroups of `warp_size` lanes, they go through shared memory.
+
+    Without `has_64_bits`, i64 and f64 are emulated even where the adapter has them.
+    """
 
     name = "wgpu"
 
-    def __init__(self, *, has_64_bits: bool = True) -> None:
+    def __init__(self, *, warp_size: int | None = None, has_64_bits: bool = True) -> None:
+        if warp_size not in (None, *Wgsl.warp_sizes):
+            raise DeviceError(f"wgpu cannot run subgroups of {warp_size}. Leave warp_size out.")
         adapter = _adapter()
         info, self._limits = adapter.info, adapter.limits
         self._title = info["device"]
@@ -95,18 +109,22 @@ class WgpuDevice(Device):
                 required_features=sorted(features), required_limits=self._limits
             )
             self._zeros = self._uniform(bytes(16))
-            lanes, has_fused_fma = self._probe()
-        width = min(lanes, _INTEL_LANES if info["vendor_id"] == _INTEL else max(Wgsl.warp_sizes))
+            lanes, has_fused_fma = self._probe(has_subgroups=bool(features - optional))
+        lanes = min(lanes, _INTEL_LANES if info["vendor_id"] == _INTEL else max(Wgsl.warp_sizes))
+        width = warp_size or (lanes if lanes in Wgsl.warp_sizes else USUAL_WARP_SIZE)
+        self._reserved_bytes = 0 if width <= lanes else EXCHANGE_BYTES
         self.dialect = Wgsl(
             has_i64="shader-int64" in features,
             has_f64="shader-f64" in features,
             has_long_atomics="shader-int64-atomic-all-ops" in features,
             has_fused_fma=has_fused_fma,
+            has_subgroups=width <= lanes,
             is_standard=False,
             checks_loops="llvmpipe" in self._title,
         )
         missing = " or ".join(x for x in ("i64", "f64") if x in self.dialect.lacks)
         self.description = f"{self._title} ({info['backend_type']}), subgroups of {width}"
+        self.description += "" if width <= lanes else " through shared memory"
         self.description += f", no {missing}" if missing else ""
         self.traits = Traits(
             warp_size=width,
@@ -115,7 +133,7 @@ class WgpuDevice(Device):
                 self._limits["max-compute-invocations-per-workgroup"],
                 self._limits["max-compute-workgroup-size-x"],
             ),
-            shared_bytes=self._limits["max-compute-workgroup-storage-size"],
+            shared_bytes=self._limits["max-compute-workgroup-storage-size"] - self._reserved_bytes,
             max_buffer_bytes=self._largest_buffer,
             # One more reports failed assertions.
             max_buffers=self._limits["max-storage-buffers-per-shader-stage"] - 1,
@@ -141,10 +159,11 @@ class WgpuDevice(Device):
         except (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError) as error:
             raise DeviceError(f"{self._title} could not {action}: {error}\n{_ELSEWHERE}") from None
 
-    def _probe(self) -> tuple[int, bool]:
-        """The width of a subgroup, and whether `fma` is fused."""
+    def _probe(self, *, has_subgroups: bool) -> tuple[int, bool]:
+        """The width of a subgroup, or 0, and whether `fma` is fused."""
+        text = _PROBE if has_subgroups else _PROBE.replace(_LANES, "").replace("lanes", "thread")
         memory, found = self.upload(_PROBE_INPUT), np.empty_like(_PROBE_INPUT)
-        self._dispatch(self._pipeline(_PROBE, "probe", ["storage"]), [memory], (1, 1, 1))
+        self._dispatch(self._pipeline(text, "probe", ["storage"]), [memory], (1, 1, 1))
         self.download(memory, found)
         return int(found[1]), bool(found[0] == 2.0**-24)
 
@@ -216,15 +235,34 @@ class WgpuDevice(Device):
 
     def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         source = emit(module, self.dialect, warp_size=self.traits.warp_size, index_bits=index_bits)
-        buffers = sum(x.role in ("buffer", "status") for x in source.parameters)
-        most = self._limits["max-storage-buffers-per-shader-stage"]
-        self._require(buffers, most, "buffers", "Give each kernel fewer arrays")
         self._require(source.block[0], self.traits.max_block, "threads in a workgroup", "Use fewer")
         size = sum(x.type_as(MemRefType).static_bytes for x in kernel_of(module).shared_buffers)
         what = "bytes of shared memory, at 4 or more for each element"
-        self._require(size, self.traits.shared_bytes, what, "Use smaller shared arrays")
-        # The handle has a pipeline by whether every buffer is declared as written.
-        return Compiled({False: self._build(source, writes_all=False)}, source)
+        room = self.traits.shared_bytes + self._reserved_bytes
+        self._require(size, room, what, "Use smaller shared arrays")
+        atomics = (x for x in module.walk() if isinstance(x, AtomicOp))
+        return Compiled(_Kernel(module, any(x.res.element.bits == 64 for x in atomics), {}), source)
+
+    def _copy(self, copies: Sequence[tuple[Any, int, Any, int, int]]) -> None:
+        """Each is a memory and an offset to read, the same to write, and a size."""
+        encoder = self._device.create_command_encoder()
+        for copy in copies:
+            encoder.copy_buffer_to_buffer(*copy)
+        self._device.queue.submit([encoder.finish()])
+
+    @contextlib.contextmanager
+    def _packed(self, packing: Packing) -> Iterator[list[Any]]:
+        """Around a launch, the one buffer that stands for those that are packed, if any are."""
+        if not packing.starts:
+            yield []
+            return
+        what = "bytes in one buffer for the arrays that it cannot bind apart"
+        self._require(packing.size, self._largest_buffer, what, "Give it fewer or smaller arrays")
+        whole = self.allocate(packing.size)
+        self._device.queue.write_buffer(whole, 0, packing.directory)
+        self._copy([(x, 0, whole, start, x.size) for x, start in packing.starts.items()])
+        yield [whole]
+        self._copy([(whole, packing.starts[x], x, 0, x.size) for x in packing.written])
 
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
@@ -234,20 +272,22 @@ class WgpuDevice(Device):
         self._require(
             max(grid), self.traits.max_groups, "workgroups along one axis", "Launch in parts"
         )
-        pipelines, source = kernel
+        (module, has_long_atomics, pipelines), source = kernel
         values = bind(source.parameters, arguments)
-        buffers = [x for x in values if not isinstance(x, np.generic)]
-        has_scalars = len(buffers) < len(values)
+        pairs = zip(values, source.parameters, strict=False)
+        buffers = [pair for pair in pairs if pair[1].role == "buffer"]
+        most = self._limits["max-storage-buffers-per-shader-stage"] - bool(source.assertions)
+        packing = Packing(buffers, most, has_long_atomics=has_long_atomics)
+        apart = [(x, y.is_written) for x, y in buffers if x not in packing.starts]
         # WebGPU refuses memory that is bound both as written and as only read.
-        uses = {
-            (id(x), y.is_written)
-            for x, y in zip(values, source.parameters, strict=False)
-            if y.role == "buffer"
-        }
-        writes_all = len(uses) > len({memory for memory, _ in uses})
-        if writes_all not in pipelines:
-            pipelines[writes_all] = self._build(source, writes_all=writes_all)
-        with checked_status(self, source) as status, self._reporting(f"launch {source.entry}"):
-            uniforms = [self._uniform(pack(values))] if has_scalars else []
-            bound = [*buffers, *status, *uniforms, self._zeros]
-            self._dispatch(pipelines[writes_all], bound, grid)
+        writes_all = len(set(apart)) > len(dict(apart))
+        if (key := (packing.numbers, writes_all)) not in pipelines:
+            built, width = source, self.traits.warp_size
+            if packing.numbers:
+                built = emit_packed(module, source, self.dialect, packing.numbers, warp_size=width)
+            pipelines[key] = self._build(built, writes_all=writes_all)
+        reporting = self._reporting(f"launch {source.entry}")
+        with checked_status(self, source) as status, reporting, self._packed(packing) as packed:
+            uniforms = [self._uniform(pack(values))] if len(buffers) < len(values) else []
+            bound = [*packed, *(x for x, _ in apart), *status, *uniforms, self._zeros]
+            self._dispatch(pipelines[key], bound, grid)

@@ -20,6 +20,11 @@ def as_i32(number: Value | int) -> Value:
     return build.cast("index_cast", number, i32) if number.type == index else number
 
 
+def thread_id() -> Value:
+    """Along x, as an i32."""
+    return as_i32(build.emit(gpu.GridIdOp("gpu.thread_id", "x")).result)
+
+
 def lane_id() -> Value:
     """As an index."""
     return build.emit(gpu.SubgroupIdOp("gpu.lane_id")).result

@@ -51,6 +51,10 @@ FEATURES: dict[str, tuple[str, ...]] = {
     "float_atomics": (),
     # Atomics on 64 bits. A kernel that has any is treated as if the target lacked i64.
     "long_atomics": (),
+    # Atomics that order other memory. `lower.publishing` refuses a kernel that needs them.
+    "ordered_atomics": (),
+    # Shuffles and ballots. An emitter calls `convergence` before these passes, `shuffles` after.
+    "subgroups": (),
 }
 _BITS_OF = {f16: i16, bf16: i16, f64: i64}
 

@@ -40,7 +40,7 @@ class Gpu(NamedTuple):
             _require_additive(loops.jobs, self.traits)
         if self.addresses is not None:
             return [Piece(loops.nest)]
-        nests = cut_to_fit(loops.nest, self.traits.max_buffer_bytes)
+        nests = cut_to_fit(loops.nest, _operand_limit(loops.nest, self.traits))
         return [gathered(nest, self._scalars(nest)) for nest in nests]
 
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
@@ -59,6 +59,13 @@ class Gpu(NamedTuple):
             x: self.addresses[x.slot] for x in nest.buffers if self.addresses and x.slot is not None
         }
         return plan_launches(nest, Setting(self.traits, tuning, known, self._scalars(nest), stored))
+
+
+def _operand_limit(nest: Nest, traits: Traits) -> int:
+    """Operands past the device's count of buffers share the last, and leave half for states."""
+    sharing = sorted(nest.footprints, reverse=True)[traits.max_buffers - 1 :]
+    limit = traits.max_buffer_bytes
+    return limit // (2 * len(sharing)) if 2 * sum(sharing) > limit else limit
 
 
 def schedule_for(traits: Traits, usual: Schedule) -> Schedule:

@@ -19,7 +19,7 @@ class Traits(NamedTuple):
     shared_bytes: int = 16 << 10
     #: The size of the largest buffer that a kernel may be given.
     max_buffer_bytes: int = 1 << 62
-    #: Arrays that one kernel may be given.
+    #: Arrays that one kernel can bind. Any more are copied into one buffer for each launch.
     max_buffers: int = 1000
     #: Workgroups in one launch, along x.
     max_groups: int = (1 << 31) - 1

@@ -11,13 +11,18 @@ from warpfold.ir.dialects import func, gpu
 from warpfold.ir.dialects.gpu.matrices import MatrixOp
 from warpfold.ir.types import MemRefType, i32
 from warpfold.lower.collectives import expand_collectives
+from warpfold.lower.copies import deep_copy
 from warpfold.lower.core_form import to_core_form
 from warpfold.lower.emulation import emulate
+from warpfold.lower.emulation.convergence import converge
+from warpfold.lower.emulation.packing import pack_buffers
+from warpfold.lower.emulation.shuffles import shuffle_through_memory
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.matrices import expand_matrices
 from warpfold.lower.modules import kernel_of
 from warpfold.lower.parameters import Parameter
+from warpfold.lower.publishing import refuse_publishing
 from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.lower.uniformity import control_of
 from warpfold.targets.gpu import prepare
@@ -51,6 +56,19 @@ def emit(
     return file.add(module, index_bits)._replace(text=file.text())
 
 
+def emit_packed(
+    emitted: Operation, source: Source, dialect: Dialect, numbers: Sequence[int], *, warp_size: int
+) -> Source:
+    """A module that `emit` has made a source of, once more, with `pack_buffers` on a copy."""
+    module, file = deep_copy(emitted, {}), _File(dialect, warp_size)
+    pack_buffers(module, numbers)
+    buffers = [x for x in source.parameters if x.role == "buffer"]
+    members = [buffers[x] for x in numbers]
+    packed = Parameter("buffer", "packed", i32, is_written=any(x.is_written for x in members))
+    others = (x for x in source.parameters if x not in members and x.role != "status")
+    return file.write(module, (packed, *others), None)._replace(text=file.text())
+
+
 def emit_together(
     kernels: Sequence[tuple[Operation, int]], dialect: Dialect | str, *, warp_size: int
 ) -> str:
@@ -79,9 +97,13 @@ class _File:
         self._functions: list[list[str]] = []
 
     def add(self, module: Operation, index_bits: int) -> Source:
+        return self.write(module, *_lower(module, self._dialect, self._warp_size, index_bits))
+
+    def write(
+        self, module: Operation, parameters: tuple[Parameter, ...], unit: MatrixUnit | None
+    ) -> Source:
         """Returns all but the text."""
         dialect, warp_size = self._dialect, self._warp_size
-        parameters, unit = _lower(module, dialect, warp_size, index_bits)
         function = kernel_of(module)
         others = [x for x in module.walk() if isinstance(x, func.FuncOp)]
         callees = {x.sym_name: self._names.fresh(x.sym_name) for x in others}
@@ -129,9 +151,10 @@ def _lower(
 ) -> tuple[tuple[Parameter, ...], MatrixUnit | None]:
     """Leave only what the dialect, and the matrix unit that is returned, can spell."""
     block = _block_of(kernel_of(module))
-    threads = math.prod(block)
+    threads, has_subgroups = math.prod(block), "subgroups" not in dialect.lacks
+    prepare.require_shuffles_fit(module, warp_size)
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
-    expand_collectives(module, warp_size, keep=is_native)
+    expand_collectives(module, warp_size, keep=lambda x: has_subgroups and is_native(x))
     needs = matrix_needs(module, threads, warp_size)
     unit = dialect.matrix_unit(needs) if needs else None
     if not unit and any(isinstance(x, MatrixOp) for x in module.walk()):
@@ -140,6 +163,10 @@ def _lower(
     kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
     parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
+    if "ordered_atomics" in dialect.lacks:
+        refuse_publishing(kernel_of(module), dialect.name)
+    if not has_subgroups:
+        converge(module, warp_size)
     emulate(module, dialect.lacks)
     patterns: list[Pattern] = [
         prepare.split_shuffle,
@@ -148,6 +175,8 @@ def _lower(
         partial(expand_half_casts, native_f16=True),
     ]
     rewrite(module, patterns)
+    if not has_subgroups:
+        shuffle_through_memory(module, warp_size)
     dialect.adapt(module, warp_size)
     return parameters, unit
 

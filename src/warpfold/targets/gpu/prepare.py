@@ -6,7 +6,7 @@ import math
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
-from warpfold.ir.dialects import arith, gpu, memref, wf
+from warpfold.ir.dialects import arith, cf, gpu, memref, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
 from warpfold.ir.dialects.memref.access import AtomicOp
@@ -17,6 +17,9 @@ from warpfold.lower.errors import LoweringError
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.threads import as_i32, lane_id, shuffle
 from warpfold.targets.gpu.dialect import Dialect
+
+#: What kernels are written for, unless they say otherwise.
+USUAL_WARP_SIZE = 32
 
 
 def collective_key(operation: CollectiveOp, value: Value) -> str:
@@ -73,6 +76,42 @@ def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
         return thread_id(axis) if operation.name == "gpu.thread_id" else None
 
     rewrite(module, [expand])
+
+
+def require_shuffles_fit(module: Operation, warp_size: int) -> None:
+    """Refuse shuffles that were written for wider subgroups, at run time if only that can tell.
+
+    One may reach past its subgroup if the program looks at `valid`.
+    """
+    pending = {x for x in module.walk() if isinstance(x, gpu.ShuffleOp)}
+    if not pending:
+        return
+    used = {x for operation in module.walk() for x in operation.operands}
+    # The fields of a tuple are shuffled alike, and share one flag.
+    checked = {(x.mode, x.offset) for x in pending if x.valid in used}
+    message = (
+        f"this shuffle reaches past a subgroup of {warp_size} lanes; give the warp_size that it "
+        "was written for, or take its width and offset from the subgroup's size"
+    )
+
+    def check(operation: Operation) -> list[Value] | None:
+        if not isinstance(operation, gpu.ShuffleOp) or operation not in pending:
+            return None
+        pending.remove(operation)
+        limits = [(operation.width, warp_size)]
+        # A lane's own source may lie outside at any width, as the last one's neighbour does.
+        is_own = operation.mode == "idx" and arith.known_integer(operation.offset) is None
+        if (operation.mode, operation.offset) not in checked and not is_own:
+            limits.append((operation.offset, warp_size - 1))
+        for value, limit in limits:
+            known = arith.known_integer(value)
+            if known is not None and known > limit:
+                raise LoweringError(message, operation.location)
+            if known is None and warp_size < USUAL_WARP_SIZE:
+                build.emit(cf.AssertOp(value <= limit, message))
+        return build.emit(operation).results
+
+    rewrite(module, [check])
 
 
 def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:

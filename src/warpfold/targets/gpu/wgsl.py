@@ -96,6 +96,7 @@ class Wgsl(WgslArithmetic, Dialect):
         has_f64: bool = False,
         has_long_atomics: bool = False,
         has_fused_fma: bool = False,
+        has_subgroups: bool = True,
         is_standard: bool = True,
         checks_loops: bool = False,
     ) -> None:
@@ -110,6 +111,8 @@ class Wgsl(WgslArithmetic, Dialect):
             "f64": has_f64 and has_i64,
             "long_atomics": has_long_atomics,
             "fma": has_fused_fma,
+            "subgroups": has_subgroups,
+            "ordered_atomics": False,
         }
         always = ("narrow_integers", "exact_division", "exact_ordering", "exact_rounding")
         super().__init__(lacks=[*always, *(name for name, has in present.items() if not has)])
