@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.gpus import open_for_test
 
+import warpfold as wf
 from warpfold import gpu
 from warpfold.devices.base import DeviceError
 
@@ -77,6 +78,32 @@ def test_a_failed_assertion_names_its_line_and_leaves_the_device_usable(device):
     assert (out == 5).all()
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_negated_value_outlives_a_barrier(device, dtype):
+    @gpu.kernel
+    def negations(x, out):
+        i = gpu.thread_id()
+        a, b, c, d = -x[0, i], x[1, i] * -1, x[2, i] / -1, -0.0 - x[3, i]
+        e, f = np.copysign(x[4, i], -1), -abs(x[5, i])
+        out[6, i] = a + b * c + d * e + f
+        gpu.barrier()
+        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i], out[5, i] = a, b, c, d, e, f
+
+    x = np.arange(1, 769, dtype=dtype).reshape(6, 128)
+    negations(x, out := np.zeros((7, 128), dtype), block=128, device=device)
+    assert (out[:6] == -x).all(1).tolist() == [True] * 6
+
+
+def test_nested_scans_of_a_negated_value(device):
+    def nested(t):
+        decay = np.exp2(-t)
+        return np.cumsum(np.cumsum(decay) * decay)
+
+    t = np.arange(300) % 4 / 9
+    with wf.options(device=device):
+        np.testing.assert_allclose(wf.fuse(nested)(t), nested(t), 1e-13)
+
+
 def test_threads_do_not_mix_up_their_arguments(device):
     outs = np.zeros((4, 8, 32), np.int64)
 
@@ -111,19 +138,24 @@ SUBGROUPS = "cl_khr_subgroup_ballot cl_khr_subgroup_shuffle"
 CPU, GPU = 2, 4
 
 
+def described(name="", kind=GPU, version="3.0", maker="", extensions=SUBGROUPS):
+    return SimpleNamespace(
+        name=name,
+        type=kind,
+        version=f"OpenCL {version} ",
+        platform=SimpleNamespace(name=maker),
+        extensions=extensions,
+    )
+
+
 def offer(monkeypatch, driver, *devices):
-    """Each is a name, a platform's name, a type and a list of extensions."""
-    described = [
-        SimpleNamespace(name=name, platform=SimpleNamespace(name=maker), type=kind, extensions=has)
-        for name, maker, kind, has in devices
-    ]
-    platforms = [SimpleNamespace(get_devices=lambda x=x: [x]) for x in described]
+    platforms = [SimpleNamespace(get_devices=lambda x=x: [x]) for x in devices]
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
     monkeypatch.setattr(driver.cl, "get_platforms", lambda: platforms)
 
 
 def test_a_usable_gpu_is_preferred(driver, monkeypatch):
-    devices = ("a", "", CPU, SUBGROUPS), ("b", "", GPU, ""), ("c", "", GPU, SUBGROUPS)
+    devices = described("a", CPU), described("b", GPU, "1.1"), described("c", GPU, "1.2")
     offer(monkeypatch, driver, *devices)
     assert driver._choose().name == "c"
 
@@ -132,14 +164,19 @@ def test_a_usable_gpu_is_preferred(driver, monkeypatch):
     ("devices", "message"),
     [
         ([], "no OpenCL driver was found. Install"),
-        ([("cpu", "Portable Computing Language", CPU, SUBGROUPS)], "cpu: PoCL.*device='wgpu'"),
-        ([("old", "", GPU, "cl_khr_fp64")], "old: its subgroups.*shuffle.*device='wgpu'"),
+        ([described("old", GPU, "1.1")], r"1\.2 or later \(old: OpenCL 1\.1.*device='wgpu'"),
     ],
 )
 def test_unusable_devices_are_refused(driver, monkeypatch, devices, message):
     offer(monkeypatch, driver, *devices)
     with pytest.raises(DeviceError, match=message):
         driver.OpenClDevice()
+
+
+def test_only_sound_subgroups_are_used(driver):
+    assert driver._has_subgroups(described())
+    assert not driver._has_subgroups(described(extensions="cl_khr_subgroups"))
+    assert not driver._has_subgroups(described(maker="Portable Computing Language"))
 
 
 def test_pyopencl_ctx_chooses(driver, monkeypatch):

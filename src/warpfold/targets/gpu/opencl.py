@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from warpfold.ir.types import ScalarType, VectorType
+from warpfold.ir.types import ScalarType, VectorType, f16, f32, f64, integer
 from warpfold.targets.gpu.arithmetic import OPERATIONS
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import Kernel, Space
@@ -91,6 +91,32 @@ class OpenCL(Dialect):
             lines += ["#ifdef cl_intel_required_subgroup_size", width, "#endif"]
         return "\n".join([*lines, f"__kernel void {kernel.name}"])
 
+    def operation(self, stem: str, element: ScalarType, *operands: str) -> str:
+        """A float is negated by its sign bit, in each of the forms that LLVM makes an `fneg` of.
+
+        Intel's CPU compiler takes an `fneg` to be the same in all threads, and so keeps only one
+        thread's across a barrier.
+        """
+        if not element.is_float:
+            return super().operation(stem, element, *operands)
+        first, last = operands[0], operands[-1]
+        minus_zero, minus_one = (self.constant(x, element) for x in (-0.0, -1.0))
+        if stem == "negf" or (stem, first) in (("subf", minus_zero), ("mulf", minus_one)):
+            negated = last
+        elif stem in ("mulf", "divf") and last == minus_one:
+            negated = first
+        else:
+            return super().operation(stem, element, *operands)
+        return f"wf_negf_{element}({negated})"
+
+    def _negation(self, element: ScalarType) -> str:
+        bits, type_ = integer(element.bits), self.scalar_type(element)
+        sign = f"({self.constant(1 << bits.bits - 1, bits)} + (get_work_dim() >> 2))"
+        flipped = self.bitcast(f"({self.bitcast('a', element, bits)} ^ {sign})", bits, element)
+        body = ["// The shift gives 0, and hides the negation from Intel's compiler."]
+        body.append(f"return {flipped};")
+        return "\n".join(self.function(f"wf_negf_{element}", {"a": type_}, type_, body))
+
     def bitcast(self, value: str, source: ScalarType, target: ScalarType) -> str:
         # C widens a narrow expression to int, and `as_` needs the exact size.
         exact = self.convert(value, source) if source.bits < 32 else value
@@ -113,6 +139,7 @@ class OpenCL(Dialect):
             return "\n".join(f"#pragma OPENCL EXTENSION cl_khr_{x} : enable" for x in extensions)
 
         definitions = super().define() | {"wf_fence": _FENCE}
+        definitions |= {f"wf_negf_{x}": self._negation(x) for x in (f16, f32, f64)}
         for type_, extension in (("half", "fp16"), ("double", "fp64")):
             words = [f"as_{type_}", *(f"{type_}{count}" for count in ("", 2, 4, 8))]
             definitions |= dict.fromkeys(words, enable(extension))
