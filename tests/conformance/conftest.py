@@ -11,7 +11,7 @@ import warpfold as wf
 ON_LEAST_DEVICES = (
     "test_collectives",
     "test_an_ordered_reducer",
-    "test_a_row_that_is_walked_twice",
+    "test_a_scan_keeps_its_order_across_workgroups",
 )
 
 

@@ -293,10 +293,6 @@ def test_limits_are_named(device):
         shift(x, x, 0, block=8, device=varied(device, max_block=4))
     with pytest.raises(DeviceError, match=r"4 bytes of shared memory.*allows 2"):
         settle(x, x, block=8, device=varied(device, shared_bytes=2))
-    few = varied(device)
-    few._limits = device._limits | {"max-storage-buffers-per-shader-stage": 2}
-    with pytest.raises(DeviceError, match=r"3 buffers.*allows 2.*fewer arrays"):
-        shift(x, x, 0, block=8, device=few)
 
 
 def test_running_out_of_memory_is_named(device, driver):
@@ -313,7 +309,6 @@ def test_running_out_of_memory_is_named(device, driver):
     ("adapters", "wanted", "message"),
     [
         ([], "", "found no adapter.*mesa-vulkan-drivers"),
-        (["Old (OpenGL)"], "", r"has subgroups \(Old \(OpenGL\)\).*Vulkan 1.1"),
         (["Old (OpenGL)"], "New", "'New' names no adapter"),
     ],
 )

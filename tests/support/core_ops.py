@@ -272,7 +272,8 @@ def moves(element, length=1):
         first, *rest = load_all(shared, thread ^ 5)
         for slot, value in enumerate((first, load(source, thread))):
             store(value, private, build.constant(slot, i32))
-        one, width = build.constant(1, i32), build.constant(32, i32)
+        lanes = build.emit(gpu.SubgroupIdOp("gpu.subgroup_size")).res
+        one, width = build.constant(1, i32), build.cast("index_cast", lanes, i32)
         first = build.emit(gpu.ShuffleOp("xor", load(private, thread & 1), one, width)).res
         # The counter crosses 2^32.
         start = build.cast("extsi", flag, i64) + 2**32

@@ -1,6 +1,7 @@
 """Kernels are planned and compiled for the vector width of the processor at hand."""
 
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -104,6 +105,18 @@ def test_a_masked_or_of_float_bits_compiles_for_avx512_beside_a_cast_of_int64():
         for launch in make_plan(staged.outputs, Cpu(Schedule(64, 2))).launches:
             cpu.to_object(generate(launch.kernel, "k"), processor)
     """)
+
+
+def test_an_object_for_windows_holds_only_64_bit_addresses():
+    """Its linker aborts if sections lie too far apart for an offset, or for an unwind table."""
+    processor = Processor("x86_64-pc-windows-msvc", "haswell", "+avx2,+fma,+f16c")
+    staged = stage_call(lambda x: statistics(np.exp(x), 0), (np.empty((200, 300)),))
+    (launch,) = make_plan(staged.outputs, Cpu(Schedule(32, 2))).launches
+    coff, kinds = cpu.to_object(generate(launch.kernel, "k"), processor), set()
+    for section in range(*struct.unpack_from("<H", coff, 2)):
+        start, count = struct.unpack_from("<24xI4xH", coff, 20 + 40 * section)
+        kinds.update(struct.iter_unpack("<8xH", coff[start : start + 10 * count]))
+    assert kinds == {(1,)}  # IMAGE_REL_AMD64_ADDR64
 
 
 def test_int64_converts_to_the_nearest_float64():

@@ -48,8 +48,8 @@ def _linker(_generation: int) -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    # LLVM's older linker, which Windows needs, maps code and constants apart. A large array may come
-    # to lie between them, so `targets.cpu` gives it only 64-bit addresses to fill in.
+    # LLVM's older linker, which Windows needs, maps code and constants apart. A large array may
+    # come to lie between them, so `targets.cpu` gives it only 64-bit addresses to fill in.
     return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
