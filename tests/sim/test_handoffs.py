@@ -64,27 +64,28 @@ def test_an_atomic_load_races_only_with_a_plain_write(tmp_path):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_search_agrees_with_vector_clocks(seed):
-    random, groups, size, addresses = np.random.default_rng(seed), 4, 3, 6
-    threads, handoffs = groups * size, Handoffs(size)
+    random, groups, size, addresses = np.random.default_rng(seed), 3, 4, 6
+    threads, handoffs = groups * size, Handoffs(2, size)
     # For each thread and address, the time up to which it knows of each thread.
     known, held = np.zeros((threads, threads), int), np.zeros((addresses, threads), int)
-    barriers = np.zeros(groups, int)
+    barriers = np.zeros((threads, 2), int)
     for time in range(2, 160, 2):
         np.fill_diagonal(known, time)
         thread, cell = random.integers([threads, addresses])
-        group, (acquires, releases, is_barrier) = thread // size, random.random(3) < [0.6, 0.6, 0.2]
+        acquires, releases, is_barrier, is_whole = random.random(4) < [0.6, 0.6, 0.3, 0.5]
         if is_barrier:
-            members = known[group * size :][:size]
-            members[:], barriers[group] = members.max(axis=0), time
+            count = size if is_whole else 2
+            members = np.s_[thread - thread % count : thread - thread % count + count]
+            known[members], barriers[members, int(is_whole)] = known[members].max(axis=0), time
             continue
         if acquires:
             known[thread] = np.maximum(known[thread], held[cell])
         if releases:
             held[cell] = np.maximum(held[cell], known[thread])
-        columns = np.array([[cell], [thread], [time], [barriers[group]]])
-        handoffs.log.append(Atomics(0, *columns, acquires, releases))
+        columns = np.array([[cell], [thread], [time]])
+        handoffs.log.append(Atomics(0, *columns, barriers[[thread]], acquires, releases))
         for giver, taker, half in random.integers([threads, threads, time // 2], size=(20, 3)):
             if giver // size != taker // size:
-                pair = np.array([[giver], [2 * half + 1], [taker], [barriers[taker // size]]])
-                is_ordered = handoffs.first_unordered(*pair) is None
+                pair = np.array([[giver], [2 * half + 1], [taker]])
+                is_ordered = handoffs.first_unordered(*pair, barriers[[taker]]) is None
                 assert is_ordered == (known[taker, giver] > 2 * half)

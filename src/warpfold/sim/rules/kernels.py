@@ -133,7 +133,7 @@ def run_grid(
     program, groups = host.program, range(math.prod(grid))
     padded = math.prod(block) + -math.prod(block) % program.warp_size
     acquires = not program.acquiring.isdisjoint(_reached(program, kernel))
-    clock = Clock(Handoffs(padded) if acquires else None)
+    clock = Clock(Handoffs(program.warp_size, padded) if acquires else None)
 
     def start(first: int, count: int = 1) -> tuple[Machine, list[Lanes]]:
         batch = Batch(grid, block, program.warp_size, groups[first : first + count])
