@@ -244,7 +244,8 @@ def test_a_refused_merge_names_the_mismatch(changes, piece, error, message):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: wf.Accumulator("median"), ValueError, "unknown statistic 'median'"),
+        (lambda: wf.Accumulator("median"), ValueError, "cannot take a median"),
+        (lambda: wf.Accumulator("mode"), ValueError, "unknown statistic 'mode'"),
         (lambda: wf.Accumulator(["cov", "mean"]), ValueError, "mean takes one array"),
         (lambda: wf.Accumulator([]), ValueError, "one or more different names"),
         (lambda: wf.Accumulator(np.sum), TypeError, "a name, a list of names or a Reducer"),

@@ -42,7 +42,11 @@ def one_by_one(statistics, x, *, where=True, **options):
 @pytest.mark.parametrize(
     ("statistics", "x", "options"),
     [
-        ([x for x in NAMES if x not in ("cov", "corr", *BITWISE)], (A / 8).astype("f4"), {}),
+        (
+            [x for x in NAMES if x not in ("cov", "corr", "median", *BITWISE)],
+            (A / 8).astype("f4"),
+            {},
+        ),
         (["sum", "var", *BITWISE], A.astype("i2"), {}),
         (["min", "argmin"], A.astype("i2"), {"min_count": 5}),
         (["cov", "corr"], (A, A[::-1] + 1), {"ddof": 1}),

@@ -80,7 +80,7 @@ def test_a_reducer_and_padding_that_pre_would_move():
     [
         (lambda out: [], ValueError, "must not be empty"),
         (lambda out: Output("sum"), TypeError, "a list of wf.Output"),
-        (lambda out: [Output("median")], ValueError, "unknown statistic"),
+        (lambda out: [Output("mode")], ValueError, "unknown statistic"),
         (lambda out: [Output("sum", beta=1)], ValueError, "needs an out"),
         (lambda out: [Output("sum", pre=3)], TypeError, "pre must be a function"),
         (lambda out: [Output("sum", alpha="1")], TypeError, "alpha must be a number"),

@@ -89,7 +89,7 @@ def test_the_forms_of_a_result():
 @pytest.mark.parametrize(
     ("statistics", "error", "message"),
     [
-        ("median", ValueError, "unknown statistic 'median'"),
+        ("mode", ValueError, "unknown statistic 'mode'"),
         (["sum", np.mean], ValueError, "unknown statistic"),
         ([], ValueError, "one or more"),
         (["sum", "sum"], ValueError, "different"),

@@ -13,6 +13,7 @@ from warpfold.graph import ops, verifier
 from warpfold.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from warpfold.graph.functions import ARITY, RESULTS
 from warpfold.graph.nodes import constant, elementwise, leaf, node
+from warpfold.graph.views import under_views
 
 X = node(ops.Input(0, FLOAT32, (3, 4), (16, 4)))
 WIDE, TRUE, ONE = node(ops.Cast(FLOAT64), X), constant(True, BOOL), constant(1, FLOAT32)
@@ -25,6 +26,7 @@ def traced(function):
 
 
 SUM, SCAN = (x.op for x in traced(lambda x: (x.sum(1), x.cumsum(1))))
+MEDIAN = under_views(*traced(lambda x: np.median(x, 1)))
 BROKEN = {
     "it must be an op of this kind of graph": leaf("left", FLOAT32),
     "each axis needs a stride": node(X.op._replace(strides=(4,))),
@@ -50,6 +52,12 @@ BROKEN = {
     "keys must have their dtype": node(ops.Grouped(SUM, 2), X, TRUE, X),
     "keys must broadcast to the domain": node(
         ops.Grouped(SUM, 2), node(ops.Transpose((1, 0)), LABELS), TRUE, X
+    ),
+    "q must be a number or a line": node(MEDIAN.op, TRUE, X, WIDE, MEDIAN.args[3]),
+    "keys must be signed integers": node(ops.TopK(2, 1), X),
+    "the axis must have k elements": node(ops.TopK(5, 1), LABELS),
+    "windows must run along one axis": node(
+        ops.Windowed(SUM._replace(axes=(0, 1)), (0, 2)), TRUE, X
     ),
     "it must read an operand": node(ops.Indirect(False), ONE, ONE),
     "its states must agree": node(ops.Fold(1, None, True), ONE, TRUE, ONE, ONE),

@@ -89,7 +89,7 @@ def test_a_table_larger_than_a_buffer_is_refused():
     with on_simulator(max_buffer_bytes=4096):
         with pytest.raises(ValueError, match="the states of the groups are larger"):
             by_label(np.ones(5), np.arange(5), 1000)
-        with pytest.raises(ValueError, match="an array that is indexed is larger"):
+        with pytest.raises(ValueError, match="an array read by index or in windows is larger"):
             fuse_strictly(lambda t, i: t[i])(np.ones(1000), np.array([5, 1, 7]))
 
 

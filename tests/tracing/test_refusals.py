@@ -11,7 +11,7 @@ import warpfold as wf
 
 #: The function, then words from the operation's name and from the way out.
 UNCOMPILABLE = [
-    (lambda x: np.median(x), "np.median", "apply it to the result"),
+    (lambda x: np.sort(x), "np.sort", "apply it to the result"),
     (lambda x: np.fft.fft(x), "np.fft.fft", "apply it to the result"),
     (lambda x: x.byteswap(), "ndarray.byteswap", "read in place"),
     (lambda x: np.tensordot(x, x, 1), "product of matrices", "outside"),
