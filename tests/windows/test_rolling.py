@@ -147,3 +147,13 @@ def test_neighbours_fuse(function, shape, axis):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - result.nbytes < x.nbytes * (1.1 if function is smoothed_median else 0.15)
+
+
+def test_long_windows_wait_for_all_the_bands_of_their_states():
+    """Two fields of this state are one, so a temporary of states has no reader."""
+    x, y = np.random.default_rng(0).integers(2, size=(2, 32, 24, 16))
+    pair = x.astype(bool), y.astype("i1")
+    with setting("cpu", as_if_large=True):
+        found = wf.rolling(pair, "cov", 200, 1, center=True, min_count=1)
+    expected = np.broadcast_to(wf.reduce(pair, "cov", 1, keepdims=True), x.shape)
+    np.testing.assert_allclose(found, expected, atol=1e-15)

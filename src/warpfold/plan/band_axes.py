@@ -76,7 +76,8 @@ def _handed(nests: Sequence[Nest]) -> set[Buffer]:
 def _interval(nest: Nest, crossings: Mapping[Buffer, Crossing]) -> Interval:
     operands = [(at, crossings[x]) for at, x in enumerate(nest.buffers) if x in crossings]
     intervals = {_interval_of_operand(nest, *operand) for operand in operands}
-    if len(intervals) != 1:
+    # A table is read at places that its strides do not show.
+    if len(intervals) != 1 or any(at in nest.tables for at, _ in operands):
         raise _Scattered
     return intervals.pop()
 
