@@ -113,8 +113,12 @@ class Trace:
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """Each scalar has a slot of its own, so only nodes that are made once can share a pass."""
         if key not in self.shared:
-            self.shared[key] = make()
-        return self.shared[key]
+            count = len(self.checks)
+            self.shared[key] = make(), self.checks[count:]
+        value, checks = self.shared[key]
+        # A step that is begun again has lost the checks of its first try.
+        self.checks += [x for x in checks if x not in self.checks]
+        return value
 
     def argument(self, value: Any) -> Node:
         """An array that was passed in. The traced function cannot write to it."""
