@@ -14,6 +14,8 @@ from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
 from warpfold.graph.dtypes import is_complex, real_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
+#: Their results need not be in C order where their operands are.
+_OWN_ORDER = (operator.getitem, np.nanquantile, np.nanpercentile)
 
 
 class Miniature:
@@ -61,7 +63,7 @@ class Miniature:
             return None
         if cell.ndim < 2 or sum(n > 1 for n in shape_at_most(cell)) < 2:
             return "C"
-        if self._has_words or function is operator.getitem:
+        if self._has_words or function in _OWN_ORDER:
             return None
         if not any(strides_of(x) != () for x in self._arrays):
             return "C"

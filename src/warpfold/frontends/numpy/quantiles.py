@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from warpfold.frontends.numpy.rearranging import flat_or_along
 from warpfold.graph import ops
@@ -32,11 +32,26 @@ def _rule(name: str, function: Rule) -> Rule:
     return function
 
 
-def _leave_to_numpy(a: Traced, name: str, overwrite_input: bool, *, has_answer: bool) -> None:
+def _leave_to_numpy(
+    a: Traced, name: str, out: Any, overwrite_input: bool, others: dict[str, bool]
+) -> None:
     """Inside `fuse`, NumPy's own errors and its writes to the input have to stay."""
-    if a.trace.has_fallback and (overwrite_input or not has_answer):
-        what = "with overwrite_input" if overwrite_input else f"of {a.size} elements of {a.dtype}"
+    reasons = {
+        "with overwrite_input": overwrite_input,
+        "of no elements": 0 in a.shape,
+        "with an out that holds no floats": out is not None and not is_float(out.dtype),
+        **others,
+    }
+    if what := next(filter(reasons.get, reasons), None):
         raise cannot_compile(f"np.{name} {what}", f"Call wf.{name}, which never writes its input.")
+
+
+def _fits_numpy(weights: Any, a: Traced, axis: Axes, *, skipna: bool) -> bool:
+    """NumPy does not broadcast weights, and its nan forms fail on some of the reduced shape."""
+    if weights is None or np.shape(weights) == a.shape:
+        return True
+    axes = () if axis is None or skipna else normalize_axis_tuple(axis, a.ndim)
+    return bool(axes) and np.shape(weights) == tuple(a.shape[at] for at in axes)
 
 
 def _median(name: str) -> Callable[..., Any]:
@@ -49,7 +64,8 @@ def _median(name: str) -> Callable[..., Any]:
         *,
         where: Any = True,
     ) -> Any:
-        _leave_to_numpy(a, name, overwrite_input, has_answer=True)
+        if a.trace.has_fallback:
+            _leave_to_numpy(a, name, out, overwrite_input, {})
         selection = Selection([a], axis, keepdims, where, skipna=name.startswith("nan"), out=out)
         dtype = float_or_default(a.dtype) if out is not None and not is_float(out.dtype) else None
         return selection.delivered(MEDIAN(selection.but(dtype=dtype)))
@@ -99,9 +115,14 @@ def _quantile(name: str, whole: int) -> Callable[..., Any]:
             raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
         if weights is not None and method != "inverted_cdf":
             raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
-        has_answer = bool(a.size) and (a.dtype.kind != "b" or method in PICKING)
-        _leave_to_numpy(a, name, overwrite_input, has_answer=has_answer)
-        skipna, shares = name.startswith("nan"), _checked_q(a, q, whole)
+        skipna = name.startswith("nan")
+        if a.trace.has_fallback:
+            others = {
+                "between bools": a.dtype.kind == "b" and method not in PICKING,
+                "with weights of this shape": not _fits_numpy(weights, a, axis, skipna=skipna),
+            }
+            _leave_to_numpy(a, name, out, overwrite_input, others)
+        shares = _checked_q(a, q, whole)
         selection = Selection([a], axis, keepdims, where, skipna=skipna, weights=weights, out=out)
         is_weak_q = type(q) in (int, float)
         dtype = _result_dtype(a.dtype, shares.dtype, method, whole, is_weak_q=is_weak_q)
@@ -115,6 +136,11 @@ def _quantile(name: str, whole: int) -> Callable[..., Any]:
             line = line.astype(FLOAT64) / whole
         value = selection.select(name, method, line.node, dtype, whole if weights is None else 1)
         value = value.reshape((*shares.shape, *selection.shape))
+        if weights is not None and not skipna and is_float(dtype):
+            # As in NumPy, a weight of 0 hides no NaN.
+            x, taken = Traced(a.trace, selection.x), Selection([a], axis, where=where).where
+            has_nan = (x != x).any(selection.axes, where=taken).reshape(selection.shape)
+            value = primitives.where(has_nan, np.array(np.nan, dtype), value)
         return selection.delivered(selection.as_result(value))
 
     return _rule(name, quantile)
