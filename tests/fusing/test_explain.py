@@ -78,6 +78,29 @@ def test_a_statistic_is_not_computed_again_after_a_value_is_needed():
     assert len(re.findall(r"reads 781", text)) == 1
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.median(x),
+        lambda x: np.quantile(x, [0.1, 0.9], axis=1),
+        lambda x: wf.reduce(x, "median", 1, by=np.arange(4) % 2, groups=2),
+        lambda x: wf.top_k(x, 2)[0],
+        lambda x: wf.rolling(x, "median", 3, axis=0, min_count=1),
+    ],
+)
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_an_order_statistic_runs_once_around_a_value_that_is_needed(function, is_needed):
+    def twice(x):
+        found = function(x) + 1
+        return float((found if is_needed else x).max()), found.sum(), found * 2
+
+    def routines(function):
+        text = wf.fuse(function).explain(X.reshape(-1, 4))
+        return len(re.findall(r"^pass.*(median|quantile|top)", text, re.MULTILINE))
+
+    assert routines(twice) == routines(function) > 0
+
+
 def test_the_end_of_a_scan_comes_along_with_a_value_that_is_needed():
     def function(x):
         total = np.cumsum(x, 0)

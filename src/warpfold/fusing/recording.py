@@ -265,11 +265,14 @@ class Recording:
         for x in steps:
             if x in self._evaluated or not repeated.isdisjoint(x.args):
                 repeated.add(x)
-            is_reduction = isinstance(x.op, ops.Reduce)
-            shares = not isinstance(x.op, ops.Reduce) or (x.op.domain, x.op.axes) in passes
+            if isinstance(x.op, ops.Reduce):
+                shares, is_kept = (x.op.domain, x.op.axes) in passes, math.prod(x.shape) <= small
+            else:
+                is_kept = _sorts(x.op)
+                shares = not (is_kept or isinstance(x.op, ops.Windowed))
             if x in running or (shares and all(arg in free or arg not in steps for arg in x.args)):
                 free.add(x)
-                statistics += [x] * (is_reduction and math.prod(x.shape) <= small)
+                statistics += [x] * is_kept
         # A few elements of a scan, such as its last row, would otherwise take the whole scan again.
         ends = (x for x in nodes_of(others) if x in steps and math.prod(x.shape) <= small)
         scans = {x for x in running if isinstance(x.op, ops.Scan)}
@@ -335,6 +338,12 @@ def nodes_of(cells: Iterable[Cell]) -> list[Node]:
 def with_operands(cells: Iterable[Cell]) -> list[Cell]:
     """These cells, each view after those that it is taken of."""
     return list(postorder(cells, _needed_by_view))
+
+
+def _sorts(op: ops.Op) -> bool:
+    """Such a step shares no pass, and costs more to repeat than to keep, whatever its size."""
+    op = op.within if isinstance(op, ops.Grouped | ops.Windowed) else op
+    return isinstance(op, ops.Select | ops.TopK)
 
 
 def _needed_by_view(cell: Cell) -> list[Cell]:
