@@ -44,6 +44,7 @@ _AS_IF_LARGE = schedule.Schedule(
     few_quantiles=4,
     window_block=8,
     sorted_window=12,
+    least_overlap=2,
 )
 #: With these, a small table of states is filled in the ways that large ones are.
 _KEYED = {

@@ -246,11 +246,18 @@ class Session:
         is_trivial = all(map(self._is_constant, step.cells)) and not is_own(function)
         if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
             return self._in_library(step, None)
-        if step.name in _STRIDED_VIEWS and type(step.cells[0].root.value) is np.ndarray:
+        if step.name in _STRIDED_VIEWS and self._is_viewed_in_numpy(step):
             return self._in_library(step, None, joins=True)
         if refusal := self._obstacle(step):
             return self._in_library(step, refusal)
         return self._record(step, is_trivial)
+
+    def _is_viewed_in_numpy(self, step: Step) -> bool:
+        """An array is computed for its windows, which read each element many times."""
+        cell = step.cells[0]
+        is_plain = cell.kind is np.ndarray and isinstance(cell.inner, Traced)
+        is_worth_storing = step.name == "sliding_window_view" and self.recording.is_numpys
+        return type(cell.root.value) is np.ndarray or (is_plain and is_worth_storing)
 
     def demand(self, function: Any, args: Sequence[Any]) -> Any:
         """Calls a function that needs the value of its first argument, such as `bool`."""

@@ -218,6 +218,9 @@ class Schedule(NamedTuple):
     window_bytes: int = 3 << 18
     #: The longest window that is kept sorted. Above it, two heaps in one lane are quicker.
     sorted_window: int = 512
+    #: Slices that overlap are taken as windows if each element lies in so many of them. Below
+    #: that, most statistics are quicker slice by slice: four times, for slices of 4.
+    least_overlap: int = 12
 
     # Strips
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from warpfold.graph.dtypes import BOOL, DType
-from warpfold.graph.nodes import leaf, leaves
-from warpfold.graph.ops import Algebra
+from warpfold.graph.nodes import find, find_leaves, leaf, leaves
+from warpfold.graph.ops import Algebra, First
 from warpfold.reducers.block import (
     Block,
     Combine,
@@ -56,6 +56,7 @@ class BlockReducer(NamedTuple):
 
 #: Makes a built-in reducer for the dtypes of its first element and of its result.
 Factory = Callable[[DType, DType], BlockReducer]
+_MASKED_FORMS: dict[Algebra, Callable[[], Algebra]] = {}
 
 
 def arguments_of(trace: Trace, dtypes: Sequence[DType]) -> list[Traced]:
@@ -100,4 +101,18 @@ def builtin_algebra(
     reducer = factory(elements[0], result)
     if has_initial:
         reducer = reducer.with_initial()
-    return to_algebra(reducer, constant_trace(), elements, parameters, is_masked=is_masked)
+    trace = functools.partial(to_algebra, reducer, constant_trace(), elements, parameters)
+    algebra = trace(is_masked=is_masked)
+    _MASKED_FORMS[algebra] = functools.cache(functools.partial(trace, is_masked=True))
+    return algebra
+
+
+def masked_form(algebra: Algebra) -> Algebra | None:
+    """The same reducer, for blocks in which any element may be missing. None if it is not known."""
+    if algebra in _MASKED_FORMS:
+        return _MASKED_FORMS[algebra]()
+    # Only these can take it for granted that an element is there.
+    block = algebra.block
+    return (
+        None if find(block, First) or find_leaves(block, "block_size", "block_start") else algebra
+    )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from warpfold.graph import ops, views
 from warpfold.graph.nodes import constant, node, walk
 from warpfold.graph.ops import Node
+from warpfold.plan.routines.overlaps import with_windows
 from warpfold.plan.schedule import Schedule
 
 
@@ -17,6 +18,7 @@ def _is_lowered(op: ops.Op) -> bool:
 
 
 def with_routines(outputs: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
+    outputs = with_windows(outputs, schedule)
     nodes = list(walk(outputs))
     if not any(_is_lowered(x.op) for x in nodes):
         return outputs
