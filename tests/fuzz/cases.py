@@ -86,7 +86,8 @@ def _draw_shape(draw, most):
 class Scope(dict):
     """The reference's value for each name so far."""
 
-    def __init__(self, draw, dtypes):
+    def __init__(self, draw, dtypes, *, is_simulated):
+        self.is_simulated = is_simulated
         self._draw, self.dtypes, self.arrays = draw, dtypes, {}
         self._usual = draw.choice(dtypes + [x for x in dtypes if x in FLOATS[2:]] * 4)
 
@@ -179,7 +180,8 @@ def draw_cases(seed):
     """A case, and then the same with other values, which need no new kernels."""
     draw, device = random.Random(seed), seed.partition(":")[0]
     setting, most = draw_setting(draw, device)
-    scope = Scope(draw, [x for x in DTYPES if x != np.float64 or device not in WITHOUT_FLOAT64])
+    dtypes = [x for x in DTYPES if x != np.float64 or device not in WITHOUT_FLOAT64]
+    scope = Scope(draw, dtypes, is_simulated=device == "sim")
     scope.add_array(_draw_shape(draw, most))
     # Compilers other than ours take seconds for each kernel.
     steps = _draw_steps(draw, scope, draw.randint(1, 9 if device in ("cpu", "sim") else 4), most)

@@ -17,7 +17,7 @@ from fuzz.settings import WITHOUT_FLOAT64
 
 #: How the refusal of a tuning that does not suit the work begins.
 _UNSUITABLE = ("k_groups must", "k_slice must", "block_size is", "a row that", "the threads that")
-_TOO_LARGE = ("an array that is indexed", "the states of the groups")
+_TOO_LARGE = ("an array read by index", "the states of the groups")
 
 
 class Refused(Exception):

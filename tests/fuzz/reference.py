@@ -9,10 +9,15 @@ import math
 
 import numpy as np
 from support.exact import is_float
+from support.order import best_of
+from support.windows import by_count, by_time
 
-from fuzz import reducers, running
+from fuzz import order, reducers, running
 from fuzz.bounds import Near, wide
 from fuzz.moments import BOUNDS, moment
+
+#: Each window is reduced by itself, so all of them together have this many elements at most.
+_MOST_IN_WINDOWS = 300_000
 
 
 def _moved(result, move):
@@ -26,6 +31,10 @@ def _nan_where(condition, result):
         exact = np.where(condition, np.nan, result.exact)
         return Near(exact, np.where(condition, 0, result.slack), result.dtype)
     return np.where(condition, np.array(np.nan, result.dtype), result)
+
+
+def _has_no_nan(name):
+    return name in ("any", "all") or name.startswith("bitwise")
 
 
 def _last(result):
@@ -125,6 +134,9 @@ class _Rows:
             return self.folded("sum", terms, dtype="f8" if is_float(w.dtype) else "i8")
         if name in ("argmin", "argmax"):
             return self.position(name)
+        if name == "median":
+            method = "linear" if w is None else "averaged_inverted_cdf"
+            return order.quantile(x, self.taken, w, 0.5, method, self.float_dtype())
         if name in ("min", "max"):
             return self.extreme(name, x, may_be_empty)
         if name == "absmax":
@@ -151,11 +163,16 @@ class _Rows:
         result = self.statistic(name, ddof, min_count > 0)
         if not min_count or name.startswith("count"):
             return result
-        if name in ("any", "all") or name.startswith("bitwise"):
+        if _has_no_nan(name):
             raise ValueError(f"{name} has no NaN to give")
-        is_short = self.taken.sum(1) < min_count
         if name.startswith("arg"):
-            return np.where(is_short, -1, result)
+            return np.where(self.taken.sum(1) < min_count, -1, result)
+        return self.unless_short(result, min_count)
+
+    def unless_short(self, result, min_count):
+        if type(result) is tuple:
+            return tuple(self.unless_short(part, min_count) for part in result)
+        is_short = self.taken.sum(1) < min_count
         return _nan_where(is_short, result if is_float(result.dtype) else result.astype("f8"))
 
 
@@ -168,6 +185,7 @@ def reduce(
         rows.repeat(rows.labels(by, axis) == np.arange(groups)[:, None, None])
     if isinstance(statistics, dict):
         result = _last(reducers.prefixes(statistics, rows.inputs, rows.taken))
+        result = rows.unless_short(result, min_count) if min_count else result
     elif isinstance(statistics, str):
         result = rows.counted(statistics, ddof, min_count)
     else:
@@ -180,6 +198,69 @@ def in_ranges(x, statistics, starts, ends, axis):
     where = (starts[:, None] <= at) & (at < ends[:, None])
     x, where = np.broadcast_arrays(np.expand_dims(x, axis), where.reshape(where.shape + after))
     return reduce(x, statistics, axis + 1, where=where)
+
+
+def rolling(
+    x, statistics, window, axis, *, center=False, min_count=None, where=True, times=None, **options
+):
+    if isinstance(statistics, list):
+        options |= {"center": center, "min_count": min_count, "where": where, "times": times}
+        return tuple(rolling(x, name, window, axis, **options) for name in statistics)
+    inputs = np.broadcast_arrays(*(x if type(x) is tuple else [x]))
+    shape, axis = inputs[0].shape, axis % inputs[0].ndim
+    if times is None:
+        starts, ends = by_count(shape[axis], window, center)
+    elif len(times) == shape[axis]:
+        starts, ends = by_time(times, window, center)
+    else:
+        raise ValueError("the times do not fit the axis")
+    longest = (ends - starts).max(initial=1)
+    if math.prod(shape) * longest > _MOST_IN_WINDOWS:
+        raise ValueError("too slow")
+    at, after = starts[:, None] + np.arange(longest), (1,) * (len(shape) - axis - 1)
+    *windows, taken = (y.take(at, axis, mode="clip") for y in np.broadcast_arrays(*inputs, where))
+    taken = taken & (at < ends[:, None]).reshape(at.shape + after)
+    if min_count is None:
+        has_no_nan = isinstance(statistics, str) and _has_no_nan(statistics)
+        min_count = 0 if has_no_nan else window if times is None else 1
+    result = reduce(
+        tuple(windows), statistics, axis + 1, where=taken, min_count=min_count, **options
+    )
+    if statistics in ("argmin", "argmax"):
+        return np.where(result < 0, -1, result + starts.reshape(-1, *after))
+    return result
+
+
+def _quantiles(whole, skipna, x, q, axis, *, method="linear", keepdims=False, **selection):
+    rows = _Rows(x, axis, skipna=skipna, **selection)
+    if rows.weights is not None:
+        if not (rows.taken.any(1).all() and np.isfinite(wide(selection["weights"])).all()):
+            raise ValueError("the weights are not finite, or all 0")
+        if not skipna:  # A weight of 0 hides no NaN.
+            rows.taken |= (rows.x != rows.x) & rows.of(selection.get("where", True))
+    is_weak = np.ndim(q) == 0 and is_float(x.dtype)
+    dtype = x.dtype if method in order.PICKING or is_weak else np.dtype("f8")
+    each = [
+        rows.shaped(order.quantile(rows.x, rows.taken, rows.weights, y, method, dtype), keepdims)
+        for y in np.ravel(q) / whole
+    ]
+    if isinstance(each[0], Near):
+        result = Near(np.stack([y.exact for y in each]), np.stack([y.slack for y in each]), dtype)
+    else:
+        result = np.stack(each)
+    return _moved(result, lambda y: y.reshape(np.shape(q) + y.shape[1:]))
+
+
+quantile, nanquantile = (functools.partial(_quantiles, 1, skips) for skips in (False, True))
+percentile, nanpercentile = (functools.partial(_quantiles, 100, skips) for skips in (False, True))
+
+
+def top_k(x, k, *, axis, largest=True):
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    if k > x.shape[axis]:
+        raise ValueError("there are too few elements")
+    indices = best_of(x, k, axis, largest)
+    return np.take_along_axis(x, indices, axis), indices
 
 
 def average(x, axis, weights):

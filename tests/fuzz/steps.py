@@ -6,6 +6,7 @@ Each function takes the draw, the name of its main operand and a `Scope`.
 import math
 
 from support.exact import is_float
+from support.order import METHODS
 
 from fuzz.elementwise import ROUNDING
 from fuzz.reducers import REDUCERS
@@ -13,10 +14,11 @@ from fuzz.running import RUNNING
 from fuzz.text import keywords
 
 STATISTICS = [*RUNNING, "mean", "var", "std", "norm", "skew", "kurtosis", "ptp", "absmax"]
-STATISTICS += ["argmin", "argmax", "count", "count_nonzero"]
-_COMMON = ["sum", "sum", "mean", "var", "max", "argmax"]
+STATISTICS += ["argmin", "argmax", "count", "count_nonzero", "median"]
+_COMMON = ["sum", "sum", "mean", "var", "max", "argmax", "median"]
 #: The reference takes each group by a mask, so it looks at this many elements at most.
 _MOST_MASKED = 200_000
+_WINDOWS = (1, 2, 3, 4, 5, 8, 9, 12, 13, 17, 33, 70, 200, 513)
 
 _UNARY = [
     *("-{}", "abs({})", "~{}", "{} ** 2", "np.sqrt(abs({}))", "np.floor({})", "np.rint({})"),
@@ -176,23 +178,29 @@ def _reducer(draw, x, scope):
     return f"({x}, {scope.partner(x)}), {name}" if name == "AFFINE" else f"{x}, {name}"
 
 
-def statistics(draw, x, scope, *, is_grouped=False):
-    inputs, names = x, draw.choices(STATISTICS + _COMMON * 2, k=draw.choice([1, 1, 1, 2, 3]))
+def _named(draw, x, scope, seen=str):
+    """The text of the inputs, each as `seen` gives it, and of the statistics. Then any `ddof`."""
+    inputs, names = seen(x), draw.choices(STATISTICS + _COMMON * 2, k=draw.choice([1, 1, 1, 2, 3]))
     if draw.random() < 0.08:
-        inputs, names = f"({x}, {scope.partner(x)})", draw.sample(["cov", "corr"], len(names[:2]))
+        inputs = f"({inputs}, {seen(scope.partner(x))})"
+        names = draw.sample(["cov", "corr"], len(names[:2]))
+    names = list(dict.fromkeys(names))
+    ddof = keywords(draw, (0.4 * bool({"var", "std", "cov"} & {*names}), "ddof", 1))
+    return f"{inputs}, {names[0] if len(names) == 1 else names!r}", ddof
+
+
+def statistics(draw, x, scope, *, is_grouped=False):
+    named, ddof = _named(draw, x, scope)
     options = keywords(
         draw,
         (0.5, "keepdims", True),
         *_selection(draw, x, scope),
         (0.2, "weights", lambda: f"abs({scope.partner(x, within=True)})"),
         (0.08, "min_count", draw.choice([1, 2, 5])),
-        (0.4 * bool({"var", "std", "cov"} & {*names}), "ddof", 1),
     )
-    names = list(dict.fromkeys(names))
-    chosen = names[0] if len(names) == 1 else names
     axes = _axes(draw, x, scope)
     options += _by(draw, x, scope, axes) if is_grouped else ""
-    return f"wf.reduce({inputs}, {chosen!r}, {axes}{options})"
+    return f"wf.reduce({named}, {axes}{ddof}{options})"
 
 
 def from_initial(draw, x, scope):
@@ -250,12 +258,84 @@ def ranges(draw, x, scope):
     axis, count = _axis(draw, x, scope) % scope[x].ndim, _group_count(draw, x, scope)
     bounds = (_indices(draw, scope, (count,), scope[x].shape[axis]) for _ in range(2))
     starts, ends = (f"abs(({x}).astype('i8'))" for x in bounds)
-    name = draw.choice(["HASH", *map(repr, _COMMON), "'prod'", "'any'"])
+    name = draw.choice(["HASH", *map(repr, _COMMON[:-1]), "'prod'", "'any'"])
     return f"in_ranges({x}, {name}, {starts} // 2, {ends}, {axis})"
+
+
+def quantiles(draw, x, scope):
+    name, whole = draw.choice([("quantile", 1), ("percentile", 100)])
+    shares = [0.0, 1.0, 0.5, 0.25, 0.1, 0.9, 1 / 3, 0.999, 1e-9, draw.random(), draw.random()]
+    q = [y * whole for y in draw.choices(shares, k=draw.choice([1, 1, 2, 3, 9]))]
+    is_weighted = draw.random() < 0.15
+    options = keywords(
+        draw,
+        (0.3, "keepdims", True),
+        (0.25, "where", lambda: _mask(draw, x, scope)),
+        (is_weighted, "weights", lambda: f"abs({scope.partner(x, within=True)})"),
+        (0.7 + is_weighted, "method", repr(METHODS[0] if is_weighted else draw.choice(METHODS))),
+    )
+    nan, q = "nan" * (draw.random() < 0.3), q[0] if draw.random() < 0.4 else q
+    return f"wf.{nan}{name}({x}, {q}, {_axes(draw, x, scope)}{options})"
+
+
+def top_k(draw, x, scope):
+    axis = None if draw.random() < 0.12 else _axis(draw, x, scope)
+    length = scope[x].size if axis is None else scope[x].shape[axis]
+    k = draw.choice([0, 1, 2, 3, 10, 33, 200, length // 2, length])
+    k = min(k, 12) if scope.is_simulated else k  # It takes minutes over a large heap.
+    return f"wf.top_k({x}, {k}, axis={axis}{keywords(draw, (0.4, 'largest', False))})"
+
+
+def _window(draw, length):
+    return draw.choice([*_WINDOWS, max(length // 2, 1), max(length, 1), length + 1, 3 * length + 2])
+
+
+def rolling(draw, x, scope):
+    axis = _axis(draw, x, scope)
+    length, how = scope[x].shape[axis], draw.random()
+    named, ddof = (_reducer(draw, x, scope), "") if how < 0.2 else _named(draw, x, scope)
+    window, times = _window(draw, length), ""
+    if draw.random() < 0.3:
+        gaps, unit = scope.add_labels((length,), draw.choice([2, 5, 40])), draw.choice([1, 1, 0.25])
+        times = f", times=np.cumsum(abs({gaps}.astype('i8'))) * {unit}"
+        window *= draw.choice([1, 1, 0.5])
+    options = keywords(
+        draw,
+        (0.35, "center", True),
+        (0.6, "min_count", draw.choice([0, 1, 1, 2, 5])),
+        *_selection(draw, x, scope),
+    )
+    return f"wf.rolling({named}, {window}, {axis}{times}{ddof}{options})"
+
+
+def sliding(draw, x, scope):
+    """A statistic of each slice of NumPy's sliding view."""
+    shape, axis = scope[x].shape, _axis(draw, x, scope) % scope[x].ndim
+    window = _window(draw, shape[axis])
+    if scope[x].size * window > _MOST_MASKED:
+        raise ValueError("the reference would be slow")
+    key = f"[{':, ' * axis}{draw.choice([':', ':', '::2', '1::3', '::-1'])}]"
+
+    def seen(y):
+        whole = y if y == x else f"np.broadcast_to({y}, {shape})"
+        return f"np.lib.stride_tricks.sliding_window_view({whole}, {window}, {axis}){key}"
+
+    if (how := draw.random()) < 0.15:
+        q = draw.choice([0.3, [0.9, 0.5]])
+        return f"wf.nanquantile({seen(x)}, {q}, -1, method={draw.choice(METHODS)!r})"
+    named, ddof = (f"{seen(x)}, HASH", "") if how < 0.3 else _named(draw, x, scope, seen)
+    options = keywords(
+        draw,
+        (0.2, "where", lambda: seen(_mask(draw, x, scope))),
+        (0.25, "skipna", True),
+        (0.15 * (how >= 0.3), "weights", lambda: f"abs({seen(scope.partner(x, within=True))})"),
+    )
+    return f"wf.reduce({named}, -1{ddof}{options})"
 
 
 #: How often each kind is drawn.
 FOLDS = {statistics: 20, from_initial: 3, product: 2, custom: 4, scan: 12, grouped: 12, ranges: 2}
+FOLDS |= {quantiles: 5, top_k: 2, rolling: 8, sliding: 2}
 STEPS = FOLDS | {unary: 5, rounding: 3, binary: 24, cast: 4, view: 12, join: 5, write: 2}
 STEPS |= {pick: 2, load: 5}
 
