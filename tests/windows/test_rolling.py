@@ -163,3 +163,13 @@ def test_only_the_same_windows_of_time_share_a_pass():
         np.testing.assert_array_equal(found, totals(x, by_time(times, window)))
     both = fuse_strictly(lambda x, times: wf.rolling(x, ["std", "max"], 5, times=times))
     assert both.explain(x, times).count("folded outwards") == 1
+
+
+def test_long_windows_wait_for_all_the_bands_of_their_states():
+    """Two fields of this state are one, so a temporary of states has no reader."""
+    x, y = np.random.default_rng(0).integers(2, size=(2, 32, 24, 16))
+    pair = x.astype(bool), y.astype("i1")
+    with setting("cpu", as_if_large=True):
+        found = wf.rolling(pair, "cov", 200, 1, center=True, min_count=1)
+    expected = np.broadcast_to(wf.reduce(pair, "cov", 1, keepdims=True), x.shape)
+    np.testing.assert_allclose(found, expected, atol=1e-15)
