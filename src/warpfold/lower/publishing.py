@@ -14,7 +14,7 @@ from warpfold.lower.errors import LoweringError
 
 
 def refuse_publishing(kernel: gpu.FuncOp, target: str) -> None:
-    """For a target whose atomics are relaxed.
+    """For a target whose atomics are all relaxed.
 
     The sign is an array that is written before an atomic, and read after one whose result is used.
     """
@@ -22,7 +22,7 @@ def refuse_publishing(kernel: gpu.FuncOp, target: str) -> None:
     accesses = [x for x in operations if isinstance(x, AccessOp) and x.memref_type.space != PRIVATE]
     atomics = [x for x in accesses if isinstance(x, AtomicOp)]
     used = {x for operation in operations for x in operation.operands}
-    acquires = [x for x in atomics if x.res in used]
+    acquires = [x for x in atomics if x.acquires and x.res in used]
     if not acquires:
         return
     place = {x: at for at, x in enumerate(operations)}
@@ -37,7 +37,7 @@ def refuse_publishing(kernel: gpu.FuncOp, target: str) -> None:
         is_local = read.memref_type.is_shared or flag.memref_type.is_shared
         if is_local and any(first < x < last for x in barriers):
             return False
-        releases = (x for x in atomics if x.base is flag.base)
+        releases = (x for x in atomics if x.releases and x.base is flag.base)
         return place[flag] < place[read] and any(place[write] < place[x] for x in releases)
 
     for read in (x for x in accesses if not used.isdisjoint(x.results)):

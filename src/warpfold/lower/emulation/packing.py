@@ -83,4 +83,4 @@ def _update(atomic: AtomicOp, packed: Value, subscript: Value) -> Value:
     def change(word: Value) -> Value:
         return bitcast(atomics.changed_by(atomic, bitcast(word, element)), i32)
 
-    return bitcast(atomics.update(packed, subscript, change), element)
+    return bitcast(atomics.update(packed, subscript, change, atomic.ordering), element)
