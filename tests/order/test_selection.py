@@ -138,7 +138,7 @@ def test_weights(dtype):
         ((5001, 17), 0, 8),
     ],
 )
-@pytest.mark.parametrize("name", ["random", "sorted", "constant", "periodic"])
+@pytest.mark.parametrize("name", ["random", "sorted", "constant", "periodic", "organ pipe"])
 def test_top_k(shape, axis, k, name):
     x = pattern(name, np.prod(shape)).reshape(shape)
     for largest in (True, False):

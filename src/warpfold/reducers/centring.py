@@ -90,8 +90,8 @@ class Centring(NamedTuple):
     fields: str
     #: Whether sums need to be pairs.
     is_wide: bool
-    #: As in `BlockReducer`.
-    step: Callable[..., State] | None = None
+    #: (block, state, x): the merge with one element, if there is a much quicker way
+    step: Callable[..., Merged] | None = None
 
     @property
     def size(self) -> int:
@@ -214,18 +214,20 @@ def _fold_wide(block: Block, x: Traced) -> Folded:
     return Folded(state, deviation, deviation, rest, rest * share, squares + error)
 
 
-def _step_wide(block: Block, state: State, x: Traced) -> State:
+def _step_wide(block: Block, state: State, x: Traced) -> Merged:
     """Welford's update, in the larger of the two units."""
     x, added = block.only_selected(x.astype(FLOAT64), 0), block.count(x)
     count, unit = state[0] + added, larger(scaled.unit_of(block, x), state[1])
     ratio = state[1] * scaled.per(unit)
     (mean, low), squares = (y * ratio for y in state[2:4]), [y * (ratio * ratio) for y in state[4:]]
     share, gap = added / at_least_one(count), fma(x, scaled.per(unit), -mean)
-    moved, rest = fma(gap, share, mean), added - share
-    square = (gap - low) * ((gap - low) * rest)
+    moved, rest, distance = fma(gap, share, mean), added - share, gap - low
+    square = distance * (distance * rest)
     low = fma(gap, share, mean - moved) + fma(-low, share, low)
     total = squares[0] + square
-    return count, unit, moved, low, total, squares[1] + (square - (total - squares[0]))
+    new = count, unit, moved, low, total, squares[1] + (square - (total - squares[0]))
+    earlier = Side(1 - share, squares[0] + squares[1], ratio)
+    return Merged(new, distance, rest, earlier, Side(share, block.constant(0)))
 
 
 def _merge_in_units(

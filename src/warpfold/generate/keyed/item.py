@@ -22,6 +22,9 @@ from warpfold.plan.stages import Stage, sweeps
 from warpfold.reducers.algebra import Fold
 from warpfold.reducers.words import packed, unpacked
 
+# How many elements ahead of a range are asked for. The next range mostly follows it.
+_AHEAD = 512
+
 
 class Item(ItemFrame):
     def __init__(self, kernel: ItemKernel, arguments: Arguments) -> None:
@@ -225,6 +228,7 @@ class Item(ItemFrame):
                 live = (lane >= spread_index(wanted - place, lanes)) & (
                     lane < spread_index(count, lanes)
                 )
+                self.prefetch_elements(self.moved(line, axis, place + _AHEAD), axis, lanes)
             return self.leaves_at(self.moved(line, axis, place), axis, lanes, live)
 
         def first() -> Leaves:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.access import advanced, as_index, as_int64
+from warpfold.generate.access import advanced, as_index, as_int64, smaller
 from warpfold.generate.grid.frame import coordinates
 from warpfold.generate.items import Arguments, ItemFrame
 from warpfold.generate.order.heaps import Entry, Heap
@@ -20,6 +20,8 @@ from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import Best
 
 _BYTES_AHEAD = 4096
+# Random data offer about ln(n / k) elements for each of the best. With more, the data are rising.
+_OFFERS_FOR_EACH = 8
 
 
 def keep_best(kernel: ItemKernel, arguments: Arguments) -> None:
@@ -78,11 +80,8 @@ class _Slice(ItemFrame):
         key, lanes, axis = self._body.key, self._body.lanes, self.span_axis
         element, loads = casts.element_type(key.dtype), list(find_leaves([key], "load").values())
         held, whole = Scratch(element, lanes), length & -lanes
-        # Nothing below the last k elements can be among the best. That keeps rising data quick.
-        highest = build.constant(np.iinfo(key.dtype).max, element)
-        (floor,) = build.for_loop(
-            length - self._k, length, 1, [highest], lambda at, x: [lesser(x[0], self._key(at))]
-        )
+        limits = np.iinfo(key.dtype)
+        lowest, highest = (build.constant(x, element) for x in (limits.min, limits.max))
 
         def step(at: Value, carried: list[Value]) -> list[Value]:
             here = self.moved(self._start, axis, at)
@@ -100,10 +99,32 @@ class _Slice(ItemFrame):
                 held[0] = keys
                 build.while_loop([hits], lambda x: build.compare("ne", x[0], 0), offer_first)
                 position, worst = self._load(self._zero)
-                worst = lesser(build.resize(worst, element), highest - 1) + 1
-                return [build.select(position < as_int64(length), greater(worst, floor), floor)]
+                above = lesser(build.resize(worst, element), highest - 1) + 1
+                floor = greater(
+                    build.select(position < as_int64(length), above, lowest), carried[0]
+                )
+                offers = carried[1] + as_index(build.resize(build.apply("math.ctpop", hits), i64))
+                return build.if_else(
+                    offers > self._k * _OFFERS_FOR_EACH + 2 * lanes,
+                    lambda: [self._raised(floor, at, highest), self._zero],
+                    lambda: [floor, offers],
+                )
 
             return build.if_else(build.compare("ne", hits, 0), offer_all, lambda: carried)
 
-        build.for_loop(0, whole, lanes, [floor], step)
+        build.for_loop(0, whole, lanes, [lowest, self._zero], step)
         return whole
+
+    def _raised(self, floor: Value, start: Value, highest: Value) -> Value:
+        """Looks ahead at runs of k elements, since nothing below one is among the best."""
+        k, last = self._k, self.extents[self.span_axis] - self._k
+
+        def look(carried: list[Value]) -> list[Value]:
+            distance, floor = carried
+            first = smaller(start + distance, last)
+            (least,) = build.for_loop(
+                first, first + k, 1, [highest], lambda at, x: [lesser(x[0], self._key(at))]
+            )
+            return [distance * 2, greater(floor, least)]
+
+        return build.while_loop([k * 2, floor], lambda x: start + (x[0] >> 1) < last, look)[1]

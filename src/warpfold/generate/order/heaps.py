@@ -1,4 +1,4 @@
-"""A binary heap whose entries are a few scalars each."""
+"""A heap whose entries are a few scalars each."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ class Heap(NamedTuple):
     store: Callable[[Value, Entry], None]
     #: Whether the first entry belongs nearer the top.
     precedes: Callable[[Entry, Entry], Value]
+    #: An entry has 2 ** this many children. With more, a large heap misses the cache less often.
+    branching: int = 1
 
     def raised(self, hole: Value, entry: Entry) -> Value:
         """Moves a hole up to where the entry would belong."""
 
         def parent(at: Value) -> Value:
-            return larger(at - 1, 0) >> 1
+            return larger(at - 1, 0) >> self.branching
 
         def step(carried: list[Value]) -> list[Value]:
             self.store(carried[0], self.load(parent(carried[0])))
@@ -36,8 +38,14 @@ class Heap(NamedTuple):
         """Moves a hole down to where the entry belongs, and puts it there."""
 
         def with_child(at: Value) -> list[Value]:
-            left, right = (smaller(at * 2 + n, size - 1) for n in (1, 2))
-            return [at, build.select(self.precedes(self.load(right), self.load(left)), right, left)]
+            first = (at << self.branching) + 1
+            places = [smaller(first + n, size - 1) for n in range(1 << self.branching)]
+            rivals = [[place, *self.load(place)] for place in places]
+            while len(rivals) > 1:
+                a, b = rivals.pop(0), rivals.pop(0)
+                wins = self.precedes(b[1:], a[1:])
+                rivals.append([build.select(wins, *pair) for pair in zip(b, a, strict=True)])
+            return [at, rivals[0][0]]
 
         def step(carried: list[Value]) -> list[Value]:
             self.store(carried[0], self.load(carried[1]))
@@ -45,7 +53,7 @@ class Heap(NamedTuple):
 
         hole, _ = build.while_loop(
             with_child(hole),
-            lambda x: (x[0] * 2 + 1 < size) & self.precedes(self.load(x[1]), entry),
+            lambda x: ((x[0] << self.branching) + 1 < size) & self.precedes(self.load(x[1]), entry),
             step,
         )
         self.store(hole, entry)

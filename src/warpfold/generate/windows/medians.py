@@ -40,9 +40,8 @@ class _Item(WindowFrame):
 
     def _heap(self, side: Value) -> Heap:
         def load(at: Value) -> Entry:
-            return build.unstack(
-                self._words.load(self._entries + (side * self._room + at) * 2, 1, 2)
-            )
+            first = self._entries + (side * self._room + at) * 2
+            return [self._words.load_scalar(first + n) for n in (0, 1)]
 
         def store(at: Value, entry: Entry) -> None:
             place = side * self._room + at
@@ -50,7 +49,7 @@ class _Item(WindowFrame):
                 self._put(self._entries + place * 2 + number, word)
             self._put(self._places + as_index(entry[1]), as_int64(place))
 
-        return Heap(load, store, lambda a, b: a[0] > b[0])
+        return Heap(load, store, lambda a, b: a[0] > b[0], branching=2)
 
     def _put(self, offset: Value, word: Value) -> None:
         self._words.store(build.broadcast(word, (1,)), offset, 1)

@@ -144,6 +144,14 @@ def _products(of_x: Centring, of_y: Centring, *, finish: Callable[..., Any]) -> 
         p, q = _rescaled(p, x.p, x.p.ratio, y.p.ratio), _rescaled(q, x.q, x.q.ratio, y.q.ratio)
         return *x.state, *y.state, *_added(p, q, x.gap * y.gap * x.reduced_weight)
 
+    def step(block: Block, state: State, first: Traced, second: Traced) -> State:
+        assert of_x.step and of_y.step
+        p_x, p_y, p = parts(state)
+        x, y = of_x.step(block, p_x, first), of_y.step(block, p_y, second)
+        p = _rescaled(p, x.p, x.p.ratio, y.p.ratio)
+        high, error = scaled.two_sum(p[0], x.gap * (y.gap * x.reduced_weight))
+        return *x.state, *y.state, high, p[1] + error
+
     def finish_state(state: State, *parameters: Traced) -> Any:
         x_state, y_state, products = parts(state)
         x, y, total = of_x.finish(x_state), of_y.finish(y_state), _value(products)
@@ -158,7 +166,8 @@ def _products(of_x: Centring, of_y: Centring, *, finish: Callable[..., Any]) -> 
         for array, base in (("x", of_x), ("y", of_y))
         for name in base.fields.split()
     ]
-    return BlockReducer(" ".join([*fields, _names(of_x, "products")]), fold, combine, finish_state)
+    names, can_step = " ".join([*fields, _names(of_x, "products")]), of_x.step and of_y.step
+    return BlockReducer(names, fold, combine, finish_state, step=step if can_step else None)
 
 
 def _cov(dtype: DType, result: DType, *, other: DType, is_weighted: bool = False) -> BlockReducer:

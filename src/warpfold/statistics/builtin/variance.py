@@ -59,7 +59,7 @@ def _squares(dtype: DType, result: DType, is_weighted: bool) -> BlockReducer:
         lambda *args: base.fold(*args).state,
         lambda p, q: base.merge(p, q).state,
         base.finish,
-        step=base.step,
+        step=(lambda *args: step(*args).state) if (step := base.step) else None,
     )
 
 
