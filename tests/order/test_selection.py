@@ -10,6 +10,8 @@ from support.order import METHODS, PATTERNS, assert_quantiles, best_of, pattern,
 from support.tracing import fuse_strictly
 
 import warpfold as wf
+from warpfold.plan import schedule
+from warpfold.plan.routines.bodies import sample_for
 
 RNG = np.random.default_rng(17)
 #: The shape, the axes, and the method's words in explain().
@@ -169,3 +171,17 @@ def test_a_median_deviation_stores_neither_difference(axis):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 10
+
+
+def test_a_sample_that_sees_only_outliers_leaves_more_inside_than_can_be_kept():
+    """The places are those of `partition.scattered`."""
+    length = 600_011
+    size, step, _ = sample_for(length, schedule.DEFAULT.narrowing_bytes // 4)
+    at = np.arange(size, dtype="u8")
+    bits = at * np.uint64(0x2545F4914F6CDD1D)
+    bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x3C79AC492BA7B653)
+    sampled = at * step + ((bits >> np.uint64(32)) * np.uint64(step) >> np.uint64(32))
+    x = pattern("random", length)
+    for outliers in (np.where(at % 2, -1e9, 1e9), 1e9 + 64.0 * at):
+        x[sampled] = outliers
+        assert_quantiles(wf.quantile(x, [0.5, 0.499]), x, [0.5, 0.499])

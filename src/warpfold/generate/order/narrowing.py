@@ -27,6 +27,8 @@ from warpfold.plan.routines.bodies import HEADER, STRETCH, Narrowing
 from warpfold.reducers.algebra import LIVE
 
 _SAMPLED_ROUNDS = 6
+# Halving ends sooner, unless another thread is writing the data.
+_MOST_ROUNDS = _SAMPLED_ROUNDS + 66
 # How many elements ahead a walk prefetches, and how many elements of a sample.
 _AHEAD, _SAMPLE_AHEAD = 1024, 16
 
@@ -251,7 +253,8 @@ class _Slice(ItemFrame):
         def is_open(carried: list[Value]) -> Value:
             census = _Census(*carried[5:])
             _, is_below, is_above, is_lost = standing(census)
-            return (census.stride < 1) | ((is_below | is_above | is_lost) & (census.nans < 1))
+            is_missed = (is_below | is_above | is_lost) & (census.nans < 1)
+            return (census.stride < 1) | (is_missed & (carried[0] < _MOST_ROUNDS))
 
         def narrowed(carried: list[Value]) -> list[Value]:
             rounds, floor, ceiling, lowest, highest, *counts = carried

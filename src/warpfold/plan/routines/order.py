@@ -102,7 +102,7 @@ def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
     name = f"{routine.name} (of those collected)"
     inner = ops.Routine(name, "select", keys, (2, *collected.shape[1:]), (1, 2), 0, among)
     place = np.maximum(np.minimum(wanted - to_lowest, inside - 1), 0)[:, None, None]
-    operands = is_filled.node, collected.node, place.node, args[3], ALL
+    operands = is_filled.node, collected.node, place.node, args[3], (overflows == 0).node
     picked = array(views.reshape(node(inner, *operands), (2, *kept)))
     picked = where(wanted < to_lowest + inside, picked, array(highest))
     picked = of_sorting_key(where(wanted < to_lowest, array(lowest), picked), dtype)
@@ -110,6 +110,7 @@ def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
     (result,) = bind([select.ranking.result], {"left": found, "argument": args})
 
     is_missed = (array(ranks[0]) < below) | (array(ranks[1]) >= to_highest) | (overflows > 0)
+    is_missed = is_missed & (nans == 0)
     again = routine._replace(name=f"{routine.name} (only if the sample misled)")
     return where(is_missed, array(node(again, *args, is_missed.node)), array(result)).node
 

@@ -88,21 +88,13 @@ def _sorting(
     (mask, x, *rest), reduced = work.values[:4], list(nest.reduced or [nest.unit_axis()])
     size = order_of(select, work.values, keeps_floats=True).key.dtype.itemsize
     widest = schedule.vector_bytes // size
-    lane = min(
-        others or [nest.unit_axis()],
-        key=lambda axis: (
-            not moves([x], axis),
-            -min(axis.extent, widest),
-            pitch_of(nest, [x], axis),
-        ),
-    )
+    lane = _lane_axis(nest, x, others, widest)
     has_columns = pitch_of(nest, [x], lane) < pitch_of(nest, [x], reduced[-1])
-    is_gate = {y: not moves([y], lane) for y in _factors(mask)}
-    gates = [
-        y for y, holds in is_gate.items() if holds and (has_columns or _is_shared(y, x, others))
-    ]
+    steady = (y for y in _factors(mask) if not moves([y], lane))
+    gates = [y for y in steady if has_columns or _is_shared(y, x, others)]
     is_shared = has_columns or gates or marked.extent > 2
     longest = schedule.sorted_columns if is_shared else schedule.sorted_rows
+    # With empty lanes it pays only for much shorter slices.
     longest = longest * min(lane.extent, widest) ** 2 // widest**2
     width = min(widest, bodies.GROUP)
     if has_columns or gates or reduced[-1].extent < width or lane.extent == 1:
@@ -113,7 +105,7 @@ def _sorting(
     lanes = min(widest, floor_power_of_two(lane.extent), schedule.sorting_bytes // (rows * size))
     if not lanes or nest.k > max(longest, 2 * bodies.GROUP):
         return None
-    mask = _all_of([y for y in is_gate if y not in gates])
+    mask = _all_of([y for y in _factors(mask) if y not in gates])
     group, pitch = min(rows, bodies.GROUP), rows + 1
     capacity = schedule.sorting_bytes // (lanes * size) + _MOST_TILES
     tiles = 1 if width else min(capacity // (2 * pitch) or 1, _MOST_TILES)
@@ -136,6 +128,15 @@ def _sorting(
     return _Choice(
         body, sizes, [*outer, marked, lane], reduced, reduced[-1] if width else lane, effort
     )
+
+
+def _lane_axis(nest: Nest, x: Node, axes: list[Axis], lanes: int) -> Axis:
+    """Of those along which the slices differ and that fill most lanes, the innermost."""
+
+    def order(axis: Axis) -> tuple[bool, int, float]:
+        return not moves([x], axis), -min(axis.extent, lanes), pitch_of(nest, [x], axis)
+
+    return min(axes or [nest.unit_axis()], key=order)
 
 
 def _is_shared(condition: Node, x: Node, others: list[Axis]) -> bool:
