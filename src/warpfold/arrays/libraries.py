@@ -65,6 +65,8 @@ class Library(abc.ABC):
     name: str
     #: Whether it only names the axes of another library's arrays, and so may be used beside that.
     is_labelling = False
+    #: Whether its arrays are only their elements, so that a `@gpu.kernel` can take them.
+    is_plain = False
 
     @abc.abstractmethod
     def unwrap(self, value: Any) -> Any:
@@ -101,6 +103,9 @@ class Library(abc.ABC):
     def assign(self, out: Any, result: Any) -> None:
         """Copy a result, with a cast, into an `out=` argument of this library."""
         raise TypeError(f"out cannot belong to {self.name}: use the result instead")
+
+    def before_write(self, value: Any, name: str) -> None:
+        """A kernel is about to write to what `unwrap` gave. Raises if the array forbids that."""
 
     def to_pairs(self, value: Any) -> Any:
         """A complex array as a real one of this library, with a new last axis: real, imaginary.

@@ -107,29 +107,38 @@ def _require_writable(argument: Any, at: int) -> None:
         raise ValueError(f"the kernel writes to argument {at}, which is read-only")
 
 
-def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
-    """Run a module's one kernel on any device but the simulator, which needs no copies.
+class Prepared:
+    """A module's one kernel, compiled for any device but the simulator, which needs no copies."""
 
-    Host arrays are copied over, and back if the kernel writes them.
-    """
-    inputs = enumerate(kernel_of(module).function_type.inputs)
-    types = {at: type_ for at, type_ in inputs if isinstance(type_, MemRefType)}
-    name = to_text(module), *(operation.location for operation in module.walk())
-    kernel: Compiled = compiled(device, name, lambda: module, INDEX_BITS)
-    written = {x.argument for x in kernel.source.parameters if x.role == "buffer" and x.is_written}
-    for at in written:
-        _require_writable(arguments[at], at)
-    given = [_resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
-    hosted = {at: x for at, x in enumerate(arguments) if at in types and isinstance(x, np.ndarray)}
-    with host.in_native_form(hosted) as native:
-        transfers = []
-        for group in _groups(native, written):
-            transfer = _Transfer(device, [native[at] for at in group], [types[at] for at in group])
-            transfers.append((transfer, [native[at] for at in group if at in written]))
-            for at in group:
-                given[at] = transfer.view(native[at])
-        if math.prod(grid):
-            device.launch(kernel, grid, given)
-        for transfer, changed in transfers:
-            if changed:
-                transfer.store_back(changed)
+    def __init__(self, device: Device, module: Operation) -> None:
+        inputs = enumerate(kernel_of(module).function_type.inputs)
+        self._types = {at: type_ for at, type_ in inputs if isinstance(type_, MemRefType)}
+        name = to_text(module), *(operation.location for operation in module.walk())
+        self._kernel: Compiled = compiled(device, name, lambda: module, INDEX_BITS)
+        parameters = self._kernel.source.parameters
+        self._written = {x.argument for x in parameters if x.role == "buffer" and x.is_written}
+
+    def launch(self, device: Device, grid: Triple, arguments: Sequence[Any]) -> None:
+        """On a device with the same key. Host arrays are copied over, and back if written."""
+        types, written = self._types, self._written
+        for at in written:
+            _require_writable(arguments[at], at)
+        given = [_resident_view(device, x) if isinstance(x, Resident) else x for x in arguments]
+        hosted = {at: arguments[at] for at in types if isinstance(arguments[at], np.ndarray)}
+        with host.in_native_form(hosted) as native:
+            transfers = []
+            for group in _groups(native, written):
+                arrays = [native[at] for at in group]
+                transfer = _Transfer(device, arrays, [types[at] for at in group])
+                transfers.append((transfer, [native[at] for at in group if at in written]))
+                for at in group:
+                    given[at] = transfer.view(native[at])
+            if math.prod(grid):
+                device.launch(self._kernel, grid, given)
+            for transfer, changed in transfers:
+                if changed:
+                    transfer.store_back(changed)
+
+
+def launch(device: Device, module: Operation, grid: Triple, arguments: Sequence[Any]) -> None:
+    Prepared(device, module).launch(device, grid, arguments)

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from warpfold.gpu.reads import Reads
 from warpfold.ir.dialects.gpu import FuncOp
 from warpfold.ir.location import LocatedError
 
@@ -24,6 +25,8 @@ class Compilation:
     warp_size: int
     #: Calls a user's function as the kernel would: (function, *arguments) -> result.
     call: Callable[..., Any]
+    #: Every look-up outside the kernel goes through it.
+    reads: Reads
     #: How many calls are being inlined.
     depth: int = 0
 

@@ -222,7 +222,8 @@ def torch():
     module.asarray, module.from_numpy = functools.partial(tensor, device="cuda"), np.asarray
     module.jit = types.SimpleNamespace(is_tracing=lambda: False)
     forward_ad = types.SimpleNamespace(unpack_dual=lambda x: types.SimpleNamespace(tangent=None))
-    module.autograd = types.SimpleNamespace(Function=object, forward_ad=forward_ad)
+    graph = types.SimpleNamespace(increment_version=lambda x: None)
+    module.autograd = types.SimpleNamespace(Function=object, forward_ad=forward_ad, graph=graph)
     module.cuda = types.SimpleNamespace(
         OutOfMemoryError=OutOfMemoryError,
         Stream=Stream,

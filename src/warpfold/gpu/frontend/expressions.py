@@ -238,7 +238,7 @@ def store(owner: Any, key: Any, value: Any) -> None:
 def _attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Array | Variable) and not hasattr(owner, name):
         raise TypeError(f"{describe(owner)} has no `{name}` in a kernel")
-    return getattr(owner, name)
+    return current().reads.attribute(owner, name)
 
 
 def _unpacked(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:

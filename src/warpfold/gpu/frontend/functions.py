@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import functools
 import inspect
 import itertools
-import sys
 from collections.abc import (
     Callable,
     Iterator,
@@ -32,10 +30,9 @@ from warpfold.gpu.frontend.builtins import (
 )
 from warpfold.gpu.frontend.sources import Definition, FunctionNode
 from warpfold.gpu.frontend.statements import Statements, assigned_names
+from warpfold.gpu.snapshots import is_users_function
 from warpfold.ir import build
 
-#: Their functions are called as they are.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "warpfold", "ml_dtypes"}
 #: Each takes a few dozen of Python's 1,000 frames.
 _DEPTH_LIMIT = 16
 _ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)
@@ -67,6 +64,12 @@ class Function:
     outer: Callable[[str], Any]
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        """For code that is not inlined itself, such as `sorted`."""
+        result = self.inline(*args, **keywords)
+        current().reads.lend(result)
+        return result
+
+    def inline(self, /, *args: Any, **keywords: Any) -> Any:
         compilation, node, caller = current(), self.definition.node, build.location()
         if compilation.depth == _DEPTH_LIMIT:
             raise TypeError(
@@ -124,10 +127,7 @@ def _from_python(function: FunctionType, definition: Definition) -> Function:
     def outer(name: str) -> Any:
         if name in cells:
             return cells[name].cell_contents
-        for namespace in (function.__globals__, vars(builtins)):
-            if name in namespace:
-                return namespace[name]
-        raise NameError(f"'{name}' is not defined")
+        return current().reads.global_of(function, name)
 
     return Function(definition, inspect.signature(function, follow_wrapped=False), outer)
 
@@ -153,19 +153,22 @@ def _frozen(result: Any) -> Any:
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(function, Function):
-        return function(*args, **keywords)
+        return function.inline(*args, **keywords)
     _require_no_change(function)
+    reads = current().reads
     if isinstance(method := inspect.getattr_static(type(function), "__call__", None), FunctionType):
+        reads.attribute(type(function), "__call__")
         return call(method, function, *args, **keywords)
     if isinstance(function, MethodType):
         return call(function.__func__, function.__self__, *args, **keywords)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | keywords)
-    if isinstance(function, FunctionType):
-        package = function.__globals__.get("__name__", "").partition(".")[0]
-        if package not in _LIBRARIES and (definition := sources.definition(function)):
-            return _from_python(function, definition)(*args, **keywords)
-    elif function is print:
+    if is_users_function(function) and (definition := sources.definition(function)):
+        return _from_python(function, definition).inline(*args, **keywords)
+    if function is getattr and len(args) == 2 and not keywords:
+        return reads.attribute(*args)
+    reads.before_call(function, *args, *keywords.values())
+    if function is print:
         function = print_in_kernel
     elif (function is map or function is functools.reduce) and args:
         args = (functools.partial(call, args[0]), *args[1:])

@@ -14,6 +14,8 @@ from warpfold.graph.dtypes import Array
 
 
 class _Producer(Library):
+    is_plain = True
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -35,6 +35,7 @@ def has_saving_hooks() -> bool:
 
 class _Torch(Library):
     name = "PyTorch"
+    is_plain = True
 
     def unwrap(self, value: torch.Tensor) -> Any:
         if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
@@ -86,6 +87,20 @@ class _Torch(Library):
 
     def assign(self, out: torch.Tensor, result: Any) -> None:
         out.copy_(result if isinstance(result, torch.Tensor) else self.wrap(np.asarray(result)))
+
+    def before_write(self, value: torch.Tensor, name: str) -> None:
+        if self.needs_gradient(value):
+            raise TypeError(
+                f"the kernel writes to argument {name!r}, which requires grad, and autograd cannot "
+                "follow a kernel. Pass tensor.detach(), or launch under torch.no_grad()."
+            )
+        if value.is_neg():  # `unwrap` gave a copy.
+            raise TypeError(
+                f"the kernel writes to argument {name!r}, whose negation is still pending. Pass "
+                "tensor.resolve_neg()."
+            )
+        # A backward pass that saved the old elements then raises, as after torch's own writes.
+        torch.autograd.graph.increment_version(value)
 
     def to_pairs(self, value: torch.Tensor) -> torch.Tensor:
         return torch.view_as_real(value.resolve_conj())

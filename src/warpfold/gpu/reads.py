@@ -1,0 +1,195 @@
+"""What compiling a kernel has read from outside it. While that is unchanged, so is the kernel."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfold.fusing import purity
+from warpfold.fusing.trust import package_of
+from warpfold.gpu.snapshots import (
+    LIBRARIES,
+    Doubt,
+    Snapshot,
+    is_scalar,
+    is_users_function,
+    parts,
+)
+from warpfold.reducers.custom import Reducer
+
+#: Gives an attribute of an object, or a global of a function.
+Look = Callable[[Any, str], Any]
+
+#: They ask only for an object's class or length.
+_INCURIOUS = (isinstance, issubclass, type, len, callable)
+_PURE = (print, functools.reduce, np.dtype, Reducer, *_INCURIOUS, *vars(itertools).values())
+#: They read attributes whose names are in strings, or write files.
+_IMPURE_NAMES = ("getattr", "format", "format_map", "tofile", "dump")
+
+
+def _global(function: types.FunctionType, name: str) -> Any:
+    for namespace in (function.__globals__, vars(builtins)):
+        if name in namespace:
+            return namespace[name]
+    raise NameError(f"'{name}' is not defined")
+
+
+def _attribute_if_any(owner: Any, name: str) -> tuple[Any, ...]:
+    try:
+        return (getattr(owner, name),)
+    except AttributeError:
+        return ()
+
+
+def _is_ours(value: Any) -> bool:
+    """Whether it is a function or a value of the kernel language."""
+    is_named = isinstance(value, types.FunctionType | type)
+    module = (value if is_named else type(value)).__module__
+    return str(module).startswith(("warpfold.gpu.", "warpfold.vector"))
+
+
+def _is_pure(function: Any) -> bool:
+    """Whether a library's function or class depends on nothing but its arguments."""
+    name, package = getattr(function, "__name__", ""), package_of(function)
+    if name in _IMPURE_NAMES:
+        return False
+    if type(function) is not type and package in ("_operator", "collections"):
+        return type(function) in (types.FunctionType, types.BuiltinFunctionType)
+    is_listed = any(function is x for x in _PURE)
+    return is_listed or purity.is_immutable(function) or purity.is_pure_library_function(function)
+
+
+def _require_pure_method(method: Any) -> None:
+    owner = method.__self__
+    is_data = is_scalar(owner) or type(owner) in (tuple, list, dict, set, np.ndarray, np.ufunc)
+    if not is_data or method.__name__ in _IMPURE_NAMES:
+        raise Doubt
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(x) for x in code.co_consts if isinstance(x, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+class _Read(NamedTuple):
+    look: Look
+    #: Its number in the snapshot, so that an object like it can take its place.
+    owner: int
+    name: str
+    state: Hashable
+
+
+class Record(NamedTuple):
+    reads: list[_Read]
+    #: Kept alive, so that no other object takes the id of one.
+    named: list[Any]
+
+    def holds(self, start: Snapshot) -> bool:
+        """Whether each read gives what it gave. `start` has the same states as it had then."""
+        snapshot = start.copy()
+        try:
+            for look, owner, name, state in self.reads:
+                if snapshot.state(look(snapshot.objects[owner], name)) != state:
+                    return False
+        except Exception:  # Compiling meets it again, and says where.
+            return False
+        return True
+
+
+class Reads:
+    """Makes the reads of one compilation."""
+
+    def __init__(self, start: Snapshot | None) -> None:
+        """`start` has the kernel's function and constant arguments. None is for a doubt."""
+        self._snapshot = start and start.copy()
+        self._reads: list[_Read] = []
+        self._latest: dict[tuple[Look, int, str], Any] = {}
+        #: What code that is not inlined can reach, by id, and those of them that have attributes.
+        self._lent: dict[int, Any] = {}
+        self._holders: list[Any] = []
+        #: The attributes that it may ask for. NumPy asks anything for its dtype.
+        self._names = {"dtype"}
+
+    def record(self) -> Record | None:
+        """None if the kernel may depend on more than was recorded."""
+        return self._snapshot and Record(self._reads, self._snapshot.named)
+
+    def global_of(self, function: types.FunctionType, name: str) -> Any:
+        return self._read(_global, function, name)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        return self._read(getattr, owner, name)
+
+    def _read(self, look: Look, owner: Any, name: str) -> Any:
+        value = look(owner, name)
+        if not (snapshot := self._snapshot):
+            return value
+        if (number := snapshot.numbers.get(id(owner))) is None:
+            # The kernel has made it, of values that are known. A user's code or class is not.
+            is_field = isinstance(owner, tuple) and name in getattr(owner, "_fields", ())
+            is_absent = look is _attribute_if_any and not value
+            if not (is_field or is_absent) and package_of(owner) not in LIBRARIES:
+                self._snapshot = None
+        elif self._latest.get((look, number, name), self) is not value:
+            self._latest[look, number, name] = value
+            try:
+                self._reads.append(_Read(look, number, name, snapshot.state(value)))
+            except (Doubt, RecursionError):
+                self._snapshot = None
+        return value
+
+    def before_call(self, function: Any, *arguments: Any) -> None:
+        """Of a function that is not inlined."""
+        if not any(function is x for x in _INCURIOUS):
+            self.lend((function, *arguments))
+
+    def lend(self, value: Any) -> None:
+        """Reads all that code which is not inlined could read through this value."""
+        try:
+            self._lend(value)
+        except Exception:
+            self._snapshot = None
+
+    def _lend(self, value: Any) -> None:
+        if not self._snapshot or is_scalar(value) or _is_ours(value) or id(value) in self._lent:
+            return
+        self._lent[id(value)], inside, kind = value, parts(value), type(value)
+        if is_users_function(value):
+            self._lend_function(value)
+        elif kind is types.BuiltinMethodType and inside is not None:
+            _require_pure_method(value)
+        elif inside is None and callable(value) and package_of(kind) in LIBRARIES:
+            if not _is_pure(value):
+                raise Doubt
+        elif inside is None and kind is not np.ndarray and id(value) not in self._snapshot.numbers:
+            raise Doubt
+        elif callable(value) and package_of(kind) not in LIBRARIES:
+            self._lend(self.attribute(kind, "__call__"))
+        if isinstance(value, types.ModuleType | types.SimpleNamespace) or (
+            package_of(value) not in LIBRARIES
+        ):
+            self._holders.append(value)
+            self._lend_attributes([value], [*self._names])
+        for part in inside or ():
+            self._lend(part)
+
+    def _lend_function(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        found = purity.survey(code, frozenset(code.co_freevars))
+        if found.is_impure:
+            raise Doubt
+        names = _names_in(code) - self._names
+        self._names |= names
+        self._lend_attributes([*self._holders], [*names])
+        for name in found.global_names:
+            self._lend(self.global_of(function, name))
+
+    def _lend_attributes(self, holders: list[Any], names: list[str]) -> None:
+        for holder, name in itertools.product(holders, names):
+            self._lend(self._read(_attribute_if_any, holder, name))
