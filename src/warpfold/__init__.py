@@ -54,6 +54,7 @@ from warpfold.api.order import (
 from warpfold.api.reduce import reduce
 from warpfold.api.rolling import rolling
 from warpfold.api.scan import scan
+from warpfold.api.to_device import to_device
 from warpfold.arrays.groups import Groups
 from warpfold.devices.errors import DeviceError
 from warpfold.plan.tuning import Tuning
@@ -138,6 +139,7 @@ __all__ = [
     "skew",
     "std",
     "sum",
+    "to_device",
     "top_k",
     "var",
 ]

@@ -101,7 +101,7 @@ def setting(
         patches += [(module, "_MOST_32_BIT_INDEX", 0) for module in (launch, items)]
     if in_place:
         patches.append((trace.Trace, "_in_place", _as_resident))
-        patches.append((registry, "_device_of", lambda residents: device))
+        patches.append((registry, "device_of", lambda residents: device))
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(mock.patch.object(*patch))

@@ -147,7 +147,9 @@ def blank_like(trace: Trace, out: Any) -> Traced:
     array = described(out.data if is_masked(out) else out)
     trace.has_host_arrays |= isinstance(array, np.ndarray)
     if isinstance(array, Resident) and not trace.has_residents:
-        raise TypeError("out is on a CUDA device, and the input is on the host: move one of them")
+        raise TypeError(
+            f"out is on {array.home.place}, and the input is on the host: move one of them"
+        )
     blank = placeholder(trace, array.dtype, array.shape)
     return blank.view(np.ma.MaskedArray) if is_masked(out) else blank
 

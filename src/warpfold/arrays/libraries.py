@@ -104,7 +104,7 @@ class Library(abc.ABC):
         """Copy a result, with a cast, into an `out=` argument of this library."""
         raise TypeError(f"out cannot belong to {self.name}: use the result instead")
 
-    def before_write(self, value: Any, name: str) -> None:
+    def before_write(self, value: Any, name: str) -> None:  # noqa: B027
         """A kernel is about to write to what `unwrap` gave. Raises if the array forbids that."""
 
     def to_pairs(self, value: Any) -> Any:
@@ -210,7 +210,7 @@ def _adapter(package: str, kind: type) -> Library:
 
 
 def library_of(value: Any) -> Library | None:
-    """None for NumPy's arrays, CuPy's, and anything that is no array."""
+    """None for NumPy's arrays, CuPy's, a `DeviceArray`, and anything that is no array."""
     if isinstance(value, np.ndarray | int | float) or not is_array(value):
         return None
     kind: type = type(value)

@@ -1,4 +1,4 @@
-"""Arrays that already lie on a GPU, and belong to PyTorch or CuPy.
+"""Arrays that already lie on a GPU: PyTorch's, CuPy's and warpfold's own.
 
 Neither library is imported here: whoever holds one of its arrays has done that.
 """
@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from warpfold.arrays.device_array import DeviceArray
 from warpfold.graph.dtypes import DType, Shape
 
 # DLPack's codes for memory on an NVIDIA GPU: kDLCUDA and kDLCUDAManaged.
@@ -23,21 +24,33 @@ _ON_HOST = (np.ndarray, np.generic, int, float, type(None))
 
 
 class Home(NamedTuple):
-    library: Literal["torch", "cupy"]
-    ordinal: int
+    library: Literal["torch", "cupy", "warpfold"]
+    ordinal: int = 0
+    #: Of warpfold's own arrays. The libraries' are on CUDA.
+    device: Any = None
+
+    @property
+    def device_name(self) -> str:
+        return str(self.device.name) if self.device else "cuda"
+
+    @property
+    def place(self) -> str:
+        return f"the {self.device_name} device" if self.device else "a CUDA device"
 
     def __str__(self) -> str:
+        if self.device:
+            return self.place
         return f"{'PyTorch' if self.library == 'torch' else 'CuPy'} on cuda:{self.ordinal}"
 
 
 @dataclass(eq=False, slots=True)
 class Resident:
-    """A CUDA array, described as NumPy would."""
+    """An array on a device, described as NumPy would."""
 
     #: The tensor or array itself, which keeps the memory alive.
     original: Any
     home: Home
-    #: Of the element whose indices are all 0.
+    #: Of the element whose indices are all 0. In a `DeviceArray` it counts from its buffer.
     address: int
     dtype: DType
     shape: Shape
@@ -58,7 +71,7 @@ class Resident:
 
     @property
     def is_writable(self) -> bool:
-        """Neither library has a flag for it. As in NumPy, a broadcast view is not."""
+        """No library has a flag for it. As in NumPy, a broadcast view is not."""
         axes = zip(self.shape, self.strides, strict=True)
         return 0 in self.shape or all(stride or extent == 1 for extent, stride in axes)
 
@@ -121,9 +134,12 @@ def _is_on_cuda(value: Any) -> bool:
 
 
 def as_resident(value: Any) -> Resident | None:
-    """None unless the value is a CUDA array. One that cannot be used in place is a TypeError."""
+    """None unless the array is on a device. One that cannot be used in place is a TypeError."""
     if isinstance(value, _ON_HOST):
         return None
+    if type(value) is DeviceArray:
+        home = Home("warpfold", device=value.device)
+        return Resident(value, home, value.offset, value.dtype, value.shape, value.strides)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return _from_torch(torch, value) if value.is_cuda else None
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):

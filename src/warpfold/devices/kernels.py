@@ -35,7 +35,8 @@ def _resident_view(device: Any, resident: Resident) -> View:
     require_aligned(resident)
     size, start = resident.itemsize, Buffer(resident.dtype, resident.shape, resident.strides).start
     strides = tuple(stride // size for stride in resident.strides)
-    return View(device.adopt(resident, start), -start // size, resident.shape, strides)
+    offset = resident.address if resident.home.device else -start
+    return View(device.adopt(resident, start), offset // size, resident.shape, strides)
 
 
 def compiled(device: Device, name: Hashable, make: Callable[[], Operation], index_bits: int) -> Any:

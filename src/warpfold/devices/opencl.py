@@ -14,7 +14,8 @@ import numpy as np
 
 from warpfold.devices.arguments import bind
 from warpfold.devices.assertions import checked_status
-from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
+from warpfold.devices.base import Compiled, DeviceError, Triple, View
+from warpfold.devices.buffers import BufferDevice
 from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
@@ -96,7 +97,7 @@ def _choose() -> Any:
     raise DeviceError(f"no device has OpenCL 1.2 or later ({found}). {_ELSEWHERE}")
 
 
-class OpenClDevice(Device):
+class OpenClDevice(BufferDevice):
     """The first usable GPU, else any usable device, or the one that PYOPENCL_CTX names.
 
     Where it has no subgroups of `warp_size` lanes, they go through local memory.
@@ -104,8 +105,10 @@ class OpenClDevice(Device):
 
     name = "opencl"
 
-    def __init__(self, *, warp_size: int | None = None) -> None:
-        self._device = device = _choose()
+    def __init__(self, *, warp_size: int | None = None, beside: OpenClDevice | None = None) -> None:
+        super().__init__(beside and beside.owner)
+        device = beside._device if beside else _choose()
+        self._device: Any = device
         self._title = device.name.strip()
         if warp_size not in (None, *OpenCL.warp_sizes):
             raise DeviceError(
@@ -122,8 +125,8 @@ class OpenClDevice(Device):
         # A kernel object holds its arguments between their setting and the launch.
         self._lock = threading.Lock()
         with self._reporting("start"):
-            self._context = cl.Context([device])
-            self._queue = cl.CommandQueue(self._context)
+            self._context: Any = beside._context if beside else cl.Context([device])
+            self._queue: Any = beside._queue if beside else cl.CommandQueue(self._context)
             native = self._native_width(warp_size)
         width = native or warp_size or USUAL_WARP_SIZE
         self._dialect = OpenCL(lacks=lacks if native else [*lacks, "subgroups"])
@@ -138,6 +141,9 @@ class OpenClDevice(Device):
             max_slice=CPU_SLICE if device.type & cl.device_type.CPU else GPU_SLICE,
             has_float64="f64" not in self._dialect.lacks,
         )
+
+    def _sibling(self, warp_size: int) -> OpenClDevice:
+        return OpenClDevice(warp_size=warp_size, beside=self)
 
     @contextlib.contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
@@ -191,10 +197,10 @@ class OpenClDevice(Device):
                 cl.enqueue_copy(self._queue, memory, data)
         return memory
 
-    def download(self, memory: Any, into: Array) -> None:
+    def download(self, memory: Any, into: Array, start: int = 0) -> None:
         if into.nbytes:
             with self._reporting("copy to the host"):
-                cl.enqueue_copy(self._queue, into, memory)
+                cl.enqueue_copy(self._queue, into, memory, src_offset=start)
 
     def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         width = self.traits.warp_size

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.device_array import DeviceArray
 from warpfold.arrays.libraries import lazy_library_of, library_of
 from warpfold.arrays.resident import as_resident
 from warpfold.graph.dtypes import Array
@@ -20,16 +21,18 @@ def store(out: Any, result: Any) -> Any:
         return out
     residents = [x for x in map(as_resident, (out, result)) if x]
     if residents:
-        from warpfold.devices.cuda import device_for
+        from warpfold.devices.registry import device_of
 
-        device_for(residents).assign(residents[0], result)
+        device_of(residents).assign(residents[0], result)
     else:
         out[...] = result
     return out
 
 
 def on_host(result: Any) -> Array:
-    """A copy of a result that a kernel left on a CUDA device, which is dense in some order."""
+    """A copy of a result that a kernel left on a device, which is dense in some order."""
+    if type(result) is DeviceArray:
+        return np.asarray(result)
     from warpfold.devices.cuda import device_for
 
     resident = as_resident(result)

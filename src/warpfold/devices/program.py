@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from warpfold.devices.kernels import compiled, require_aligned
 from warpfold.devices.registry import device_for
 from warpfold.generate.grid.kernel import generate
 from warpfold.graph.dtypes import Array
-from warpfold.graph.ops import Node
+from warpfold.graph.nodes import node
+from warpfold.graph.ops import Input, Node, Slice
 from warpfold.ir.printer import to_text
 from warpfold.plan import schedule
 from warpfold.plan.grid.alignment import ACCESS_BYTES
@@ -86,10 +88,26 @@ class GpuProgram:
         if not residents:
             return _run_on_copies(*self.plan(inputs), inputs)
         device = device_for(self._placement, residents, "cuda")
+        if residents[0].home.device:
+            inputs = [_at_start(x) if type(x) is Resident else x for x in inputs]
         key = self._outputs, device, self._placement.tuning, *map(_alignment, inputs)
         if (run := _runs.get(key)) is None:
             run = _runs[key] = _InPlace(*self.plan(inputs))
         return run(inputs)
+
+
+def _at_start(given: Resident) -> Resident:
+    """A fused kernel reads a buffer from its start, so a view that lies further in is copied."""
+    layout = Buffer(given.dtype, given.shape, given.strides)
+    if not (lowest := given.address + layout.start):
+        return given
+    # As unsigned integers, which every device has.
+    size, unsigned = given.itemsize, np.dtype(f"u{given.itemsize}")
+    span = range(lowest // size, (lowest + layout.reach) // size)
+    whole = replace(given, address=0, dtype=unsigned, shape=(span.stop,), strides=(size,))
+    part = node(Slice((span,)), node(Input(0, unsigned, whole.shape, whole.strides)))
+    (copy,) = GpuProgram((part,), Placement())([whole])
+    return replace(given, original=copy, address=-layout.start)
 
 
 def _alignment(value: Any) -> int | None:

@@ -7,7 +7,9 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
+from warpfold.arrays.resident import Resident
 from warpfold.devices.base import Device, DeviceError
+from warpfold.devices.buffers import BufferDevice
 from warpfold.runtime.options import Placement, placement
 from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
@@ -29,7 +31,28 @@ def open_device(name: str, warp_size: int | None = None) -> Device:
     return device
 
 
-def _device_of(residents: Sequence[Any]) -> Device:
+def buffer_device(asked: str | Device | None) -> BufferDevice:
+    """The one that new arrays belong to."""
+    found = open_device(asked, None) if asked in ("opencl", "wgpu") else asked
+    if not isinstance(found, BufferDevice):
+        raise ValueError(
+            f"to_device takes the device 'opencl' or 'wgpu', not {asked!r}. For 'cuda', make the "
+            "array with PyTorch or CuPy."
+        )
+    return found.owner
+
+
+def device_of(residents: Sequence[Resident]) -> Any:
+    """The device for one call on these arrays."""
+    home = residents[0].home
+    for other in (x.home for x in residents):
+        if other.device is not home.device:
+            raise DeviceError(
+                f"one array is on {home.place} and another on {other.place}: copy one to the host, "
+                "and from there to the other's device"
+            )
+    if home.device:
+        return home.device
     from warpfold.devices import cuda
 
     return cuda.device_for(residents)
@@ -43,10 +66,10 @@ def kernel_device(
     if chosen.device == "cpu":
         raise ValueError("the device 'cpu' cannot run a GPU kernel; 'sim' can")
     found = device_for(chosen, residents, "sim")
-    is_open = chosen.warp_size is None and chosen.device in _ADJUSTABLE
+    is_open = chosen.warp_size is None and not isinstance(chosen.device, Device)
     # Nothing shows whether a kernel counts on 32 lanes, so it gets them on any device.
-    if is_open and found.traits.warp_size != USUAL_WARP_SIZE:
-        return open_device(found.name, USUAL_WARP_SIZE)
+    if is_open and isinstance(found, BufferDevice):
+        return found.with_warp_size(USUAL_WARP_SIZE)
     return found
 
 
@@ -54,12 +77,15 @@ def device_for(placement: Placement, residents: Sequence[Any], default: str) -> 
     """The device that was asked for. Left open, it is where the arrays live, or else `default`."""
     asked = placement.device
     if residents:
-        if asked not in (None, "cuda"):
+        home = residents[0].home
+        if asked not in (None, home.device_name, home.device):
             raise DeviceError(
-                f"the device is {getattr(asked, 'name', asked)!r}, but an array is on a CUDA "
-                "device: leave the device unset, or copy the array to the host"
+                f"the device is {getattr(asked, 'name', asked)!r}, but an array is on "
+                f"{home.place}: leave the device unset, or copy the array to the host"
             )
-        device = _device_of(residents)
+        device: Device = device_of(residents)
+        if placement.warp_size and isinstance(device, BufferDevice):
+            device = device.with_warp_size(placement.warp_size)
     elif isinstance(asked, Device):
         device = asked
     else:

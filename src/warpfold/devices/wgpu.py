@@ -12,7 +12,8 @@ import numpy as np
 
 from warpfold.devices.arguments import bind, pack
 from warpfold.devices.assertions import checked_status
-from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
+from warpfold.devices.base import Compiled, DeviceError, Triple, View
+from warpfold.devices.buffers import BufferDevice
 from warpfold.devices.errors import out_of_memory, require_one_buffer
 from warpfold.devices.packing import Packing
 from warpfold.graph.dtypes import Array
@@ -88,7 +89,7 @@ class _Kernel(NamedTuple):
     pipelines: dict[tuple[tuple[int, ...], bool], tuple[Any, Any]]
 
 
-class WgpuDevice(Device):
+class WgpuDevice(BufferDevice):
     """Where the adapter has no subgroups of `warp_size` lanes, they go through shared memory.
 
     Without `has_64_bits`, i64 and f64 are emulated even where the adapter has them.
@@ -96,18 +97,26 @@ class WgpuDevice(Device):
 
     name = "wgpu"
 
-    def __init__(self, *, warp_size: int | None = None, has_64_bits: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        warp_size: int | None = None,
+        has_64_bits: bool = True,
+        beside: WgpuDevice | None = None,
+    ) -> None:
+        super().__init__(beside and beside.owner)
         if warp_size not in (None, *Wgsl.warp_sizes):
             raise DeviceError(f"wgpu cannot run subgroups of {warp_size}. Leave warp_size out.")
-        adapter = _adapter()
+        adapter = beside._adapter if beside else _adapter()
+        self._adapter: Any = adapter
+        self._has_64_bits = has_64_bits
         info, self._limits = adapter.info, adapter.limits
         self._title = info["device"]
         optional = set(_LONG_FEATURES if has_64_bits else ())
         features = _subgroup_features(adapter) | (optional & adapter.features)
         with self._reporting("start"):
-            self._device = adapter.request_device_sync(
-                required_features=sorted(features), required_limits=self._limits
-            )
+            needs = {"required_features": sorted(features), "required_limits": self._limits}
+            self._device: Any = beside._device if beside else adapter.request_device_sync(**needs)
             self._zeros = self._uniform(bytes(16))
             lanes, has_fused_fma = self._probe(has_subgroups=bool(features - optional))
         lanes = min(lanes, _INTEL_LANES if info["vendor_id"] == _INTEL else max(Wgsl.warp_sizes))
@@ -141,6 +150,9 @@ class WgpuDevice(Device):
             max_slice=CPU_SLICE if info["adapter_type"] == "CPU" else GPU_SLICE,
             has_float64="f64" not in self.dialect.lacks,
         )
+
+    def _sibling(self, warp_size: int) -> WgpuDevice:
+        return WgpuDevice(warp_size=warp_size, has_64_bits=self._has_64_bits, beside=self)
 
     @property
     def _largest_buffer(self) -> int:
@@ -184,10 +196,10 @@ class WgpuDevice(Device):
                 self._device.queue.write_buffer(memory, whole, tail.ljust(4, b"\0"))
         return memory
 
-    def download(self, memory: Any, into: Array) -> None:
+    def download(self, memory: Any, into: Array, start: int = 0) -> None:
         if size := into.nbytes:
             with self._reporting("copy to the host"):
-                received = self._device.queue.read_buffer(memory, 0, size + -size % 4)
+                received = self._device.queue.read_buffer(memory, start, size + -size % 4)
             into.reshape(-1).view(np.uint8)[:] = np.frombuffer(received, np.uint8, size)
 
     def _uniform(self, data: bytes) -> Any:

@@ -54,7 +54,8 @@ def _memory(dtype: DType, shape: Shape, strides: Shape | None) -> _Memory:
 def _is_dense(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return array.flags.c_contiguous or is_copied(array)
-    return list(array.strides) == Buffer.dense(array.dtype, array.shape).strides
+    is_at_start = not (array.home.device and array.address)
+    return is_at_start and list(array.strides) == Buffer.dense(array.dtype, array.shape).strides
 
 
 class Arguments:
@@ -118,4 +119,4 @@ class Arguments:
             return value
 
         values = {name: stand_in(name, x) for name, x in self.bound.arguments.items()}
-        return inspect.BoundArguments(self.bound.signature, values)  # type: ignore[arg-type]
+        return inspect.BoundArguments(self.bound.signature, values)

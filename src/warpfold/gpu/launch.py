@@ -35,7 +35,7 @@ from warpfold.sim import run
 Size = int | Sequence[int]
 
 _LAUNCH_KEYWORDS = ("grid", "block", "device", "warp_size", "target")
-#: A key has the types of the arguments and the constants among them. Its variants differ in the rest.
+#: A key is made of the arguments. Its variants differ in globals and attributes.
 _MOST_KEYS, _MOST_VARIANTS = 64, 4
 
 

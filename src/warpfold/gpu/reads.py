@@ -6,7 +6,7 @@ import builtins
 import functools
 import itertools
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +82,7 @@ class _Read(NamedTuple):
     #: Its number in the snapshot, so that an object like it can take its place.
     owner: int
     name: str
-    state: Hashable
+    state: object
 
 
 class Record(NamedTuple):
@@ -118,7 +118,7 @@ class Reads:
 
     def record(self) -> Record | None:
         """None if the kernel may depend on more than was recorded."""
-        return self._snapshot and Record(self._reads, self._snapshot.named)
+        return Record(self._reads, self._snapshot.named) if self._snapshot else None
 
     def global_of(self, function: types.FunctionType, name: str) -> Any:
         return self._read(_global, function, name)

@@ -8,7 +8,7 @@ import functools
 import struct
 import sys
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -124,7 +124,7 @@ class Snapshot:
         copy.named, copy._room = self.named.copy(), self._room
         return copy
 
-    def state(self, value: Any) -> Hashable:
+    def state(self, value: Any) -> object:
         kind = type(value)
         if kind in _ATOMS or isinstance(value, np.dtype | Token):
             return kind, value
@@ -140,17 +140,17 @@ class Snapshot:
         self.objects.append(value)
         return self._new_state(value)
 
-    def _states(self, values: Sequence[Any]) -> Hashable:
+    def _states(self, values: Sequence[Any]) -> object:
         self._room -= len(values)
         if self._room < 0:
             raise Doubt
         return tuple, *map(self.state, values)
 
-    def _identity(self, value: Any) -> Hashable:
+    def _identity(self, value: Any) -> object:
         self.named.append(value)
         return id, id(value)
 
-    def _new_state(self, value: Any) -> Hashable:
+    def _new_state(self, value: Any) -> object:
         kind, inside = type(value), parts(value)
         if inside is None and (kind in _FIXED or kind in (np.finfo, np.iinfo)):
             return self._identity(value)

@@ -59,10 +59,10 @@ def require_combinable(trace: Trace, names: Names) -> None:
             )
     if trace.has_residents and (trace.has_host_arrays or _has_placeholders(trace)):
         slots = list(enumerate(trace.arrays))
-        there = next(slot for slot, x in slots if isinstance(x, Resident))
+        there, place = next((slot, x.home.place) for slot, x in slots if isinstance(x, Resident))
         here = [slot for slot, x in slots if x.shape and not isinstance(x, Resident)]
         raise DeviceError(
-            f"{named(there)} is on a CUDA device and {named(here[0]) if here else 'out'} is on "
+            f"{named(there)} is on {place} and {named(here[0]) if here else 'out'} is on "
             "the host: move one of them, so that both are in the same place"
         )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.arrays.device_array import DeviceArray
 from warpfold.arrays.libraries import Library, library_of
 from warpfold.arrays.resident import Resident, as_resident
 from warpfold.compound.entering import SPLIT_KINDS, slots_of
@@ -18,8 +19,9 @@ from warpfold.tracing.traced import is_masked
 
 
 def foreign_slot(value: Any) -> tuple[Any, Any] | None:
-    """What a trace's slot would hold for a real tensor or CuPy array, and a key for its layout."""
-    if type(value).__module__.partition(".")[0] not in ("torch", "cupy"):
+    """What a trace's slot would hold for a tensor or an array on a device, and its layout's key."""
+    package = type(value).__module__.partition(".")[0]
+    if package not in ("torch", "cupy") and type(value) is not DeviceArray:
         return None
     try:
         array: Any = library.unwrap(value) if (library := library_of(value)) else as_resident(value)

@@ -144,7 +144,9 @@ class Trace:
             supported(array.dtype)  # One that is refused must leave no slot behind.
             for library, own in layers.items():
                 self.held.setdefault(library, {})[len(self.arrays)] = own
-        self.has_residents |= type(array) is Resident
+        if type(array) is Resident:
+            self.has_residents = True
+            self.has_float64 &= not array.home.device or array.home.device.traits.has_float64
         self.has_host_arrays |= isinstance(value, np.ndarray) and value.ndim > 0
         return array
 
