@@ -96,9 +96,9 @@ def _value_of(matrix: Any) -> Value:
 def _lead_dimension(array: Array, given: int | None) -> int:
     if given is not None:
         return operator.index(given)
-    if array.memory.pitch is None:
+    if array.pitch is None:
         raise TypeError(f"lead_dimension must be given for {array!r} with no fixed row length")
-    return array.memory.pitch
+    return array.pitch
 
 
 def mma_load(

@@ -50,12 +50,16 @@ class MismatchError(Exception):
 
 def _parts(value: Any) -> Sequence[Any] | None:
     if isinstance(value, Array):
-        return value.memory, *value.leading
+        return value.memory, *value.axes
     return value if isinstance(value, tuple) else None
 
 
+def _kept_axes(value: Any) -> list[int] | None:
+    return value.kept_axes if isinstance(value, Array) else None
+
+
 def _from_parts(model: Any, parts: Sequence[Any]) -> Any:
-    return Array(parts[0], tuple(parts[1:])) if isinstance(model, Array) else rebuilt(model, parts)
+    return Array(parts[0], parts[1:]) if isinstance(model, Array) else rebuilt(model, parts)
 
 
 def _model(value: Any) -> Any:
@@ -79,7 +83,7 @@ def join(a: Any, b: Any) -> Any:
         return a if isinstance(a, Unbound) else b
     first, second = _parts(a), _parts(b)
     if first is not None and second is not None:
-        if len(first) == len(second) and isinstance(a, Array) == isinstance(b, Array):
+        if len(first) == len(second) and _kept_axes(a) == _kept_axes(b):
             return _replaced(a, first, [join(*pair) for pair in zip(first, second, strict=True)])
     elif (model := _join_models(_model(a), _model(b))) is not None:
         return a if isinstance(a, Slot) and a.model is model else Slot(model)
