@@ -314,3 +314,14 @@ def test_any_name_and_text_make_valid_mlir(target, tmp_path):
     source = from_text(tmp_path, text)["größe"].source(np.ones(4), 2, block=64, target=target)
     assert "wf." not in source and source.isascii() and "\x1b" not in source
     assert "gpu.shuffle" in mlir_opt(source)
+
+
+def test_rsqrt_keeps_a_float_dtype_and_takes_vectors_and_constants():
+    @gpu.kernel
+    def roots(x, out):
+        assert gpu.rsqrt(x[0]).dtype == (gpu.rsqrt(4) * x[0]).dtype == np.float16
+        assert gpu.rsqrt(np.int8(4)).dtype == np.float64
+        vector.store(gpu.rsqrt(vector.load(x, 0, 2)) * gpu.rsqrt(0.25), out, 0)
+
+    roots(np.array([4, 16], np.float16), out := np.zeros(2), block=1)
+    assert out.tolist() == [1, 0.5]

@@ -24,6 +24,7 @@ from warpfold.gpu.collectives import (
     workgroup_scan,
 )
 from warpfold.gpu.context import CompileError
+from warpfold.gpu.floats import rsqrt
 from warpfold.gpu.ids import (
     block_dim,
     block_id,
@@ -80,6 +81,7 @@ __all__ = [
     "num_subgroups",
     "private",
     "rotate",
+    "rsqrt",
     "run",
     "shared",
     "shuffle",

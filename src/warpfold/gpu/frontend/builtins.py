@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warpfold.gpu.floats import float_function
 from warpfold.gpu.memory import Array
 from warpfold.gpu.variables import (
     WEAK_FLOAT,
@@ -21,9 +22,8 @@ from warpfold.gpu.variables import (
     is_number,
     python_bool,
     require_integer,
-    strong,
 )
-from warpfold.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
+from warpfold.graph.dtypes import FLOAT64, INT64, is_float
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu
 from warpfold.ir.value import Value
@@ -129,17 +129,6 @@ def _every(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return lambda values: functools.reduce(ufunc, map(python_bool, values))
 
 
-def _error_function(name: str) -> Callable[[Variable], Variable]:
-    """NumPy lacks these. Narrow floats go through float32, as they do in its own functions."""
-
-    def apply(x: Variable) -> Variable:
-        kind = (x * 1.0).kind
-        wide = strong(x).astype(FLOAT64 if kind.dtype == FLOAT64 else FLOAT32)
-        return converted(Variable(build.apply(name, wide.value), wide.dtype), kind)
-
-    return apply
-
-
 def _example(value: Any) -> Any:
     """An object of the class that this one would have in plain Python."""
     if isinstance(value, Array) or (isinstance(value, Variable) and value.shape):
@@ -170,8 +159,8 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     math.ceil: _whole(np.ceil),
     math.trunc: _whole(np.trunc),
     math.log: lambda x, base=None: np.log(x) if base is None else np.log(x) / _log(base),
-    math.erf: _error_function("math.erf"),
-    math.erfc: _error_function("math.erfc"),
+    math.erf: functools.partial(float_function, "math.erf"),
+    math.erfc: functools.partial(float_function, "math.erfc"),
     math.prod: math.prod,
     math.pow: lambda x, y: (x * 1.0) ** y,
     **{getattr(math, name): getattr(np, name) for name in _SAME_IN_NUMPY.split()},

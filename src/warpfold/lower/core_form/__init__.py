@@ -17,6 +17,8 @@ indices, and `simplify` and `dead_code` clean up.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is rebuilt)
 from warpfold.ir import build, limits
 from warpfold.ir.core import Block, Operation
@@ -39,17 +41,22 @@ __all__ = ["to_core_form"]
 
 
 def to_core_form(
-    module: Operation, *, index_bits: int = 32, warp_size: int | None = None
+    module: Operation,
+    *,
+    index_bits: int = 32,
+    warp_size: int | None = None,
+    native: Collection[str] = (),
 ) -> tuple[Parameter, ...]:
     """Rewrite a verified module with one kernel in place, and return how to call the kernel.
 
     Every `index` that the kernel computes must fit in `index_bits`. With `warp_size`, the kernel
     is for subgroups of that size only. The "status" for assertions is the emitter's to add.
+    `native` names what the target has beyond core form: "rsqrt.f32" keeps that `math.rsqrt`.
     """
     if index_bits not in (32, 64):
         raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")
     container, kernel = home_of(module), kernel_of(module)
-    program = Program(module, kernel, index_bits, warp_size)
+    program = Program(module, kernel, index_bits, warp_size, native)
     entry, parameters, buffers = _flattened(program, kernel)
     inputs = zip(entry.arguments, parameters, strict=True)
     sizes = {x: Bounds(0, anything(x.element).high) for x, given in inputs if given.role == "size"}

@@ -78,7 +78,8 @@ def on_floats(program: Program, name: str, *operands: Value) -> Value:
     if x.element.bits == 16:
         return _through_f32(functools.partial(on_floats, program, name), *operands)
     if name == "math.rsqrt":
-        return 1 / sqrt(x)
+        is_native = f"rsqrt.{x.element}" in program.native
+        return build.apply(name, x) if is_native else 1 / sqrt(x)
     return program.outlined(name.partition(".")[2], functools.partial(_elementary, name), *operands)
 
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, TypeVar
 
 from warpfold.ir import build
@@ -178,8 +178,14 @@ class Program:
     """The functions and the kernel of a module in core form, as they are built."""
 
     def __init__(
-        self, module: Operation, kernel: gpu.FuncOp, index_bits: int, warp_size: int | None
+        self,
+        module: Operation,
+        kernel: gpu.FuncOp,
+        index_bits: int,
+        warp_size: int | None,
+        native: Collection[str],
     ) -> None:
+        self.native = native
         self.structure, self.index_type = Structure(module), integer(index_bits)
         #: Callees come first.
         self.functions: dict[Hashable, func.FuncOp] = {}

@@ -28,7 +28,7 @@ _OPERATIONS = {
     "mulf.f32": "__fmul_rn({0}, {1})", "mulf.f64": "__dmul_rn({0}, {1})",
     "divf.f32": "__fdiv_rn({0}, {1})", "divf.f64": "__ddiv_rn({0}, {1})",
     "sqrt.f32": "__fsqrt_rn({0})", "sqrt.f64": "__dsqrt_rn({0})",
-    "fma.f16": "__hfma({0}, {1}, {2})",
+    "rsqrt.f32": "rsqrtf({0})", "fma.f16": "__hfma({0}, {1}, {2})",
     "extf.f16.f32": "__half2float({0})", "truncf.f32.f16": "__float2half_rn({0})",
     "ctlz.i32": "(u32)__clz({0:signed})", "ctlz.i64": "(u64)__clzll({0:signed})",
     "ctpop.i32": "(u32)__popc({0})", "ctpop.i64": "(u64)__popcll({0})",

@@ -173,7 +173,8 @@ def _lower(
     prepare.flatten_ids(module, block)
     kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
-    parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size)
+    native = {*dialect.operations}
+    parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size, native=native)
     if "ordered_atomics" in dialect.lacks:
         refuse_publishing(kernel_of(module), dialect.name)
     if not has_subgroups:

@@ -74,6 +74,7 @@ class Metal(Dialect):
     operations: ClassVar[Mapping[str, str]] = OPERATIONS | {
         "divf.f32": "precise::divide({0}, {1})",
         "sqrt.f32": "precise::sqrt({0})",
+        "rsqrt.f32": "precise::rsqrt({0})",
         "fma.f16": "fma({0}, {1}, {2})",
     }
     ids: ClassVar[Mapping[str, str]] = {

@@ -59,7 +59,10 @@ class OpenCL(Dialect):
     """For a device without cl_khr_fp16 or cl_khr_fp64, put "f16" or "f64" in `lacks`."""
 
     name = "OpenCL C"
-    operations: ClassVar[Mapping[str, str]] = OPERATIONS | {"fma.f16": "fma({0}, {1}, {2})"}
+    operations: ClassVar[Mapping[str, str]] = OPERATIONS | {
+        "rsqrt.f32": "rsqrt({0})",
+        "fma.f16": "fma({0}, {1}, {2})",
+    }
     ids: ClassVar[Mapping[str, str]] = {
         "gpu.thread_id": "(uint)get_local_id(0)",
         "gpu.block_id": "(uint)get_group_id({number})",

@@ -26,6 +26,7 @@ inline void __assertfail(const char* what, const char* file, unsigned line, cons
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fsqrt_rn(float a) { return __builtin_sqrtf(a); }
+inline float rsqrtf(float a) { return 1 / __builtin_sqrt(a); }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline double __ddiv_rn(double a, double b) { return a / b; }
 inline double __dsqrt_rn(double a) { return __builtin_sqrt(a); }
