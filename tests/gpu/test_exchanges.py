@@ -1,5 +1,7 @@
 """Rotations, broadcasts, ballots and subgroup barriers: their meaning, faults and lowering."""
 
+import re
+
 import numpy as np
 import pytest
 from support.core_runs import assert_agrees
@@ -153,4 +155,19 @@ def test_compilers_take_the_native_subgroup_barriers():
 
     assert "bar.warp.sync" in nvrtc(source("cuda"), "sm_80")[0]
     assert "wave barrier" in clang_hip(source("hip"), "gfx1100")
+    clang_metal(source("metal"))
+
+
+def test_a_ballot_and_rsqrt_are_one_instruction_each():
+    def source(target):
+        return in_some.source(np.zeros(64, int), count=32, compute=compute, block=64, target=target)
+
+    def compute(i):
+        return gpu.ballot(gpu.rsqrt(np.float32(i)) > 0.3)
+
+    for target in ("cuda", "hip", "metal", "opencl", "wgsl"):
+        assert "ballot" in source(target) and not re.search("shfl|huffle|redu", source(target))
+    ptx, _ = nvrtc(source("cuda"), "sm_80")
+    assert "vote.sync.ballot" in ptx and "rsqrt.approx.f32" in ptx
+    clang_hip(source("hip"), "gfx1100")
     clang_metal(source("metal"))

@@ -33,7 +33,7 @@ _IN_KERNELS = _IN_FUNCTIONS | {
     *("memref.atomic_yield", "vector.load", "vector.store", "vector.extract"),
     *("vector.from_elements", "gpu.barrier", "gpu.shuffle", "gpu.printf", "gpu.return"),
     *("gpu.subgroup_reduce", "wf.subgroup_reduce", "wf.subgroup_scan", "cf.assert"),
-    "wf.subgroup_barrier",
+    *("wf.subgroup_barrier", "wf.ballot"),
 }
 _ON_BOOLEANS = ("arith.andi", "arith.ori", "arith.xori", "arith.extsi", "arith.extui")
 _IDS = (gpu.GridIdOp, gpu.SubgroupIdOp)

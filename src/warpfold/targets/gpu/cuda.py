@@ -98,7 +98,7 @@ class Cuda(Dialect):
         for mode in SHUFFLE_MODES
     }
     # __activemask() tells only which lanes happen to be together, so the lanes are followed.
-    vote = "__ballot_sync({lanes}, {0})"
+    vote = ballot_of = "__ballot_sync({lanes}, {0})"
     ballot = "{lanes}"
     collectives: ClassVar[Mapping[str, str]] = {
         "reduce.and.i1": "__all_sync({lanes}, {0}) != 0",

@@ -42,6 +42,8 @@ class Dialect(Arithmetic, ABC):
     shuffles: ClassVar[Mapping[str, str]]
     #: The mask of the lanes that reach it, as the integer {type}.
     ballot: ClassVar[str]
+    #: The mask of those among them for which {0} holds. Without it, shuffles work that out.
+    ballot_of: ClassVar[str | None] = None
     #: Where lanes may drift apart: the mask of those among {lanes} for which {0} holds. The writer
     #: then follows the lanes through every branch, and gives other templates the {lanes} there.
     vote: ClassVar[str | None] = None

@@ -161,8 +161,8 @@ def _lower(
     threads, has_subgroups = math.prod(block), "subgroups" not in dialect.lacks
     prepare.require_shuffles_fit(module, warp_size)
     is_native = partial(prepare.is_native, dialect=dialect, threads=threads, warp_size=warp_size)
-    kept = "wf.subgroup_barrier" if has_subgroups and dialect.subgroup_barrier else None
-    expand_exchanges(module, warp_size, keep=lambda x: x.name == kept)
+    spells = partial(prepare.is_native_exchange, dialect=dialect, warp_size=warp_size)
+    expand_exchanges(module, warp_size, keep=lambda x: has_subgroups and spells(x))
     expand_collectives(module, warp_size, keep=lambda x: has_subgroups and is_native(x))
     needs = matrix_needs(module, threads, warp_size)
     unit = dialect.matrix_unit(needs) if needs else None

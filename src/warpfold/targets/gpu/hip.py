@@ -91,6 +91,7 @@ class Hip(Dialect):
     )
     shuffles: ClassVar[Mapping[str, str]] = {"idx": "wf_shuffle({0}, {1})"}
     ballot = "({type})__builtin_amdgcn_ballot_w64(true)"
+    ballot_of = "({type})__builtin_amdgcn_ballot_w64({0})"
     collectives: ClassVar[Mapping[str, str]] = {
         "reduce.and.i1": "__builtin_amdgcn_ballot_w64(!{0}) == 0",
         "reduce.or.i1": "__builtin_amdgcn_ballot_w64({0}) != 0",

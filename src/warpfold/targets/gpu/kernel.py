@@ -59,5 +59,5 @@ class Kernel(NamedTuple):
 
 
 def names_subgroups(operations: Iterable[str]) -> bool:
-    marks = ("gpu.shuffle", "gpu.lane_id", "gpu.subgroup_", "wf.subgroup_")
+    marks = ("gpu.shuffle", "gpu.lane_id", "gpu.subgroup_", "wf.subgroup_", "wf.ballot")
     return any(name.startswith(marks) for name in operations)

@@ -236,6 +236,11 @@ class KernelWriter(FunctionWriter):
         self.bind(operation.res, self._joint(template, operation.res, *self.read(operands)))
 
     @_write_own.register
+    def _ballot(self, operation: wf.BallotOp) -> None:
+        template, holds = str(self.dialect.ballot_of), self.texts[operation.predicate]
+        self.bind(operation.res, self._joint(template, operation.res, holds))
+
+    @_write_own.register
     def _collective(self, operation: CollectiveOp) -> None:
         dialect, count = self.dialect, len(operation.results)
         if is_ballot(operation):
@@ -380,7 +385,7 @@ class KernelWriter(FunctionWriter):
 
 
 def _needs_lanes(operation: Operation) -> bool:
-    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.SubgroupBarrierOp)
+    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.BallotOp | wf.SubgroupBarrierOp)
 
 
 def _is_joint(operation: Operation) -> bool:

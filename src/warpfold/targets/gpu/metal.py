@@ -91,6 +91,7 @@ class Metal(Dialect):
         for mode in SHUFFLE_MODES
     }
     ballot = "({type})(simd_vote::vote_t)simd_active_threads_mask()"
+    ballot_of = "({type})(simd_vote::vote_t)simd_ballot({0})"
     collectives = _collectives()
     atomics = _atomics()
     fences: ClassVar[Mapping[Space, str]] = {

@@ -77,6 +77,7 @@ class OpenCL(Dialect):
         "xor": "sub_group_shuffle_xor({0}, {1})",
     }
     ballot = "({type})as_ulong(sub_group_ballot(1).xy)"
+    ballot_of = "({type})as_ulong(sub_group_ballot({0}).xy)"
     collectives = _collectives()
     atomics = _atomics()
     fences: ClassVar[Mapping[Space, str]] = {"global": "wf_fence();", "shared": "wf_fence();"}

@@ -46,6 +46,13 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
     )
 
 
+def is_native_exchange(operation: Operation, dialect: Dialect, warp_size: int) -> bool:
+    if isinstance(operation, wf.BallotOp):
+        widest = 32 if "i64" in dialect.lacks else operation.res.element.bits
+        return bool(dialect.ballot_of) and warp_size <= widest
+    return isinstance(operation, wf.SubgroupBarrierOp) and bool(dialect.subgroup_barrier)
+
+
 def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
     """Lay the workgroup's threads along x, where every device fills subgroups as the IR does."""
     threads = math.prod(block)

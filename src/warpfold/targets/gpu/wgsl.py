@@ -30,8 +30,9 @@ _ATOMICS = {
     "assign": "Exchange",
 }  # fmt: skip
 _BALLOT = """\
-fn wf_ballot(first: u32) -> u32 {
-    return (subgroupBallot(true)[first / 32u] >> (first % 32u)) & (0xffffffffu >> (32u - wf_lanes));
+fn wf_ballot(holds: bool, first: u32) -> u32 {
+    let word = subgroupBallot(holds)[first / 32u];
+    return (word >> (first % 32u)) & (0xffffffffu >> (32u - wf_lanes));
 }"""
 _UNIFORM = """\
 var<workgroup> wf_agreed: u32;
@@ -80,7 +81,8 @@ class Wgsl(WgslArithmetic, Dialect):
         "idx": "subgroupShuffle({0}, wf_first_lane + {1})",
         "xor": "subgroupShuffleXor({0}, {1})",
     }
-    ballot = "{type}(wf_ballot(wf_first_lane))"
+    ballot = "{type}(wf_ballot(true, wf_first_lane))"
+    ballot_of = "wf_ballot({0}, wf_first_lane)"
     #: Only `wgsl_uniformity` leaves one, of a value that is the same in all threads.
     collectives: ClassVar[Mapping[str, str]] = {"workgroup.or.i32": "wf_uniform({0}, wf_thread)"}
     atomics: ClassVar[Mapping[str, str]] = {

@@ -18,7 +18,7 @@ from warpfold.lower.carried import ControlOp, carried, controls
 from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.rewrite import rewrite
 
-_OWN_TO_A_THREAD = ("gpu.thread_id", "gpu.lane_id", "gpu.subgroup_", "gpu.shuffle")
+_OWN_TO_A_THREAD = ("gpu.thread_id", "gpu.lane_id", "gpu.subgroup_", "gpu.shuffle", "wf.ballot")
 
 
 def _flows(operation: Operation) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:

@@ -102,8 +102,17 @@ def _collective(flattener: Flattener, operation: CollectiveOp, *operands: Number
     return [combined(result, operands[at::count]) for at, result in enumerate(operation.results)]
 
 
+@rule(wf.BallotOp)
+def _ballot(flattener: Flattener, operation: wf.BallotOp, predicate: Value) -> Value:
+    """In 32 bits where they are enough, since some targets have no more."""
+    element = operation.res.element
+    is_narrow = flattener.program.sizes.get(("gpu.subgroup_size", None), i64.bits) <= i32.bits
+    mask = build.emit(wf.BallotOp(predicate, i32 if is_narrow else element)).res
+    return build.resize(mask, element)
+
+
 @rule(gpu.AllReduceOp, wf.AllReduceOp, wf.WorkgroupScanOp)
-@rule(gpu.RotateOp, gpu.SubgroupBroadcastOp, wf.BallotOp)
+@rule(gpu.RotateOp, gpu.SubgroupBroadcastOp)
 def _unexpanded(flattener: Flattener, operation: Operation, *_: Numbers) -> list[Numbers]:
     raise refusal(operation, "is native to no target; expand the collectives first")
 
