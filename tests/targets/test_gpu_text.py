@@ -12,7 +12,7 @@ from support.stand_in.device import StandIn
 from support.tracing import fuse_strictly
 
 import warpfold as wf
-from warpfold import gpu, ir
+from warpfold import gpu, ir, vector
 from warpfold.devices import kernels
 from warpfold.targets.gpu.emit import emit
 
@@ -74,6 +74,63 @@ def test_a_sixth_dialect():
         odd_sums(x, out, block=16)
         assert fuse_strictly(lambda x: x.sum(1))(np.ones((3, 700), "f4")).tolist() == [700] * 3
     assert out.tolist() == [120, 136] * 4 + [120, 168] * 4
+
+
+WARP_FUNCTIONS = ("sum", "prod", "max", "min", "all", "any")
+WARP_FUNCTIONS += tuple(f"{x}clusive_{y}" for x in ("in", "ex") for y in ("sum", "prod"))
+
+
+def overriding(functions, preamble=""):
+    class Own(Fibers):
+        warp_functions: ClassVar = functions
+
+        def preamble(self, kernel):
+            return [*super().preamble(kernel), preamble]
+
+    return Own()
+
+
+@gpu.kernel
+def all_ten(x, out):
+    for at, name in enumerate(WARP_FUNCTIONS):
+        out[at, gpu.thread_id()] = getattr(gpu, f"warp_{name}")(x[gpu.thread_id()])
+
+
+@pytest.mark.parametrize("name", WARP_FUNCTIONS)
+def test_a_dialect_overrides_one_warp_function_and_keeps_the_rest(name):
+    open_for_test("fiber-cuda")
+    x = np.array([2, -3, 1, 5, 0, 4, -1, 2], "f4" if "in" in name else "i4")
+    expected, out = np.zeros((2, 10, 8), x.dtype)
+    all_ten(x, expected, block=8, warp_size=4)
+    # A wrong answer shows where the override ran. An exclusive scan's first lane is never its.
+    is_vote, is_its = name in ("all", "any"), (np.arange(8) % 4 > 0) | ("ex" not in name)
+    expected[WARP_FUNCTIONS.index(name), is_its] = (x == 0 if is_vote else x + 100)[is_its]
+    dialect = overriding({name: "!{0}" if is_vote else "{0} + 100"})
+    with wf.options(device=StandIn("fibers", 4, dialect)):
+        all_ten(x, out, block=8)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_an_override_goes_by_type_and_needs_a_whole_subgroup():
+    @gpu.kernel
+    def largest(x, out):
+        i = gpu.thread_id()
+        out[0, i] = gpu.warp_max(x[i])
+        out[1, i] = gpu.warp_max(vector.broadcast(x[i], 2))[1]
+        out[2, i] = gpu.warp_max(np.uint32(x[i]))
+        out[3, i] = gpu.warp_max(x[i]) if i > 1 else 0
+
+    open_for_test("fiber-cuda")
+    largest_of = "fibers::fold(fibers::LOCKSTEP, __LINE__, x, fibers::greatest<T>)"
+    own = f"template <typename T> T own_max(T x) {{ return {largest_of} + 100; }}"
+    dialect = overriding({"max.si32": "own_max({0})", "max": "7"}, own)
+    x, out = np.array([3, -1, 2, -5], "i4"), np.zeros((4, 4), "i4")
+    with wf.options(device=StandIn("fibers", 4, dialect)):
+        largest(x, out, block=4)
+    assert out.tolist() == [[103] * 4, [103] * 4, [7] * 4, [0, 0, 2, 2]]
+    for key, message in (("total", "not a warp function"), ("sum.si32", "one of these types")):
+        with pytest.raises(ValueError, match=message):
+            overriding({key: "{0}"})
 
 
 @pytest.mark.parametrize("name", ["fiber-cuda", "fiber-metal", "opencl32"])

@@ -15,6 +15,7 @@ from warpfold.targets.gpu.arithmetic import Arithmetic
 from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import braced, listed, quoted, term
+from warpfold.targets.gpu.warp_functions import as_collectives
 
 #: In bytes, of shared and private buffers: enough for any vector or matrix access.
 BUFFER_ALIGNMENT = 32
@@ -50,6 +51,9 @@ class Dialect(Arithmetic, ABC):
     #: Native functions over a whole subgroup, by keys such as "reduce.add.i32", "inclusive.add.i32"
     #: and "exclusive.add.i32". The rest become shuffles, as floats must to keep their bits.
     collectives: ClassVar[Mapping[str, str]] = {}
+    #: Replaces the code of `gpu.warp_sum` and its nine kin where a whole subgroup calls them, by
+    #: keys such as "sum", or "sum.f32" for one type. Stable: see docs/extending.md.
+    warp_functions: ClassVar[Mapping[str, str]] = {}
     #: Native atomics of a pointer and a value, by keys such as "addi.i32", which may use {space}.
     #: "cas.i32" and "cas.i64" take a pointer, the expected and the new value, and give the old one.
     #: "load.i32" and its kin take only the pointer. The rest become loops around the "cas" ones.
@@ -73,6 +77,8 @@ class Dialect(Arithmetic, ABC):
         """`lacks` names what `lower.emulation` must remove, beside the types not in `types`."""
         absent = (name for name in ("f16", "bf16", "i64", "f64") if name not in self.types)
         self.lacks = frozenset((*lacks, *absent))
+        #: `warp_functions`, by the keys of `collectives`.
+        self.overrides = as_collectives(self.warp_functions, self.types)
 
     # The kernel.
 
@@ -179,7 +185,7 @@ class Dialect(Arithmetic, ABC):
     # Subgroups.
 
     def collective(self, key: str) -> str | None:
-        return self.collectives.get(key)
+        return self.overrides.get(key) or self.collectives.get(key)
 
     # Atomics.
 

@@ -23,11 +23,11 @@ USUAL_WARP_SIZE = 32
 
 
 def collective_key(operation: CollectiveOp, value: Value) -> str:
-    """The entry of `Dialect.collectives` that would combine one of an op's values."""
+    """The entry of `Dialect.collectives` that would combine the elements of an op's value."""
     form = "workgroup" if isinstance(operation, gpu.AllReduceOp) else "reduce"
     if isinstance(operation, wf.ScanOp):
         form = "exclusive" if operation.first else "inclusive"
-    return f"{form}.{operation.op}.{value.type}"
+    return f"{form}.{operation.op}.{value.element}"
 
 
 def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size: int) -> bool:
@@ -37,11 +37,16 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
         spans_subgroup &= operation.cluster_stride == 1
     else:
         spans_subgroup = isinstance(operation, wf.SubgroupScanOp)
+
+    def is_spelled(value: Value) -> bool:
+        key = collective_key(operation, value)
+        return key in dialect.overrides if value.shape else bool(dialect.collective(key))
+
     return (
         spans_subgroup
         and operation.uniform
         and threads % warp_size == 0
-        and all(dialect.collective(collective_key(operation, x)) for x in operation.results)
+        and all(map(is_spelled, operation.results))
         and not any(x.element.name in dialect.lacks for x in operation.results)
     )
 
