@@ -80,7 +80,7 @@ class StandIn(Device):
             warp_size=warp_size,
             processors=4,
             max_block=1024,
-            shared_bytes=self._dialect.shared_bytes,
+            shared_bytes=min(self._dialect.shared_bytes, 48 << 10),
             has_float64="f64" not in self._dialect.lacks,
         )
 
@@ -113,7 +113,11 @@ class StandIn(Device):
             arguments = [f"Argument{{p[{at}]}}" for at in range(len(source.parameters))]
         call = f'extern "C" void run(void** p) {{ {source.entry}({", ".join(arguments)}); }}'
         implied = ("-include", "cuda_runtime.h") if self._language == "cuda" else ()
-        library = _build(f"{source.text}{_ARGUMENT}\n{call}\n", *self._flags, *implied)
+        # Dynamic shared memory has the size that the launch gives it.
+        text = re.sub(
+            r"extern (__shared__ .*)\[]", rf"\1[{source.dynamic_shared_bytes}]", source.text
+        )
+        library = _build(f"{text}{_ARGUMENT}\n{call}\n", *self._flags, *implied)
         return Compiled(library.run, source)
 
     def launch(self, kernel, grid, arguments):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
@@ -14,9 +14,9 @@ from warpfold.targets.gpu.arithmetic import (
     SHORT_TYPES,
     library_functions,
 )
-from warpfold.targets.gpu.cuda_matrices import TensorCores
+from warpfold.targets.gpu.cuda_matrices import STATIC_SHARED_BYTES, TensorCores
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.kernel import Kernel, Space
+from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, Kernel, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import quoted
 
@@ -110,7 +110,8 @@ class Cuda(Dialect):
         "shared": "__threadfence_block();",
     }
     shared_prefix = "__shared__"
-    shared_bytes = 48 << 10
+    #: As on an H100.
+    shared_bytes = 227 << 10
     aligned = "__align__({})"
     restrict = " __restrict__"
     has_printf = True
@@ -121,7 +122,28 @@ class Cuda(Dialect):
         self._capability = capability
 
     def notes(self, kernel: Kernel) -> list[str]:
-        return [f"Compile for sm_{self._capability} or later, without --use_fast_math or --ftz."]
+        notes = [f"Compile for sm_{self._capability} or later, without --use_fast_math or --ftz."]
+        if size := self.dynamic_shared_bytes(kernel):
+            notes.append(
+                f"Launch with {size} bytes of dynamic shared memory, after setting the kernel's "
+                "cudaFuncAttributeMaxDynamicSharedMemorySize to that."
+            )
+        return notes
+
+    def dynamic_shared_bytes(self, kernel: Kernel) -> int:
+        is_dynamic = kernel.shared_bytes > STATIC_SHARED_BYTES
+        return kernel.shared_bytes - kernel.stage_bytes if is_dynamic else 0
+
+    def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
+        if not self.dynamic_shared_bytes(kernel):
+            return super().kernel(kernel, body)
+        lines, start = [f"extern __shared__ __align__({BUFFER_ALIGNMENT}) u8 wf_shared[];"], 0
+        for buffer in (x for x in kernel.buffers if x.space == "shared"):
+            pointer = self.pointer(buffer, self.scalar_type(buffer.element))
+            lines.append(f"{pointer} const {buffer.name} = ({pointer})(wf_shared + {start});")
+            start += buffer.padded_bytes
+        private = [x for x in kernel.buffers if x.space != "shared"]
+        return super().kernel(kernel._replace(buffers=private), [*lines, *body])
 
     def kernel_head(self, kernel: Kernel) -> str:
         # Without the 1, ptxas aims for as few as 32 registers: it then spills, and waits on a

@@ -25,6 +25,8 @@ _ELEMENTS = {
 _USES = {"AOp": "matrix_a", "BOp": "matrix_b", "COp": "accumulator"}
 #: wmma needs the start of a matrix to be a multiple of this.
 _START_BYTES = 32
+#: The most shared memory that CUDA lets a text declare. The launch has to give any more.
+STATIC_SHARED_BYTES = 48 << 10
 
 _COPY = """\
 // The whole warp copies a matrix. Each step is the distance between rows, or between columns.
@@ -91,9 +93,8 @@ class TensorCores(MatrixUnit):
                 for x in needs.matrices
             ):
                 unit = cls(needs, (m, n, k))
-                return (
-                    unit if needs.shared_bytes + unit.stage_bytes <= dialect.shared_bytes else None
-                )
+                room = min(dialect.shared_bytes - needs.shared_bytes, STATIC_SHARED_BYTES)
+                return unit if unit.stage_bytes <= room else None
         return None
 
     def type(self, matrix: MatrixType) -> str:

@@ -12,13 +12,18 @@ from warpfold.ir.core import Operation
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, VectorType, i8, i16, i32, i64, integer
 from warpfold.targets.gpu.arithmetic import Arithmetic
-from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.kernel import (
+    BUFFER_ALIGNMENT,
+    ArrayVariable,
+    Kernel,
+    Place,
+    Scalar,
+    Space,
+)
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import braced, listed, quoted, term
 from warpfold.targets.gpu.warp_functions import as_collectives
 
-#: In bytes, of shared and private buffers: enough for any vector or matrix access.
-BUFFER_ALIGNMENT = 32
 VECTOR_BYTES = 16
 
 
@@ -64,8 +69,8 @@ class Dialect(Arithmetic, ABC):
     spaces: ClassVar[Mapping[Space, str]] = {}
     #: What qualifies an array in shared memory.
     shared_prefix: ClassVar[str]
-    #: The most shared memory that a kernel may declare, where the language has a limit.
-    shared_bytes: ClassVar[int] = limits.SHARED_BYTES
+    #: The most shared memory that any GPU of the language has. A driver sets its device's own.
+    shared_bytes: int = limits.SHARED_BYTES
     aligned: ClassVar[str] = "__attribute__((aligned({})))"
     #: What follows the type of a pointer through which alone its elements are reached.
     restrict: ClassVar[str] = ""
@@ -97,6 +102,10 @@ class Dialect(Arithmetic, ABC):
     def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
         *head, last = listed(self.kernel_head(kernel), self.parameters(kernel))
         return [*head, *braced(last, [*map(self.array, kernel.buffers), *body])]
+
+    def dynamic_shared_bytes(self, kernel: Kernel) -> int:
+        """The shared memory that the launch must give, since the text does not declare it."""
+        return 0
 
     def parameters(self, kernel: Kernel) -> list[str]:
         return [self.parameter(argument) for argument in kernel.arguments]

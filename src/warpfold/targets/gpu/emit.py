@@ -9,7 +9,8 @@ from functools import partial
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import func, gpu
 from warpfold.ir.dialects.gpu.matrices import MatrixOp
-from warpfold.ir.types import MemRefType, i32
+from warpfold.ir.location import Location
+from warpfold.ir.types import i32
 from warpfold.lower.collectives import expand_collectives
 from warpfold.lower.copies import deep_copy
 from warpfold.lower.core_form import to_core_form
@@ -31,6 +32,7 @@ from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.header import header, pitch_notes
 from warpfold.targets.gpu.hip import Hip
+from warpfold.targets.gpu.kernel import Kernel
 from warpfold.targets.gpu.kernel_writer import KernelWriter
 from warpfold.targets.gpu.matrix_unit import MatrixUnit, expand_bfloat16, matrix_needs
 from warpfold.targets.gpu.metal import Metal
@@ -128,7 +130,7 @@ class _File:
             control=control_of(module) if dialect.vote else {},
             unit=unit,
         )
-        _require_room(function, dialect)
+        _require_room(writer.kernel, dialect, function.location)
         self._functions.append(writer.write_kernel())
         kernel, assertions = writer.kernel, tuple(writer.assertions)
         if assertions:
@@ -137,7 +139,8 @@ class _File:
         self._headers.append(header(kernel, dialect, unit, parameters, assertions, grid, notes))
         self._preamble += [x for x in dialect.preamble(kernel) if x not in self._preamble]
         self._definitions |= unit.definitions if unit else {}
-        return Source("", kernel.name, (kernel.threads, 1, 1), parameters, assertions)
+        block, dynamic = (kernel.threads, 1, 1), dialect.dynamic_shared_bytes(kernel)
+        return Source("", kernel.name, block, parameters, assertions, dynamic)
 
     def _entry(self, symbol: str) -> str:
         entry = f"warpfold_{stem_of(symbol) or 'kernel'}"
@@ -204,13 +207,15 @@ def _chosen(dialect: Dialect | str, warp_size: int) -> Dialect:
     return dialect
 
 
-def _require_room(function: gpu.FuncOp, dialect: Dialect) -> None:
-    size = sum(x.type_as(MemRefType).static_bytes for x in function.shared_buffers)
-    if size > dialect.shared_bytes:
+def _require_room(kernel: Kernel, dialect: Dialect, location: Location | None) -> None:
+    if kernel.shared_bytes > dialect.shared_bytes:
+        whose = (
+            dialect.name if dialect.shared_bytes == type(dialect).shared_bytes else "this device"
+        )
         raise LoweringError(
-            f"the kernel needs {size:,} bytes of shared memory, and {dialect.name} allows "
+            f"the kernel needs {kernel.shared_bytes:,} bytes of shared memory, and {whose} allows "
             f"{dialect.shared_bytes:,}; use smaller shared arrays",
-            function.location,
+            location,
         )
 
 

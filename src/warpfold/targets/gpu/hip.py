@@ -28,6 +28,7 @@ extern "C" __device__ int printf(const char*, ...);
 #pragma clang fp contract(off)"""
 #: By the lanes in a wavefront, the generations of GPU that have the other number.
 _OTHER_GENERATIONS = {32: (8, 9), 64: (10, 11, 12)}
+_USUAL_SHARED_BYTES = 64 << 10
 
 _OPERATIONS = {
     "fma.f16": "__builtin_fmaf16({0}, {1}, {2})",
@@ -102,12 +103,21 @@ class Hip(Dialect):
         "shared": '__builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");',
     }
     shared_prefix = "__shared__"
-    shared_bytes = 64 << 10
+    #: As on gfx950.
+    shared_bytes = 160 << 10
     restrict = " __restrict__"
     has_printf = True
 
     def notes(self, kernel: Kernel) -> list[str]:
-        return ["Compile without -ffast-math, -ffp-contract=fast or -fgpu-flush-denormals-to-zero."]
+        notes = [
+            "Compile without -ffast-math, -ffp-contract=fast or -fgpu-flush-denormals-to-zero."
+        ]
+        if kernel.shared_bytes > _USUAL_SHARED_BYTES:
+            notes.append(
+                f"It needs {kernel.shared_bytes} bytes of shared memory, which gfx950 has. "
+                f"Most AMD GPUs have {_USUAL_SHARED_BYTES}."
+            )
+        return notes
 
     def preamble(self, kernel: Kernel) -> list[str]:
         if not kernel.uses_subgroups:

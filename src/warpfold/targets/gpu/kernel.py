@@ -9,6 +9,9 @@ from warpfold.ir.types import ScalarType
 
 Space = Literal["global", "shared", "private"]
 
+#: In bytes, of shared and private buffers: enough for any vector or matrix access.
+BUFFER_ALIGNMENT = 32
+
 
 class Scalar(NamedTuple):
     name: str
@@ -29,6 +32,12 @@ class ArrayVariable(NamedTuple):
     #: The length of the longest vector that is read or written, of which no store writes a part.
     run: int = 1
     is_restricted: bool = False
+
+    @property
+    def padded_bytes(self) -> int:
+        """Of a shared or private buffer, up to where the next can start."""
+        size = (self.size or 1) * self.element.bytes
+        return size + -size % BUFFER_ALIGNMENT
 
 
 class Place(NamedTuple):
@@ -52,6 +61,12 @@ class Kernel(NamedTuple):
     buffers: list[ArrayVariable]
     #: The names of all the ops in the module, such as "gpu.lane_id".
     operations: frozenset[str]
+    #: The shared memory that the matrix unit declares for itself.
+    stage_bytes: int = 0
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.stage_bytes + sum(x.padded_bytes for x in self.buffers if x.space == "shared")
 
     @property
     def uses_subgroups(self) -> bool:

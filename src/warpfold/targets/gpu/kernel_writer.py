@@ -69,6 +69,7 @@ class KernelWriter(FunctionWriter):
             [self._buffer(x, "shared") for x in function.shared_buffers]
             + [self._buffer(x, "private") for x in function.private_buffers],
             frozenset(x.name for x in self._operations),
+            unit.stage_bytes if unit else 0,
         )
 
     def _argument(self, value: Value) -> ArrayVariable | Scalar:

@@ -78,6 +78,8 @@ class MatrixUnit(ABC):
 
     #: For the header comment: the hardware that the text uses.
     note: str
+    #: The shared memory that its definitions declare.
+    stage_bytes = 0
     #: Elsewhere in the text a bf16 is its bits. These convert those to a slot's type, and back.
     bfloat16_casts: tuple[str, str]
 

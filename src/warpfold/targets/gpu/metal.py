@@ -9,8 +9,8 @@ from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
 from warpfold.ir.types import ScalarType
 from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.arithmetic import OPERATIONS, Arithmetic
-from warpfold.targets.gpu.dialect import BUFFER_ALIGNMENT, Dialect
-from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Scalar, Space
+from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, ArrayVariable, Kernel, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.metal_matrices import SimdgroupMatrices
 

@@ -17,3 +17,5 @@ class Source(NamedTuple):
     parameters: tuple[Parameter, ...]
     #: What went wrong, with its location, if the status buffer comes back holding n + 1.
     assertions: tuple[str, ...] = ()
+    #: The shared memory that the launch must give.
+    dynamic_shared_bytes: int = 0
