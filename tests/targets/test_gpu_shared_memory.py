@@ -56,3 +56,13 @@ def test_more_than_48_kib_runs(name):
     device = open_for_test(name)
     with wf.options(device=device):
         check_mirror(min(200, device.traits.shared_bytes // 1024 - 1) if "cl" in name else 200)
+
+
+def test_opencl_refuses_more_than_its_device_has(monkeypatch):
+    open_for_test("opencl32")
+    from warpfold.devices import opencl
+
+    monkeypatch.setattr(opencl.cl.Device, "local_mem_size", 16 << 10)
+    refusal = pytest.raises(gpu.LoweringError, match="this device allows 16,384")
+    with wf.options(device=opencl.OpenClDevice()), refusal:
+        check_mirror(16)

@@ -86,6 +86,7 @@ class CudaDevice(Device):
 
     def compile(self, module: Operation, *, index_bits: int) -> Compiled:
         dialect = Cuda(capability=self._gpu.capability)
+        dialect.shared_bytes = self._gpu.most_shared_bytes
         source = emit(module, dialect, warp_size=self.traits.warp_size, index_bits=index_bits)
         return Compiled(self._gpu.load(source), source)
 
@@ -110,7 +111,7 @@ class CudaDevice(Device):
             for at, value in zip(places, first, strict=False):
                 words[at] = _word(value)
             with gpu:
-                launch(function, grid, source.block, stream, words)
+                launch(function, grid, source, stream, words)
 
         return start
 

@@ -49,12 +49,13 @@ def current_ordinal() -> int:
         ) from None
 
 
-def launch(function: Any, grid: Triple, block: Triple, stream: Any, words: Sequence[int]) -> None:
+def launch(function: Any, grid: Triple, source: Source, stream: Any, words: Sequence[int]) -> None:
     """Starts a kernel in the current context. Each argument is the low bytes of its word."""
     slots = array("Q", words)
     start = slots.buffer_info()[0]
     table = array("Q", range(start, start + 8 * len(slots), 8))
-    call(driver.cuLaunchKernel, function, *grid, *block, 0, stream, table.buffer_info()[0], 0)
+    sizes = *grid, *source.block, source.dynamic_shared_bytes
+    call(driver.cuLaunchKernel, function, *sizes, stream, table.buffer_info()[0], 0)
 
 
 class Gpu:
@@ -91,6 +92,10 @@ class Gpu:
             shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
             max_groups=self.max_grid[0],
             float64_cost=attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
+        )
+        #: For a kernel that opts in. Before sm_70 none can, and the attribute may be 0.
+        self.most_shared_bytes = max(
+            attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"), self.traits.shared_bytes
         )
         self._functions: dict[bytes, Any] = {}
 
@@ -130,6 +135,10 @@ class Gpu:
             with self:
                 module = call(driver.cuModuleLoadData, code)
                 function = call(driver.cuModuleGetFunction, module, source.entry.encode())
+                if size := source.dynamic_shared_bytes:
+                    names = driver.CUfunction_attribute
+                    which = names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    call(driver.cuFuncSetAttribute, function, which, size)
             self._functions[key] = function
         return self._functions[key]
 

@@ -127,6 +127,7 @@ class OpenClDevice(Device):
             native = self._native_width(warp_size)
         width = native or warp_size or USUAL_WARP_SIZE
         self._dialect = OpenCL(lacks=lacks if native else [*lacks, "subgroups"])
+        self._dialect.shared_bytes = device.local_mem_size
         self.description = f"{self._title} ({device.platform.name}), subgroups of {width}"
         self.description += "" if native else " through local memory"
         self.traits = Traits(

@@ -15,6 +15,7 @@ import torch
 import warpfold as wf
 from support.fake_cuda import driver
 from support.fake_cuda.driver import machine
+from support.roomy import check_mirror, mirror
 from warpfold import gpu
 from warpfold.arrays.resident import as_resident
 from warpfold.devices import cuda, nvrtc
@@ -130,6 +131,17 @@ def test_scalars_of_every_width_arrive_as_their_bytes():
 def test_a_grid_over_the_limit_is_refused():
     with pytest.raises(DeviceError, match=r"\(1, 65536, 1\) is over the limit.*axis on x"):
         keep(to_torch(np.zeros(7)), *NUMBERS, grid=(1, 65536), block=1)
+
+
+def test_a_kernel_opts_in_to_shared_memory_up_to_its_gpus_limit():
+    with wf.options(device="cuda"):
+        check_mirror(47)
+        assert "cuFuncSetAttribute" not in machine.calls
+        check_mirror(226)
+        check_mirror(226)
+    assert machine.calls.count("cuFuncSetAttribute") == 1
+    with pytest.raises(gpu.LoweringError, match=r"167,008 bytes .* this device allows 166,912"):
+        mirror(to_torch(np.zeros(64), 1), count=163 << 7, block=64)
 
 
 def test_a_graph_does_not_capture_a_copy_from_the_host(monkeypatch):

@@ -26,7 +26,10 @@ INVALID_HANDLE, NOT_FOUND, ILLEGAL_ADDRESS, ASSERT, NOT_SUPPORTED = 400, 500, 70
 
 #: By the numbers of CUdevice_attribute. GPU 0 is of compute capability 9.0, and GPU 1 of 8.0.
 _ATTRIBUTES = {1: 1024, 5: 2**31 - 1, 6: 65535, 7: 65535, 8: 48 << 10, 10: 32, 16: 4, 76: 0, 87: 2}
-_MAJOR = 75
+_MAJOR, _OPT_IN = 75, 97
+#: By GPU, the most shared memory that a kernel can opt in to.
+_SHARED_BYTES = 227 << 10, 163 << 10
+_MAX_DYNAMIC_SHARED_SIZE = 8
 _FIRST_CONTEXT = 0xC000
 
 # The bindings look up every function through this one.
@@ -74,6 +77,8 @@ class Machine:
         self.fault = 0
         #: The streams on which a graph is being captured.
         self.capturing = set()
+        #: By function, the dynamic shared memory that it has opted in to.
+        self.opted_in = {}
         self.contexts = _Contexts()
         self._queues = collections.defaultdict(list)
         self._handles, self._numbers = {}, itertools.count(0x1000, 0x10)
@@ -203,7 +208,7 @@ def cuDeviceGetName(name, length, gpu):
 
 @_takes(POINTER(c_int), c_int, c_int)
 def cuDeviceGetAttribute(value, attribute, gpu):
-    value[0] = 9 - gpu if attribute == _MAJOR else _ATTRIBUTES[attribute]
+    value[0] = (_ATTRIBUTES | {_MAJOR: 9 - gpu, _OPT_IN: _SHARED_BYTES[gpu]})[attribute]
 
 
 @_takes(POINTER(c_void_p), c_int)
@@ -292,10 +297,20 @@ def cuModuleGetFunction(function, module, name):
     function[0] = machine.handle((*machine[module], name.decode()))
 
 
+@_takes(c_void_p, c_int, c_int)
+def cuFuncSetAttribute(function, attribute, value):
+    if attribute != _MAX_DYNAMIC_SHARED_SIZE or value > _SHARED_BYTES[machine.current]:
+        raise Refusal(INVALID_VALUE)
+    machine.opted_in[function] = value
+
+
 @_takes(c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), c_void_p)
 def cuLaunchKernel(function, *arguments):
     (gpu, cubin, entry), grid, block = machine[function], arguments[:3], arguments[3:6]
-    stream, pointers = arguments[7:9]
+    shared_bytes, stream, pointers = arguments[6:9]
+    if shared_bytes > machine.opted_in.get(function, 48 << 10):
+        raise Refusal(INVALID_VALUE)
+    assert shared_bytes == cubin.source.dynamic_shared_bytes
     if gpu != machine.current:
         raise Refusal(INVALID_HANDLE)
     assert cubin.architecture == f"sm_{9 - gpu}0"
