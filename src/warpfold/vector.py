@@ -18,7 +18,8 @@ from warpfold.graph.dtypes import BOOL
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import vector
-from warpfold.ir.types import VectorType
+from warpfold.ir.types import MemRefType, VectorType
+from warpfold.ir.value import Value
 
 __all__ = [
     "broadcast",
@@ -32,16 +33,35 @@ __all__ = [
 ]
 
 
-def load(array: Array, index: Any, shape: int | Sequence[int]) -> Variable:
-    """The block that starts at `array[index]` and spans the array's last dimensions."""
-    address = require_array(array).address(index)
-    return array.loaded(build.emit(vector.LoadOp(static_shape(shape), *address)).res)
+def _enabled(mask: Any, shape: tuple[int, ...], base: Value) -> Value | None:
+    """The mask of a masked op, if one is needed: MLIR's plain ops take only a last stride of 1."""
+    if mask is None and base.type_as(MemRefType).strided.strides[-1:] in ((), (1,)):
+        return None
+    return converted(True if mask is None else mask, Kind(BOOL, shape)).value
 
 
-def store(value: Variable, array: Array, index: Any) -> None:
-    """Store a vector where `load` would find it."""
+def load(
+    array: Array, index: Any, shape: int | Sequence[int], *, mask: Any = None, fill: Any = 0
+) -> Variable:
+    """The block that starts at `array[index]` and spans the array's last dimensions.
+
+    Where `mask` is false, no memory is read, and the element is that of `fill`.
+    """
+    (base, *indices), extents = require_array(array).address(index), static_shape(shape)
+    if (enabled := _enabled(mask, extents, base)) is None:
+        return array.loaded(build.emit(vector.LoadOp(extents, base, *indices)).res)
+    masked = vector.MaskedLoadOp(base, indices, enabled, array.stored(fill, extents))
+    return array.loaded(build.emit(masked).res)
+
+
+def store(value: Variable, array: Array, index: Any, *, mask: Any = None) -> None:
+    """Store a vector where `load` would find it. Where `mask` is false, no memory is written."""
     stored = require_array(array).stored(value, kind_of(value).shape)
-    build.emit(vector.StoreOp(stored, *array.address(index)))
+    base, *indices = array.address(index)
+    if (enabled := _enabled(mask, stored.shape, base)) is None:
+        build.emit(vector.StoreOp(stored, base, *indices))
+    else:
+        build.emit(vector.MaskedStoreOp(base, indices, enabled, stored))
 
 
 def broadcast(value: Any, shape: int | Sequence[int]) -> Variable:

@@ -4,9 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+from support.gpus import open_for_test
 from support.kernels import run_both_ways
 from support.mlir_tools import mlir_opt, needs_mlir
 
+import warpfold as wf
 from warpfold import gpu
 
 BOUNDS = (-9, -7, -2, 0, 1, 5, 7, 9)
@@ -73,6 +75,15 @@ def test_views_of_several_axes_through_branches_and_loops():
         picked = x[i, 1, 2:], x[1 + i % 2, :, 2], x[:, i, -1] if i else x[::-2, 0, 0]
         assert out[i, :3].tolist() == copied(picked)
         assert out[i, 3, 4] == x[i, 0, :: i + 1].sum() * x[i, 0, -1]
+
+
+@pytest.mark.parametrize("name", ["fiber-cuda", "wgpu32bit"])
+def test_devices_pick_what_the_simulator_does(name):
+    x, (expected, out) = np.arange(60).reshape(5, 4, 3).T, np.zeros((2, 3, 4, 8), int)
+    views(x, expected, block=3)
+    with wf.options(device=open_for_test(name)):
+        views(x, out, block=3)
+    assert (out == expected).all()
 
 
 @needs_mlir

@@ -16,7 +16,7 @@ import warpfold as wf
 from support.fake_cuda import driver
 from support.fake_cuda.driver import machine
 from support.roomy import check_mirror, mirror
-from warpfold import gpu
+from warpfold import gpu, vector
 from warpfold.arrays.resident import as_resident
 from warpfold.devices import cuda, nvrtc
 from warpfold.devices.base import DeviceError
@@ -142,6 +142,17 @@ def test_a_kernel_opts_in_to_shared_memory_up_to_its_gpus_limit():
     assert machine.calls.count("cuFuncSetAttribute") == 1
     with pytest.raises(gpu.LoweringError, match=r"167,008 bytes .* this device allows 166,912"):
         mirror(to_torch(np.zeros(64), 1), count=163 << 7, block=64)
+
+
+@pytest.mark.parametrize("start", [0, 1, 2])
+def test_a_vector_is_loaded_from_a_tensor_at_any_address(start):
+    @gpu.kernel
+    def copy(x, out):
+        vector.store(vector.load(x, 4 * gpu.thread_id(), 4), out, 4 * gpu.thread_id())
+
+    # The stand-in traps a wide access that is not aligned.
+    copy(to_torch(LONG[:20])[start:], out := to_torch(np.zeros(18, "f4"))[start:], block=4)
+    assert (out.get()[:16] == LONG[start:][:16]).all()
 
 
 def test_a_graph_does_not_capture_a_copy_from_the_host(monkeypatch):

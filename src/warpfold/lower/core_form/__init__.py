@@ -9,6 +9,7 @@
   Integers are i1, i8, i16, i32 or i64, and i1 is neither stored nor counted with.
 - Values are scalars or warp matrices. The exception is an aligned `vector.load` or `vector.store`
   of 2 to 16 bytes, with the `vector.extract`s or the `vector.from_elements` around it.
+- A target may ask for the two ops in `addresses`, and for a `math.rsqrt` of its own.
 - The elementwise ops are those in `derived.BASIC`. The likes of `exp` are calls.
 
 `structure` inlines and removes branches, `flattener` and its `rules` remove vectors, memrefs and
@@ -52,6 +53,8 @@ def to_core_form(
     Every `index` that the kernel computes must fit in `index_bits`. With `warp_size`, the kernel
     is for subgroups of that size only. The "status" for assertions is the emitter's to add.
     `native` names what the target has beyond core form: "rsqrt.f32" keeps that `math.rsqrt`.
+    With "low_address", a vector that may not be aligned is tested, and moved whole where it is.
+    That and "separator" are the ops in `addresses`.
     """
     if index_bits not in (32, 64):
         raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")

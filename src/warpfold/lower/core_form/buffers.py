@@ -11,10 +11,11 @@ from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects import arith, memref
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.fields import ANY_MEMREF
-from warpfold.ir.types import ScalarType, i8, index, integer
+from warpfold.ir.types import MemRefType, ScalarType, i8, i32, index, integer
 from warpfold.ir.value import Value
 from warpfold.lower.carried import ControlOp, carried
 from warpfold.lower.core_form import integers
+from warpfold.lower.core_form.addresses import LowAddressOp
 from warpfold.lower.core_form.branches import UnsetOp
 from warpfold.lower.core_form.positions import Index, add, as_value, times
 
@@ -37,6 +38,15 @@ class FlatMemRef(NamedTuple):
 
     def address(self, at: Index) -> Value:
         return build.cast("index_cast", as_value(at, self.index_type), index)
+
+    def is_aligned(self, at: Index, count: int) -> Value:
+        """Whether so many items, from this one on, start at a multiple of their size."""
+        size = self.memory.element.bytes
+        address = integers.resized(as_value(at, self.index_type), i32) * size
+        # The kernel's own buffers are aligned.
+        if self.memory.type_as(MemRefType).space is None:
+            address += build.emit(LowAddressOp(self.memory)).result
+        return build.compare("eq", address & count * size - 1, 0)
 
     def load(self, at: Index, stored: ScalarType) -> Value:
         item = self.memory.element

@@ -13,7 +13,7 @@ from warpfold.lower.carried import ControlOp, carried, controls
 #: These ops, and those of `arith` and `math`, matter only for their results.
 _WITHOUT_EFFECTS = (
     *("arith.", "math.", "scf.", "func.call", "memref.load", "vector.load"),
-    *("vector.extract", "vector.from_elements"),
+    *("vector.extract", "vector.from_elements", "low_address"),
 )
 
 Node = Operation | Value

@@ -93,6 +93,10 @@ class MemoryPlan:
     def items_under(self, view: View) -> set[ScalarType]:
         return {self._buffers[x].memory.element for x in view.origins if x in self._buffers}
 
+    def may_be_private(self, view: View) -> bool:
+        buffers = (self._buffers[x].memory for x in view.origins if x in self._buffers)
+        return any(x.type_as(MemRefType).space == PRIVATE for x in buffers)
+
     def in_buffer(
         self, view: View, access: Callable[[FlatMemRef], Sequence[Value]]
     ) -> Sequence[Value]:

@@ -9,6 +9,7 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu
 from warpfold.ir.dialects.memref.access import AtomicOp
 from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32, i64
+from warpfold.lower.core_form.addresses import assume_aligned
 from warpfold.lower.core_form.tidying import tidy, tidy_callees
 from warpfold.lower.emulation import atomics, floats, halves, integers
 from warpfold.lower.emulation.fma import expand_fma
@@ -30,7 +31,9 @@ FEATURES: dict[str, tuple[str, ...]] = {
     "bf16": (),
     "f64": (),
     # Two i32. There would be no way to the bits of an f64.
-    "i64": ("f64", "bf16", "scalar_arguments"),
+    "i64": ("f64", "bf16", "scalar_arguments", "addresses"),
+    # Pointers that can be cast to integers. Buffers are then taken to be aligned.
+    "addresses": (),
     # Buffers of i8 and i16 become buffers of i32.
     "narrow_memory": (),
     # Values of i8 and i16 become i32.
@@ -80,6 +83,7 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
     """The patterns that leave only moves of the missing types, but for i64."""
     generic = (f16, bf16, f32, f64) if "float_atomics" in lacks else soft
     optional: list[tuple[str, Pattern]] = [
+        ("addresses", assume_aligned),
         ("f64", floats.expand_f64),
         ("i64", floats.expand_i64_conversion),
         ("i64", integers.expand_i64_division),

@@ -114,6 +114,7 @@ class Cuda(Dialect):
     shared_bytes = 227 << 10
     aligned = "__align__({})"
     restrict = " __restrict__"
+    separator = 'asm volatile("");'
     has_printf = True
 
     def __init__(self, *, capability: int = _AMPERE, lacks: Collection[str] = ()) -> None:

@@ -74,6 +74,8 @@ class Dialect(Arithmetic, ABC):
     aligned: ClassVar[str] = "__attribute__((aligned({})))"
     #: What follows the type of a pointer through which alone its elements are reached.
     restrict: ClassVar[str] = ""
+    #: A statement that does nothing, and that the compiler moves no access across.
+    separator: ClassVar[str | None] = None
     #: Whether one file can hold several kernels.
     shares_files: ClassVar[bool] = True
     has_printf: ClassVar[bool] = False

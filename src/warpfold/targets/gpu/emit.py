@@ -30,7 +30,7 @@ from warpfold.lower.uniformity import control_of
 from warpfold.targets.gpu import prepare
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.dialect import Dialect
-from warpfold.targets.gpu.header import header, pitch_notes
+from warpfold.targets.gpu.header import alignment_notes, header, pitch_notes
 from warpfold.targets.gpu.hip import Hip
 from warpfold.targets.gpu.kernel import Kernel
 from warpfold.targets.gpu.kernel_writer import KernelWriter
@@ -135,7 +135,7 @@ class _File:
         kernel, assertions = writer.kernel, tuple(writer.assertions)
         if assertions:
             parameters += (Parameter("status", "status", i32, is_written=True),)
-        grid = function.known_grid_size
+        grid, notes = function.known_grid_size, [*notes, *alignment_notes(function)]
         self._headers.append(header(kernel, dialect, unit, parameters, assertions, grid, notes))
         self._preamble += [x for x in dialect.preamble(kernel) if x not in self._preamble]
         self._definitions |= unit.definitions if unit else {}
@@ -176,7 +176,7 @@ def _lower(
     prepare.flatten_ids(module, block)
     kernel_of(module).known_block_size = threads, 1, 1
     prepare.bound_shuffles(module, dialect, warp_size)
-    native = {*dialect.operations}
+    native = {*dialect.operations, "low_address"} | ({"separator"} if dialect.separator else set())
     parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size, native=native)
     if "ordered_atomics" in dialect.lacks:
         refuse_publishing(kernel_of(module), dialect.name)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.ir.core import Operation
+from warpfold.ir.dialects import gpu
 from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp
+from warpfold.ir.dialects.vector.memory import VectorAccessOp
 from warpfold.ir.types import MemRefType, lane_count
 from warpfold.ir.value import Value
+from warpfold.lower.core_form.addresses import LowAddressOp
 from warpfold.lower.modules import kernel_of
 from warpfold.lower.parameters import Parameter
 from warpfold.targets.gpu.dialect import VECTOR_BYTES, Dialect
@@ -44,14 +47,21 @@ def header(
     width = max(map(len, names), default=0)
     lines += (f"  {x:{width}}  {_meaning(y)}" for x, y in zip(names, parameters, strict=True))
     lines += notes
-    if kernel.operations & {"vector.load", "vector.store"}:
-        lines.append(f"Buffers must start at multiples of {VECTOR_BYTES} bytes.")
     if assertions:
         lines.append("A failed assertion leaves its number in the status buffer:")
         lines += (
             f"  {at}  {text.splitlines()[0]}" for at, text in enumerate(assertions, 1) if text
         )
     return [line for text in lines for line in comment(text)]
+
+
+def alignment_notes(function: gpu.FuncOp) -> list[str]:
+    """Of a kernel in core form, whose wide accesses are aligned by a promise or by a test."""
+    wide = {x.base for x in function.walk() if isinstance(x, VectorAccessOp)}
+    tested = {x.buffer for x in function.walk() if isinstance(x, LowAddressOp)}
+    if (wide - tested).isdisjoint(function.body.arguments[: function.input_count]):
+        return []
+    return [f"Buffers must start at multiples of {VECTOR_BYTES} bytes."]
 
 
 def pitch_notes(module: Operation) -> list[str]:

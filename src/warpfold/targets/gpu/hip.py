@@ -106,6 +106,7 @@ class Hip(Dialect):
     #: As on gfx950.
     shared_bytes = 160 << 10
     restrict = " __restrict__"
+    separator = 'asm volatile("");'
     has_printf = True
 
     def notes(self, kernel: Kernel) -> list[str]:

@@ -17,8 +17,9 @@ from warpfold.ir.dialects.gpu.matrices import (
     stored_element,
 )
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
-from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
+from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32, i64
 from warpfold.ir.value import Value
+from warpfold.lower.core_form.addresses import LowAddressOp, SeparatorOp
 from warpfold.lower.emulation.accesses import element_count
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.parameters import Parameter
@@ -127,6 +128,15 @@ class KernelWriter(FunctionWriter):
 
     def _place(self, operation: AccessOp) -> Place:
         return Place(self._buffers[operation.base], *self.read(operation.indices))
+
+    @_write_own.register
+    def _low_address(self, operation: LowAddressOp) -> None:
+        address = self.dialect.convert(self._buffers[operation.buffer].name, i64)
+        self.texts[operation.result] = self.dialect.convert(address, i32)
+
+    @_write_own.register
+    def _separator(self, operation: SeparatorOp) -> None:
+        self.lines.append(str(self.dialect.separator))
 
     @_write_own.register
     def _load(self, operation: memref.LoadOp) -> None:

@@ -115,6 +115,7 @@ class Wgsl(WgslArithmetic, Dialect):
             "fma": has_fused_fma,
             "subgroups": has_subgroups,
             "ordered_atomics": False,
+            "addresses": False,
         }
         always = ("narrow_integers", "exact_division", "exact_ordering", "exact_rounding")
         super().__init__(lacks=[*always, *(name for name, has in present.items() if not has)])
