@@ -9,6 +9,7 @@
   Integers are i1, i8, i16, i32 or i64, and i1 is neither stored nor counted with.
 - Values are scalars or warp matrices. The exception is an aligned `vector.load` or `vector.store`
   of 2 to 16 bytes, with the `vector.extract`s or the `vector.from_elements` around it.
+- A target may ask for the two ops in `addresses`, and for a `math.rsqrt` of its own.
 - The elementwise ops are those in `derived.BASIC`. The likes of `exp` are calls.
 
 `structure` inlines and removes branches, `flattener` and its `rules` remove vectors, memrefs and
@@ -16,6 +17,8 @@ indices, and `simplify` and `dead_code` clean up.
 """
 
 from __future__ import annotations
+
+from collections.abc import Collection
 
 import warpfold.lower.core_form.rules  # noqa: F401  (defines how each op is rebuilt)
 from warpfold.ir import build, limits
@@ -39,17 +42,24 @@ __all__ = ["to_core_form"]
 
 
 def to_core_form(
-    module: Operation, *, index_bits: int = 32, warp_size: int | None = None
+    module: Operation,
+    *,
+    index_bits: int = 32,
+    warp_size: int | None = None,
+    native: Collection[str] = (),
 ) -> tuple[Parameter, ...]:
     """Rewrite a verified module with one kernel in place, and return how to call the kernel.
 
     Every `index` that the kernel computes must fit in `index_bits`. With `warp_size`, the kernel
     is for subgroups of that size only. The "status" for assertions is the emitter's to add.
+    `native` names what the target has beyond core form: "rsqrt.f32" keeps that `math.rsqrt`.
+    With "low_address", a vector that may not be aligned is tested, and moved whole where it is.
+    That and "separator" are the ops in `addresses`.
     """
     if index_bits not in (32, 64):
         raise ValueError(f"index_bits must be 32 or 64, not {index_bits!r}")
     container, kernel = home_of(module), kernel_of(module)
-    program = Program(module, kernel, index_bits, warp_size)
+    program = Program(module, kernel, index_bits, warp_size, native)
     entry, parameters, buffers = _flattened(program, kernel)
     inputs = zip(entry.arguments, parameters, strict=True)
     sizes = {x: Bounds(0, anything(x.element).high) for x, given in inputs if given.role == "size"}

@@ -12,12 +12,18 @@ from warpfold.ir.core import Operation
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, VectorType, i8, i16, i32, i64, integer
 from warpfold.targets.gpu.arithmetic import Arithmetic
-from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.kernel import (
+    BUFFER_ALIGNMENT,
+    ArrayVariable,
+    Kernel,
+    Place,
+    Scalar,
+    Space,
+)
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import braced, listed, quoted, term
+from warpfold.targets.gpu.warp_functions import as_collectives
 
-#: In bytes, of shared and private buffers: enough for any vector or matrix access.
-BUFFER_ALIGNMENT = 32
 VECTOR_BYTES = 16
 
 
@@ -42,12 +48,17 @@ class Dialect(Arithmetic, ABC):
     shuffles: ClassVar[Mapping[str, str]]
     #: The mask of the lanes that reach it, as the integer {type}.
     ballot: ClassVar[str]
+    #: The mask of those among them for which {0} holds. Without it, shuffles work that out.
+    ballot_of: ClassVar[str | None] = None
     #: Where lanes may drift apart: the mask of those among {lanes} for which {0} holds. The writer
     #: then follows the lanes through every branch, and gives other templates the {lanes} there.
     vote: ClassVar[str | None] = None
     #: Native functions over a whole subgroup, by keys such as "reduce.add.i32", "inclusive.add.i32"
     #: and "exclusive.add.i32". The rest become shuffles, as floats must to keep their bits.
     collectives: ClassVar[Mapping[str, str]] = {}
+    #: Replaces the code of `gpu.warp_sum` and its nine kin where a whole subgroup calls them, by
+    #: keys such as "sum", or "sum.f32" for one type. Stable: see docs/extending.md.
+    warp_functions: ClassVar[Mapping[str, str]] = {}
     #: Native atomics of a pointer and a value, by keys such as "addi.i32", which may use {space}.
     #: "cas.i32" and "cas.i64" take a pointer, the expected and the new value, and give the old one.
     #: "load.i32" and its kin take only the pointer. The rest become loops around the "cas" ones.
@@ -58,11 +69,13 @@ class Dialect(Arithmetic, ABC):
     spaces: ClassVar[Mapping[Space, str]] = {}
     #: What qualifies an array in shared memory.
     shared_prefix: ClassVar[str]
-    #: The most shared memory that a kernel may declare, where the language has a limit.
-    shared_bytes: ClassVar[int] = limits.SHARED_BYTES
+    #: The most shared memory that any GPU of the language has. A driver sets its device's own.
+    shared_bytes: int = limits.SHARED_BYTES
     aligned: ClassVar[str] = "__attribute__((aligned({})))"
     #: What follows the type of a pointer through which alone its elements are reached.
     restrict: ClassVar[str] = ""
+    #: A statement that does nothing, and that the compiler moves no access across.
+    separator: ClassVar[str | None] = None
     #: Whether one file can hold several kernels.
     shares_files: ClassVar[bool] = True
     has_printf: ClassVar[bool] = False
@@ -71,6 +84,8 @@ class Dialect(Arithmetic, ABC):
         """`lacks` names what `lower.emulation` must remove, beside the types not in `types`."""
         absent = (name for name in ("f16", "bf16", "i64", "f64") if name not in self.types)
         self.lacks = frozenset((*lacks, *absent))
+        #: `warp_functions`, by the keys of `collectives`.
+        self.overrides = as_collectives(self.warp_functions, self.types)
 
     # The kernel.
 
@@ -89,6 +104,10 @@ class Dialect(Arithmetic, ABC):
     def kernel(self, kernel: Kernel, body: Sequence[str]) -> list[str]:
         *head, last = listed(self.kernel_head(kernel), self.parameters(kernel))
         return [*head, *braced(last, [*map(self.array, kernel.buffers), *body])]
+
+    def dynamic_shared_bytes(self, kernel: Kernel) -> int:
+        """The shared memory that the launch must give, since the text does not declare it."""
+        return 0
 
     def parameters(self, kernel: Kernel) -> list[str]:
         return [self.parameter(argument) for argument in kernel.arguments]
@@ -177,7 +196,7 @@ class Dialect(Arithmetic, ABC):
     # Subgroups.
 
     def collective(self, key: str) -> str | None:
-        return self.collectives.get(key)
+        return self.overrides.get(key) or self.collectives.get(key)
 
     # Atomics.
 

@@ -17,8 +17,9 @@ from warpfold.ir.dialects.gpu.matrices import (
     stored_element,
 )
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
-from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32
+from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32, i64
 from warpfold.ir.value import Value
+from warpfold.lower.core_form.addresses import LowAddressOp, SeparatorOp
 from warpfold.lower.emulation.accesses import element_count
 from warpfold.lower.errors import LoweringError
 from warpfold.lower.parameters import Parameter
@@ -69,6 +70,7 @@ class KernelWriter(FunctionWriter):
             [self._buffer(x, "shared") for x in function.shared_buffers]
             + [self._buffer(x, "private") for x in function.private_buffers],
             frozenset(x.name for x in self._operations),
+            unit.stage_bytes if unit else 0,
         )
 
     def _argument(self, value: Value) -> ArrayVariable | Scalar:
@@ -126,6 +128,15 @@ class KernelWriter(FunctionWriter):
 
     def _place(self, operation: AccessOp) -> Place:
         return Place(self._buffers[operation.base], *self.read(operation.indices))
+
+    @_write_own.register
+    def _low_address(self, operation: LowAddressOp) -> None:
+        address = self.dialect.convert(self._buffers[operation.buffer].name, i64)
+        self.texts[operation.result] = self.dialect.convert(address, i32)
+
+    @_write_own.register
+    def _separator(self, operation: SeparatorOp) -> None:
+        self.lines.append(str(self.dialect.separator))
 
     @_write_own.register
     def _load(self, operation: memref.LoadOp) -> None:
@@ -234,6 +245,11 @@ class KernelWriter(FunctionWriter):
     def _shuffle(self, operation: gpu.ShuffleOp) -> None:
         template, operands = self.dialect.shuffles[operation.mode], operation.operands[:2]
         self.bind(operation.res, self._joint(template, operation.res, *self.read(operands)))
+
+    @_write_own.register
+    def _ballot(self, operation: wf.BallotOp) -> None:
+        template, holds = str(self.dialect.ballot_of), self.texts[operation.predicate]
+        self.bind(operation.res, self._joint(template, operation.res, holds))
 
     @_write_own.register
     def _collective(self, operation: CollectiveOp) -> None:
@@ -380,7 +396,7 @@ class KernelWriter(FunctionWriter):
 
 
 def _needs_lanes(operation: Operation) -> bool:
-    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.SubgroupBarrierOp)
+    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.BallotOp | wf.SubgroupBarrierOp)
 
 
 def _is_joint(operation: Operation) -> bool:

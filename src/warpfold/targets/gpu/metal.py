@@ -9,8 +9,8 @@ from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
 from warpfold.ir.types import ScalarType
 from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.arithmetic import OPERATIONS, Arithmetic
-from warpfold.targets.gpu.dialect import BUFFER_ALIGNMENT, Dialect
-from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Scalar, Space
+from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, ArrayVariable, Kernel, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.metal_matrices import SimdgroupMatrices
 
@@ -74,6 +74,7 @@ class Metal(Dialect):
     operations: ClassVar[Mapping[str, str]] = OPERATIONS | {
         "divf.f32": "precise::divide({0}, {1})",
         "sqrt.f32": "precise::sqrt({0})",
+        "rsqrt.f32": "precise::rsqrt({0})",
         "fma.f16": "fma({0}, {1}, {2})",
     }
     ids: ClassVar[Mapping[str, str]] = {
@@ -90,6 +91,7 @@ class Metal(Dialect):
         for mode in SHUFFLE_MODES
     }
     ballot = "({type})(simd_vote::vote_t)simd_active_threads_mask()"
+    ballot_of = "({type})(simd_vote::vote_t)simd_ballot({0})"
     collectives = _collectives()
     atomics = _atomics()
     fences: ClassVar[Mapping[Space, str]] = {

@@ -59,7 +59,10 @@ class OpenCL(Dialect):
     """For a device without cl_khr_fp16 or cl_khr_fp64, put "f16" or "f64" in `lacks`."""
 
     name = "OpenCL C"
-    operations: ClassVar[Mapping[str, str]] = OPERATIONS | {"fma.f16": "fma({0}, {1}, {2})"}
+    operations: ClassVar[Mapping[str, str]] = OPERATIONS | {
+        "rsqrt.f32": "rsqrt({0})",
+        "fma.f16": "fma({0}, {1}, {2})",
+    }
     ids: ClassVar[Mapping[str, str]] = {
         "gpu.thread_id": "(uint)get_local_id(0)",
         "gpu.block_id": "(uint)get_group_id({number})",
@@ -74,6 +77,7 @@ class OpenCL(Dialect):
         "xor": "sub_group_shuffle_xor({0}, {1})",
     }
     ballot = "({type})as_ulong(sub_group_ballot(1).xy)"
+    ballot_of = "({type})as_ulong(sub_group_ballot({0}).xy)"
     collectives = _collectives()
     atomics = _atomics()
     fences: ClassVar[Mapping[Space, str]] = {"global": "wf_fence();", "shared": "wf_fence();"}

@@ -23,11 +23,11 @@ USUAL_WARP_SIZE = 32
 
 
 def collective_key(operation: CollectiveOp, value: Value) -> str:
-    """The entry of `Dialect.collectives` that would combine one of an op's values."""
+    """The entry of `Dialect.collectives` that would combine the elements of an op's value."""
     form = "workgroup" if isinstance(operation, gpu.AllReduceOp) else "reduce"
     if isinstance(operation, wf.ScanOp):
         form = "exclusive" if operation.first else "inclusive"
-    return f"{form}.{operation.op}.{value.type}"
+    return f"{form}.{operation.op}.{value.element}"
 
 
 def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size: int) -> bool:
@@ -37,13 +37,25 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
         spans_subgroup &= operation.cluster_stride == 1
     else:
         spans_subgroup = isinstance(operation, wf.SubgroupScanOp)
+
+    def is_spelled(value: Value) -> bool:
+        key = collective_key(operation, value)
+        return key in dialect.overrides if value.shape else bool(dialect.collective(key))
+
     return (
         spans_subgroup
         and operation.uniform
         and threads % warp_size == 0
-        and all(dialect.collective(collective_key(operation, x)) for x in operation.results)
+        and all(map(is_spelled, operation.results))
         and not any(x.element.name in dialect.lacks for x in operation.results)
     )
+
+
+def is_native_exchange(operation: Operation, dialect: Dialect, warp_size: int) -> bool:
+    if isinstance(operation, wf.BallotOp):
+        widest = 32 if "i64" in dialect.lacks else operation.res.element.bits
+        return bool(dialect.ballot_of) and warp_size <= widest
+    return isinstance(operation, wf.SubgroupBarrierOp) and bool(dialect.subgroup_barrier)
 
 
 def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
