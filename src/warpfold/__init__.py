@@ -56,9 +56,10 @@ from warpfold.api.rolling import rolling
 from warpfold.api.scan import scan
 from warpfold.api.to_device import to_device
 from warpfold.arrays.groups import Groups
-from warpfold.devices.errors import DeviceError
+from warpfold.devices.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
 from warpfold.plan.tuning import Tuning
 from warpfold.reducers.custom import Reducer
+from warpfold.reducers.laws import LawError
 from warpfold.runtime.options import options
 from warpfold.tracing.errors import TraceError
 
@@ -83,7 +84,10 @@ __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "DeviceError",
+    "DeviceMemoryError",
+    "DeviceUnavailableError",
     "Groups",
+    "LawError",
     "Output",
     "Reducer",
     "TraceError",

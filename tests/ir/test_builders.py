@@ -96,7 +96,7 @@ def test_location_is_kept_and_shown_in_errors(cls, operands, rest):
     operation.successors = [Block()]
     with pytest.raises(VerificationError) as caught:
         verify(function_of(operation))
-    first, *excerpt = str(caught.value).splitlines()
+    first, *excerpt = caught.value.description.splitlines()
     assert first.startswith(f"kernel.py:12:5: '{cls.name}' op ")
     assert excerpt == ["    total = reduce(x)", "    ^"]
 

@@ -63,7 +63,7 @@ def test_the_error_names_the_operation_the_line_and_a_way_out(function, operatio
     x = np.ones((2, 2))
     with pytest.raises(wf.TraceError) as caught:
         fuse_strictly(function)(x)
-    first, place, source, last = str(caught.value).splitlines()
+    first, place, source, last = caught.value.description.splitlines()
     assert first.startswith("cannot compile")
     assert operation in first
     assert place.endswith(f"{__file__}:{function.__code__.co_firstlineno}")

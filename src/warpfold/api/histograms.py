@@ -6,11 +6,13 @@ from typing import Any
 
 from warpfold.api.entry import entry
 from warpfold.api.labels import as_labels, count_now
+from warpfold.api.result_types import gives_array, gives_pair
 from warpfold.frontends.numpy.histograms import bin_counts, histogram_along
 from warpfold.statistics.arguments import Axes
 from warpfold.statistics.grouping import counted_groups
 
 
+@gives_array
 def bincount(x: Any, weights: Any = None, minlength: int = 0, *, axis: Axes = None) -> Any:
     """How often each of 0, 1, 2, ... occurs. Takes the arguments of `numpy.bincount`.
 
@@ -26,6 +28,7 @@ def _bincount(x: Any, weights: Any, minlength: int, axis: Axes, found: int | Non
     return bin_counts(x, weights, minlength, axis, found=found)
 
 
+@gives_pair
 def histogram(
     a: Any,
     bins: Any = 10,

@@ -3,9 +3,11 @@
 from typing import Any
 
 from warpfold.api.reduce import reduce
+from warpfold.api.result_types import gives_numbers, gives_reduced
 from warpfold.statistics.arguments import Axes
 
 
+@gives_numbers
 def skew(
     x: Any,
     axis: Axes = None,
@@ -19,6 +21,7 @@ def skew(
     return reduce(x, "skew", axis, keepdims=keepdims, where=where, weights=weights, skipna=skipna)
 
 
+@gives_numbers
 def kurtosis(
     x: Any,
     axis: Axes = None,
@@ -34,6 +37,7 @@ def kurtosis(
     )
 
 
+@gives_reduced
 def cov(
     x: Any,
     y: Any,
@@ -53,6 +57,7 @@ def cov(
     return reduce((x, y), "cov", axis, keepdims=keepdims, ddof=ddof, **selected)
 
 
+@gives_reduced
 def corr(
     x: Any,
     y: Any,

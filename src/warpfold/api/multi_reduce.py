@@ -10,6 +10,7 @@ import numpy as np
 
 from warpfold.api.entry import blank_like
 from warpfold.api.reduce import reduce
+from warpfold.api.result_types import gives_arrays
 from warpfold.arrays.libraries import never_compiled_by_torch
 from warpfold.devices.outputs import store
 from warpfold.fusing.standins import Lazy
@@ -63,6 +64,7 @@ class Output:
             raise ValueError("beta weighs what out holds, so it needs an out")
 
 
+@gives_arrays
 @never_compiled_by_torch
 def multi_reduce(
     x: Any,

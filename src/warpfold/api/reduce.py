@@ -7,6 +7,7 @@ from typing import Any
 
 from warpfold.api.entry import entry
 from warpfold.api.labels import labels_and_count
+from warpfold.api.result_types import gives_statistics
 from warpfold.api.statistics import evaluate, inputs_of
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import Axes
@@ -16,6 +17,7 @@ from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import traced
 
 
+@gives_statistics
 def reduce(
     x: Any,
     statistics: str | Sequence[str] | Reducer,

@@ -1,8 +1,10 @@
 """`wf.scan`."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -18,7 +20,37 @@ from warpfold.statistics.scanning import Scanning
 from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import traced
 
+if TYPE_CHECKING:
+    from warpfold.api.result_types import Array, Masked
 
+    class _Options(TypedDict, total=False):
+        exclusive: bool
+        reverse: bool
+        initial: Any
+        where: Any
+        skipna: bool
+        by: Any
+        groups: int | None
+
+
+@overload
+def scan(
+    x: Masked,
+    statistic: str | np.ufunc | Reducer,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> Any: ...
+@overload
+def scan(
+    x: Array, statistic: str | np.ufunc, axis: int | None = None, **options: Unpack[_Options]
+) -> Array: ...
+@overload
+def scan(
+    x: object,
+    statistic: str | np.ufunc | Reducer,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> Any: ...
 def scan(
     x: Any,
     statistic: str | np.ufunc | Reducer,

@@ -28,7 +28,7 @@ def _examine(name: str) -> tuple[str, str]:
     try:
         return _USABLE, open_device(name).description
     except DeviceError as error:
-        return _UNUSABLE, str(error)
+        return _UNUSABLE, error.description
     except Exception as error:
         return _UNUSABLE, f"its driver failed ({type(error).__name__}: {error}). Reinstall it."
 

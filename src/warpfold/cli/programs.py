@@ -94,12 +94,12 @@ def _reporting(path: str) -> Iterator[None]:
             yield
     except LocatedError as error:
         if error.location:
-            print(printable_lines(str(error)), file=sys.stderr)
+            print(printable_lines(error.description), file=sys.stderr)
         else:
-            complain(f"{_name(path)}: {error}")
+            complain(f"{_name(path)}: {error.description}")
         raise typer.Exit(FAILURE) from None
     except DeviceError as error:
-        give_up(str(error))
+        give_up(error.description)
     except MemoryError:
         give_up(f"{_name(path)}: out of memory")
 

@@ -11,14 +11,16 @@ from typing import Any
 
 from warpfold.devices import nvrtc
 from warpfold.devices.base import DeviceError, Triple
-from warpfold.devices.errors import INSTALL_CUDA, out_of_memory
+from warpfold.devices.errors import INSTALL_CUDA, DeviceUnavailableError, out_of_memory
 from warpfold.plan.grid.traits import Traits
 from warpfold.targets.gpu.source import Source
 
 try:
     from cuda.bindings import driver
 except ImportError as error:
-    raise DeviceError(f"the cuda device needs cuda-bindings ({error}). {INSTALL_CUDA}") from None
+    raise DeviceUnavailableError(
+        f"the cuda device needs cuda-bindings ({error}). {INSTALL_CUDA}"
+    ) from None
 
 __all__ = ["Gpu", "call", "current_ordinal", "driver", "launch", "open_gpu"]
 
@@ -43,7 +45,7 @@ def current_ordinal() -> int:
     except (_DriverError, RuntimeError) as error:
         is_loaded = isinstance(error, _DriverError)
         reason = str(error).partition(":")[0] if is_loaded else "libcuda did not load"
-        raise DeviceError(
+        raise DeviceUnavailableError(
             f"no NVIDIA GPU was found ({reason}). Install NVIDIA's driver, and see that "
             "nvidia-smi lists the GPU and CUDA_VISIBLE_DEVICES does not hide it."
         ) from None
@@ -71,7 +73,7 @@ class Gpu:
             device = call(driver.cuDeviceGet, ordinal)
             self._context = call(driver.cuDevicePrimaryCtxRetain, device)
         except _DriverError as error:
-            raise DeviceError(
+            raise DeviceUnavailableError(
                 f"cuda:{ordinal} could not be opened ({error}). See with nvidia-smi that it "
                 "exists, has memory free and is not held by another process."
             ) from None

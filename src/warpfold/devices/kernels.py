@@ -13,6 +13,7 @@ from warpfold.arrays import host
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
 from warpfold.devices.base import Compiled, Device, DeviceError, Triple, View
+from warpfold.devices.errors import DeviceMemoryError
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.printer import to_text
@@ -75,7 +76,7 @@ class _Transfer:
                     "the simulator can run: pass one array, and the offset as a number"
                 )
         if len(data) > device.traits.max_buffer_bytes:
-            raise DeviceError(
+            raise DeviceMemoryError(
                 f"an array spans {len(data):,} bytes, and {device.description} takes "
                 f"{device.traits.max_buffer_bytes:,} in one buffer: launch on parts of it"
             )

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from warpfold.devices.errors import INSTALL_CUDA, DeviceError
+from warpfold.devices.errors import INSTALL_CUDA, DeviceError, DeviceUnavailableError
 from warpfold.runtime import disk_cache
 from warpfold.targets.gpu.source import Source
 
@@ -33,7 +33,9 @@ def compile_cubin(source: Source, architecture: str) -> bytes:
         version = ".".join(map(str, nvrtc.nvrtcVersion()[1:]))
     except RuntimeError as error:
         reason = str(error).splitlines()[0]
-        raise DeviceError(f"the cuda device needs NVRTC ({reason}). {INSTALL_CUDA}") from None
+        raise DeviceUnavailableError(
+            f"the cuda device needs NVRTC ({reason}). {INSTALL_CUDA}"
+        ) from None
     key = hashlib.sha256(f"cubin {version} {architecture} {source.text}".encode()).hexdigest()
     if (code := disk_cache.read(key)) is not None:
         return code

@@ -16,7 +16,7 @@ from warpfold.devices.arguments import bind
 from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Compiled, DeviceError, Triple, View
 from warpfold.devices.buffers import BufferDevice
-from warpfold.devices.errors import out_of_memory, require_one_buffer
+from warpfold.devices.errors import DeviceUnavailableError, out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
@@ -28,7 +28,7 @@ from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 try:
     import pyopencl as cl
 except ImportError as error:
-    raise DeviceError(
+    raise DeviceUnavailableError(
         f"the opencl device needs PyOpenCL ({error}). "
         'In a clone of warpfold: pip install ".[opencl]"'
     ) from None
@@ -70,7 +70,7 @@ def _candidates() -> list[Any]:
             return list(cl.choose_devices(interactive=False, answers=choice.split(":")))
         except (cl.Error, RuntimeError, TypeError) as error:
             # PyOpenCL reports a name that matches nothing by misusing its own error class.
-            raise DeviceError(
+            raise DeviceUnavailableError(
                 f"PYOPENCL_CTX={choice!r} names no OpenCL device. Set it to PLATFORM:DEVICE, each "
                 "a number or part of a name, or unset it."
             ) from error
@@ -86,7 +86,7 @@ def _candidates() -> list[Any]:
 def _choose() -> Any:
     devices = _candidates()
     if not devices:
-        raise DeviceError(
+        raise DeviceUnavailableError(
             "no OpenCL driver was found. Install your GPU maker's OpenCL runtime, such as "
             "intel-opencl-icd or ROCm's."
         )
@@ -94,7 +94,7 @@ def _choose() -> Any:
         if _version(device) >= (1, 2):
             return device
     found = "; ".join(f"{device.name.strip()}: {device.version}" for device in devices)
-    raise DeviceError(f"no device has OpenCL 1.2 or later ({found}). {_ELSEWHERE}")
+    raise DeviceUnavailableError(f"no device has OpenCL 1.2 or later ({found}). {_ELSEWHERE}")
 
 
 class OpenClDevice(BufferDevice):

@@ -14,7 +14,7 @@ from warpfold.devices.arguments import bind, pack
 from warpfold.devices.assertions import checked_status
 from warpfold.devices.base import Compiled, DeviceError, Triple, View
 from warpfold.devices.buffers import BufferDevice
-from warpfold.devices.errors import out_of_memory, require_one_buffer
+from warpfold.devices.errors import DeviceUnavailableError, out_of_memory, require_one_buffer
 from warpfold.devices.packing import Packing
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
@@ -31,7 +31,7 @@ from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
 try:
     import wgpu
 except ImportError as error:
-    raise DeviceError(
+    raise DeviceUnavailableError(
         f'the wgpu device needs wgpu ({error}). In a clone of warpfold: pip install ".[wgpu]"'
     ) from None
 
@@ -64,9 +64,11 @@ def _adapter() -> Any:
     wanted = os.environ.get("WGPUPY_WGPU_ADAPTER_NAME", "")
     adapters = [x for x in wgpu.gpu.enumerate_adapters_sync() if wanted in x.summary]
     if not adapters and wanted:
-        raise DeviceError(f"WGPUPY_WGPU_ADAPTER_NAME={wanted!r} names no adapter. Unset it.")
+        raise DeviceUnavailableError(
+            f"WGPUPY_WGPU_ADAPTER_NAME={wanted!r} names no adapter. Unset it."
+        )
     if not adapters:
-        raise DeviceError(
+        raise DeviceUnavailableError(
             "wgpu found no adapter. Install your GPU's Vulkan driver; on Debian and Ubuntu, "
             "mesa-vulkan-drivers has those for AMD and Intel, and one that runs on the CPU."
         )

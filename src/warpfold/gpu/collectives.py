@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -172,14 +172,14 @@ def warp_min(value: Any) -> Any:
     return subgroup_reduce(value, "min")
 
 
-def warp_all(value: Any) -> Any:
+def warp_all(value: Any) -> Variable:
     """Whether the value is true in all of the subgroup's active lanes."""
-    return subgroup_reduce(truth(value), "and")
+    return cast(Variable, subgroup_reduce(truth(value), "and"))
 
 
-def warp_any(value: Any) -> Any:
+def warp_any(value: Any) -> Variable:
     """Whether the value is true in any of the subgroup's active lanes."""
-    return subgroup_reduce(truth(value), "or")
+    return cast(Variable, subgroup_reduce(truth(value), "or"))
 
 
 def warp_inclusive_sum(value: Any) -> Any:

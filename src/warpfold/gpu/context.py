@@ -17,6 +17,8 @@ from warpfold.ir.location import LocatedError
 class CompileError(LocatedError):
     """A kernel's Python cannot be compiled. `location` is the expression or statement at fault."""
 
+    section = "a-kernel-does-not-compile"
+
 
 @dataclass
 class Compilation:

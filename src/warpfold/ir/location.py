@@ -6,6 +6,8 @@ import linecache
 import sys
 from dataclasses import dataclass, field
 
+from warpfold.errors import ExplainedError
+
 # A longer line is shown as a window around the column.
 _EXCERPT_WIDTH = 100
 
@@ -40,21 +42,28 @@ class Location:
         return f"{self}: {message}\n{shown}\n{'^':>{self.column - start}}"
 
 
-class LocatedError(Exception):
+class LocatedError(ExplainedError):
     """A fault in a kernel. `location` is None for an op that was built without one."""
+
+    section = "errors-in-kernels"
 
     def __init__(self, message: str, location: Location | None = None) -> None:
         super().__init__(message, location)
         self.message = message
         self.location = location
 
-    def __str__(self) -> str:
+    @property
+    def description(self) -> str:
         return self.location.annotate(self.message) if self.location else self.message
 
 
 class ParseError(LocatedError):
     """The text is not MLIR, or is outside the subset that warpfold reads."""
 
+    section = "mlir-that-does-not-parse"
+
 
 class VerificationError(LocatedError):
     """An operation breaks one of its rules."""
+
+    section = "an-op-breaks-a-rule"

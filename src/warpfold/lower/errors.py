@@ -5,3 +5,5 @@ from warpfold.ir.location import LocatedError
 
 class LoweringError(LocatedError):
     """A valid program that a pass cannot expand. The message gives the cause and a way out."""
+
+    section = "a-kernel-cannot-be-lowered"

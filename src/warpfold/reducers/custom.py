@@ -42,7 +42,7 @@ class Reducer:
     unless the identity has a narrower NumPy number of that kind. Each field of the state then has
     the dtype `np.result_type(identity, lifted value)`.
 
-    The first use looks for a counterexample to the laws in the data, and raises ValueError with it.
+    The first use looks for a counterexample to the laws in the data, and raises `LawError` with it.
     """
 
     #: What a graph calls it.
@@ -64,7 +64,7 @@ class Reducer:
                 raise TypeError(f"{name} must be a function, not {function!r}")
 
     def check(self, *samples: Any) -> None:
-        """Look for a counterexample to the reducer's laws, and raise ValueError with it.
+        """Look for a counterexample to the reducer's laws, and raise `LawError` with it.
 
         The laws: `identity` changes nothing on either side, `combine` is associative up to
         rounding, and commutative if declared so. Elements are drawn from `samples`, one array

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.errors import ExplainedError
 from warpfold.graph.dtypes import Array, is_float
 from warpfold.tracing.trace import as_array
 
@@ -16,6 +17,13 @@ Fields = Sequence[Any]
 _TRIALS = 512
 # Quarters make sums and products exact, and are few enough to tie.
 _NUMBERS = (np.arange(-16, 17) / 4, np.arange(-16, 17))
+
+
+class LawError(ExplainedError, ValueError):
+    """A `Reducer` breaks one of its laws. The message has a counterexample."""
+
+    __module__ = "warpfold"
+    section = "a-reducer-breaks-a-law"
 
 
 def default_samples(lift: Callable[..., Any] | None, identity: Fields) -> list[list[Array]]:
@@ -116,7 +124,7 @@ def _require(
         raise counterexample(law, holds.argmin(), given, left, right)
 
 
-def counterexample(law: str, trial: np.intp, *parts: Mapping[str, Fields]) -> ValueError:
+def counterexample(law: str, trial: np.intp, *parts: Mapping[str, Fields]) -> LawError:
     """The error for one trial. The parts are the operands, and the two sides of the law."""
 
     def show(states: Mapping[str, Fields]) -> str:
@@ -124,4 +132,4 @@ def counterexample(law: str, trial: np.intp, *parts: Mapping[str, Fields]) -> Va
         return ", ".join(f"{name} = {v if len(v) > 1 else v[0]}" for name, v in values.items())
 
     given, left, right = map(show, parts)
-    return ValueError(f"{law}. Counterexample: for {given}, {left} but {right}")
+    return LawError(f"{law}. Counterexample: for {given}, {left} but {right}")

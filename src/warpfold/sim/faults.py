@@ -41,6 +41,8 @@ class SimulationError(LocatedError):
         related: The line of a race's earlier access, or of the shuffle or poison that was used.
     """
 
+    section = "a-simulator-report"
+
     def __init__(
         self,
         message: str,
@@ -52,8 +54,10 @@ class SimulationError(LocatedError):
         super().__init__(message, location)
         self.kind, self.threads, self.related = kind, tuple(threads), related
 
-    def __str__(self) -> str:
+    @property
+    def description(self) -> str:
+        """The fault and its line, then the related line."""
         if not self.related:
-            return super().__str__()
+            return super().description
         what = {"race": "earlier access", "poison": "poison"}.get(self.kind, "shuffle")
-        return f"{super().__str__()}\n{self.related.annotate(f'the {what} is here')}"
+        return f"{super().description}\n{self.related.annotate(f'the {what} is here')}"

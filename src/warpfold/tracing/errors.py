@@ -9,16 +9,18 @@ import traceback
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from warpfold.errors import ExplainedError
 from warpfold.graph.dtypes import NotPlain
 
 #: Packages whose frames may stand between the user's line and ours.
 _NOT_THE_USERS = ("warpfold", "numpy", "torch", "xarray", "pandas")
 
 
-class TraceError(TypeError):
+class TraceError(ExplainedError, TypeError):
     """A fused function, or a reducer, did something that cannot be compiled."""
 
     __module__ = "warpfold"
+    section = "code-that-does-not-compile"
     #: The parts of its message.
     operation = remedy = ""
 
