@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+DOCS_VENV ?= .venv-docs
 # Tests skip the devices whose extras are left out. .ci/run names them all.
 EXTRAS ?= dev
 INSTALLED = $(VENV)/installed-$(EXTRAS)
@@ -13,7 +14,7 @@ DEVICES ?= cpu sim
 # `make diff` compares the working tree with this commit.
 BASE ?= HEAD
 
-.PHONY: demo test fuzz diff lint bench gpu
+.PHONY: demo test fuzz diff lint docs bench gpu
 
 demo: $(INSTALLED)
 	$(VENV)/bin/python examples/demo.py
@@ -33,6 +34,10 @@ lint: $(INSTALLED)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports --no-cache --no-logo
+
+# A broken link or anchor fails it.
+docs: $(DOCS_VENV)/installed
+	$(DOCS_VENV)/bin/mkdocs build
 
 # An editable install has no bytecode, which an ordinary one has and start-up times depend on.
 # Every benchmark runs even if an earlier one misses a target.
@@ -57,4 +62,9 @@ $(INSTALLED): pyproject.toml
 $(BENCH_VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[bench]'
+	touch $@
+
+$(DOCS_VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(DOCS_VENV)
+	$(DOCS_VENV)/bin/python -m pip install --quiet --editable '.[docs]'
 	touch $@

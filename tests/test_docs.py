@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
     "page",
     [
         "README.md",
+        "docs/tutorial.md",
         "docs/fuse.md",
         "docs/reductions.md",
         "docs/groups.md",
@@ -77,3 +78,11 @@ def test_demo_shows_time_and_error(capsys):
     (row,) = re.findall(r"^column_statistics .*\d$", capsys.readouterr().out, re.MULTILINE)
     numpy_error, own_error = map(float, row.split()[-2:])
     assert own_error <= 0.5 < numpy_error
+
+
+def test_the_readme_and_the_site_list_every_page_in_the_same_order():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Documentation")[2]
+    listed = re.findall(r"^\| \[.*?\]\((?:docs/)?(.*?)\)", readme, re.MULTILINE)
+    navigation = re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert navigation == ["index.md", *listed]
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= set(listed)

@@ -46,6 +46,22 @@ def load(
     """The block that starts at `array[index]` and spans the array's last dimensions.
 
     Where `mask` is false, no memory is read, and the element is that of `fill`.
+
+    Args:
+        array: An argument, or a shared or private array.
+        index: Where the block starts: an integer for each dimension.
+        shape: The vector's extents, which are constants.
+        mask: Which elements to read.
+        fill: A number or a vector, for the others.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     vector.store(vector.load(x, 2, 2), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([3, 4, 3, 4])
     """
     (base, *indices), extents = require_array(array).address(index), static_shape(shape)
     if (enabled := _enabled(mask, extents, base)) is None:
@@ -55,7 +71,24 @@ def load(
 
 
 def store(value: Variable, array: Array, index: Any, *, mask: Any = None) -> None:
-    """Store a vector where `load` would find it. Where `mask` is false, no memory is written."""
+    """Store a vector where `load` would find it. Where `mask` is false, no memory is written.
+
+    Args:
+        value: A vector.
+        array: An argument, or a shared or private array.
+        index: Where the block starts: an integer for each dimension.
+        mask: Which elements to write.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     v = vector.load(x, 0, 4)
+        ...     vector.store(-v, x, 0, mask=v > 2)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([ 1,  2, -3, -4])
+    """
     stored = require_array(array).stored(value, kind_of(value).shape)
     base, *indices = array.address(index)
     if (enabled := _enabled(mask, stored.shape, base)) is None:
@@ -65,12 +98,39 @@ def store(value: Variable, array: Array, index: Any, *, mask: Any = None) -> Non
 
 
 def broadcast(value: Any, shape: int | Sequence[int]) -> Variable:
-    """A number or a vector, repeated to this shape."""
+    """A number or a vector, repeated to this shape.
+
+    Args:
+        value: A number or a vector.
+        shape: The vector's extents, which are constants.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     vector.store(vector.broadcast(x[1], 4), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([2, 2, 2, 2])
+    """
     return converted(value, Kind(kind_of(value).dtype, static_shape(shape)))
 
 
 def from_elements(elements: Sequence[Any]) -> Variable:
-    """A 1-D vector of these numbers."""
+    """A 1-D vector of these numbers.
+
+    Args:
+        elements: Numbers, which take their common dtype.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     vector.store(vector.from_elements([x[1], x[0]]), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([2, 1, 3, 4])
+    """
     kind = Kind(common_kind([kind_of(element) for element in elements]).dtype)
     values = [converted(element, kind).value for element in elements]
     type_ = VectorType((len(values),), kind.type.element)
@@ -78,7 +138,23 @@ def from_elements(elements: Sequence[Any]) -> Variable:
 
 
 def insert(value: Any, dest: Variable, index: Any) -> Variable:
-    """A copy of `dest` with `value` at `dest[index]`."""
+    """A copy of `dest` with `value` at `dest[index]`.
+
+    Args:
+        value: A number, or a vector for a row.
+        dest: A vector.
+        index: An integer, or a tuple of them.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     v = vector.load(x, 0, 4)
+        ...     vector.store(vector.insert(9, v, 2), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([1, 2, 9, 4])
+    """
     position = strong(dest).position(index)
     part = converted(value, Kind(dest.dtype, dest.shape[len(position) :]))
     return Variable(build.emit(vector.InsertOp(part.value, dest.value, *position)).res, dest.dtype)
@@ -107,6 +183,23 @@ def multi_reduction(
     """Combine the elements along `dims`, by default all, in index order and after `acc`.
 
     Elements where `mask` is false are left out. With no dimension left, the result is a number.
+
+    Args:
+        source: A vector.
+        kind: How elements combine: "add", "mul", "min", "max", "and", "or" or "xor".
+        dims: The dimensions to reduce.
+        acc: What comes before the elements. By default, the identity.
+        mask: Which elements to take.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     square = vector.load(x, 0, 4).reshape(2, 2)
+        ...     vector.store(vector.multi_reduction(square, "add", 1), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([3, 7, 3, 4])
     """
     source, kind = for_kind(source, kind)
     axes = normalize_axis_tuple(range(source.ndim) if dims is None else dims, source.ndim)
@@ -117,7 +210,23 @@ def multi_reduction(
 def reduction(
     source: Variable, kind: str = "add", *, acc: Any = None, mask: Any = None
 ) -> Variable:
-    """`multi_reduction` of a 1-D vector."""
+    """`multi_reduction` of a 1-D vector.
+
+    Args:
+        source: A vector.
+        kind: How elements combine: "add", "mul", "min", "max", "and", "or" or "xor".
+        acc: What comes before the elements. By default, the identity.
+        mask: Which elements to take.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     x[0] = vector.reduction(vector.load(x, 0, 4), "mul")
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([24,  2,  3,  4])
+    """
     source, kind = for_kind(source, kind)
     start = None if acc is None else converted(acc, Kind(source.dtype)).value
     return _masked(vector.ReductionOp(kind, source.value, start), source, mask)
@@ -131,7 +240,25 @@ def scan(
     exclusive: bool = False,
     first: Any = None,
 ) -> Variable:
-    """The running combination along `dim`. An exclusive one starts at `first` or the identity."""
+    """The running combination along `dim`. An exclusive one starts at `first` or the identity.
+
+    Args:
+        source: A vector.
+        kind: How elements combine: "add", "mul", "min", "max", "and", "or" or "xor".
+        dim: The dimension to run along.
+        exclusive: Whether each element is left out of its own result.
+        first: Where an exclusive scan starts.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     v = vector.load(x, 0, 4)
+        ...     vector.store(vector.scan(v, "add"), x, 0)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=1)
+        >>> x
+        array([ 1,  3,  6, 10])
+    """
     if first is not None and not exclusive:
         raise TypeError("only an exclusive scan takes `first`")
     source, kind = for_kind(source, kind)

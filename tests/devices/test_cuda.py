@@ -44,8 +44,8 @@ SUM = "import numpy as np, warpfold as wf\nwith wf.options(device='cuda'): wf.su
 
 
 def test_a_missing_extra_is_named():
-    last = python("-c", f"import sys; sys.modules['cuda'] = None\n{SUM}").stderr.splitlines()[-1]
-    assert last.startswith("warpfold.DeviceError: the cuda device needs cuda-bindings")
+    last = python("-c", f"import sys; sys.modules['cuda'] = None\n{SUM}").stderr.splitlines()[-2]
+    assert last.startswith("warpfold.DeviceUnavailableError: the cuda device needs cuda-bindings")
     assert 'pip install ".[cuda]"' in last
 
 

@@ -194,6 +194,6 @@ def test_a_missing_extra_is_named():
         "with wf.options(device='opencl'): wf.sum(np.ones(3))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    last = done.stderr.splitlines()[-1]
-    assert last.startswith("warpfold.DeviceError: the opencl device needs PyOpenCL")
+    last = done.stderr.splitlines()[-2]
+    assert last.startswith("warpfold.DeviceUnavailableError: the opencl device needs PyOpenCL")
     assert last.endswith('pip install ".[opencl]"')

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpfold.api.entry import entry
+from warpfold.api.result_types import gives_statistics
 from warpfold.api.statistics import checked_names, inputs_of, named_tuple
 from warpfold.arrays.libraries import library_of
 from warpfold.reducers.decay import SPREADS
@@ -18,6 +19,7 @@ from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import traced
 
 
+@gives_statistics
 def ewm(
     x: Any,
     statistics: str | Sequence[str],
@@ -56,6 +58,11 @@ def ewm(
         ignore_na: Whether elements that are left out age nothing, as if they were not there.
         min_count: The result is NaN until this many elements have been taken.
         ddof: For var, std and cov: 0 is pandas's `bias=True`, and 1 its default.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.ewm(x, "mean", alpha=0.5, adjust=False)
+        array([1., 2., 2., 4.])
     """
     rates = {"alpha": alpha, "span": span, "com": com, "halflife": halflife}
     given = [name for name, value in rates.items() if value is not None]

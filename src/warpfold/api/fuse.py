@@ -65,6 +65,17 @@ class Fused(Generic[Parameters, Result]):
         """For people: which pass computes each source line, what is not compiled, and why.
 
         The function runs, up to its last kernels. Its `details` also say how passes are tiled.
+
+        Args:
+            *args: The function's arguments.
+            **keywords: Its keyword arguments.
+
+        Examples:
+            >>> @wf.fuse
+            ... def energy(x):
+            ...     return (x * x).sum(axis=1)
+            >>> "1 pass" in energy.explain(np.ones((2, 3)))
+            True
         """
         from warpfold.api.explanation import explain
 
@@ -73,8 +84,18 @@ class Fused(Generic[Parameters, Result]):
     def source(self, /, *args: Any, target: Any = "mlir", **keywords: Any) -> str:
         """The kernels for these arguments, as text.
 
-        `target` is "cuda", "hip", "metal", "opencl" or "wgsl" for a GPU, or "llvm" for the CPU.
-        "mlir" gives the kernels of the device that the call would run on.
+        Args:
+            *args: The function's arguments.
+            target: "cuda", "hip", "metal", "opencl" or "wgsl" for a GPU, or "llvm" for the CPU.
+                "mlir" gives the kernels of the device that the call would run on.
+            **keywords: Its keyword arguments.
+
+        Examples:
+            >>> @wf.fuse
+            ... def energy(x):
+            ...     return (x * x).sum(axis=1)
+            >>> "__global__" in energy.source(np.ones((2, 3)), target="cuda")
+            True
         """
         from warpfold.api.sources import source
 
@@ -144,6 +165,14 @@ def fuse(function: Any = _NO_FUNCTION, *, strict: bool = False, as_numpy: bool =
             that Python needs before the function returns.
         as_numpy: Whether tensors, DataArrays and other libraries' arrays follow NumPy's rules
             inside the function, and not their own. Results are still of their kind.
+
+    Examples:
+        >>> @wf.fuse
+        ... def energy(x):
+        ...     return (x * x).sum(axis=1)
+        >>> x = np.array([[1.0, 2.0, 6.0], [4.0, 0.0, 2.0]])
+        >>> energy(x)
+        array([41., 20.])
     """
     return (
         functools.partial(Fused, strict=strict, as_numpy=as_numpy)

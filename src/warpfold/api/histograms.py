@@ -17,6 +17,16 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, *, axis: Axes = No
     """How often each of 0, 1, 2, ... occurs. Takes the arguments of `numpy.bincount`.
 
     With `axis`, `x` may have any shape, and the counts take the place of the first such axis.
+
+    Args:
+        x: Integers that are not negative.
+        weights: What each element adds, in place of 1.
+        minlength: The least number of counts.
+        axis: The axes to count along; by default, all.
+
+    Examples:
+        >>> wf.bincount(np.array([0, 2, 2, 3]))
+        array([1, 0, 2, 1])
     """
     x = as_labels(x)
     return _bincount(x, weights, minlength, axis, count_now(x, is_strict=True))
@@ -42,6 +52,19 @@ def histogram(
 
     With `axis`, each slice gets a histogram, which takes the place of the first such axis. They
     all have the same edges.
+
+    Args:
+        a: An array.
+        bins: A number of equal bins, or their edges.
+        range: The outer edges of equal bins. By default, the minimum and the maximum.
+        density: Whether to scale the counts so that their integral is 1.
+        weights: What each element adds, in place of 1.
+        axis: The axes to count along; by default, all.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.histogram(x, bins=2, range=(0, 8))
+        (array([3, 1]), array([0., 4., 8.]))
     """
     # A float would keep the call from being remembered.
     limits = None if range is None else [x.hex() if type(x) is float else x for x in range]

@@ -17,7 +17,21 @@ def skew(
     weights: Any = None,
     skipna: bool = False,
 ) -> Any:
-    """The biased skewness, `m3 / m2**1.5`, or NaN for a constant. Arguments as for `wf.reduce`."""
+    """The biased skewness, `m3 / m2**1.5`, or NaN for a constant.
+
+    Args:
+        x: An array.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        where: A mask of the elements to take.
+        weights: How often each element occurs, as for `reduce`.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.skew(x).round(3)
+        np.float64(0.687)
+    """
     return reduce(x, "skew", axis, keepdims=keepdims, where=where, weights=weights, skipna=skipna)
 
 
@@ -31,7 +45,21 @@ def kurtosis(
     weights: Any = None,
     skipna: bool = False,
 ) -> Any:
-    """The biased excess kurtosis, `m4 / m2**2 - 3`, or NaN for a constant. As for `wf.reduce`."""
+    """The biased excess kurtosis, `m4 / m2**2 - 3`, or NaN for a constant.
+
+    Args:
+        x: An array.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        where: A mask of the elements to take.
+        weights: How often each element occurs, as for `reduce`.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.kurtosis(x).round(3)
+        np.float64(-1.0)
+    """
     return reduce(
         x, "kurtosis", axis, keepdims=keepdims, where=where, weights=weights, skipna=skipna
     )
@@ -52,6 +80,21 @@ def cov(
     """The covariance of two arrays along axes: a number for each slice, not `np.cov`'s matrix.
 
     `ddof` is 1 by default, as in `np.cov`, pandas and xarray. In `wf.reduce` and `wf.var` it is 0.
+
+    Args:
+        x: An array.
+        y: An array that broadcasts with `x`.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        where: A mask of the elements to take.
+        weights: How often each element occurs, as for `reduce`.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+        ddof: What is subtracted from the count.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.cov(x, -3 * x).round(3)
+        np.float64(-14.0)
     """
     selected = {"where": where, "weights": weights, "skipna": skipna}
     return reduce((x, y), "cov", axis, keepdims=keepdims, ddof=ddof, **selected)
@@ -68,6 +111,21 @@ def corr(
     weights: Any = None,
     skipna: bool = False,
 ) -> Any:
-    """Pearson's correlation of two arrays along axes, or NaN where either is constant."""
+    """Pearson's correlation of two arrays along axes, or NaN where either is constant.
+
+    Args:
+        x: An array.
+        y: An array that broadcasts with `x`.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        where: A mask of the elements to take.
+        weights: How often each element occurs, as for `reduce`.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.corr(x, -3 * x).round(3)
+        np.float64(-1.0)
+    """
     selected = {"where": where, "weights": weights, "skipna": skipna}
     return reduce((x, y), "corr", axis, keepdims=keepdims, **selected)

@@ -40,6 +40,12 @@ class Output:
         beta: The weight of what `out` holds. If it is 0, `out` is not read.
         out: An array to receive the result.
         dtype: The result's, where there is no `out`.
+
+    Examples:
+        >>> x = np.array([[1.0, 2.0, 6.0], [4.0, 0.0, 2.0]])
+        >>> root_mean_square = wf.Output("mean", pre=np.square, post=np.sqrt)
+        >>> wf.multi_reduce(x, [root_mean_square], axis=1)[0].round(2)
+        array([3.7 , 2.58])
     """
 
     statistic: str | Reducer
@@ -86,6 +92,11 @@ def multi_reduce(
         acc_dtype: What `x` is cast to before `pre`. By default its own dtype, widened to hold the
             output's, and to float32 from a half float. Narrow integers then become int64 for
             `pre`, `post`, `alpha` and `beta`. Sums accumulate more widely still.
+
+    Examples:
+        >>> x = np.array([[1.0, 2.0, 6.0], [4.0, 0.0, 2.0]])
+        >>> wf.multi_reduce(x, [wf.Output("sum", pre=np.square), wf.Output("max")], axis=1)
+        (array([41., 20.]), array([6., 4.]))
     """
     if not isinstance(outputs, Sequence) or not all(isinstance(y, Output) for y in outputs):
         raise TypeError(f"outputs must be a list of wf.Output, not {outputs!r}")

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
+from warpfold.api.docstrings import documented
 from warpfold.api.entry import entry
+from warpfold.api.result_types import gives_numbers, gives_pair, gives_reduced
 from warpfold.frontends.numpy import quantiles
 from warpfold.statistics.arguments import Axes
 
 _SKIPS = {False: "", True: ", skipping NaN"}
 
 
-def _median(rule: Callable[..., Any]) -> Callable[..., Any]:
-    name = rule.__name__
-    rule.__doc__ = f"""The exact median{_SKIPS[name.startswith("nan")]}.
+class _Median(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axes = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Any: ...
 
-    Takes the arguments of `numpy.{name}`, and `where`, a mask of the elements to take. The input is
-    never written or copied.
-    """
-    return entry(rule)
+
+def _median(rule: Callable[..., Any], result: str) -> _Median:
+    name = rule.__name__
+    rule.__doc__ = f"The exact median{_SKIPS[name.startswith('nan')]}, as `numpy.{name}`."
+    return entry(documented(rule, result))
 
 
 def _as_key(q: Any) -> Any:
@@ -35,7 +46,23 @@ def _from_key(q: Any) -> Any:
     return float.fromhex(q[1]) if type(q) is tuple else q
 
 
-def _quantile(rule: Callable[..., Any]) -> Callable[..., Any]:
+class _Quantile(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        q: Any,
+        axis: Axes = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        weights: Any = None,
+        where: Any = True,
+    ) -> Any: ...
+
+
+def _quantile(rule: Callable[..., Any], result: str, q: float) -> _Quantile:
     @entry
     def remembered(a: Any, q: Any, *, out: Any = None, **options: Any) -> Any:
         return rule(a, _from_key(q), out=out, **options)
@@ -57,20 +84,21 @@ def _quantile(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     name = quantile.__name__ = quantile.__qualname__ = rule.__name__
     quantile.__module__ = "warpfold"
-    quantile.__doc__ = f"""Exact {name.removeprefix("nan")}s{_SKIPS[name.startswith("nan")]}.
-
-    Takes the arguments of `numpy.{name}`, and `where`, a mask of the elements to take. The axes of
-    `q` come first in the result. The input is never written or copied.
-    """
-    return quantile
+    skips = _SKIPS[name.startswith("nan")]
+    quantile.__doc__ = f"Exact {name.removeprefix('nan')}s{skips}, as `numpy.{name}`."
+    return documented(quantile, result, f"{q}, axis=1")
 
 
-median, nanmedian = _median(quantiles.median), _median(quantiles.nanmedian)
-quantile, nanquantile = _quantile(quantiles.quantile), _quantile(quantiles.nanquantile)
-percentile, nanpercentile = _quantile(quantiles.percentile), _quantile(quantiles.nanpercentile)
+median = gives_numbers(_median(quantiles.median, "array([2., 2.])"))
+nanmedian = gives_numbers(_median(quantiles.nanmedian, "array([2., 2.])"))
+quantile = gives_reduced(_quantile(quantiles.quantile, "array([4., 3.])", 0.75))
+nanquantile = gives_reduced(_quantile(quantiles.nanquantile, "array([2.5, 3. ])", 0.75))
+percentile = gives_reduced(_quantile(quantiles.percentile, "array([4., 3.])", 75))
+nanpercentile = gives_reduced(_quantile(quantiles.nanpercentile, "array([2.5, 3. ])", 75))
 _top_k = entry(quantiles.top_k)
 
 
+@gives_pair
 def top_k(
     a: Any, k: int, /, *, axis: int | None = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Any, Any]:
@@ -84,6 +112,11 @@ def top_k(
         sorted: As in NumPy. The results are always sorted, best first.
 
     NaN comes last either way, and ties go to the lower index.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.top_k(x, 2)
+        (array([6., 3.]), array([3, 1]))
     """
     values, indices = _top_k(a, k, axis=axis, largest=largest)
     return values, indices

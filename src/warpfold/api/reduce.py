@@ -58,6 +58,14 @@ def reduce(
 
     Where no element of a slice is left, argmin and argmax give -1, and min and max give NaN
     (or, for integers without `min_count`, raise ValueError).
+
+    Examples:
+        >>> x = np.array([[1.0, 2.0, 6.0], [4.0, 0.0, 2.0]])
+        >>> wf.reduce(x, ["mean", "max"], axis=1)
+        Statistics(mean=array([3., 2.]), max=array([6., 4.]))
+        >>> wf.reduce(x, "sum", axis=1, by=np.array([0, 1, 0]))
+        array([[7., 2.],
+               [6., 0.]])
     """
     if isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistics))

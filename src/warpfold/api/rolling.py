@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.api.entry import entry
+from warpfold.api.result_types import gives_statistics
 from warpfold.api.statistics import checked_names, evaluate, inputs_of, named_tuple
 from warpfold.arrays.libraries import is_array
 from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time, in_ticks, longest_window
@@ -21,6 +22,7 @@ from warpfold.tracing.replay import Inputs
 from warpfold.tracing.traced import Traced, traced
 
 
+@gives_statistics
 def rolling(
     x: Any,
     statistics: str | Sequence[str] | Reducer,
@@ -51,6 +53,11 @@ def rolling(
         skipna: Whether to leave out NaN.
         ddof: What var, std and cov subtract from the count.
         times: The time of each position along the axis, in order: dates, time spans or numbers.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.rolling(x, "mean", 2)
+        array([nan, 2. , 2.5, 4. ])
     """
     if isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistics))

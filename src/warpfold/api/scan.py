@@ -79,6 +79,13 @@ def scan(
         skipna: Whether to leave out NaN.
         by: Integer labels or a `Groups`, as for `reduce`. Each group is scanned by itself.
         groups: How many groups there are. By default, the largest label + 1.
+
+    Examples:
+        >>> x = np.array([1.0, 3.0, 2.0, 6.0])
+        >>> wf.scan(x, "max")
+        array([1., 3., 3., 6.])
+        >>> wf.scan(x, "sum", exclusive=True)
+        array([0., 1., 4., 6.])
     """
     if isinstance(statistic, Reducer) and isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistic))

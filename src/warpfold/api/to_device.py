@@ -17,6 +17,15 @@ def to_device(array: Any, device: str | None = None) -> DeviceArray:
 
     Kernels, fused functions and the named functions work on it there, and their results stay
     there. `np.asarray` copies one back. An array that is on that device already is returned as is.
+
+    Args:
+        array: The array to copy.
+        device: "opencl" or "wgpu".
+
+    Examples:
+        >>> x = wf.to_device(np.ones(4, np.float32), "wgpu")
+        >>> float(wf.sum(x))
+        4.0
     """
     from warpfold.devices.registry import buffer_device  # This keeps `import warpfold` quick.
 

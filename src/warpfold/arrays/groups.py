@@ -42,8 +42,14 @@ class Groups:
             whose key is its left edge. For several keys, a list with an entry or None for each.
 
     Attributes:
-        keys: Each group's key, in sorted order. For several keys, a tuple of such arrays.
         codes: Each element's group, or -1 for none, as read-only int32.
+
+    Examples:
+        >>> cities = wf.Groups(["Oslo", "Lima", "Oslo", "Lima"])
+        >>> cities.keys.tolist()
+        ['Lima', 'Oslo']
+        >>> wf.reduce(np.array([1.0, 20.0, 3.0, 22.0]), "mean", by=cities)
+        array([21.,  2.])
     """
 
     __module__ = "warpfold"
@@ -62,7 +68,8 @@ class Groups:
         vars(self).update(codes=codes, _keys=found)
 
     @property
-    def keys(self) -> Any:
+    def keys(self) -> Array | Any:
+        """Each group's key, in sorted order. For several keys, a tuple of such arrays."""
         found = vars(self)["_keys"]
         return found[0] if len(found) == 1 else found
 

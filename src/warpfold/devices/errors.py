@@ -6,21 +6,50 @@ INSTALL_CUDA = 'In a clone of warpfold: pip install ".[cuda]", or ".[cuda12]" be
 
 
 class DeviceError(ExplainedError, RuntimeError):
-    """A device cannot do what was asked. The message names a remedy."""
+    """A device cannot do what was asked. The message names a remedy.
+
+    Examples:
+        >>> a, b = np.ones(4, np.float32), wf.to_device(np.ones(4, np.float32), "wgpu")
+        >>> try:
+        ...     wf.cov(a, b)
+        ... except wf.DeviceError as error:
+        ...     print("move one of them")
+        move one of them
+    """
 
     __module__ = "warpfold"
     section = "a-device-cannot-do-it"
 
 
 class DeviceUnavailableError(DeviceError):
-    """A device, its driver or its Python package is missing. The message says what to install."""
+    """A device, its driver or its Python package is missing. The message says what to install.
+
+    Examples:
+        >>> try:
+        ...     with wf.options(device="cuda"):
+        ...         total = wf.sum(np.ones(4))
+        ... except wf.DeviceUnavailableError:
+        ...     total = wf.sum(np.ones(4))
+        >>> total
+        np.float64(4.0)
+    """
 
     __module__ = "warpfold"
     section = "a-device-is-missing"
 
 
 class DeviceMemoryError(DeviceError):
-    """The data does not fit in a device's memory, or in one of its buffers."""
+    """The data does not fit in a device's memory, or in one of its buffers.
+
+    Examples:
+        >>> x = np.ones(4, np.float32)
+        >>> try:
+        ...     x = wf.to_device(x, "wgpu")
+        ... except wf.DeviceMemoryError:
+        ...     pass  # It stays on the host.
+        >>> float(wf.sum(x))
+        4.0
+    """
 
     __module__ = "warpfold"
     section = "a-device-is-out-of-memory"

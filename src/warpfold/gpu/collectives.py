@@ -25,12 +25,38 @@ from warpfold.ir.value import Value
 
 
 def barrier() -> None:
-    """Wait for the whole workgroup, whose writes so far are then visible to all of it."""
+    """Wait for the whole workgroup, whose writes so far are then visible to all of it.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     opposite = x[3 - i]
+        ...     gpu.barrier()
+        ...     x[i] = opposite
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([4, 3, 2, 1])
+    """
     build.emit(gpu.BarrierOp())
 
 
 def subgroup_barrier() -> None:
-    """Wait for the whole subgroup, whose writes so far are then visible to all of it."""
+    """Wait for the whole subgroup, whose writes so far are then visible to all of it.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     opposite = x[3 - i]
+        ...     gpu.subgroup_barrier()
+        ...     x[i] = opposite
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([4, 3, 2, 1])
+    """
     build.emit(wf.SubgroupBarrierOp())
 
 
@@ -59,6 +85,22 @@ def shuffle(value: Any, mode: str, offset: Any, width: Any = None) -> tuple[Any,
     By `mode`, lane k reads from lane k ^ offset ("xor"), k - offset ("up"), k + offset ("down") or
     offset ("idx"). `width` is by default the lanes that the subgroup has. Where the flag is false,
     the value must not be used.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        mode: "xor", "up", "down" or "idx".
+        offset: Which lane to read, by `mode`.
+        width: How many lanes take part.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i], _ = gpu.shuffle(x[i], "xor", 1)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([2, 1, 4, 3])
     """
     lanes = _as_i32(offset), _as_i32(_lanes_present() if width is None else width)
     result, (valid,) = _exchange(value, lambda field: gpu.ShuffleOp(mode, field, *lanes))
@@ -70,6 +112,21 @@ def rotate(value: Any, offset: int, width: int | None = None) -> tuple[Any, Vari
 
     `offset` and `width` are constants. `width` is a power of two, by default the subgroup's size.
     Where the flag is false, the value must not be used.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        offset: How many lanes further on to read.
+        width: How many lanes take part.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i], _ = gpu.rotate(x[i], 1, 4)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([2, 3, 4, 1])
     """
     lanes = current().warp_size if width is None else operator.index(width)
     steps = operator.index(offset) % max(lanes, 1)
@@ -78,13 +135,42 @@ def rotate(value: Any, offset: int, width: int | None = None) -> tuple[Any, Vari
 
 
 def subgroup_broadcast(value: Any, lane: Any = None) -> Any:
-    """The value of one active lane, by default the first. All must name the same `lane`."""
+    """The value of one active lane, by default the first. All must name the same `lane`.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        lane: The lane to read.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.subgroup_broadcast(x[i], 2)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([3, 3, 3, 3])
+    """
     source = None if lane is None else _as_i32(lane)
     return _exchange(value, lambda field: gpu.SubgroupBroadcastOp(field, source))[0]
 
 
 def ballot(predicate: Any) -> Variable:
-    """A uint64 whose bit k is set if lane k is active and its predicate is true."""
+    """A uint64 whose bit k is set if lane k is active and its predicate is true.
+
+    Args:
+        predicate: This lane's condition.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.ballot(x[i] > 2)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([12, 12, 12, 12])
+    """
     holds = converted(truth(predicate), Kind(BOOL))
     return Variable(build.emit(wf.BallotOp(holds.value)).res, np.dtype(np.uint64))
 
@@ -93,6 +179,22 @@ def all_reduce(value: Any, op: Any = "add", *, uniform: bool = True) -> Any:
     """The combination of the whole workgroup's values, in every thread. Also a barrier.
 
     With `uniform=False`, only some threads need take part. Only the simulator can do that.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        op: A kind such as "add" or "max", a tuple of kinds, a function of two values, or a
+            `wf.Reducer`. Lower threads are on the left.
+        uniform: A promise that all threads take part.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.all_reduce(x[i], "max")
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([4, 4, 4, 4])
     """
     parts = combination(value, op)
     first, *others = parts.values
@@ -116,6 +218,24 @@ def subgroup_reduce(
 
     With a cluster, a lane combines with those that differ from it only in the bits
     `(cluster_size - 1) * cluster_stride`. `uniform` promises that all lanes are active.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        op: A kind such as "add" or "max", a tuple of kinds, a function of two values, or a
+            `wf.Reducer`. Lower threads are on the left.
+        cluster_size: How many lanes combine, a power of two. By default, all.
+        cluster_stride: How far apart they lie, a power of two.
+        uniform: A promise that all lanes are active.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.subgroup_reduce(x[i], "add", cluster_size=2)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([3, 3, 7, 7])
     """
     parts = combination(value, op)
     size = None if cluster_size is None else operator.index(cluster_size)
@@ -143,60 +263,235 @@ def _scan(scan: type[wf.ScanOp], value: Any, op: Any, *, exclusive: bool, unifor
 def subgroup_scan(
     value: Any, op: Any = "add", *, exclusive: bool = False, uniform: bool = False
 ) -> Any:
-    """The combination of the active lanes' values up to this one's, or before it."""
+    """The combination of the active lanes' values up to this one's, or before it.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        op: A kind such as "add" or "max", a tuple of kinds, a function of two values, or a
+            `wf.Reducer`. Lower threads are on the left.
+        exclusive: Whether a thread's own value is left out.
+        uniform: A promise that all lanes are active.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.subgroup_scan(x[i], "mul")
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([ 1,  2,  6, 24])
+    """
     return _scan(wf.SubgroupScanOp, value, op, exclusive=exclusive, uniform=uniform)
 
 
 def workgroup_scan(value: Any, op: Any = "add", *, exclusive: bool = False) -> Any:
-    """`subgroup_scan` over the whole workgroup, all of which must take part. Also a barrier."""
+    """`subgroup_scan` over the whole workgroup, all of which must take part. Also a barrier.
+
+    Args:
+        value: This thread's number or vector, or a tuple of them.
+        op: A kind such as "add" or "max", a tuple of kinds, a function of two values, or a
+            `wf.Reducer`. Lower threads are on the left.
+        exclusive: Whether a thread's own value is left out.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.workgroup_scan(x[i], "add", exclusive=True)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([0, 1, 3, 6])
+    """
     return _scan(wf.WorkgroupScanOp, value, op, exclusive=exclusive, uniform=True)
 
 
-def warp_sum(value: Any) -> Any:
-    """The sum over the subgroup's active lanes."""
-    return subgroup_reduce(value, "add")
+def warp_sum(value: Any) -> Variable:
+    """The sum over the subgroup's active lanes.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_sum(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([10, 10, 10, 10])
+    """
+    return cast(Variable, subgroup_reduce(value, "add"))
 
 
-def warp_prod(value: Any) -> Any:
-    """The product over the subgroup's active lanes."""
-    return subgroup_reduce(value, "mul")
+def warp_prod(value: Any) -> Variable:
+    """The product over the subgroup's active lanes.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_prod(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([24, 24, 24, 24])
+    """
+    return cast(Variable, subgroup_reduce(value, "mul"))
 
 
-def warp_max(value: Any) -> Any:
-    """The largest value of the subgroup's active lanes. NaN propagates."""
-    return subgroup_reduce(value, "max")
+def warp_max(value: Any) -> Variable:
+    """The largest value of the subgroup's active lanes. NaN propagates.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_max(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([4, 4, 4, 4])
+    """
+    return cast(Variable, subgroup_reduce(value, "max"))
 
 
-def warp_min(value: Any) -> Any:
-    """The smallest value of the subgroup's active lanes. NaN propagates."""
-    return subgroup_reduce(value, "min")
+def warp_min(value: Any) -> Variable:
+    """The smallest value of the subgroup's active lanes. NaN propagates.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_min(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([1, 1, 1, 1])
+    """
+    return cast(Variable, subgroup_reduce(value, "min"))
 
 
 def warp_all(value: Any) -> Variable:
-    """Whether the value is true in all of the subgroup's active lanes."""
+    """Whether the value is true in all of the subgroup's active lanes.
+
+    Args:
+        value: This lane's condition.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_all(x[i] > 3)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([0, 0, 0, 0])
+    """
     return cast(Variable, subgroup_reduce(truth(value), "and"))
 
 
 def warp_any(value: Any) -> Variable:
-    """Whether the value is true in any of the subgroup's active lanes."""
+    """Whether the value is true in any of the subgroup's active lanes.
+
+    Args:
+        value: This lane's condition.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_any(x[i] > 3)
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([1, 1, 1, 1])
+    """
     return cast(Variable, subgroup_reduce(truth(value), "or"))
 
 
-def warp_inclusive_sum(value: Any) -> Any:
-    """The sum over the active lanes up to this one."""
-    return subgroup_scan(value, "add")
+def warp_inclusive_sum(value: Any) -> Variable:
+    """The sum over the active lanes up to this one.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_inclusive_sum(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([ 1,  3,  6, 10])
+    """
+    return cast(Variable, subgroup_scan(value, "add"))
 
 
-def warp_inclusive_prod(value: Any) -> Any:
-    """The product over the active lanes up to this one."""
-    return subgroup_scan(value, "mul")
+def warp_inclusive_prod(value: Any) -> Variable:
+    """The product over the active lanes up to this one.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_inclusive_prod(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([ 1,  2,  6, 24])
+    """
+    return cast(Variable, subgroup_scan(value, "mul"))
 
 
-def warp_exclusive_sum(value: Any) -> Any:
-    """The sum over the active lanes before this one, which is 0 in the first."""
-    return subgroup_scan(value, "add", exclusive=True)
+def warp_exclusive_sum(value: Any) -> Variable:
+    """The sum over the active lanes before this one, which is 0 in the first.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_exclusive_sum(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([0, 1, 3, 6])
+    """
+    return cast(Variable, subgroup_scan(value, "add", exclusive=True))
 
 
-def warp_exclusive_prod(value: Any) -> Any:
-    """The product over the active lanes before this one, which is 1 in the first."""
-    return subgroup_scan(value, "mul", exclusive=True)
+def warp_exclusive_prod(value: Any) -> Variable:
+    """The product over the active lanes before this one, which is 1 in the first.
+
+    Args:
+        value: This lane's number or vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.warp_exclusive_prod(x[i])
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([1, 1, 2, 6])
+    """
+    return cast(Variable, subgroup_scan(value, "mul", exclusive=True))

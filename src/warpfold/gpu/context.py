@@ -15,7 +15,18 @@ from warpfold.ir.location import LocatedError
 
 
 class CompileError(LocatedError):
-    """A kernel's Python cannot be compiled. `location` is the expression or statement at fault."""
+    """A kernel's Python cannot be compiled. `location` is the expression or statement at fault.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     x[0] = missing
+        >>> try:
+        ...     example(np.ones(4), block=1)
+        ... except gpu.CompileError as error:
+        ...     print(error.message)
+        'missing' is not defined
+    """
 
     section = "a-kernel-does-not-compile"
 

@@ -17,5 +17,19 @@ def float_function(name: str, x: Any) -> Variable:
 
 
 def rsqrt(x: Any) -> Variable:
-    """`1 / sqrt(x)` of a number or a vector, within 2 ulp of the correctly rounded result."""
+    """`1 / sqrt(x)` of a number or a vector, within 2 ulp of the correctly rounded result.
+
+    Args:
+        x: A number or a vector.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i = gpu.thread_id()
+        ...     x[i] = gpu.rsqrt(x[i])
+        >>> x = np.array([4.0, 16.0])
+        >>> example(x, block=2)
+        >>> x
+        array([0.5 , 0.25])
+    """
     return float_function("math.rsqrt", x)

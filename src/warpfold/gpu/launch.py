@@ -102,7 +102,26 @@ class Kernel:
         warp_size: int | None = None,
         **keywords: Any,
     ) -> None:
-        """Run `grid` workgroups of `block` threads. Each is a number, or (x, y) or (x, y, z)."""
+        """Run `grid` workgroups of `block` threads.
+
+        Args:
+            *args: The function's arguments.
+            grid: The workgroups: a number, or (x, y) or (x, y, z).
+            block: The threads of each, likewise.
+            device: "sim", "cuda", "opencl" or "wgpu". By default that of `wf.options` or of the
+                arrays, or else the simulator.
+            warp_size: The lanes of a subgroup, where the device offers a choice.
+            **keywords: Its constants.
+
+        Examples:
+            >>> @gpu.kernel
+            ... def double(x):
+            ...     x[gpu.global_id()] *= 2
+            >>> x = np.array([1, 2, 3, 4])
+            >>> double(x, grid=2, block=2, device="sim")
+            >>> x
+            array([2, 4, 6, 8])
+        """
         groups, threads = _triple("grid", grid, 0), _triple("block", block, 1)
         arguments = Arguments(self._function, args, keywords)
         chosen = kernel_device(device, warp_size, arguments.residents)
@@ -117,7 +136,23 @@ class Kernel:
         grid: Size = 1,
         **keywords: Any,
     ) -> str:
-        """The kernel for these arguments in a GPU's language, or as MLIR at some stage."""
+        """The kernel for these arguments in a GPU's language, or as MLIR at some stage.
+
+        Args:
+            *args: The function's arguments.
+            block: The threads of a workgroup.
+            target: "cuda", "hip", "metal", "opencl", "wgsl", a `Dialect`, or a stage of MLIR.
+            warp_size: The lanes of a subgroup. By default, 32.
+            grid: Ignored, so that the arguments of a launch can be reused.
+            **keywords: Its constants.
+
+        Examples:
+            >>> @gpu.kernel
+            ... def double(x):
+            ...     x[gpu.global_id()] *= 2
+            >>> "__global__" in double.source(np.ones(4), block=4, target="cuda")
+            True
+        """
         warp_size = placement().updated(None, warp_size).warp_size or 32
         module, *_ = self._compile(args, keywords, _triple("block", block, 1), warp_size)
         return kernels_text([(module, kernels.INDEX_BITS)], target, warp_size)
@@ -174,5 +209,17 @@ def kernel(function: Callable[..., None]) -> Kernel:
 
     Arrays and tensors are read and written in place. Numbers are passed when the kernel runs,
     except those of keyword-only parameters, which are constants, as is anything else.
+
+    Args:
+        function: What each thread runs. Its source must be available.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def double(x):
+        ...     x[gpu.global_id()] *= 2
+        >>> x = np.array([1, 2, 3, 4])
+        >>> double(x, grid=2, block=2)
+        >>> x
+        array([2, 4, 6, 8])
     """
     return Kernel(function)

@@ -114,6 +114,24 @@ def mma_load(
 
     Its rows, or with `transpose` its columns, are the array's rows, or lie `lead_dimension`
     elements apart.
+
+    Args:
+        array: An argument, or a shared array.
+        index: An integer for each dimension.
+        shape: Its rows and columns.
+        role: "A", "B" or "C".
+        transpose: Whether the array's rows are its columns.
+        lead_dimension: The elements from one row to the next. By default, the array's own.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     c = gpu.mma_load(x, (0, 0), (16, 16), "C")
+        ...     gpu.mma_store(c + c, x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([2., 2., 2.], dtype=float32)
     """
     base, *indices = require_array(array).address(index)
     type_, pitch = _matrix_type(shape, array.dtype, role), _lead_dimension(array, lead_dimension)
@@ -129,14 +147,48 @@ def mma_store(
     transpose: bool = False,
     lead_dimension: int | None = None,
 ) -> None:
-    """Store a matrix of role "C", as `mma_load` would find it."""
+    """Store a matrix of role "C", as `mma_load` would find it.
+
+    Args:
+        matrix: A warp matrix.
+        array: An argument, or a shared array.
+        index: An integer for each dimension.
+        transpose: Whether the array's rows are its columns.
+        lead_dimension: The elements from one row to the next. By default, the array's own.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     c = gpu.mma_load(x, (0, 0), (16, 16), "C")
+        ...     gpu.mma_store(-c, x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([-1., -1., -1.], dtype=float32)
+    """
     base, *indices = require_array(array).address(index)
     value, pitch = _value_of(matrix), _lead_dimension(array, lead_dimension)
     build.emit(gpu.SubgroupMmaStoreMatrixOp(value, base, indices, pitch, transpose=transpose))
 
 
 def mma_constant(value: Any, shape: tuple[int, ...], role: str, dtype: Any) -> Matrix:
-    """A matrix with one number, the same in every lane, in all its elements."""
+    """A matrix with one number, the same in every lane, in all its elements.
+
+    Args:
+        value: The number.
+        shape: Its rows and columns.
+        role: "A", "B" or "C".
+        dtype: Its elements' dtype.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     gpu.mma_store(gpu.mma_constant(7, (16, 16), "C", x.dtype), x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([7., 7., 7.], dtype=float32)
+    """
     type_ = _matrix_type(shape, dtype, role)
     scalar = converted(value, Kind(np.dtype(dtype))).value
     if not type_.element.is_signless:
@@ -151,25 +203,86 @@ def mma_extract(matrix: Matrix, slot: Any) -> Variable:
 
     Which element is in which slot depends on the device. It is the same for all matrices of one
     shape, role and dtype.
+
+    Args:
+        matrix: A warp matrix.
+        slot: An integer below `matrix.slots`.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     c = gpu.mma_load(x, (0, 0), (16, 16), "C")
+        ...     x[0, 0] = gpu.warp_sum(gpu.mma_extract(c, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([32.,  1.,  1.], dtype=float32)
     """
     element = build.emit(gpu.SubgroupMmaExtractThreadLocalOp(_value_of(matrix), as_index(slot)))
     return Variable(element.res, matrix.dtype)
 
 
 def mma_insert(value: Any, matrix: Matrix, slot: Any) -> Matrix:
-    """A new matrix, with each lane's own value where `mma_extract` finds it."""
+    """A new matrix, with each lane's own value where `mma_extract` finds it.
+
+    Args:
+        value: This lane's number.
+        matrix: A warp matrix.
+        slot: An integer below `matrix.slots`.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     c = gpu.mma_load(x, (0, 0), (16, 16), "C")
+        ...     gpu.mma_store(gpu.mma_insert(0, c, 0), x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> np.count_nonzero(x == 0).item()
+        32
+    """
     whole, scalar = _value_of(matrix), converted(value, Kind(matrix.dtype)).value
     changed = build.emit(gpu.SubgroupMmaInsertThreadLocalOp(scalar, whole, as_index(slot)))
     return Matrix(changed.res, matrix.dtype)
 
 
 def mma_compute(a: Matrix, b: Matrix, c: Matrix) -> Matrix:
-    """`a @ b + c`."""
+    """`a @ b + c`.
+
+    Args:
+        a: An M by K matrix of role "A".
+        b: A K by N matrix of role "B".
+        c: An M by N matrix of role "C".
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     a, b, c = [gpu.mma_load(x, (0, 0), (16, 16), role) for role in ("A", "B", "C")]
+        ...     gpu.mma_store(gpu.mma_compute(a, b, c), x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([17., 17., 17.], dtype=float32)
+    """
     return Matrix(build.emit(gpu.SubgroupMmaComputeOp(*map(_value_of, (a, b, c)))).res, c.dtype)
 
 
 def mma_elementwise(op: str, *operands: Any) -> Matrix:
-    """One of MLIR's kinds, such as "maxf", on matrices and numbers. `+ - * /` work directly."""
+    """One of MLIR's kinds, such as "maxf", on matrices and numbers. `+ - * /` work directly.
+
+    Args:
+        op: The kind.
+        *operands: Matrices of one type, and numbers.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     c = gpu.mma_load(x, (0, 0), (16, 16), "C")
+        ...     gpu.mma_store(gpu.mma_elementwise("maxf", c, 5), x, (0, 0))
+        >>> x = np.ones((16, 16), np.float32)
+        >>> example(x, block=32)
+        >>> x[0, :3]
+        array([5., 5., 5.], dtype=float32)
+    """
     model = next((x for x in operands if isinstance(x, Matrix)), None)
     if model is None:
         raise TypeError("mma_elementwise needs a warp matrix among its operands")

@@ -199,10 +199,43 @@ def _local_array(shape: int | Sequence[int], dtype: Any, space: str) -> Array:
 
 
 def shared(shape: int | Sequence[int], dtype: Any) -> Array:
-    """An array that the threads of a workgroup share. It starts unwritten."""
+    """An array that the threads of a workgroup share. It starts unwritten.
+
+    Args:
+        shape: Its extents, which are constants.
+        dtype: Its elements' dtype.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i, tile = gpu.thread_id(), gpu.shared(4, x.dtype)
+        ...     tile[i] = x[i]
+        ...     gpu.barrier()
+        ...     x[i] = tile[3 - i]
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([4, 3, 2, 1])
+    """
     return _local_array(shape, dtype, types.WORKGROUP)
 
 
 def private(shape: int | Sequence[int], dtype: Any) -> Array:
-    """An array for one thread alone. It starts unwritten."""
+    """An array for one thread alone. It starts unwritten.
+
+    Args:
+        shape: Its extents, which are constants.
+        dtype: Its elements' dtype.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     i, own = gpu.thread_id(), gpu.private(2, x.dtype)
+        ...     own[0], own[1] = x[i], -x[i]
+        ...     x[i] = own[i % 2]
+        >>> x = np.array([1, 2, 3, 4])
+        >>> example(x, block=4)
+        >>> x
+        array([ 1, -2,  3, -4])
+    """
     return _local_array(shape, dtype, types.PRIVATE)

@@ -4,6 +4,18 @@ from warpfold.ir.location import LocatedError
 
 
 class LoweringError(LocatedError):
-    """A valid program that a pass cannot expand. The message gives the cause and a way out."""
+    """A valid program that a pass cannot expand. The message gives the cause and a way out.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     if x[gpu.thread_id()] > 0:
+        ...         x[0] = gpu.all_reduce(1.0, uniform=False)
+        >>> try:
+        ...     example.source(np.ones(4), block=4, target="cuda")
+        ... except gpu.LoweringError as error:
+        ...     print("not for a GPU")
+        not for a GPU
+    """
 
     section = "a-kernel-cannot-be-lowered"

@@ -33,6 +33,11 @@ class Tuning:
         k_groups: Workgroups that share K. A second kernel merges their states.
         combine: "ordered" merges those in a fixed order. "atomic" adds float sums as they come,
             so the last bits may differ between runs.
+
+    Examples:
+        >>> with wf.options(device="sim", tuning=wf.Tuning(k_cluster=32, k_slice=2)):
+        ...     wf.sum(np.ones(4, np.float32))
+        np.float32(4.0)
     """
 
     block_size: int | None = None
@@ -80,6 +85,7 @@ class Tuning:
 
     @property
     def store_widths(self) -> tuple[int, ...]:
+        """`store_width` as a tuple, which is empty if it was left out."""
         if self.store_width is None:
             return ()
         return self.store_width if isinstance(self.store_width, tuple) else (self.store_width,)

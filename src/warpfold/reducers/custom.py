@@ -43,6 +43,11 @@ class Reducer:
     the dtype `np.result_type(identity, lifted value)`.
 
     The first use looks for a counterexample to the laws in the data, and raises `LawError` with it.
+
+    Examples:
+        >>> squares = wf.Reducer(identity=0.0, lift=np.square, combine=np.add, commutative=True)
+        >>> wf.reduce(np.array([3.0, 4.0]), squares)
+        np.float64(25.0)
     """
 
     #: What a graph calls it.
@@ -69,6 +74,12 @@ class Reducer:
         The laws: `identity` changes nothing on either side, `combine` is associative up to
         rounding, and commutative if declared so. Elements are drawn from `samples`, one array
         for each input, or else are small numbers of either sign.
+
+        Args:
+            *samples: Arrays to draw elements from.
+
+        Examples:
+            >>> wf.Reducer(identity=0.0, combine=np.maximum).check(np.arange(5.0))
         """
         operations = Operations(self)
         laws.check(

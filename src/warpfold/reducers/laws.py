@@ -20,7 +20,15 @@ _NUMBERS = (np.arange(-16, 17) / 4, np.arange(-16, 17))
 
 
 class LawError(ExplainedError, ValueError):
-    """A `Reducer` breaks one of its laws. The message has a counterexample."""
+    """A `Reducer` breaks one of its laws. The message has a counterexample.
+
+    Examples:
+        >>> try:
+        ...     wf.Reducer(identity=0.0, combine=np.subtract).check()
+        ... except wf.LawError as error:
+        ...     print(str(error).partition(".")[0])
+        combine is not associative
+    """
 
     __module__ = "warpfold"
     section = "a-reducer-breaks-a-law"

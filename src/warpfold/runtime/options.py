@@ -71,6 +71,11 @@ def options(
     A setting left out comes from an enclosing block, or else from WARPFOLD_DEVICE and
     WARPFOLD_NUM_THREADS. By default every core that the process may run on is used, up to its
     container's CPU quota.
+
+    Examples:
+        >>> with wf.options(threads=1):
+        ...     wf.sum(np.ones(4))
+        np.float64(4.0)
     """
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")

@@ -39,6 +39,16 @@ class SimulationError(LocatedError):
         location: The line at fault.
         threads: The thread at fault, then the other one if there are two. Empty on the host.
         related: The line of a race's earlier access, or of the shuffle or poison that was used.
+
+    Examples:
+        >>> @gpu.kernel
+        ... def example(x):
+        ...     x[0] = gpu.thread_id()
+        >>> try:
+        ...     example(np.ones(4), block=4)
+        ... except gpu.SimulationError as error:
+        ...     print(error.kind)
+        race
     """
 
     section = "a-simulator-report"

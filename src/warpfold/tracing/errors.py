@@ -17,7 +17,15 @@ _NOT_THE_USERS = ("warpfold", "numpy", "torch", "xarray", "pandas")
 
 
 class TraceError(ExplainedError, TypeError):
-    """A fused function, or a reducer, did something that cannot be compiled."""
+    """A fused function, or a reducer, did something that cannot be compiled.
+
+    Examples:
+        >>> try:
+        ...     wf.fuse(lambda x: np.sort(x), strict=True)(np.ones(4))
+        ... except wf.TraceError as error:
+        ...     print(error.operation)
+        np.sort
+    """
 
     __module__ = "warpfold"
     section = "code-that-does-not-compile"

@@ -29,6 +29,22 @@ class Accumulator:
 
     A call that fails changes nothing. An accumulator can be copied, and pickled for any later
     release to load.
+
+    Args:
+        statistics: A name that `wf.reduce` knows, a list of them, or a `Reducer`.
+        axis: The axes to reduce; by default, all.
+        keepdims: Whether reduced axes stay, with length 1.
+        skipna: Whether to leave out positions where an array or the weight is NaN.
+        ddof: What var, std and cov subtract from the count.
+        min_count: A slice with fewer elements gives NaN, or -1 for argmin and argmax.
+        groups: How many groups there are, if pieces come with labels.
+
+    Examples:
+        >>> total = wf.Accumulator("sum")
+        >>> for piece in np.ones((3, 4)):
+        ...     total.update(piece)
+        >>> total.result()
+        np.float64(12.0)
     """
 
     __module__ = "warpfold"  # Pickles name it, so it must not follow this file.
@@ -58,6 +74,18 @@ class Accumulator:
         length. The first piece with elements fixes the dtype: a later one is refused unless that
         dtype holds all of its own. Give `weights` with every piece or with none, and `by`, as for
         `wf.reduce`, if the accumulator has `groups`.
+
+        Args:
+            piece: The data.
+            where: A mask of the elements to take.
+            weights: How often each element occurs, as for `reduce`.
+            by: The piece's labels.
+
+        Examples:
+            >>> total = wf.Accumulator("sum")
+            >>> total.update(np.ones(4))
+            >>> total.result()
+            np.float64(4.0)
         """
         settings = self._settings
         if settings.groups is not None:
@@ -70,7 +98,19 @@ class Accumulator:
 
     @never_compiled_by_torch
     def merge(self, other: Accumulator) -> None:
-        """Take in the pieces of `other`, as if they came next. `other` stays as it is."""
+        """Take in the pieces of `other`, as if they came next. `other` stays as it is.
+
+        Args:
+            other: An accumulator with the same settings.
+
+        Examples:
+            >>> ours, theirs = wf.Accumulator("sum"), wf.Accumulator("sum")
+            >>> ours.update(np.ones(4))
+            >>> theirs.update(np.ones(4))
+            >>> ours.merge(theirs)
+            >>> ours.result()
+            np.float64(8.0)
+        """
         if not isinstance(other, Accumulator):
             raise TypeError(
                 f"merge takes an Accumulator, not {type(other).__name__}: give data to update"
@@ -82,7 +122,14 @@ class Accumulator:
 
     @never_compiled_by_torch
     def result(self) -> Any:
-        """What `wf.reduce` gives for the pieces so far. More may follow."""
+        """What `wf.reduce` gives for the pieces so far. More may follow.
+
+        Examples:
+            >>> total = wf.Accumulator("sum")
+            >>> total.update(np.ones(4))
+            >>> total.result()
+            np.float64(4.0)
+        """
         stream, origin = self._contents
         if not stream.runs:
             raise ValueError(

@@ -32,6 +32,17 @@ class Dialect(Arithmetic, ABC):
 
     Tables hold templates for `fill`. Any word in the finished text that is a key of `definitions`
     brings its definition in, so a helper function or an include appears only where it is used.
+    docs/extending.md says what a subclass must supply.
+
+    Args:
+        lacks: Types and features to emulate, beside the types that `types` leaves out.
+
+    Examples:
+        >>> class Mine(gpu.Dialect):
+        ...     name = "My language"
+        ...     warp_functions = {"sum.f32": "my_sum({0})"}
+        >>> sorted(Mine.__abstractmethods__)
+        ['kernel_head']
     """
 
     #: For people.
