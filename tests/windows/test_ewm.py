@@ -182,6 +182,12 @@ def test_dates_under_fuse():
 DAYS = np.arange(3).astype("M8[D]")
 
 
+def test_a_halflife_may_have_more_ticks_than_an_int64():
+    times = np.array(["1800-01-01", "2200-01-01"], "M8[D]")
+    found = wf.ewm([1, 0], "sum", halflife=times[1] - times[0], times=times.astype("M8[ns]"))
+    assert np.allclose(found, [1, 0.5])
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -1,5 +1,7 @@
 """Windows where adding and subtracting goes wrong, the edges of the axis, and errors."""
 
+import datetime
+
 import numpy as np
 import pytest
 from support.exact import assert_same
@@ -96,6 +98,24 @@ def test_a_window_of_time_is_open_on_the_left():
     assert_rolls([1, 2, 4], "sum", 1e-30, [1, 2, 4], times=[1.0, 2.0, 3.0])
 
 
+def test_a_window_of_time_may_be_longer_than_an_int64():
+    t, x = np.array(["1700", "1800", "1900", "2000", "2100", "2200"], "M8[ns]"), np.ones(6)
+    assert_rolls(x, "sum", np.timedelta64(450 * 365, "D"), [1, 2, 3, 4, 5, 5], times=t)
+    assert_rolls(x, "sum", np.timedelta64(310 * 365, "D"), [2, 3, 3, 3, 3, 2], times=t, center=True)
+    assert_rolls(x, "sum", datetime.timedelta.max, [1, 2, 3, 4, 5, 6], times=t)
+    assert_rolls(x, "sum", INF, [6] * 6, times=t.view("i8"), center=True)
+    assert_rolls(x[:2], "sum", 2**60 + 2, [2, 1], times=[0, 2**59 + 1], center=True)
+
+
+def test_the_last_int64_ends_a_long_window():
+    t = np.arange(-1299, 1) + (2**63 - 1)
+    assert_rolls(np.ones(1300), "sum", 1200, np.minimum(np.arange(1, 1301), 1200), times=t)
+
+
+def test_no_window_has_a_huge_min_count():
+    assert_rolls([1, 2], "median", 2, [NAN, NAN], min_count=10**30)
+
+
 X = np.arange(3.0)
 DAYS = np.arange(3).astype("M8[D]")
 
@@ -113,6 +133,12 @@ DAYS = np.arange(3).astype("M8[D]")
         (2, {"times": X[:2]}, ValueError, "2 elements"),
         (0, {"times": X}, ValueError, "longer than 0"),
         (2, {"times": DAYS}, TypeError, "timedelta64"),
+        (True, {"times": X}, TypeError, "a number"),
+        (2, {"times": [-(2**63), 0, 1]}, ValueError, "an end of int64"),
+        (2, {"times": [0, 1, 2**63 - 1], "center": True}, ValueError, "an end of int64"),
+        (2, {"times": np.array([0, 1, 2**64 - 1], "u8")}, ValueError, "an end of uint64"),
+        (np.timedelta64(1, "M"), {"times": DAYS}, TypeError, "no fixed length"),
+        (np.timedelta64(-(10**6), "D"), {"times": DAYS.astype("M8[ns]")}, ValueError, "than 0"),
         (np.timedelta64("NaT", "D"), {"times": DAYS}, ValueError, "longer than 0"),
     ],
 )

@@ -107,7 +107,7 @@ def _rolling(
         times = times.as_times("times") if type(times) is Labels else times
         times = traced(inputs[0].trace, times, is_argument=True)
         extent = as_bounds(_lines(times, window, center), longest)
-    least = (min(window, 1 << 62) if times is None else 1) if min_count is None else min_count
+    least = (window if times is None else 1) if min_count is None else min_count
     windowing = Windowing(
         inputs, checked_integer("axis", axis), extent, where, skipna=skipna, min_count=least
     )

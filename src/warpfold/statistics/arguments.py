@@ -46,7 +46,7 @@ def checked_integer(name: str, value: Any) -> int:
 def checked_count(min_count: Any) -> int:
     if (count := checked_integer("min_count", min_count)) < 0:
         raise ValueError(f"min_count must not be negative, and is {count}")
-    return count
+    return min(count, 1 << 62)  # No slice has more, and kernels take it as an int64.
 
 
 def checked_axes(axis: Axes, rank: int) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 from warpfold.compound.times import Times
 from warpfold.graph.dtypes import FLOAT32, FLOAT64, NAT, is_float
 from warpfold.statistics.arguments import along_axes
+from warpfold.statistics.spans import span_in_ticks
 from warpfold.tracing.primitives import along, concatenate, fail_if, full_like
 from warpfold.tracing.traced import Traced, is_masked
 
@@ -63,22 +64,13 @@ def even_rate(name: str, value: Any) -> Rate:
 
 
 def _in_ticks(halflife: Any, times: Times) -> float:
-    if isinstance(halflife, datetime.timedelta):
-        # pandas's subclass has nanoseconds.
-        halflife = getattr(halflife, "to_timedelta64", lambda: np.timedelta64(halflife))()
-    if not isinstance(halflife, np.timedelta64) or np.datetime_data(halflife.dtype)[0] == "generic":
+    has_unit = isinstance(halflife, np.timedelta64) and halflife.dtype != np.dtype("m8")
+    if not (has_unit or isinstance(halflife, datetime.timedelta)):
         raise TypeError(
             f"for times of {times.dtype}, halflife must be a time span such as "
             f"np.timedelta64(4, 'D'), not {halflife!r}"
         )
-    unit, count = np.datetime_data(times.dtype)
-    try:
-        return float(halflife / np.timedelta64(count, unit))  # type: ignore[call-overload]
-    except TypeError:
-        raise TypeError(
-            f"a halflife of {halflife} has no fixed length in times of {times.dtype}: cast the "
-            "times to days, and give the halflife in those"
-        ) from None
+    return float(span_in_ticks("halflife", halflife, times.dtype))
 
 
 def timed_rate(halflife: Any, times: Traced, shape: tuple[int, ...], axis: int) -> Rate:

@@ -12,6 +12,7 @@ import numpy as np
 from warpfold.frontends.numpy.searching import loaded, rank_in
 from warpfold.graph.dtypes import FLOAT64, INT64, NAT, DType, is_float, is_time
 from warpfold.reducers.keys import integer_key
+from warpfold.statistics.spans import span_in_ticks
 from warpfold.statistics.windowing import Bounds
 from warpfold.tracing.errors import UnknownLength
 from warpfold.tracing.primitives import coordinates, fail_if, where
@@ -23,22 +24,20 @@ _SAMPLING = 64
 
 
 def in_ticks(window: Any, dtype: DType) -> Any:
-    """A window's length in the unit of these times, as an int, a float or a `Fraction`."""
-    window = getattr(window, "asm8", window)  # pandas's would lose their nanoseconds.
+    """A window's length in the unit of these times, as a float or a `Fraction`."""
+    from fractions import Fraction  # Slow to import.
+
     is_span = isinstance(window, np.timedelta64 | datetime.timedelta)
-    if is_span != is_time(dtype) or not (is_span or isinstance(window, numbers.Real)):
+    is_number = isinstance(window, numbers.Real) and not isinstance(window, bool)
+    if is_span != is_time(dtype) or not (is_span or is_number):
         wanted = "a np.timedelta64" if is_time(dtype) else "a number"
         raise TypeError(f"with times of {dtype}, window must be {wanted}, not {window!r}")
-    length = window.item() if isinstance(window, np.generic) and not is_span else window
     if is_span:
-        from fractions import Fraction
-
-        span, tick = np.timedelta64(window), np.ones((), dtype.str.replace("M", "m", 1))
-        common = np.result_type(span, tick)
-        held = span.astype(common)
-        if held.astype(span.dtype) != span and not np.isnat(span):
-            return math.inf  # It is longer than the times can be apart.
-        length = Fraction(int(held.astype(INT64)), int(tick.astype(common).astype(INT64)))
+        length = span_in_ticks("window", window, dtype)
+    elif isinstance(window, numbers.Integral):
+        length = Fraction(int(window))  # Half of it must be exact.
+    else:
+        length = window.item() if isinstance(window, np.generic) else window
     if not length > 0:
         raise ValueError(f"window must be longer than 0, and is {window!r}")
     return length
@@ -51,9 +50,12 @@ def _shifted(ticks: Traced, step: float, *, is_closed: bool) -> Any:
         # A step too small to change a time must still leave that time inside its window.
         own = integer_key(ticks) - (step < 0)
         return np.minimum(keys - is_closed, own) if step < 0 else keys - is_closed
-    step = min(max(step, -_MOST), _MOST)
+    step = min(max(step, -(2**64)), 2**64)
     whole = math.ceil(step) - 1 if is_closed else math.floor(step)
-    return np.clip(ticks, max(NAT - whole, NAT), min(_MOST - 1 - whole, _MOST)) + whole
+    # The result stays below the last int64, since gradients add 1 to it.
+    whole = min(max(whole, NAT - _MOST), _MOST - 1 - NAT)
+    held = np.clip(ticks, max(NAT - whole, NAT), min(_MOST - 1 - whole, _MOST))
+    return held + ((whole - NAT) % 2**64 + NAT)  # A step beyond int64 wraps, and so does the sum.
 
 
 def bounds_in_time(
@@ -69,7 +71,10 @@ def bounds_in_time(
     else:
         # A window starts after a key, so a time of 0 must not have the lowest.
         keys = ticks = integer_key(ticks + 1) if ticks.dtype == np.uint64 else ticks.astype(INT64)
-        is_missing = (keys == NAT) & is_time(times.dtype)
+        is_missing = keys == NAT
+        if center or not is_time(times.dtype):
+            is_at_end = is_missing & (not is_time(times.dtype)) | (keys == _MOST) & center
+            fail_if(is_at_end, f"a time is too near an end of {times.dtype}'s range for a window")
     is_bad = (keys[1:] < keys[:-1]).any() | is_missing.any()
     fail_if(is_bad, "times must be in order, earliest first, with no NaN or NaT: sort the data")
     back, position = length / 2 if center else length, coordinates(times.trace, len(times))

@@ -81,6 +81,7 @@ def _extent(call: Call, shell: Any) -> dict[str, Any]:
         return {"extent": (low, high)}
     require(type(shell._on) in (pd.DatetimeIndex, pd.TimedeltaIndex) and ticks > 0)
     require(shell._on.is_monotonic_increasing, "at times that run backwards")
+    require(not center or shell._on.asi8[-1] < np.iinfo(np.int64).max)
     if call.function.name in _SLOWER_BY_TIME:
         call.prefer_pandas("over a window of time")
     times, span = shared_view(shell._on.asi8), (int(ticks), center, closed)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import INT64
 from warpfold.graph.gathers import along
 from warpfold.graph.nodes import elementwise, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
@@ -63,6 +62,8 @@ def _middle(
     shape = (*domain[:axis], count, *domain[axis + 1 :])
     firsts = counting_along(axis, count, rank) * piece
     ends = np.minimum(firsts + piece, length)
+    # Under bounds the kernel folds a last, shorter piece by itself, so that one's state is empty.
+    folded_ends = where(ends - firsts == piece, ends, firsts) if bounds else ends
 
     def spread(x: Node) -> Node:
         """With the pieces as an axis in front of its own."""
@@ -72,7 +73,7 @@ def _middle(
     whole = within._replace(domain=(*shape[: axis + 1], *domain[axis:]), axes=(axis + 1,))
     starts, stops = (
         views.reshape(x.node, (*x.shape[: axis + 1], 1, *x.shape[axis + 1 :]))
-        for x in (firsts, ends)
+        for x in (firsts, folded_ends)
     )
     fields = folded(whole, tuple(map(spread, args)))
     ranged = (node(ops.Ranged(x.expect(ops.Reduce)), starts, stops, *x.args) for x in fields)
@@ -80,9 +81,8 @@ def _middle(
 
     if bounds:
         entered, after, left, until = (functools.partial(_taken, x, axis) for x in bounds)
-        is_whole = ends - firsts == piece
-        last_left = where(is_whole, left(ends - 1), np.iinfo(INT64).max)
-        bounds = tuple(x.node for x in (entered(firsts), after(ends - 1), last_left, until(firsts)))
+        lines = entered(firsts), after(ends - 1), left(ends - 1), until(firsts)
+        bounds = tuple(x.node for x in lines)
     reach = op.reach and whole_pieces(op.reach, piece)
     algebra, parameters = _of_states(within.algebra, len(args)), (ALL, *parameters_of(args)[1:])
     own = (counting_along(axis, length, rank) // piece).node
