@@ -10,7 +10,7 @@ import numpy as np
 from warpfold.api.entry import entry
 from warpfold.api.statistics import checked_names, evaluate, inputs_of, named_tuple
 from warpfold.arrays.libraries import is_array
-from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time, in_ticks, longest_window
+from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time, longest_window
 from warpfold.fusing.standins import LAZY
 from warpfold.reducers.custom import Reducer
 from warpfold.statistics.arguments import checked_integer
@@ -60,21 +60,18 @@ def rolling(
     times, longest = times if is_array(times) else np.asarray(times), None
     is_known = type(times) not in LAZY and not isinstance(times, Traced | Labels)
     if is_known and not isinstance(statistics, Reducer) and "median" in checked_names(statistics):
-        longest = 1 << int(_longest(times, window, center)).bit_length()
+        longest = room_for_window(times, window, center)
     return _rolling(x, statistics, window, axis, *options, times=times, longest=longest)
 
 
-def _lines(times: Traced, window: Any, center: bool) -> list[Traced]:
-    key = "windows in time", times.numbers[0].node, in_ticks(window, times.dtype), center
-    lines: list[Traced] = times.trace.once(
-        key, lambda: bounds_in_time(times, key[2], center=center)
-    )
-    return lines
-
-
 @entry
-def _longest(times: Any, window: Any, center: bool) -> Any:
-    return longest_window(_lines(times, window, center))
+def _longest(times: Any, window: Any, center: bool, closed: str) -> Any:
+    return longest_window(bounds_in_time(times, window, center, closed))
+
+
+def room_for_window(times: Any, window: Any, center: bool, closed: str = "right") -> int:
+    """More elements than any window has. A power of two, so that similar times share a plan."""
+    return 1 << int(_longest(times, window, center, closed)).bit_length()
 
 
 def reach_of(window: Any, center: bool) -> tuple[int, int]:
@@ -106,7 +103,7 @@ def _rolling(
     else:
         times = times.as_times("times") if type(times) is Labels else times
         times = traced(inputs[0].trace, times, is_argument=True)
-        extent = as_bounds(_lines(times, window, center), longest)
+        extent = as_bounds(bounds_in_time(times, window, center), longest)
     least = (window if times is None else 1) if min_count is None else min_count
     windowing = Windowing(
         inputs, checked_integer("axis", axis), extent, where, skipna=skipna, min_count=least

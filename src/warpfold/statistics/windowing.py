@@ -34,7 +34,7 @@ class Windowing(Selection):
         where: Any = True,
         **options: Any,
     ) -> None:
-        """A window of two numbers is from i plus the first to before i plus the second."""
+        """A `window` of (low, high) covers the positions from i + low to before i + high."""
         super().__init__(inputs, axis, True, where, **options)
         if len(self.axes) != 1:
             raise ValueError("windows need an axis to run along")

@@ -23,7 +23,7 @@ _MOST = int(np.iinfo(INT64).max)
 _SAMPLING = 64
 
 
-def in_ticks(window: Any, dtype: DType) -> Any:
+def _in_ticks(window: Any, dtype: DType) -> Any:
     """A window's length in the unit of these times, as a float or a `Fraction`."""
     from fractions import Fraction  # Slow to import.
 
@@ -58,10 +58,15 @@ def _shifted(ticks: Traced, step: float, *, is_closed: bool) -> Any:
     return held + ((whole - NAT) % 2**64 + NAT)  # A step beyond int64 wraps, and so does the sum.
 
 
-def bounds_in_time(
-    times: Traced, length: float, *, center: bool = False, closed: str = "right"
-) -> list[Traced]:
-    """The lines for windows of so many ticks. `closed` has the meaning that it has in pandas."""
+def bounds_in_time(times: Traced, window: Any, center: bool, closed: str = "right") -> list[Traced]:
+    """The lines of `ops.Windowed`. `closed` has the meaning that it has in pandas."""
+    length = _in_ticks(window, times.dtype)
+    key = "windows in time", times.numbers[0].node, length, center, closed
+    lines: list[Traced] = times.trace.once(key, lambda: _lines(times, length, center, closed))
+    return lines
+
+
+def _lines(times: Traced, length: float, center: bool, closed: str) -> list[Traced]:
     if times.ndim != 1 or times.dtype.kind in "bc" or is_masked(times):
         raise TypeError("times must be one line of dates, time spans or real numbers, with no mask")
     ticks: Any = times.numbers[0]
@@ -73,7 +78,7 @@ def bounds_in_time(
         keys = ticks = integer_key(ticks + 1) if ticks.dtype == np.uint64 else ticks.astype(INT64)
         is_missing = keys == NAT
         if center or not is_time(times.dtype):
-            is_at_end = is_missing & (not is_time(times.dtype)) | (keys == _MOST) & center
+            is_at_end = (is_missing & (not is_time(times.dtype))) | ((keys == _MOST) & center)
             fail_if(is_at_end, f"a time is too near an end of {times.dtype}'s range for a window")
     is_bad = (keys[1:] < keys[:-1]).any() | is_missing.any()
     fail_if(is_bad, "times must be in order, earliest first, with no NaN or NaT: sort the data")

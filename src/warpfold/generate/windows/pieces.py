@@ -100,12 +100,13 @@ class Edge:
         )
 
     def _bound(self, which: int, position: Value) -> Value:
+        """The edge of window i lies after each j whose bound 0 is at most bound 1 of i."""
         return build.extract(
             *self._frame.at_position([self._bounds[which]], self._line, position, 1), 0
         )
 
     def of(self, position: Value) -> Value:
-        """By bisection."""
+        """The edge of one window, by bisection."""
         length = self._frame.length
         if not self._bounds:
             return clamped(position + self._offset, 0, length)
@@ -122,7 +123,7 @@ class Edge:
         return build.while_loop([build.as_index(0), length], lambda x: x[0] < x[1], halve)[0]
 
     def after(self, earlier: Value, position: Value) -> Value:
-        """From that of an earlier window."""
+        """As `of`, by walking on from the edge of an earlier window."""
         if not self._bounds:
             return self.of(position)
         limit, length = self._bound(1, position), self._frame.length

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from warpfold.api.entry import entry
-from warpfold.api.rolling import reach_of
+from warpfold.api.rolling import reach_of, room_for_window
 from warpfold.api.statistics import evaluate
-from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time, longest_window
+from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time
 from warpfold.fusing.standins import Method
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.graph.nodes import constant
@@ -21,25 +20,13 @@ from warpfold.interop.pandas.statistics import unbiased_kurtosis, unbiased_skew
 from warpfold.interop.pandas.tables import shared_view
 from warpfold.interop.pandas.windows import Statistic, Window
 from warpfold.statistics.windowing import Bounds, Windowing
-from warpfold.tracing.traced import Traced, traced
+from warpfold.tracing.traced import traced
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 #: Our name for each, the fewest elements that it needs, and its correction for bias.
 _SHAPES = {"skew": ("skew", 3, unbiased_skew), "kurt": ("kurtosis", 4, unbiased_kurtosis)}
 #: By time, these take up to twice as long on one core as pandas's running sums.
 _SLOWER_BY_TIME = ("cov", "corr", *_SHAPES)
-
-
-def _lines(times: Traced, ticks: int, center: bool, closed: str) -> list[Traced]:
-    length: Any = Fraction(ticks)  # Half of it must be exact.
-    find = functools.partial(bounds_in_time, times, length, center=center, closed=closed)
-    lines: list[Traced] = times.trace.once(("rolling", times.node, ticks, center, closed), find)
-    return lines
-
-
-@entry
-def _longest(times: Any, ticks: int, center: bool, closed: str) -> Any:
-    return longest_window(_lines(times, ticks, center, closed))
 
 
 @entry
@@ -58,11 +45,11 @@ def rolling(
 ) -> Any:
     """`wf.rolling` with pandas's ends of a window, and with any quantile.
 
-    `extent` is a window's reach, or with `times` the other arguments of `_lines`.
+    `extent` is a window's reach, or with `times` the other arguments of `bounds_in_time`.
     """
     inputs = [x] if other is None else [x, traced(x.trace, other, is_argument=True)]
     window: tuple[int, int] | Bounds = (
-        extent if times is None else as_bounds(_lines(times, *extent), longest)
+        extent if times is None else as_bounds(bounds_in_time(times, *extent), longest)
     )
     windowing = Windowing(inputs, -1, window, where, min_count=min_count)
     if name == "quantile":
@@ -87,7 +74,7 @@ def _extent(call: Call, shell: Any) -> dict[str, Any]:
     times, span = shared_view(shell._on.asi8), (int(ticks), center, closed)
     found = {"extent": span, "times": call.session.stand_in(times)}
     if call.function.name in ("median", "quantile"):
-        found["longest"] = 1 << int(_longest(times, *span)).bit_length()
+        found["longest"] = room_for_window(times, *span)
     return found
 
 

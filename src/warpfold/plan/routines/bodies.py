@@ -226,9 +226,9 @@ class WindowSizes(NamedTuple):
     #: Where a window starts, from its own position, and how many elements of it the kernel takes.
     low: int = 0
     window: int = 0
-    #: The windows in a block, and the elements of its first window that its last one lacks or has
-    #: before the gap. For heaps, `block` is the room in each.
+    #: The windows in a block. For heaps, the room in each.
     block: int = 0
+    #: The elements at the start of a block's first window, which are folded backwards.
     lead: int = 0
     #: The elements after the lead that the state of the middle stands for.
     gap: int = 0

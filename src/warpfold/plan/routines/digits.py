@@ -18,7 +18,15 @@ from warpfold.graph.keys import keys_of, without_keys
 from warpfold.graph.nodes import bind, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
-from warpfold.plan.routines.steps import ALL, array, counting_along, folded, number, reduced
+from warpfold.plan.routines.steps import (
+    ALL,
+    array,
+    by_ufunc,
+    counting_along,
+    folded,
+    number,
+    reduced,
+)
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer, Factory
@@ -101,14 +109,6 @@ def _neighbours(dtype: DType, result: DType) -> BlockReducer:
 
 def _count(dtype: DType, result: DType) -> BlockReducer:
     return sums.count(dtype, INT64)
-
-
-def _total(dtype: DType, result: DType) -> BlockReducer:
-    return sums.of_integers("total", np.add, INT64, INT64)
-
-
-def _least(dtype: DType, result: DType) -> BlockReducer:
-    return sums.of_integers("least", np.minimum, dtype, dtype)
 
 
 class Search:
@@ -259,7 +259,7 @@ def _loaded(table: Any, positions: Any) -> Any:
 
 
 def _running_total(counts: Any) -> Any:
-    (result,) = builtin_running(_total, INT64, INT64, False, False, False)
+    (result,) = builtin_running(by_ufunc(np.add), INT64, INT64, False, False, False)
     every = views.broadcast_to(ALL, counts.shape)
     return array(node(ops.Scan("sum", result, 1), every, counts.node))
 
@@ -267,7 +267,7 @@ def _running_total(counts: Any) -> Any:
 def _slots_by_bin(chosen: Any, labels: Any, bins: int) -> tuple[Any, Any]:
     """As `_slots_by_prefix`, for any number. A bin's slot is the first wanted key that chose it."""
     positions = counting_along(0, len(chosen), chosen.ndim).astype(INT32)
-    (first,) = folded(_least, [positions], (0,), chosen.shape)
+    (first,) = folded(by_ufunc(np.minimum), [positions], (0,), chosen.shape)
     slot_of = array(_grouped(first, chosen, bins))
     slot = _loaded(slot_of[:, 0], np.maximum(labels, 0))
     return _loaded(slot_of, chosen), where((labels >= 0) & (slot < len(chosen)), slot, -1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
@@ -21,7 +20,7 @@ from warpfold.plan.schedule import Schedule
 from warpfold.reducers.keys import of_sorting_key, sorting_key
 from warpfold.reducers.podium import podium
 from warpfold.reducers.ranking import given_rank
-from warpfold.tracing.primitives import where
+from warpfold.tracing.primitives import concatenate, where
 
 # Up to so many groups, or elements times groups, each group can be a slice with the others masked.
 _FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
@@ -58,8 +57,8 @@ def selected(source: Node, schedule: Schedule) -> Node:
         domain, axes = (count, groups, *op.domain), tuple(at + 1 for at in axes)
         is_long = False
     routine = ops.Routine(op.name, "select", source.dtype, domain, axes, 0, op)
-    is_few = source is plain and count * m < 2 * schedule.cores and k >= schedule.shared_slice
-    if is_long or is_few:
+    idles_cores = source is plain and count * m < 2 * schedule.cores and k >= schedule.shared_slice
+    if is_long or idles_cores:
         return views.reshape(_in_chunks(routine, (mask, x, q, least), schedule), source.shape)
     return views.reshape(node(routine, mask, x, q, least, ALL), source.shape)
 
@@ -83,6 +82,7 @@ def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
     ends = node(widened("sample", "bracket", 2), *args, (counting_along(0, 2, rank + 1) > 0).node)
     chunks = max(k * keys.itemsize // _CHUNK_BYTES, 2 * schedule.cores)
     size, _, margin = sample_for(k, schedule.narrowing_bytes // keys.itemsize)
+    # A bracket holds 2 * margin / size of the keys, and a chunk has room for 30% over its share.
     room = HEADER + int(2.6 * margin / size * k / chunks) + 3 * STRETCH
     collect = widened("count and collect", "collect", room, chunks)
     lowest, highest = (array(ends)[side].node for side in (0, 1))
@@ -124,12 +124,13 @@ def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
     if k <= _FEW_PLACES and (is_across or not schedule.has_lanes):
         positions = counting_along(axis, length, len(shape))
         positions = positions.astype(INT32) if length < 2**31 - 1 else positions
-        return _joined(folded(podium(k), [array(keys), positions], (axis,)), axis)
+        places = folded(podium(k), [array(keys), positions], (axis,))
+        return concatenate(list(map(array, places)), axis).node
     wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
     shortest = max(schedule.least_keyed_elements, 32 * k)
     chunks = min(wanted // math.prod(before + after), length // shortest)
 
-    def part(x: Node, stop: int) -> Node:
+    def first(x: Node, stop: int) -> Node:
         return node(ops.Slice(tuple(map(range, (*before, stop, *after)))), x)
 
     if chunks < 2:
@@ -137,22 +138,14 @@ def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
         domain = (*before, 2 * k, length, *after)
         spread = views.reshape(keys, (*before, 1, length, *after))
         heaps = node(ops.Routine(f"top {k}", "top", INT64, domain, (axis + 1,), axis), spread)
-        return part(views.reshape(heaps, (*before, 2 * k, *after)), k)
+        return first(views.reshape(heaps, (*before, 2 * k, *after)), k)
     each, rest = divmod(length, chunks)
-    cut = views.reshape(part(keys, length - rest), (*before, chunks, each, *after))
+    cut = views.reshape(first(keys, length - rest), (*before, chunks, each, *after))
     within = array(best(cut, ops.TopK(k, axis + 1), schedule))
     positions = within + counting_along(axis, chunks, len(shape) + 1) * each
     parts = [views.reshape(positions.node, (*before, chunks * k, *after))]
     if rest:
         last = counting_along(axis, rest, len(shape)) + (length - rest)
         parts.append(views.broadcast_to(last.node, (*before, rest, *after)))
-    candidates = _joined(parts, axis)
+    candidates = concatenate(list(map(array, parts)), axis).node
     return along(candidates, best(along(keys, candidates, axis), op, schedule), axis)
-
-
-def _joined(parts: list[Node], axis: int) -> Node:
-    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
-    ends = [0, *itertools.accumulate(x.shape[axis] for x in parts)]
-    spans = itertools.starmap(range, itertools.pairwise(ends))
-    places = tuple((*map(range, before), span, *map(range, after)) for span in spans)
-    return node(ops.Assemble((*before, ends[-1], *after), places), *parts)

@@ -68,10 +68,20 @@ class _Windows:
         pieces = -(-(self._first + self._marked.extent) // piece) - self._first // piece
         strips = -(-lane.extent // strip) if lane else 1
         count = pieces * strips * math.prod(x.extent for x in self._others if x is not lane)
-        own = count, self._length, self._first, piece, pieces, count
-        return WindowSizes(*own, strip=strip, strips=strips, **others)
+        return WindowSizes(
+            count,
+            self._length,
+            self._first,
+            piece,
+            pieces,
+            count,
+            strip=strip,
+            strips=strips,
+            **others,
+        )
 
     def _launched(self, body: Any, sizes: WindowSizes, lane: Axis | None, cost: int) -> ItemLaunch:
+        """`cost` is that of one result, in the time of reading that many bytes."""
         nest = self._nest
         kept = [*(x for x in self._others if x is not lane), self._marked, lane or nest.unit_axis()]
         return launch_items(
@@ -120,8 +130,9 @@ class _Windows:
         width = schedule.vector_bytes // max(widest, 4)
         tiles = min(room // n for room, n in zip(capacities, lengths, strict=False))
         strip = lanes * tiles if walk == "across" else 1
-        own = {"low": low, "window": window - gap, "block": block, "lead": lead, "gap": gap}
-        sizes = self._sizes(piece, lane, strip, **own)
+        sizes = self._sizes(
+            piece, lane, strip, low=low, window=window - gap, block=block, lead=lead, gap=gap
+        )
         if walk == "along":
             sizes = sizes._replace(items=-(-sizes.all_pieces // lanes))
         if walk == "direct":

@@ -56,7 +56,9 @@ def folded(
 
 
 @functools.cache
-def _by_ufunc(ufunc: np.ufunc) -> Factory:
+def by_ufunc(ufunc: np.ufunc) -> Factory:
+    """The reducer of integers that keeps their dtype."""
+
     def factory(dtype: DType, result: DType) -> BlockReducer:
         return sums.of_integers("value", ufunc, dtype, dtype)
 
@@ -65,4 +67,4 @@ def _by_ufunc(ufunc: np.ufunc) -> Factory:
 
 def reduced(ufunc: np.ufunc, x: Any, axis: int) -> Any:
     """`ufunc.reduce` of integers, which keeps the axis."""
-    return array(*folded(_by_ufunc(ufunc), [x], (axis,)))
+    return array(*folded(by_ufunc(ufunc), [x], (axis,)))
