@@ -54,12 +54,13 @@ def _squares(dtype: DType, result: DType, is_weighted: bool) -> BlockReducer:
     if sums.is_narrow(dtype) and not is_float(dtype) and not is_weighted:
         return _narrow_integers()
     base = centring_for(dtype, result if is_weighted else dtype, is_weighted=is_weighted)
+    step = base.step
     return BlockReducer(
         base.fields,
         lambda *args: base.fold(*args).state,
         lambda p, q: base.merge(p, q).state,
         base.finish,
-        step=(lambda *args: step(*args).state) if (step := base.step) else None,
+        step=(lambda *args: step(*args).state) if step else None,
     )
 
 
