@@ -112,6 +112,13 @@ def test_the_last_int64_ends_a_long_window():
     assert_rolls(np.ones(1300), "sum", 1200, np.minimum(np.arange(1, 1301), 1200), times=t)
 
 
+@pytest.mark.parametrize("times", [None, np.arange(9)])
+def test_a_reducer_that_breaks_its_laws_is_refused(times):
+    difference = wf.Reducer(identity=0.0, combine=lambda a, b: a - b)
+    with pytest.raises(ValueError, match="not associative"):
+        wf.rolling(np.arange(9.0), difference, 3, times=times)
+
+
 def test_no_window_has_a_huge_min_count():
     assert_rolls([1, 2], "median", 2, [NAN, NAN], min_count=10**30)
 

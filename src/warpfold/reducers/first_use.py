@@ -84,6 +84,8 @@ def _uses(outputs: Nodes) -> list[_Use]:
     found: dict[tuple[Fold | Carry, Nodes, Shape, tuple[int, ...]], dict[Node, None]] = {}
     for source in map(without_keys, walk(outputs)):
         op, args = source.op, source.args
+        if isinstance(op, ops.Windowed):
+            args, op = args[op.bound_count :], op.within
         if isinstance(op, ops.Reduce) and op.name == Reducer.name:
             for fold in find(op.algebra.block, ops.Fold):
                 found[Fold.of(fold), args, op.domain, op.axes] = dict.fromkeys(op.algebra.results)

@@ -54,7 +54,7 @@ def _shifted(ticks: Traced, step: float, *, is_closed: bool) -> Any:
     whole = math.ceil(step) - 1 if is_closed else math.floor(step)
     # The result stays below the last int64, since gradients add 1 to it.
     whole = min(max(whole, NAT - _MOST), _MOST - 1 - NAT)
-    held = np.clip(ticks, max(NAT - whole, NAT), min(_MOST - 1 - whole, _MOST))
+    held: Any = np.clip(ticks, max(NAT - whole, NAT), min(_MOST - 1 - whole, _MOST))
     return held + ((whole - NAT) % 2**64 + NAT)  # A step beyond int64 wraps, and so does the sum.
 
 
