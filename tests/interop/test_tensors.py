@@ -82,7 +82,7 @@ def test_an_accumulator_inside_torch_compile():
     [
         (lambda x: wf.sum(x.to_sparse()), "to_dense"),
         (lambda x: wf.sum(x.to("meta")), "is on meta"),
-        (lambda x: wf.sum(x.to(torch.float8_e5m2)), "float8_e5m2 is not supported"),
+        (lambda x: wf.sum(x.to(torch.float8_e8m0fnu)), "float8_e8m0fnu is not supported"),
         (torch.vmap(wf.sum), "no memory of its own"),
         (torch.func.grad(wf.sum), "no memory of its own"),
     ],

@@ -18,10 +18,10 @@ from warpfold.arrays.libraries import (
 )
 from warpfold.arrays.resident import Resident
 from warpfold.caches import Cache
-from warpfold.compound.entering import SPLIT_KINDS
 from warpfold.compound.times import placeholder
 from warpfold.devices.outputs import store
 from warpfold.fusing.standins import Lazy
+from warpfold.graph.dtypes import is_viewed
 from warpfold.runtime.options import placement
 from warpfold.runtime.shortcuts import MISSED, Shortcut, Writer, no_shortcut
 from warpfold.staging.remembered import Remembered, foreign_slot, in_slots
@@ -85,7 +85,7 @@ def entry(function: Function) -> Function:
 
     def on_arrays(first: Any, keywords: Keywords, key: Any) -> Any:
         arrays = [first]
-        if key is None or (type(first) is np.ndarray and first.dtype.kind in SPLIT_KINDS):
+        if key is None or (type(first) is np.ndarray and is_viewed(first.dtype)):
             arrays, key = _arrays_and_key(first, keywords)
             if key is not None and (known := programs.get(key)):
                 return known.run(arrays, arrays)

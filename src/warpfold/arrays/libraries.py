@@ -118,6 +118,10 @@ class Library(abc.ABC):
         """The reverse, for a result of `run`. Only the outermost library of a result is asked."""
         raise TypeError(f"complex {self.name} results are not supported: return their two parts")
 
+    def to_bytes(self, value: Any) -> Any:
+        """A float8 array as a uint8 view, which enters the trace in its place."""
+        raise TypeError(f"float8 {self.name} arrays are not supported: convert them to float32")
+
     def to_ticks(self, value: Any) -> Any:
         """An array of dates or time spans as an int64 one, which enters the trace in its place."""
         raise TypeError(f"{self.name} arrays of dates or time spans are not supported")

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from warpfold.arrays.device_array import DeviceArray
-from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph.dtypes import FLOAT8_FORMATS, DType, Shape
 
 # DLPack's codes for memory on an NVIDIA GPU: kDLCUDA and kDLCUDAManaged.
 _DLPACK_CUDA = (2, 13)
@@ -79,14 +79,14 @@ class Resident:
 @functools.cache
 def numpy_dtype(torch_dtype: Any) -> DType:
     name = str(torch_dtype).removeprefix("torch.")
-    if name == "bfloat16":
+    if is_added := name == "bfloat16" or name in FLOAT8_FORMATS:
         import ml_dtypes  # noqa: F401  # It teaches NumPy the name.
-    if re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16|complex(64|128)", name):
+    if is_added or re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)", name):
         dtype: DType = np.dtype(name)
         return dtype
     raise TypeError(
-        f"dtype {torch_dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
-        "float32 and float64. Convert the tensor with .to()."
+        f"dtype {torch_dtype} is not supported: warpfold takes bool, integers, float8, float16, "
+        "bfloat16, float32 and float64. Convert the tensor with .to()."
     )
 
 

@@ -1,4 +1,4 @@
-"""How masked, complex and time values enter a trace, and which kind takes over a step."""
+"""How masked, complex, time and float8 values enter a trace, and which kind takes over a step."""
 
 from __future__ import annotations
 
@@ -10,15 +10,13 @@ from warpfold.arrays.libraries import holds_times, library_of, without_labels
 from warpfold.arrays.resident import as_resident
 from warpfold.compound import complex_steps, masked_steps
 from warpfold.compound.complex import Complex, to_pairs
+from warpfold.compound.float8 import decoded
 from warpfold.compound.masked import Masked, data_and_mask
 from warpfold.compound.times import Times, to_ticks
-from warpfold.graph.dtypes import BOOL, is_complex
+from warpfold.graph.dtypes import BOOL, is_complex, is_float8
 from warpfold.tracing.frontend import Kind
-from warpfold.tracing.trace import Trace, as_array
+from warpfold.tracing.trace import Trace, as_array, described
 from warpfold.tracing.traced import Traced, is_masked
-
-#: The kinds of dtype whose arrays take a slot as a view of another dtype.
-SPLIT_KINDS = frozenset("cMm")
 
 
 def _holds_masked(value: Any) -> bool:
@@ -47,15 +45,19 @@ def slots_of(value: Any) -> list[Any]:
         data, *mask = data_and_mask(stacked(value))
         return [*slots_of(data), *mask]
     if library := library_of(value):
+        if is_float8(described(value).dtype):
+            return [library.to_bytes(value)]
         return [library.to_ticks(value) if holds_times(value) else library.to_pairs(value)]
     array = value if as_resident(value) else as_array(value)
     if holds_times(array):
         return [to_ticks(array)]
+    if is_float8(array.dtype):
+        return [array.view(np.uint8)]
     return [to_pairs(array) if is_complex(array.dtype) else array]
 
 
 def entered(trace: Trace, value: Any, *, is_argument: bool) -> Traced:
-    """The stand-in for a masked, complex or time value that is not traced yet."""
+    """The stand-in for a masked, complex, time or float8 value that is not traced yet."""
     if isinstance(value, list | tuple):
         value = stacked(value)
     if not is_argument and is_masked(value) and value is np.ma.masked:
@@ -71,9 +73,11 @@ def entered(trace: Trace, value: Any, *, is_argument: bool) -> Traced:
     numbers, *mask = (Traced(trace, source, is_argument=is_argument) for source in sources)
     if holds_times(value):
         return Times(numbers, value.dtype)
+    dtype = (value if is_masked(value) else described(value)).dtype
+    data = Complex.of_pairs(numbers) if is_complex(dtype) else numbers
+    data = decoded(numbers, dtype) if is_float8(dtype) else data
     if not is_masked(value):
-        return Complex.of_pairs(numbers)
+        return data
     if given is not value:
         trace.nullable_masks.update(x.node for x in mask)
-    data = Complex.of_pairs(numbers) if is_complex(value.dtype) else numbers
     return Masked.like(value, data, mask[0] if mask else None)

@@ -39,7 +39,7 @@ from warpfold.fusing.standins import (
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.fusing.trust import is_plain_data
 from warpfold.fusing.writability import write_obstacle
-from warpfold.graph.dtypes import Shape, is_numeric, is_time
+from warpfold.graph.dtypes import Shape, is_float8, is_numeric, is_time
 from warpfold.tracing.errors import TraceError, UnknownLength, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import PLAIN
@@ -49,6 +49,8 @@ from warpfold.tracing.traced import Traced
 NO_KEYWORDS: Keywords = types.MappingProxyType({})
 #: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
+#: The casts of NumPy and torch. Any other step on float8 might round to it, as no kernel does.
+_CASTS = frozenset(("astype", "to", "type", "float", "double", "half", "bfloat16"))
 _INTEGERS = frozenset((int, np.intp))
 _SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
@@ -61,6 +63,7 @@ _FLOAT_ERRORS = (
     "Kernels report no floating-point errors: test the result instead.",
 )
 _PYTHON_BOOL = "a step on the result of any() or all()", "Use x.any() or x.all()."
+_FLOAT8 = "a step on float8 other than a cast", "Convert it to float32 first."
 _FOREIGN = "a step on another library's array", "Pass it as an argument, or use its NumPy values."
 
 
@@ -369,6 +372,8 @@ class Session:
         """Why NumPy should run a step that its rule might take."""
         if is_own(step.function) and not step.targets:
             return None
+        if step.name not in _CASTS and any(is_float8(cell.dtype) for cell in step.cells):
+            return _FLOAT8
         if self._wants_float_errors:
             return _FLOAT_ERRORS
         if any(cell.kind is bool for cell in step.cells):
@@ -588,7 +593,8 @@ def _takes_most(array: Any, key: Any) -> bool:
 
 
 def _can_be_read(array: Any) -> bool:
-    return is_numeric(array.dtype) or (type(array) is np.ndarray and is_time(array.dtype))
+    is_for_statistics = is_time(array.dtype) or is_float8(array.dtype)
+    return is_numeric(array.dtype) or (type(array) is np.ndarray and is_for_statistics)
 
 
 def _is_foreign(value: Any) -> bool:

@@ -34,7 +34,7 @@ from warpfold.fusing.standins import (
     ViewStep,
     map_arguments,
 )
-from warpfold.graph.dtypes import Array, is_numeric
+from warpfold.graph.dtypes import Array, is_float8, is_numeric
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced, is_masked, traced
@@ -130,7 +130,8 @@ class Step:
                 return cell.value
             if cell not in self.inners:
                 self.inners[cell] = recording.inner(cell)
-            return self.inners[cell]
+            # float8 is traced as float32, yet a cast to that gives a new array.
+            return self.inners[cell].__copy__() if is_float8(cell.dtype) else self.inners[cell]
 
         args, keywords = map_arguments(inner, Lazy, (self.args, self.keywords))
         self._refuse_what_layouts_decide()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,23 @@ BOOL, INTP, INT32, INT64 = map(np.dtype, ("bool", "intp", "int32", "int64"))
 FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
 #: The ticks of NaT. A date or a time span is an int64 count of ticks of its unit.
 NAT = -(2**63)
+
+
+class Float8Format(NamedTuple):
+    fraction_bits: int
+    bias: int
+    #: The least code that is NaN. 0x80, which would be -0, is then the only one.
+    nan: int
+    infinity: int | None = None
+
+
+#: By the names that ml_dtypes and PyTorch share.
+FLOAT8_FORMATS = {
+    "float8_e4m3fn": Float8Format(3, 7, nan=0x7F),
+    "float8_e5m2": Float8Format(2, 15, nan=0x7D, infinity=0x7C),
+    "float8_e4m3fnuz": Float8Format(3, 8, nan=0x80),
+    "float8_e5m2fnuz": Float8Format(2, 16, nan=0x80),
+}
 
 
 class NotPlain(TypeError):
@@ -30,7 +47,7 @@ class NotPlain(TypeError):
 
 
 class NotNumbers(TypeError):
-    """Code for numbers was given dates or time spans, which only statistics take."""
+    """Code that computes was given dates, time spans or float8, which only statistics take."""
 
 
 def not_unmasked() -> NotPlain:
@@ -47,15 +64,17 @@ def supported(dtype: DType) -> DType:
     if dtype.kind in "biu":
         # By name, since `longlong` equals int64 and would take its place in every cache.
         return np.dtype(dtype.name)
-    if is_float(dtype) and 2 <= dtype.itemsize <= 8:
+    if is_float(dtype) and dtype.itemsize <= 8:
         return np.dtype(dtype.type)
     if is_complex(dtype):
         raise not_real(dtype)
     if is_time(dtype):
         raise NotNumbers(f"dtype {dtype} is not supported here: only numbers are")
+    if is_float8(dtype):
+        raise NotNumbers(f"dtype {dtype} is not supported here: convert it to float32")
     raise TypeError(
-        f"dtype {dtype} is not supported: warpfold takes bool, integers, float16, bfloat16, "
-        "float32, float64, complex64, complex128, datetime64 and timedelta64"
+        f"dtype {dtype} is not supported: warpfold takes bool, integers, float8, float16, "
+        "bfloat16, float32, float64, complex64, complex128, datetime64 and timedelta64"
     )
 
 
@@ -65,7 +84,9 @@ def numeric(dtype: DType) -> DType:
 
 
 def element_dtype(dtype: DType) -> DType:
-    """As `numeric`, for the input of a statistic, which may also hold dates or time spans."""
+    """As `numeric`, for the input of a statistic, which may also hold times or float8."""
+    if is_float8(dtype):
+        return FLOAT32
     return dtype.newbyteorder("=") if is_time(dtype) else numeric(dtype)
 
 
@@ -94,8 +115,19 @@ def complex_of(part: DType) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
+    """float8 is left out, though NumPy gives one of its formats the kind of a float."""
     # bfloat16 is known by name, because ml_dtypes is slow to import.
-    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+    return (dtype.kind == "f" and dtype.itemsize > 1) or dtype.type.__name__ == "bfloat16"
+
+
+def is_float8(dtype: DType) -> bool:
+    return dtype.type.__name__ in FLOAT8_FORMATS
+
+
+@functools.lru_cache(maxsize=128)
+def is_viewed(dtype: DType) -> bool:
+    """Whether its arrays reach kernels as a view of another dtype."""
+    return dtype.kind in "cMm" or is_float8(dtype)
 
 
 def signed(itemsize: int) -> DType:

@@ -12,7 +12,8 @@ import numpy as np
 from warpfold.arrays.device_array import DeviceArray
 from warpfold.arrays.libraries import Library, library_of
 from warpfold.arrays.resident import Resident, as_resident
-from warpfold.compound.entering import SPLIT_KINDS, slots_of
+from warpfold.compound.entering import slots_of
+from warpfold.graph.dtypes import is_viewed
 from warpfold.runtime.shortcuts import MOST_PARTS, Shortcut, Writer
 from warpfold.staging.staged import Program, Staged
 from warpfold.tracing.traced import is_masked
@@ -27,7 +28,7 @@ def foreign_slot(value: Any) -> tuple[Any, Any] | None:
         array: Any = library.unwrap(value) if (library := library_of(value)) else as_resident(value)
     except TypeError:  # Tracing meets it again, and knows what to do about it.
         return None
-    if array is None or array.dtype.kind == "c":
+    if array is None or is_viewed(array.dtype):
         return None
     home = array.home if type(array) is Resident else None
     modes = library and library.modes(value)
@@ -90,7 +91,7 @@ def in_slots(arrays: list[Any]) -> tuple[list[Any], Any]:
     The key is None unless the arguments are NumPy's.
     """
     are_ndarrays = set(map(type, arrays)) == {np.ndarray}
-    if are_ndarrays and SPLIT_KINDS.isdisjoint([x.dtype.kind for x in arrays]):
+    if are_ndarrays and not any(is_viewed(x.dtype) for x in arrays):
         return arrays, tuple([(x.shape, x.strides, x.dtype) for x in arrays])
     if not all(type(x.data if is_masked(x) else x) is np.ndarray for x in arrays):
         return arrays, None

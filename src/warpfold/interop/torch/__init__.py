@@ -11,6 +11,7 @@ import torch
 
 from warpfold.arrays.libraries import Call, Library, Runner
 from warpfold.arrays.resident import describe_tensor
+from warpfold.graph.dtypes import is_float8
 from warpfold.interop.torch.autograd import run_with_gradients
 
 
@@ -53,9 +54,10 @@ class _Torch(Library):
         described = describe_tensor(torch, value.resolve_conj().resolve_neg())
         if value.is_cuda:
             return described
-        # Unlike .numpy(), DLPack leaves the tensor resizable. NumPy's has no bfloat16.
+        # Unlike .numpy(), DLPack leaves the tensor resizable. NumPy's has no bfloat16 or float8.
         plain = described.original.detach()
         bits = plain.view(torch.int16) if plain.dtype is torch.bfloat16 else plain
+        bits = plain.view(torch.uint8) if is_float8(described.dtype) else bits
         return np.from_dlpack(bits).view(described.dtype)
 
     def wrap(self, array: Any) -> torch.Tensor:
@@ -101,6 +103,14 @@ class _Torch(Library):
             )
         # A backward pass that saved the old elements then raises, as after torch's own writes.
         torch.autograd.graph.increment_version(value)
+
+    def to_bytes(self, value: torch.Tensor) -> torch.Tensor:
+        if self.needs_gradient(value):
+            raise TypeError(
+                "this float8 tensor requires grad, and warpfold would drop its gradient. Pass "
+                "tensor.float() or tensor.detach()."
+            )
+        return value.view(torch.uint8)
 
     def to_pairs(self, value: torch.Tensor) -> torch.Tensor:
         return torch.view_as_real(value.resolve_conj())
