@@ -30,9 +30,10 @@ def test_paths_that_hold_no_arrays(complaint):
     os.mkdir("folder")
     Path("x.csv").write_text("1,2")
     assert complaint("gone.npy") == "No such file or directory"
-    assert complaint("folder") == "is a directory"
+    assert complaint("folder") == "holds no file whose name ends in one of .npy, .npz, .safetensors"
     assert complaint("x.csv") == (
-        "unknown file type: the name must end in one of .npy, .npz, .safetensors"
+        "unknown file type: the name must end in one of .npy, .npz, .safetensors, "
+        ".safetensors.index.json"
     )
 
 

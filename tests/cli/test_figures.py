@@ -112,6 +112,7 @@ def test_safetensors_dtypes(arrays):
         "bf16": x.astype(ml_dtypes.bfloat16),
         "f16": x.astype(np.float16),
         "f8": x.astype(ml_dtypes.float8_e4m3fn),
+        "complex": x.astype(np.complex64),
         "scalar": np.array(7.0),
         "empty": np.zeros((0, 3), np.int32),
     }
@@ -120,7 +121,8 @@ def test_safetensors_dtypes(arrays):
     assert {name: (x["dtype"], x["stats"], x["skipped"]) for name, x in found.items()} == {
         "bf16": ("bfloat16", stats(1, 256, 128.5, 127.5, 1, 0), None),
         "f16": ("float16", stats(1, 256, 128.5, 127.5, 1, 0), None),
-        "f8": ("F8_E4M3", None, "dtype F8_E4M3 is not supported"),
+        "f8": ("float8_e4m3fn", stats(1, 256, 128.5, 127.5, 1, 0), None),
+        "complex": ("C64", None, "dtype C64 is not supported"),
         "scalar": ("float64", stats(7, 7, 7, 0, 0, 0), None),
         "empty": ("int32", stats(None, None, None, None, 0, 0), None),
     }

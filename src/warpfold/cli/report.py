@@ -101,7 +101,7 @@ def _report_array(
 def _obstacle(array: StoredArray, axes: tuple[int, ...] | None) -> str | None:
     """Why an intact array cannot be measured, if it cannot."""
     if array.read is None:
-        return f"dtype {array.dtype} is not supported"
+        return f"dtype {array.dtype} is not supported" + (array.advice and f": {array.advice}")
     rank, seen = len(array.shape), set()
     for axis in axes or ():
         if not -rank <= axis < rank:

@@ -2,17 +2,20 @@
 
 import itertools
 import math
+import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
 import typer
 
+from warpfold.cli.formats.folders import files_in
+from warpfold.cli.formats.stored import BadFile
 from warpfold.cli.json_report import json_text
 from warpfold.cli.progress import progress_bar
-from warpfold.cli.report import report_file
+from warpfold.cli.report import FileReport, report_file
 from warpfold.cli.streams import BAD_USAGE, FAILURE, complain, give_up, writing_output
 from warpfold.cli.table import table_lines
 
@@ -20,8 +23,12 @@ _SECONDS_WITHOUT_BAR = 0.5
 
 
 def stats(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE", help=".npy, .npz or .safetensors files.")
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH",
+            help=".npy, .npz or .safetensors files, indexes of shards, or folders of them.",
+        ),
     ],
     axis: Annotated[
         list[str] | None,
@@ -42,24 +49,37 @@ def stats(
     axes = _parse_axes(axis) if axis else None
     shares = _parse_shares(quantiles) if quantiles else []
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    bar_time = time.monotonic() + _SECONDS_WITHOUT_BAR
     reports, has_failed = [], False
     separator: list[str] = []
-    for path in files:
-        with progress_bar(path, not_before=bar_time) as advance:
-            report = report_file(path, axes, advance, shares)
+    for report in _reports(paths, axes, shares):
         if as_json:
             reports.append(report)
         elif report.has_figures or not report.errors:
             _print(itertools.chain(separator, table_lines(report, width)))
             separator = [""]
         for error in report.errors:
-            complain(f"{path}: {error}")
+            complain(f"{report.path}: {error}")
             has_failed = True
     if as_json:
         _print([json_text(reports)])
     if has_failed:
         raise typer.Exit(FAILURE)
+
+
+def _reports(
+    paths: Sequence[str], axes: tuple[int, ...] | None, shares: Sequence[float]
+) -> Iterator[FileReport]:
+    bar_time = time.monotonic() + _SECONDS_WITHOUT_BAR
+    for path in paths:
+        try:
+            files = files_in(path) if os.path.isdir(path) else [path]
+        except BadFile as error:
+            yield FileReport(path, errors=[str(error)])
+            continue
+        for file in files:
+            with progress_bar(file, not_before=bar_time) as advance:
+                report = report_file(file, axes, advance, shares)
+            yield report
 
 
 def _parse_axes(values: list[str]) -> tuple[int, ...]:

@@ -48,7 +48,7 @@ def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo, streams: ExitStack
     try:
         with _damage_as_bad_file():
             stream = streams.enter_context(archive.open(member))
-            return npy_array(name, stream, member.file_size, load)
+            return npy_array(name, stream, member.file_size, load)[0]
     except BadFile as error:
         return BadMember(name, str(error))
 

@@ -1,65 +1,53 @@
 """Reads .safetensors files."""
 
+import functools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from warpfold.cli.formats.stored import BadFile, Box, Entry, StoredArray
-from warpfold.graph.dtypes import Array
+from warpfold.cli.formats.files import mapped
+from warpfold.cli.formats.stored import BadFile, Entry, StoredArray, pieces_from
 
-_SUPPORTED_DTYPES = {
+_NUMPY_DTYPES = {
     "BOOL": "bool",
-    "BF16": "bfloat16",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
+_ML_DTYPES = {
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+}
 
 
-@contextmanager
-def open_safetensors(path: str) -> Iterator[list[Entry]]:
-    # The library reports every failure to open as a missing file; `open` names the real cause.
-    open(path, "rb").close()
+def read_safetensors(path: str) -> list[Entry]:
+    # The library checks the header, but tells no offsets and gives NumPy no float8.
     try:
-        file: Any = safe_open(path, framework="numpy")
+        safe_open(path, framework="numpy")
     except SafetensorError as error:
         cause = str(error).removeprefix("Error while deserializing header: ")
         raise BadFile(f"truncated, or not in .safetensors format ({cause})") from None
-    with file:
-        offsets = _offsets(path)
-        yield [_array(path, name, file.get_slice(name), offsets[name]) for name in file.keys()]  # noqa: SIM118
-
-
-def _offsets(path: str) -> dict[str, int]:
-    """Where each array starts. The library has checked the header, but does not tell."""
     with open(path, "rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         header.pop("__metadata__", None)
-        return {name: file.tell() + x["data_offsets"][0] for name, x in header.items()}
+        return [_array(path, name, header[name], file.tell()) for name in sorted(header)]
 
 
-def _array(path: str, name: str, tensor: Any, offset: int) -> StoredArray:
-    def read(box: Box) -> Array:
-        try:
-            piece: Array = tensor[tuple(slice(indices.start, indices.stop) for indices in box)]
-        except (SafetensorError, ValueError) as error:
-            raise BadFile(str(error)) from None
-        return piece
+def _array(path: str, name: str, tensor: dict[str, Any], data_start: int) -> StoredArray:
+    shape, code = tuple(tensor["shape"]), tensor["dtype"]
+    if code in _NUMPY_DTYPES:
+        dtype = np.dtype(_NUMPY_DTYPES[code])
+    elif code in _ML_DTYPES:
+        import ml_dtypes  # It is too slow to import for every file.
 
-    shape, code = tuple(tensor.get_shape()), tensor.get_dtype()
-    if code not in _SUPPORTED_DTYPES:
+        dtype = np.dtype(getattr(ml_dtypes, _ML_DTYPES[code]))
+    else:
         return StoredArray(name, shape, code, None)
-    if code == "BF16":
-        # This gives NumPy the name "bfloat16". It is too slow to import for every file.
-        import ml_dtypes  # noqa: F401
-    dtype = np.dtype(_SUPPORTED_DTYPES[code])
-
-    def whole() -> Array:
-        return np.asarray(np.memmap(path, dtype, "r", offset, shape))
-
-    is_aligned = not offset % dtype.itemsize
-    return StoredArray(name, shape, dtype.name, read, whole=whole if is_aligned else None)
+    offset, load = data_start + tensor["data_offsets"][0], functools.partial(mapped, path)
+    whole = None if offset % dtype.itemsize else functools.partial(load, offset, dtype, shape)
+    return StoredArray(name, shape, dtype.name, pieces_from(load, offset, dtype), whole=whole)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from warpfold.graph.dtypes import Array, Shape
+from warpfold.graph.dtypes import Array, DType, Shape
 
 #: The indices of one piece along each axis, from the outermost axis in the file to the innermost.
 Box = tuple[range, ...]
+#: Gives the piece that starts at a byte offset.
+Load = Callable[[int, DType, Shape], Array]
 
 
 class BadFile(Exception):
@@ -26,6 +28,8 @@ class StoredArray:
     is_fortran: bool = False
     #: Maps all of it, as the file holds it. None if kernels could not read that in place.
     whole: Callable[[], Array] | None = None
+    #: Where the dtype is not supported: how that came about and what to do, if it is known.
+    advice: str = ""
 
     @property
     def size(self) -> int:
@@ -34,7 +38,7 @@ class StoredArray:
 
 @dataclass(frozen=True)
 class BadMember:
-    """A part of an archive that cannot be read, though the other parts may be."""
+    """A part of a file or checkpoint that cannot be read, though the other parts may be."""
 
     name: str
     cause: str
@@ -45,3 +49,15 @@ Entry = StoredArray | BadMember
 
 def box_shape(box: Box) -> Shape:
     return tuple(len(indices) for indices in box)
+
+
+def pieces_from(load: Load, offset: int, dtype: DType) -> Callable[[Box], Array]:
+    """The `read` of an array whose data start at this offset."""
+
+    def read(box: Box) -> Array:
+        nonlocal offset
+        piece = load(offset, dtype, box_shape(box))
+        offset += piece.nbytes
+        return piece
+
+    return read
