@@ -27,4 +27,7 @@ def require_data(path: str) -> None:
 
 def mapped(path: str, offset: int, dtype: DType, shape: Shape) -> Array:
     """A mapping for each piece, gone with the piece, keeps resident memory bounded."""
-    return np.asarray(np.memmap(path, dtype, "r", offset, shape))
+    try:
+        return np.asarray(np.memmap(path, dtype, "r", offset, shape))
+    except ValueError as error:  # It has too many axes, or the file has shrunk.
+        raise BadFile(str(error)) from None
