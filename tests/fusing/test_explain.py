@@ -84,7 +84,7 @@ def test_a_statistic_is_not_computed_again_after_a_value_is_needed():
         lambda x: np.median(x),
         lambda x: np.quantile(x, [0.1, 0.9], axis=1),
         lambda x: wf.reduce(x, "median", 1, by=np.arange(4) % 2, groups=2),
-        lambda x: wf.top_k(x, 2)[0],
+        lambda x: wf.top_k(x, 100, axis=0)[0],
         lambda x: wf.rolling(x, "median", 3, axis=0, min_count=1),
     ],
 )

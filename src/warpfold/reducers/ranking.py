@@ -94,7 +94,8 @@ def ranking(
     if is_weighted:
         share = where(low == high, 0.0, 0.0 if method in PICKING else 0.5)
     # Without AVX-512's conversions, this is five times as quick as a cast.
-    value, rank = low.astype(result), (rank + 2.0**52).view(INT64) & (1 << 52) - 1
+    rank = (rank.astype(FLOAT64) + 2.0**52).view(INT64) & (1 << 52) - 1
+    value = low.astype(result)
     is_picked = method in PICKING or not is_float(result)
     if not is_picked:
         value = _between(low.astype(FLOAT64), high.astype(FLOAT64), share).astype(result)
