@@ -17,7 +17,7 @@ _USABLE, _UNUSABLE = "usable", "unusable"
 
 
 def _examine(name: str) -> tuple[str, str]:
-    """The verdict, with a description or a remedy."""
+    """Whether a device is usable, with its description or a remedy."""
     from warpfold.devices.base import DeviceError
     from warpfold.devices.registry import open_device
     from warpfold.targets.host import host

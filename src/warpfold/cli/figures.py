@@ -37,9 +37,9 @@ def no_figures(shape: Shape) -> Figures:
 
 
 def figures_of(numbers: Selection) -> tuple[Any, ...]:
-    """All but `nan_count`, for a selection that skips NaN.
+    """The fields of `Figures` but `nan_count`, for a selection that skips NaN.
 
-    Names would not do: they give no float64 mean of float32, and no count of infinities.
+    `wf.reduce` would not do: it has no float64 mean of float32, and no count of infinities.
     """
     x = Traced(numbers.trace, numbers.x)
     shown = FLOAT64 if is_float(x.dtype) else np.uint8 if x.dtype == np.bool_ else x.dtype

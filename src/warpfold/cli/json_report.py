@@ -51,7 +51,7 @@ def _stats(figures: Figures) -> dict[str, Any]:
 
 
 def _spelled(figure: Array, is_empty: Array) -> Any:
-    """JSON has no number for these. Python's float() and JavaScript's Number() read the strings."""
+    """Nested lists, with NaN and infinities as strings that Python and JavaScript can parse."""
     spelled = figure.astype(object)
     spelled[np.isnan(figure)] = "NaN"
     spelled[figure == np.inf] = "Infinity"

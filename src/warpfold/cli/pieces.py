@@ -8,6 +8,7 @@ import numpy as np
 
 from warpfold.cli.figures import Figures, figures_of, no_figures
 from warpfold.cli.formats.stored import Box, StoredArray, box_shape
+from warpfold.graph.shapes import reduced_shape
 from warpfold.streaming.recipe import Recipe
 from warpfold.streaming.states import States
 from warpfold.streaming.stream import Stream
@@ -18,11 +19,10 @@ PIECE_ELEMENTS = 1 << 24
 
 def measure(array: StoredArray, axes: tuple[int, ...], advance: Callable[[int], None]) -> Figures:
     """Figures in the shape of the kept axes. `advance` is told the size of each finished piece."""
-    read, rank = array.read, len(array.shape)
+    read, rank, stored_shape = array.read, len(array.shape), array.stored_shape
     assert read is not None
     if not array.size:
-        return no_figures(tuple(n for axis, n in enumerate(array.shape) if axis not in axes))
-    stored_shape = array.shape[::-1] if array.is_fortran else array.shape
+        return no_figures(reduced_shape(array.shape, axes, keepdims=False))
     stored_axes = tuple(rank - 1 - axis for axis in axes) if array.is_fortran else axes
     kept_axes = [axis for axis in range(rank) if axis not in stored_axes]
     length = math.prod(stored_shape[axis] for axis in stored_axes)
@@ -54,7 +54,7 @@ def _states(axes: tuple[int, ...]) -> States:
 
 
 def _boxes(box: Box) -> Iterator[Box]:
-    """Halving the outermost axis reads the file in order."""
+    """Cuts a box into pieces, in the file's order, by halving its outermost axis."""
     if math.prod(box_shape(box)) <= PIECE_ELEMENTS:
         yield box
         return

@@ -10,6 +10,7 @@ import numpy as np
 from warpfold.api.order import nanquantile
 from warpfold.cli.formats.stored import BadFile, Box, StoredArray, box_shape
 from warpfold.graph.dtypes import Array
+from warpfold.graph.shapes import reduced_shape
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def kept_whole(array: StoredArray) -> Iterator[StoredArray]:
 
     One that cannot be mapped, and comes in several pieces, is copied to a temporary file.
     """
-    shape, read = array.shape[::-1] if array.is_fortran else array.shape, array.read
+    shape, read = array.stored_shape, array.read
     assert read is not None
     with ExitStack() as files:
         last, spool = np.empty(0), None
@@ -48,7 +49,7 @@ def quantiles_of(array: StoredArray, shares: Sequence[float], axes: tuple[int, .
     """For each share, a float64 array in the shape of the kept axes. NaN is skipped."""
     assert array.whole is not None
     if not array.size:
-        return [np.zeros([n for at, n in enumerate(array.shape) if at not in axes])] * len(shares)
+        return [np.zeros(reduced_shape(array.shape, axes, keepdims=False))] * len(shares)
     whole = array.whole()
     found = nanquantile(whole.T if array.is_fortran else whole, list(shares), axes)
     return [found[at, ...] for at in range(len(shares))]

@@ -46,7 +46,7 @@ def report_file(
     advance: Callable[[float], None],
     shares: Sequence[float] = (),
 ) -> FileReport:
-    """`advance` is told each further fraction of the file that is done."""
+    """Measures a file's arrays. `advance` is called with each further fraction that is done."""
     report = FileReport(path, shares)
     try:
         with open_arrays(path) as entries:

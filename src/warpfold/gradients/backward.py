@@ -1,4 +1,4 @@
-"""Walks a graph from its results to its inputs, handing each node the gradient of its users."""
+"""Reverse-mode differentiation: walks a graph from its results back to its inputs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, assert_never
 import numpy as np
 
 from warpfold.gradients import decay, elementwise, groups, scans, windows
-from warpfold.gradients.gathers import scattered
+from warpfold.gradients.gathers import gather_gradient
 from warpfold.gradients.order import Selected
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
@@ -30,7 +30,7 @@ class _Gradient(NamedTuple):
     value: Any
     #: Whether it is 0 for elements that were left out, whose derivatives may be NaN.
     has_gaps: bool = False
-    #: Whether it is 0 whatever the values, so that nothing need be handed down.
+    #: Whether it is 0 whatever the values, so that it need not be propagated.
     is_zero: bool = False
 
     def times(self, derivative: Any) -> _Gradient:
@@ -102,7 +102,7 @@ def gradients(
             x = Traced(trace, cast(base, working_dtype(base.dtype)))
             give(base, found.pop(source).times(exponent * math.prod([x] * (exponent - 2), start=x)))
         else:
-            shares = _handed_down(source, found.pop(source))
+            shares = _operand_gradients(source, found.pop(source))
             for place, arg in enumerate(source.args):
                 if arg in flowing and place not in shares:
                     reduction: Any = getattr(source.op, "within", source.op)
@@ -136,7 +136,7 @@ def _summed_to(value: Any, shape: Shape) -> Any:
     return (value.sum(axes, keepdims=True) if axes else value).reshape(shape)
 
 
-def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
+def _operand_gradients(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
     """The gradient of each operand, by its place, in the shape that it is broadcast to."""
     value, trace, base = gradient.value, gradient.value.trace, source.args[0]
     match op := source.array_op:
@@ -160,7 +160,7 @@ def _handed_down(source: Node, gradient: _Gradient) -> Mapping[int, _Gradient]:
         case ops.Reduce():
             return dict(_through_reduction(source, op, gradient))
         case ops.Gather():
-            return {0: _Gradient(scattered(source, value), has_gaps=True)}
+            return {0: _Gradient(gather_gradient(source, value), has_gaps=True)}
         case ops.Grouped(ops.Reduce() | ops.Scan() as within):
             return {place + 1: x for place, x in _through_groups(source, within, gradient)}
         case ops.Ranged(within):
@@ -203,7 +203,7 @@ def _zeros(like: Node, shape: Shape) -> Node:
 
 
 def _through_selection(source: Node, gradient: Any) -> list[_Gradient]:
-    """Those of the elements, q, the least count and the weights, which only move it in steps."""
+    """The gradients of the elements and of q. Those of the least count and the weights are 0."""
     found, trace = [_Gradient(None, is_zero=True)] * 4, gradient.trace
     if 0 in source.shape:
         return found

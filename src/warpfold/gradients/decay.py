@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.api.scan import scan
-from warpfold.gradients.scans import product
+from warpfold.gradients.elementwise import product
 from warpfold.graph import ops
 from warpfold.graph.dtypes import FLOAT32, FLOAT64
 from warpfold.graph.ops import Node
@@ -35,7 +35,7 @@ def has_gradient(op: ops.Scan) -> bool:
 
 
 def decay_gradients(source: Node, gradient: Any) -> dict[int, Any]:
-    """Those of the arrays, by their places among the scan's operands."""
+    """The gradients of the arrays, by their places among the scan's operands."""
     op, trace = source.expect(ops.Scan), gradient.trace
     name, real = op.name.removeprefix(PREFIX), FLOAT64 if trace.has_float64 else FLOAT32
     given, arrays = Operands(*source.args[1:_FIRST_ARRAY]), source.args[_FIRST_ARRAY:]
@@ -46,8 +46,8 @@ def decay_gradients(source: Node, gradient: Any) -> dict[int, Any]:
 
     share = running("share")
 
-    def handed_back(own: Any, lost: Any = 0) -> Any:
-        """What a field is worth to its own result and all later ones."""
+    def adjoint(own: Any, lost: Any = 0) -> Any:
+        """The gradient of a field, from its own result and from all later ones."""
         terms = 1 - share, product(1 - share, own) - lost
         return own + scan(terms, _FADING, op.axis, exclusive=True, reverse=True)
 
@@ -57,17 +57,17 @@ def decay_gradients(source: Node, gradient: Any) -> dict[int, Any]:
     by_mean, by_spreads = _by_fields(name, gradient, running)
     by_distance: dict[str, Any] = dict.fromkeys("xy"[: len(arrays)], 0)
     for (a, b), own in by_spreads.items():
-        worth = product(share, handed_back(own))
-        by_distance[a] = by_distance[a] + product(worth, running(f"{b}_residual"))
-        by_distance[b] = by_distance[b] + product(worth, running(f"{a}_residual"))
+        by_square = product(share, adjoint(own))
+        by_distance[a] = by_distance[a] + product(by_square, running(f"{b}_residual"))
+        by_distance[b] = by_distance[b] + product(by_square, running(f"{a}_residual"))
     return {
-        place: product(share, handed_back(by_mean, own)) + own
+        place: product(share, adjoint(by_mean, own)) + own
         for place, own in enumerate(by_distance.values(), _FIRST_ARRAY)
     }
 
 
 def _by_fields(name: str, gradient: Any, running: Any) -> tuple[Any, dict[Any, Any]]:
-    """The gradients of the mean and of the spreads. A spread of 0 or NaN hands none on."""
+    """The gradients of the mean and of the spreads. A spread of 0 or NaN gets none."""
 
     def divided(divisor: Any) -> Any:
         return np.where(divisor > 0, gradient / divisor, 0)

@@ -16,6 +16,11 @@ Derivative = Callable[..., Sequence[Any]]
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
+def product(a: Any, b: Any) -> Any:
+    """`a * b`, but 0 where either is 0, even if the other is NaN or infinite."""
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
 def _choice(loses: Callable[[Any, Any], Any]) -> Derivative:
     """The derivative of a function that picks one of two arguments. A tie gives half to each."""
 
@@ -31,7 +36,7 @@ def _either(takes_first: Any) -> Sequence[Any]:
 
 
 def _shares(a: Any, b: Any, exp: np.ufunc) -> Sequence[Any]:
-    """Of a sum of two exponentials. A term of -inf has none, even if both are -inf."""
+    """The derivatives of `logaddexp`. That by a term of -inf is 0, even if both are -inf."""
     return [Where(own != -np.inf, 1 / (1 + exp(other - own))) for own, other in ((a, b), (b, a))]
 
 

@@ -18,8 +18,8 @@ from warpfold.tracing.traced import Traced
 _FEW_LOADS = 4
 
 
-def scattered(gather: Node, gradient: Traced) -> Any:
-    """That of the table, from that of the loaded elements."""
+def gather_gradient(gather: Node, gradient: Traced) -> Any:
+    """The gradient of a gather's table, from that of the loaded elements."""
     trace, (table, *indices) = gradient.trace, gather.args
     lengths, rest = table.shape[: len(indices)], table.shape[len(indices) :]
     rows, rank = math.prod(lengths), len(gather.shape)

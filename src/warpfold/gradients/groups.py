@@ -39,7 +39,7 @@ class AtElements(Grouping):
 
 
 class GroupReduced(Reduced):
-    """Each element has its own copy of the values that belong to its group."""
+    """A `Reduced` in which each element sees the statistics of its own group."""
 
     def __init__(self, trace: Trace, source: Node, input_count: int) -> None:
         (op, groups), (labels, *args) = source.expect(ops.Grouped), source.args

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.gradients import groups
-from warpfold.gradients.scans import product
+from warpfold.gradients.elementwise import product
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import FLOAT64, is_float, working_dtype
 from warpfold.graph.keys import keyed_like, keys_of, without_keys
@@ -69,11 +69,11 @@ class Selected:
         return bind([self._op.ranking.share], {"left": found, "argument": arguments})[0]
 
     def _used(self, gradient: Any) -> Any:
-        """A result that is NaN for want of elements depends on nothing."""
+        """The gradient at each element, but 0 where the result is NaN for too few elements."""
         return np.where(self._is_enough, self._at_elements(gradient.node), 0)
 
     def by_elements(self, gradient: Any) -> Any:
-        """Ties share their part equally, as do the NaNs that make a result NaN."""
+        """The gradient of the elements. Ties share theirs equally, as do a slice's NaNs."""
         x, share = self._x, Traced(self._trace, self.share(self.q))
         total: Any = 0
         parts = (1 - share, share) if len(self._ends) == 2 else (np.float64(1),)

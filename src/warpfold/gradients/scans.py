@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.api import scan as api
-from warpfold.gradients import elementwise
+from warpfold.gradients.elementwise import RULES, product
 from warpfold.graph import ops
 from warpfold.graph.dtypes import working_dtype
 from warpfold.graph.functions import Function
@@ -23,11 +23,6 @@ from warpfold.tracing.traced import Traced
 _ELEMENT, _INITIAL = 1, 3
 
 
-def product(a: Any, b: Any) -> Any:
-    """A factor of 0 leaves an element out, even if the other is NaN or infinite."""
-    return np.where((a == 0) | (b == 0), 0, a * b)
-
-
 _LINEAR = Composition(
     identity=(1.0, 0.0),
     combine=lambda p, q: (product(p[0], q[0]), product(q[0], p[1]) + q[1]),
@@ -36,7 +31,7 @@ _LINEAR = Composition(
 
 
 def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any]:
-    """Those of the element and of any `initial`, by their places among the scan's operands."""
+    """The gradients of the elements and of any `initial`, by their places among the operands."""
     op, args, scan = source.op, source.args, api.scan
     if isinstance(op, ops.Grouped):
         scan = functools.partial(scan, by=Traced(gradient.trace, args[0]), groups=op.groups)
@@ -54,14 +49,14 @@ def scan_gradients(source: Node, step: Function, gradient: Any) -> dict[int, Any
         # A NaN that is skipped leaves a min or a max with no start.
         initial = np.where(start[0], start[1], np.inf if name == "min" else -np.inf)
     before = scan(x, name, axis, exclusive=True, initial=initial, where=mask)
-    partials = elementwise.RULES[step](getattr(np, step)(before, x), before, x)
+    partials = RULES[step](getattr(np, step)(before, x), before, x)
     by_before, by_x = (np.where(*p, 0) if type(p) is Where else p for p in partials)
     if name in ("min", "max"):
         # From the first NaN on, it alone is the result.
         by_before = np.where((x != x) & (before == before), 0, by_before)
         by_x = np.where(before != before, 0, by_x)
     by_before = np.where(mask, by_before, 1)
-    # What each state is worth to the results after it.
+    # The gradient that reaches each state from the results after it.
     terms = (by_before, gradient if is_exclusive else product(by_before, gradient))
     later = scan(terms, _LINEAR, axis, exclusive=True, reverse=True)
     own = later if is_exclusive else later + gradient

@@ -93,7 +93,7 @@ def _tape(results: tuple[Node, ...], slot_count: int, wanted: tuple[int, ...]) -
             is_step = source in forward and isinstance(source.op, ops.Elementwise)
             is_at_hand = is_step and not small.isdisjoint(source.args)
         is_small = math.prod(source.shape) <= max(largest * _KEPT_SHARE, 1)
-        # Positions that are many are also slow to find again.
+        # The k best are kept whatever their size, since they are slow to find again.
         if (is_at_hand and is_small) or isinstance(source.op, ops.TopK):
             small.add(source)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.gradients.scans import product
+from warpfold.gradients.elementwise import product
 from warpfold.graph import ops
 from warpfold.graph.dtypes import FLOAT64, DType
 from warpfold.graph.nodes import constant
@@ -28,7 +28,7 @@ from warpfold.statistics.windowing import Bounds, Windowing
 from warpfold.tracing.primitives import broadcast_to, coordinates, where
 from warpfold.tracing.traced import Traced
 
-#: Of the reducers here, as a refusal to differentiate them gives it.
+#: The name of the reducers here, which shows in the error for differentiating them again.
 _NAME = "statistic's backward pass"
 _ZERO, _ONE = constant(0, FLOAT64), constant(1, FLOAT64)
 
@@ -105,14 +105,14 @@ class _Windows:
         return self._selection(of_windows, self._backward, mask)
 
     def count(self) -> Any:
-        """Lines that share their mask are counted once."""
+        """The number of elements in each window. Lines that share their mask are counted once."""
         shape, axis = self.result.shape, self._axis
         line = along_axes(coordinates(self.result.trace, shape[axis]), (axis,), len(shape))
         spread = broadcast_to(line, np.broadcast_shapes(line.shape, self.mask.shape))
         return self._selection(spread, self._forward, self.mask).count()
 
     def per_freedom(self, ddof: Any) -> Any:
-        """The gradient over the count less ddof. A window with no freedom depends on nothing."""
+        """The gradient over the degrees of freedom, or 0 for a window that has none."""
         freedom = self.count().astype(FLOAT64) - ddof
         return np.where(freedom > 0, self.gradient / freedom, 0)
 
@@ -154,7 +154,7 @@ def _cov(windows: _Windows) -> Sequence[Any]:
 
 
 def _corr(windows: _Windows) -> Sequence[Any]:
-    """A window in which either array is constant has no correlation, and hands nothing on."""
+    """A window in which either array is constant has no correlation, and adds no gradient."""
     (x, y), w = windows.operands, windows.per_freedom(0)
     sx, sy = windows.std(x), windows.std(y)
     is_flat = (sx == 0) | (sy == 0)
@@ -166,7 +166,11 @@ def _corr(windows: _Windows) -> Sequence[Any]:
 
 
 def _extreme(windows: _Windows, sign: int) -> Sequence[Any]:
-    """No window of an element has a lower maximum than it, so it can only win the lowest."""
+    """The gradient of a rolling max, or for a `sign` of -1 a min. Ties share it equally.
+
+    The maximum of each window that holds an element is at least that element. So the element can
+    only be the maximum of those windows whose maximum is lowest.
+    """
     x = windows.operands[0]
     key = ordering_key(x if sign > 0 else -x)
     top, ties = windows.of(x).folds(_NAME, _at_top, FLOAT64, (key.node, _ONE))
@@ -194,7 +198,7 @@ def has_gradient(op: ops.Reduce | ops.Select) -> bool:
 
 
 def window_gradients(source: Node, gradient: Any) -> dict[int, Any]:
-    """Those of the arrays, by their places among the operands."""
+    """The gradients of the arrays, by their places among the operands."""
     op, windows = source.expect(ops.Windowed), _Windows(source, gradient)
     found = enumerate(_RULES[op.within.name](windows), op.bound_count + 1)
     return {place: np.where(windows.mask, x, 0) for place, x in found}

@@ -231,7 +231,7 @@ def _as_fields(results: Sequence[Any]) -> tuple[Array, ...]:
 
 
 def _read_as(piece: Traced, dtype: DType) -> Traced:
-    """A piece that loses anything here is empty, or is refused afterwards."""
+    """Casts a piece to the stream's dtype. One that loses values is empty, or is refused later."""
     if is_time(piece.dtype) or is_time(dtype):
         return piece if piece.dtype == dtype else placeholder(piece.trace, dtype, piece.shape)
     return (piece if is_complex(dtype) else piece.real).astype(dtype)

@@ -26,7 +26,7 @@ def require_data(path: str) -> None:
 
 
 def mapped(path: str, offset: int, dtype: DType, shape: Shape) -> Array:
-    """A mapping for each piece, gone with the piece, keeps resident memory bounded."""
+    """Maps an array in a file. A mapping for each piece keeps resident memory bounded."""
     try:
         return np.asarray(np.memmap(path, dtype, "r", offset, shape))
     except ValueError as error:  # It has too many axes, or the file has shrunk.

@@ -34,7 +34,7 @@ def files_in(folder: str) -> list[str]:
 
 
 def _visible_files(folder: str) -> list[str]:
-    """Hidden names are passed over: a Hugging Face cache has empty stand-ins under `.no_exist`."""
+    """The files at any depth, except hidden ones, such as a Hugging Face cache's `.no_exist`."""
     try:
         entries = [x for x in os.scandir(folder) if not x.name.startswith(".")]
     except OSError as error:

@@ -31,7 +31,7 @@ _RAW_BYTES = {
 
 
 def read_npy(path: str) -> list[Entry]:
-    """Each `np.save` to one open file has added an array."""
+    """The arrays in a file. It has several if `np.save` was called on it repeatedly."""
     stem, length, load = Path(path).stem, os.path.getsize(path), functools.partial(mapped, path)
     with open(path, "rb") as file:
         array, end = npy_array(stem, file, length, load, is_mapped=True)

@@ -35,6 +35,10 @@ class StoredArray:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def stored_shape(self) -> Shape:
+        return self.shape[::-1] if self.is_fortran else self.shape
+
 
 @dataclass(frozen=True)
 class BadMember:
