@@ -111,11 +111,29 @@ def entry(function: Function) -> Function:
     return cast(Function, call)
 
 
+def floats_as_text(value: Any) -> Any:
+    """Lets a call with a float, or a list of them, be remembered: floats cannot be in its key."""
+    if type(value) in (list, tuple):
+        return list(map(floats_as_text, value))
+    return ("float", value.hex()) if type(value) is float else value
+
+
+def floats_from_text(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(floats_from_text, value))
+    return float.fromhex(value[1]) if type(value) is tuple else value
+
+
 def _operand(trace: Trace, value: Any) -> Traced:
     """An input of a call inside a trace. Dates and time spans enter only as arguments."""
     if type(value) is Labels:
         return value.as_times("a function of warpfold")
     return traced(trace, value, is_argument=holds_times(value))
+
+
+def traced_times(trace: Trace, times: Any, what: str) -> Traced:
+    """The argument `times` of a window. `what` names its use in errors."""
+    return traced(trace, times.as_times(what) if type(times) is Labels else times, is_argument=True)
 
 
 def _shortcut(known: Remembered, args: tuple[Any, ...], keywords: Keywords) -> Shortcut:

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from warpfold.api.entry import entry
+from warpfold.api.entry import entry, traced_times
 from warpfold.api.result_types import gives_statistics
-from warpfold.api.statistics import checked_names, inputs_of, named_tuple
+from warpfold.api.statistics import checked_names, inputs_of, packed
 from warpfold.arrays.libraries import library_of
 from warpfold.reducers.decay import SPREADS
 from warpfold.statistics.arguments import checked_integer
 from warpfold.statistics.decaying import Decaying
 from warpfold.statistics.rates import even_rate, timed_rate
 from warpfold.tracing.errors import cannot_compile
-from warpfold.tracing.labels import Labels
 from warpfold.tracing.replay import Inputs
-from warpfold.tracing.traced import traced
 
 
 @gives_statistics
@@ -119,11 +117,9 @@ def _ewm(
     if times is None:
         rate = even_rate(rate_name, rate_value)
     else:
-        times = times.as_times("ewm") if type(times) is Labels else times
-        times = traced(selection.trace, times, is_argument=True)
+        times = traced_times(selection.trace, times, "ewm")
         rate = timed_rate(rate_value, times, selection.domain, *selection.axes)
-    results = selection.statistics(names, rate, adjust=adjust, ignore_na=ignore_na)
-    return results[0] if isinstance(statistics, str) else named_tuple(names, results)
+    return packed(statistics, selection.statistics(names, rate, adjust=adjust, ignore_na=ignore_na))
 
 
 def _checked(statistics: Any, x: Any, adjust: bool) -> tuple[str, ...]:

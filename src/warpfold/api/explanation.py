@@ -124,5 +124,5 @@ def _advice(rehearsal: Rehearsal) -> list[str]:
 
 
 def _printable(text: str) -> str:
-    """A user's text must not reach a terminal as control codes."""
+    """Escapes control codes, which a terminal would obey."""
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpfold.api.entry import entry
+from warpfold.api.entry import entry, floats_as_text, floats_from_text
 from warpfold.api.labels import as_labels, count_now
 from warpfold.api.result_types import gives_array, gives_pair
 from warpfold.frontends.numpy.histograms import bin_counts, histogram_along
@@ -66,13 +66,11 @@ def histogram(
         >>> wf.histogram(x, bins=2, range=(0, 8))
         (array([3, 1]), array([0., 4., 8.]))
     """
-    # A float would keep the call from being remembered.
-    limits = None if range is None else [x.hex() if type(x) is float else x for x in range]
+    limits = None if range is None else floats_as_text(list(range))
     result: tuple[Any, Any] = _histogram(a, bins, limits, density, weights, axis)
     return result
 
 
 @entry
 def _histogram(a: Any, bins: Any, limits: Any, density: Any, weights: Any, axis: Axes) -> Any:
-    limits = limits and [float.fromhex(x) if type(x) is str else x for x in limits]
-    return histogram_along(a, bins, limits, density, weights, axis)
+    return histogram_along(a, bins, floats_from_text(limits), density, weights, axis)

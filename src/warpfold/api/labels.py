@@ -18,7 +18,7 @@ _group_count = entry(group_count)
 
 
 def labels_and_count(by: Any, groups: int | None) -> dict[str, Any]:
-    """As keywords. `groups` stays None where only the fused call can count them."""
+    """`by` and `groups` as keywords. `groups` is None if only a fused call can count them."""
     if by is None:
         raise TypeError("groups needs by, the label of each element")
     if isinstance(by, Groups):
@@ -40,7 +40,7 @@ def as_labels(labels: Any) -> Any:
 
 
 def count_now(labels: Any, *, is_strict: bool = False) -> int | None:
-    """What `group_count` gives. None for a stand-in."""
+    """The number of groups in real labels, as `group_count` gives it. None for a stand-in."""
     if type(labels) in LAZY or isinstance(labels, Traced):
         return None
     if getattr(getattr(labels, "dtype", None), "kind", "i") not in "biu":

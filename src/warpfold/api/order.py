@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from warpfold.api.docstrings import documented
-from warpfold.api.entry import entry
+from warpfold.api.entry import entry, floats_as_text, floats_from_text
 from warpfold.api.result_types import gives_numbers, gives_pair, gives_reduced
 from warpfold.frontends.numpy import quantiles
 from warpfold.statistics.arguments import Axes
@@ -33,19 +33,6 @@ def _median(rule: Callable[..., Any], result: str) -> _Median:
     return entry(documented(rule, result))
 
 
-def _as_key(q: Any) -> Any:
-    """A Python float would keep the call from being remembered, and its text does not."""
-    if type(q) in (list, tuple):
-        return list(map(_as_key, q))
-    return ("float", q.hex()) if type(q) is float else q
-
-
-def _from_key(q: Any) -> Any:
-    if type(q) is list:
-        return list(map(_from_key, q))
-    return float.fromhex(q[1]) if type(q) is tuple else q
-
-
 class _Quantile(Protocol):
     def __call__(
         self,
@@ -65,7 +52,7 @@ class _Quantile(Protocol):
 def _quantile(rule: Callable[..., Any], result: str, q: float) -> _Quantile:
     @entry
     def remembered(a: Any, q: Any, *, out: Any = None, **options: Any) -> Any:
-        return rule(a, _from_key(q), out=out, **options)
+        return rule(a, floats_from_text(q), out=out, **options)
 
     def quantile(
         a: Any,
@@ -80,7 +67,7 @@ def _quantile(rule: Callable[..., Any], result: str, q: float) -> _Quantile:
         where: Any = True,
     ) -> Any:
         options = {"method": method, "keepdims": keepdims, "weights": weights, "where": where}
-        return remembered(a, _as_key(q), axis=axis, out=out, **options)
+        return remembered(a, floats_as_text(q), axis=axis, out=out, **options)
 
     name = quantile.__name__ = quantile.__qualname__ = rule.__name__
     quantile.__module__ = "warpfold"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.api.entry import entry
+from warpfold.api.entry import entry, traced_times
 from warpfold.api.result_types import gives_statistics
-from warpfold.api.statistics import checked_names, evaluate, inputs_of, named_tuple
+from warpfold.api.statistics import checked_names, evaluate, inputs_of, packed
 from warpfold.arrays.libraries import is_array
 from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time, longest_window
 from warpfold.fusing.standins import LAZY
@@ -19,7 +19,7 @@ from warpfold.statistics.catalog import STATISTICS
 from warpfold.statistics.windowing import Bounds, Windowing
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.replay import Inputs
-from warpfold.tracing.traced import Traced, traced
+from warpfold.tracing.traced import Traced
 
 
 @gives_statistics
@@ -67,7 +67,7 @@ def rolling(
     times, longest = times if is_array(times) else np.asarray(times), None
     is_known = type(times) not in LAZY and not isinstance(times, Traced | Labels)
     if is_known and not isinstance(statistics, Reducer) and "median" in checked_names(statistics):
-        longest = room_for_window(times, window, center)
+        longest = window_length_bound(times, window, center)
     return _rolling(x, statistics, window, axis, *options, times=times, longest=longest)
 
 
@@ -76,8 +76,8 @@ def _longest(times: Any, window: Any, center: bool, closed: str) -> Any:
     return longest_window(bounds_in_time(times, window, center, closed))
 
 
-def room_for_window(times: Any, window: Any, center: bool, closed: str = "right") -> int:
-    """More elements than any window has. A power of two, so that similar times share a plan."""
+def window_length_bound(times: Any, window: Any, center: bool, closed: str = "right") -> int:
+    """A bound on the elements in any window: a power of two, so similar times share a plan."""
     return 1 << int(_longest(times, window, center, closed)).bit_length()
 
 
@@ -108,8 +108,7 @@ def _rolling(
     if times is None:
         extent = reach_of(window, center)
     else:
-        times = times.as_times("times") if type(times) is Labels else times
-        times = traced(inputs[0].trace, times, is_argument=True)
+        times = traced_times(inputs[0].trace, times, "times")
         extent = as_bounds(bounds_in_time(times, window, center), longest)
     least = (window if times is None else 1) if min_count is None else min_count
     windowing = Windowing(
@@ -124,6 +123,4 @@ def _rolling(
         has_no_nan = min_count is None and STATISTICS[name].too_few == "refused"
         return evaluate(windowing.but(min_count=0) if has_no_nan else windowing, name, ddof)
 
-    names = checked_names(statistics)
-    results = list(map(named, names))
-    return results[0] if isinstance(statistics, str) else named_tuple(names, results)
+    return packed(statistics, [named(name) for name in checked_names(statistics)])

@@ -12,7 +12,7 @@ from warpfold.runtime.program import plan_for
 
 
 def source(rehearse: Callable[..., Rehearsal], target: Any) -> str:
-    """A GPU's source needs no GPU, and so is planned for any of its kind."""
+    """The text of a call's kernels. That for a GPU needs no device, and suits any of its kind."""
     from warpfold.devices import program, sources
 
     if not isinstance(target, sources.Target):

@@ -23,7 +23,7 @@ from warpfold.tracing.traced import Traced
 
 
 def takes_several(statistics: Any) -> bool:
-    """Whether these are of more than one array, or may be."""
+    """Whether these statistics are of two arrays, as cov is, or may be of any number."""
     names = statistics if isinstance(statistics, list | tuple) else [statistics]
     return isinstance(statistics, Reducer) or any(
         name in NAMES and STATISTICS[name].arrays == 2 for name in names
@@ -31,7 +31,7 @@ def takes_several(statistics: Any) -> bool:
 
 
 def inputs_of(x: Any, statistics: Any) -> tuple[Any, ...]:
-    """A tuple is several arrays for a `Reducer`, cov and corr. For the rest it is one array."""
+    """The arrays in `x`. A tuple is several for a `Reducer`, cov and corr, and otherwise one."""
     if not isinstance(x, tuple):
         return (x,)
     if not x and isinstance(statistics, Reducer):
@@ -49,8 +49,12 @@ def evaluate(selection: Selection, statistics: Any, ddof: Any = 0) -> Any:
             )
         return map_leaves(lambda x: _unless_too_few(selection, x), selection.custom(statistics))
     names = checked_names(statistics)
-    results = [_named(selection, name) for name in names]
-    return results[0] if isinstance(statistics, str) else named_tuple(names, results)
+    return packed(statistics, [_named(selection, name) for name in names])
+
+
+def packed(statistics: str | Sequence[str], results: Sequence[Any]) -> Any:
+    """The one result for a name, or a named tuple for a list of names."""
+    return results[0] if isinstance(statistics, str) else named_tuple(tuple(statistics), results)
 
 
 def checked_names(statistics: Any, known: Sequence[str] = NAMES) -> tuple[str, ...]:

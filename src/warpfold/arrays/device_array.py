@@ -45,7 +45,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return f"<{self.shape} array of {self.dtype} on {self.device.name}>"
 
     def _outline(self) -> Array:
-        """For NumPy to work out views. It has no elements behind it, so none may be read."""
+        """A NumPy array of this layout, to work out views. It has no memory: never read it."""
         return as_strided(np.empty(1, self.dtype), self.shape, self.strides)
 
     def _viewed(self, method: str, *args: Any) -> DeviceArray:
@@ -100,7 +100,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return operator.index(np.asarray(self))
 
     def _refused(self, function: Any, kinds: Any) -> Any:
-        """NumPy would quietly work on a copy on the host. A stand-in among the operands records."""
+        """Raises, since NumPy would quietly copy to the host, or defers to a stand-in operand."""
         if any(x not in (DeviceArray, np.ndarray) and hasattr(x, "__array_ufunc__") for x in kinds):
             return NotImplemented
         raise TypeError(

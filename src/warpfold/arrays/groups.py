@@ -80,8 +80,8 @@ class Groups:
         return f"<Groups: {len(self):,} groups of elements with shape {self.codes.shape}>"
 
 
-def factorised_elsewhere(codes: Any, count: int) -> Groups:
-    """Groups with no keys, whose codes a library has kept under `count`. No pass checks them."""
+def groups_from_codes(codes: Any, count: int) -> Groups:
+    """`Groups` with no keys, from a library's codes. No pass checks them against `count`."""
     groups = object.__new__(Groups)
     vars(groups).update(codes=codes, _keys=(range(count),))
     return groups
@@ -128,7 +128,7 @@ def _missing(array: Array) -> Array:
 
 
 def _distinct(values: Array) -> _Factors:
-    """Of a line with no missing key."""
+    """Factorises a 1-D array that has no missing key."""
     if values.dtype.kind == "O":
         items = values.tolist()
         places = dict(zip(sorted(set(items)), itertools.count(), strict=False))
@@ -157,7 +157,7 @@ def _binned(values: Array, bins: Any) -> _Factors:
 
 
 def _combined(major: _Factors, minor: _Factors) -> _Factors:
-    """Numbering the pairs that occur keeps the codes small, however many keys there are."""
+    """Factorises pairs of keys. Only those that occur get a code, so the codes stay small."""
     width = max(len(minor.keys[0]), 1)
     pairs = np.asarray(major.codes.astype(np.int64) * width + minor.codes)
     is_present = (major.codes >= 0) & (minor.codes >= 0)

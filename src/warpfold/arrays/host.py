@@ -18,7 +18,7 @@ def is_copied(array: Array) -> bool:
 
 
 def snapshot(array: Array) -> Array:
-    """A copy with native bytes and no negative stride. A broadcast or windows stay as small."""
+    """A native copy with no negative stride. Broadcasts and windows are not expanded."""
     native = array.dtype.newbyteorder("=")
     distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
     low, high = byte_bounds(distinct)
@@ -56,7 +56,7 @@ def overlapping(arrays: Mapping[int, Array]) -> list[list[int]]:
 
 
 def bytes_under(group: Sequence[Array]) -> tuple[Array, int]:
-    """One view of the bytes under such a group, and its address."""
+    """One view of all the bytes under a group that `overlapping` gave, and its address."""
     lowest = group[0]
     start = byte_bounds(lowest)[0]
     size = max(byte_bounds(array)[1] for array in group) - start if lowest.size else 0

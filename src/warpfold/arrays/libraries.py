@@ -59,7 +59,7 @@ class Placeholder(NamedTuple):
 
 
 class Library(abc.ABC):
-    """A module of `warpfold.interop` has a function `library(kind)` that gives one for a type."""
+    """The adapter for one library's arrays. `library(kind)` in its `interop` package gives it."""
 
     #: For people, such as "PyTorch".
     name: str
@@ -77,12 +77,12 @@ class Library(abc.ABC):
 
     @abc.abstractmethod
     def run(self, call: Call, held: Mapping[int, Any], inner: Runner) -> list[Any]:
-        """The call's results in kind. `held` has this library's own array for some slots."""
+        """Runs a call by `inner` and wraps the results. `held` has its own arrays, by slot."""
 
     def in_parts(
         self, function: Callable[..., Any], value: Any, keywords: Mapping[str, Any]
     ) -> Any:
-        """A named function's result, if the array is several that it can take in turn. Or None."""
+        """Runs a named function on each part of an array that has several in memory. Or None."""
         return None
 
     def namespace_of(self, value: Any) -> str | None:
@@ -97,7 +97,7 @@ class Library(abc.ABC):
         return False
 
     def modes(self, value: Any) -> Hashable:
-        """All beside its layout that decides what steps on this array mean just now."""
+        """The settings, such as autocast, on which steps on this array depend just now."""
         return None
 
     def assign(self, out: Any, result: Any) -> None:
@@ -136,7 +136,7 @@ Labeller = Callable[[Any], Any]
 
 
 class LabellingLibrary(Library):
-    """Its labels play no part in running. They go on each result once that is put together."""
+    """A library that labels another's arrays. Labels are put on each result after the run."""
 
     is_labelling = True
 
@@ -147,14 +147,15 @@ class LabellingLibrary(Library):
     def labellers(
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
     ) -> Callable[[Sequence[Node], bool], Labeller]:
-        """For a result, given its parts and whether it is only looked up at those positions.
+        """A function that gives the `Labeller` of a result, or raises for misaligned arguments.
 
-        That raises if arguments meet out of alignment in it.
+        It takes the result's parts, and whether those are only positions to look up in another
+        array.
         """
 
     @abc.abstractmethod
     def after_reduction(self, value: Any, axis: Any, keepdims: bool) -> Labeller:
-        """For a reduction of this array that no graph leads to, as an accumulator's."""
+        """The `Labeller` for a reduction of this array that has no graph, as an accumulator's."""
 
     @abc.abstractmethod
     def common_labels(self, earlier: Any, later: Any, axis: Any, what: str) -> Any:
@@ -167,7 +168,7 @@ def without_labels(value: Any) -> Any:
 
 
 class LazyLibrary(Library):
-    """One whose `run` computes nothing: its arrays stand for work that is done later."""
+    """A library whose `run` computes nothing: its arrays stand for work that is done later."""
 
     @abc.abstractmethod
     def explain(self, call: Call, held: Mapping[int, Any]) -> str:
@@ -183,7 +184,7 @@ class LazyLibrary(Library):
 
 
 def lazy_library_of(value: Any) -> LazyLibrary | None:
-    """Also where another library's array wraps it."""
+    """The lazy library of an array, or of the array that it wraps. Or None."""
     return next((x for x in unwrapped(value)[1] if isinstance(x, LazyLibrary)), None)
 
 
@@ -197,7 +198,7 @@ class Unsuitable(Exception):
 
 
 def is_array(value: Any) -> bool:
-    """Of any library."""
+    """Whether it is an array of any library."""
     is_scalar = isinstance(value, np.generic | type)
     return not is_scalar and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
@@ -214,7 +215,7 @@ def _adapter(package: str, kind: type) -> Library:
 
 
 def library_of(value: Any) -> Library | None:
-    """None for NumPy's arrays, CuPy's, a `DeviceArray`, and anything that is no array."""
+    """An array's adapter. None for NumPy's, CuPy's, a `DeviceArray`, and what is no array."""
     if isinstance(value, np.ndarray | int | float) or not is_array(value):
         return None
     kind: type = type(value)

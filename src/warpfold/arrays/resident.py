@@ -71,7 +71,7 @@ class Resident:
 
     @property
     def is_writable(self) -> bool:
-        """No library has a flag for it. As in NumPy, a broadcast view is not."""
+        """False for a broadcast view, as in NumPy. No library has a flag for it."""
         axes = zip(self.shape, self.strides, strict=True)
         return 0 in self.shape or all(stride or extent == 1 for extent, stride in axes)
 
@@ -134,7 +134,7 @@ def _is_on_cuda(value: Any) -> bool:
 
 
 def as_resident(value: Any) -> Resident | None:
-    """None unless the array is on a device. One that cannot be used in place is a TypeError."""
+    """Describes an array on a device, or gives None. Raises if it cannot be used in place."""
     if isinstance(value, _ON_HOST):
         return None
     if type(value) is DeviceArray:

@@ -130,6 +130,13 @@ def is_viewed(dtype: DType) -> bool:
     return dtype.kind in "cMm" or is_float8(dtype)
 
 
+def bounds_of(dtype: DType) -> tuple[float, float]:
+    """The lowest and the highest value of a real dtype, which are the identities of max and min."""
+    if is_float(dtype):
+        return -np.inf, np.inf
+    return (False, True) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def signed(itemsize: int) -> DType:
     return np.dtype(f"i{itemsize}")
 

@@ -30,3 +30,8 @@ def composed(first: range, then: range) -> range:
     """The positions that two slices in a row take from one axis."""
     start, step = first.start + then.start * first.step, first.step * then.step
     return range(start, start + len(then) * step, step)
+
+
+def as_slice(positions: range) -> slice:
+    """The slice that takes these positions. A stop below 0 would count from the end."""
+    return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)

@@ -32,7 +32,7 @@ class Line:
 
 
 class Origin(NamedTuple):
-    """An axis of the array in a slot, as an axis of some node has it."""
+    """An axis of a labelled argument, and the part of it that an axis of a node stands for."""
 
     slot: int
     axis: int
@@ -52,23 +52,23 @@ class Origin(NamedTuple):
             return slice(0, 0)
         if min(taken[0], taken[-1]) < 0 or max(taken[0], taken[-1]) >= self.line.length:
             return None
-        return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
+        return views.as_slice(taken)
 
     def by_name_only(self) -> Origin:
         return self._replace(line=dataclasses.replace(self.line, labels=None), taken=None)
 
 
-#: All that one axis of a node follows. They agree.
+#: The origins of one axis of a node. They all agree.
 Axis = tuple[Origin, ...]
 
 
 class Outline(NamedTuple):
-    """What there is to label a node with."""
+    """All that is needed to label a node."""
 
     axes: tuple[Axis, ...]
     #: The slots of the labelled arrays that it was computed from, first operands first.
     sources: tuple[int, ...]
-    #: Those of them that are more than a mask or weights, whose name it may take.
+    #: The sources that are not just a mask or weights. It may take their name.
     subjects: tuple[int, ...]
     #: Whether the subjects gave only its positions in another array, and not its values.
     is_lookup: bool = False
@@ -83,7 +83,7 @@ class Misaligned(ValueError):
 
 
 def whole(slot: int, lines: Sequence[Line]) -> Outline:
-    """Of a labelled array itself."""
+    """The outline of a labelled array itself."""
     axes = tuple(
         (Origin(slot, at, line, range(line.length) if isinstance(line.length, int) else None),)
         for at, line in enumerate(lines)
@@ -92,7 +92,7 @@ def whole(slot: int, lines: Sequence[Line]) -> Outline:
 
 
 def reduced(axes: Sequence[Axis], gone: Sequence[int], keepdims: bool) -> tuple[Axis, ...]:
-    """An axis that `keepdims` leaves keeps only its name."""
+    """The axes after a reduction. One that `keepdims` leaves keeps only its name."""
     return tuple(
         tuple(x.by_name_only() for x in axis) if at in gone else axis
         for at, axis in enumerate(axes)
@@ -109,7 +109,7 @@ def are_alike(one: Line, other: Line) -> bool:
 
 
 class Follower:
-    """Of one call, given the axes of the labelled array in some of its slots."""
+    """Follows the axes of a call's labelled arrays, given by slot, through its graph."""
 
     def __init__(self, lines: Mapping[int, Sequence[Line]]) -> None:
         self._lines = lines
@@ -117,7 +117,7 @@ class Follower:
         self._alike: dict[tuple[Line, Line], bool] = {}
 
     def outline(self, parts: Sequence[Node]) -> Outline:
-        """Of one result, which has several parts if masked or complex. Raises `Misaligned`."""
+        """The outline of a result, from its one or more plain parts. Raises `Misaligned`."""
         found = self._found
         for item in postorder(parts, lambda item: () if item in found else item.args):
             if item not in found:
@@ -219,7 +219,7 @@ class Follower:
         )
 
     def _share_line(self, one: Origin, other: Origin) -> bool:
-        """Labels are compared once for each pair, since that reads them all."""
+        """Whether both come from equal lines. Comparing labels is slow, so that is cached."""
         pair = (one.line, other.line)
         if pair not in self._alike:
             self._alike[pair] = are_alike(*pair)
@@ -231,7 +231,7 @@ class Follower:
                 raise Misaligned(one, other)
 
     def _agree(self, one: Origin, other: Origin) -> bool:
-        """Any two parts of one line may meet, as in `x[1:] - x[:-1]`: that is meant."""
+        """Whether they may be combined. Any two parts of one line may, as in `x[1:] - x[:-1]`."""
         if one.line.name != other.line.name:
             return False
         if one.line.labels is None or other.line.labels is None or self._share_line(one, other):
@@ -272,12 +272,12 @@ def _from(axes: tuple[Axis, ...], args: Sequence[Outline], operands: Sequence[Ou
 
 
 def _distinct(origins: Iterable[Origin]) -> Axis:
-    """Copies made by `by_name_only` count as one, or a loop would pile them up."""
+    """Drops repeats. Copies made by `by_name_only` count as one, or a loop would pile them up."""
     return tuple({(x.slot, x.axis, x.line.labels is None, *x[3:]): x for x in origins}.values())
 
 
 def _latest(parts: Sequence[Origin]) -> range | None:
-    """Of shifted parts of one line. The last labels them, as in `diff` and `rolling`."""
+    """The positions that label shifted parts of one line: the last, as in `diff` and `rolling`."""
     ranges = [x.taken for x in parts if x.taken is not None]
     if len(ranges) < len(parts) or len({x.step for x in ranges if len(x) > 1}) > 1:
         return None

@@ -21,14 +21,14 @@ class Labelling(LabellingLibrary):
 
     @abc.abstractmethod
     def lines(self, value: Any) -> list[Line]:
-        """One for each axis."""
+        """The name, labels and length of each axis of an array."""
 
     @abc.abstractmethod
     def labeller(self, outline: Outline, held: Mapping[int, Any]) -> Labeller: ...
 
     @abc.abstractmethod
     def agreed(self, one: Any, other: Any) -> Any:
-        """`one`, less what the two disagree on beside their axes."""
+        """A copy of `one` without the name or other coordinates in which the two differ."""
 
     def labellers(
         self, held: Mapping[int, Any], name_of: Callable[[int], str]
@@ -86,12 +86,12 @@ def _reduced_axes(value: Any, axis: Any) -> Sequence[int]:
 
 
 def zone_of(dtype: Any) -> Any:
-    """The time zone, or None. Kernels read dates that have one in UTC."""
+    """A dtype's time zone, or None. Kernels read dates that have one in UTC."""
     return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
 
 
 def time_dtype(outline: Outline, held: Mapping[int, Any]) -> Any:
-    """That of the dates or time spans which a result is a statistic of. None if it is of none."""
+    """The dtype of the dates or time spans that a result is a statistic of, or None."""
     subjects = () if outline.is_lookup else (held[slot] for slot in outline.subjects)
     return next((x.dtype for x in subjects if holds_times(x)), None)
 

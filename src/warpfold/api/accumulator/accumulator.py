@@ -136,7 +136,7 @@ class Accumulator:
                 "this accumulator has had no piece, so its result has no shape or dtype: "
                 "update it first, if only with an empty piece"
             )
-        return origin.dressed(stream.result(), self._settings)
+        return origin.wrapped(stream.result(), self._settings)
 
     def _append(self, run: Run, origin: Origin, what: str) -> None:
         """Appends a run in one assignment, and tries again if another thread got in first."""

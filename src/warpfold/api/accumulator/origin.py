@@ -30,6 +30,8 @@ from warpfold.tracing.traced import Traced, traced
 
 
 class Origin(NamedTuple):
+    """The library and the labels that an accumulator's results get."""
+
     #: The module that makes the results, such as "jax.numpy". None for NumPy.
     namespace: str | None = None
     #: A labelled array that is like a result under `keepdims`, but for its elements.
@@ -47,7 +49,7 @@ class Origin(NamedTuple):
             labels = library.common_labels(labels, later.labels, axis, what)
         return Origin(self.namespace or later.namespace, labels)
 
-    def dressed(self, results: Any, settings: Settings) -> Any:
+    def wrapped(self, results: Any, settings: Settings) -> Any:
         """Turns NumPy's results into arrays of the pieces' library, with their labels."""
         if self.namespace is not None:
             model = importlib.import_module(self.namespace).asarray(0)

@@ -13,13 +13,14 @@ from xarray.core.resample import RESAMPLE_DIM
 from xarray.groupers import EncodedGroups, Grouper
 
 from warpfold.arrays.groups import Groups
+from warpfold.interop.accessor.operands import DATA, Dims, Operands, aligned, chosen
 
 #: The dimension of the groups that occur, in what a kernel gives.
 GROUP = "__group__"
 
 
 class Keys:
-    """Those of one of xarray's GroupBy objects. Only groups that have an element get a label."""
+    """The groups of one of xarray's GroupBy objects. Only those with an element get a label."""
 
     def __init__(self, grouped: Any) -> None:
         self._grouped, codes = grouped, grouped.encoded.codes.variable
@@ -31,7 +32,7 @@ class Keys:
         self._listed = np.where(occurs, ranks[:-1], np.nan) if is_listed else np.arange(self.count)
 
     def arranged(self, result: Any) -> Any:
-        """A DataArray or Dataset along `GROUP`, with xarray's dimensions and coordinates."""
+        """Replaces a result's dimension `GROUP` by xarray's dimensions and coordinates."""
         is_array = isinstance(result, xr.DataArray)
         whole = result._to_temp_dataset() if is_array else result
         layout = self._layout(whole)
@@ -43,7 +44,7 @@ class Keys:
         return result._from_temp_dataset(whole) if is_array else whole
 
     def _layout(self, whole: Any) -> Any:
-        """xarray's own last steps, with labels in the place of results. An empty bin has NaN."""
+        """Where xarray puts each group: its last steps, run on labels. Empty bins get NaN."""
         grouped, encoded = self._grouped, self._grouped.encoded
         labels = dict.fromkeys(
             whole.data_vars, xr.Variable(encoded.unique_coord.dims, self._listed)
@@ -87,8 +88,8 @@ class Keys:
         return xr.Variable(dims, result.data, attrs)
 
 
-def keys_of(data: Any, by: Any) -> Keys:
-    """For the accessor's `by`: what `groupby` takes, or a list that also has DataArrays."""
+def _keys_of(data: Any, by: Any) -> Keys:
+    """The groups for the accessor's `by`: what `groupby` takes, or a list with DataArrays too."""
     if isinstance(by, list | tuple):
         names = [x.name or f"group_{at}" if hasattr(x, "dims") else x for at, x in enumerate(by)]
         arrays = {name: x for name, x in zip(names, by, strict=True) if name is not x}
@@ -123,11 +124,20 @@ class _Given(Grouper):  # type: ignore[misc]
         return self
 
 
-def keys_of_groups(data: Any, groups: Groups, dims: Sequence[Hashable]) -> Keys:
-    """They have no names, so their axes are those of `dims`. The result's is called "group"."""
+def _keys_of_groups(data: Any, groups: Groups, dims: Sequence[Hashable]) -> Keys:
+    """The keys for a `wf.Groups` whose axes are `dims`. The result's dimension is "group"."""
     if groups.codes.shape != (shape := tuple(data.sizes.get(x) for x in dims)):
         raise ValueError(
             f"by has shape {groups.codes.shape}, but {tuple(dims)} have {shape}: "
             "dim must name the axes of a wf.Groups"
         )
-    return keys_of(data.assign_coords(group=(dims, groups.codes)), {"group": _Given(groups.keys)})
+    return _keys_of(data.assign_coords(group=(dims, groups.codes)), {"group": _Given(groups.keys)})
+
+
+def aligned_with_keys(operands: Operands, by: Any, dim: Dims) -> tuple[Operands, Keys | None]:
+    """The operands with the labels that all share, and the groups of those."""
+    operands = aligned({**operands, "by": by} if isinstance(by, xr.DataArray) else operands)
+    data, by = operands[DATA], operands.pop("by", by)
+    if isinstance(by, Groups):
+        return operands, _keys_of_groups(data, by, chosen(dim, list(data.dims)))
+    return operands, None if by is None else _keys_of(data, by)

@@ -20,13 +20,14 @@ _NEARNESS = 10
 
 
 def numbered(name: str, given: Any) -> Operands:
+    """An argument that may be None, one value or a tuple, as operands such as "other[0]"."""
     if isinstance(given, tuple):
         return {f"{name}[{at}]": item for at, item in enumerate(given)}
     return {} if given is None else {name: given}
 
 
 def aligned(operands: Operands) -> Operands:
-    """Cut to the labels that all have, as `weighted` does. Nothing is copied if they are equal."""
+    """Cuts the operands to the labels that all have, as xarray's `weighted` does."""
     labelled = {}
     for name, value in operands.items():
         if name == DATA or isinstance(value, xr.DataArray):
@@ -115,6 +116,13 @@ def chosen(dim: Any, dims: Sequence[Hashable]) -> Sequence[Hashable]:
     if len(set(given)) < len(given):
         raise ValueError(f"dim names a dimension twice: {dim!r}")
     return dims if ... in given else given
+
+
+def one_dim(dim: Dims, operands: Operands, what: str) -> Hashable:
+    """The dimension that a scan or a window runs along."""
+    if len(dims := chosen(dim, list(sizes_of(operands)))) != 1:
+        raise ValueError(f"dim must be one dimension for {what}, not {tuple(dims)}")
+    return dims[0]
 
 
 def arranged(operands: Operands) -> Operands:

@@ -15,7 +15,7 @@ POSITIONS = (*LABELS, *LABELS.values())
 
 
 def checked(name: str, index: Any) -> Any:
-    """Raises for a -1, with which `isel` would take the last element. Dask raises on computing."""
+    """Raises for an index of -1, which `isel` would take as the last. Dask raises on computing."""
     return _mapped(functools.partial(_unless_missing, name), index, index.dtype)
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from warpfold.api import order
 from warpfold.interop.accessor.operands import DATA, Dims, aligned, arranged, chosen, sizes_of
-from warpfold.interop.accessor.reduction import holds_numbers
+from warpfold.interop.accessor.statistics import holds_numbers
 from warpfold.interop.accessor.variables import Variables
 
 _DIM = "quantile"
@@ -59,6 +59,5 @@ def quantile(
         found = by_axis(x, shares, axes, method=method, weights=own, where=mask)
         return found.rename({found.dims[0]: _DIM}) if shares.ndim else found
 
-    variables = Variables(operands[DATA], gone, keep_attrs)
-    result = variables.joined({key: compute(x) for key, x in variables.items()}, _DIM)
+    result = Variables(operands[DATA], gone, keep_attrs).map(compute, _DIM)
     return result.assign_coords({_DIM: shares})

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 
 from warpfold.interop.accessor.keys import Keys
+from warpfold.interop.xarray import keeps_attrs
 
 
 class Variables:
-    """Those of a Dataset, or a DataArray as the only one."""
+    """The variables of a Dataset, or a DataArray as the only one."""
 
     def __init__(
         self, data: Any, gone: Sequence[Hashable], keep_attrs: bool | None, keys: Keys | None = None
     ) -> None:
         self.data, self._gone, self._keys = data, gone, keys
-        self._keeps_attrs = xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs
+        self._keeps_attrs = keeps_attrs(keep_attrs)
         self._each = dict(data.data_vars) if isinstance(data, xr.Dataset) else {None: data}
 
     def items(self) -> Iterable[tuple[Hashable, Any]]:
         return self._each.items()
 
-    def joined(self, results: Mapping[Hashable, Any], what: str) -> Any:
-        """The data's kind, names and attributes. A variable whose result is None is dropped.
+    def map(self, function: Callable[[Any], Any], what: str) -> Any:
+        return self.joined({key: function(x) for key, x in self.items()}, what)
 
-        Results that are tuples, as a `Reducer`'s may be, give a tuple.
+    def joined(self, results: Mapping[Hashable, Any], what: str) -> Any:
+        """Joins the variables' results, with the data's names and attributes.
+
+        A variable whose result is None is dropped. Results that are tuples, as a `Reducer`'s may
+        be, give a tuple. `what` names the computation in errors.
         """
         if several := next((x for x in results.values() if isinstance(x, tuple)), None):
             items = [

@@ -13,8 +13,15 @@ import xarray as xr
 from warpfold.api.ewm import ewm as ewm_by_axis
 from warpfold.api.rolling import rolling as rolling_by_axis
 from warpfold.api.statistics import checked_names, takes_several
-from warpfold.interop.accessor.operands import DATA, Operands, aligned, arranged, chosen, sizes_of
-from warpfold.interop.accessor.reduction import holds_numbers
+from warpfold.interop.accessor.operands import (
+    DATA,
+    Operands,
+    aligned,
+    arranged,
+    chosen,
+    one_dim,
+)
+from warpfold.interop.accessor.statistics import holds_numbers
 from warpfold.interop.accessor.variables import Variables
 from warpfold.reducers.custom import Reducer
 
@@ -127,10 +134,8 @@ def _of_variables(
     dim: Hashable,
     keep_attrs: bool | None,
 ) -> Any:
-    """`compute` takes a variable or a pair, the axis, and all operands arranged like it."""
-    if len(dims := chosen(dim, list(sizes_of(operands)))) != 1:
-        raise ValueError(f"dim must be one dimension for {what}, not {tuple(dims)}")
-    (along,), is_dataset = dims, isinstance(operands[DATA], xr.Dataset)
+    """Runs `compute` on each variable or pair, with the axis and the arranged operands."""
+    along, is_dataset = one_dim(dim, operands, what), isinstance(operands[DATA], xr.Dataset)
 
     def result(data: Any) -> Any:
         if along not in data.dims and is_dataset:
@@ -141,8 +146,7 @@ def _of_variables(
         x, y = own[DATA], own["other"]
         return compute(x if y is None else (x, y), x.dims.index(along), own)
 
-    variables = Variables(operands[DATA], (), keep_attrs)
-    results = variables.joined({key: result(x) for key, x in variables.items()}, what)
+    results = Variables(operands[DATA], (), keep_attrs).map(result, what)
     if isinstance(statistics, str | Reducer):
         return results
     if not isinstance(results, tuple):  # No variable has the dimension.

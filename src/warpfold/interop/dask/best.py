@@ -19,9 +19,10 @@ from warpfold.interop.dask.tasks import Cell, Fields, Step
 
 
 def carried_by(top: Node, loads: Iterable[Node]) -> dict[Node, Node]:
-    """The loads that take the best's own elements, each with the array that it takes them from.
+    """Finds the gathers of the k best elements themselves, each with the array that it reads.
 
-    These travel with the keys. As loads they would keep every chunk until the best are known.
+    Those arrays travel with the keys. As gathers they would keep every chunk in memory until the
+    best are known.
     """
     (keys,), axis, carried = top.args, top.expect(ops.TopK).axis, {}
     below = set(walk([keys]))
@@ -37,7 +38,7 @@ def carried_by(top: Node, loads: Iterable[Node]) -> dict[Node, Node]:
 
 @dataclass(frozen=True)
 class _Best:
-    """Takes the best of the positions, the keys, and the arrays that go with them."""
+    """The epilogue that keeps the k best of the positions, the keys and the carried arrays."""
 
     k: int
     axis: int
@@ -52,17 +53,17 @@ class _Best:
 
 
 def _merge(step: Step, cell: Cell, *states: Fields, axis: int) -> Fields:
-    """The earlier cells' candidates come first, so ties still go to the lower index."""
+    """Merges candidates. Those of earlier cells come first, so ties go to the lower index."""
     fields = zip(*(x.fields for x in states), strict=True)
     return step.finish(cell, Fields(tuple(np.concatenate(x, axis) for x in fields), False))
 
 
 class BestTasks(StageTasks):
     def best(self, op: ops.TopK, templates: Nodes) -> list[da.Array]:
-        """From the keys and any other arrays, the best's positions and those others' elements."""
+        """The k best positions, and each carried array there. The keys are the first template."""
         (k, axis), grid = op, self._grid
         roots = leaf("origin", INT64, axis), *self._with_starts(templates)
-        fold = self._maker("top_k-fold", roots, then=_Best(k, axis, is_first=True))
+        fold = self._maker("top_k-fold", roots, epilogue=_Best(k, axis, is_first=True))
         state, again = leaves("left", roots), _Best(k, axis, is_first=False)
         merge = self._maker("top_k-merge", state, state, _merge, again, axis=axis)
         made = {}

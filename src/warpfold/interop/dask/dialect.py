@@ -25,6 +25,7 @@ from warpfold.fusing.standins import LAZY, Foreign, Keywords, Lazy, Method, map_
 from warpfold.fusing.step import OUTSIDE, Step, is_own
 from warpfold.graph.dtypes import is_numeric, is_time
 from warpfold.interop.dask.tasks import foreign_chunk
+from warpfold.interop.steps import is_ndarray_method, is_pending, operands_of
 
 #: The attributes that a pending array shares with its twin.
 _DESCRIBING = frozenset(
@@ -51,11 +52,8 @@ class _Twinned(Foreign):
         if type(computed) is tuple:
             return computed[0][computed[1]]
         # A write changes a Dask array's graph in place, so each result must be its own object.
-        return _rechunked(computed, self.twin.chunks).copy()
-
-
-def _rechunked(array: da.Array, chunks: Any) -> da.Array:
-    return array if array.chunks == chunks else array.rechunk(chunks)
+        chunks = self.twin.chunks
+        return (computed if computed.chunks == chunks else computed.rechunk(chunks)).copy()
 
 
 class _Dask(Dialect):
@@ -77,8 +75,7 @@ class _Dask(Dialect):
             if function == Method("compute") and type(args[0]) in LAZY:
                 session.value_of(args[0])
             return session.in_library(function, args, keywords, None, is_harmless=False)
-        operands: list[Any] = []
-        map_arguments(operands.append, object, (tuple(args), dict(keywords)))
+        operands = operands_of(args, keywords)
         numpys = function if is_own(function) else _numpys_for(function, args, keywords)
         is_read = all(_can_be_read(x, name_of(function)) for x in operands)
         if not (numpys and is_read) or written(numpys, args, keywords):
@@ -103,8 +100,8 @@ class _Dask(Dialect):
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         """Also a method that lacks one of NumPy's keywords, and an index that Dask cannot take."""
-        is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
-        if (is_shared and keywords.keys() & {"where", "initial"}) or function is operator.getitem:
+        lacks_keyword = is_ndarray_method(function) and keywords.keys() & {"where", "initial"}
+        if lacks_keyword or function is operator.getitem:
             return True
         is_dasks = name_of(function).endswith(("median", "quantile", "percentile"))
         return not is_dasks and super().is_numpy_spelling(function, args, keywords)
@@ -128,12 +125,12 @@ def _differs(name: str, args: Sequence[Any], keywords: Keywords) -> bool:
 
 
 def _numpys_for(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """NumPy's spelling of a step that Dask has. Any other computes its array, and gives NumPy's."""
+    """NumPy's function for a step that Dask takes lazily and with the same meaning. Or None."""
     module, name = str(getattr(function, "__module__", "")), name_of(function)
     if _differs(name, args, keywords):
         return None
     if type(function) is Method:
-        return function if hasattr(np.ndarray, name) else None
+        return function if is_ndarray_method(function) else None
     if type(function) is np.ufunc or function in (getattr, divmod):
         return function
     if module == "_operator":
@@ -146,13 +143,13 @@ def _numpys_for(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
 
 
 def _can_be_read(value: Any, step: str) -> bool:
-    is_pending = type(value) in LAZY and value._cell.value is None
+    """Whether the step of this name can be recorded with this operand."""
     if dialect_of(value) is not DIALECT:
         is_other = hasattr(value.__class__, "__array_ufunc__") and value.__class__ is not np.ndarray
         is_callback = callable(value) and not isinstance(value, type)
         return not (dialect_of(value) or is_other or is_callback)
     array = _twin_of(value)
-    has_sizes = is_pending or not math.isnan(array.size) or step in _TAKING_UNKNOWN_SIZES
+    has_sizes = is_pending(value) or not math.isnan(array.size) or step in _TAKING_UNKNOWN_SIZES
     is_plain = type(array) is da.Array and not foreign_chunk(array._meta)
     return is_plain and (is_numeric(array.dtype) or is_time(array.dtype)) and has_sizes
 
@@ -174,7 +171,7 @@ def _recorded(
     twin: Any,
     operands: Sequence[Any],
 ) -> Any:
-    """The step's result. None if NumPy's rule gives another kind of thing than Dask does."""
+    """Records a step by NumPy's rule. None if that gives another kind of result than Dask."""
     if not all(type(x) is da.Array for x in _as_list(twin)):
         return None
     for operand in operands:

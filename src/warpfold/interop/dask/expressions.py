@@ -89,7 +89,7 @@ class Expressions:
                 assert_never(op)
 
     def load_by_chunks(self, gather: Node) -> Node:
-        """The template of a load, for a grid that has the table's indexed axes in front."""
+        """The template of a gather, on a grid that has the table's indexed axes in front."""
         indices = self.of(gather.args[1:], (*tables.indexed_lengths(gather), *gather.shape))
         return self._load(self._table(gather, ()), gather.dtype, indices)
 

@@ -54,7 +54,7 @@ class Grid(NamedTuple):
         return cls(tuple(chunks))
 
     def of_spans(self, spans: Mapping[int, Spans]) -> Grid:
-        """With other cells along some axes. Its operands must be regrouped likewise."""
+        """This grid with other cells along some axes. Its operands must be regrouped likewise."""
         chunks, origins = list(self.chunks), _origins(self.chunks)
         for axis, own in spans.items():
             chunks[axis], origins[axis] = tuple(map(len, own)), tuple(x.start for x in own)

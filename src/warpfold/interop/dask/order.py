@@ -39,7 +39,7 @@ _FAN_IN = 4
 def selected(
     expressions: Expressions, grid: Grid, source: Node, template: Node
 ) -> tuple[da.Array, str]:
-    """The array of a `Select`, with groups or without, and how it is found in words."""
+    """The array of a `Select`, with groups or without, and a note on its method for `explain`."""
     plain = without_keys(source)
     axes, itemsize = plain.expect(ops.Select).axes, plain.args[1].dtype.itemsize
     front = source.shape[: len(source.shape) - len(grid.chunks)]
@@ -65,7 +65,7 @@ def selected(
 
 
 def _bands(grid: Grid, axes: Shape, room: int) -> tuple[Mapping[int, Spans], float]:
-    """Cells of whole slices with at most `room` elements, and how many take from one chunk."""
+    """Cells of whole slices and at most `room` elements, and how often each chunk is then read."""
     spans = {axis: [range(sum(grid.chunks[axis]))] for axis in axes if grid.counts[axis] > 1}
     if not (room := room // max(math.prod(sum(grid.chunks[axis]) for axis in axes), 1)):
         return {}, math.inf
@@ -114,7 +114,7 @@ def _model(source: Node, grid: Grid) -> tuple[Node, int]:
 
 
 def _rounds(source: Node, bits: int) -> tuple[list[list[Nodes]], Node]:
-    """The results of each reducer that reads the data, by the read it can share, and the end."""
+    """The reducers of a search, grouped by the read that they share, and its final result."""
     search = Search(source)
     result = search.result(bits)
     rounds: list[list[Nodes]] = []
@@ -131,7 +131,7 @@ def _flat(groups: Sequence[Nodes]) -> Nodes:
 
 @dataclass(frozen=True)
 class _Round:
-    """From a cell's selection and the results of the rounds so far, the states of the next one."""
+    """The epilogue of one round: from a cell's selection and earlier results, the next states."""
 
     bits: int
     #: None for the selection's own result, which needs no data.
@@ -187,7 +187,7 @@ class _Tasks(StageTasks):
         given: Nodes = ()
         for number, reducers in enumerate(rounds):
             fold = self._maker(
-                f"{name}-count", (template, *given), given, then=_Round(bits, number)
+                f"{name}-count", (template, *given), given, epilogue=_Round(bits, number)
             )
             state, combine, results = _side_by_side(reducers)
             sides = (*state, *leaves("right", state))
@@ -200,7 +200,7 @@ class _Tasks(StageTasks):
                 earlier.append(finish(kept, self._merged(merge, cells, counts, _FAN_IN)))
             given += leaves("left", results, len(given))
         roots = _without_elements(template), *given
-        last = self._maker(name, roots, given, then=_Round(bits, None))
+        last = self._maker(name, roots, given, epilogue=_Round(bits, None))
         return self._array(template, {index: last(index, *x) for index, x in found.items()})
 
     def _array(self, template: Node, made: dict[Index, TaskRef]) -> da.Array:

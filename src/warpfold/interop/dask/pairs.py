@@ -18,7 +18,7 @@ def to_pairs(array: da.Array) -> da.Array:
 
 
 def _split(chunk: Any) -> Any:
-    """Views a complex chunk as pairs. A foreign one passes, to be refused where it is read."""
+    """Views a complex chunk as pairs. One that is not NumPy's is refused later, when it is read."""
     return chunk if foreign_chunk(chunk) else in_memory.to_pairs(np.asarray(chunk))
 
 

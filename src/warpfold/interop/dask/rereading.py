@@ -23,8 +23,9 @@ from warpfold.interop.dask.regrouping import chunk_bytes
 
 
 class Rereader:
+    """Copies the tasks behind some arrays. Those named in `steady` are small, and are shared."""
+
     def __init__(self, arrays: Sequence[da.Array], steady: Collection[str]) -> None:
-        """The arrays named in `steady` are small, and are computed only once."""
         graph = HighLevelGraph.merge(*(x.dask for x in arrays))
         #: The tasks that can run again, and the keys of the small results that they share.
         self._repeatable: dict[Any, Any] = {}
@@ -39,7 +40,7 @@ class Rereader:
                 self._repeatable |= own
 
     def give_own_reads(self, layer: dict[Any, Task], users: Sequence[TaskRef]) -> None:
-        """Changes these tasks of the layer. Their reads start once all else they need is there."""
+        """Rewrites these tasks to read copies of their chunks, made once all else is ready."""
         nodes = collections.ChainMap({x.key: layer[x.key] for x in users}, self._repeatable)
         keys = list(
             postorder(nodes.maps[0], lambda x: [y for y in nodes[x].dependencies if y in nodes])
@@ -62,7 +63,7 @@ class Rereader:
 def _layers(
     graph: HighLevelGraph, names: Sequence[str], steady: Collection[str]
 ) -> Iterator[tuple[str, bool]]:
-    """The layers under these, and whether each is shared: as many as fit the room of one chunk."""
+    """The layers under these, and whether each is shared. All shared ones fit in one chunk."""
     room, waiting, seen = chunk_bytes(), list(dict.fromkeys(names)), set(names)
     for name in waiting:
         layer = graph.layers[name]

@@ -20,7 +20,7 @@ from warpfold.graph.ops import Node, Nodes
 from warpfold.interop.dask import tables, tasks
 from warpfold.interop.dask.expressions import Expressions
 from warpfold.interop.dask.grid import Cells, Grid, Index
-from warpfold.interop.dask.tasks import Sequel, Step
+from warpfold.interop.dask.tasks import Epilogue, Step
 from warpfold.reducers.algebra import Carry, carries_in
 from warpfold.reducers.states import SharedState, in_whole
 from warpfold.tracing.traced import Traced
@@ -35,6 +35,8 @@ Maker = Callable[..., TaskRef]
 
 
 class StageTasks:
+    """Builds the tasks of one stage, and the Dask arrays that they make."""
+
     def __init__(self, expressions: Expressions, grid: Grid) -> None:
         self._expressions, self._grid = expressions, grid
         self._tasks: dict[Any, Task] = {}
@@ -49,14 +51,14 @@ class StageTasks:
         roots: Nodes,
         states: Nodes = (),
         run: Callable[..., Any] = Step.__call__,
-        then: Sequel | None = None,
+        epilogue: Epilogue | None = None,
         **keywords: Any,
     ) -> Maker:
         """Compiles templates into a step. `states` are the leaves of the states it takes."""
         used, operands = set(walk(roots)), self._expressions.arrays_in(roots)
         starts = [(own, refs) for own, refs in self._starts if not used.isdisjoint(own)]
         fields = (*(field for own, _ in starts for field in own), *states)
-        step = Step.of(roots, (*operands, *fields), self._expressions.scalars_in(roots), then)
+        step = Step.of(roots, (*operands, *fields), self._expressions.scalars_in(roots), epilogue)
         cells = Cells(self._grid, list(operands.values()))
         self._arrays |= {array.name: array for array in cells.arrays}
         # Each step may use what the earlier ones made.
@@ -237,7 +239,7 @@ def _within_cell(bound: Node, axis: int) -> Node:
 
 
 def _started(scan: Node, carry: Node, state: Nodes) -> tuple[dict[Node, Node], Nodes]:
-    """How a scan's result changes if it starts from this state, and its arguments then."""
+    """The substitutions and the arguments that make a scan start from this state."""
     old, args = Carry.of(carry), without_keys(scan).args
     start = leaves("argument", state, len(args))
     if not isinstance(scan.op, ops.Grouped):

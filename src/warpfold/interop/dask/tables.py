@@ -64,7 +64,7 @@ def in_one_chunk(table: Any, gather: Node) -> Any:
 
 
 def bits_in_cell(load: Node) -> Node:
-    """Of a template's load, on a grid that has the indexed axes: 0 if another cell holds it."""
+    """The bits that a gather loads from this cell of its table, or 0 if another cell holds them."""
     traced = functools.partial(Traced, constant_trace())
     table, *indices = load.args
     inside: list[Any] = []

@@ -33,9 +33,9 @@ from warpfold.tracing.traced import Traced
 
 _steps = Steps()
 
-#: Work that no template can hold: from a template's arrays and the cell's shape, the results. Its
-#: `repr` is part of keys and tokens, so it must tell all that it does.
-Sequel = Callable[[Nodes, Shape], Nodes]
+#: Steps after a template that depend on the cell's shape. It takes the template's results and that
+#: shape. Its `repr` is part of keys and tokens, so it must tell all that it does.
+Epilogue = Callable[[Nodes, Shape], Nodes]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Unchanged:
         return roots
 
 
-#: For results that have different shapes.
+#: The epilogue for results of different shapes, which would otherwise be broadcast to one.
 unchanged = _Unchanged()
 
 
@@ -114,19 +114,19 @@ class Step(NamedTuple):
     template: bytes
     scalars: tuple[Array, ...]
     settings: dict[str, Any]
-    then: Sequel | None
+    epilogue: Epilogue | None
 
     @classmethod
     def of(
-        cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array], then: Sequel | None
+        cls, roots: Nodes, leaves: Nodes, scalars: Mapping[Node, Array], epilogue: Epilogue | None
     ) -> Step:
         """Packs a template, to run on the device and threads that `wf.options` names now."""
         placement = options.placement()
         settings = placement._replace(device=placement.device or "cpu")._asdict()
         settings["threads"] = options.requested_threads()
         meaning, template = _packed(roots, (*leaves, *scalars))
-        token = digest(meaning, [x.tobytes() for x in scalars.values()], settings, then)
-        return cls(token, template, tuple(scalars.values()), settings, then)
+        token = digest(meaning, [x.tobytes() for x in scalars.values()], settings, epilogue)
+        return cls(token, template, tuple(scalars.values()), settings, epilogue)
 
     def __call__(self, cell: Cell, *values: Any) -> Fields:
         """Runs the step on one cell. `values` are the chunks, and then the states."""
@@ -169,18 +169,18 @@ class Step(NamedTuple):
         states: Sequence[Fields],
         wanted: Shape | None = None,
     ) -> tuple[Array, ...]:
-        """The results have the `wanted` shape, or else that of the cell or of its reductions."""
+        """Runs the template. Unless a shape is `wanted`, results have the cell's, or reduce it."""
 
         def record(trace: Trace, given: list[Traced]) -> Any:
             roots, leaves = packing.restored(*pickle.loads(self.template))
             box, *arrays = given
             known = {x: y.astype(x.dtype).node for x, y in zip(leaves, arrays, strict=True)}
             shaped, common = _with_shapes(roots, known, box, shape)
-            if self.then is None:
+            if self.epilogue is None:
                 common = common if wanted is None else wanted
                 shaped = tuple(views.broadcast_to(x, common) for x in shaped)
             else:
-                shaped = self.then(shaped, shape)
+                shaped = self.epilogue(shaped, shape)
             return tuple(Traced(trace, x) for x in shaped), None
 
         fields = [field for state in states for field in state.fields]
@@ -189,13 +189,15 @@ class Step(NamedTuple):
         if not settings["threads"] and not _has_machine_to_itself():
             settings["threads"] = 1
         with options.options(**settings):
-            results, _ = _steps.run((self.template, repr(self.then), shape, wanted), record, arrays)
+            results, _ = _steps.run(
+                (self.template, repr(self.epilogue), shape, wanted), record, arrays
+            )
         return tuple(map(np.asarray, results))
 
 
 @functools.lru_cache(maxsize=256)
 def _packed(roots: Nodes, leaves: Nodes) -> tuple[str, bytes]:
-    """A template has no lengths, so the calls for all the groups of a `resample` share one."""
+    """A template's digest and pickle. Cached, since the groups of a `resample` share one."""
     table = packing.flattened((roots, leaves))
     # A pickle's bytes depend on which of its equal parts are the same object.
     return digest(table), pickle.dumps(table)
@@ -284,7 +286,7 @@ def _with_rank(source: Node, rank: int) -> Node:
 
 
 def _loaded(table: Node, *indices: Node) -> Node:
-    """It has no more axes than it needs, so that a reducer's parameter stays a scalar."""
+    """A gather with no more axes than it needs, so that a reducer's parameter stays a scalar."""
     lengths, others = table.shape[: len(indices)], table.shape[len(indices) :]
     others = tuple(itertools.dropwhile(lambda extent: extent == 1, others))
     added = (1,) * (max(len(x.shape) for x in indices) - len(others))
@@ -303,8 +305,9 @@ def verify(errors: Sequence[tuple[type[Exception], str]], *flags: Any) -> None:
 
 
 def wait(*results: Any) -> None:
-    """Other tasks wait for this one, and so for the results, without being sent them."""
+    """A task that others depend on, to wait for these results without being sent them."""
 
 
 def after(chunk: Any, verdict: None) -> Any:
+    """Passes a chunk on once another task has run."""
     return chunk

@@ -18,7 +18,7 @@ def to_ticks(array: da.Array) -> da.Array:
 
 
 def _ticks(chunk: Any, dtype: DType) -> Any:
-    """A foreign chunk passes, to be refused where it is read."""
+    """Views a chunk as int64. One that is not NumPy's is refused later, when it is read."""
     if foreign_chunk(chunk):
         return chunk
     array = np.asarray(chunk)

@@ -55,6 +55,8 @@ class GridJob(NamedTuple):
 
 
 class Translation:
+    """Turns a call into Dask arrays, its `results`, one level of statistics at a time."""
+
     def __init__(self, call: Call, held: Mapping[int, da.Array]) -> None:
         roots = (*call.results, *(check.flag for check in call.checks))
         self._stored: dict[Node, Any] = {}
@@ -64,7 +66,7 @@ class Translation:
         for source, (slot, *_) in find(roots, ops.Input).items():
             self._stored[source] = held[slot] if slot in held else _compact(call.arrays[slot])
         stored = set(filter(_is_always_stored, walk(roots)))
-        # Here a stored value is a layer of tasks, which only the limits on size are worth.
+        # Storing a value costs a layer of tasks, so only the limits on a kernel's size force it.
         limits = schedule.DEFAULT._replace(free_cost=sys.maxsize)
         cuts = stored_for_cost(roots, stored, limits) - stored
         # Cells that overlap cannot hand a scan's state on.
@@ -86,7 +88,7 @@ class Translation:
             self.results = [_checked(x, call.checks, flags) for x in self.results]
 
     def _templates(self, make: Callable[[], T]) -> T:
-        """What `make` gives, once all that it needs in an array has one."""
+        """Calls `make`, first storing each node for which it raises `MustStore`."""
         while True:
             try:
                 return make()
@@ -187,7 +189,7 @@ class Translation:
 
     def _roll(self, sources: Sequence[Node]) -> None:
         if sources:
-            # Those made so far spell out the scans that have since been stored.
+            # The templates made so far contain scans that have since been stored.
             self._expressions = Expressions(self._stored)
         for jobs in _grouped([self._rolling_job(x) for x in sources]):
             bounds = functools.partial(self._arrays, jobs[0].source.args[:4])

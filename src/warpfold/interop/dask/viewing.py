@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.arrays.libraries import Placeholder
-from warpfold.graph import ops
+from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
 from warpfold.graph.ops import Slices
 from warpfold.graph.shapes import squeezed
@@ -43,7 +43,7 @@ def without_empty_chunks(array: Any) -> Any:
 
 
 def as_index(slices: Slices) -> tuple[slice, ...]:
-    return tuple(slice(x.start, None if x.stop < 0 else x.stop, x.step) for x in slices)
+    return tuple(map(views.as_slice, slices))
 
 
 def _viewed(array: Any, shape: Shape, view: ops.Slice | ops.Transpose | ops.Reshape) -> Any:

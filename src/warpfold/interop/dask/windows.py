@@ -24,7 +24,7 @@ from warpfold.reducers.states import SharedState, in_whole
 def windowed(
     expressions: Expressions, grid: Grid, templates: Nodes, bounds: Callable[[], Sequence[da.Array]]
 ) -> tuple[list[da.Array], str]:
-    """The arrays of templates with the same windows, and how they are made in words."""
+    """The arrays of templates with the same windows, and a note on the method for `explain`."""
     op = templates[0].expect(ops.Windowed)
     (axis,) = op.within.axes
     if grid.counts[axis] == 1:
@@ -45,7 +45,7 @@ def windowed(
 
 
 def _reached_in_time(cells: Spans, bounds: Sequence[da.Array]) -> Spans:
-    """Which chunks a task takes depends on the times, so these are computed now."""
+    """The span that each cell's windows of time reach. The times are computed now, to find it."""
     entered, after, left, until = (x.reshape(-1) for x in bounds)
 
     def ranks(line: da.Array, limits: da.Array, positions: list[int]) -> Any:

@@ -47,7 +47,7 @@ class _Producer(Library):
         return made
 
     def _require_in_range(self, result: Array, made: Array) -> None:
-        """A library may narrow a result, as JAX does to 32 bits. That may only round floats."""
+        """Raises if narrowing a result, as JAX does to 32 bits, did more than round floats."""
         if made.itemsize == result.itemsize:
             return
         lost = np.isinf(made) & np.isfinite(result) if result.dtype.kind in "fc" else made != result

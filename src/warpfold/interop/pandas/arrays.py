@@ -9,11 +9,12 @@ import pandas as pd
 
 from warpfold.fusing.dialects import dialect_among
 from warpfold.fusing.standins import LAZY, Method
-from warpfold.interop.pandas.calls import Call, Rule, asking_pandas, is_array, is_scalar, require
+from warpfold.interop.pandas.calls import Call, Rule, asking_pandas, is_number_array, is_scalar
 from warpfold.interop.pandas.operands import matrix
 from warpfold.interop.pandas.tables import FIRST, Table, is_number_dtype, new_block
+from warpfold.interop.steps import require
 
-#: NumPy calls the method of that name, with its own defaults.
+#: For these, NumPy calls pandas's method of the same name, with NumPy's defaults.
 _BY_METHOD = "sum prod mean min max any all cumsum cumprod".split()  # noqa: SIM905
 #: NumPy takes the values of their operands, by position.
 _ON_VALUES = (
@@ -29,7 +30,7 @@ def _values(call: Call, x: Table) -> Any:
 
 
 def _to_numpy(call: Call, x: Any, dtype: Any = None, copy: Any = False) -> Any:
-    """Memory that is shared with the Series or frame is read-only."""
+    """As in pandas, the result is read-only if it shares memory with the Series or frame."""
     require(type(x) is Table and type(copy) is bool and len(x.blocks) == 1)
     with asking_pandas():
         dtype = x.blocks[0].dtype if dtype is None else np.dtype(dtype)
@@ -51,7 +52,7 @@ def _on_values(call: Call, *args: Any, **keywords: Any) -> Any:
 
     require(
         keywords.keys().isdisjoint(("out", "overwrite_input"))
-        and len(args) <= (3 if call.function in _ON_VALUES[:2] else 2)
+        and len(args) <= (3 if call.function in (np.where, np.select) else 2)
     )
     given, named = [*map(values, args)], {name: values(x) for name, x in keywords.items()}
     require(not dialect_among([*given, *named.values()]))
@@ -59,7 +60,7 @@ def _on_values(call: Call, *args: Any, **keywords: Any) -> Any:
 
 
 def _require_numbers(x: Any) -> None:
-    """For others the method may raise TypeError, and NumPy then takes their values."""
+    """Refuses other dtypes, for which NumPy may catch the method's error and go on."""
     require(type(x) is Table and all(is_number_dtype(block.dtype) for block in x.blocks))
 
 
@@ -85,7 +86,7 @@ def _clip(call: Call, a: Any, a_min: Any, a_max: Any) -> Any:
 
 
 def _series(call: Call, data: Any, index: Any = None, *, name: Any = None) -> Table:
-    require(is_array(data) and data.ndim == 1 and (name is None or type(name) is str))
+    require(is_number_array(data) and data.ndim == 1 and (name is None or type(name) is str))
     index = pd.RangeIndex(len(data)) if index is None else index
     require(isinstance(index, pd.Index) and len(index) == len(data))
     return Table(index, None, name, {}, [new_block(FIRST, np.copy(data))])

@@ -17,7 +17,7 @@ NEEDS_VALUES = object()
 
 
 def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
-    """Any but a method."""
+    """An attribute that is no method, or `NEEDS_VALUES`."""
     match name:
         case "loc" | "iloc":
             return indexer(session, holder, name)
@@ -46,10 +46,11 @@ def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
 
 
 def from_labels(session: Session, function: Any, holder: Any) -> Any:
-    """What `len` or `iter` gives, or None. A loop over a list is known to write nothing."""
+    """`len` or `iter` of an object if its labels tell that, or else None."""
     if function is len:
         return _length(session, table) if (table := pending_table(holder)) else None
     labels = holder.columns if holder.__class__ is pd.DataFrame else holder
+    # A loop over a list is known to write nothing.
     return iter(list(labels)) if isinstance(labels, pd.Index) and len(labels) < SMALL else None
 
 

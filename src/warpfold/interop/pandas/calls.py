@@ -14,23 +14,20 @@ import pandas as pd
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Keywords, LazyScalar, Method, map_arguments
 from warpfold.fusing.trust import holds_no_array
-from warpfold.interop.pandas.pending import LABELLED, known, pending_table, stand_in
-from warpfold.interop.pandas.tables import Block, Refused, Table, is_number_dtype, table_of
+from warpfold.graph.dtypes import Array
+from warpfold.interop.pandas.pending import LABELLED, pending_table, stand_in
+from warpfold.interop.pandas.tables import Block, Table, is_number_dtype, table_of
+from warpfold.interop.steps import ARGUMENTS, Refused, known, require
 
 #: Takes the `Call` and then the step's arguments, with a `Table` for each Series or DataFrame.
 Rule = Callable[..., Any]
-OPTIONS = "with these arguments"
-UNEQUAL = "between different labels"
+UNEQUAL, DTYPES = "between different labels", "of these dtypes"
 
 _signature = functools.cache(inspect.signature)
 
 
 class Rejected(Exception):
-    """pandas has an error for the step, or nothing to compute."""
-
-
-class _Slower(Refused):
-    remedy = "Nothing: pandas's own is faster."
+    """pandas raises for the step, or has nothing to compute. It runs there, even under `strict`."""
 
 
 @contextlib.contextmanager
@@ -42,10 +39,11 @@ def asking_pandas() -> Iterator[None]:
 
 
 class Call:
+    """A step. A method's arguments all become keywords, named alike for a Series and a frame."""
+
     def __init__(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> None:
-        """A method's arguments get their names, which are the same for a Series and a frame."""
         if type(function) is Method:
             args, keywords = args[:1], _named(function.name, args, keywords)
         self.session, self.function = session, function
@@ -56,7 +54,7 @@ class Call:
         self.keywords = {name: self.operand(x) for name, x in keywords.items()}
 
     def operand(self, value: Any) -> Any:
-        """A table for a Series or DataFrame, and the value of a scalar that has one."""
+        """What a rule gets for an argument: a `Table` for a Series or DataFrame."""
         if type(known(value)) in LABELLED or pending_table(value):
             table = pending_table(value) or table_of(known(value))
             if not (len(table.index) and table.width):
@@ -66,7 +64,7 @@ class Call:
         return known(value) if type(value) is LazyScalar else value
 
     def given(self, operand: Any) -> Any:
-        """What the function passed for it."""
+        """The reverse of `operand`: what the fused function passed."""
         return self._originals[id(operand)] if type(operand) is Table else operand
 
     def run(self, rule: Rule) -> Any:
@@ -74,18 +72,18 @@ class Call:
             _signature(rule).bind(self, *self.args, **self.keywords)
         except TypeError:
             self.ask()
-            raise Refused(OPTIONS) from None
+            raise Refused(ARGUMENTS) from None
         result = rule(self, *self.args, **self.keywords)
         return stand_in(self.session, result) if type(result) is Table else result
 
     def step(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        """Takes another step, as the function might have. A string names a method."""
+        """Takes another step, as if the fused function had. A string names a method."""
         function = Method(function) if type(function) is str else function
         named = {name: self.given(x) for name, x in keywords.items()}
         return self.session.apply(function, [*map(self.given, args)], named)
 
     def ask(self, **changes: Any) -> Any:
-        """What pandas gives for models of the operands, and these other keywords."""
+        """Runs the step in pandas, on models of the operands and with these keywords changed."""
         args = [*map(self._model, self.args)]
         keywords = {name: self._model(x) for name, x in {**self.keywords, **changes}.items()}
         with asking_pandas():
@@ -110,16 +108,15 @@ class Call:
             self.session.recording.inner(t.kept._cell) for t in (x, other) if t.kept is not None
         ]
         is_same_mask = not masks or (len(masks) == 2 and masks[0].node is masks[1].node)
-        if not (is_same_mask and are_same(x.index, other.index)):
-            raise Refused(UNEQUAL)
+        require(is_same_mask and are_same(x.index, other.index), UNEQUAL)
 
     def prefer_pandas(self, refusal: str) -> None:
-        """For a step that would be slower compiled. Under `strict` it compiles all the same."""
+        """Refuses a step that would be no faster compiled, except under `strict`."""
         if not self.session.is_strict:
-            raise _Slower(refusal)
+            raise Refused(refusal, "Nothing: pandas's own is at least as fast.")
 
     def holds(self, condition: Any) -> bool:
-        """Computes one on which a dtype or an error depends. As for a shape, `strict` allows it."""
+        """Computes a condition on which a dtype or an error depends. `strict` allows that."""
         return bool(self.session.real(condition))
 
 
@@ -137,8 +134,7 @@ def _named(name: str, args: Sequence[Any], keywords: Keywords) -> dict[str, Any]
         raise Rejected from None
     _, *given = bound.arguments.items()
     named = dict(given)
-    if "args" in named:
-        raise Refused(OPTIONS)
+    require("args" not in named)
     others = named.pop("kwargs", {})
     return {**named, **others}
 
@@ -155,17 +151,18 @@ def is_scalar(value: Any) -> bool:
     return type(value) in (bool, float) or (type(value) is int and abs(value) < 2**63)
 
 
-def is_array(value: Any) -> bool:
+def is_number_array(value: Any) -> bool:
     return value.__class__ is np.ndarray and is_number_dtype(value.dtype)
 
 
 def axis_number(axis: Any) -> int:
-    """pandas is asked whether it is one."""
-    if type(axis) not in (int, str, type(None)):
-        raise Refused(OPTIONS)
+    """1 for the columns, and else 0. An invalid axis is left for `Call.ask` to reject."""
+    require(type(axis) in (int, str, type(None)))
     return int(axis in (1, "columns"))
 
 
-def require(condition: Any, refusal: str = OPTIONS) -> None:
-    if not condition:
-        raise Refused(refusal)
+def number_dtypes(model: Any) -> Array:
+    """The dtype of each column of pandas's answer. Refuses the step unless all are numbers."""
+    dtypes = np.array([model.dtype] if model.ndim == 1 else model.dtypes)
+    require(all(map(is_number_dtype, set(dtypes))), DTYPES)
+    return dtypes

@@ -19,19 +19,20 @@ from warpfold.interop.pandas.calls import (
     Rule,
     asking_pandas,
     axis_number,
-    is_array,
+    is_number_array,
     is_scalar,
-    require,
 )
 from warpfold.interop.pandas.pending import pending_table
 from warpfold.interop.pandas.tables import (
+    FIRST,
     Block,
     Table,
     is_number_dtype,
     new_block,
     table_of,
-    taken,
+    take_columns,
 )
+from warpfold.interop.steps import require
 
 
 def are_labels(value: Any) -> bool:
@@ -47,15 +48,16 @@ def are_labels(value: Any) -> bool:
 
 
 def rearranged(call: Call, x: Table, step: Callable[[Any], Any], *, copies: bool = False) -> Table:
-    """pandas takes the step on one row of positions, which shows where each column goes.
+    """Applies a step that picks, moves or renames columns.
 
-    With `copies`, pandas would share only columns that are evenly spaced in their array.
+    pandas runs it on one row of positions, which shows where each column goes. With `copies`,
+    columns that are not evenly spaced in their array are copied, as pandas does.
     """
     probe = x.but(blocks=[new_block(positions := np.arange(x.width), positions[:, None])])
     with asking_pandas():
-        model = step(probe.holding([positions[:, None]], pd.RangeIndex(1)))
+        model = step(probe.to_pandas([positions[:, None]], pd.RangeIndex(1)))
     require(type(model) in (pd.Series, pd.DataFrame) and len(model) == 1)
-    blocks = taken(x, np.asarray(model, np.intp).ravel())
+    blocks = take_columns(x, np.asarray(model, np.intp).ravel())
     counts = collections.Counter(block.source for block in blocks)
     blocks = [
         _copied(call, y) if copies and counts[y.source] > 1 and y.source.owner is not None else y
@@ -66,12 +68,12 @@ def rearranged(call: Call, x: Table, step: Callable[[Any], Any], *, copies: bool
 
 def _copied(call: Call, block: Block) -> Block:
     if is_number_dtype(block.dtype):
-        return block.holding(np.copy(block.read(call.session)))
-    return block.holding(block.cut(block.source.values).copy())
+        return block.with_values(np.copy(block.read(call.session)))
+    return block.with_values(block.cut(block.source.values).copy())
 
 
 def _relabel(call: Call, x: Table, **options: Any) -> Table:
-    """Of the columns, or of a Series as a whole."""
+    """The rule for a method that changes the labels of columns, or the name of a Series."""
     name = call.function.name
     require(are_labels(options) and not options.get("inplace"))
     if x.is_series:
@@ -86,7 +88,7 @@ def _relabel(call: Call, x: Table, **options: Any) -> Table:
 def _select_dtypes(call: Call, x: Table, include: Any = None, exclude: Any = None) -> Table:
     model = call.ask()
     require(x.columns.is_unique)
-    blocks = taken(x, x.columns.get_indexer(model.columns))
+    blocks = take_columns(x, x.columns.get_indexer(model.columns))
     return call.like(x, model, blocks)
 
 
@@ -96,7 +98,7 @@ def _copy(call: Call, x: Table, deep: Any = True) -> Table:
 
 
 def _pending_frame(call: Call, x: Any, key: Any) -> Any:
-    """The stand-in whose column this key names."""
+    """The stand-in of a frame whose column `key` may be set or deleted."""
     require(pending_table(target := call.given(x)), "on a Series or DataFrame that has its values")
     require(not x.is_series and type(key) in (str, int), "of rows")
     require(x.columns.is_unique and x.columns.nlevels == 1, "among these columns")
@@ -111,23 +113,23 @@ def set_column(call: Call, x: Any, key: Any, value: Any) -> None:
     require(type(place) is int)
     new = _column(call, x, value)._replace(places=np.array([place]))
     others = np.flatnonzero(np.arange(x.width) != place)
-    blocks = x.blocks if place == x.width else taken(x, others, others)
+    blocks = x.blocks if place == x.width else take_columns(x, others, others)
     table = x.but(columns=model.columns, blocks=[*blocks, new])
     require(pending_table(target))  # A long recording may have been computed meanwhile.
     target._cell.foreign.become(table)
 
 
 def _column(call: Call, x: Table, value: Any) -> Block:
-    place, rows = np.zeros(1, np.intp), len(x.index)
+    rows = len(x.index)
     if type(value) is Table:
         require(value.is_series)
         call.require_same_rows(x, value)
         return value.blocks[0]
     if type(value) in LAZY and is_scalar(value):
-        return new_block(place, np.copy(np.broadcast_to(value, rows)))
-    if is_array(value):
+        return new_block(FIRST, np.copy(np.broadcast_to(value, rows)))
+    if is_number_array(value):
         require(x.kept is None and value.shape == (rows,))
-        return new_block(place, np.copy(call.session.lifted(value)))
+        return new_block(FIRST, np.copy(call.session.lifted(value)))
     is_constant = type(value) is not tuple and holds_no_array(value) and np.isscalar(value)
     require(is_constant)
     frame = pd.DataFrame(index=pd.RangeIndex(rows))
@@ -142,7 +144,7 @@ def _delete_column(call: Call, x: Any, key: Any) -> None:
 
 
 def assign(session: Session, frame: Any, columns: Keywords) -> Any:
-    """It calls the user's functions, so no rule can take it."""
+    """`DataFrame.assign`, as a copy and writes. It calls the user's functions, so it is no rule."""
     result = session.apply(Method("copy"), [frame], {"deep": False})
     for label, value in columns.items():
         column = resolved(value)(result) if callable(value) else value

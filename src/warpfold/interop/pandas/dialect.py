@@ -36,18 +36,11 @@ from warpfold.interop.pandas import (
 )
 from warpfold.interop.pandas.attributes import NEEDS_VALUES, attribute, from_labels
 from warpfold.interop.pandas.calls import Call, Rejected, Rule
-from warpfold.interop.pandas.effects import is_free, is_harmless, is_pandas_own, leaves
+from warpfold.interop.pandas.effects import is_free, is_harmless, is_pandas_own
 from warpfold.interop.pandas.expressions import with_variables
 from warpfold.interop.pandas.grouped import GROUPED, GROUPING
-from warpfold.interop.pandas.pending import (
-    ILOC,
-    LABELLED,
-    LOC,
-    indexed_by,
-    known,
-    pending_table,
-)
-from warpfold.interop.pandas.tables import Refused
+from warpfold.interop.pandas.pending import ILOC, LABELLED, LOC, indexed_by, pending_table
+from warpfold.interop.steps import Refused, as_tuple, is_ndarray_method, known, operands_of
 
 #: By function, operator or `Method`.
 RULES: dict[Any, Rule] = {
@@ -69,10 +62,6 @@ _EVALUATING = (Method("query"), Method("eval"), pd.eval)
 _HAS_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 # Recording takes up to a millisecond a step, in which pandas works on about this many elements.
 _FEWEST = 1 << 18
-
-
-class _TooFew(Refused):
-    remedy = "Nothing: that takes less time than recording it would."
 
 
 class _Pandas(Dialect):
@@ -175,18 +164,18 @@ class _Pandas(Dialect):
         """Also `keepdims`, a tuple of axes, and a new axis as in `s[:, None]`."""
         if function is operator.getitem:
             return indexing.adds_axis(args[1])
-        is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
-        if is_shared and ("keepdims" in keywords or type(keywords.get("axis")) is tuple):
+        has_numpys_options = "keepdims" in keywords or type(keywords.get("axis")) is tuple
+        if has_numpys_options and is_ndarray_method(function):
             return "out" not in keywords
         return super().is_numpy_spelling(function, args, keywords)
 
 
 def _is_look_up(holder: Any, key: Any) -> bool:
-    """Of one element or line of a real object. A loop may do many, so it takes no detour."""
+    """Whether it takes one element, row or column of a real object, as a loop does often."""
     is_real = type(holder) in LABELLED or (
         type(holder) in (LOC, ILOC) and type(holder.obj) in LABELLED
     )
-    return is_real and all(type(x) in (int, str) for x in (key if type(key) is tuple else [key]))
+    return is_real and all(type(x) in (int, str) for x in as_tuple(key))
 
 
 def _is_among(function: Any, functions: Sequence[Any]) -> bool:
@@ -201,23 +190,27 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return call_unknown(function, *args, **keywords)
 
 
-def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    is_ufunc = type(function) is np.ufunc
-    rule = RULES.get(function, elementwise.ufunc if is_ufunc else None)
-    if type(function) is Method and not hasattr(args[0].__class__, function.name):
+def _rule_for(function: Any, args: Sequence[Any]) -> Rule | None:
+    kind, is_method = args[0].__class__ if args else None, type(function) is Method
+    if is_method and not hasattr(kind, function.name):
         raise Rejected
-    is_others_method = type(function) is Method and args[0].__class__ not in LABELLED
-    if args and args[0].__class__ in GROUPED:
-        rules = _WINDOW_RULES.get(args[0].__class__, groups.RULES)
-        rule, is_others_method = rules.get(function), False
-    if is_others_method or not (rule and _HAS_COPY_ON_WRITE):
+    if kind in GROUPED:
+        return _WINDOW_RULES.get(kind, groups.RULES).get(function)
+    if is_method and kind not in LABELLED:
+        return None
+    return RULES.get(function, elementwise.ufunc if type(function) is np.ufunc else None)
+
+
+def _record(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    if not ((rule := _rule_for(function, args)) and _HAS_COPY_ON_WRITE):
         raise Refused
     if not {"ignore", "warn"}.issuperset(np.geterr().values()):
         raise Refused("under an np.errstate that raises")
     if getattr(pd.options.future, "python_scalars", False):
         raise Refused("under the option future.python_scalars")
-    if not (session.is_strict or _is_worth_recording(session, leaves(args, keywords))):
-        raise _TooFew(f"of fewer than {_FEWEST:,} elements")
+    if not (session.is_strict or _is_worth_recording(session, operands_of(args, keywords))):
+        remedy = "Nothing: that takes less time than recording it would."
+        raise Refused(f"of fewer than {_FEWEST:,} elements", remedy)
     # Small steps may run in NumPy, whose warnings pandas would silence.
     with np.errstate(all="ignore"):
         return Call(session, function, args, keywords).run(rule)

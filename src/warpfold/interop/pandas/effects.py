@@ -11,9 +11,10 @@ import pandas as pd
 
 from warpfold.fusing import trust
 from warpfold.fusing.effects import name_of, written
-from warpfold.fusing.standins import LAZY, Keywords, Method, map_arguments
+from warpfold.fusing.standins import LAZY, Keywords, Method
 from warpfold.interop.pandas.columns import are_labels
-from warpfold.interop.pandas.pending import ILOC, LOC, known
+from warpfold.interop.pandas.pending import ILOC, LOC
+from warpfold.interop.steps import as_tuple, known, operands_of
 
 #: These change their object without `inplace`, or call what they are given by name.
 _CHANGING = frozenset("insert isetitem pop update set_flags apply transform pipe".split())  # noqa: SIM905
@@ -25,14 +26,8 @@ _FREE = frozenset(
 
 
 def is_pandas_own(kind: type) -> bool:
-    """A subclass may run any code."""
+    """Whether pandas defines the class. A user's subclass may run any code."""
     return trust.package_of(kind) == "pandas"
-
-
-def leaves(args: Sequence[Any], keywords: Keywords) -> list[Any]:
-    found: list[Any] = []
-    map_arguments(found.append, object, (tuple(args), dict(keywords)))
-    return found
 
 
 def is_harmless(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
@@ -45,7 +40,7 @@ def is_harmless(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
     else:
         writes = function is operator.delitem or bool(written(function, args, keywords))
     writes |= "inplace" in keywords
-    return not writes and all(map(_is_passive, leaves(args, keywords)))
+    return not writes and all(map(_is_passive, operands_of(args, keywords)))
 
 
 def _is_passive(value: Any) -> bool:
@@ -58,7 +53,7 @@ def _is_passive(value: Any) -> bool:
 
 def is_free(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
     """Whether nobody would expect it to compile: it works on labels, or takes a real view."""
-    operands = [known(x) for x in leaves(args, keywords)]
+    operands = [known(x) for x in operands_of(args, keywords)]
     if any(type(x) in LAZY for x in operands):
         return False
     if not any(map(_has_values, operands)):
@@ -67,11 +62,11 @@ def is_free(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
         return name_of(function) in _FREE
     holder, key = known(args[0]), args[1]
     is_labelled = isinstance(holder, pd.Series | pd.DataFrame) or type(holder) in (LOC, ILOC)
-    keys = key if type(key) is tuple else (key,)
+    keys = as_tuple(key)
     return is_labelled and all(are_labels(x) and not pd.api.types.is_list_like(x) for x in keys)
 
 
 def _has_values(value: Any) -> bool:
-    """Indexers, groups and windows hold their Series or frame."""
+    """Whether it is a Series or frame, or an indexer, group or window that holds one."""
     is_helper = is_pandas_own(type(value)) and hasattr(value, "obj")
     return isinstance(value, pd.Series | pd.DataFrame) or is_helper

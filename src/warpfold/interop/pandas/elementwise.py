@@ -11,10 +11,11 @@ import pandas as pd
 
 from warpfold.fusing.effects import IN_PLACE
 from warpfold.fusing.standins import LAZY, Method
-from warpfold.interop.pandas.calls import Call, Rule, axis_number, is_scalar, require
+from warpfold.interop.pandas.calls import DTYPES, Call, Rule, axis_number, is_scalar, number_dtypes
 from warpfold.interop.pandas.operands import lined_up
 from warpfold.interop.pandas.pending import pending_table
-from warpfold.interop.pandas.tables import Refused, Table, is_number_dtype
+from warpfold.interop.pandas.tables import Table
+from warpfold.interop.steps import Refused, require
 
 _ARITHMETIC = {
     operator.add: np.add,
@@ -41,26 +42,23 @@ _UNARY: dict[Any, Any] = {
 }
 #: pandas hands each of these ufuncs to the operator.
 _BINARY: dict[Any, Any] = {**_ARITHMETIC, **_COMPARISONS, **_LOGIC}
-_OWN_DTYPE = "of these dtypes"
 
 
 def mapped(call: Call, function: Callable[..., Any], operands: Sequence[Any], axis: int = 1) -> Any:
-    """NumPy's function of each block. pandas must agree with it on the dtypes."""
+    """Applies NumPy's function to each block. Refuses if pandas gives other dtypes."""
     tables = [x for x in operands if type(x) is Table]
     require(tables)
     x = min(tables, key=lambda table: table.is_series)
     pieces = lined_up(call, x, operands, axis)
     model = call.ask()
     require(type(model) is (pd.Series if x.is_series else pd.DataFrame))
-    dtypes = np.array([model.dtype] if x.is_series else model.dtypes)
-    blocks = []
+    dtypes, blocks = number_dtypes(model), []
     for block, values in pieces:
         values = _as_operands(call, function, values, x.kept)
-        dtype = _dtype_of(function, values)
-        require(is_number_dtype(dtype) and set(dtypes[block.places]) == {dtype}, _OWN_DTYPE)
+        require(set(dtypes[block.places]) == {_dtype_of(function, values)}, DTYPES)
         result = function(*values)
         is_same = result is values[0] and len(operands) == 1
-        blocks.append(block if is_same else block.holding(result))
+        blocks.append(block if is_same else block.with_values(result))
     return call.like(x, model, blocks)
 
 
@@ -68,7 +66,7 @@ def _dtype_of(function: Callable[..., Any], values: Sequence[Any]) -> Any:
     try:
         return function(*(np.ones(1, x.dtype) if hasattr(x, "dtype") else x for x in values)).dtype
     except (TypeError, ValueError, OverflowError):
-        raise Refused(_OWN_DTYPE) from None
+        raise Refused(DTYPES) from None
 
 
 def _as_operands(call: Call, function: Any, values: list[Any], kept: Any) -> list[Any]:
@@ -86,7 +84,7 @@ def _as_operands(call: Call, function: Any, values: list[Any], kept: Any) -> lis
 
 
 def _weak(value: Any, beside: Any) -> Any:
-    """In arithmetic, pandas takes NumPy's scalars as Python's."""
+    """Types a NumPy scalar as pandas does in arithmetic: weakly, like a Python number."""
     if not (is_scalar(value) and hasattr(value, "dtype")) or value.dtype.kind == "b":
         return value
     if type(value) not in LAZY:
@@ -122,7 +120,7 @@ def _flexible(function: Any, *, is_reflected: bool = False) -> Rule:
 
 
 def _in_place(call: Call, x: Any, other: Any) -> Any:
-    """pandas gives the object new arrays, and writes to none."""
+    """`x += y` and its kin. pandas gives `x` new arrays, and writes to none."""
     target = call.given(x)
     require(pending_table(target), "on a Series or DataFrame that has its values")
     require(type(other) is not Table or other.is_series >= x.is_series)
@@ -149,8 +147,8 @@ def _astype(call: Call, x: Table, dtype: Any) -> Any:
     if type(dtype) is dict:
         return by_column(call, x, "astype", dtype)
     model = call.ask()
-    dtypes = {model.dtype} if x.is_series else set(model.dtypes)
-    require(len(dtypes) == 1 and is_number_dtype(dtype := dtypes.pop()), "to this dtype")
+    dtype, *others = set(number_dtypes(model))
+    require(not others, DTYPES)
     blocks = []
     for block, (values,) in lined_up(call, x, [x]):
         if values.dtype.kind == "f" and dtype.kind in "iu":
@@ -158,7 +156,7 @@ def _astype(call: Call, x: Table, dtype: Any) -> Any:
             fits = (values >= float(limits.min)) & (values < float(limits.max + 1))
             is_valid = np.all(fits if x.kept is None else fits | ~x.kept)
             require(call.holds(is_valid), "of floats that the integers cannot hold")
-        blocks.append(block if values.dtype == dtype else block.holding(values.astype(dtype)))
+        blocks.append(block if values.dtype == dtype else block.with_values(values.astype(dtype)))
     return call.like(x, model, blocks)
 
 

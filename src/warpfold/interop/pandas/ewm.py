@@ -10,11 +10,13 @@ import pandas as pd
 
 from warpfold.api.ewm import ewm
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rule, require
+from warpfold.interop.pandas.calls import Call, Rule
 from warpfold.interop.pandas.windows import Statistic, Window
+from warpfold.interop.steps import require
 
 
 def _rate(call: Call, shell: Any) -> dict[str, Any]:
+    """The arguments of `wf.ewm` that say how fast the weights fall."""
     if shell.times is None:
         require(math.isfinite(shell._com))
         return {"com": shell._com}
@@ -25,8 +27,8 @@ def _rate(call: Call, shell: Any) -> dict[str, Any]:
     return {"halflife": float(halflife), "times": call.session.stand_in(times.asi8)}
 
 
-def _prepared(call: Call, window: Window, bias: Any) -> tuple[Any, Statistic]:
-    """pandas's answer for two rows, and the statistic."""
+def _model_and_statistic(call: Call, window: Window, bias: Any) -> tuple[Any, Statistic]:
+    """pandas's answer for two rows, and the function that computes the statistic."""
     shell = window.shell
     model = window.ask(times=None if shell.times is None else pd.DatetimeIndex(shell.times)[:2])
     require(all(type(x) is bool for x in (bias, shell.adjust, shell.ignore_na)))
@@ -45,7 +47,7 @@ def _prepared(call: Call, window: Window, bias: Any) -> tuple[Any, Statistic]:
 
 def _of_each(call: Call, x: Any, bias: Any = False, numeric_only: Any = False) -> Any:
     window = Window(call, x)
-    return window.of_each(*_prepared(call, window, bias))
+    return window.of_each(*_model_and_statistic(call, window, bias))
 
 
 def _of_pairs(
@@ -57,7 +59,7 @@ def _of_pairs(
     numeric_only: Any = False,
 ) -> Any:
     window = Window(call, x)
-    model, statistic = _prepared(call, window, bias)
+    model, statistic = _model_and_statistic(call, window, bias)
     return window.of_pairs(model, other, statistic)
 
 

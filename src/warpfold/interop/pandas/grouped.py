@@ -16,10 +16,11 @@ from pandas.core.resample import DatetimeIndexResampler
 
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY, Foreign, Keywords, Method
-from warpfold.interop.pandas.columns import are_labels
-from warpfold.interop.pandas.effects import leaves
-from warpfold.interop.pandas.pending import foreign_stand_in, known, pending_table
-from warpfold.interop.pandas.tables import Table, is_number_dtype, new_block
+from warpfold.interop.pandas.calls import Call
+from warpfold.interop.pandas.columns import are_labels, rearranged
+from warpfold.interop.pandas.pending import LABELLED, foreign_stand_in, pending_table
+from warpfold.interop.pandas.tables import Table, is_number_dtype, new_block, table_of
+from warpfold.interop.steps import known, operands_of, require
 
 WINDOWS = (ExponentialMovingWindow, Rolling)
 GROUPED = (SeriesGroupBy, DataFrameGroupBy, DatetimeIndexResampler, *WINDOWS)
@@ -31,22 +32,31 @@ class _Grouped(Foreign):
         self.shell, self.parts = shell, holder
 
     def finished(self, computed: Any) -> Any:
-        return over(self.shell, computed)
+        return with_data(self.shell, computed)
 
 
-def over(shell: Any, data: Any) -> Any:
-    """The same groups and selection, of another Series or frame."""
+def with_data(shell: Any, data: Any) -> Any:
+    """A copy of a group or window object, with another Series or frame as its data."""
     grouped = object.__new__(type(shell))
     vars(grouped).update(vars(shell), obj=data, _cache={})
     return grouped
 
 
 def parts_of(session: Session, grouped: Any) -> tuple[Any, Any]:
-    """An object of pandas's that has its groups, and its Series or frame, real or pending."""
+    """pandas's own group or window object, and the real or pending Series or frame under it."""
     if type(known(grouped)) in LAZY and pending_table(holder := grouped._cell.foreign.parts):
         return grouped._cell.foreign.shell, holder
     real = session.real(grouped)
     return real, real.obj
+
+
+def unpacked(call: Call, grouped: Any, selection: str) -> tuple[Any, Table]:
+    """pandas's own group or window object, and a table of its attribute named `selection`."""
+    shell, holder = parts_of(call.session, grouped)
+    require(holder.__class__ in LABELLED, "of a subclass")
+    if whole := pending_table(holder):
+        return shell, rearranged(call, whole, lambda x: getattr(with_data(shell, x), selection))
+    return shell, table_of(getattr(shell, selection))
 
 
 def skeleton(table: Table) -> Any:
@@ -61,8 +71,11 @@ def skeleton(table: Table) -> Any:
 
 
 def of_pending(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """Computes only the keys. None where pandas must have the whole Series or frame."""
-    table, given = pending_table(args[0]), leaves(args[1:], keywords)
+    """Groups or windows of pending data, of which only the keys are computed.
+
+    None if pandas must have all the values.
+    """
+    table, given = pending_table(args[0]), operands_of(args[1:], keywords)
     arrays = (pd.Series, pd.Categorical, np.ndarray)
     if not table or table.kept is not None:
         return None
@@ -91,16 +104,16 @@ def selected(session: Session, grouped: Any, key: Any) -> Any:
         return shell[key]
     # A window is made anew by a selection, and keeps what it finds of the rows.
     model = skeleton(table) if type(shell) in WINDOWS else table.model()
-    shell = over(shell, model)[key]
+    shell = with_data(shell, model)[key]
     if shell.obj is not model:
         holder = session.apply(operator.getitem, (holder, key))
     if not pending_table(holder):
-        return over(shell, known(holder))
+        return with_data(shell, known(holder))
     return foreign_stand_in(session, type(shell), _Grouped(shell, holder))
 
 
 def has_column(session: Session, grouped: Any, name: str) -> bool:
-    """Whether the attribute of this name selects one."""
+    """Whether the attribute of this name selects a column."""
     shell, holder = parts_of(session, grouped)
     is_own = hasattr(type(shell), name) or name in (
         *vars(shell),

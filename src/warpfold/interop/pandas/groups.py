@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,49 +11,40 @@ import numpy as np
 import pandas as pd
 
 from warpfold.api.scan import scan
-from warpfold.arrays.groups import factorised_elsewhere
+from warpfold.arrays.groups import groups_from_codes
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rejected, Rule, asking_pandas, require
-from warpfold.interop.pandas.columns import rearranged
-from warpfold.interop.pandas.grouped import over, parts_of, skeleton
-from warpfold.interop.pandas.pending import LABELLED, pending_table
+from warpfold.interop.pandas.calls import DTYPES, Call, Rejected, Rule, asking_pandas, number_dtypes
+from warpfold.interop.pandas.grouped import parts_of, skeleton, unpacked, with_data
+from warpfold.interop.pandas.pending import pending_table
 from warpfold.interop.pandas.reductions import numeric
 from warpfold.interop.pandas.statistics import STATISTICS, Sample
 from warpfold.interop.pandas.tables import (
     FIRST,
     Block,
-    Refused,
     Table,
     is_number_dtype,
     new_block,
     table_of,
-    taken,
+    take_columns,
 )
+from warpfold.interop.steps import require
 
 _NAMES = "sum prod mean median var std sem min max count size any all".split()  # noqa: SIM905
-_OBJECTS = "of these dtypes"
 #: pandas rounds a float64 spread to float32 only if that moves it by less than 5e-4.
 _COARSE = 1 << 13
 #: With more groups, a median takes more passes than pandas's one sort into groups is worth.
 _MOST_GROUPS_FOR_MEDIAN = 8
 
 
-class _NoGain(Refused):
-    remedy = "Nothing: with no earlier step to fuse, pandas's own loop is as fast."
-
-
 class _Groups:
-    """The operand of a step, on which `call.ask` can then take it."""
+    """A step's grouped operand. Making one gives `call.ask` a model for it.
+
+    With `has_keys`, the columns that are keys stay in its table.
+    """
 
     def __init__(self, call: Call, grouped: Any, *, has_keys: bool = False) -> None:
-        """With `has_keys`, the columns that are keys stay in the table."""
-        self.call, (self.shell, holder) = call, parts_of(call.session, grouped)
-        require(holder.__class__ in LABELLED, "of a subclass")
-        columns = operator.attrgetter("_selected_obj" if has_keys else "_obj_with_exclusions")
-        if whole := pending_table(holder):
-            self.table = rearranged(call, whole, lambda x: columns(over(self.shell, x)))
-        else:
-            self.table = table_of(columns(self.shell))
+        selection = "_selected_obj" if has_keys else "_obj_with_exclusions"
+        self.call, (self.shell, self.table) = call, unpacked(call, grouped, selection)
         with asking_pandas():
             grouper = self.shell._grouper
             ids, self.index = grouper.ids, grouper.result_index
@@ -63,7 +53,7 @@ class _Groups:
         require(len(ids) == len(self.table.index), "by these keys")
         self.labels: Any = call.session.stand_in(ids)
         self.sample = Sample(
-            call, None, -1, None, by=factorised_elsewhere(self.labels, len(self.index))
+            call, None, -1, None, by=groups_from_codes(self.labels, len(self.index))
         )
         model = self.table.model()
         call.models[id(grouped)] = model.groupby(np.zeros(len(model), int))
@@ -74,10 +64,9 @@ class _Groups:
 
     def blocks(self, model: Any, parts: Sequence[tuple[str, Block]], **options: Any) -> list[Block]:
         """A statistic of each block, in the dtype that the model has in its places."""
-        dtypes, sample = _dtypes(model), self.sample._replace(**options)
-        require(all(map(is_number_dtype, dtypes)), _OBJECTS)
+        dtypes, sample = number_dtypes(model), self.sample._replace(**options)
         return [
-            block.holding(self._statistic(name, block, sample, dtypes[block.places[0]]))
+            block.with_values(self._statistic(name, block, sample, dtypes[block.places[0]]))
             for name, block in parts
         ]
 
@@ -122,7 +111,7 @@ class _Groups:
         )
 
     def narrowed(self, values: Any, dtype: Any) -> Any:
-        """pandas gives the sums of narrow integers their dtype only if all fit."""
+        """Casts results to the model's dtype, which narrow integers keep only if all fit."""
         result = values.astype(dtype, copy=False)
         if dtype.kind in "iu" and dtype != values.dtype:
             fits = self.call.holds((result == values).all())
@@ -130,7 +119,7 @@ class _Groups:
         return result
 
     def labelled(self, model: Any, blocks: Sequence[Block], *, resets_index: bool = False) -> Table:
-        """With a row for each group, and the keys as its index or its first columns."""
+        """A table with a row for each group, and the keys as its index or its first columns."""
         table = Table(self.index, None, None, {}, blocks).labelled_as(model)
         if self.shell.as_index:
             return table
@@ -140,11 +129,7 @@ class _Groups:
         keys = table_of(made)
         count = keys.width - table.width
         moved = [x._replace(places=x.places + count) for x in blocks]
-        return keys.but(blocks=[*taken(keys, np.arange(count)), *moved])
-
-
-def _dtypes(model: Any) -> list[Any]:
-    return [model.dtype] if model.ndim == 1 else list(model.dtypes)
+        return keys.but(blocks=[*take_columns(keys, np.arange(count)), *moved])
 
 
 def _of_each_column(groups: _Groups, name: str, options: dict[str, Any]) -> tuple[Any, list[Block]]:
@@ -172,7 +157,7 @@ def _statistic(call: Call, grouped: Any, /, **options: Any) -> Table:
 
 
 def _transform(call: Call, grouped: Any, /, func: Any, **options: Any) -> Any:
-    """Each row loads its group's statistic, so no step stores the result for another."""
+    """`transform` by a name: each row gathers its group's statistic."""
     require(type(func) is str and hasattr(grouped.__class__, "cumsum"))
     if Method(func) in _SCANS:
         return call.step(func, grouped, **options)
@@ -183,33 +168,33 @@ def _transform(call: Call, grouped: Any, /, func: Any, **options: Any) -> Any:
     def spread(block: Block) -> Block:
         values = block.read(call.session)[..., groups.labels]
         if groups.leaves_rows_out:
-            require(values.dtype.kind == "f" or values.dtype == np.int64, _OBJECTS)
+            require(values.dtype.kind == "f" or values.dtype == np.int64, DTYPES)
             values = np.where(groups.labels < 0, np.nan, values)
-        return block.holding(values)
+        return block.with_values(values)
 
     return groups.table.labelled_as(model, blocks=[*map(spread, blocks)])
 
 
 def _scan(call: Call, grouped: Any, /, numeric_only: Any = False, skipna: Any = True) -> Table:
     groups, name = _Groups(call, grouped), call.function.name.removeprefix("cum")
-    if not (call.session.is_strict or pending_table(parts_of(call.session, grouped)[1])):
-        raise _NoGain("of columns that have their values")
+    if not pending_table(parts_of(call.session, grouped)[1]):  # There is no step to fuse with.
+        call.prefer_pandas("of columns that have their values")
     model, x = call.ask(), numeric(groups.table, numeric_only)
-    dtypes = _dtypes(model)
-    require(type(skipna) is bool and dtypes and all(map(is_number_dtype, dtypes)))
+    dtypes = number_dtypes(model)
+    require(type(skipna) is bool and len(dtypes))
     options = {"by": groups.sample.by, "skipna": skipna}
 
     def scanned(block: Block) -> Block:
         values, dtype = block.read(call.session), dtypes[block.places[0]]
         if groups.leaves_rows_out and values.dtype.kind != "f":
-            require(values.dtype.kind != "b", _OBJECTS)
+            require(values.dtype.kind != "b", DTYPES)
             values = values.astype(dtype := np.dtype(np.float64))
         result = groups.narrowed(call.session.apply(scan, (values, name, -1), options), dtype)
         if skipna and block.dtype.kind == "f":
             result = np.where(values != values, values, result)
         if groups.leaves_rows_out:
             result = np.where(groups.labels < 0, np.nan, result)
-        return block.holding(result)
+        return block.with_values(result)
 
     return x.labelled_as(model, blocks=[*map(scanned, x.blocks)])
 
@@ -217,7 +202,7 @@ def _scan(call: Call, grouped: Any, /, numeric_only: Any = False, skipna: Any = 
 def _label_of_extreme(
     call: Call, grouped: Any, /, skipna: Any = True, numeric_only: Any = False
 ) -> Any:
-    """A label may be of any class, so this computes the positions at once."""
+    """`idxmin` or `idxmax`. A label may be of any class, so the positions are computed now."""
     groups, name = _Groups(call, grouped), call.function.name
     model, x = call.ask(), numeric(groups.table, numeric_only)
     require(skipna is True and x.blocks)
@@ -226,8 +211,8 @@ def _label_of_extreme(
     if any((positions < 0).any() for positions in found):
         raise Rejected
     _, holder = parts_of(call.session, grouped)
-    shell = over(groups.shell, skeleton(x)) if pending_table(holder) else groups.shell
-    labels = shell._wrap_idxmax_idxmin(x.holding(found, groups.index), name, skipna)
+    shell = with_data(groups.shell, skeleton(x)) if pending_table(holder) else groups.shell
+    labels = shell._wrap_idxmax_idxmin(x.to_pandas(found, groups.index), name, skipna)
     result = shell._wrap_aggregated_output(labels)
     result.attrs = model.attrs
     return result
@@ -246,7 +231,7 @@ def _aggregate(call: Call, grouped: Any, /, func: Any = None, **named: Any) -> A
         by_name[name].append((position, place))
     model = call.ask()
     require(by_name and model.ndim == 2 and model.shape[1] == sum(map(len, by_name.values())))
-    parts = [(name, y) for name, own in by_name.items() for y in taken(x, *np.array(own).T)]
+    parts = [(name, y) for name, own in by_name.items() for y in take_columns(x, *np.array(own).T)]
     resets_index = type(func) is list and not x.is_series
     return groups.labelled(model, groups.blocks(model, parts), resets_index=resets_index)
 

@@ -14,14 +14,14 @@ from warpfold.interop.pandas.calls import (
     Rejected,
     Rule,
     asking_pandas,
-    is_array,
+    is_number_array,
     is_scalar,
-    require,
 )
 from warpfold.interop.pandas.columns import are_labels, rearranged, set_column
 from warpfold.interop.pandas.operands import lined_up
 from warpfold.interop.pandas.pending import ILOC, LOC, indexed_by, pending_table
 from warpfold.interop.pandas.tables import Table
+from warpfold.interop.steps import require
 
 _KEY = "with this key"
 
@@ -29,7 +29,7 @@ _KEY = "with this key"
 def _is_mask(key: Any) -> bool:
     if type(key) is Table:
         return key.is_series and key.blocks[0].dtype == np.dtype(bool)
-    return is_array(key) and key.dtype == bool and key.ndim == 1
+    return is_number_array(key) and key.dtype == bool and key.ndim == 1
 
 
 def adds_axis(key: Any) -> bool:
@@ -55,12 +55,12 @@ def _masked(call: Call, x: Table, key: Any) -> Table:
 
 
 def _sliced(call: Call, x: Table, key: slice) -> Table:
-    """A copy, where pandas has a view. Under copy-on-write nothing tells them apart."""
+    """Copies a slice of the rows. Under copy-on-write nothing tells that from pandas's view."""
     ends = (key.start, key.stop, key.step)
     require(x.kept is None and all(type(n) in (int, type(None)) for n in ends), _KEY)
     with asking_pandas():
         index = x.index[key]
-    blocks = [y.holding(np.copy(y.read(call.session)[..., key])) for y in x.blocks]
+    blocks = [y.with_values(np.copy(y.read(call.session)[..., key])) for y in x.blocks]
     return rearranged(call, x, operator.methodcaller("copy")).but(index=index, blocks=blocks)
 
 
@@ -132,7 +132,9 @@ def _set(call: Call, x: Any, key: Any, value: Any) -> None:
     require(column.is_series and column.blocks[0].dtype == np.float64, "of this dtype")
     ((block, (values, chosen)),) = lined_up(call, column, [column, mask])
     require(float(value) == value or value != value)
-    set_column(call, x, key[1], column.but(blocks=[block.holding(np.where(chosen, value, values))]))
+    set_column(
+        call, x, key[1], column.but(blocks=[block.with_values(np.where(chosen, value, values))])
+    )
 
 
 def _head(call: Call, x: Table, n: Any = 5) -> Table:

@@ -8,21 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.interop.pandas.calls import UNEQUAL, Call, are_same, is_array, is_scalar, require
-from warpfold.interop.pandas.tables import Block, Table, at_places, paired
+from warpfold.interop.pandas.calls import UNEQUAL, Call, are_same, is_number_array, is_scalar
+from warpfold.interop.pandas.tables import Block, Table, at_places, common_blocks
+from warpfold.interop.steps import require
 
 
 def lined_up(
     call: Call, x: Table, operands: Sequence[Any], axis: int = 1
 ) -> list[tuple[Block, list[Any]]]:
-    """Each block of x, with the operands' values for it. `axis` is a Series' in a frame."""
+    """Each block of `x`, with each operand's values for it.
+
+    `axis` is that of a frame along which a Series or a 1-D array lies.
+    """
     wholes = [t for t in operands if type(t) is Table and t.is_series == x.is_series]
     for other in wholes:
         call.require_same_rows(x, other)
         require(x.is_series or are_same(x.columns, other.columns), UNEQUAL)
-    others = {id(y): _spread(call, x, y, axis) for y in operands if not any(y is t for t in wholes)}
+    others = {
+        id(y): _broadcast(call, x, y, axis) for y in operands if not any(y is t for t in wholes)
+    }
     found = []
-    for own, *blocks in paired([x, *wholes]):
+    for own, *blocks in common_blocks([x, *wholes]):
         values = {id(t): block.read(call.session) for t, block in zip(wholes, blocks, strict=True)}
         for key, (whole, is_by_column) in others.items():
             values[key] = _for_columns(whole, own.places) if is_by_column else whole
@@ -30,8 +36,8 @@ def lined_up(
     return found
 
 
-def _spread(call: Call, x: Table, other: Any, axis: int) -> tuple[Any, bool]:
-    """Its values, and whether their first axis lies along x's columns."""
+def _broadcast(call: Call, x: Table, other: Any, axis: int) -> tuple[Any, bool]:
+    """The values of an operand that is broadcast, and whether their first axis is the columns'."""
     if is_scalar(other):
         return other, False
     if type(other) is Table:
@@ -42,7 +48,7 @@ def _spread(call: Call, x: Table, other: Any, axis: int) -> tuple[Any, bool]:
         else:
             call.require_same_rows(x, other)
         return other.blocks[0].read(call.session), bool(axis)
-    require(is_array(other) and x.kept is None)
+    require(is_number_array(other) and x.kept is None)
     rows, few = len(x.index), min(len(x.index), 2)
     is_by_column = not x.is_series and (other.ndim == 2 or bool(axis))
     shape = [rows] * (other.ndim == 2 or not is_by_column) + [x.width] * is_by_column
@@ -53,7 +59,7 @@ def _spread(call: Call, x: Table, other: Any, axis: int) -> tuple[Any, bool]:
 
 
 def _for_columns(values: Any, places: Any) -> Any:
-    """A row's element keeps an axis, since pandas does not treat it as a scalar."""
+    """The part of those values for one block. It keeps an axis, or would count as a scalar."""
     own = at_places(values, places)
     return own if values.ndim == 2 else own[:, None] if own.ndim else own[None]
 

@@ -11,6 +11,7 @@ import pandas as pd
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY, Cell, Foreign, Lazy, LazyForeign
 from warpfold.interop.pandas.tables import Table
+from warpfold.interop.steps import known
 
 LABELLED = (pd.Series, pd.DataFrame)
 LOC, ILOC = (type(getattr(pd.Series([0]), name)) for name in ("loc", "iloc"))
@@ -53,13 +54,8 @@ def foreign_stand_in(session: Session, kind: type, foreign: Foreign) -> Lazy:
     return session.recording.add(cell)
 
 
-def known(value: Any) -> Any:
-    """The real thing, if it is a stand-in that has one."""
-    return value._cell.value if type(value) in LAZY and value._cell.value is not None else value
-
-
 def pending_table(value: Any) -> Table | None:
-    """None for anything but a pending Series or DataFrame."""
+    """The table of a pending Series or DataFrame. None for anything else."""
     return getattr(value._cell.foreign, "table", None) if type(value) is LazyForeign else None
 
 

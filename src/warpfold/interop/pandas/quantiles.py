@@ -9,11 +9,12 @@ import numpy as np
 
 from warpfold.api.order import nanquantile
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rule, axis_number, is_array, require
+from warpfold.interop.pandas.calls import Call, Rule, axis_number, is_number_array
 from warpfold.interop.pandas.operands import matrix
 from warpfold.interop.pandas.reductions import in_column_order, numeric
 from warpfold.interop.pandas.statistics import Sample
-from warpfold.interop.pandas.tables import FIRST, Table, new_block
+from warpfold.interop.pandas.tables import FIRST, Table, new_block, table_like
+from warpfold.interop.steps import require
 from warpfold.reducers.ranking import METHODS, PICKING
 
 
@@ -26,7 +27,7 @@ def _quantile(
     interpolation: Any = "linear",
     method: Any = "single",
 ) -> Any:
-    if is_array(q):
+    if is_number_array(q):
         require(q.ndim == 1)
         q = call.session.real(q).tolist()
     is_listed = type(q) in (list, tuple)
@@ -48,18 +49,18 @@ def _quantile(
         block = new_block(np.arange(len(x.index)), found[0])
         return Table(model.index, x.index.view(), None, model.attrs, [block])
     if is_listed:
-        blocks = [block.holding(y) for block, y in zip(numbers.blocks, found, strict=True)]
+        blocks = [block.with_values(y) for block, y in zip(numbers.blocks, found, strict=True)]
     elif x.is_series:
         return found[0][0]
     elif across:
         return call.like(x, model, [new_block(FIRST, found[0][:, 0])])
     else:
         blocks = [new_block(FIRST, in_column_order(numbers, [y[..., 0] for y in found]))]
-    return Table(model.index, None, None, {}, blocks).labelled_as(model)
+    return table_like(model, blocks)
 
 
 def _dtypes(call: Call, arrays: Sequence[Any], kept: Any, interpolation: str) -> list[Any]:
-    """pandas's for each block. It interpolates float32 in float64 unless the block has a NaN."""
+    """The dtype of each block's quantiles. Interpolated float32 is float64 unless it has a NaN."""
     if kept is not None and any(x.dtype != np.float64 for x in arrays):
         Sample(call, None, -1, kept).require_count(1)
     if interpolation in PICKING:

@@ -11,14 +11,29 @@ import pandas as pd
 
 from warpfold.api.reduce import reduce
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rejected, Rule, axis_number, is_array, require
+from warpfold.interop.pandas.calls import (
+    DTYPES,
+    Call,
+    Rejected,
+    Rule,
+    axis_number,
+    is_number_array,
+    number_dtypes,
+)
 from warpfold.interop.pandas.operands import lined_up, matrix
 from warpfold.interop.pandas.statistics import STATISTICS, Sample
-from warpfold.interop.pandas.tables import FIRST, Table, is_number_dtype, new_block, taken
+from warpfold.interop.pandas.tables import (
+    FIRST,
+    Table,
+    is_number_dtype,
+    new_block,
+    table_like,
+    take_columns,
+)
+from warpfold.interop.steps import require
 
 #: What they give does not depend on the columns' common dtype, so bools may stand beside numbers.
 _OF_TRUTH = ("any", "all", "count")
-_OBJECTS = "of these dtypes"
 
 
 def _statistic(
@@ -33,7 +48,7 @@ def _statistic(
     # Too few elements would give the model another dtype.
     model, name = call.ask(**({"min_count": 0} if min_count else {})), call.function.name
     require(type(skipna) is bool and all(type(n) is int and n >= 0 for n in (ddof, min_count)))
-    require(is_number_dtype(getattr(model, "dtype", None)), _OBJECTS)
+    require(is_number_dtype(getattr(model, "dtype", None)), DTYPES)
     numbers = numeric(x, numeric_only)
     sample = Sample(call, None, -1, x.kept, skipna, ddof, min_count)
 
@@ -43,8 +58,7 @@ def _statistic(
     if x.is_series:
         return statistic(sample.of(x.blocks[0].read(call.session)))
     if model.ndim and not axis_number(axis):
-        block = new_block(FIRST, _of_columns(numbers, sample, statistic))
-        return Table(model.index, None, None, {}, [block]).labelled_as(model)
+        return table_like(model, [new_block(FIRST, _of_columns(numbers, sample, statistic))])
     sample = sample.of(matrix(call, numbers, np.float64 if _mixes_bools(numbers, name) else None))
     if not model.ndim:
         return statistic(sample._replace(axis=None))
@@ -64,7 +78,7 @@ def numeric(x: Table, numeric_only: Any) -> Table:
     if not places:
         raise Rejected
     positions = np.sort(np.concatenate(places))
-    return x.but(columns=x.columns[positions], blocks=taken(x, positions))
+    return x.but(columns=x.columns[positions], blocks=take_columns(x, positions))
 
 
 def _cast(values: Any, dtype: Any) -> Any:
@@ -86,7 +100,7 @@ def in_column_order(x: Table, parts: Sequence[Any]) -> Any:
 def _label_of_extreme(
     call: Call, x: Table, axis: Any = 0, skipna: Any = True, numeric_only: Any = False
 ) -> Any:
-    """A label may be of any class, so this computes the positions at once."""
+    """`idxmin` or `idxmax`. A label may be of any class, so the positions are computed now."""
     model, name = call.ask(), call.function.name.replace("idx", "arg")
     x, across = numeric(x, numeric_only), axis_number(axis)
     require(type(skipna) is bool and axis is not None and not (across and x.kept is not None))
@@ -116,13 +130,12 @@ def _aggregate(call: Call, x: Table, func: Any, axis: Any = 0) -> Any:
     require(all(type(name) is str and name in STATISTICS for name in func))
     model, blocks = call.ask(), []
     require(x.is_series or x.columns.is_unique)
-    dtypes = np.array([model.dtype] if x.is_series else model.dtypes)
+    dtypes = number_dtypes(model)
     for block in x.blocks:
         sample = Sample(call, block.read(call.session), -1, x.kept)
-        require(is_number_dtype(dtype := dtypes[block.places[0]]), _OBJECTS)
-        results = [_cast(STATISTICS[name](sample), dtype) for name in func]
-        blocks.append(block.holding(np.stack(results, axis=-1)))
-    return Table(model.index, None, None, {}, blocks).labelled_as(model)
+        results = [_cast(STATISTICS[name](sample), dtypes[block.places[0]]) for name in func]
+        blocks.append(block.with_values(np.stack(results, axis=-1)))
+    return table_like(model, blocks)
 
 
 def _of_pair(
@@ -143,11 +156,13 @@ def _of_pair(
 
 
 def _dot(call: Call, x: Any, other: Any) -> Any:
-    require(type(x) is Table and (other.is_series if type(other) is Table else is_array(other)))
+    require(
+        type(x) is Table and (other.is_series if type(other) is Table else is_number_array(other))
+    )
     require(type(other) is Table or other.ndim == 1)
     pieces = lined_up(call, x, [x, other])
     model = call.ask()
-    require(is_number_dtype(model.dtype) and model.dtype.kind != "b", _OBJECTS)
+    require(is_number_dtype(model.dtype) and model.dtype.kind != "b", DTYPES)
     if x.is_series:
         products = operator.mul(*(_cast(values, model.dtype) for values in pieces[0][1]))
         return np.sum(products, dtype=model.dtype, **({} if x.kept is None else {"where": x.kept}))

@@ -9,23 +9,17 @@ import numpy as np
 import pandas as pd
 
 from warpfold.fusing.standins import LAZY, Method
-from warpfold.interop.pandas.calls import (
-    Call,
-    Rule,
-    asking_pandas,
-    axis_number,
-    is_scalar,
-    require,
-)
+from warpfold.interop.pandas.calls import DTYPES, Call, Rule, asking_pandas, axis_number, is_scalar
 from warpfold.interop.pandas.elementwise import by_column
 from warpfold.interop.pandas.operands import lined_up
 from warpfold.interop.pandas.tables import Table, is_number_dtype
+from warpfold.interop.steps import require
 
 _BY_VALUES = "whose dtype depends on the values"
 
 
 def replaced(call: Call, x: Table, values: Any, is_replaced: Any, other: Any) -> Any:
-    """pandas widens a column that cannot hold the new value, but only if it gets one."""
+    """Replaces some values. pandas widens a column for the new one only if it gets any."""
     if type(other) in LAZY or np.ndim(other):
         is_alike = (other.dtype.kind == "b") == (values.dtype.kind == "b")
         require(is_alike and np.can_cast(other.dtype, values.dtype), _BY_VALUES)
@@ -33,7 +27,7 @@ def replaced(call: Call, x: Table, values: Any, is_replaced: Any, other: Any) ->
     with asking_pandas():
         dtype = pd.Series(np.ones(1, values.dtype)).where(np.zeros(1, bool), other).dtype
     if dtype != values.dtype:
-        require(is_number_dtype(dtype), "of these dtypes")
+        require(is_number_dtype(dtype), DTYPES)
         counted = is_replaced if x.kept is None else is_replaced & x.kept
         widens = call.session.real(np.any(counted, axis=-1))
         if not widens.any():
@@ -43,8 +37,8 @@ def replaced(call: Call, x: Table, values: Any, is_replaced: Any, other: Any) ->
 
 
 def _result(call: Call, x: Table, pieces: list[tuple[Any, Any, Any]], model: Any) -> Table:
-    """Each piece is a block, its values and what they become."""
-    return call.like(x, model, (b if new is old else b.holding(new) for b, old, new in pieces))
+    """The table for pieces of a block, its old values and its new. An unchanged block is shared."""
+    return call.like(x, model, (b if new is old else b.with_values(new) for b, old, new in pieces))
 
 
 def _axis_of(x: Table, other: Any, axis: Any) -> int:
@@ -80,7 +74,7 @@ def _fillna(call: Call, x: Table, value: Any) -> Any:
 
 
 def _clip(call: Call, x: Table, lower: Any = None, upper: Any = None, axis: Any = None) -> Any:
-    """Nothing is below or above a bound of NaN, so that is ignored, as in pandas."""
+    """As in pandas, a bound of NaN is ignored, and scalar bounds may come in either order."""
     if is_scalar(lower) and is_scalar(upper):
         lower, upper = _in_order(lower, upper)
     tests = [(y, test) for y, test in ((lower, operator.lt), (upper, operator.gt)) if y is not None]

@@ -9,24 +9,23 @@ import numpy as np
 import pandas as pd
 
 from warpfold.api.entry import entry
-from warpfold.api.rolling import reach_of, room_for_window
+from warpfold.api.rolling import reach_of, window_length_bound
 from warpfold.api.statistics import evaluate
 from warpfold.frontends.numpy.durations import as_bounds, bounds_in_time
 from warpfold.fusing.standins import Method
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.graph.nodes import constant
-from warpfold.interop.pandas.calls import Call, Rule, require
-from warpfold.interop.pandas.statistics import unbiased_kurtosis, unbiased_skew
+from warpfold.interop.pandas.calls import Call, Rule
+from warpfold.interop.pandas.statistics import MOMENTS
 from warpfold.interop.pandas.tables import shared_view
 from warpfold.interop.pandas.windows import Statistic, Window
+from warpfold.interop.steps import require
 from warpfold.statistics.windowing import Bounds, Windowing
 from warpfold.tracing.traced import traced
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
-#: Our name for each, the fewest elements that it needs, and its correction for bias.
-_SHAPES = {"skew": ("skew", 3, unbiased_skew), "kurt": ("kurtosis", 4, unbiased_kurtosis)}
 #: By time, these take up to twice as long on one core as pandas's running sums.
-_SLOWER_BY_TIME = ("cov", "corr", *_SHAPES)
+_SLOWER_BY_TIME = ("cov", "corr", *MOMENTS)
 
 
 @entry
@@ -74,12 +73,14 @@ def _extent(call: Call, shell: Any) -> dict[str, Any]:
     times, span = shared_view(shell._on.asi8), (int(ticks), center, closed)
     found = {"extent": span, "times": call.session.stand_in(times)}
     if call.function.name in ("median", "quantile"):
-        found["longest"] = room_for_window(times, *span)
+        found["longest"] = window_length_bound(times, *span)
     return found
 
 
-def _prepared(call: Call, window: Window, ddof: Any = 0, **options: Any) -> tuple[Any, Statistic]:
-    """pandas's answer for two rows, and the statistic."""
+def _model_and_statistic(
+    call: Call, window: Window, ddof: Any = 0, **options: Any
+) -> tuple[Any, Statistic]:
+    """pandas's answer for two rows, and the function that computes the statistic."""
     shell, name = window.shell, call.function.name
     require(shell.step in (None, 1) and len(window.table.index) > 1)
     model = window.ask(window=2, min_periods=None, on=window.column_of_times)
@@ -94,8 +95,8 @@ def _prepared(call: Call, window: Window, ddof: Any = 0, **options: Any) -> tupl
     def statistic(values: Any, is_taken: Any) -> Any:
         if name == "count":  # It counts an infinity, and `min_periods` counts rows.
             return of_windows("sum", (values == values).astype(np.float64), True)
-        if name in _SHAPES:
-            own, fewest, unbiased = _SHAPES[name]
+        if name in MOMENTS:
+            own, fewest, unbiased = MOMENTS[name]
             count = of_windows("count", values, is_taken).astype(np.float64)
             value = unbiased(of_windows(own, values, is_taken, fewest), count)
             if np.isnan(of_constant := _of_constant(name)):
@@ -109,18 +110,18 @@ def _prepared(call: Call, window: Window, ddof: Any = 0, **options: Any) -> tupl
 
 @functools.cache
 def _of_constant(name: str) -> float:
-    """It is NaN from pandas 3.1."""
+    """What pandas gives as this moment of a constant window. From pandas 3.1 it is NaN."""
     return float(getattr(pd.Series([1.0] * 4).rolling(4), name)().iloc[-1])
 
 
 def _plain(call: Call, x: Any, numeric_only: Any = False) -> Any:
     window = Window(call, x)
-    return window.of_each(*_prepared(call, window))
+    return window.of_each(*_model_and_statistic(call, window))
 
 
 def _spread(call: Call, x: Any, ddof: Any = 1, numeric_only: Any = False) -> Any:
     window = Window(call, x)
-    return window.of_each(*_prepared(call, window, ddof))
+    return window.of_each(*_model_and_statistic(call, window, ddof))
 
 
 def _quantile(
@@ -129,7 +130,7 @@ def _quantile(
     require(type(q) in (int, float, np.float64) and 0 <= q <= 1)
     require(type(interpolation) is str and interpolation in _INTERPOLATIONS)
     window = Window(call, x)
-    return window.of_each(*_prepared(call, window, q=float(q), method=interpolation))
+    return window.of_each(*_model_and_statistic(call, window, q=float(q), method=interpolation))
 
 
 def _of_pairs(
@@ -142,12 +143,12 @@ def _of_pairs(
 ) -> Any:
     window = Window(call, x)
     require(ddof == 1 or call.function.name == "cov")
-    model, statistic = _prepared(call, window, ddof)
+    model, statistic = _model_and_statistic(call, window, ddof)
     return window.of_pairs(model, other, statistic)
 
 
 RULES: dict[Any, Rule] = {
-    **{Method(name): _plain for name in ("sum", "mean", "min", "max", "count", "median", *_SHAPES)},
+    **{Method(name): _plain for name in ("sum", "mean", "min", "max", "count", "median", *MOMENTS)},
     **{Method(name): _spread for name in ("var", "std")},
     **{Method(name): _of_pairs for name in ("cov", "corr")},
     Method("quantile"): _quantile,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from warpfold.fusing.standins import Method
-from warpfold.interop.pandas.calls import Call, Rule, axis_number, require
+from warpfold.graph.dtypes import bounds_of
+from warpfold.interop.pandas.calls import Call, Rule, axis_number, number_dtypes
 from warpfold.interop.pandas.operands import matrix
-from warpfold.interop.pandas.tables import Table, is_number_dtype, new_block
+from warpfold.interop.pandas.tables import Block, Table, new_block
+from warpfold.interop.steps import require
 
 _SCANS = {"cumsum": np.add, "cumprod": np.multiply, "cummax": np.maximum, "cummin": np.minimum}
 
@@ -29,27 +32,32 @@ def _scan(call: Call, x: Table, axis: Any = 0, skipna: Any = True) -> Any:
     if axis_number(axis):
         blocks = [new_block(np.arange(x.width), scanned(matrix(call, x), 0, None))]
     else:
-        blocks = [y.holding(scanned(y.read(call.session), -1, x.kept)) for y in x.blocks]
+        blocks = [y.with_values(scanned(y.read(call.session), -1, x.kept)) for y in x.blocks]
     return call.like(x, model, blocks)
 
 
 def _neutral(ufunc: np.ufunc, dtype: Any) -> Any:
     if ufunc.identity is not None:
         return dtype.type(ufunc.identity)
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min if ufunc is np.maximum else np.iinfo(dtype).max)
-    ends = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
-    return dtype.type(ends[ufunc is np.minimum])
+    lowest, highest = bounds_of(dtype)
+    return dtype.type(lowest if ufunc is np.maximum else highest)
 
 
-def _along_rows(call: Call, x: Table, periods: Any, axis: Any) -> tuple[Any, Any]:
-    """pandas's model, and the dtype of each column in it."""
+def _lagged(
+    call: Call, x: Table, periods: Any, axis: Any, fill: Any, compute: Callable[[Any, Any], Any]
+) -> Table:
+    """Runs `compute` on each block's values and result dtype, and fills the rows that it lacks."""
     require(type(periods) is int and 0 < abs(periods) < len(x.index) and not axis_number(axis))
     require(x.kept is None, "of selected rows")
-    model = call.ask()
-    dtypes = np.array([model.dtype] if x.is_series else model.dtypes)
-    require(all(map(is_number_dtype, set(dtypes))), "of these dtypes")
-    return model, dtypes
+    dtypes = number_dtypes(model := call.ask())
+
+    def result(block: Block) -> Block:
+        dtype = dtypes[block.places[0]]
+        values = compute(block.read(call.session), dtype).astype(dtype, copy=False)
+        widths = [(0, 0)] * (values.ndim - 1) + [(max(periods, 0), max(-periods, 0))]
+        return block.with_values(np.pad(values, widths, constant_values=fill))
+
+    return call.like(x, model, map(result, x.blocks))
 
 
 def _earlier(values: Any, periods: int) -> Any:
@@ -57,40 +65,27 @@ def _earlier(values: Any, periods: int) -> Any:
     return values[..., :-periods] if periods > 0 else values[..., -periods:]
 
 
-def _padded(values: Any, periods: int, dtype: Any, fill: Any) -> Any:
-    widths = [(0, 0)] * (values.ndim - 1) + [(max(periods, 0), max(-periods, 0))]
-    return np.pad(values.astype(dtype, copy=False), widths, constant_values=fill)
-
-
 def _shift(call: Call, x: Table, periods: Any = 1, axis: Any = 0, fill_value: Any = np.nan) -> Any:
     require(type(fill_value) in (bool, int, float))
-    (model, dtypes), blocks = _along_rows(call, x, periods, axis), []
-    for block in x.blocks:
-        values = _earlier(block.read(call.session), periods)
-        blocks.append(block.holding(_padded(values, periods, dtypes[block.places[0]], fill_value)))
-    return call.like(x, model, blocks)
+    return _lagged(call, x, periods, axis, fill_value, lambda values, _: _earlier(values, periods))
 
 
 def _diff(call: Call, x: Table, periods: Any = 1, axis: Any = 0) -> Any:
-    (model, dtypes), blocks = _along_rows(call, x, periods, axis), []
-    for block in x.blocks:
-        values = block.read(call.session)
+    def differences(values: Any, dtype: Any) -> Any:
         # Whether pandas wraps their differences depends on the width.
         require(values.dtype.kind == "f" or values.dtype == np.int64, "of narrow integers")
-        steps = _earlier(values, -periods) - _earlier(values, periods)
-        blocks.append(block.holding(_padded(steps, periods, dtypes[block.places[0]], np.nan)))
-    return call.like(x, model, blocks)
+        return _earlier(values, -periods) - _earlier(values, periods)
+
+    return _lagged(call, x, periods, axis, np.nan, differences)
 
 
 def _pct_change(call: Call, x: Table, periods: Any = 1, fill_method: Any = None) -> Any:
+    def changes(values: Any, dtype: Any) -> Any:
+        values = values.astype(dtype, copy=False)
+        return _earlier(values, -periods) / _earlier(values, periods) - 1
+
     require(fill_method is None)
-    (model, dtypes), blocks = _along_rows(call, x, periods, 0), []
-    for block in x.blocks:
-        dtype = dtypes[block.places[0]]
-        values = block.read(call.session).astype(dtype, copy=False)
-        ratios = _earlier(values, -periods) / _earlier(values, periods)
-        blocks.append(block.holding(_padded(ratios - 1, periods, dtype, np.nan)))
-    return call.like(x, model, blocks)
+    return _lagged(call, x, periods, 0, np.nan, changes)
 
 
 RULES: dict[Any, Rule] = {

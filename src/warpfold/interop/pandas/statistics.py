@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from warpfold.api.reduce import reduce
-from warpfold.interop.pandas.calls import Call, require
+from warpfold.graph.dtypes import bounds_of
+from warpfold.interop.pandas.calls import Call
+from warpfold.interop.steps import require
 
 
 class Sample(NamedTuple):
@@ -45,7 +47,7 @@ class Sample(NamedTuple):
         return self.of(self.values.astype(np.int8)) if self.values.dtype.kind == "b" else self
 
     def require_count(self, least: int) -> None:
-        """With fewer elements, the result for integers is a float."""
+        """Refuses slices or groups with fewer elements, for which pandas gives integers a float."""
         if self.by is not None:
             count = self.of(self.by.codes).reduced("count").min()
         elif self.kept is not None:
@@ -69,8 +71,8 @@ def _extreme(name: str, x: Sample) -> Any:
     if x.values.dtype.kind == "b":
         result = x.reduced("all" if name == "min" else "any")
     else:
-        limits = np.iinfo(x.values.dtype)
-        neutral = x.values.dtype.type(limits.max if name == "min" else limits.min)
+        lowest, highest = bounds_of(x.values.dtype)
+        neutral = x.values.dtype.type(highest if name == "min" else lowest)
         result = getattr(np, name)(np.where(x.kept, x.values, neutral), x.axis)
     x.require_count(1)
     return result
@@ -90,7 +92,8 @@ def _any(x: Sample) -> Any:
     return x.of(is_true & (x.values == x.values) if x.skipna else is_true).reduced("any")
 
 
-def _shape(name: str, least: int, unbiased: Callable[[Any, Any], Any], x: Sample) -> Any:
+def _moment(method: str, x: Sample) -> Any:
+    name, least, unbiased = MOMENTS[method]
     x = x.of(x.values.astype(np.float64))
     count = _count(x).astype(np.float64)
     value = unbiased(x.reduced(name), count)
@@ -99,14 +102,16 @@ def _shape(name: str, least: int, unbiased: Callable[[Any, Any], Any], x: Sample
     return np.where(count < least, np.nan, value)[()]
 
 
-def unbiased_skew(biased: Any, count: Any) -> Any:
+def _unbiased_skew(biased: Any, count: Any) -> Any:
     return biased * np.sqrt(count * (count - 1)) / (count - 2)
 
 
-def unbiased_kurtosis(biased: Any, count: Any) -> Any:
+def _unbiased_kurtosis(biased: Any, count: Any) -> Any:
     return ((count + 1) * biased + 6) * (count - 1) / ((count - 2) * (count - 3))
 
 
+#: For each method: warpfold's statistic, the fewest elements it needs, and its correction for bias.
+MOMENTS = {"skew": ("skew", 3, _unbiased_skew), "kurt": ("kurtosis", 4, _unbiased_kurtosis)}
 STATISTICS: dict[str, Callable[[Sample], Any]] = {
     "sum": functools.partial(_total, "sum"),
     **dict.fromkeys(("prod", "product"), functools.partial(_total, "prod")),
@@ -118,8 +123,6 @@ STATISTICS: dict[str, Callable[[Sample], Any]] = {
     "count": _count,
     "any": _any,
     "all": lambda x: x.of(x.values != 0).reduced("all"),
-    "skew": functools.partial(_shape, "skew", 3, unbiased_skew),
-    **dict.fromkeys(
-        ("kurt", "kurtosis"), functools.partial(_shape, "kurtosis", 4, unbiased_kurtosis)
-    ),
+    "skew": functools.partial(_moment, "skew"),
+    **dict.fromkeys(("kurt", "kurtosis"), functools.partial(_moment, "kurt")),
 }

@@ -17,27 +17,22 @@ import pandas as pd
 
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY
-from warpfold.fusing.step import OUTSIDE
 from warpfold.graph.dtypes import Array
+from warpfold.graph.views import as_slice
+from warpfold.interop.steps import Refused
 
 # Each is a step of its own, and more take longer to compile than pandas takes to run.
 _MOST_BLOCKS = 64
-#: One array for each stretch of memory that is being read, so that a trace has one input for it.
 _views = weakref.WeakValueDictionary[Hashable, Array]()
 
 
-class Refused(Exception):
-    """A rule leaves its step to pandas. The text ends a phrase that begins with the step's name."""
-
-    remedy = OUTSIDE
-
-
 def is_number_dtype(dtype: Any) -> bool:
-    """pandas has rules of its own for half floats."""
+    """Whether rules take such columns. Half floats are left out: pandas treats them specially."""
     return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQfd" and dtype.isnative
 
 
 def shared_view(values: Array) -> Array:
+    """The one view of this memory, so that a trace has one input however often it is read."""
     key = values.ctypes.data, values.shape, values.strides, values.dtype
     return _views.setdefault(key, values.view())
 
@@ -68,7 +63,7 @@ class Block(NamedTuple):
         """Its part of the source's values."""
         if whole.ndim == 1 or self.lines == range(len(whole)):
             return whole
-        return whole[_as_slice(self.lines)]
+        return whole[as_slice(self.lines)]
 
     def read(self, session: Session) -> Any:
         """A stand-in for its values."""
@@ -78,16 +73,16 @@ class Block(NamedTuple):
         values = whole[self.lines[0]] if whole.ndim > len(self.lines) else self.cut(whole)
         return values if type(values) in LAZY else session.stand_in(shared_view(values))
 
-    def holding(self, values: Any) -> Block:
+    def with_values(self, values: Any) -> Block:
         return new_block(self.places, values)
 
     def part(self, places: Array, at: range) -> Block:
         """Some of its columns, in new places."""
-        return Block(places, self.source, self.lines[_as_slice(at)])
+        return Block(places, self.source, self.lines[as_slice(at)])
 
 
 def new_block(places: Array, values: Any) -> Block:
-    """Nothing else may refer to these values."""
+    """A block with memory of its own. Nothing else may refer to these values."""
     return Block(places, Source(values), range(len(places)))
 
 
@@ -96,6 +91,8 @@ FIRST = np.zeros(1, np.intp)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
+    """A Series or DataFrame, real or pending."""
+
     index: Any
     #: None for a Series.
     columns: Any
@@ -121,12 +118,12 @@ class Table:
         return dataclasses.replace(self, **changes)
 
     def labelled_as(self, model: Any, **changes: Any) -> Table:
-        """With the columns or the name, and the attributes, of a Series or DataFrame."""
+        """A copy with the columns or name, and the `attrs`, of a real Series or DataFrame."""
         columns, name = (None, model.name) if model.ndim == 1 else (model.columns, None)
         return self.but(columns=columns, name=name, attrs=model.attrs, **changes)
 
-    def holding(self, pieces: Sequence[Any], index: Any) -> Any:
-        """A real Series or DataFrame, with these values for its blocks."""
+    def to_pandas(self, pieces: Sequence[Any], index: Any) -> Any:
+        """A real Series or DataFrame with this index, and with these values for its blocks."""
         if self.is_series:
             values = pieces[0][0] if pieces[0].ndim == 2 else pieces[0]
             made = pd.Series(values, index, values.dtype, self.name, copy=False)
@@ -140,7 +137,7 @@ class Table:
         return made
 
     def model(self, index: Any = None) -> Any:
-        """A real one of two rows, or with this index, whose numbers are ones."""
+        """A real Series or DataFrame to ask pandas about: two rows, or this index, of ones."""
         index = pd.RangeIndex(min(len(self.index), 2)) if index is None else index
         pieces = [
             np.ones((len(x.places), len(index)), x.dtype)
@@ -148,12 +145,12 @@ class Table:
             else _head(x.cut(x.source.values), len(index))
             for x in self.blocks
         ]
-        return self.holding(pieces, index)
+        return self.to_pandas(pieces, index)
 
     def assembled(self, arrays: Sequence[Any]) -> Any:
-        """The real one, with all its rows, given the real values of each block's source."""
+        """The real Series or DataFrame, before `kept`, given the values of each block's source."""
         pieces = [block.cut(x) for block, x in zip(self.blocks, arrays, strict=True)]
-        made = self.holding(pieces, self.index)
+        made = self.to_pandas(pieces, self.index)
         # pandas has no public way to say that two of its objects share memory.
         for own, block in zip(made._mgr.blocks, self.blocks, strict=True):
             if block.source.owner is None:
@@ -175,25 +172,30 @@ def table_of(real: Any) -> Table:
         )
         for x in real._mgr.blocks
     ]
-    return Table(real.index, None, None, {}, blocks).labelled_as(real)
+    return table_like(real, blocks)
 
 
-def taken(table: Table, positions: Array, places: Array | None = None) -> list[Block]:
-    """The columns at these positions, in these places or else side by side. Nothing is copied."""
+def table_like(model: Any, blocks: Sequence[Block]) -> Table:
+    """A table of these blocks, with all the labels of a real Series or DataFrame."""
+    return Table(model.index, None, None, {}, blocks).labelled_as(model)
+
+
+def take_columns(table: Table, positions: Array, places: Array | None = None) -> list[Block]:
+    """Blocks of the columns at these positions, put in `places` or else side by side. No copy."""
     places = np.arange(len(positions)) if places is None else places
-    owners, lines = (x[positions] for x in _whereabouts(table))
+    owners, lines = (x[positions] for x in _locations(table))
     return [
         table.blocks[owners[at[0]]].part(places[at], _as_range(lines[at]))
         for at in _runs([owners], [lines])
     ]
 
 
-def paired(tables: Sequence[Table]) -> Iterable[Sequence[Block]]:
+def common_blocks(tables: Sequence[Table]) -> Iterable[Sequence[Block]]:
     """Cuts equally wide tables into blocks that have the same places."""
     places = [[x.places.tobytes() for x in table.blocks] for table in tables]
     if all(x == places[0] for x in places):
         return zip(*(x.blocks for x in tables), strict=True)
-    owners, lines = zip(*map(_whereabouts, tables), strict=True)
+    owners, lines = zip(*map(_locations, tables), strict=True)
     return [
         [
             table.blocks[owner[at[0]]].part(at, _as_range(line[at]))
@@ -208,11 +210,11 @@ def at_places(values: Any, places: Array) -> Any:
     if len(places) == 1:
         return values[int(places[0])]
     evenly = _as_range(places)
-    return values[_as_slice(evenly) if list(evenly) == places.tolist() else places]
+    return values[as_slice(evenly) if list(evenly) == places.tolist() else places]
 
 
-def _whereabouts(table: Table) -> tuple[Array, Array]:
-    """For each column, the number of its block and its position in that."""
+def _locations(table: Table) -> tuple[Array, Array]:
+    """For each column, the number of its block and its position in that block."""
     owners, lines = np.empty((2, table.width), np.intp)
     for number, block in enumerate(table.blocks):
         owners[block.places], lines[block.places] = number, np.arange(len(block.places))
@@ -235,10 +237,6 @@ def _as_range(positions: Array) -> range:
     first = int(positions[0])
     step = int(positions[1]) - first if len(positions) > 1 else 1
     return range(first, first + step * len(positions), step)
-
-
-def _as_slice(positions: range) -> slice:
-    return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
 
 
 def _head(values: Any, count: int) -> Any:

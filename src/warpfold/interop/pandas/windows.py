@@ -7,30 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.interop.pandas.calls import Call, Rejected, asking_pandas, require
-from warpfold.interop.pandas.columns import rearranged
-from warpfold.interop.pandas.grouped import over, parts_of
+from warpfold.interop.pandas.calls import Call, Rejected, asking_pandas
+from warpfold.interop.pandas.grouped import unpacked
 from warpfold.interop.pandas.operands import lined_up
-from warpfold.interop.pandas.pending import LABELLED, pending_table
-from warpfold.interop.pandas.tables import Block, Table, table_of, taken
+from warpfold.interop.pandas.tables import Block, Table, take_columns
+from warpfold.interop.steps import require
 
 #: Takes the float64 values of one or two blocks, and a mask of those that count.
 Statistic = Callable[[Any, Any], Any]
 
 
 class Window:
-    """The operand of a step, on which `call.ask` can then take it."""
+    """A step's window operand, and how a statistic of it is applied to each block."""
 
     def __init__(self, call: Call, window: Any) -> None:
         self._call, self._window = call, window
-        #: pandas's own object, which has the options.
-        self.shell, holder = parts_of(call.session, window)
-        require(holder.__class__ in LABELLED, "of a subclass")
+        #: The shell is pandas's own object, which has the options.
+        self.shell, self.table = unpacked(call, window, "_selected_obj")
         require(self.shell.method == "single")
-        if whole := pending_table(holder):
-            self.table = rearranged(call, whole, lambda x: over(self.shell, x)._selected_obj)
-        else:
-            self.table = table_of(self.shell._selected_obj)
         if not (len(self.table.index) and self.table.width):
             raise Rejected
         #: The label of the column that `on` names. A frame's result has that column as it is.
@@ -39,7 +33,7 @@ class Window:
             self._require_times_stay()
 
     def _require_times_stay(self) -> None:
-        """pandas drops them, or moves them, in cases that two rows do not show."""
+        """Refuses where pandas drops or moves the column `on`, which two rows do not show."""
         label, times, x = self.column_of_times, self.shell._on, self.table
         require(type(label) is str and times.dtype.kind in "mM" and x.columns.nlevels == 1)
         require(x.columns.is_unique and label in x.columns, "of these columns")
@@ -55,12 +49,12 @@ class Window:
         return call.ask()
 
     def of_each(self, model: Any, statistic: Statistic) -> Table:
-        """As in pandas, a window works in float64, and takes an infinity as missing."""
+        """The statistic of each column. As in pandas, it is float64 and skips infinities."""
         x = self.table
         blocks = x.blocks
         if not x.is_series and len(model.columns) < x.width:  # By `numeric_only`.
             require(x.columns.is_unique and len(model.columns), "of these columns")
-            blocks = taken(x, x.columns.get_indexer(model.columns))
+            blocks = take_columns(x, x.columns.get_indexer(model.columns))
         label = self.column_of_times
         of_times = None if label is None else [model.columns.get_loc(label)]
 
@@ -68,12 +62,12 @@ class Window:
             if block.places.tolist() == of_times:
                 return block
             values = block.read(self._call.session).astype(np.float64, copy=False)
-            return block.holding(statistic(values, np.isfinite(values)))
+            return block.with_values(statistic(values, np.isfinite(values)))
 
         return self._call.like(x, model, map(result, blocks))
 
     def of_pairs(self, model: Any, other: Any, statistic: Statistic) -> Table:
-        """Of each column with the other Series, or with the other frame's column of its name."""
+        """The statistic of each column with a Series, or with its namesake in another frame."""
         x, other = self.table, self.table if other is None else other
         require(type(other) is Table and self.column_of_times is None)
         if x.is_series and not other.is_series:
@@ -83,5 +77,5 @@ class Window:
         blocks = []
         for block, both in lined_up(self._call, x, [x, other], axis=0):
             a, b = (values.astype(np.float64, copy=False) for values in both)
-            blocks.append(block.holding(statistic((a, b), np.isfinite(a) & np.isfinite(b))))
+            blocks.append(block.with_values(statistic((a, b), np.isfinite(a) & np.isfinite(b))))
         return self._call.like(x, model, blocks)

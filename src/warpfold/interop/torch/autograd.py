@@ -28,14 +28,17 @@ class _Recorded(NamedTuple):
     inner: Runner
     #: The call's scalars, with `_UNREAD` in the tensors' slots and in those not needed.
     arrays: Sequence[Any]
-    #: Those of the tensors that it reads.
+    #: The slots of the tensors that it reads.
     slots: tuple[int, ...]
 
 
 def run_with_gradients(
     library: Any, call: Call, held: Mapping[int, Any], wanted: tuple[int, ...], inner: Runner
 ) -> list[Any]:
-    """Results that depend on the same tensors are one node, so a backward reaches no others."""
+    """Runs a call, and joins its results to autograd for the `wanted` slots.
+
+    Results that depend on the same tensors share a node, so a backward pass reaches no others.
+    """
     groups = tapes.record(call.results, len(call.arrays), wanted)
     saved = tuple(x for tape in groups.values() for x in tape.saved)
     with torch.no_grad():
@@ -64,7 +67,10 @@ def run_with_gradients(
 
 
 def keep_for_backward(target: torch.Tensor) -> None:
-    """Comes before a write. Our backward passes read inputs that torch's would not have saved."""
+    """Before a write to a tensor, clones what our backward passes have saved of its storage.
+
+    They read inputs that torch's own would not have saved, so the write must not make them fail.
+    """
     if target.layout is torch.strided and torch._C._has_storage(target):
         for node, places in _readers.pop(target.untyped_storage(), {}).items():
             with contextlib.suppress(RuntimeError):  # They have been freed, or hooks hold them.
@@ -103,7 +109,7 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _saved(ctx: Any, given: Sequence[bool]) -> list[torch.Tensor]:
-    """Autograd frees them after one backward pass, but each result may have a pass of its own."""
+    """The saved tensors, kept until each result has had a backward pass, and not only the first."""
     pairs = ctx.kept or [(x, x._version) for x in ctx.saved_tensors]
     if any(x._version != version for x, version in pairs):
         raise RuntimeError(

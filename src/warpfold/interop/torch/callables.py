@@ -31,7 +31,7 @@ _MAKING = frozenset(
     for x in """arange empty eye full linspace ones rand randint randn randperm scalar_tensor zeros
     device get_default_dtype is_grad_enabled no_grad enable_grad""".split()  # noqa: SIM905
 )
-#: Those of the functions of tensors, whose names and arguments show whether they write.
+#: The modules of the functions whose names and arguments show whether they write.
 _FUNCTION_HOMES: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("torch.nn.functional", "torch.functional"),
     types.BuiltinFunctionType: (
@@ -51,7 +51,7 @@ Follow = Callable[[Any], Any]
 
 
 def resolved(function: Any, follow: Follow) -> Any:
-    """None if nothing is known of it."""
+    """What to call in the place of one of torch's callables. None if nothing is known of it."""
     owner = getattr(function, "__self__", None)
     if isinstance(function, torch.nn.Module):
         return _method(function.forward, follow) if _is_plain_call(function) else None
@@ -78,6 +78,7 @@ def is_pure(value: Any) -> bool:
 
 
 def _make(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls one of `_MAKING`."""
     session = local.session
     pending = filled(session, function, args, keywords) if session and function in FILLS else None
     if pending is not None:
@@ -88,7 +89,7 @@ def _make(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """With no tensor to work on, one of torch's functions may set a mode."""
+    """Calls one of torch's functions. One that has no tensor may set a mode, so it is unknown."""
     is_step = function is torch.tensor or tensors_in((args, keywords))
     return (call_step if is_step else call_unknown)(function, *args, **keywords)
 
@@ -107,18 +108,19 @@ def _is_under_mode(function: Any) -> bool:
 
 
 def _method(method: Any, follow: Follow) -> Any:
+    """A module's method, followed if it is a `forward` or is known to be simple. Or None."""
     if hasattr(type(method), "__fused__"):
         return method
     if type(function := getattr(method, "__func__", None)) is not types.FunctionType:
         return None
     if function is torch.nn.Sequential.forward:  # Its own loop is one over an unknown iterator.
-        return functools.partial(follow(_in_turn), list(method.__self__))
+        return functools.partial(follow(_sequential), list(method.__self__))
     is_simple = function.__globals__["__name__"] in _SIMPLE_MODULES or _is_under_mode(function)
     is_followed = is_simple or (function.__name__ == "forward" and trust.can_follow(function))
     return types.MethodType(follow(function), method.__self__) if is_followed else None
 
 
-def _in_turn(layers: list[Any], input: Any) -> Any:
+def _sequential(layers: list[Any], input: Any) -> Any:
     for layer in layers:
         input = layer(input)
     return input

@@ -18,9 +18,10 @@ from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Refusal, Session
 from warpfold.fusing.standins import LAZY, SMALL, Keywords, Method, bound_method, map_arguments
 from warpfold.fusing.taping import TapedSession
+from warpfold.interop.steps import is_pending, operands_of
 from warpfold.interop.torch import callables, fills, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
-from warpfold.interop.torch.pending import described, device_of, is_pending, leaves, tensors_in
+from warpfold.interop.torch.pending import described, device_of, tensors_in
 from warpfold.interop.torch.rules import rule_for
 from warpfold.interop.torch.rules.gathers import BY_TENSORS
 from warpfold.interop.torch.step import TorchStep, ValueOfWrite
@@ -32,16 +33,17 @@ _DESCRIBING = frozenset(
     is_sparse itemsize layout nbytes ndim ndimension nelement numel requires_grad shape size
     stride""".split()  # noqa: SIM905
 )
-#: They take only the description of their first argument.
+#: These read only the shape, dtype and device of their first argument.
 _MAKING_ALIKE = frozenset(("empty_like", "rand_like", "randn_like", "randint_like"))
 _MAKING_ALIKE |= {f"new_{x}" for x in ("empty", "full", "ones", "tensor", "zeros")}
-#: They take only the shape of their second.
+#: These read only the shape of their second argument.
 _SHAPING_ALIKE = {Method(f"{x}_as"): Method(x) for x in ("expand", "reshape", "view")}
 #: Of a tensor that has a value, torch takes these at no cost, and kernels read any strides.
 _STRIDED_VIEWS = frozenset(("as_strided", "diagonal", "unfold"))
 _WRITE = "a write to a tensor that has a value or a view", "Use `x = x - m` for `x -= m`."
 _OUTSIDE = "Call it outside the fused function."
-#: The calls that have left a step to torch. No later one will be spared the cost of recording.
+#: The sessions that have left a step to torch. They can have no shortcut, so recording a small
+#: step would never pay.
 _untapable = weakref.WeakSet[Session]()
 
 
@@ -79,7 +81,7 @@ class _Torch(Dialect):
     def _step(
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
-        """A call that reads elements."""
+        """Records a call that reads elements, or else runs it in torch."""
         if type(session) is TapedSession and has_saving_hooks():
             session.tape.give_up()  # They are effects, which a call that begins again would repeat.
         name, tensors = name_of(function), tensors_in((tuple(args), dict(keywords)))
@@ -155,7 +157,7 @@ def _is_quicker_in_torch(session: Session, tensors: Sequence[Any]) -> bool:
 
 
 def _obstacle(tensors: Sequence[Any]) -> str | None:
-    """Why no kernel should read these tensors."""
+    """Why no kernel should read these tensors, to follow the function's name. Or None."""
     if len(set(map(device_of, tensors))) != 1:
         return " of tensors on several devices"
     for tensor in (described(x) for x in tensors if not is_pending(x)):
@@ -169,14 +171,14 @@ def _obstacle(tensors: Sequence[Any]) -> str | None:
 
 
 def _rule_for(function: Any, args: Sequence[Any], keywords: Keywords) -> Rule | str:
-    """Or else the words for what keeps this call from its rule."""
+    """The rule for a call. If it has none, the reason, to follow the function's name."""
     if not (rule := rule_for(function)):
         return ""
     if function is operator.getitem and tensors_in(args[1]):
         rule = BY_TENSORS
     if "out" in keywords:
         return " with out="
-    operands = leaves((tuple(args), dict(keywords)))
+    operands = operands_of(args, keywords)
     if not all(map(_is_operand, operands)):
         return " of complex tensors, or of objects other than tensors and numbers"
     tensors = tensors_in(operands)
@@ -199,7 +201,7 @@ def _is_operand(value: Any) -> bool:
 def _with_numbers(
     session: Session, function: Any, args: Sequence[Any], keywords: Keywords
 ) -> tuple[Any, Any, Any]:
-    """NumPy's scalars count as Python's."""
+    """The call, with Python's numbers in the place of NumPy's scalars."""
 
     def number(value: Any) -> Any:
         is_scalar = isinstance(value, np.integer | np.floating)

@@ -14,8 +14,9 @@ from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Cell, Fill, Keywords, Lazy
 from warpfold.fusing.taping import TapedSession
+from warpfold.interop.steps import is_pending
 from warpfold.interop.torch import is_watched, library
-from warpfold.interop.torch.pending import Pending, is_pending
+from warpfold.interop.torch.pending import Pending
 from warpfold.tracing.primitives import coordinates
 
 FILLS = frozenset((torch.zeros, torch.ones, torch.full, torch.arange))
@@ -23,7 +24,7 @@ FILLING_METHODS = frozenset(("new_zeros", "new_ones", "new_full"))
 
 
 class _TensorFill(Fill):
-    """Its value has no axes, or else is that of an `arange`."""
+    """A fill whose `value` is one number, or the positions of an `arange`."""
 
     make: Callable[[], torch.Tensor]
 
@@ -33,7 +34,7 @@ class _TensorFill(Fill):
 
 
 def filled(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Lazy | None:
-    """None unless the call makes a plain tensor of real numbers, with axes and elements."""
+    """A pending tensor for the call. None unless that makes a plain, non-empty, real one."""
     args, keywords = session.pinned((tuple(args), dict(keywords)))
     given = [tuple(x) if type(x) in (list, torch.Size) else x for x in (*args, *keywords.values())]
     has_other_options = keywords.keys() - {"dtype", "device", "fill_value"}
@@ -79,7 +80,10 @@ def _defaults() -> tuple[torch.dtype, torch.device]:
 
 
 def ready_for_step(session: Session, tensors: Sequence[Any]) -> None:
-    """Kernels give tensors only if they read one, so fills by themselves are made first."""
+    """Prepares the fills among a step's operands.
+
+    Kernels give tensors only if they read one, so if all operands are fills they are made real.
+    """
     cells = [x._cell for x in tensors if is_pending(x) and x._cell.fill]
     if len(cells) == len(tensors):
         session.real(tensors)

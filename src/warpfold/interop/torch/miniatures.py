@@ -16,7 +16,7 @@ from warpfold.interop.torch.pending import described
 _KEPT_LENGTHS = (0, 1, 2, 3)
 
 
-class Shrinking:
+class Shrinker:
     """Makes the arrays of one call tiny. Lengths that differed still do, so torch's checks hold."""
 
     def __init__(self, arrays: Iterable[Any]) -> None:
@@ -24,7 +24,7 @@ class Shrinking:
         self._lengths = {length: rank for rank, length in enumerate(lengths)}
 
     def __call__(self, array: Any) -> Any:
-        """Its values are valid as probabilities, divisors and indices."""
+        """A tiny array of this layout, whose values suit probabilities, divisors and indices."""
         shape = [self._lengths[n] for n in array.shape]
         if not isinstance(array, torch.Tensor):
             return np.ones(shape, array.dtype)
@@ -45,7 +45,7 @@ def without_data(tensor: Any) -> torch.Tensor:
 
 
 def unobserved(has_gradient: bool) -> Any:
-    """Hides what such a call saves from the user's hooks. `checkpoint` would count it."""
+    """Hides what a call on tiny tensors saves for autograd, which `checkpoint` would count."""
     if not has_gradient:
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda x: x)

@@ -14,15 +14,16 @@ from warpfold.fusing.recording import Recording
 from warpfold.fusing.standins import Keywords, Method, map_arguments
 from warpfold.fusing.step import Step, is_own
 from warpfold.graph.dtypes import is_float
-from warpfold.interop.torch.miniatures import Shrinking
-from warpfold.interop.torch.pending import described, device_of, leaves, pending_cell
+from warpfold.interop.steps import leaves
+from warpfold.interop.torch.miniatures import Shrinker
+from warpfold.interop.torch.pending import described, device_of, pending_cell, tensors_in
 from warpfold.tracing.traced import Traced
 
 _ARRAYS = (torch.Tensor, np.ndarray, np.generic)
 
 
 def keeps_numpys_meaning(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
-    """It does if torch would refuse the step, or would hand it to NumPy and take the result."""
+    """Whether torch would refuse the step, or hand it to NumPy and wrap the result."""
     if is_own(function):
         return "out" not in keywords
     if type(function) is Method:
@@ -34,7 +35,7 @@ def keeps_numpys_meaning(function: Any, args: Sequence[Any], keywords: Keywords)
     if written(function, args, keywords):
         return False
     given = tuple(args), dict(keywords)
-    shrunk = Shrinking(x for x in leaves(given) if isinstance(x, _ARRAYS))
+    shrunk = Shrinker(x for x in leaves(given) if isinstance(x, _ARRAYS))
     args, keywords = map_arguments(
         lambda x: shrunk(x) if isinstance(x, _ARRAYS) else x, object, given
     )
@@ -45,13 +46,15 @@ def keeps_numpys_meaning(function: Any, args: Sequence[Any], keywords: Keywords)
         return True
     except Exception:
         return False
-    if any(device_of(x).type != "cpu" for x in leaves(given) if isinstance(x, torch.Tensor)):
+    if any(device_of(x).type != "cpu" for x in tensors_in(given)):
         return True  # NumPy cannot read the real ones.
     # A ufunc's result comes back as a tensor, but for bools as one of bytes.
     return type(function) is np.ufunc and type(model) is torch.Tensor and model.dtype != torch.uint8
 
 
 class NumpyStep(Step):
+    """A step that is recorded by NumPy's rule, and gives pending tensors."""
+
     is_harmless = True
 
     def wrapped(self, results: Any, recording: Recording) -> Any:

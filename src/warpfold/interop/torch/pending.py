@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from warpfold.fusing import layouts
-from warpfold.fusing.standins import LAZY, Cell, Foreign, Owner, map_arguments
+from warpfold.fusing.standins import Cell, Foreign, Owner
+from warpfold.interop.steps import is_pending, known, leaves
 from warpfold.tracing.traced import Traced
 
 
@@ -43,27 +44,15 @@ def pending_cell(
     return cell
 
 
-def is_pending(value: Any) -> bool:
-    return type(value) in LAZY and value._cell.value is None
-
-
 def described(value: Any) -> torch.Tensor:
-    """The real tensor, or for a pending one its description."""
-    if type(value) not in LAZY:
-        return value
-    return value._cell.foreign.meta if is_pending(value) else value._cell.value
+    """The real tensor, or for a pending one its twin on the meta device."""
+    return value._cell.foreign.meta if is_pending(value) else known(value)
 
 
 def device_of(value: Any) -> torch.device:
     return value._cell.foreign.device if is_pending(value) else described(value).device
 
 
-def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_arguments(lambda x: found.append(x) or x, object, tree)  # type: ignore[func-returns-value]
-    return found
-
-
 def tensors_in(tree: Any) -> list[Any]:
-    """Real or pending."""
+    """The real and pending tensors inside nested containers."""
     return [x for x in leaves(tree) if isinstance(x, torch.Tensor)]

@@ -17,7 +17,7 @@ from warpfold.fusing.step import Step
 from warpfold.graph.dtypes import is_float
 from warpfold.graph.nodes import postorder
 from warpfold.graph.ops import Node
-from warpfold.interop.torch.miniatures import Shrinking, unobserved, without_data
+from warpfold.interop.torch.miniatures import Shrinker, unobserved, without_data
 from warpfold.interop.torch.pending import described, device_of, pending_cell, tensors_in
 from warpfold.interop.torch.rules.common import detached
 from warpfold.interop.torch.table import IN_TORCH, Result, Rule, require
@@ -71,7 +71,7 @@ class TorchStep(Step):
 
     def _ask_torch(self) -> list[torch.Tensor]:
         rule = self._rule
-        make = without_data if rule.is_view else Shrinking(map(described, self.lazies))
+        make = without_data if rule.is_view else Shrinker(map(described, self.lazies))
         self._operands = {x._cell: make(x) for x in self.lazies}
         args, keywords = self._with(self._operands)
         if rule.prepare:
@@ -110,7 +110,10 @@ class TorchStep(Step):
     def _kept_apart(
         self, results: list[Traced], models: list[torch.Tensor], claimed: dict[Node, bool]
     ) -> list[Traced]:
-        """Equal nodes are one object, but each tensor must have a gradient of its own."""
+        """Traces again where results would share nodes with an earlier tensor.
+
+        Equal nodes are one object, but each tensor must have a gradient of its own.
+        """
         steps, roots = self._steps_to(results), [x.node for x in results if is_float(x.dtype)]
         if any(x in claimed or x not in steps for x in roots) or any(map(claimed.get, steps)):
             # Each Python number is a new input, which makes new nodes of all that follows.
@@ -127,11 +130,12 @@ class TorchStep(Step):
         } - operands
 
     def _base(self, model: torch.Tensor) -> Cell | None:
+        """The operand that this result is a view of, if any."""
         pairs = self._operands.items()
         return next((c for c, x in pairs if x.untyped_storage() is model.untyped_storage()), None)
 
     def _unchanged(self, model: torch.Tensor) -> list[Lazy]:
-        """The operand that torch has given back, if any."""
+        """The operand that torch has returned as this result, in a list, or else `[]`."""
         return [x for x in self.lazies if self._operands[x._cell] is model]
 
     def base_of(self, result: Any) -> Cell | None:
@@ -156,7 +160,7 @@ class TorchStep(Step):
 
 
 class ValueOfWrite(TorchStep):
-    """What a write would leave. If that is not recorded it gives None, and runs nothing."""
+    """The new value of a write's target. If it is not recorded, nothing runs and it is None."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

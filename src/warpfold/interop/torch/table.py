@@ -60,10 +60,10 @@ def require(condition: Any, what: str) -> None:
 
 
 def implements(names: str, *functions: Any, **options: Any) -> Callable[[Function], Function]:
-    """Each name is taken for a method, and for the function in each namespace that has it.
+    """Registers a rule under these names, each for a method and for the functions of that name.
 
     A name with a dot is for one namespace: "Tensor.", "torch.", "functional.", "special." or
-    "linalg.". `functions` are others, such as those of `operator`.
+    "linalg.". `functions` are other callables, such as those of `operator`.
     """
 
     def register(trace: Function) -> Function:

@@ -13,8 +13,9 @@ import torch
 from warpfold.fusing.effects import IN_PLACE, name_of, positional_names, written
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Keywords, Method
+from warpfold.interop.steps import is_pending
 from warpfold.interop.torch.autograd import keep_for_backward
-from warpfold.interop.torch.pending import Pending, is_pending, tensors_in
+from warpfold.interop.torch.pending import Pending, tensors_in
 from warpfold.interop.torch.rules.joins import with_item
 
 #: Parts of the names of calls that write, run other code or hand out memory, and do not show it.
@@ -26,12 +27,13 @@ _ASSIGNING = (Method("fill_"), Method("copy_"))
 
 
 def is_passive(function: Any) -> bool:
-    """Whether it writes to no tensor but those of `targets_of`."""
+    """Whether the function runs no other code, and writes to no tensors but its `targets_of`."""
     name = name_of(function)
     return not (name.startswith("_") or any(x in name for x in _ACTIVE))
 
 
 def targets_of(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]:
+    """The tensors that a call writes to."""
     name = name_of(function)
     is_marked = name.endswith("_") and not name.endswith("__") and function not in _BITWISE
     if is_marked or without_writing(function, args, keywords):
@@ -41,7 +43,7 @@ def targets_of(function: Any, args: Sequence[Any], keywords: Keywords) -> list[A
 
 
 def guarded(session: Session, function: Any) -> Any:
-    """The same write, which spoils neither a fused backward pass nor an argument of `explain`."""
+    """Wraps a write, so that it spoils no fused backward pass and no argument of `explain`."""
 
     def write(*args: Any, **keywords: Any) -> Any:
         for target in targets_of(function, args, keywords):
@@ -63,7 +65,7 @@ def _share(tensor: torch.Tensor, other: Any) -> bool:
 
 
 def without_writing(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """The call that gives what this one leaves in its first argument. None if there is none."""
+    """For a write, the call that returns the new value of its target. Or else None."""
     name = name_of(function)
     if function in IN_PLACE:
         return IN_PLACE[function], args, keywords

@@ -13,7 +13,7 @@ import xarray as xr
 from warpfold.arrays.libraries import Labeller, Unsuitable
 from warpfold.interop.axes import Axis, Line, Outline
 from warpfold.interop.labelling import Labelling, common_name, time_dtype, zone_of
-from warpfold.interop.pandas import column_values, in_zone
+from warpfold.interop.pandas.values import column_values, in_zone
 
 _PROTOCOLS = ("__array_function__", "__array_namespace__")
 
@@ -77,11 +77,12 @@ _XARRAY = _Xarray()
 
 
 def keeps_attrs(keep_attrs: bool | None) -> bool:
+    """The argument `keep_attrs`, or for None xarray's option."""
     return bool(xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs)
 
 
 def _dims(axes: Sequence[Axis]) -> list[Hashable]:
-    """An axis with no name, or with that of an earlier one, gets xarray's default."""
+    """A name for each axis. One with none, or with an earlier one's, gets xarray's default."""
     given = [next((x.line.name for x in axis if not x.regrouped), None) for axis in axes]
     dims = []
     for at, dim in enumerate(given):
@@ -119,7 +120,7 @@ def _coords(array: Any, windows: Mapping[Hashable, slice], dims: Sequence[Hashab
 
 
 def _variable(dims: Sequence[Hashable], attrs: Mapping[Any, Any], zone: Any, result: Any) -> Any:
-    """xarray would convert an array that lacks NumPy's protocols, and so detach a tensor."""
+    """Labels a result, unless xarray would convert it, which would detach a tensor."""
     can_hold = isinstance(result, np.generic) or any(hasattr(result, x) for x in _PROTOCOLS)
     return xr.Variable(dims, in_zone(zone, result), attrs) if can_hold else result
 

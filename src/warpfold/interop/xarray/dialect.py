@@ -28,26 +28,25 @@ from warpfold.fusing.effects import IN_PLACE, name_of
 from warpfold.fusing.hooks import resolved
 from warpfold.fusing.operations import call_unknown
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, Keywords, Lazy, Method, map_arguments
+from warpfold.fusing.standins import Keywords, Lazy, Method, map_arguments
 from warpfold.fusing.step import OUTSIDE, is_own
+from warpfold.interop.steps import Refused, as_tuple, is_ndarray_method, leaves, operands_of
 from warpfold.interop.xarray import groups
-from warpfold.interop.xarray.detours import for_ducks, keep_chunks
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
-from warpfold.interop.xarray.groups import GROUPED, GROUPERS, GROUPING
+from warpfold.interop.xarray.groups import GROUPED, GROUPERS
 from warpfold.interop.xarray.operands import (
     PARTS,
     as_given,
     converted,
-    data_of,
     entered,
-    is_plain,
-    leaves,
+    has_dask,
     owner_of,
 )
+from warpfold.interop.xarray.overrides import for_ducks, keep_chunks
 from warpfold.interop.xarray.steps import Kind, is_callback, kind_of, listed_kind
-from warpfold.interop.xarray.watching import ducks_in, variables_of, watch
+from warpfold.interop.xarray.watching import compute, ducks_in, variables_of, watch
 
-#: The attributes that keep no duck out of sight.
+#: Reading any other attribute could hand out a duck that `watch` never sees.
 _HARMLESS = frozenset(
     """T attrs coords data_vars dims dtype dtypes encoding imag indexes loc name nbytes ndim real
     shape size sizes""".split()  # noqa: SIM905
@@ -57,7 +56,7 @@ _HOLDERS = (Weighted, Coarsen, Rolling, RollingExp, *GROUPED, *PARTS)
 
 
 class _Items:
-    """Iterates over one of xarray's objects, which writes to no array."""
+    """An iterator over one of xarray's objects, which `fuse` knows to write to no array."""
 
     def __init__(self, items: Iterator[Any]) -> None:
         self._items = items
@@ -90,19 +89,19 @@ class _Xarray(Dialect):
             with recording():
                 return len(args[0]) if function is len else _Items(iter(args[0]))
         if name in ("keys", "values", "items") and (is_known or isinstance(args[0], PARTS)):
-            _compute(session, owner_of(args[0]))  # Their items cannot be watched.
+            compute(session, owner_of(args[0]))  # Their items cannot be watched.
             return function(*args, **keywords)
         if name == "pipe" and is_known and len(args) > 1 and callable(args[1]):
             return session.call_back(resolved(args[1]), (args[0], *args[2:]), keywords)
-        if function in GROUPING and _are_plain_keys(args, keywords):
-            return _grouped(session, function, args, keywords)
+        if groups.is_grouping(function, args, keywords):
+            return groups.make_groups(session, function, args, keywords)
         if function is len and type(args[0]) in GROUPED:
             return len(args[0])
         if groups.has_rule(function, args):
-            return self._by_groups(session, function, args, keywords)
+            step = functools.partial(groups.recorded, session, function, args, keywords)
+            return self._try_on_ducks(session, step, function, args, keywords)
         if not (kind := kind_of(function, args, keywords)):
             return self._in_xarray(session, function, args, keywords)
-        operands = leaves((tuple(args), dict(keywords)))
         if kind is Kind.DEMANDS:
             for duck in ducks_in(args[0]):
                 session.value_of(duck.lazy)
@@ -111,14 +110,16 @@ class _Xarray(Dialect):
             if values := _values_of(session, (tuple(args), dict(keywords))):
                 return session.apply(function, *values)
             return self._in_xarray(session, function, args, keywords)
-        if kind is Kind.INDEXES or name == "weighted":
-            _compute_deciding(session, args[0], operands[1:], is_indexing=name != "weighted")
+        if kind is Kind.INDEXES:
+            _compute_indexers(session, owner_of(args[0]), operands_of(args, keywords)[1:])
+        elif name == "weighted":  # xarray checks Dask's weights for NaN in a way of its own.
+            compute(session, *filter(has_dask, operands_of(args[1:], keywords)))
         return self._on_ducks(session, kind, function, args, keywords)
 
     def _on_ducks(
         self, session: Session, kind: Kind, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
-        callbacks, checks = [], list(session.recording.trace.checks)
+        callbacks: list[Any] = []
 
         def operand(value: Any) -> Any:
             if is_callback(function, value):
@@ -128,37 +129,43 @@ class _Xarray(Dialect):
                 return entered(session, value, loads=kind is Kind.COMPUTES)
             return as_given(value)
 
+        def step() -> Any:
+            given, named = converted(operand, (tuple(args), dict(keywords)))
+            result = for_ducks(function)(*given, **named)
+            keep_chunks(function, given, result)
+            return result
+
         if is_write := function is operator.setitem or function in IN_PLACE:
             session.check()
+        result = self._try_on_ducks(session, step, function, args, keywords, callbacks)
+        if is_write:
+            watch(owner_of(args[0]))
+        return result
+
+    def _try_on_ducks(
+        self,
+        session: Session,
+        step: Callable[[], Any],
+        function: Any,
+        args: Sequence[Any],
+        keywords: Keywords,
+        callbacks: Sequence[Any] = (),
+    ) -> Any:
+        """Records `step`. If that raises, xarray makes the call again on real arrays.
+
+        A call with `callbacks` is never made again, since their side effects would repeat.
+        """
+        checks = list(session.recording.trace.checks)
         try:
             with recording():
-                given, named = converted(operand, (tuple(args), dict(keywords)))
-                result = for_ducks(function)(*given, **named)
-                keep_chunks(function, given, result)
+                result = step()
+        except Refused as reason:
+            refusal = f"xarray's grouped {name_of(function).strip('_')} {reason}", reason.remedy
         except Exception as error:
             is_earlier = any(str(error) == check.message for check in checks)
             if session.failure or callbacks or is_earlier:
                 raise
             # Either it refuses ducks, or it has the right error for the real arrays too.
-            refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
-        else:
-            if is_write:
-                watch(owner_of(args[0]))
-            return _watched(result)
-        return _watched(self.after_error(session, function, args, keywords, refusal))
-
-    def _by_groups(
-        self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
-    ) -> Any:
-        checks = list(session.recording.trace.checks)
-        try:
-            with recording():
-                result = groups.recorded(session, function, args, keywords)
-        except groups.Unsupported as reason:
-            refusal = f"xarray's grouped {name_of(function).strip('_')} {reason}", OUTSIDE
-        except Exception as error:
-            if session.failure or any(str(error) == check.message for check in checks):
-                raise
             refusal = f"this call of {name_of(function)}: {error}", OUTSIDE
         else:
             return _watched(result)
@@ -168,7 +175,7 @@ class _Xarray(Dialect):
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         if is_own(function):  # The session computes all else that is pending only for other code.
-            _compute(session, *leaves((tuple(args), dict(keywords))))
+            compute(session, *operands_of(args, keywords))
         return _watched(self.in_library(session, function, args, keywords))
 
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
@@ -182,7 +189,7 @@ class _Xarray(Dialect):
         if type(holder) not in LABELLED and isinstance(holder, LABELLED) and not is_method:
             return session.call_unknown(getattr, (holder, name))  # A subclass's own property.
         if member is not None and name not in _HARMLESS and not is_method:
-            _compute(session, owner_of(holder))
+            compute(session, owner_of(holder))
         with recording():
             return _watched(getattr(holder, name))
 
@@ -200,7 +207,7 @@ class _Xarray(Dialect):
             name = function.__name__.removeprefix("array_")
             return functools.partial(_call, Method(name), owner)
         if any(function is grouper for grouper in GROUPERS):
-            return functools.partial(_grouper, function)
+            return functools.partial(groups.make_grouper, function)
         return functools.partial(_call, function) if listed_kind(function) else None
 
     def is_numpy_spelling(self, function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
@@ -208,13 +215,10 @@ class _Xarray(Dialect):
         is_elementwise = type(function) is np.ufunc and not function.signature
         if is_elementwise or any(isinstance(x, (xr.Dataset, *_HOLDERS)) for x in args):
             return False
-        is_shared = type(function) is Method and hasattr(np.ndarray, function.name)
-        has_axis = len(args) > 1 and all(type(x) is int for x in _as_tuple(args[1]))
-        return (is_shared and has_axis) or super().is_numpy_spelling(function, args, keywords)
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if type(value) is tuple else (value,)
+        has_axis = len(args) > 1 and all(type(x) is int for x in as_tuple(args[1]))
+        if has_axis and is_ndarray_method(function):
+            return True
+        return super().is_numpy_spelling(function, args, keywords)
 
 
 def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -223,58 +227,16 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return call_unknown(function, *args, **keywords)
 
 
-def _compute(session: Session, *values: Any) -> None:
-    lazies = [x for x in values if type(x) in LAZY]
-    session.real(lazies + [duck.lazy for x in values for duck in ducks_in(x)])
-
-
-def _grouper(kind: Any, /, *args: Any, **keywords: Any) -> Any:
-    """It only holds its arguments, so nothing else need be computed for it."""
-    if local.session:
-        _compute(local.session, *leaves((args, keywords)))
-        args, keywords = local.session.real((args, keywords))
-    return kind(*args, **keywords)
-
-
-def _are_plain_keys(args: Sequence[Any], keywords: Keywords) -> bool:
-    operands = leaves((tuple(args), dict(keywords)))
-    return type(args[0]) in LABELLED and all(is_plain(x) or type(x) in GROUPERS for x in operands)
-
-
-def _grouped(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    """xarray needs the values of the keys. As for a shape, `strict` allows computing them."""
-    data, *given = args
-    names = _names_in([*given, *keywords.items()])
-    variables = [data[name] for name in getattr(data, "data_vars", ()) if name in names]
-    _compute(session, *leaves((given, dict(keywords))), *variables, data.coords.to_dataset())
-    given, named = session.real((given, dict(keywords)))
-    with recording():
-        grouped = function(data, *given, **named)
-    watch(grouped._obj)  # Keys of several dimensions have stacked it.
-    return grouped
-
-
-def _names_in(keys: Any) -> list[Any]:
-    if type(keys) in (list, tuple, dict):
-        return [name for x in keys for name in _names_in(x)]
-    return [keys] if type(keys) in (str, int) else []
-
-
-def _compute_deciding(
-    session: Session, subject: Any, others: Sequence[Any], *, is_indexing: bool
-) -> None:
-    """xarray needs the values of indexers. It has its own ways to check and to index with Dask."""
-    if not is_indexing:
-        _compute(session, *(x for x in others if any(map(is_dask, data_of(x)))))
-        return
-    _compute(session, *others)
-    is_chunked = any(is_dask(x._data) for x in variables_of(owner_of(subject)))
-    if is_chunked and any(np.ndim(x) or isinstance(x, LABELLED) for x in others):
-        _compute(session, owner_of(subject))
+def _compute_indexers(session: Session, indexed: Any, indexers: Sequence[Any]) -> None:
+    """xarray needs their values, and a real Dask array if it is to index one by arrays."""
+    compute(session, *indexers)
+    is_chunked = any(is_dask(x._data) for x in variables_of(indexed))
+    if is_chunked and any(np.ndim(x) or isinstance(x, LABELLED) for x in indexers):
+        compute(session, indexed)
 
 
 def _watched(result: Any) -> Any:
-    """What xarray gave, as the function may have it."""
+    """Prepares xarray's result for the fused function: its ducks are watched, or unwrapped."""
 
     def watched(value: Any) -> Any:
         if type(value) in LABELLED:
@@ -292,7 +254,7 @@ def _call_back(session: Session, function: Any, /, *args: Any, **keywords: Any) 
 
 
 def _values_of(session: Session, operands: Any) -> Any:
-    """With NumPy's data in the place of each DataArray. None if one holds anything else."""
+    """The operands, with its data for each DataArray. None unless all are NumPy's arrays."""
     if any(isinstance(x, (xr.Dataset, *_HOLDERS)) for x in leaves(operands)):
         return None
     arrays: list[Any] = []

@@ -49,6 +49,8 @@ def is_dask(data: Any) -> bool:
 
 
 class Duck:
+    """Forwards NumPy's protocols to a stand-in while `recording`, and otherwise to its value."""
+
     __slots__ = ("lazy",)
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 100
@@ -111,7 +113,7 @@ class Duck:
         return len(self.lazy)
 
     def __bool__(self) -> bool:
-        """xarray checks its arguments so, as for NaN among weights. `strict` allows that."""
+        """Computes even under `strict`: xarray tests arguments this way, as for NaN weights."""
         return bool(self.computed())
 
     def __deepcopy__(self, memo: Any) -> Any:
@@ -147,7 +149,7 @@ for _name in _METHODS.split():
 
 
 def as_duck(lazy: Any) -> Any:
-    """Or its value, where xarray would treat that in a way of its own, as a masked array."""
+    """The duck of a stand-in. One that xarray treats specially, as a masked array, is computed."""
     cell = lazy._cell
     is_scalar = issubclass(cell.kind, np.generic) and not cell.may_be_masked
     if is_scalar and cell.value is None:  # xarray holds a 0-d array, which its copies share.

@@ -8,16 +8,17 @@ import numpy as np
 import xarray as xr
 
 from warpfold.api.ewm import ewm
+from warpfold.interop.xarray import keeps_attrs
 from warpfold.interop.xarray.ducks import Duck
 
 
 def compiles(window: Any) -> bool:
-    """With an alpha of 1, numbagg's results in a gap are NaN and not the last ones."""
+    """Whether `wf.ewm` agrees with numbagg, which for an alpha of 1 gives NaN in a gap."""
     return bool(not window.min_weight and np.ndim(window.alpha) == 0 and 0 < window.alpha < 1)
 
 
-class Exponential:
-    """Its methods have the defaults of xarray's."""
+class DuckRollingExp:
+    """The methods of xarray's `RollingExp`, with the same defaults."""
 
     def __init__(self, window: Any, data: Any) -> None:
         self._dim, self._alpha, self._data = window.dim, float(window.alpha), data
@@ -48,15 +49,13 @@ class Exponential:
             options = {"alpha": self._alpha, "skipna": True, "min_count": 1, "ddof": 1}
             return x._apply(ewm, (x, *y) if y else x, name, **options)
 
-        if keep_attrs is None:
-            keep_attrs = xr.get_options()["keep_attrs"] is not False
         result = xr.apply_ufunc(
             statistic,
             self._data,
             *others,
             input_core_dims=[[self._dim]] * (1 + len(others)),
             output_core_dims=[[self._dim]],
-            keep_attrs=keep_attrs,
+            keep_attrs=keeps_attrs(keep_attrs),
             on_missing_core_dim="copy",
             dask="allowed",
         )

@@ -20,22 +20,21 @@ from xarray.groupers import BinGrouper, TimeResampler, UniqueGrouper
 from warpfold.api import numpy_named, order
 from warpfold.api.reduce import reduce
 from warpfold.api.scan import scan
-from warpfold.arrays.groups import factorised_elsewhere
-from warpfold.fusing.session import Session
+from warpfold.arrays.groups import groups_from_codes
+from warpfold.fusing.session import Session, local
 from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
 from warpfold.interop.accessor.keys import GROUP, Keys
-from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
-from warpfold.interop.xarray.operands import data_of, entered, is_plain
-from warpfold.interop.xarray.watching import variables_of
+from warpfold.interop.steps import operands_of, require
+from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
+from warpfold.interop.xarray.operands import data_of, entered, has_dask, is_plain
+from warpfold.interop.xarray.watching import compute, variables_of, watch
 
 GROUPED = (DataArrayGroupBy, DatasetGroupBy, DataArrayResample, DatasetResample)
-GROUPING = tuple(map(Method, ("groupby", "groupby_bins", "resample")))
+_GROUPING = tuple(map(Method, ("groupby", "groupby_bins", "resample")))
 #: Their groups never overlap, and they run no code of the user's.
 GROUPERS = (UniqueGrouper, BinGrouper, TimeResampler)
 
-_OPERATORS = (
-    *(getattr(operator, f"__{name}__") for name in (*ARITHMETIC, "lt", "le", "gt", "ge")),
-)
+_OPERATORS = [getattr(operator, f"__{name}__") for name in (*ARITHMETIC, "lt", "le", "gt", "ge")]
 _SCANS = {"cumsum": "sum", "cumprod": "prod"}
 #: The options of each step, beside `keep_attrs`.
 _OPTIONS = {
@@ -55,16 +54,42 @@ _FUNCTIONS = {
 }
 
 
-class Unsupported(Exception):
-    """The text ends a phrase that begins with the step's name."""
+def make_grouper(kind: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Makes one of `GROUPERS`. It only stores its arguments, so only those are computed."""
+    if session := local.session:
+        compute(session, *operands_of(args, keywords))
+        args, keywords = session.real((args, keywords))
+    return kind(*args, **keywords)
 
 
-def _require(condition: Any, refusal: str = "with these arguments") -> None:
-    if not condition:
-        raise Unsupported(refusal)
+def is_grouping(function: Any, args: Sequence[Any], keywords: Keywords) -> bool:
+    """Whether the step is a `groupby`, `groupby_bins` or `resample` that may keep its ducks."""
+    if function not in _GROUPING or type(args[0]) not in LABELLED:
+        return False
+    return all(is_plain(x) or type(x) in GROUPERS for x in operands_of(args, keywords))
+
+
+def make_groups(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """Runs a step that `is_grouping`. Only its keys are computed, which `strict` allows."""
+    data, *given = args
+    names = _names_in([*given, *keywords.items()])
+    variables = [data[name] for name in getattr(data, "data_vars", ()) if name in names]
+    compute(session, *operands_of(given, keywords), *variables, data.coords.to_dataset())
+    given, named = session.real((given, dict(keywords)))
+    with recording():
+        grouped = function(data, *given, **named)
+    watch(grouped._obj)  # Keys of several dimensions have stacked it.
+    return grouped
+
+
+def _names_in(keys: Any) -> list[Any]:
+    if type(keys) in (list, tuple, dict):
+        return [name for x in keys for name in _names_in(x)]
+    return [keys] if type(keys) in (str, int) else []
 
 
 def has_rule(function: Any, args: Sequence[Any]) -> bool:
+    """Whether the step is a statistic of groups, or arithmetic between groups and an array."""
     if type(function) is Method:
         return type(args[0]) in GROUPED and function.name in (*_OPTIONS, "reduce")
     kinds = sorted((type(x) in GROUPED, type(x) in LABELLED) for x in args)
@@ -75,8 +100,8 @@ def recorded(session: Session, function: Any, args: Sequence[Any], keywords: Key
     """Takes a step that `has_rule`, while ducks are recording."""
     grouped = next(x for x in args if type(x) in GROUPED)
     are_known = all(type(x.grouper) in GROUPERS for x in grouped.groupers)
-    _require(are_known and not grouped._by_chunked, "by these keys")
-    _require(type(grouped._obj) in LABELLED and is_plain(grouped._obj), "of these data")
+    require(are_known and not grouped._by_chunked, "by these keys")
+    require(type(grouped._obj) in LABELLED and is_plain(grouped._obj), "of these data")
     if type(function) is not Method:
         return _arithmetic(session, function, args, grouped)
     bound = inspect.signature(getattr(grouped, function.name)).bind(*args[1:], **keywords).arguments
@@ -84,13 +109,13 @@ def recorded(session: Session, function: Any, args: Sequence[Any], keywords: Key
 
 
 def _arithmetic(session: Session, function: Any, args: Sequence[Any], grouped: Any) -> Any:
-    """xarray indexes the other operand by the groups, which becomes a load in the kernel."""
+    """Groups and an array with a value for each. xarray indexes that, which becomes a gather."""
     (other,) = (x for x in args if x is not grouped)
-    _require(is_plain(other), "of these data")
+    require(is_plain(other), "of these data")
     twin, given = object.__new__(type(grouped)), other
     twin.groupers, twin.encoded = grouped.groupers, grouped.encoded
     twin._original_obj = entered(session, grouped._original_obj)
-    if any(map(is_dask, data_of(twin._original_obj))) and not any(map(is_dask, data_of(other))):
+    if has_dask(twin._original_obj) and not has_dask(other):
         session.real([x.lazy for x in data_of(other) if isinstance(x, Duck)])
         given = other.chunk()  # xarray sees no chunks in a duck.
     given = entered(session, given, takes_small=True)
@@ -102,7 +127,7 @@ def _arithmetic(session: Session, function: Any, args: Sequence[Any], grouped: A
 
 
 def _keep_chunks(session: Session, data: Any, result: Any) -> None:
-    """Dask's indexing would cut the result into chunks no longer than the number of groups."""
+    """Gives the result the data's chunks. Dask's indexing would make them tiny."""
     old, new = (
         [x for x in variables_of(y) if type(x._data) is Duck and is_dask(x._data)]
         for y in (data, result)
@@ -124,28 +149,31 @@ def _statistic(
     data, along = entered(session, grouped._obj, takes_small=True), grouped._group_dim
     given = [along] if dim is None else [dim] if type(dim) is str else dim
     dims = list(data.dims if dim is ... else given)
-    _require(along in dims and set(dims) <= set(data.dims), "over these dimensions")
-    _require(all(data.sizes.values()) and (keys := Keys(grouped)).count, "of no elements")
+    require(along in dims and set(dims) <= set(data.dims), "over these dimensions")
+    require(all(data.sizes.values()) and (keys := Keys(grouped)).count, "of no elements")
     labels = keys.labels.values.ravel()
-    _require(all(type(x) in (bool, int, type(None)) for x in options.values()))
+    require(all(type(x) in (bool, int, type(None)) for x in options.values()))
     if name == "reduce":
-        _require(func in _FUNCTIONS, "with this function")
+        require(func in _FUNCTIONS, "with this function")
         function, name = getattr(np, _FUNCTIONS[func]), _FUNCTIONS[func].removeprefix("nan")
-        _require(options.keys() <= {"keep_attrs", "ddof"})
+        require(options.keys() <= {"keep_attrs", "ddof"})
         model = data.reduce(function, dims, **options)
         options["skipna"] = name != _FUNCTIONS[func]
     else:
-        _require(func is None and options.keys() <= {"keep_attrs", *_OPTIONS[name]})
+        require(func is None and options.keys() <= {"keep_attrs", *_OPTIONS[name]})
         model = getattr(data, name)(dims, **options)
 
     def result(key: Hashable, like: Any) -> Any:
         own = data.variable if key is None else data.variables[key]
         if along not in own.dims or key in grouped.encoded.coords:
-            _require(name not in _SCANS, f"beside a variable without {along!r}")
+            require(name not in _SCANS, f"beside a variable without {along!r}")
             return like
-        _require(type(own._data) is Duck and own.dtype.kind in "biuf", f"of {own.dtype}")
+        require(type(own._data) is Duck and own.dtype.kind in "biuf", f"of {own.dtype}")
         by = labels.reshape([-1 if x == along else 1 for x in own.dims])
-        named = {"by": factorised_elsewhere(by, keys.count), **_as_ours(name, own.dtype, options)}
+        named = {
+            "by": groups_from_codes(by, keys.count),
+            **_reduce_options(name, own.dtype, options),
+        }
         if name in _SCANS:
             found = session.apply(
                 scan, (own._data.lazy, _SCANS[name], own.dims.index(along)), named
@@ -159,7 +187,7 @@ def _statistic(
 
     if name in _SCANS:
         is_whole = len(grouped.groupers) == keys.labels.ndim == len(dims) == 1
-        _require(is_whole and labels.min() >= 0, "by these keys")
+        require(is_whole and labels.min() >= 0, "by these keys")
     if type(model) is xr.DataArray:
         whole = model._replace(result(None, model.variable))
     else:
@@ -168,17 +196,14 @@ def _statistic(
     return whole if name in _SCANS else keys.arranged(whole)
 
 
-def _as_ours(name: str, dtype: Any, options: Keywords) -> dict[str, Any]:
+def _reduce_options(name: str, dtype: Any, options: Keywords) -> dict[str, Any]:
     """xarray's options for a statistic, as `wf.reduce` takes them."""
     if name in ("count", "any", "all"):
         return {"skipna": name == "count"}
     skips = dtype.kind == "f" if options.get("skipna") is None else bool(options["skipna"])
     if name in ("var", "std"):
         ddof = options.get("ddof", 0)
-        return {
-            "skipna": skips,
-            "ddof": ddof,
-            "min_count": (ddof + 1) * (skips and dtype.kind == "f"),
-        }
+        least = ddof + 1 if skips and dtype.kind == "f" else 0
+        return {"skipna": skips, "ddof": ddof, "min_count": least}
     least = options.get("min_count") if skips else None
     return {"skipna": skips, **({"min_count": least} if least else {})}

@@ -20,8 +20,9 @@ from xarray.core.indexing import ExplicitlyIndexed
 
 from warpfold.fusing import trust
 from warpfold.fusing.session import Session
-from warpfold.fusing.standins import LAZY, SMALL, map_arguments
+from warpfold.fusing.standins import LAZY, SMALL
 from warpfold.graph.dtypes import is_numeric
+from warpfold.interop.steps import is_pending, known
 from warpfold.interop.xarray import ewm, rolling
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask
 from warpfold.interop.xarray.watching import variables_of
@@ -29,12 +30,6 @@ from warpfold.interop.xarray.watching import variables_of
 #: What `coords`, `data_vars` and `loc` give. They only hand out parts of their owner.
 PARTS = (xr.Coordinates, DataVariables, type(xr.DataArray().loc), type(xr.Dataset().loc))
 _LABELS = (pd.Index, pd.Timestamp, pd.Timedelta, xr.Coordinates, set, frozenset)
-
-
-def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_arguments(found.append, object, tree)
-    return found
 
 
 def converted(convert: Callable[[Any], Any], tree: Any) -> Any:
@@ -50,9 +45,14 @@ def converted(convert: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def data_of(value: Any) -> list[Any]:
+    """The arrays or ducks in a DataArray or Dataset, without coordinates. Or else `[value]`."""
     if type(value) is xr.Dataset:
         return [value.variables[name]._data for name in value]
     return [value.variable._data if type(value) is xr.DataArray else value]
+
+
+def has_dask(value: Any) -> bool:
+    return any(map(is_dask, data_of(value)))
 
 
 def owner_of(value: Any) -> Any:
@@ -71,7 +71,7 @@ def is_plain(value: Any) -> bool:
         are_own = (type(x) is str or x is duck_array_ops.mean for x in value.coord_func.values())
         return is_plain(value.obj) and all(are_own)
     if isinstance(value, Rolling):
-        return is_plain(value.obj) and value.ndim == 1 and not any(map(is_dask, data_of(value.obj)))
+        return is_plain(value.obj) and value.ndim == 1 and not has_dask(value.obj)
     if isinstance(value, RollingExp):
         return is_plain(value.obj) and ewm.compiles(value)
     if type(value) in LABELLED:
@@ -96,21 +96,19 @@ def _is_array(data: Any) -> bool:
 
 
 def as_given(value: Any) -> Any:
-    """For a step that computes nothing: only what is pending needs a duck."""
-    if type(value) not in LAZY:
-        return value
-    if value._cell.value is not None:
-        return value._cell.value
+    """An operand for a step that computes nothing, where only a pending one needs a duck."""
+    if not is_pending(value):
+        return known(value)
     # It may be an attribute, which must stay a scalar.
     is_scalar = issubclass(value._cell.kind, np.number) and not value._cell.may_be_masked
     return Duck(value) if is_scalar else as_duck(value)
 
 
 def entered(session: Session, value: Any, *, loads: bool = True, takes_small: bool = False) -> Any:
-    """The same, with a duck for all data whose steps are recorded.
+    """A copy of an operand, with a duck for all data whose steps should be recorded.
 
-    Unless it `loads`, data that are still in their file stay there. A step that is larger than
-    its operand `takes_small` data too.
+    Without `loads`, data that are still in their file stay there. With `takes_small`, small data
+    get a duck too, as for a step that costs more than a pass over them.
     """
     enter = functools.partial(_entered_variable, session, loads, takes_small)
     if isinstance(value, Weighted):
@@ -120,9 +118,9 @@ def entered(session: Session, value: Any, *, loads: bool = True, takes_small: bo
         value = copy.copy(value)
         value.obj = entered(session, value.obj)
     elif isinstance(value, Rolling):
-        value = rolling.Moving(value, entered(session, value.obj, takes_small=True))
+        value = rolling.DuckRolling(value, entered(session, value.obj, takes_small=True))
     elif isinstance(value, RollingExp):
-        value = ewm.Exponential(value, entered(session, value.obj, takes_small=True))
+        value = ewm.DuckRollingExp(value, entered(session, value.obj, takes_small=True))
     # Unlike `copy`, `_replace` shares the coordinates, as xarray's own results do.
     elif type(value) is xr.DataArray:
         value = value._replace(enter(value.variable))
@@ -152,9 +150,5 @@ def _entered_variable(
 def _is_passed_in(session: Session, data: Any) -> bool:
     """Whether it is an argument's data or a view of that, and not a coordinate or a constant."""
     arrays = [x._cell.value for x in session.arguments.values()]
-    for argument in session.foreign_arguments:
-        if type(argument) is xr.DataArray:
-            arrays.append(argument.variable._data)
-        elif type(argument) is xr.Dataset:
-            arrays += [argument.variables[name]._data for name in argument]
+    arrays += [x for argument in session.foreign_arguments for x in data_of(argument)]
     return any(type(x) is np.ndarray and np.may_share_memory(x, data) for x in arrays)

@@ -9,13 +9,14 @@ import numpy as np
 import xarray as xr
 
 from warpfold.api.rolling import rolling
+from warpfold.interop.xarray import keeps_attrs
 from warpfold.interop.xarray.ducks import Duck
 
 NAMES = ("sum", "mean", "var", "std", "min", "max", "median", "count")
 
 
 def _dtype(name: str, dtype: Any) -> Any:
-    """xarray's, without bottleneck and numbagg. It makes floats of integers to hold NaN."""
+    """That of xarray's result, without bottleneck and numbagg. Integers become floats, for NaN."""
     if dtype.kind == "f":
         return dtype
     if name in ("sum", "mean"):
@@ -25,8 +26,8 @@ def _dtype(name: str, dtype: Any) -> Any:
     return np.float32 if dtype.itemsize <= 2 else np.float64
 
 
-class Moving:
-    """Of one dimension. Its methods have the defaults of xarray's."""
+class DuckRolling:
+    """The methods of xarray's `Rolling` along one dimension, with the same defaults."""
 
     def __init__(self, window: Any, data: Any) -> None:
         self._window, self._data = window, data
@@ -39,8 +40,7 @@ class Moving:
         data = self._data
         if type(ddof) is not int or ddof < 0 or (ddof and name not in ("var", "std")):
             raise TypeError(f"it has a ddof of {ddof!r}")
-        if keep_attrs is None:
-            keep_attrs = xr.get_options()["keep_attrs"] is not False
+        keep_attrs = keeps_attrs(keep_attrs)
 
         def result(array: Any) -> Any:
             if self._window.dim[0] in array.dims:
@@ -70,5 +70,5 @@ class Moving:
 
 
 for _name in NAMES:
-    if not hasattr(Moving, _name):
-        setattr(Moving, _name, functools.partialmethod(Moving._of_all, _name))
+    if not hasattr(DuckRolling, _name):
+        setattr(DuckRolling, _name, functools.partialmethod(DuckRolling._of_all, _name))

@@ -15,9 +15,10 @@ from xarray.computation.weighted import Weighted
 
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.standins import ARITHMETIC, Keywords, Method
+from warpfold.interop.steps import operands_of
 from warpfold.interop.xarray import rolling
 from warpfold.interop.xarray.ducks import LABELLED, Duck, is_dask
-from warpfold.interop.xarray.operands import data_of, is_plain, leaves, owner_of
+from warpfold.interop.xarray.operands import has_dask, is_plain, owner_of
 
 
 class Kind(enum.Enum):
@@ -81,15 +82,16 @@ _CALLING = (*_methods("assign map reduce where"), xr.apply_ufunc)
 
 
 def listed_kind(function: Any) -> Kind | None:
+    """What a function or method does with its data, whatever the arguments."""
     if type(function) is np.ufunc:
         return Kind.COMPUTES
     return _KINDS.get(function) if isinstance(function, Hashable) else None
 
 
 def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | None:
-    """None for a call that must have real arrays."""
+    """What a call does with its data. None if it must have real arrays."""
     first: Any = args[0] if args else None
-    operands = leaves((owner_of(first), tuple(args[1:]), dict(keywords)))
+    operands = operands_of((owner_of(first), *args[1:]), keywords)
     if not all(is_plain(x) or is_callback(function, x) for x in operands):
         return None
     if function is operator.setitem:  # A new variable, where any other key would write to data.
@@ -110,7 +112,7 @@ def kind_of(function: Any, args: Sequence[Any], keywords: Keywords) -> Kind | No
     if is_of_first and not is_xarrays and kind is not Kind.UNWRAPS:
         return None
     if function is xr.apply_ufunc:
-        is_chunked = any(is_dask(x) for value in operands for x in data_of(value))
+        is_chunked = any(map(has_dask, operands))
         if keywords.get("vectorize") or (is_chunked and keywords.get("dask") != "allowed"):
             return None
     drops = name_of(function) == "where" and (keywords.get("drop") or len(args) > 3)

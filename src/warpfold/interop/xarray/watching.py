@@ -9,12 +9,13 @@ from typing import Any
 
 import xarray as xr
 
-from warpfold.fusing.standins import Lazy, map_arguments
+from warpfold.fusing.session import Session
+from warpfold.fusing.standins import LAZY, Lazy, map_arguments
 from warpfold.interop.xarray.ducks import LABELLED, Duck
 
 
 def variables_of(labelled: Any) -> Iterable[xr.Variable]:
-    """With its coordinates. None for anything but a DataArray or a Dataset."""
+    """Those of a DataArray or a Dataset, coordinates included. Anything else has none."""
     if isinstance(labelled, xr.DataArray):
         return labelled.variable, *labelled._coords.values()
     return labelled.variables.values() if isinstance(labelled, xr.Dataset) else ()
@@ -24,8 +25,17 @@ def ducks_in(labelled: Any) -> list[Duck]:
     return [x._data for x in variables_of(labelled) if isinstance(x._data, Duck)]
 
 
+def compute(session: Session, *values: Any) -> None:
+    """Computes the stand-ins among these values, and the ducks in the DataArrays and Datasets."""
+    lazies = [x for x in values if type(x) in LAZY]
+    session.real(lazies + [duck.lazy for x in values for duck in ducks_in(x)])
+
+
 def watch(labelled: Any) -> None:
-    """It is held weakly, so that data which the function has dropped are never stored."""
+    """Arranges for each duck in a DataArray or Dataset to be replaced once it is computed.
+
+    The object is held weakly, so that data which the function has dropped are never stored.
+    """
     _replace_ducks(reference := weakref.ref(labelled))
     for duck in ducks_in(labelled):
         duck.lazy._cell.listeners += (functools.partial(_replace_ducks, reference),)
@@ -41,7 +51,7 @@ def _replace_ducks(reference: weakref.ref[Any]) -> None:
 
 
 def _watch_attributes(attrs: dict[Any, Any]) -> None:
-    """xarray copies these dicts, and the session knows only those that the function stored to."""
+    """Has the session replace the stand-ins in these `attrs`, which may be xarray's own copy."""
 
     def stand_in(value: Any) -> Any:
         lazy = value.lazy if isinstance(value, Duck) else value

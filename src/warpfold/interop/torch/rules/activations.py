@@ -89,8 +89,8 @@ def glu(x: Any, dim: int = -1) -> Any:
     return value * sigmoid(gate)
 
 
-def below_peak(x: Any, axes: tuple[int, ...]) -> Any:
-    """A softmax does not depend on the shift, so that needs no gradient."""
+def less_max(x: Any, axes: tuple[int, ...]) -> Any:
+    """`x` less its maximum. A softmax does not depend on that shift, so it has no gradient."""
     return x - detached(x).max(axes, keepdims=True)
 
 
@@ -100,22 +100,22 @@ def _require_dim(x: Any, dim: Any = None, *args: Any, **keywords: Any) -> None:
 
 @formula("softmax", prepare=_require_dim)
 def softmax(x: Any, dim: int, dtype: Any = None, *, _stacklevel: int = 0) -> Any:
-    terms = np.exp(below_peak(x, axes_of(x, dim)))
+    terms = np.exp(less_max(x, axes_of(x, dim)))
     return terms / terms.sum(axes_of(x, dim), keepdims=True)
 
 
 @formula("log_softmax", prepare=_require_dim)
 def log_softmax(x: Any, dim: int, dtype: Any = None, *, _stacklevel: int = 0) -> Any:
-    shifted = below_peak(x, axes_of(x, dim))
+    shifted = less_max(x, axes_of(x, dim))
     return shifted - np.log(np.exp(shifted).sum(axes_of(x, dim), keepdims=True))
 
 
 formula("softmin", prepare=_require_dim)(lambda x, *args, **named: softmax(-x, *args, **named))
 
 
-def _require_idle(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> None:
-    """On the tiny tensors it would use up random numbers."""
+def _require_no_drops(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> None:
+    """Refuses a dropout that drops, which would use up random numbers on the tiny tensors."""
     require(not (training and p), "dropout in training")
 
 
-implements("functional.dropout", prepare=_require_idle)(lambda result, x, *args, **keywords: x)
+implements("functional.dropout", prepare=_require_no_drops)(lambda result, x, *args, **keywords: x)

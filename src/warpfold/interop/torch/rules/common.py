@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from warpfold.arrays.libraries import Check
 from warpfold.fusing.standins import map_arguments
 from warpfold.graph.dtypes import INT32, INT64, DType, is_float, working_dtype
 from warpfold.graph.functions import Function as Name
@@ -16,7 +15,7 @@ from warpfold.tracing.traced import Traced
 
 
 def widened(values: Any, dtype: DType) -> Any:
-    """With each tensor in the dtype that a result of this one is worked out in."""
+    """Casts each tensor among the values to the working dtype of a result of this dtype."""
     return map_arguments(lambda x: x.astype(working_dtype(dtype)), Traced, values)
 
 
@@ -35,7 +34,7 @@ def formula(names: str, *functions: Any, **options: Any) -> Callable[[Function],
 
 
 def applied(function: Name, x: Any) -> Any:
-    """For a function of the graph that NumPy lacks."""
+    """Applies an elementwise function of the graph that NumPy lacks, such as erf."""
     return Traced(x.trace, elementwise(function, x.node))
 
 
@@ -44,13 +43,13 @@ def detached(x: Any) -> Any:
 
 
 def axes_of(x: Any, dim: Any) -> tuple[int, ...]:
-    """To torch, no dims mean all, and a tensor with no axes has a dim 0."""
+    """The axes that `dim` names. To torch, `()` means all, and a 0-d tensor has a dim 0."""
     dims = [dim] if isinstance(dim, int) else dim or range(x.ndim)
     return tuple(at % x.ndim for at in dims) if x.ndim else ()
 
 
 def positions(x: Any, axis: int) -> Any:
-    """Each element's place along an axis. Twice as many int32 fit in a vector."""
+    """Each element's index along an axis, as int32 if possible: twice as many fit in a vector."""
     length = x.shape[axis]
     places = coordinates(x.trace, length).astype(INT32 if length < 2**31 else INT64)
     return places.reshape(length, *[1] * (x.ndim - axis % x.ndim - 1))
@@ -59,7 +58,3 @@ def positions(x: Any, axis: int) -> Any:
 def per_channel(values: Any, x: Any) -> Any:
     """One value for each place along axis 1, shaped to broadcast with `x`."""
     return values.reshape(-1, *[1] * (x.ndim - 2))
-
-
-def fail_if(condition: Any, error: type[Exception], message: str) -> None:
-    condition.trace.checks.append(Check(condition.any().node, message, error))

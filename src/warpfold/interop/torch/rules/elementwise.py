@@ -12,9 +12,9 @@ import torch
 
 from warpfold.arrays.resident import numpy_dtype
 from warpfold.graph.dtypes import is_float
-from warpfold.interop.torch.rules.common import applied, fail_if, formula, widened
+from warpfold.interop.torch.rules.common import applied, formula, widened
 from warpfold.interop.torch.table import Result, implements, require
-from warpfold.tracing.primitives import full_like
+from warpfold.tracing.primitives import fail_if, full_like
 from warpfold.tracing.traced import Traced, converted, trace_of
 
 #: torch's names for each of NumPy's ufuncs that means the same in the result's dtype.
@@ -105,10 +105,10 @@ def normal_cdf(x: Any) -> Any:
 
 
 def _dividing(result: Result, x: Any, divisor: Any) -> Any:
-    """The operands. Only on the CPU does torch raise for an integer divisor of 0."""
+    """Widens a division's operands. On the CPU, torch raises for an integer divisor of 0."""
     x, divisor = widened((x, divisor), result.dtype)
     if isinstance(divisor, Traced) and not is_float(result.dtype) and result.device.type == "cpu":
-        fail_if(divisor == 0, RuntimeError, "ZeroDivisionError")
+        fail_if(divisor == 0, "ZeroDivisionError", RuntimeError)
     return x, divisor
 
 
@@ -138,7 +138,7 @@ def power(x: Any, exponent: Any) -> Any:
 
 @formula("lerp")
 def lerp(x: Any, end: Any, weight: Any) -> Any:
-    """It is exact at both ends."""
+    """Measures from the nearer end, so that the result is exact at both."""
     weight = converted(x.trace, weight, x.dtype)
     return np.where(abs(weight) < 0.5, x + weight * (end - x), end - (end - x) * (1 - weight))
 
@@ -194,7 +194,7 @@ def _is_device(value: Any) -> bool:
 
 
 def _on_the_cpu(x: Any, *args: Any, device: Any = None, **keywords: Any) -> Any:
-    """The tiny tensors stay where they are."""
+    """Rewrites a call's device to the CPU, where the tiny tensors are."""
     return (x, *("cpu" if _is_device(y) else y for y in args)), keywords
 
 

@@ -10,6 +10,7 @@ import torch
 
 from warpfold.frontends.numpy.picking import EvenlySpaced, Picking
 from warpfold.graph import gathers, ops
+from warpfold.interop.steps import as_tuple
 from warpfold.interop.torch.rules.common import detached
 from warpfold.interop.torch.rules.indices import (
     OutOfBoundsError,
@@ -17,7 +18,7 @@ from warpfold.interop.torch.rules.indices import (
     bounded,
     corner,
     unexpanded,
-    with_first_places,
+    zero_indices,
 )
 from warpfold.interop.torch.rules.views import require_basic
 from warpfold.interop.torch.table import Result, Rule, implements, require
@@ -26,11 +27,11 @@ from warpfold.tracing.traced import Traced
 
 
 def taken(x: Any, axis: int, index: Any) -> Any:
-    """From each line along the axis. The index is in bounds, and broadcasts on the other axes."""
+    """`take_along_axis`, for an index that is in bounds and broadcasts on the other axes."""
     return Traced(x.trace, gathers.gather(x[None].swapaxes(0, axis + 1).node, [index.node]))
 
 
-@implements("gather", prepare=with_first_places)
+@implements("gather", prepare=zero_indices)
 def gather(result: Result, x: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
     require(not (sparse_grad and result.needs_gradient), "a sparse gradient")
     x, places = np.atleast_1d(x), np.atleast_1d(index)
@@ -49,7 +50,7 @@ def _wraps_around() -> bool:
     return True
 
 
-@implements("take_along_dim", prepare=with_first_places)
+@implements("take_along_dim", prepare=zero_indices)
 def take_along_dim(result: Result, x: Any, indices: Any, dim: int | None = None) -> Any:
     if dim is None:
         return gather(result, x.reshape(-1), 0, indices.reshape(-1))
@@ -61,19 +62,20 @@ def take_along_dim(result: Result, x: Any, indices: Any, dim: int | None = None)
     return broadcast_to(found, np.broadcast_shapes(found.shape, indices.shape))
 
 
-@implements("index_select", prepare=with_first_places)
+@implements("index_select", prepare=zero_indices)
 def index_select(result: Result, x: Any, dim: int, index: Any) -> Any:
     table = np.atleast_1d(x)
     axis = dim % table.ndim
     inside = bounded(along_axis(index, axis, table.ndim), table.shape[axis], OutOfBoundsError)
-    return taken(table, axis, inside).reshape(()) if not x.ndim else taken(x, axis, inside)
+    found = taken(table, axis, inside)
+    return found if x.ndim else found.reshape(())
 
 
 def _only_reading(
     index: Any, weight: Any, padding_idx: Any = None, max_norm: Any = None, *args: Any, **named: Any
 ) -> Any:
     require(max_norm is None, "an embedding with max_norm, which writes to its weight")
-    with_first_places(index)
+    zero_indices(index)
     return (index, weight, None, None, *args), named
 
 
@@ -99,26 +101,22 @@ def embedding(
     return np.where(is_padding, detached(rows), rows) if result.needs_gradient else rows
 
 
-def _items(key: Any) -> tuple[Any, ...]:
-    return key if type(key) is tuple else (key,)
-
-
-def _with_first_of_each(x: Any, key: Any) -> Any:
+def _with_zero_key(x: Any, key: Any) -> Any:
     def tiny(item: Any) -> Any:
         if not isinstance(item, torch.Tensor):
             require_basic(x, item)
             return slice(None) if type(item) is slice else 0 if type(item) is int else item
         require(item.dtype not in (torch.bool, torch.uint8), "indexing by a mask")
         require(item.ndim, "indexing by a tensor with no axes, which gives a view")
-        with_first_places(item)
+        zero_indices(item)
         return item
 
-    return (x, tuple(map(tiny, _items(key)))), {}
+    return (x, tuple(map(tiny, as_tuple(key)))), {}
 
 
 def _indexed(result: Result, x: Any, key: Any) -> Any:
-    """Unlike NumPy, torch applies the integers first, so they have no say in the order of axes."""
-    items = _items(key)
+    """`x[key]` with tensors. Unlike NumPy, torch applies integers first, so they move no axis."""
+    items = as_tuple(key)
     x = x[tuple(slice(None) if isinstance(item, Traced) else item for item in items)]
     require(x.size, "indexing of an empty slice")
     left: list[Any] = [
@@ -136,4 +134,4 @@ def _indexed(result: Result, x: Any, key: Any) -> Any:
 
 
 #: For `x[key]` where the key has a tensor.
-BY_TENSORS = Rule(_indexed, prepare=_with_first_of_each)
+BY_TENSORS = Rule(_indexed, prepare=_with_zero_key)

@@ -11,7 +11,7 @@ from warpfold.graph.dtypes import INT32, INT64
 from warpfold.graph.ops import Node
 from warpfold.graph.shapes import squeezed
 from warpfold.interop.torch.pending import tensors_in
-from warpfold.interop.torch.rules.common import fail_if
+from warpfold.tracing.primitives import fail_if
 from warpfold.tracing.traced import Traced
 
 
@@ -19,15 +19,15 @@ class OutOfBoundsError(IndexError, RuntimeError):
     """For the functions where torch raises one or the other, by the axis and the layout."""
 
 
-def with_first_places(*args: Any, **keywords: Any) -> None:
-    """A tiny tensor may have an axis of length 1, where only the index 0 is valid."""
+def zero_indices(*args: Any, **keywords: Any) -> None:
+    """Zeroes the tiny indices, since a tiny tensor may have an axis of length 1."""
     for tensor in tensors_in((args, keywords)):
         if not tensor.is_floating_point():
             tensor.zero_()
 
 
 def bounded(index: Any, length: int, error: type[Exception]) -> Any:
-    """With 0 for one that is negative or too large, for which the call fails once it has run."""
+    """Checks an index. One that is out of bounds becomes 0, and the call raises once it has run."""
 
     def made() -> tuple[Node, Node]:
         is_outside = (index < 0) | (index.astype(INT64) >= length)
@@ -37,16 +37,17 @@ def bounded(index: Any, length: int, error: type[Exception]) -> Any:
     # Steps by the same labels then share a table.
     nodes = index.trace.once(("bounded", index.node, length), made)
     inside, is_outside = (Traced(index.trace, x) for x in nodes)
-    fail_if(is_outside, error, f"an index is out of bounds for a dimension with size {length}")
+    fail_if(is_outside, f"an index is out of bounds for a dimension with size {length}", error)
     return inside
 
 
 def along_axis(index: Any, axis: int, rank: int) -> Any:
+    """Shapes an index of at most one axis to broadcast along this axis of a tensor."""
     return index.reshape([-1 if at == axis else 1 for at in range(rank)])
 
 
 def unexpanded(index: Any, axis: int) -> Any:
-    """With a length of 1 on each other axis that it only repeats along: one label for a row."""
+    """Undoes an index's broadcasts along all axes but this one, so a row has one label."""
     pairs = enumerate(_repeats(index.node))
     return index[tuple(slice(1 if repeats and at != axis else None) for at, repeats in pairs)]
 
@@ -70,5 +71,5 @@ def _repeats(index: Node) -> list[bool]:
 
 
 def corner(x: Any, shape: tuple[int, ...], but: int | None = None) -> Any:
-    """The part that an index of this shape reaches."""
+    """The part of `x` that an index of this shape reaches. All of the axis `but` is kept."""
     return x[tuple(slice(None if at == but else n) for at, n in enumerate(shape))]

@@ -7,17 +7,11 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph.dtypes import is_float
-from warpfold.interop.torch.rules.activations import below_peak, log_sigmoid, log_softmax
-from warpfold.interop.torch.rules.common import (
-    detached,
-    fail_if,
-    formula,
-    per_channel,
-    positions,
-    widened,
-)
+from warpfold.interop.torch.rules.activations import less_max, log_sigmoid, log_softmax
+from warpfold.interop.torch.rules.common import detached, formula, per_channel, positions, widened
 from warpfold.interop.torch.rules.elementwise import clamp, xlogy
 from warpfold.interop.torch.table import Result, implements, require
+from warpfold.tracing.primitives import fail_if
 
 # The least logarithm in a binary cross entropy, and the least divisor in its gradient.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
@@ -29,7 +23,7 @@ def _reduced(losses: Any, reduction: str, weight: Any = None) -> Any:
 
 
 def _require_alike(x: Any, target: Any, *args: Any, **keywords: Any) -> None:
-    """torch's warning names the shapes, so it must see the real ones."""
+    """Refuses unequal shapes, since torch's warning about them must name the real ones."""
     require(x.shape == target.shape, "a loss of an input and a target of different shapes")
 
 
@@ -63,7 +57,7 @@ def binary_cross_entropy(
 ) -> Any:
     for name, values in (("input", x), ("target", target)):
         message = f"all elements of {name} should be between 0 and 1"
-        fail_if(~((values >= 0) & (values <= 1)), RuntimeError, message)
+        fail_if(~((values >= 0) & (values <= 1)), message, RuntimeError)
     # At the very ends the slope is that of a line, which adds nothing to the value.
     is_end, fixed = x * (1 - x) < _LEAST_VARIANCE, detached(x)
     line = np.where(is_end, (x - fixed) * detached(x - target) / _LEAST_VARIANCE, 0)
@@ -89,14 +83,14 @@ def kl_div(x: Any, target: Any, *, reduction: str = "mean", log_target: bool = F
 
 
 class _Classes:
-    """The class of each sample. It is compared with every class, in a walk that is made anyway."""
+    """The target class of each sample. It is picked by a mask, so it needs no gather."""
 
     def __init__(self, x: Any, target: Any, weight: Any, ignore_index: int) -> None:
         self.axis = min(x.ndim - 1, 1)
         target = target.astype(np.int64)
         self._is_used = target != ignore_index
         is_outside = (target < 0) | (target >= x.shape[self.axis])
-        fail_if(self._is_used & is_outside, IndexError, "Target is out of bounds.")
+        fail_if(self._is_used & is_outside, "Target is out of bounds.", IndexError)
         places = positions(x, self.axis)
         self._is_own = places == np.expand_dims(target, self.axis).astype(places.dtype)
         self.weights = x.dtype.type(1)
@@ -146,7 +140,7 @@ def cross_entropy(
     if is_float(target.dtype):
         target = widened(target, result.dtype) * (1 - smoothing) + share
         return _reduced(-(logs * target).sum(axis), reduction)
-    classes, shifted = _Classes(x, target, weight, ignore_index), below_peak(x, (axis,))
+    classes, shifted = _Classes(x, target, weight, ignore_index), less_max(x, (axis,))
     # Picked before the logarithm is subtracted, it shares its walk of the row with the sum.
     total = np.exp(shifted).sum(axis, keepdims=True).squeeze(axis)
     losses = (np.log(total) - classes.picked(shifted)) * classes.weights

@@ -66,7 +66,7 @@ def group_norm(
 
 
 def _by_channel(x: Any, axes: Sequence[int] | None, mean: Any, var: Any, eps: float) -> Any:
-    """By its own statistics over these axes, or else by the running ones."""
+    """Standardises by the statistics over these axes, or for None by the running ones."""
     if axes is None:
         return (x - per_channel(mean, x)) * per_channel(np.reciprocal(np.sqrt(var + eps)), x)
     require(mean is None and var is None, "a norm that updates its running statistics")

@@ -14,11 +14,12 @@ from warpfold.graph.dtypes import FLOAT64, INT64
 from warpfold.graph.gathers import along
 from warpfold.graph.nodes import constant
 from warpfold.graph.ops import Node, Ranking
-from warpfold.interop.torch.rules.common import axes_of, detached, fail_if
+from warpfold.interop.torch.rules.common import axes_of, detached
 from warpfold.interop.torch.table import Result, implements
 from warpfold.reducers.keys import of_integer_key, ordering_key
 from warpfold.reducers.ranking import given_rank, ranking
 from warpfold.statistics.selection import Selection
+from warpfold.tracing.primitives import fail_if
 from warpfold.tracing.traced import Traced, node_of
 
 # torch refuses longer slices.
@@ -34,7 +35,7 @@ def _selected(
 
 
 def _with_index(result: Result, x: Any, value: Any, dim: int, keepdim: bool) -> Any:
-    """`value` keeps its axis. The first element that equals it gets all of its gradient."""
+    """Pairs a value, given with `keepdim`, with its first index, which gets all its gradient."""
     line: Any = np.atleast_1d(x)
     index: Any = np.argmax(
         (line == value) | ((line != line) & (value != value)), dim, keepdims=True
@@ -66,7 +67,7 @@ def _quantile(
         raise ValueError("the input is too large")
     if isinstance(q, Traced):
         message = f"{name}() q values must be in the range [0, 1]"
-        fail_if(~((q >= 0) & (q <= 1)), RuntimeError, message)
+        fail_if(~((q >= 0) & (q <= 1)), message, RuntimeError)
         q = q if interpolation == "linear" else detached(q)
     shares = node_of(x.trace, q, x.dtype)
     # Only in float32 does 0.1 of the way through 11 elements fall on one, as it does for torch.

@@ -34,7 +34,7 @@ for _function in (np.sum, np.mean, np.prod, np.nansum, np.nanmean, np.amax, np.a
 
 
 def _truth(function: Any, result: Result, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    """Here, no dims mean none."""
+    """`any` or `all`. Unlike in other reductions, `dim=()` means no axes."""
     return function(x, () if dim in ((), []) else axes_of(x, dim), keepdims=keepdim)
 
 
@@ -162,7 +162,7 @@ def matmul(x: Any, other: Any) -> Any:
 
 
 def _require_no_matrices(equation: Any, *operands: Any) -> None:
-    """If no operand has every index, BLAS is quicker."""
+    """Refuses an einsum in which no operand has every index, since BLAS is quicker."""
     require(isinstance(equation, str), "einsum with lists of indices")
     terms = [set(x) - {" "} for x in equation.partition("->")[0].split(",")]
     require(set().union(*terms) in terms, "a product of matrices")

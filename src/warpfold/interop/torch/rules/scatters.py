@@ -10,7 +10,7 @@ import torch
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Method
 from warpfold.fusing.taping import TapedSession
-from warpfold.graph.dtypes import BOOL, is_float
+from warpfold.graph.dtypes import bounds_of, is_float
 from warpfold.interop.torch.rules.common import detached, widened
 from warpfold.interop.torch.rules.gathers import taken
 from warpfold.interop.torch.rules.indices import (
@@ -19,7 +19,7 @@ from warpfold.interop.torch.rules.indices import (
     bounded,
     corner,
     unexpanded,
-    with_first_places,
+    zero_indices,
 )
 from warpfold.interop.torch.table import Result, implements
 from warpfold.statistics.catalog import STATISTICS
@@ -65,13 +65,8 @@ def _reduced(
 def _extreme(
     x: Any, source: Any, places: _Places, name: str, include_self: bool, needs_gradient: bool
 ) -> Any:
-    if is_float(x.dtype):
-        limits: Any = -np.inf, np.inf
-    else:
-        limits = (
-            (False, True) if x.dtype == BOOL else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-        )
-    best = places.statistic(name, source, initial=limits[name == "min"])
+    lowest, highest = bounds_of(x.dtype)
+    best = places.statistic(name, source, initial=highest if name == "min" else lowest)
     keeps_own = (x >= best if name == "max" else x <= best) | (x != x)
     found = np.where(keeps_own, x, best) if include_self else best
     if not needs_gradient:
@@ -84,7 +79,7 @@ def _extreme(
     return np.where((x == best) & np.isfinite(x), tied, found)
 
 
-@implements("scatter_reduce", prepare=with_first_places)
+@implements("scatter_reduce", prepare=zero_indices)
 def scatter_reduce(
     result: Result, x: Any, dim: int, index: Any, src: Any, reduce: str, include_self: bool = True
 ) -> Any:
@@ -100,12 +95,12 @@ def scatter_reduce(
     return whole
 
 
-implements("scatter_add", prepare=with_first_places)(
+implements("scatter_add", prepare=zero_indices)(
     lambda result, x, dim, index, src: scatter_reduce(result, x, dim, index, src, "sum")
 )
 
 
-@implements("index_reduce", prepare=with_first_places)
+@implements("index_reduce", prepare=zero_indices)
 def index_reduce(
     result: Result,
     x: Any,
@@ -123,7 +118,7 @@ def index_reduce(
     return _reduced(result, whole, source, places, reduce, include_self).reshape(x.shape)
 
 
-@implements("index_add", prepare=with_first_places)
+@implements("index_add", prepare=zero_indices)
 def index_add(result: Result, x: Any, dim: int, index: Any, source: Any, alpha: Any = 1) -> Any:
     if alpha != 1:
         source = widened(source, result.dtype)

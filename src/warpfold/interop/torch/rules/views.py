@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from warpfold.interop.steps import as_tuple
 from warpfold.interop.torch.table import PROPERTIES, Result, implements, require
 from warpfold.tracing.primitives import along, broadcast_to
 from warpfold.tracing.traced import Traced
@@ -37,7 +38,8 @@ def permute(result: Result, x: Traced, *args: Any, **keywords: Any) -> Traced:
 
 
 def require_basic(x: Any, key: Any) -> None:
-    for item in key if type(key) is tuple else (key,):
+    """Refuses an index that has anything but integers, forward slices, None and `...`."""
+    for item in as_tuple(key):
         is_slice = type(item) is slice and (item.step is None or item.step > 0)
         require(
             is_slice or type(item) is int or item is None or item is ...,

@@ -1,4 +1,4 @@
-"""The few steps that xarray would do worse on ducks than on real arrays."""
+"""Replaces the few steps that xarray would do worse on ducks than on real arrays."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def for_ducks(function: Any) -> Any:
 
 
 def _clip(array: Any, /, *bounds: Any, **keywords: Any) -> Any:
-    """xarray's method takes no `out`, so NumPy clips the values and has xarray wrap them."""
+    """`np.clip` of a DataArray. Its method takes no `out`, so NumPy would ask for its values."""
     (data, *_), has_numbers = data_of(array), all(x is None or np.isscalar(x) for x in bounds)
     if type(array) is xr.DataArray and has_numbers and not (keywords or is_dask(data)):
         return array.__array_wrap__(np.clip(data, *bounds))
@@ -32,7 +32,7 @@ def _clip(array: Any, /, *bounds: Any, **keywords: Any) -> Any:
 
 
 def keep_chunks(function: Any, args: Sequence[Any], result: Any) -> None:
-    """xarray does that for these two, where it sees a Dask array."""
+    """Gives a `shift` or a `roll` its operand's chunks, as xarray does for a real Dask array."""
     if function in (Method("shift"), Method("roll")):
         for old, new in zip(data_of(args[0]), data_of(result), strict=True):
             if type(new) is Duck and is_dask(new) and new.lazy._cell.value is None:
@@ -40,7 +40,7 @@ def keep_chunks(function: Any, args: Sequence[Any], result: Any) -> None:
 
 
 def _label_of_extremum(name: str, labelled: Any, /, dim: Any = None, **options: Any) -> Any:
-    """xarray's `idxmin` and `idxmax` take two passes, and need the positions at once."""
+    """`idxmin` or `idxmax` in one pass. xarray's take two, and compute at once."""
     if isinstance(labelled, xr.Dataset):
         return labelled.map(functools.partial(_label_of_extremum, name, dim=dim, **options))
     along = labelled.dims[0] if dim is None and labelled.ndim == 1 else dim

@@ -21,7 +21,7 @@ from warpfold.tracing.nesting import map_leaves
 #: Over no dimension, xarray gives the data itself for these: a NaN stays, and so does the dtype.
 _OF_ITSELF = ("sum", "prod", "mean", "median", "min", "max")
 _OF_ORDER = ("min", "max", "argmin", "argmax")
-#: What kernels take of dates and of time spans, beside count, ptp and those above. Not weighted.
+#: What compiles for dates and for time spans without weights, beside count, ptp and `_OF_ORDER`.
 _OF_TIMES = {"M": ("mean",), "m": ("mean", "sum")}
 
 
@@ -30,7 +30,7 @@ def holds_numbers(data: Any) -> bool:
 
 
 class Reduction(NamedTuple):
-    """One call of `reduce`. Its methods take the data, so that each variable can be that."""
+    """The arguments of one call of `reduce`. Its methods take each variable in turn."""
 
     #: The further inputs, `where` and `weights`.
     operands: Operands
@@ -76,7 +76,7 @@ class Reduction(NamedTuple):
         return set(data.dims).isdisjoint(self.dims)
 
     def named(self, data: Any, names: Sequence[str]) -> dict[str, Any]:
-        """Those of the statistics that the data has. argmin and argmax are flat indices."""
+        """Each of these statistics that the data has. argmin and argmax are flat indices."""
         own = self
         if not holds_numbers(data) and self.lacks_dims(data):
             # Such as the bounds of each time, which a map of weights must not spread over space.
@@ -170,7 +170,7 @@ class Reduction(NamedTuple):
         return positions.labels_at(index, coordinate, may_lack=may_lack)
 
     def _of_others(self, data: Any, name: str) -> Any:
-        """A statistic of what no kernel reads, such as strings. None if it has no such one."""
+        """A statistic of data that no kernel reads, such as strings. None if it has none."""
         if name == "count":
             return self.compiled(data.notnull(), "count_nonzero")
         if name in ("any", "all"):
