@@ -74,20 +74,8 @@ def ewm(
         times = library.unwrap(times)  # Its name and time zone are not the result's.
     if isinstance(x, tuple):
         x = Inputs(inputs_of(x, statistics))
-    return _ewm(
-        x,
-        statistics,
-        axis,
-        rate,
-        rates[rate],
-        times,
-        adjust,
-        where,
-        skipna,
-        ignore_na,
-        min_count,
-        ddof,
-    )
+    options = adjust, where, skipna, ignore_na, min_count, ddof
+    return _ewm(x, statistics, axis, rate, rates[rate], times, *options)
 
 
 @entry

@@ -9,14 +9,7 @@ import xarray as xr
 
 from warpfold.api.statistics import checked_names, takes_several
 from warpfold.interop.accessor.keys import aligned_with_keys
-from warpfold.interop.accessor.operands import (
-    DATA,
-    Dims,
-    chosen,
-    is_one_name,
-    numbered,
-    sizes_of,
-)
+from warpfold.interop.accessor.operands import DATA, Dims, chosen, is_one_name, numbered, sizes_of
 from warpfold.interop.accessor.positions import LABELS, unravelled
 from warpfold.interop.accessor.statistics import Reduction, holds_numbers
 from warpfold.interop.accessor.variables import Variables
@@ -62,9 +55,8 @@ def reduce(
         raise ValueError(f"other is only for cov, corr and a Reducer, not for {statistics!r}")
     if not others and not isinstance(statistics, Reducer) and takes_several(statistics):
         raise ValueError("cov and corr need a second DataArray: pass it as other")
-    operands, keys = aligned_with_keys(
-        {DATA: accessor._data, **others, "where": where, "weights": weights}, by, dim
-    )
+    given = {DATA: accessor._data, **others, "where": where, "weights": weights}
+    operands, keys = aligned_with_keys(given, by, dim)
     dims = list(sizes_of(operands))
     gone = chosen(keys.labels.dims if keys and dim is None else dim, dims)
     data = operands.pop(DATA)

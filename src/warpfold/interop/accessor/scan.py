@@ -10,12 +10,7 @@ import xarray as xr
 
 from warpfold.api.scan import scan as scan_by_axis
 from warpfold.interop.accessor.keys import aligned_with_keys
-from warpfold.interop.accessor.operands import (
-    DATA,
-    arranged,
-    numbered,
-    one_dim,
-)
+from warpfold.interop.accessor.operands import DATA, arranged, numbered, one_dim
 from warpfold.interop.accessor.statistics import holds_numbers
 from warpfold.interop.accessor.variables import Variables
 from warpfold.reducers.custom import Reducer
@@ -53,9 +48,8 @@ def scan(
     others, starts = numbered("other", other), numbered("initial", initial)
     if others and not isinstance(statistic, Reducer):
         raise ValueError(f"other is only for a Reducer, not for {statistic!r}")
-    operands, keys = aligned_with_keys(
-        {DATA: accessor._data, **others, "where": where, **starts}, by, dim
-    )
+    given = {DATA: accessor._data, **others, "where": where, **starts}
+    operands, keys = aligned_with_keys(given, by, dim)
     if keys:
         operands["by"] = xr.DataArray(keys.labels)
     along = one_dim(keys.labels.dims if keys and dim is None else dim, operands, "a scan")

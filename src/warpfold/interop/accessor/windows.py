@@ -13,14 +13,7 @@ import xarray as xr
 from warpfold.api.ewm import ewm as ewm_by_axis
 from warpfold.api.rolling import rolling as rolling_by_axis
 from warpfold.api.statistics import checked_names, takes_several
-from warpfold.interop.accessor.operands import (
-    DATA,
-    Operands,
-    aligned,
-    arranged,
-    chosen,
-    one_dim,
-)
+from warpfold.interop.accessor.operands import DATA, Operands, aligned, arranged, chosen, one_dim
 from warpfold.interop.accessor.statistics import holds_numbers
 from warpfold.interop.accessor.variables import Variables
 from warpfold.reducers.custom import Reducer

@@ -21,7 +21,7 @@ from warpfold.arrays.libraries import (
 )
 from warpfold.graph.dtypes import DType
 from warpfold.graph.shapes import stand_in
-from warpfold.interop.dask import explain, pairs, ticks
+from warpfold.interop.dask import compound, explain
 from warpfold.interop.dask.arguments import placeholder
 from warpfold.interop.dask.tasks import foreign_chunk
 from warpfold.interop.dask.translation import Translation
@@ -57,16 +57,16 @@ class _Dask(LazyLibrary):
         return da.from_array(array)
 
     def to_pairs(self, value: Any) -> da.Array:
-        return pairs.to_pairs(value)
+        return compound.to_pairs(value)
 
     def from_pairs(self, value: Any) -> da.Array:
-        return pairs.from_pairs(value)
+        return compound.from_pairs(value)
 
     def to_ticks(self, value: Any) -> da.Array:
-        return ticks.to_ticks(value)
+        return compound.to_ticks(value)
 
     def from_ticks(self, value: Any, dtype: DType) -> da.Array:
-        return ticks.from_ticks(value, dtype)
+        return compound.from_ticks(value, dtype)
 
 
 def _translated(call: Call, held: Mapping[int, da.Array]) -> Translation:
