@@ -280,3 +280,8 @@ def test_isin_among_many():
 )
 def test_numpys_errors(function):
     assert_raises_alike(function, sample(200), LABELS)
+
+
+def test_a_range_of_strings_is_refused_as_by_numpy():
+    with pytest.raises(TypeError):
+        wf.histogram(np.arange(4.0), 2, ("0", "10"))

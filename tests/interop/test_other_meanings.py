@@ -67,6 +67,11 @@ def test_a_dask_frame():
     assert_same_answer(function, lambda: [dd.from_pandas(frame, 2), np.arange(3.0)])
 
 
+def test_a_tensors_size_as_a_shape():
+    size = need("torch").Size([3, 2])
+    assert wf.fuse(lambda x: x.reshape(size))(da.ones(6)).shape == (3, 2)
+
+
 def test_tensors_beside_dask():
     torch = need("torch")
 

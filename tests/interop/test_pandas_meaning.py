@@ -94,6 +94,7 @@ def test_a_numpy_spelling_that_pandas_refuses_keeps_its_meaning(text, strict):
     [
         "(df * 2)['nothing']",
         "(df * 2).nothing",
+        "z = df.mean(); z[z > np.inf].w",
         "(df * 2).drop(columns='nothing')",
         "df.sum(axis=2)",
         "df.mean(nothing=1)",
@@ -128,6 +129,8 @@ def test_errors_are_pandas_own(text):
         "z = df.copy(); y = z; y['w'] = z.x + 1; z, y is z",
         "z = df.w * 2; y = z; y += 1; z, y is z",
         "z = df.w * 2; v = z.to_numpy(); z.iloc[0] = 7; v",
+        "z = df * 2; v = z['w'].to_numpy(); z.loc[z.x > 0, 'w'] = 7; v, z",
+        "z = df * 2; v = z.values; early = v + 1; z.loc[z.x > 0, 'w'] = 7; early, v + 1",
         "m = df.w > 100; z = df[m]; m.iloc[:] = False; z",
         "z = df.sum(); df.iloc[:] = 0; z",
         "z = df.sum(); df['w'] = 0.0; z, df.sum()",
@@ -154,6 +157,7 @@ def test_errors_are_pandas_own(text):
         "z = df * 2; z[['z', 'w', 'w', 'y']] - 1, z.loc[:, 'x':'y'], z.iloc[2:, [3, 0]]",
         "z = df.set_flags(allows_duplicate_labels=False) * 2; z.flags.allows_duplicate_labels",
         # Nothing to compute.
+        "df.dropna(subset=[]), (df * 2).dropna(subset=[])",
         "df.iloc[:0].mean(), df[[]].sum(axis=1), (df * 2)[[]], (df * 2).iloc[:0].max()",
         "z = df[df.w < 0]; z.mean(), z.sum(), z.empty, z.w.fillna(0).astype(int).max(), z",
         # Dtypes that depend on the values.

@@ -18,6 +18,18 @@ def test_traced_taped_and_repeated(function):
         tensors.compare(fused, function, *corpus.arguments(function))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.nn.functional.pad(x, (1, 1), value=-0.0).signbit(),
+        lambda x: x.nan_to_num(nan=-0.0).signbit(),
+        lambda x: x.logit(0.7),
+    ],
+)
+def test_an_unusual_number_as_an_option(function):
+    tensors.compare(wf.fuse(function), function, torch.tensor([0.1, 0.5, 0.9, torch.nan]))
+
+
 @pytest.mark.parametrize("function", corpus.COMPILED, ids=lambda x: x.__name__)
 def test_no_rule_needs_float64(function):
     """It is slow on most GPUs. A step in it would be refused here."""

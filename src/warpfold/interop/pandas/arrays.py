@@ -38,6 +38,7 @@ def _to_numpy(call: Call, x: Any, dtype: Any = None, copy: Any = False) -> Any:
     values = _values(call, x)
     if copy or values.dtype != dtype:
         return values.astype(dtype)
+    x.blocks[0].source.is_exposed = True
     view: Any = np.broadcast_to(values, values.shape)
     if type(view) in LAZY:
         view._cell.is_writeable = False  # Also if it is computed without the array under it.

@@ -39,6 +39,8 @@ def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
             return not (table.width and _length(session, table))
     if hasattr(holder.__class__, name):
         return getattr(table.model(), name) if name in ("dtype", "dtypes", "ndim") else NEEDS_VALUES
+    if table.is_series and table.kept is not None:
+        return NEEDS_VALUES  # They decide which labels it has.
     labels = table.index if table.is_series else table.columns
     if labels.dtype.kind == "O" and name in labels:
         return session.apply(operator.getitem, (holder, name))

@@ -130,11 +130,12 @@ def _set(call: Call, x: Any, key: Any, value: Any) -> None:
     require(is_scalar(value) and type(value) in (int, float))
     column = rearranged(call, x, operator.itemgetter(key[1]))
     require(column.is_series and column.blocks[0].dtype == np.float64, "of this dtype")
+    # pandas may write in place, which such an array would see.
+    require(not column.blocks[0].source.is_exposed, "of a column that an array is a view of")
     ((block, (values, chosen)),) = lined_up(call, column, [column, mask])
     require(float(value) == value or value != value)
-    set_column(
-        call, x, key[1], column.but(blocks=[block.with_values(np.where(chosen, value, values))])
-    )
+    written = block.with_values(np.where(chosen, value, values))
+    set_column(call, x, key[1], column.but(blocks=[written]))
 
 
 def _head(call: Call, x: Table, n: Any = 5) -> Table:
@@ -146,6 +147,7 @@ def _dropna(call: Call, x: Table, subset: Any = None) -> Table:
     require(are_labels(subset))
     call.ask()
     tested = x if subset is None else rearranged(call, x, operator.itemgetter(subset))
+    require(tested.blocks)
     values = [y.read(call.session) for y in tested.blocks]
     are_present = [(y == y).all(0) if y.ndim > 1 else y == y for y in values]
     return _with_rows(call, x, functools.reduce(operator.and_, are_present))

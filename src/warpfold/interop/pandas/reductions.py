@@ -156,10 +156,8 @@ def _of_pair(
 
 
 def _dot(call: Call, x: Any, other: Any) -> Any:
-    require(
-        type(x) is Table and (other.is_series if type(other) is Table else is_number_array(other))
-    )
-    require(type(other) is Table or other.ndim == 1)
+    require(type(x) is Table)
+    require(other.is_series if type(other) is Table else is_number_array(other) and other.ndim == 1)
     pieces = lined_up(call, x, [x, other])
     model = call.ask()
     require(is_number_dtype(model.dtype) and model.dtype.kind != "b", DTYPES)

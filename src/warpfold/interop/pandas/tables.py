@@ -44,6 +44,8 @@ class Source:
         self.values = values
         #: Once it is real, a block of pandas's that counts as a reference under copy-on-write.
         self.owner = owner
+        #: Whether the function has been given a NumPy view of it, which copy-on-write ignores.
+        self.is_exposed = False
 
 
 class Block(NamedTuple):

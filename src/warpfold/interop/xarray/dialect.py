@@ -34,14 +34,7 @@ from warpfold.interop.steps import Refused, as_tuple, is_ndarray_method, leaves,
 from warpfold.interop.xarray import groups
 from warpfold.interop.xarray.ducks import LABELLED, Duck, as_duck, is_dask, recording
 from warpfold.interop.xarray.groups import GROUPED, GROUPERS
-from warpfold.interop.xarray.operands import (
-    PARTS,
-    as_given,
-    converted,
-    entered,
-    has_dask,
-    owner_of,
-)
+from warpfold.interop.xarray.operands import PARTS, as_given, converted, entered, has_dask, owner_of
 from warpfold.interop.xarray.overrides import for_ducks, keep_chunks
 from warpfold.interop.xarray.steps import Kind, is_callback, kind_of, listed_kind
 from warpfold.interop.xarray.watching import compute, ducks_in, variables_of, watch

@@ -167,6 +167,7 @@ formula("clamp_max")(lambda x, max: clamp(x, None, max))
 
 @formula("logit")
 def logit(x: Any, eps: float | None = None) -> Any:
+    require(eps is None or eps <= 0.5, "a logit whose bounds, eps and 1 - eps, cross")
     x = x if eps is None else clamp(x, eps, 1 - eps)
     return np.log(x) - np.log1p(-x)
 
@@ -186,7 +187,7 @@ implements("masked_fill")(lambda r, x, mask, value: where(r, mask, value, x))
 def nan_to_num(
     result: Result, x: Any, nan: Any = None, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    return np.nan_to_num(x, nan=nan or 0.0, posinf=posinf, neginf=neginf)
+    return np.nan_to_num(x, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
 
 
 def _is_device(value: Any) -> bool:

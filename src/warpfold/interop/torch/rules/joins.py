@@ -79,7 +79,7 @@ def pad(
     pairs = [*zip(pad[::2], pad[1::2], strict=True)]
     widths = [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]
     if mode == "constant":
-        return np.pad(x, widths, constant_values=value or 0)
+        return np.pad(x, widths, constant_values=0 if value is None else value)
     for length, pair in zip(x.shape, widths, strict=True):
         if mode != "replicate" and max(pair) > length - (mode == "reflect"):
             raise ValueError("the padding is wider than the tensor")
