@@ -28,7 +28,7 @@ from warpfold.plan.grid.target import Gpu, schedule_for
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.planner import make_plan
-from warpfold.plan.plans import Piece, Plan, Window
+from warpfold.plan.plans import HostView, Piece, Plan
 from warpfold.plan.tuning import Tuning
 from warpfold.runtime.compiler import compiling
 from warpfold.runtime.options import Placement, TuningChoice
@@ -207,11 +207,11 @@ class _Host(dict[Buffer, Array]):
         self[buffer] = np.ndarray(buffer.shape, buffer.dtype, strides=tuple(buffer.strides))
         return self[buffer]
 
-    def window(self, window: Window) -> Array:
-        array = self[window.host]
+    def view(self, view: HostView) -> Array:
+        array = self[view.host]
         data, start = bytes_under([array])
-        offset = array.ctypes.data - start + window.offset
-        return np.ndarray(window.shape, array.dtype, data, offset, window.strides)
+        offset = array.ctypes.data - start + view.offset
+        return np.ndarray(view.shape, array.dtype, data, offset, view.strides)
 
 
 def _as_bytes(array: Array) -> Array:
@@ -226,17 +226,17 @@ def _run_piece(
     inputs: Sequence[Array],
 ) -> None:
     values: dict[Buffer, Any] = {}
-    written: Mapping[Buffer, Window] = {x: y for x, y in piece.windows.items() if y.is_written}
-    for buffer in (x for x, y in piece.windows.items() if y.is_updated or not y.is_written):
-        dense = np.ascontiguousarray(host.window(piece.windows[buffer]), buffer.dtype)
+    written: Mapping[Buffer, HostView] = {x: y for x, y in piece.copies.items() if y.is_written}
+    for buffer in (x for x, y in piece.copies.items() if y.is_updated or not y.is_written):
+        dense = np.ascontiguousarray(host.view(piece.copies[buffer]), buffer.dtype)
         values[buffer] = device.upload(_as_bytes(dense))
     for launch in launches:
         for x in (x for x in launch.buffers if x not in values):
             values[x] = device.allocate(x.nbytes) if x.slot is None else inputs[x.slot][()]
         for launcher in _launchers(device, launch):
             launcher([values[x] for x in launch.buffers])
-    for buffer, window in written.items():
-        target = host.window(window)
+    for buffer, view in written.items():
+        target = host.view(view)
         dense = target if target.flags.c_contiguous else np.empty(target.shape, target.dtype)
         device.download(values[buffer], _as_bytes(dense))
         target[...] = dense

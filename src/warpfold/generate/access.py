@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from warpfold.generate import casts
+from warpfold.generate.indices import (
+    Index,
+    advanced,
+    as_index,
+    as_int64,
+)
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
-from warpfold.ir.types import MemRefType, VectorType, i8, i64, index
+from warpfold.ir.types import MemRefType, VectorType, i8, i64
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Operand
 from warpfold.plan.nest import CACHE_LINE
-
-#: An index that may be known at compile time.
-Index = Value | int
 
 # Up to this many bytes between lanes, loading whole vectors and shuffling beats a load per lane.
 _SHUFFLED_PITCH = 16
@@ -19,38 +22,6 @@ _SHUFFLED_PITCH = 16
 
 def memref_type(operand: Operand) -> MemRefType:
     return MemRefType((None,), i8 if operand.is_irregular else casts.stored_type(operand.dtype))
-
-
-def times(a: Index, b: Index) -> Index:
-    """a * b, with nothing emitted for a factor of one."""
-    return a if b == 1 else b if a == 1 else a * b
-
-
-def smaller(a: Index, b: Index) -> Value:
-    return build.apply("arith.minsi", build.as_index(a), b)
-
-
-def larger(a: Index, b: Index) -> Value:
-    return build.apply("arith.maxsi", build.as_index(a), b)
-
-
-def clamped(number: Index, least: Index, most: Index) -> Value:
-    return larger(smaller(number, most), least)
-
-
-def as_int64(number: Index) -> Value:
-    return build.cast("index_cast", build.as_index(number), i64)
-
-
-def as_index(number: Value) -> Value:
-    return build.cast("index_cast", number, index)
-
-
-def advanced(offset: Value, steps: Index, stride: Index) -> Value:
-    """offset + steps * stride, with nothing emitted for a zero."""
-    if 0 in (steps, stride):
-        return offset
-    return offset + times(steps, stride)
 
 
 class Accessor:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, as_int64, smaller, times
 from warpfold.generate.early_exit import EarlyExit
 from warpfold.generate.frame import LEAF_LEVELS, Cursor, Frame
+from warpfold.generate.indices import Index, as_int64, ceil_div, smaller, times
 from warpfold.generate.items import cpu_function
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Levels, Scope
-from warpfold.generate.states import Field, States
+from warpfold.generate.scratch import Field
+from warpfold.generate.states import States
 from warpfold.generate.sweep import Extent, sweep
 from warpfold.graph import ops
 from warpfold.graph.ops import Node, Nodes
@@ -45,10 +46,6 @@ def generate(kernel: Kernel | ItemKernel, name: str) -> func.FuncOp:
     return frame.function
 
 
-def _ceil_div(whole: Index, size: Index) -> Value:
-    return (build.as_index(whole) + size - 1) // size
-
-
 def _store_all(fields: Sequence[Field], slot: Value, state: Sequence[Value]) -> None:
     for field, value in zip(fields, state, strict=True):
         field.store(slot, value)
@@ -61,7 +58,7 @@ class _Item:
         #: How far apart a block's positions are along an axis, where they are not neighbours.
         self._steps: dict[int, Index] = {}
         if cyclic := self._kernel.cyclic:
-            self._steps[cyclic.axis] = _ceil_div(frame.extents[cyclic.axis], cyclic.size)
+            self._steps[cyclic.axis] = ceil_div(frame.extents[cyclic.axis], cyclic.size)
         levels = Levels(frame.load_level, LEAF_LEVELS)
         self._uniform = Scope(
             None, Level.ITEM, (), self._uniform_leaf, levels, look_up=frame.look_up
@@ -111,7 +108,7 @@ class _Item:
                     continue
                 if axis in self._steps:
                     start = loops.enter_context(self._block_loop(self._steps[axis], 1))
-                    lengths.append(_ceil_div(extent - start, self._steps[axis]))
+                    lengths.append(ceil_div(extent - start, self._steps[axis]))
                 else:
                     start = loops.enter_context(self._block_loop(extent, size))
                     lengths.append(smaller(size, extent - start))
@@ -274,7 +271,9 @@ class _Item:
     def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
         """Allocates and initialises the fields that hold each carry between blocks."""
         capacity = self._kernel.capacity
-        carried = {carry: [Field(x, capacity) for x in start] for carry, start in starts.items()}
+        carried = {
+            carry: [Field(x, capacity, "states") for x in start] for carry, start in starts.items()
+        }
         with self._each_tile(self._cursor) as (cursor, slot):
             tile = self._tile_scope(self._uniform, cursor, slot)
             for carry, start in starts.items():

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from warpfold.generate.scope import Scope, apply_binary
+from warpfold.generate.scratch import Scratch
 from warpfold.ir import build
-from warpfold.ir.dialects import memref, scf
-from warpfold.ir.types import MemRefType, i1
+from warpfold.ir.dialects import scf
+from warpfold.ir.types import i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
 
@@ -17,15 +18,11 @@ class EarlyExit:
     def __init__(self, kernel: Kernel) -> None:
         self._is_one_answer = kernel.early_exit == "at once"
         self._is_final = kernel.stages[0].is_final
-        self._flag = build.emit(memref.AllocaOp(MemRefType((1,), i1))).result
-        self._flag.hint = "is_open"
-        self._set(build.constant(1, i1))
-
-    def _set(self, is_open: Value) -> None:
-        build.emit(memref.StoreOp(is_open, self._flag, build.as_index(0)))
+        self._flag = Scratch(i1, 1, "is_open")
+        self._flag[0] = build.constant(1, i1)
 
     def is_open(self) -> Value:
-        return build.emit(memref.LoadOp(self._flag, build.as_index(0))).res
+        return self._flag[0]
 
     @contextmanager
     def while_open(self, extent: Value | int, step: Value | int) -> Iterator[Value]:
@@ -42,13 +39,13 @@ class EarlyExit:
 
     def begin_block(self) -> None:
         if not self._is_one_answer:
-            self._set(build.constant(0, i1))
+            self._flag[0] = build.constant(0, i1)
 
     def note(self, uniform: Scope, state: Sequence[Value]) -> None:
         """Records whether a tile's state is final. If its lanes are chunks, any one decides."""
         assert self._is_final
         (is_final,) = apply_binary(uniform, [self._is_final], state, ())
         if self._is_one_answer:
-            self._set(self.is_open() & ~build.any_lane(is_final))
+            self._flag[0] = self.is_open() & ~build.any_lane(is_final)
         else:
-            self._set(self.is_open() | build.any_lane(~is_final))
+            self._flag[0] = self.is_open() | build.any_lane(~is_final)

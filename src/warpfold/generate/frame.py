@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import Accessor, Index, advanced, memref_type
+from warpfold.generate.access import Accessor, memref_type
+from warpfold.generate.indices import Index, advanced
 from warpfold.generate.scope import Level
+from warpfold.generate.scratch import Scratch
 from warpfold.graph import ops
 from warpfold.ir import build
-from warpfold.ir.dialects import memref
 from warpfold.ir.dialects.func import FuncOp
-from warpfold.ir.types import MemRefType, i1, index
+from warpfold.ir.types import i1, index
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel, Operand, Sizes
 from warpfold.reducers.algebra import fields_in_use
@@ -67,9 +68,7 @@ class Frame:
         self.carried_fields = fields_in_use(kernel.expressions)
 
     def _scratch(self, operand: Operand) -> Accessor:
-        type_ = MemRefType((operand.scratch,), casts.stored_type(operand.dtype))
-        base = build.emit(memref.AllocaOp(type_)).result
-        base.hint = "scratch"
+        base = Scratch(casts.stored_type(operand.dtype), operand.scratch, "scratch").buffer
         is_rows = operand.strides[-1] == 1
         pitch = self.extents[-1] if is_rows else self.sizes["strip"] + self.kernel.lanes
         strides = [pitch if stride is None else stride for stride in operand.strides]
@@ -160,8 +159,8 @@ class Cursor(NamedTuple):
         """Stores the lanes of several operands as one dense vector."""
         lanes = self.frame.kernel.lanes
         order = [at * lanes + lane for lane in range(lanes) for at in range(len(values))]
-        woven = build.shuffle(build.concatenate(values), order)
-        self.frame.accessors[first].store(woven, self.offsets[first], 1)
+        interleaved = build.shuffle(build.concatenate(values), order)
+        self.frame.accessors[first].store(interleaved, self.offsets[first], 1)
 
     def store_tile(self, number: int, along: Index, value: Value) -> None:
         accessor = self.frame.accessors[number]

@@ -8,13 +8,14 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import Accessor, Index, advanced, memref_type
+from warpfold.generate.access import Accessor, memref_type
+from warpfold.generate.indices import Index, advanced
 from warpfold.generate.scope import Level, Levels, Scope
 from warpfold.graph import ops
 from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import func, gpu
-from warpfold.ir.types import VectorType, i1, i32, index
+from warpfold.ir.types import VectorType, i1, index
 from warpfold.ir.value import Value
 from warpfold.plan.items import BLOCK_SIZE, ItemKernel
 from warpfold.reducers.algebra import LIVE
@@ -68,14 +69,6 @@ def gpu_function(kernel: ItemKernel, name: str, body: Callable[[Arguments], None
             body(Arguments(item, arrays, numbers))
         build.emit(gpu.ReturnOp())
     return function
-
-
-def counting(lanes: int) -> Value:
-    return build.constant(tuple(range(lanes)), VectorType((lanes,), i32))
-
-
-def spread_index(number: Index, lanes: int) -> Value:
-    return build.broadcast(build.cast("index_cast", build.as_index(number), i32), (lanes,))
 
 
 class ItemFrame:
@@ -162,14 +155,20 @@ class ItemFrame:
         accessor.store(build.broadcast(value, lanes), offsets[number], accessor.strides[axis])
 
     def prefetch_along(
-        self, numbers: Sequence[int], offsets: Offsets, axis: int, lanes: int
+        self,
+        numbers: Sequence[int],
+        offsets: Offsets,
+        axis: int,
+        lanes: int,
+        *,
+        is_scattered: bool = True,
     ) -> None:
         """Asks for a vector of those of these operands that are contiguous along the axis."""
         for number in numbers:
             accessor = self.accessors[number]
             if accessor.operand.is_stored and accessor.operand.strides[axis] == 1:
                 for lane in accessor.lines(lanes, 1):
-                    accessor.prefetch(advanced(offsets[number], lane, 1), is_scattered=True)
+                    accessor.prefetch(advanced(offsets[number], lane, 1), is_scattered=is_scattered)
 
     @contextmanager
     def each_position(self, offsets: Offsets, axes: range) -> Iterator[Offsets]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from warpfold.generate.access import Index
 from warpfold.generate.frame import Cursor
+from warpfold.generate.indices import Index
 from warpfold.generate.scope import along_rows
 from warpfold.ir import build
 from warpfold.ir.types import ScalarType, VectorType

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, as_index, times
+from warpfold.generate.indices import Index, as_index, times
 from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import memref, vector
@@ -16,8 +16,11 @@ from warpfold.ir.value import Value
 
 
 class Scratch:
-    def __init__(self, element: ScalarType, size: int) -> None:
+    """Room for so many elements of an IR type."""
+
+    def __init__(self, element: ScalarType, size: int, hint: str | None = None) -> None:
         self.buffer = build.emit(memref.AllocaOp(MemRefType((size,), element))).result
+        self.buffer.hint = hint
 
     def __getitem__(self, at: Index) -> Value:
         return build.emit(memref.LoadOp(self.buffer, build.as_index(at))).result
@@ -68,12 +71,25 @@ def compress_to(buffer: Value, at: Value, mask: Value, value: Value) -> Value:
     return at + as_index(build.apply("math.ctpop", build.resize(as_bits(mask), i64)))
 
 
+class Field(Scratch):
+    """Room for so many values of a node, in the form that its dtype has in memory."""
+
+    def __init__(self, model: Node, size: int, hint: str | None = None) -> None:
+        super().__init__(casts.stored_type(model.dtype), size, hint)
+        self._dtype = model.dtype
+
+    def load(self, at: Index, lanes: int) -> Value:
+        return casts.from_stored(self.vector(at, lanes), self._dtype)
+
+    def store(self, at: Index, value: Value) -> None:
+        self[at] = casts.to_stored(value)
+
+
 class Fields:
     """Room for so many vectors of each of some values."""
 
     def __init__(self, models: Sequence[Node], capacity: int, lanes: int) -> None:
-        self._dtypes, self._lanes = [x.dtype for x in models], lanes
-        self.each = [Scratch(casts.stored_type(x), capacity * lanes) for x in self._dtypes]
+        self.each, self._lanes = [Field(x, capacity * lanes) for x in models], lanes
 
     def __getitem__(self, at: Index) -> list[Value]:
         return self.load(times(at, self._lanes), self._lanes)
@@ -82,9 +98,8 @@ class Fields:
         self.store(times(at, self._lanes), values)
 
     def load(self, element: Index, lanes: int) -> list[Value]:
-        pairs = zip(self.each, self._dtypes, strict=True)
-        return [casts.from_stored(x.vector(element, lanes), dtype) for x, dtype in pairs]
+        return [field.load(element, lanes) for field in self.each]
 
     def store(self, element: Index, values: Sequence[Value]) -> None:
-        for scratch, value in zip(self.each, values, strict=True):
-            scratch[element] = casts.to_stored(value)
+        for field, value in zip(self.each, values, strict=True):
+            field.store(element, value)

@@ -6,31 +6,12 @@ from collections.abc import Sequence
 
 from warpfold.generate import casts
 from warpfold.generate.scope import Level, Scope, apply_binary
+from warpfold.generate.scratch import Field
 from warpfold.graph.nodes import find_leaves, leaf, substitute
-from warpfold.graph.ops import Node
 from warpfold.ir import build
-from warpfold.ir.dialects import memref, vector
-from warpfold.ir.types import MemRefType
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
 from warpfold.plan.stages import Stage
-
-
-class Field:
-    """One field of a state, for each position of the strip."""
-
-    def __init__(self, model: Node, capacity: int) -> None:
-        self._dtype = model.dtype
-        type_ = MemRefType((capacity,), casts.stored_type(model.dtype))
-        self._buffer = build.emit(memref.AllocaOp(type_)).result
-        self._buffer.hint = "states"
-
-    def load(self, slot: Value, lanes: int) -> Value:
-        loaded = build.emit(vector.LoadOp((lanes,), self._buffer, slot)).result
-        return casts.from_stored(loaded, self._dtype)
-
-    def store(self, slot: Value, value: Value) -> None:
-        build.emit(vector.StoreOp(casts.to_stored(value), self._buffer, slot))
 
 
 class States:
@@ -45,7 +26,7 @@ class States:
         self._common = [at for at in range(len(stage.block)) if _is_common(stage, at, uniform)]
         self._own = [at for at in range(len(stage.block)) if at not in self._common]
         self._fields = [
-            Field(field, 1 if at in self._common else kernel.capacity)
+            Field(field, 1 if at in self._common else kernel.capacity, "states")
             for at, field in enumerate(stage.block)
         ]
         self._earlier = [leaf("earlier", stage.block[at].dtype, at) for at in self._common]

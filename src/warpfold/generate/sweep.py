@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from warpfold.generate.access import Index, times
 from warpfold.generate.casts import element_type
 from warpfold.generate.frame import Cursor
+from warpfold.generate.indices import Index, times
 from warpfold.generate.layouts import Interleaved, Rows
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, along_rows, apply_binary, flattened, regrouped
@@ -197,10 +197,8 @@ class _Accumulator:
             parts, join = zip(*map(build.unstack, values), strict=True), build.stack
         else:
             lanes = [range(at, at + register) for at in range(0, shape[0], register)]
-            parts, join = (
-                ([build.shuffle(x, own) for x in values] for own in lanes),
-                build.concatenate,
-            )
+            parts = ([build.shuffle(x, own) for x in values] for own in lanes)
+            join = build.concatenate
         stepped = [self._stepped(part[:count], part[count:]) for part in parts]
         return [join(list(field)) for field in zip(*stepped, strict=True)]
 

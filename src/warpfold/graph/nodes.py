@@ -116,3 +116,11 @@ def bind(roots: Sequence[Node], values: Mapping[ops.Role, Sequence[Node]]) -> No
     """The roots, with the leaves of each of these roles replaced by the value of that number."""
     pairs = (zip(leaves(role, own), own, strict=True) for role, own in values.items())
     return substitute(roots, {old: new for pair in pairs for old, new in pair})
+
+
+def rewritten(roots: Sequence[Node], rewrite: Callable[[Node], Node]) -> Nodes:
+    """The roots, after `rewrite` has been given each node with its operands already rewritten."""
+    new: dict[Node, Node] = {}
+    for old in walk(roots):
+        new[old] = rewrite(node(old.op, *(new[arg] for arg in old.args)))
+    return tuple(new[root] for root in roots)

@@ -444,6 +444,8 @@ class Routine(NamedTuple):
     #: If not 0, the axis is cut into pieces of this length. The last operands are then the state
     #: of the whole pieces that all the windows of a piece have in common.
     piece: int = 0
+    #: For "collect", among how many chunks a slice is shared.
+    chunks: int = 0
 
     def infer(self, *operands: Typed) -> Type:
         return self.dtype, reduced_shape(self.domain, self.axes)

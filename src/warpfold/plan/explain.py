@@ -52,9 +52,8 @@ class Summary(NamedTuple):
         lines = []
         for number, bands in enumerate(passes.values(), 1):
             main = max(bands, key=lambda x: sum(x.nest.footprints))
-            heading, *details = _summary(main, bands) + main.details * (
-                with_tiling and not main.nest.has_own_loops
-            )
+            heading, *details = _summary(main, bands)
+            details += main.details if with_tiling or main.nest.has_own_loops else []
             lines += [f"pass {number}: {heading}", *(f"  {line}" for line in details)]
         return lines
 
@@ -78,8 +77,6 @@ def _summary(main: Described, bands: Sequence[Described]) -> list[str]:
         f"{work or 'elementwise'}; M = {m:,} kept by K = {k:,} reduced",
         f"reads {in_bytes(read)}, writes {in_bytes(written)}",
     ]
-    if nest.has_own_loops:
-        lines += main.details
     if len(nest.stages) > 1:
         lines.append(f"each row is walked {len(nest.stages)} times, after the first from cache")
     if (count := sum(x.nest.stages == nest.stages for x in bands)) > 1:

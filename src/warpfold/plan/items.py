@@ -16,6 +16,7 @@ from warpfold.plan.nest import Axis, Nest
 
 #: The threads of a workgroup.
 BLOCK_SIZE = 64
+# Half the range, since these kernels add one size or offset to another.
 _MOST_32_BIT_INDEX = 1 << 30
 
 
@@ -25,7 +26,7 @@ class ItemKernel(NamedTuple):
     Then come, for each operand, the index of its first element and its run-time strides.
     """
 
-    #: What the loops do. It has `expressions`, and its class chooses the generator.
+    #: What the loops do. It has `expressions` and `in_words`, and its class picks the generator.
     body: Any
     #: The names of the sizes, of which the first is the number of items.
     sizes: tuple[str, ...]
@@ -89,6 +90,10 @@ class ItemLaunch(NamedTuple):
     def groups(self) -> int:
         """Its workgroups."""
         return -(-self.item_count // BLOCK_SIZE)
+
+    def in_words(self) -> list[str]:
+        """Which method the kernel uses, and why."""
+        return list(self.kernel.body.in_words(self.sizes))
 
 
 def launch_items(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.nodes import find, find_leaves
-from warpfold.graph.ops import Nodes
+from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.jobs import COORDINATES, Buffer, Table
 from warpfold.plan.keyed.kernel import Keyed
 from warpfold.plan.routines.work import RoutineWork
@@ -25,6 +25,11 @@ class Axis(NamedTuple):
     strides: tuple[int, ...]
     #: If one kernel must also serve other extents and strides of this axis, the least such extent.
     shortest: int | None = None
+
+
+def moves(roots: Sequence[Node], axis: Axis) -> bool:
+    """Whether these expressions change along the axis."""
+    return any(axis.strides[number] for number in find_leaves(roots, "load").values())
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from warpfold.plan.schedule import Schedule
 Launch = TypeVar("Launch")
 
 
-class Window(NamedTuple):
+class HostView(NamedTuple):
     """The elements of a host buffer that a piece touches, in the order of their device copy."""
 
     host: Buffer
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
 
     nest: Nest
     #: What each of the nest's device buffers is a copy of. Empty where arrays are used in place.
-    windows: Mapping[Buffer, Window] = {}
+    copies: Mapping[Buffer, HostView] = {}
 
 
 class PlannedPass(NamedTuple, Generic[Launch]):

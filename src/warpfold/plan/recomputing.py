@@ -81,10 +81,8 @@ def _cut_long_expressions(
         if is_long and not isinstance(source.op, ops.View):
             stored.add(source)
         else:
-            expressions[source], sizes[source] = (
-                own,
-                _Size(len(own), sum(map(costs.__getitem__, own))),
-            )
+            expressions[source] = own
+            sizes[source] = _Size(len(own), sum(map(costs.__getitem__, own)))
     return sizes
 
 

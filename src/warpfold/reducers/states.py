@@ -18,7 +18,7 @@ from warpfold.graph.functions import Function
 from warpfold.graph.nodes import bind, constant, elementwise, find_leaves, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.reducers.algebra import LIVE
-from warpfold.reducers.words import of_one_element
+from warpfold.reducers.lifting import of_one_element
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
 
@@ -71,13 +71,10 @@ class SharedState:
         state, each = self.leaves("left"), []
         for at, (algebra, _) in enumerate(self._reducers):
             own = of_one_element(algebra.block, LIVE)
-            pair = own, leaves("left", own)
-            sides: dict[Any, Nodes] = dict(
-                zip(("left", "right"), pair if is_earlier else pair[::-1], strict=True)
-            )
-            each.append(
-                self._bound(at, algebra.step or bind(algebra.combine, sides), {"left": state})
-            )
+            held = leaves("left", own)
+            left, right = (own, held) if is_earlier else (held, own)
+            merged = algebra.step or bind(algebra.combine, {"left": left, "right": right})
+            each.append(self._bound(at, merged, {"left": state}))
         return self.of_each(each)
 
     def merge(self, earlier: Nodes, later: Nodes) -> Nodes:

@@ -80,10 +80,8 @@ def _runner(launch: Launch, schedule: Schedule) -> Any:
     if useful < 2 and launch.effort < schedule.effort_per_call:
         useful, least, shares, budget = 0, items, 1, items
     else:
-        least, budget = (
-            max(schedule.least_effort_per_claim // each, 1),
-            schedule.effort_per_call // each,
-        )
+        least = max(schedule.least_effort_per_claim // each, 1)
+        budget = schedule.effort_per_call // each
         shares = max(
             schedule.shares_per_core * options.core_count(),
             launch.effort // schedule.effort_per_call,

@@ -12,9 +12,13 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import as_int64
-from warpfold.generate.grid.frame import Frame, named, split
+from warpfold.generate.grid.frame import Frame, named
 from warpfold.generate.grid.slices import Element, Slice
+from warpfold.generate.indices import (
+    as_int64,
+    ceil_div,
+    split,
+)
 from warpfold.generate.scans import Carries, Scanner
 from warpfold.generate.scope import Level, Scope, apply_binary, flattened, regrouped
 from warpfold.graph import ops
@@ -47,7 +51,7 @@ def _loops(frame: Frame, start: Value, end: Value) -> Iterator[_Loop]:
         steps[1] = 1
     for size, step in steps.items():
         room = build.apply("arith.maxsi", end - start - tile.place(size - 1), 0)
-        count = named(split(room + (step - 1), step)[0], "iterations")
+        count = named(ceil_div(room, step), "iterations")
         yield _Loop(start, count, step, size)
         start += count * step
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.grid.frame import Frame, split
+from warpfold.generate.grid.frame import Frame
+from warpfold.generate.indices import split
 from warpfold.generate.scope import Level, Scope
 from warpfold.graph import ops
 from warpfold.graph.functions import Function

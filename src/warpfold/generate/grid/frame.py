@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced, as_index, smaller
+from warpfold.generate.indices import (
+    Index,
+    advanced,
+    as_index,
+    ceil_div,
+    coordinates,
+    smaller,
+    split,
+)
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.dialects.func import NO_ALIAS
@@ -22,25 +30,9 @@ def named(value: Value, hint: str) -> Value:
     return value
 
 
-def split(number: Value, divisor: Index) -> tuple[Value, Value]:
-    """The quotient and the remainder of numbers that are not negative."""
-    if divisor == 1:
-        return number, build.as_index(0)
-    return build.apply("arith.divui", number, divisor), build.apply("arith.remui", number, divisor)
-
-
 def both(a: Value | None, b: Value | None) -> Value | None:
     """The AND of two conditions, where None stands for one that always holds."""
     return a if b is None else b if a is None else a & b
-
-
-def coordinates(flat: Value, extents: Sequence[Index]) -> list[Value]:
-    """Turns a flat position, in C order, into a position along each axis."""
-    found = []
-    for extent in reversed(extents[1:]):
-        flat, position = split(flat, extent)
-        found.append(position)
-    return [flat, *reversed(found)]
 
 
 class Row(NamedTuple):
@@ -100,7 +92,7 @@ class Frame:
         kernel, m_slice, last = self.kernel, self.tile.m_slice, self.kernel.kept_count - 1
         length = build.as_index(self.extents[last])
         exists = item < self.sizes["items"] if self.tile.m_cluster > 1 else None
-        slices = length if m_slice == 1 else split(length + (m_slice - 1), m_slice)[0]
+        slices = length if m_slice == 1 else ceil_div(length, m_slice)
         item = named(smaller(item, self.sizes["items"] - 1), "item")
         *outer, first = coordinates(item, [*self.extents[1:last], slices])
         run, rows = self.tile.m_run, []

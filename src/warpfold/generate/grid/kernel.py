@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from warpfold.generate.access import as_int64, smaller
 from warpfold.generate.bodies import body_of
 from warpfold.generate.grid.blocks import BlockLoops, States
 from warpfold.generate.grid.clusters import Cluster, Merger, earlier_threads
 from warpfold.generate.grid.frame import Frame
 from warpfold.generate.grid.slices import Slice
+from warpfold.generate.indices import as_int64, smaller
 from warpfold.generate.items import gpu_function
 from warpfold.generate.scans import Carries
 from warpfold.generate.scope import Level, Levels, Scope, flattened, regrouped

@@ -9,8 +9,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import advanced, as_int64, smaller
-from warpfold.generate.grid.frame import Frame, both, coordinates
+from warpfold.generate.grid.frame import Frame, both
+from warpfold.generate.indices import advanced, as_int64, coordinates, smaller
 from warpfold.generate.scope import Scope
 from warpfold.graph.ops import Node
 from warpfold.ir import build

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from warpfold.generate.access import Index, smaller
+from warpfold.generate.indices import Index, smaller
 from warpfold.generate.items import Leaves, Offsets
 from warpfold.generate.keyed.item import Item
 from warpfold.generate.scope import Level

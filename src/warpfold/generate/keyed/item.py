@@ -7,9 +7,19 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from warpfold.generate.access import Accessor, Index, advanced, as_index, smaller
-from warpfold.generate.grid.frame import coordinates, split
-from warpfold.generate.items import Arguments, ItemFrame, Leaves, Offsets, counting, spread_index
+from warpfold.generate.access import Accessor
+from warpfold.generate.indices import (
+    Index,
+    advanced,
+    as_index,
+    ceil_div,
+    coordinates,
+    counting,
+    smaller,
+    split,
+    spread_index,
+)
+from warpfold.generate.items import Arguments, ItemFrame, Leaves, Offsets
 from warpfold.generate.scope import Level, apply_binary, flattened, regrouped
 from warpfold.graph.dtypes import INT64
 from warpfold.graph.nodes import bind, leaf, leaves
@@ -53,9 +63,7 @@ class Item(ItemFrame):
         first = strip * sizes["strip"]
         is_last = build.compare("eq", strip + 1, sizes["strips"])
         self.strip = build.select(is_last, self.extents[self.lane_axis] - first, sizes["strip"])
-        offsets = list(origins)
-        for axis, position in enumerate([*positions, first]):
-            offsets = self.moved(offsets, axis, position)
+        offsets = self.placed(origins, [*positions, first], 0)
         offsets[self.keyed.table] += chunk * sizes["chunk_stride"]
         self.origin, length = offsets, self.extents[self.lane_axis + 1]
         self._k_start = smaller(chunk * sizes["chunk"], length)
@@ -92,10 +100,8 @@ class Item(ItemFrame):
         """Yields a tile's place in the strip, and which lanes an earlier tile has not had."""
         with build.for_range(0, self.strip, lanes, "tile") as first:
             place = smaller(first, self.strip - lanes)
-            yield (
-                place,
-                None if lanes == 1 else counting(lanes) >= spread_index(first - place, lanes),
-            )
+            is_new = None if lanes == 1 else counting(lanes) >= spread_index(first - place, lanes)
+            yield place, is_new
 
     def clear(self, lanes: int) -> None:
         """Gives the item's rows of the table the state of no element."""
@@ -129,13 +135,8 @@ class Item(ItemFrame):
 
     def prefetch_elements(self, offsets: Offsets, axis: int, lanes: int) -> None:
         """Asks for so many elements along an axis, of each operand that is contiguous there."""
-        for number, (offset, accessor) in enumerate(zip(offsets, self.accessors, strict=True)):
-            is_read = accessor.operand.is_stored and number not in self.keyed.written
-            if is_read and accessor.operand.strides[axis] == 1:
-                for lane in accessor.lines(lanes, 1):
-                    accessor.prefetch(
-                        advanced(offset, lane, 1), is_scattered=axis == self.lane_axis
-                    )
+        read = [at for at in range(len(offsets)) if at not in self.keyed.written]
+        self.prefetch_along(read, offsets, axis, lanes, is_scattered=axis == self.lane_axis)
 
     def merge_apart(self, rows: Sequence[Value], state: Sequence[Value]) -> None:
         """Merges a vector of states into rows that all differ, and whose fields are neighbours."""
@@ -201,9 +202,8 @@ class Item(ItemFrame):
             starts = tile.values([x for fold in folds for x in fold.identity])
             starts = [spread(x, (lanes,)) if is_joined else x for x in starts]
             ends = build.for_loop(0, count, 1, starts, functools.partial(stepped, folds))
-            for fold, state in zip(
-                folds, regrouped(ends, [len(x.identity) for x in folds]), strict=True
-            ):
+            states = regrouped(ends, [len(x.identity) for x in folds])
+            for fold, state in zip(folds, states, strict=True):
                 tile.bind(fold.fields(), self._joined(fold, state) if is_joined else state)
         return tile.values(block)
 
@@ -225,14 +225,13 @@ class Item(ItemFrame):
             live = None
             if lanes > 1:
                 lane, count = counting(lanes), smaller(end - place, lanes)
-                live = (lane >= spread_index(wanted - place, lanes)) & (
-                    lane < spread_index(count, lanes)
-                )
+                is_new = lane >= spread_index(wanted - place, lanes)
+                live = is_new & (lane < spread_index(count, lanes))
                 self.prefetch_elements(self.moved(line, axis, place + _AHEAD), axis, lanes)
             return self.leaves_at(self.moved(line, axis, place), axis, lanes, live)
 
         def first() -> Leaves:
             return self.leaves_at(self.moved(line, axis, start), axis, 1)
 
-        count = split(end - start + (lanes - 1), lanes)[0]
+        count = ceil_div(end - start, lanes)
         return self.fold(self.block, count, lanes, step, first, is_joined=True)

@@ -10,13 +10,12 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from warpfold.generate import casts
-from warpfold.generate.access import Index, as_index, smaller
-from warpfold.generate.items import Leaves, Offsets, counting, spread_index
+from warpfold.generate.indices import Index, as_index, counting, smaller, spread_index
+from warpfold.generate.items import Leaves, Offsets
 from warpfold.generate.keyed.columns import RANGE_BLOCK
 from warpfold.generate.keyed.item import Item
 from warpfold.generate.scope import Level
-from warpfold.generate.scratch import Scratch
+from warpfold.generate.scratch import Field, Scratch
 from warpfold.graph.nodes import bind, find_leaves
 from warpfold.graph.ops import Node
 from warpfold.ir import build
@@ -40,7 +39,7 @@ class _Staged:
     def __init__(self, item: Item, roots: Sequence[Node]) -> None:
         self._item, self.roots, self._start = item, roots, item.origin
         self._kept = {
-            x: Scratch(casts.stored_type(x.dtype), _BATCH + 3 * STAGED_LANES)
+            x: Field(x, _BATCH + 3 * STAGED_LANES)
             for x in roots
             if item.uniform.level_of(x) > Level.ITEM
         }
@@ -51,8 +50,8 @@ class _Staged:
         with build.for_range(start, end, STAGED_LANES) as wanted:
             at = smaller(wanted, item.extents[axis] - STAGED_LANES)
             values = item.values(list(self._kept), item.moved(line, axis, at), axis, STAGED_LANES)
-            for scratch, value in zip(self._kept.values(), values, strict=True):
-                scratch[at - start + STAGED_LANES] = casts.to_stored(value)
+            for field, value in zip(self._kept.values(), values, strict=True):
+                field.store(at - start + STAGED_LANES, value)
 
     def prefetch(self, at: Value) -> None:
         """Asks for the elements at this place of the next batch."""
@@ -61,7 +60,7 @@ class _Staged:
 
     def vectors(self, at: Index, lanes: int = 1) -> list[Value]:
         return [
-            casts.from_stored(self._kept[x].vector(at + STAGED_LANES, lanes), x.dtype)
+            self._kept[x].load(at + STAGED_LANES, lanes)
             if x in self._kept
             else build.broadcast(self._item.uniform.values([x])[0], (lanes,))
             for x in self.roots
@@ -129,7 +128,7 @@ def _runs(item: Item, labels: _Staged, line: Offsets, first: Value, count: Value
 def staged(item: Item) -> None:
     """For a state whose merge is so quick that the elements are best taken one by one.
 
-    Neighbours take turns among `depth` copies of a row, so that one label that comes often does
+    Neighbours take turns among several copies of a row, so that one label that comes often does
     not make each merge wait for the last.
     """
     terms, copies = _Staged(item, item.term), item.kernel.copies
@@ -230,7 +229,7 @@ def buckets(item: Item) -> None:
     ]
     block = bind(keyed.keying.block, {"argument": arguments})
     elements = _Staged(item, [keyed.arguments[n] for n in varying.values()])
-    waiting = {x: Scratch(casts.stored_type(x.dtype), capacity * depth) for x in varying}
+    waiting = {x: Field(x, capacity * depth) for x in varying}
     #: Where each group's next element goes.
     cursors = Scratch(i32, capacity)
 
@@ -245,9 +244,7 @@ def buckets(item: Item) -> None:
             live = spread_index(place, lanes) + counting(lanes) < ends
 
             def value(source: Node) -> Value:
-                if source is LIVE:
-                    return live
-                return casts.from_stored(waiting[source].vector(place, lanes), source.dtype)
+                return live if source is LIVE else waiting[source].load(place, lanes)
 
             return value
 
@@ -263,8 +260,8 @@ def buckets(item: Item) -> None:
         with _each_element(labels, count) as at:
             row = labels.row(at)
             place = cursors[row]
-            for scratch, value in zip(waiting.values(), elements.vectors(at), strict=True):
-                scratch[as_index(place)] = casts.to_stored(value)
+            for field, value in zip(waiting.values(), elements.vectors(at), strict=True):
+                field.store(as_index(place), value)
             cursors[row] = after = place + lanes
             with build.only_if(build.compare("eq", after & (depth - 1) * lanes, 0)):
                 fold(row & -lanes)
@@ -273,8 +270,8 @@ def buckets(item: Item) -> None:
     with build.for_range(0, rows, lanes) as first:
         cursors[first] = empty(first)
     with build.for_range(0, rows * depth, lanes) as at:
-        for source, scratch in waiting.items():
-            scratch[at] = build.constant(0, VectorType((lanes,), casts.stored_type(source.dtype)))
+        for field in waiting.values():
+            field[at] = build.constant(0, VectorType((lanes,), field.buffer.element))
     _each_batch(item, elements, take)
     with build.for_range(0, rows, lanes) as first:
         fold(first)

@@ -7,8 +7,14 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from warpfold.generate.access import Index, advanced, larger, smaller
-from warpfold.generate.grid.frame import coordinates, split
+from warpfold.generate.indices import (
+    Index,
+    advanced,
+    ceil_div,
+    coordinates,
+    larger,
+    smaller,
+)
 from warpfold.generate.items import Leaves, Offsets
 from warpfold.generate.keyed import columns
 from warpfold.generate.keyed.item import Item
@@ -16,10 +22,6 @@ from warpfold.generate.scope import apply_binary
 from warpfold.ir import build
 from warpfold.ir.value import Value
 from warpfold.plan.keyed.kernel import Threads
-
-
-def _steps(length: Value, step: Index) -> Value:
-    return split(length + (step - 1), step)[0]
 
 
 class Thread(Item):
@@ -72,7 +74,7 @@ class Thread(Item):
         chunks = self.sizes["chunks"]
         if self._threads.is_cyclic:
             return start + chunk, end, chunks
-        length = _steps(end - start, chunks)
+        length = ceil_div(end - start, chunks)
         return start + chunk * length, smaller(start + (chunk + 1) * length, end), 1
 
     def _merge_elements(self, chunk: Value) -> None:
@@ -96,7 +98,7 @@ class Thread(Item):
                     self.moved(self.origin, axis, advanced(first, at, step)), axis, 1
                 )
 
-            count = smaller(_steps(end - first, step), columns.RANGE_BLOCK)
+            count = smaller(ceil_div(end - first, step), columns.RANGE_BLOCK)
             self.merge(self.origin, 0, self.fold(self.block, count, 1, element, lambda: element(0)))
 
     def _scan_chunks(self) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.access import advanced, as_index, as_int64, smaller
-from warpfold.generate.grid.frame import coordinates
+from warpfold.generate.indices import advanced, as_index, as_int64, coordinates, smaller
 from warpfold.generate.items import Arguments, ItemFrame
 from warpfold.generate.order.heaps import Entry, Heap
 from warpfold.generate.order.keys import greater, lesser

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from warpfold.generate.access import larger, smaller
+from warpfold.generate.indices import larger, smaller
 from warpfold.ir import build
 from warpfold.ir.value import Value
 

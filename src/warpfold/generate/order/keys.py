@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, as_index
+from warpfold.generate.indices import Index, as_index
 from warpfold.generate.items import Known
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.ops import Node

@@ -12,9 +12,17 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from warpfold.generate.access import Index, as_index, as_int64, smaller
-from warpfold.generate.grid.frame import coordinates
-from warpfold.generate.items import Arguments, ItemFrame, Offsets, counting, spread_index
+from warpfold.generate.indices import (
+    Index,
+    as_index,
+    as_int64,
+    ceil_div,
+    coordinates,
+    counting,
+    smaller,
+    spread_index,
+)
+from warpfold.generate.items import Arguments, ItemFrame, Offsets
 from warpfold.generate.order.keys import counted, counts_in
 from warpfold.generate.order.partition import KeyList, halfway, scattered
 from warpfold.generate.scratch import Scratch, compress_to
@@ -105,7 +113,7 @@ class _Slice(ItemFrame):
         order, lanes, axis = self._order, self._body.lanes, self.span_axis
         lowest, highest = (build.broadcast(x, (lanes,)) for x in bracket)
         span = self.extents[axis]
-        extents = [*self.extents[self._marked + 1 : -1], (span + (STRETCH - 1)) // STRETCH]
+        extents = [*self.extents[self._marked + 1 : -1], ceil_div(span, STRETCH)]
         ahead = _AHEAD if stretches[1] == 1 else stretches[1] * STRETCH
 
         def take(line: Offsets, at: Value, live: Value | None, carried: list[Value]) -> list[Value]:
@@ -182,17 +190,13 @@ class _Slice(ItemFrame):
     def collect(self) -> None:
         *bracket, chunk = self.scalars(self._body.given, self._start)
         buffer, start = self.accessors[self._body.target].base, self._start[self._body.target]
-        first, last = (
-            start + HEADER,
-            start + self.extents[self._marked] - STRETCH - self._body.lanes,
-        )
+        first = start + HEADER
+        last = start + self.extents[self._marked] - STRETCH - self._body.lanes
 
         def make_room(before: _Census, after: _Census) -> _Census:
             is_full = after.end > last
-            end, stride = (
-                build.select(is_full, first, after.end),
-                build.select(is_full, 2, after.stride),
-            )
+            end = build.select(is_full, first, after.end)
+            stride = build.select(is_full, 2, after.stride)
             return after._replace(end=end, stride=stride)
 
         stretches = as_index(chunk), self.sizes["chunks"]

@@ -9,9 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, advanced, larger, smaller
-from warpfold.generate.grid.frame import coordinates
-from warpfold.generate.items import Arguments, ItemFrame, Offsets, counting, spread_index
+from warpfold.generate.indices import (
+    Index,
+    advanced,
+    ceil_div,
+    coordinates,
+    counting,
+    larger,
+    smaller,
+    spread_index,
+)
+from warpfold.generate.items import Arguments, ItemFrame, Offsets
 from warpfold.generate.order.keys import at_ranks, counted, counts_in, greater, last_keys, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.nodes import find_leaves
@@ -55,16 +63,14 @@ class _Sorter(ItemFrame):
         element = casts.element_type(self._order.key.dtype)
         self._keys = Scratch(element, self._body.capacity * self._lanes)
         self._tallies = Scratch(i32, self._body.capacity // self._body.group * self._lanes)
-        self._marked, self._reduced = (
-            self.lane_axis - 1,
-            range(self.lane_axis + 1, len(self.extents)),
-        )
+        self._marked = self.lane_axis - 1
+        self._reduced = range(self.lane_axis + 1, len(self.extents))
         outer = self.extents[: self._marked]
         *positions, strip = coordinates(self.item, [*outer, self.sizes["strips"]])
         self._start = self.placed(self.origin, positions, 0)
         self._first = strip * self.sizes["strip"]
         length = smaller(self.sizes["strip"], self.extents[self.lane_axis] - self._first)
-        self._tiles = (length + (self._lanes - 1)) // self._lanes
+        self._tiles = ceil_div(length, self._lanes)
 
     def _at_tile(self, offsets: Offsets, tile: Index) -> Offsets:
         """The last tile steps back over its neighbour, and gives the same results there."""
@@ -177,10 +183,8 @@ class _Sorter(ItemFrame):
                 upper = first + (block + mirrored) * lanes + step * half
                 stores = [start + step * n for start in (lower, upper) for n in range(half)]
                 # Later levels compare straight across, so their upper half is loaded backwards.
-                start, way = (
-                    build.select(is_first, upper, stores[-1]),
-                    build.select(is_first, step, -step),
-                )
+                start = build.select(is_first, upper, stores[-1])
+                way = build.select(is_first, step, -step)
                 loads = [*stores[:half], *(start + way * n for n in range(half))]
                 self._put_in_order(loads, stores, _bitonic(group))
             is_done = apart <= 1

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.access import Index, as_index
-from warpfold.generate.items import counting, spread_index
+from warpfold.generate.indices import Index, as_index, counting, spread_index
 from warpfold.generate.order.keys import greater, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.dtypes import DType

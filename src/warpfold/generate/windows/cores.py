@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from warpfold.generate import casts
-from warpfold.generate.access import smaller
+from warpfold.generate.indices import smaller
 from warpfold.generate.items import NOTHING, Known
 from warpfold.generate.order.keys import at_ranks, counted, counts_in, greater, last_keys, lesser
 from warpfold.generate.scratch import Fields, Scratch

@@ -7,7 +7,7 @@ has a *slot* in a ring, which says where in the heaps it is.
 from __future__ import annotations
 
 from warpfold.generate import casts
-from warpfold.generate.access import as_index, as_int64, larger, smaller
+from warpfold.generate.indices import as_index, as_int64, larger, smaller
 from warpfold.generate.items import Arguments, Offsets
 from warpfold.generate.order.heaps import Entry, Heap
 from warpfold.generate.order.keys import counted, counts_in

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from warpfold.generate.access import Index, as_int64, clamped, larger, smaller
-from warpfold.generate.grid.frame import coordinates
+from warpfold.generate.indices import Index, as_int64, clamped, coordinates, larger, smaller
 from warpfold.generate.items import NOTHING, Arguments, ItemFrame, Known, Offsets
 from warpfold.generate.scope import apply_binary
 from warpfold.graph.dtypes import INT64
@@ -45,9 +44,8 @@ class WindowFrame(ItemFrame):
     def stored_part(self, start: Value) -> tuple[Value, Value]:
         """The positions of a piece whose results this launch stores."""
         first = self.sizes["first"]
-        return larger(start, first), smaller(
-            start + self.sizes["piece"], first + self.extents[self.axis]
-        )
+        end = smaller(start + self.sizes["piece"], first + self.extents[self.axis])
+        return larger(start, first), end
 
     def at_position(
         self,
@@ -95,9 +93,8 @@ class Edge:
     @classmethod
     def both(cls, frame: WindowFrame, line: Offsets, bounds: Nodes) -> tuple[Edge, Edge]:
         low = frame.sizes["low"]
-        return cls(frame, line, bounds[:2], low), cls(
-            frame, line, bounds[2:], low + frame.sizes["window"]
-        )
+        high = low + frame.sizes["window"]
+        return cls(frame, line, bounds[:2], low), cls(frame, line, bounds[2:], high)
 
     def _bound(self, which: int, position: Value) -> Value:
         """The edge of window i lies after each j whose bound 0 is at most bound 1 of i."""

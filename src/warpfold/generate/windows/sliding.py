@@ -8,8 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from warpfold.generate.access import Index, as_int64, clamped, larger, smaller
-from warpfold.generate.items import Arguments, Known, Offsets, spread_index
+from warpfold.generate.indices import (
+    Index,
+    as_int64,
+    ceil_div,
+    clamped,
+    larger,
+    smaller,
+    spread_index,
+)
+from warpfold.generate.items import Arguments, Known, Offsets
 from warpfold.generate.scratch import Fields, Scratch
 from warpfold.generate.windows.cores import Tile, fold_blocks, keep_sorted
 from warpfold.generate.windows.pieces import POSITION, WindowFrame, position_in
@@ -122,9 +130,7 @@ class _Item(WindowFrame):
         body, lanes, sizes = self._body, self._lanes, self.sizes
         line, start, strip = self.locate(self.item)
         column = strip * sizes["strip"]
-        tiles = (
-            smaller(sizes["strip"], self.extents[self.lane_axis] - column) + lanes - 1
-        ) // lanes
+        tiles = ceil_div(smaller(sizes["strip"], self.extents[self.lane_axis] - column), lanes)
         pitches = self._span + PADDING, sizes["piece"] + PADDING
         elements, (first, beyond) = self._on_the_axis(start), self.stored_part(start)
 

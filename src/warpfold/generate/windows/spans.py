@@ -6,7 +6,7 @@ from there to their starts, and forwards to their ends.
 
 from __future__ import annotations
 
-from warpfold.generate.access import larger, smaller
+from warpfold.generate.indices import ceil_div, larger, smaller
 from warpfold.generate.items import Arguments
 from warpfold.generate.scratch import Fields, Scratch
 from warpfold.generate.windows.pieces import POSITION, Edge, WindowFrame, position_in
@@ -53,7 +53,7 @@ class _Piece(WindowFrame):
         monoid, piece, count = self._monoid, self.sizes["piece"], self._count
         middle = self.at_position(monoid.middle, self._line, self._start, self._lanes)
         # The whole pieces that all its windows have. If there are any, they are one run.
-        low, high = (self._starts[count - 1] + piece - 1) // piece, self._ends[0] // piece
+        low, high = ceil_div(self._starts[count - 1], piece), self._ends[0] // piece
         has_middle = build.compare("lt", low, high if middle else low)
 
         def fold_run(carried: list[Value]) -> list[Value]:

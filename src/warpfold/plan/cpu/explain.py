@@ -7,7 +7,6 @@ from typing import Any
 
 from warpfold.plan.cpu.launch import Launch
 from warpfold.plan.explain import Described, Summary, counted, split_into
-from warpfold.plan.keyed.launch import in_words
 from warpfold.plan.nest import Nest
 from warpfold.plan.plans import Plan
 from warpfold.plan.reuse import shared_places
@@ -27,7 +26,7 @@ def summary(plan: Plan[Launch]) -> Summary:
 def _describe(nest: Nest, launches: Sequence[Any]) -> list[str]:
     main = launches[0]
     if nest.has_own_loops:
-        return in_words(main) if nest.keyed else main.kernel.body.in_words(main.sizes)
+        return list(main.in_words())
     lines = [
         f"loops, outermost first: {_loops(main)}",
         f"vectors: {main.tiling.lanes} kept by {main.tiling.span_lanes} reduced; "

@@ -13,11 +13,10 @@ from warpfold.plan.cpu.scratch import with_scratch
 from warpfold.plan.cpu.split import split
 from warpfold.plan.cpu.tiling import tile
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.keyed.launch import launch_keyed
 from warpfold.plan.nest import Nest
+from warpfold.plan.own_loops import launch_own_loops
 from warpfold.plan.passes import PassLoops
 from warpfold.plan.plans import Piece
-from warpfold.plan.routines.launch import launch_routine
 from warpfold.plan.schedule import Schedule
 
 
@@ -28,15 +27,12 @@ class Cpu:
 
     def cut_into_pieces(self, loops: PassLoops) -> list[Piece]:
         nest = loops.nest
-        return list(
-            map(Piece, [nest] if nest.has_own_loops else interruptible(nest, self.schedule))
-        )
+        pieces = [nest] if nest.has_own_loops else interruptible(nest, self.schedule)
+        return list(map(Piece, pieces))
 
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
-        if piece.nest.keyed:
-            return [launch_keyed(piece.nest, self.schedule)]
-        if piece.nest.routine:
-            return [launch_routine(piece.nest, self.schedule)]
+        if piece.nest.has_own_loops:
+            return launch_own_loops(piece.nest, self.schedule)
         # The bands and pieces of a pass mostly differ only in where they start.
         if twin := self._planned.get(shape := replace(piece.nest, offsets=())):
             shifts = list(map(operator.sub, piece.nest.offsets, twin[0].offsets))

@@ -6,16 +6,14 @@ from typing import Any
 
 from warpfold.plan.explain import Described, Summary, counted, split_into
 from warpfold.plan.grid.launch import GridLaunch
-from warpfold.plan.keyed.launch import in_words
-from warpfold.plan.keyed.threads import threads_in_words
 from warpfold.plan.plans import Plan, PlannedPass
 
 
 def summary(plan: Plan[GridLaunch], device: str) -> Summary:
     used = {buffer for launch in plan.launches for buffer in launch.buffers}
     for piece, _ in plan.pieces:
-        used -= piece.windows.keys()
-        used |= {window.host for window in piece.windows.values()}
+        used -= piece.copies.keys()
+        used |= {view.host for view in piece.copies.values()}
     described = [
         Described(x.jobs, x.nest, [y.nest for _, own in x.pieces for y in own], _describe(x))
         for x in plan.passes
@@ -28,10 +26,8 @@ def _describe(planned: PlannedPass[GridLaunch]) -> list[str]:
     lines = []
     if len(planned.pieces) > 1:
         lines.append(f"in {len(planned.pieces)} pieces that fit the device, of which the first has")
-    if planned.nest.keyed:
-        return lines + in_words(launches[-1]) + threads_in_words(launches[-1])
-    if planned.nest.routine:
-        return [*lines, *launches[0].kernel.body.in_words(launches[0].sizes)]
+    if planned.nest.has_own_loops:
+        return [*lines, *launches[-1].in_words()]
     main = next((x for x in launches if x.kernel.stages), launches[0])
     tile = main.kernel.tile
     lines += [

@@ -11,7 +11,7 @@ from warpfold.plan.chunks import can_cut_k, parallel_phases
 from warpfold.plan.grid.alignment import ACCESS_BYTES
 from warpfold.plan.jobs import COORDINATES, Buffer
 from warpfold.plan.nest import Axis, Nest
-from warpfold.plan.plans import Piece, Window
+from warpfold.plan.plans import HostView, Piece
 
 
 def _halves(nest: Nest, axis: Axis) -> tuple[Nest, Nest]:
@@ -93,7 +93,7 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
     axes = _with_table_axes(nest).axes
     strides = [list(axis.strides) for axis in axes]
     resumed = nest.keyed.table if nest.keyed and nest.table and nest.table.is_resumed else None
-    buffers, offsets, windows = list(nest.buffers), list(nest.offsets), {}
+    buffers, offsets, copies = list(nest.buffers), list(nest.offsets), {}
     for number, host in enumerate(nest.buffers):
         if host is COORDINATES or host in scalars or number not in nest.used_operands:
             continue
@@ -101,7 +101,7 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
         if number in nest.tables:
             shape, step = (host.reach // host.dtype.itemsize,), (host.dtype.itemsize,)
             buffers[number] = Buffer.dense(host.dtype, shape)
-            windows[buffers[number]] = Window(host, host.start, shape, step, is_written=False)
+            copies[buffers[number]] = HostView(host, host.start, shape, step, is_written=False)
             offsets[number] -= host.start
             continue
         moving = [at for at, axis in enumerate(axes) if axis.strides[number] or not axis.extent]
@@ -112,7 +112,7 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
         extents = tuple(axes[at].extent for at in moving)
         buffers[number], offsets[number] = Buffer.dense(host.dtype, extents), 0
         given = tuple(axes[at].strides[number] for at in moving)
-        windows[buffers[number]] = Window(
+        copies[buffers[number]] = HostView(
             host, nest.offsets[number], extents, given, number in nest.written, number == resumed
         )
         for at, stride in zip(moving, buffers[number].strides, strict=True):
@@ -122,4 +122,4 @@ def gathered(nest: Nest, scalars: frozenset[Buffer]) -> Piece:
     if nest.keyed and nest.table:
         own = tuple(x[nest.keyed.table] for x in strides[-3:])
         dense = replace(dense, table=nest.table._replace(strides=own))
-    return Piece(dense.simplified(), windows)
+    return Piece(dense.simplified(), copies)

@@ -12,11 +12,10 @@ from warpfold.plan.grid.launch import Setting, plan_launches
 from warpfold.plan.grid.pieces import cut_to_fit, gathered
 from warpfold.plan.grid.traits import Traits
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.keyed.threads import launch_threads
 from warpfold.plan.nest import Nest
+from warpfold.plan.own_loops import launch_own_loops
 from warpfold.plan.passes import Pass, PassLoops
 from warpfold.plan.plans import Piece
-from warpfold.plan.routines.launch import launch_routine
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import takes_states
 from warpfold.plan.tuning import Tuning
@@ -44,12 +43,10 @@ class Gpu(NamedTuple):
         return [gathered(nest, self._scalars(nest)) for nest in nests]
 
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Any]:
-        if piece.nest.keyed:
-            return launch_threads(piece.nest, self.schedule, self._scalars(piece.nest))
-        if piece.nest.routine:
-            return [launch_routine(piece.nest, self.schedule, self._scalars(piece.nest))]
-        (nest, windows), widths = piece, _store_widths(self.tuning, results)
-        hosts = [windows[x].host if x in windows else x for x in nest.buffers]
+        if piece.nest.has_own_loops:
+            return launch_own_loops(piece.nest, self.schedule, self._scalars(piece.nest))
+        (nest, copies), widths = piece, _store_widths(self.tuning, results)
+        hosts = [copies[x].host if x in copies else x for x in nest.buffers]
         stored = {
             number: widths[hosts[number]] for number, _ in nest.stores if hosts[number] in widths
         }

@@ -17,6 +17,19 @@ from warpfold.graph.ops import Keying, Node, Nodes
 #: "buckets": likewise, but the elements wait until a vector of groups can fold a block.
 #: "along", "across": a range is folded with vectors along K, or across kept positions.
 Method = Literal["direct", "rows", "staged", "scattered", "buckets", "along", "across"]
+#: Those whose vectors lie along K, where each element has a label of its own.
+BY_ELEMENT = ("staged", "scattered", "buckets")
+
+
+_HOW = {
+    "direct": "each element is merged into its group's state",
+    "rows": "the label is the same along each row, so a group's rows are folded in blocks",
+    "staged": "a state is small, so each element is merged into its group's at once",
+    "scattered": "the groups are many, so states are fetched ahead of time and merged in vectors",
+    "buckets": "the groups are few enough for their elements to wait in cache, and fold in blocks",
+    "along": "each range is folded by itself",
+    "across": "each range is folded by itself, for many kept positions at once",
+}
 
 
 class Keyed(NamedTuple):
@@ -56,6 +69,20 @@ class Threads(NamedTuple):
     is_cyclic: bool
     is_resumed: bool
 
+    def in_words(self, sizes: Sizes) -> list[str]:
+        lines = [f"{sizes.items:,} threads, each with its own part of a table"]
+        if self.has_columns:
+            lines.append("neighbouring threads take neighbouring columns")
+        elif self.is_cyclic and sizes.chunks > 1:
+            lines.append("neighbouring threads take neighbouring elements")
+        if sizes.owners > 1:
+            lines.append(
+                f"each label is read by {sizes.owners:,} threads, which share out the groups"
+            )
+        if self.phase == "results":
+            lines.append("the chunks are folded first, to give each its scan's start")
+        return lines
+
 
 class Filling(NamedTuple):
     """The body of the kernel. Its last kept axis is cut into strips."""
@@ -75,6 +102,19 @@ class Filling(NamedTuple):
         start, term, block, combine, _, running, identity = self.keyed.keying
         states = (*start, *term, *block, *combine, *identity)
         return [*self.keyed.expressions, *states, *filter(None, [running])]
+
+    def in_words(self, sizes: Sizes) -> list[str]:
+        method, keying = self.keyed.method, self.keyed.keying
+        lines = [_HOW[method]]
+        if method in BY_ELEMENT and keying.commutative:
+            lines.append("where labels come in runs, as sorted ones do, each run is folded at once")
+        if self.keyed.groups is not None:
+            tables = (
+                "one table" if sizes.chunks == 1 else f"{sizes.chunks:,} tables, merged in order"
+            )
+            size = 8 * len(keying.start)
+            lines.append(f"{sizes.groups:,} groups with states of {size} B, in {tables}")
+        return lines + (self.threads.in_words(sizes) if self.threads else [])
 
 
 class Sizes(NamedTuple):

@@ -42,7 +42,7 @@ def choose(
         and not _pitch(keyed, place)
     ]
     reduced = [axis for axis in long if axis in op.axes]
-    if not schedule.keyed_lanes:  # Threads take the place of lanes.
+    if not schedule.has_lanes:
         near = [x for x in columns if not reduced or pitches[x] < pitches[reduced[-1]]]
         return "along" if is_ranged else "direct", min(near, key=pitches.__getitem__, default=None)
     is_long = bool(reduced) and op.domain[reduced[-1]] >= 4 * STAGED_LANES

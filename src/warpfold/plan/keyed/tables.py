@@ -30,8 +30,9 @@ from warpfold.graph.ops import Keying, Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Carry, carries_in
+from warpfold.reducers.lifting import of_neighbours, of_no_element, of_one_element
 from warpfold.reducers.states import SharedState, finished, merging, parameters_of
-from warpfold.reducers.words import of_neighbours, of_no_element, of_one_element, unpacked
+from warpfold.reducers.words import unpacked
 
 _TRUE = constant(True, BOOL)
 #: A table's rows are a multiple of this, so that any vector of groups lies inside it.
@@ -102,9 +103,7 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
     keying = Keying(start, substitute(term, {LIVE: _TRUE}), (), combine, False, result, identity)
     labels, *arguments = source.args
     k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
-    if (
-        not schedule.keyed_lanes
-    ):  # One thread walks each chunk, and then one walks all their states.
+    if not schedule.has_lanes:  # One thread walks each chunk, and then one walks all their states.
         m = math.prod(source.shape) // k
         chunks = min(_chunk_count(k, m, rows * len(start), schedule), math.isqrt(k))
     table = ops.Tabulate(
@@ -142,7 +141,7 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
             of_no_element(block), of_one_element(block), folded, shared.combine, shared.commutative
         )
         rows, m = _row_count(groups), math.prod(reduced_shape(domain, axes))
-        is_whole = groups is None and schedule.keyed_lanes  # Only a GPU splits each range.
+        is_whole = groups is None and schedule.has_lanes  # Only a GPU splits each range.
         chunks = 1 if is_whole else _chunk_count(k, m, rows * len(block), schedule)
         names = ", ".join(dict.fromkeys(x.label for x in reductions))
         table = node(

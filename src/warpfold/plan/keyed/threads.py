@@ -38,18 +38,3 @@ def launch_threads(nest: Nest, schedule: Schedule, scalars: Collection[Buffer]) 
         starts._replace(sizes=sizes),
         launch("results"),
     ]
-
-
-def threads_in_words(launch: ItemLaunch) -> list[str]:
-    sizes, threads = launch.sizes, launch.kernel.body.threads
-    assert threads
-    lines = [f"{sizes.items:,} threads, each with its own part of a table"]
-    if threads.has_columns:
-        lines.append("neighbouring threads take neighbouring columns")
-    elif threads.is_cyclic and sizes.chunks > 1:
-        lines.append("neighbouring threads take neighbouring elements")
-    if sizes.owners > 1:
-        lines.append(f"each label is read by {sizes.owners:,} threads, which share out the groups")
-    if threads.phase == "results":
-        lines.append("the chunks are folded first, to give each its scan's start")
-    return lines

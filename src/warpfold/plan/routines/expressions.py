@@ -31,11 +31,6 @@ def order_of(select: ops.Select, arguments: Nodes, *, keeps_floats: bool) -> Ord
     return Order(key.node, tally.node, found, (low, high), result)
 
 
-def moves(roots: Sequence[Node], axis: Axis) -> bool:
-    """Whether these expressions change along the axis."""
-    return any(axis.strides[number] for number in find_leaves(roots, "load").values())
-
-
 def pitch_of(nest: Nest, roots: Sequence[Node], axis: Axis) -> float:
     """How far the largest arrays in these expressions move with a step. Infinite if not at all."""
     numbers = [n for n in find_leaves(roots, "load").values() if nest.buffers[n] is not COORDINATES]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from warpfold.graph import ops, views
-from warpfold.graph.nodes import constant, node, walk
+from warpfold.graph.nodes import constant, rewritten, walk
 from warpfold.graph.ops import Node
 from warpfold.plan.routines.overlaps import with_windows
 from warpfold.plan.schedule import Schedule
@@ -19,23 +19,18 @@ def _is_lowered(op: ops.Op) -> bool:
 
 def with_routines(outputs: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
     outputs = with_windows(outputs, schedule)
-    nodes = list(walk(outputs))
-    if not any(_is_lowered(x.op) for x in nodes):
+    if not any(_is_lowered(x.op) for x in walk(outputs)):
         return outputs
-    new: dict[Node, Node] = {}
-    for old in nodes:
-        source = node(old.op, *(new[arg] for arg in old.args))
-        new[old] = _lowered(source, schedule) if _is_lowered(source.op) else source
-    return [new[x] for x in outputs]
+    return rewritten(outputs, lambda x: _lowered(x, schedule) if _is_lowered(x.op) else x)
 
 
 def _lowered(source: Node, schedule: Schedule) -> Node:
-    from warpfold.plan.routines import order, windows  # Most calls need neither.
+    from warpfold.plan.routines import best, order, windows  # Most calls need none.
 
     if not math.prod(source.shape):
         return views.broadcast_to(constant(0, source.dtype), source.shape)
     if isinstance(source.op, ops.Windowed):
         return windows.lowered(source, schedule)
     if isinstance(source.op, ops.TopK):
-        return order.best(source.args[0], source.op, schedule)
+        return best.positions_of_best(source.args[0], source.op, schedule)
     return order.selected(source, schedule)

@@ -1,4 +1,4 @@
-"""Chooses how to find order statistics and the k best, from the slices' length and number."""
+"""Chooses how to find order statistics, from the slices' length and number."""
 
 from __future__ import annotations
 
@@ -8,24 +8,20 @@ import numpy as np
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, INT32, INT64
-from warpfold.graph.gathers import along
 from warpfold.graph.keys import keys_of, without_keys
 from warpfold.graph.nodes import bind, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
 from warpfold.plan.routines import digits
 from warpfold.plan.routines.bodies import HEADER, STRETCH, sample_for
-from warpfold.plan.routines.steps import ALL, array, counting_along, folded, reduced
+from warpfold.plan.routines.steps import ALL, array, counting_along, reduced
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.keys import of_sorting_key, sorting_key
-from warpfold.reducers.podium import podium
 from warpfold.reducers.ranking import given_rank
-from warpfold.tracing.primitives import concatenate, where
+from warpfold.tracing.primitives import where
 
 # Up to so many groups, or elements times groups, each group can be a slice with the others masked.
 _FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
-# So many of the best are kept in registers, if a slice has no more elements than this for each.
-_FEW_PLACES, _SHORT_ROW = 8, 32
 # A chunk of a shared slice stays in the cache from one quantile to the next.
 _CHUNK_BYTES = 1 << 21
 
@@ -87,7 +83,7 @@ def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
     collect = widened("count and collect", "collect", room, chunks)
     lowest, highest = (array(ends)[side].node for side in (0, 1))
     chunk = counting_along(0, chunks, rank + 1).node
-    table = array(node(collect._replace(piece=chunks), *args, lowest, highest, chunk))
+    table = array(node(collect._replace(chunks=chunks), *args, lowest, highest, chunk))
 
     totals = reduced(np.add, table[:HEADER].astype(INT64), 1)[:, 0]
     below, to_lowest, inside, to_highest, count, nans, overflows = (
@@ -113,39 +109,3 @@ def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:
     is_missed = is_missed & (nans == 0)
     again = routine._replace(name=f"{routine.name} (only if the sample misled)")
     return where(is_missed, array(node(again, *args, is_missed.node)), array(result)).node
-
-
-def best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
-    """Where slices are few, the best of each chunk are found first."""
-    (k, axis), shape = op, keys.shape
-    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
-    # A heap takes one slice at a time, and reads only a row in vectors.
-    is_across = length <= _SHORT_ROW * k or math.prod(after) >= schedule.short
-    if k <= _FEW_PLACES and (is_across or not schedule.has_lanes):
-        positions = counting_along(axis, length, len(shape))
-        positions = positions.astype(INT32) if length < 2**31 - 1 else positions
-        places = folded(podium(k), [array(keys), positions], (axis,))
-        return concatenate(list(map(array, places)), axis).node
-    wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
-    shortest = max(schedule.least_keyed_elements, 32 * k)
-    chunks = min(wanted // math.prod(before + after), length // shortest)
-
-    def first(x: Node, stop: int) -> Node:
-        return node(ops.Slice(tuple(map(range, (*before, stop, *after)))), x)
-
-    if chunks < 2:
-        # Each slice's heap has its keys behind its positions.
-        domain = (*before, 2 * k, length, *after)
-        spread = views.reshape(keys, (*before, 1, length, *after))
-        heaps = node(ops.Routine(f"top {k}", "top", INT64, domain, (axis + 1,), axis), spread)
-        return first(views.reshape(heaps, (*before, 2 * k, *after)), k)
-    each, rest = divmod(length, chunks)
-    cut = views.reshape(first(keys, length - rest), (*before, chunks, each, *after))
-    within = array(best(cut, ops.TopK(k, axis + 1), schedule))
-    positions = within + counting_along(axis, chunks, len(shape) + 1) * each
-    parts = [views.reshape(positions.node, (*before, chunks * k, *after))]
-    if rest:
-        last = counting_along(axis, rest, len(shape)) + (length - rest)
-        parts.append(views.broadcast_to(last.node, (*before, rest, *after)))
-    candidates = concatenate(list(map(array, parts)), axis).node
-    return along(candidates, best(along(keys, candidates, axis), op, schedule), axis)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import Shape
-from warpfold.graph.nodes import find_leaves, node, walk
+from warpfold.graph.nodes import find_leaves, node, rewritten, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import squeezed
 from warpfold.plan.routines.steps import array, counting_along
@@ -46,15 +46,15 @@ Lines = dict[Overlap, Node]
 
 
 def with_windows(outputs: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
-    nodes = list(walk(outputs))
-    if not any(isinstance(x.op, ops.Input) and any(_overlaps_in(x.op)) for x in nodes):
+    if not any(isinstance(x.op, ops.Input) and any(_overlaps_in(x.op)) for x in walk(outputs)):
         return outputs
-    new: dict[Node, Node] = {}
     known: dict[Node, Lines] = collections.defaultdict(dict)
-    for old in nodes:
-        source = node(old.op, *(new[arg] for arg in old.args))
-        known[source], new[old] = _lines_of(source, known), _in_windows(source, known, schedule)
-    return [new[x] for x in outputs]
+
+    def rewrite(source: Node) -> Node:
+        known[source] = _lines_of(source, known)
+        return _in_windows(source, known, schedule)
+
+    return rewritten(outputs, rewrite)
 
 
 def _lines_of(source: Node, known: Mapping[Node, Lines]) -> Lines:

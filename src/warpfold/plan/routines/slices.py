@@ -12,9 +12,9 @@ from warpfold.graph.nodes import applies, elementwise
 from warpfold.graph.ops import Node
 from warpfold.plan.items import ItemLaunch, launch_items
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two
+from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two, moves
 from warpfold.plan.routines import bodies
-from warpfold.plan.routines.expressions import moves, order_of, pitch_of
+from warpfold.plan.routines.expressions import order_of, pitch_of
 from warpfold.plan.routines.steps import ALL
 from warpfold.plan.routines.work import RoutineWork
 from warpfold.plan.schedule import Schedule
@@ -41,9 +41,8 @@ def launch(
     marked = nest.marked or nest.unit_axis()
     others = [x for x in nest.kept if x is not marked]
     choose = _best if work.op.purpose == "top" else _sorting
-    choice = choose(nest, work, marked, others, schedule) or _narrowing(
-        nest, work, marked, others, schedule
-    )
+    given = nest, work, marked, others, schedule
+    choice = choose(*given) or _narrowing(*given)
     effort = int(nest.m // marked.extent * nest.k * choice.effort)
     return launch_items(
         nest, *choice[:4], vector_axis=choice.vector_axis, effort=effort, scalars=scalars
@@ -162,9 +161,9 @@ def _narrowing(
     if purpose == "collect":  # The quantiles take turns with a chunk, while that is in the cache.
         others = sorted(others, key=lambda axis: not moves([order.key, work.values[-1]], axis))
     items = strips * math.prod(x.extent for x in others)
-    sizes = bodies.NarrowingSizes(items, marked.extent // strips, strips, *sample, work.op.piece)
+    sizes = bodies.NarrowingSizes(items, marked.extent // strips, strips, *sample, work.op.chunks)
     body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity)
     effort: float = 2 * size * strips
     if purpose != "select":  # An item reads a part of its slice. A sample misses the cache.
-        effort = effort / work.op.piece if work.op.piece else 256 * sample[0] * strips / nest.k
+        effort = effort / work.op.chunks if work.op.chunks else 256 * sample[0] * strips / nest.k
     return _Choice(body, sizes, [*others, marked], reduced, reduced[-1], effort)

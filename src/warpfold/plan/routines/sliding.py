@@ -13,10 +13,10 @@ from warpfold.graph.nodes import find_leaves, postorder, walk
 from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.items import ItemLaunch, launch_items
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two
+from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two, moves
 from warpfold.plan.routines import bodies
 from warpfold.plan.routines.bodies import Order, WindowSizes
-from warpfold.plan.routines.expressions import moves, order_of, pitch_of
+from warpfold.plan.routines.expressions import order_of, pitch_of
 from warpfold.plan.routines.work import Monoid, RoutineWork
 from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import Store

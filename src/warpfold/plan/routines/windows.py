@@ -19,8 +19,8 @@ from warpfold.plan.routines.bodies import whole_pieces
 from warpfold.plan.routines.steps import ALL, array, counting_along
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Fold
+from warpfold.reducers.lifting import of_no_element
 from warpfold.reducers.states import folded, parameters_of
-from warpfold.reducers.words import of_no_element
 from warpfold.tracing.primitives import where
 
 

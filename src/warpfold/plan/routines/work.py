@@ -8,8 +8,8 @@ from typing import NamedTuple
 from warpfold.graph import ops
 from warpfold.graph.nodes import constant, find, find_leaves, substitute
 from warpfold.graph.ops import Nodes
+from warpfold.reducers.lifting import of_no_element
 from warpfold.reducers.states import SharedState
-from warpfold.reducers.words import of_no_element
 
 
 class Monoid(NamedTuple):

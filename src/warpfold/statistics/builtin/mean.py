@@ -61,9 +61,8 @@ def _weighted(dtype: DType, result: DType) -> BlockReducer:
     total = weighted.wide_total(1)
 
     def combine(p: State, q: State) -> State:
-        return *weighted.combine_weight(p[:3], q[:3]), *total.combine(p[:1] + p[3:], q[:1] + q[3:])[
-            1:
-        ]
+        _, *products = total.combine(p[:1] + p[3:], q[:1] + q[3:])
+        return *weighted.combine_weight(p[:3], q[:3]), *products
 
     return BlockReducer(
         "weight_unit weight weight_low unit total total_low",

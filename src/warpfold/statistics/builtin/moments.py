@@ -245,10 +245,8 @@ def _of_two(statistic: Statistic, selection: Selection) -> Traced:
     )
 
 
-SKEW, KURTOSIS = (
-    _moment("skew", _skew, _skew_gradient),
-    _moment("kurtosis", _kurtosis, _kurtosis_gradient),
-)
+SKEW = _moment("skew", _skew, _skew_gradient)
+KURTOSIS = _moment("kurtosis", _kurtosis, _kurtosis_gradient)
 CORR = _moment("corr", _corr, _corr_gradient)._replace(compute=_of_two, arrays=2)
 COV = _moment("cov", _cov, _cov_gradient)._replace(
     compute=_of_two, arrays=2, masked=masked_without_freedom
