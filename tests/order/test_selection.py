@@ -138,6 +138,10 @@ def test_weights(dtype):
         ((600_011,), 0, 33),
         ((4, 5), None, 3),
         ((5001, 17), 0, 8),
+        ((37, 1003), 1, 50),
+        ((211, 19), 0, 33),
+        ((3, 11), 1, 9),
+        ((600_011,), 0, 20_001),
     ],
 )
 @pytest.mark.parametrize("name", ["random", "sorted", "constant", "periodic", "organ pipe"])
@@ -147,6 +151,23 @@ def test_top_k(shape, axis, k, name):
         values, indices = wf.top_k(x, k, axis=axis, largest=largest)
         assert_same(indices, best_of(x, k, axis, largest))
         assert_same(values, np.take_along_axis(x, indices, axis))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "u8", "?"])
+def test_top_k_above_a_threshold(dtype):
+    x = sample((5, 403), dtype)
+    assert "threshold" in wf.fuse(lambda x: wf.top_k(x, 77)).explain(x)
+    assert_same(wf.top_k(x, 77)[1], best_of(x, 77, 1))
+
+
+@pytest.mark.parametrize("shape", [(1, 20_001), (3, 70_001), (1, 600_011)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i1"])
+def test_many_quantiles_in_any_order(shape, dtype):
+    x, q = sample(shape, dtype), np.linspace(0, 1, 203)
+    q = np.concatenate([q, q[::-1], RNG.permutation(q)[:9]])
+    ordered, places = np.sort(x), (shape[1] - 1) * q
+    assert_same(wf.quantile(x, q, 1, method="lower"), ordered[:, places.astype(int)].T)
+    np.testing.assert_allclose(wf.quantile(x, q, 1), np.quantile(x.astype("f8"), q, 1), 1e-6, 1e-9)
 
 
 def test_layouts_change_nothing():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from warpfold.generate.items import Arguments
 from warpfold.generate.keyed.kernel import fill_table
-from warpfold.generate.order import best, narrowing, network
+from warpfold.generate.order import best, narrowing, network, sifting
 from warpfold.generate.windows import medians, sliding, spans
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.keyed.kernel import Filling
@@ -18,6 +18,7 @@ _GENERATORS: dict[type, Callable[[ItemKernel, Arguments], None]] = {
     bodies.Sorting: network.sort_lanes,
     bodies.Narrowing: narrowing.narrow,
     bodies.Best: best.keep_best,
+    bodies.Sifting: sifting.sift,
     bodies.Sliding: sliding.slide,
     bodies.Spanning: spans.fold_spans,
     bodies.Balancing: medians.balance_heaps,

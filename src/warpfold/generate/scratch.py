@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from warpfold.generate import casts
 from warpfold.generate.indices import Index, as_index, times
@@ -62,6 +62,19 @@ def as_bits(mask: Value) -> Value:
     if lanes < 8:
         mask = build.shuffle(mask, [min(n, lanes) for n in range(8)], build.like(mask, 0))
     return build.extract(build.emit(vector.BitCastOp(mask, integer(mask.shape[0]))).result, 0)
+
+
+def for_each_lane(
+    bits: Value, start: list[Value], step: Callable[[Value, list[Value]], list[Value]]
+) -> list[Value]:
+    """Like `build.for_loop`, over the lanes whose bits `as_bits` has set."""
+
+    def take_first(carried: list[Value]) -> list[Value]:
+        rest, *values = carried
+        lane = as_index(build.resize(build.apply("math.cttz", rest), i64))
+        return [rest & (rest - 1), *step(lane, values)]
+
+    return build.while_loop([bits, *start], lambda x: build.compare("ne", x[0], 0), take_first)[1:]
 
 
 def compress_to(buffer: Value, at: Value, mask: Value, value: Value) -> Value:

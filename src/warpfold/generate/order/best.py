@@ -9,7 +9,7 @@ from warpfold.generate.indices import advanced, as_index, as_int64, coordinates,
 from warpfold.generate.items import Arguments, ItemFrame
 from warpfold.generate.order.heaps import Entry, Heap
 from warpfold.generate.order.keys import greater, lesser
-from warpfold.generate.scratch import Scratch, as_bits
+from warpfold.generate.scratch import Scratch, as_bits, for_each_lane
 from warpfold.graph.dtypes import INT64
 from warpfold.graph.nodes import find_leaves
 from warpfold.ir import build
@@ -89,14 +89,13 @@ class _Slice(ItemFrame):
             (keys,) = self.values([key], here, axis, lanes)
             hits = as_bits(keys >= build.broadcast(carried[0], (lanes,)))
 
-            def offer_first(bits: list[Value]) -> list[Value]:
-                lane = as_index(build.resize(build.apply("math.cttz", bits[0]), i64))
+            def offer(lane: Value, _: list[Value]) -> list[Value]:
                 self._offer(at + lane, held[lane])
-                return [bits[0] & (bits[0] - 1)]
+                return []
 
             def offer_all() -> list[Value]:
                 held[0] = keys
-                build.while_loop([hits], lambda x: build.compare("ne", x[0], 0), offer_first)
+                for_each_lane(hits, [], offer)
                 position, worst = self._load(self._zero)
                 above = lesser(build.resize(worst, element), highest - 1) + 1
                 floor = greater(

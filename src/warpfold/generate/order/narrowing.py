@@ -28,7 +28,7 @@ from warpfold.generate.order.partition import KeyList, halfway, scattered
 from warpfold.generate.scratch import Scratch, compress_to
 from warpfold.graph.nodes import find_leaves
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, f64, i32, i64
+from warpfold.ir.types import VectorType, f64, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import HEADER, STRETCH, Narrowing
@@ -39,6 +39,8 @@ _SAMPLED_ROUNDS = 6
 _MOST_ROUNDS = _SAMPLED_ROUNDS + 66
 # How many elements ahead a walk prefetches, and how many elements of a sample.
 _AHEAD, _SAMPLE_AHEAD = 1024, 16
+# A list that has given so many ranks is sorted, which takes as long as finding about 16 more.
+_USES_TO_SORT = 6
 
 
 class _Census(NamedTuple):
@@ -69,7 +71,9 @@ class _Slice(ItemFrame):
         *positions, strip = coordinates(
             self.item, [*self.extents[: self._marked], self.sizes["strips"]]
         )
-        self._start = self.placed(self.origin, [*positions, strip * self.sizes["strip"]], 0)
+        self._first = strip * self.sizes["strip"]
+        self._start = self.placed(self.origin, [*positions, self._first], 0)
+        self._uses = Scratch(index, 1)
 
     @functools.cached_property
     def _list(self) -> KeyList:
@@ -220,13 +224,22 @@ class _Slice(ItemFrame):
                 low, high = self._ranks(here, census.elements)
                 place = build.select(side > 0, high, low) - census.to_lowest
                 listed = build.select(census.nans < 1, census.inside, 0)  # A NaN ends the search.
-                # The second rank is the first again, or the next.
-                is_next = (side > 0) & ((place > 0) | build.compare("eq", low, high))
-                (found[side],) = build.if_else(
-                    build.compare("ult", place, listed) & is_next,
-                    lambda: [keys.following(listed, place, found[0])],
-                    lambda: [self._end_of_bracket(listed, place, lowest, highest)],
-                )
+
+                def partitioned() -> list[Value]:
+                    # The second rank is the first again, or the next.
+                    is_next = (side > 0) & ((place > 0) | build.compare("eq", low, high))
+                    return build.if_else(
+                        is_listed & is_next,
+                        lambda: [keys.following(listed, place, found[0])],
+                        lambda: [self._end_of_bracket(listed, place, lowest, highest)],
+                    )
+
+                is_listed = build.compare("ult", place, listed)
+                if self._body.may_sort:
+                    is_known = is_listed & self._sorted_once_worn(listed)
+                    (found[side],) = build.if_else(is_known, lambda: [keys[place]], partitioned)
+                else:
+                    (found[side],) = partitioned()
                 return state
 
             state = build.for_loop(0, 2, 1, carried, one_rank)
@@ -240,7 +253,15 @@ class _Slice(ItemFrame):
 
         with build.only_if(*self.scalars(self._body.given, self._start)):
             starts = [keys.lowest, keys.highest, *[zero] * len(_Census._fields)]
-            build.for_loop(0, self.sizes["strip"], 1, starts, quantile)
+            count = smaller(self.sizes["strip"], self.extents[self._marked] - self._first)
+            build.for_loop(0, count, 1, starts, quantile)
+
+    def _sorted_once_worn(self, count: Value) -> Value:
+        """Counts one more use of the list, and gives whether it is sorted by now."""
+        self._uses[0] = uses = self._uses[0] + 1
+        with build.only_if(build.compare("eq", uses, _USES_TO_SORT)):
+            self._list.sort(count)
+        return uses >= _USES_TO_SORT
 
     def _covering(self, here: Offsets, side: Value, state: list[Value]) -> list[Value]:
         """A bracket and a census that give one rank's key. A stride of 0 means no census."""
@@ -288,6 +309,7 @@ class _Slice(ItemFrame):
             is_halving, middle = rounds >= _SAMPLED_ROUNDS, halfway(floor, ceiling)
             bracket = [build.select(is_halving, middle, ends[n]) for n in (0, 1)]
             census = self._walk(bracket, keys.buffer, build.as_index(0), (0, 1), self._thinned)
+            self._uses[0] = build.as_index(0)
             return [rounds + 1, floor, ceiling, *bracket, *census]
 
         starts = [build.as_index(0), keys.lowest, keys.highest, *state]

@@ -10,7 +10,7 @@ from warpfold.generate.order.keys import greater, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.dtypes import DType
 from warpfold.ir import build
-from warpfold.ir.types import i32
+from warpfold.ir.types import i32, index
 from warpfold.ir.value import Value
 
 # After so many rounds a pivot halves the range of the keys, which bounds the rounds for any data.
@@ -29,7 +29,7 @@ def halfway(low: Value, high: Value) -> Value:
 
 
 class KeyList(Scratch):
-    """The list comes first, and stays as it is. Two more take the parts of each round."""
+    """The list comes first, and only `sort` changes it. Two more take the parts of each round."""
 
     def __init__(self, dtype: DType, capacity: int, lanes: int) -> None:
         element, limits = casts.element_type(dtype), np.iinfo(dtype)
@@ -76,6 +76,35 @@ class KeyList(Scratch):
         above = as_index(build.multi_reduction("add", counts, build.constant(0, i32), [0]))
         least = build.multi_reduction("minsi", least, self.highest, [0])
         return build.select(rank < count - above, key, least)
+
+    def sort(self, count: Value) -> None:
+        """Sorts the first so many keys by their bytes, from the lowest, through a second list."""
+        element, places = self.lowest.element, Scratch(index, 256)
+
+        def by_byte(shift: Value, lists: list[Value]) -> list[Value]:
+            source, target = lists
+            bits = build.cast("index_cast", shift, element)
+
+            def digit(key: Value) -> Value:
+                return as_index(((key ^ self.lowest) >> bits) & 255)
+
+            def accumulate(at: Value, total: list[Value]) -> list[Value]:
+                own, places[at] = places[at], total[0]
+                return [total[0] + own]
+
+            with build.for_range(0, 256) as at:
+                places[at] = build.as_index(0)
+            with build.for_range(0, count) as at:
+                places[digit(self[source + at])] += 1
+            build.for_loop(0, 256, 1, [target], accumulate)
+            with build.for_range(0, count) as at:
+                key = self[source + at]
+                own = digit(key)
+                place = places[own]
+                self[place], places[own] = key, place + 1
+            return [target, source]
+
+        build.for_loop(0, element.bits, 8, [build.as_index(n) for n in (0, self._room)], by_byte)
 
     def _partition(
         self, start: Value, count: Value, pivot: Value, lower: Value, upper: Value

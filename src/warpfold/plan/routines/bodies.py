@@ -88,6 +88,8 @@ class Narrowing(NamedTuple):
     lanes: int
     #: The keys that each list has room for.
     capacity: int
+    #: Whether a list may serve so many quantiles that sorting it pays.
+    may_sort: bool
 
     @property
     def expressions(self) -> list[Node]:
@@ -136,6 +138,24 @@ class Best(NamedTuple):
 
     def in_words(self, sizes: BestSizes) -> list[str]:
         return [f"each element is compared with the worst of the {sizes.k:,} best so far"]
+
+
+class Sifting(NamedTuple):
+    """Sorts the k best of a slice, given the key of the last of them. The axes are as in `Best`."""
+
+    key: Node
+    threshold: Node
+    target: int
+    lanes: int
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [self.key, self.threshold]
+
+    def in_words(self, sizes: BestSizes) -> list[str]:
+        return [
+            f"the {sizes.k:,} elements that reach the threshold are collected, and merge-sorted"
+        ]
 
 
 class BestSizes(NamedTuple):

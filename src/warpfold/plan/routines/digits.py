@@ -183,11 +183,11 @@ class Search:
         low, following, weight = self._of_slices(_neighbours, elements, count)
         return low, where((weight / total > limit) | (weight == self._weight), low, following)
 
-    def digit_bits(self, schedule: Schedule) -> int:
-        """The width of a histogram's digit. 0 if its table would be large beside the data."""
+    def digit_bits(self, schedule: Schedule, share: int = 64) -> int:
+        """The width of a histogram's digit. 0 if its table would exceed that share of the data."""
         if self._weights or not (schedule.has_lanes or self._labels is not None):
             return 0
-        room = max(schedule.digit_bytes, math.prod(self._domain) * self._dtype.itemsize // 64)
+        room = max(schedule.digit_bytes, math.prod(self._domain) * self._dtype.itemsize // share)
         widest = min((room // (16 * math.prod(self.shape))).bit_length() - 1, _WIDEST_DIGIT)
         if widest < _NARROWEST_DIGIT:
             return 0

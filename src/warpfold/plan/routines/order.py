@@ -22,6 +22,8 @@ from warpfold.tracing.primitives import where
 
 # Up to so many groups, or elements times groups, each group can be a slice with the others masked.
 _FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
+# With more quantiles than this, counting digits is quicker even where the walks are from the cache.
+_MANY = 48
 # A chunk of a shared slice stays in the cache from one quantile to the next.
 _CHUNK_BYTES = 1 << 21
 
@@ -37,8 +39,13 @@ def selected(source: Node, schedule: Schedule) -> Node:
         (result,) = bind([op.ranking.result], {"left": found, "argument": (ALL, x, zero, least)})
         return views.broadcast_to(result, source.shape)
     count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
-    if weights or not schedule.has_lanes or (is_long and count > schedule.few_quantiles):
+    if weights or not schedule.has_lanes:
         return digits.searched(source, schedule)
+    if k >= schedule.shared_slice and count > (schedule.few_quantiles if is_long else _MANY):
+        search = digits.Search(source)
+        if bits := search.digit_bits(schedule) or search.digit_bits(schedule, share=2):
+            return search.result(bits)
+        is_long = False  # Chunks would keep too much for each quantile.
     rank = len(op.domain) + 1
     q = views.reshape(q, (count, *[1] * (rank - 1))) if q.shape else q
     domain, axes = (count, *op.domain), tuple(at + 1 for at in op.axes)

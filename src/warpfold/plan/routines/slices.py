@@ -23,6 +23,8 @@ from warpfold.plan.schedule import Schedule
 _MOST_TILES = 32
 # Up to this length, and for more than two quantiles, taking every key beats sampling.
 _UNSAMPLED = 1 << 13
+# From this many quantiles, sorting a list of keys beats partitioning it for each.
+_SORTED_FOR = 12
 
 
 class _Choice(NamedTuple):
@@ -40,7 +42,7 @@ def launch(
 ) -> ItemLaunch:
     marked = nest.marked or nest.unit_axis()
     others = [x for x in nest.kept if x is not marked]
-    choose = _best if work.op.purpose == "top" else _sorting
+    choose = _sorting if work.op.purpose != "top" else _sifting if work.values[1:] else _best
     given = nest, work, marked, others, schedule
     choice = choose(*given) or _narrowing(*given)
     effort = int(nest.m // marked.extent * nest.k * choice.effort)
@@ -62,6 +64,18 @@ def _best(
     return _Choice(
         bodies.Best(key, work.target, lanes), sizes, [*others, marked], [span], span, effort
     )
+
+
+def _sifting(
+    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
+) -> _Choice:
+    assert work.target is not None
+    (key, threshold), (span,) = work.values, nest.reduced
+    lanes = min(schedule.vector_bytes // 2, floor_power_of_two(span.extent))
+    sizes = bodies.BestSizes(math.prod(x.extent for x in others), marked.extent // 4)
+    effort = key.dtype.itemsize + 32 * sizes.k * sizes.k.bit_length() / nest.k
+    body = bodies.Sifting(key, threshold, work.target, lanes)
+    return _Choice(body, sizes, [*others, marked], [span], span, effort)
 
 
 def _factors(condition: Node) -> Iterator[Node]:
@@ -157,13 +171,21 @@ def _narrowing(
     fits = nest.k <= (capacity if marked.extent > 2 else min(_UNSAMPLED, capacity))
     is_whole = fits and purpose == "select"
     sample = (0, 0, 1) if is_whole else bodies.sample_for(nest.k, capacity)
-    strips = 1 if is_whole or purpose == "collect" else marked.extent
+    strip = marked.extent if is_whole or purpose == "collect" else 1
+    # The quantiles that one list can serve. A bracket reaches a third of a list to either side.
+    served = marked.extent if is_whole else marked.extent * capacity / max(3 * nest.k, capacity)
+    may_sort = purpose == "select" and served >= _SORTED_FOR
+    if may_sort and not is_whole:
+        sample = (*sample[:2], max(sample[2], capacity // (3 * sample[1])))
+    if purpose == "select" and not is_whole:  # Neighbouring quantiles may share a bracket.
+        strip = max(min(nest.m // (2 * schedule.cores), marked.extent), 1)
+    strips = -(-marked.extent // strip)
     if purpose == "collect":  # The quantiles take turns with a chunk, while that is in the cache.
         others = sorted(others, key=lambda axis: not moves([order.key, work.values[-1]], axis))
     items = strips * math.prod(x.extent for x in others)
-    sizes = bodies.NarrowingSizes(items, marked.extent // strips, strips, *sample, work.op.chunks)
-    body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity)
-    effort: float = 2 * size * strips
+    sizes = bodies.NarrowingSizes(items, strip, strips, *sample, work.op.chunks)
+    body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity, may_sort)
+    effort: float = 2 * size * (1 if is_whole or purpose == "collect" else marked.extent)
     if purpose != "select":  # An item reads a part of its slice. A sample misses the cache.
         effort = effort / work.op.chunks if work.op.chunks else 256 * sample[0] * strips / nest.k
     return _Choice(body, sizes, [*others, marked], reduced, reduced[-1], effort)
