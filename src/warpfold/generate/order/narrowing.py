@@ -12,15 +12,23 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from warpfold.generate.access import Index, as_index, as_int64, smaller
-from warpfold.generate.grid.frame import coordinates
-from warpfold.generate.items import Arguments, ItemFrame, Offsets, counting, spread_index
+from warpfold.generate.indices import (
+    Index,
+    as_index,
+    as_int64,
+    ceil_div,
+    coordinates,
+    counting,
+    smaller,
+    spread_index,
+)
+from warpfold.generate.items import Arguments, ItemFrame, Offsets
 from warpfold.generate.order.keys import counted, counts_in
 from warpfold.generate.order.partition import KeyList, halfway, scattered
 from warpfold.generate.scratch import Scratch, compress_to
 from warpfold.graph.nodes import find_leaves
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, f64, i32, i64
+from warpfold.ir.types import VectorType, f64, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import HEADER, STRETCH, Narrowing
@@ -31,6 +39,8 @@ _SAMPLED_ROUNDS = 6
 _MOST_ROUNDS = _SAMPLED_ROUNDS + 66
 # How many elements ahead a walk prefetches, and how many elements of a sample.
 _AHEAD, _SAMPLE_AHEAD = 1024, 16
+# A list that has given so many ranks is sorted, which takes as long as finding about 16 more.
+_USES_TO_SORT = 6
 
 
 class _Census(NamedTuple):
@@ -61,7 +71,9 @@ class _Slice(ItemFrame):
         *positions, strip = coordinates(
             self.item, [*self.extents[: self._marked], self.sizes["strips"]]
         )
-        self._start = self.placed(self.origin, [*positions, strip * self.sizes["strip"]], 0)
+        self._first = strip * self.sizes["strip"]
+        self._start = self.placed(self.origin, [*positions, self._first], 0)
+        self._uses = Scratch(index, 1)
 
     @functools.cached_property
     def _list(self) -> KeyList:
@@ -105,7 +117,7 @@ class _Slice(ItemFrame):
         order, lanes, axis = self._order, self._body.lanes, self.span_axis
         lowest, highest = (build.broadcast(x, (lanes,)) for x in bracket)
         span = self.extents[axis]
-        extents = [*self.extents[self._marked + 1 : -1], (span + (STRETCH - 1)) // STRETCH]
+        extents = [*self.extents[self._marked + 1 : -1], ceil_div(span, STRETCH)]
         ahead = _AHEAD if stretches[1] == 1 else stretches[1] * STRETCH
 
         def take(line: Offsets, at: Value, live: Value | None, carried: list[Value]) -> list[Value]:
@@ -182,17 +194,13 @@ class _Slice(ItemFrame):
     def collect(self) -> None:
         *bracket, chunk = self.scalars(self._body.given, self._start)
         buffer, start = self.accessors[self._body.target].base, self._start[self._body.target]
-        first, last = (
-            start + HEADER,
-            start + self.extents[self._marked] - STRETCH - self._body.lanes,
-        )
+        first = start + HEADER
+        last = start + self.extents[self._marked] - STRETCH - self._body.lanes
 
         def make_room(before: _Census, after: _Census) -> _Census:
             is_full = after.end > last
-            end, stride = (
-                build.select(is_full, first, after.end),
-                build.select(is_full, 2, after.stride),
-            )
+            end = build.select(is_full, first, after.end)
+            stride = build.select(is_full, 2, after.stride)
             return after._replace(end=end, stride=stride)
 
         stretches = as_index(chunk), self.sizes["chunks"]
@@ -216,13 +224,22 @@ class _Slice(ItemFrame):
                 low, high = self._ranks(here, census.elements)
                 place = build.select(side > 0, high, low) - census.to_lowest
                 listed = build.select(census.nans < 1, census.inside, 0)  # A NaN ends the search.
-                # The second rank is the first again, or the next.
-                is_next = (side > 0) & ((place > 0) | build.compare("eq", low, high))
-                (found[side],) = build.if_else(
-                    build.compare("ult", place, listed) & is_next,
-                    lambda: [keys.following(listed, place, found[0])],
-                    lambda: [self._end_of_bracket(listed, place, lowest, highest)],
-                )
+
+                def partitioned() -> list[Value]:
+                    # The second rank is the first again, or the next.
+                    is_next = (side > 0) & ((place > 0) | build.compare("eq", low, high))
+                    return build.if_else(
+                        is_listed & is_next,
+                        lambda: [keys.following(listed, place, found[0])],
+                        lambda: [self._end_of_bracket(listed, place, lowest, highest)],
+                    )
+
+                is_listed = build.compare("ult", place, listed)
+                if self._body.may_sort:
+                    is_known = is_listed & self._sorted_once_worn(listed)
+                    (found[side],) = build.if_else(is_known, lambda: [keys[place]], partitioned)
+                else:
+                    (found[side],) = partitioned()
                 return state
 
             state = build.for_loop(0, 2, 1, carried, one_rank)
@@ -236,7 +253,15 @@ class _Slice(ItemFrame):
 
         with build.only_if(*self.scalars(self._body.given, self._start)):
             starts = [keys.lowest, keys.highest, *[zero] * len(_Census._fields)]
-            build.for_loop(0, self.sizes["strip"], 1, starts, quantile)
+            count = smaller(self.sizes["strip"], self.extents[self._marked] - self._first)
+            build.for_loop(0, count, 1, starts, quantile)
+
+    def _sorted_once_worn(self, count: Value) -> Value:
+        """Counts one more use of the list, and gives whether it is sorted by now."""
+        self._uses[0] = uses = self._uses[0] + 1
+        with build.only_if(build.compare("eq", uses, _USES_TO_SORT)):
+            self._list.sort(count)
+        return uses >= _USES_TO_SORT
 
     def _covering(self, here: Offsets, side: Value, state: list[Value]) -> list[Value]:
         """A bracket and a census that give one rank's key. A stride of 0 means no census."""
@@ -284,6 +309,7 @@ class _Slice(ItemFrame):
             is_halving, middle = rounds >= _SAMPLED_ROUNDS, halfway(floor, ceiling)
             bracket = [build.select(is_halving, middle, ends[n]) for n in (0, 1)]
             census = self._walk(bracket, keys.buffer, build.as_index(0), (0, 1), self._thinned)
+            self._uses[0] = build.as_index(0)
             return [rounds + 1, floor, ceiling, *bracket, *census]
 
         starts = [build.as_index(0), keys.lowest, keys.highest, *state]
