@@ -31,6 +31,25 @@ def test_each_line_has_its_pass():
     assert notes(text)["good = good - mean"] == "pass 2"
 
 
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda x: wf.reduce(x, "mean", 0, by=np.arange(len(x)) % 4, groups=4).max(),
+        lambda x: np.median(x),
+        lambda x: wf.rolling(x, "max", 3, axis=0, min_count=1).mean(),
+    ],
+)
+def test_lines_after_groups_order_statistics_and_windows_have_their_passes(statistic):
+    def function(x):
+        level = statistic(x)
+        return (x > level).sum(axis=0)
+
+    text = wf.fuse(function).explain(X.reshape(-1, 100))
+    last = re.findall(r"^pass (\d+): sum", text, re.MULTILINE)[-1]
+    assert notes(text)["return (x > level).sum(axis=0)"] == f"pass {last}"
+    assert any(re.match(r"pass(es)? 1\b", x) for line, x in notes(text).items() if "lambda" in line)
+
+
 def test_what_is_left_to_numpy_is_named_with_its_line():
     line = report.__code__.co_firstlineno + 5
     assert f"line {line}: np.fft.rfft" in wf.fuse(report).explain(X)

@@ -10,8 +10,12 @@ from collections.abc import Sequence
 
 from warpfold.arrays.libraries import LazyLibrary
 from warpfold.fusing.rehearsal import Line, Rehearsal
+from warpfold.graph.nodes import postorder, walk
+from warpfold.graph.ops import Node
 from warpfold.plan.cpu import explain as cpu_words
 from warpfold.plan.explain import Summary, in_bytes
+from warpfold.plan.planner import lowered
+from warpfold.plan.schedule import Schedule
 from warpfold.runtime.program import plan_for
 from warpfold.staging.staged import Staged
 
@@ -37,7 +41,7 @@ class Explanation(str):
 
 def explain(rehearsal: Rehearsal) -> Explanation:
     lazy = list(filter(None, (_lazy_text(staged) for staged, _ in rehearsal.runs)))
-    runs = [] if lazy else [(_summary(staged), lines) for staged, lines in rehearsal.runs]
+    runs = [] if lazy else [_planned(*run) for run in rehearsal.runs]
     whole = Summary(
         runs[0][0].device if runs else "the cpu",
         [step for summary, _ in runs for step in summary.steps],
@@ -47,8 +51,8 @@ def explain(rehearsal: Rehearsal) -> Explanation:
     each = ((jobs, lines) for summary, lines in runs for jobs in summary.passes)
     for number, (jobs, lines) in enumerate(each, 1):
         for source in (x for job in jobs.stage_of for x in (job.root, *job.evaluated)):
-            if source.args and source in lines:
-                passes.setdefault(lines[source], set()).add(number)
+            for line in lines.get(source, ()) if source.args else ():
+                passes.setdefault(line, set()).add(number)
     ours, plain = (
         x + rehearsal.library_bytes for x in (whole.moved_bytes, rehearsal.recorded_bytes)
     )
@@ -75,14 +79,29 @@ def _lazy_text(staged: Staged) -> str | None:
     return None
 
 
-def _summary(staged: Staged) -> Summary:
+def _planned(staged: Staged, lines: dict[Node, Line]) -> tuple[Summary, dict[Node, set[Line]]]:
+    """A run's plan, and the source lines of the nodes in it."""
     if staged.placement is None:
-        return cpu_words.summary(plan_for(staged.outputs))
+        on_cpu = plan_for(staged.outputs)
+        return cpu_words.summary(on_cpu), _lowered_lines(staged, lines, on_cpu.schedule)
     from warpfold.devices.program import GpuProgram
     from warpfold.plan.grid import explain as gpu_words
 
     device, plan = GpuProgram(staged.outputs, staged.placement).plan(staged.arrays)
-    return gpu_words.summary(plan, device.name)
+    return gpu_words.summary(plan, device.name), _lowered_lines(staged, lines, plan.schedule)
+
+
+def _lowered_lines(
+    staged: Staged, lines: dict[Node, Line], schedule: Schedule
+) -> dict[Node, set[Line]]:
+    """Planning replaces groups, windows and order statistics, and so every node that uses one."""
+    recorded = [x for x in walk(staged.outputs) if x in lines]
+    forms = lowered([*staged.outputs, *recorded], schedule)[len(staged.outputs) :]
+    known, found = set(forms), dict[Node, set[Line]]()
+    for source, form in zip(recorded, forms, strict=True):
+        for made in postorder([form], lambda x: [arg for arg in x.args if arg not in known]):
+            found.setdefault(made, set()).add(lines[source])
+    return found
 
 
 def _listing(rehearsal: Rehearsal, passes: dict[Line, set[int]]) -> list[str]:

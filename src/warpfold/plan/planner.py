@@ -28,9 +28,14 @@ class Target(Protocol[Launch]):
     def split_and_tile(self, piece: Piece, results: Sequence[Buffer]) -> list[Launch]: ...
 
 
+def lowered(outputs: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
+    """The same values, with routines and tables for windows, order statistics and groups."""
+    return with_tables(with_routines(outputs, schedule), schedule)
+
+
 def make_plan(outputs: Sequence[Node], target: Target[Launch]) -> Plan[Launch]:
     schedule = target.schedule
-    outputs = with_tables(with_routines(outputs, schedule), schedule)
+    outputs = lowered(outputs, schedule)
     # 1. Choose the values that are stored and not computed again.
     storage = Storage(outputs, schedule)
     while True:
