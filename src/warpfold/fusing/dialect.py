@@ -20,11 +20,11 @@ from warpfold.fusing.step import is_own
 
 
 class Dialect:
-    """By itself it leaves every step to the library, as for JAX."""
+    """The base of all dialects. It leaves every step to the library, which suits JAX."""
 
     #: Among the operands of a step, the dialect of the highest rank takes it.
     rank = 0
-    #: For a step that it leaves to the library.
+    #: The advice for a step that it leaves to the library.
     remedy = "If this is NumPy code, use fuse(as_numpy=True)."
 
     def owns(self, kind: type) -> bool:
@@ -38,7 +38,7 @@ class Dialect:
         return self.in_library(session, function, args, keywords)
 
     def attribute(self, session: Session, holder: Any, name: str) -> Any:
-        """Of one of its objects, real or pending. A method that it gives is not called yet."""
+        """An attribute of one of its objects, real or pending. A method is not called yet."""
         return getattr(holder, name)
 
     def store_attribute(self, session: Session, holder: Any, name: str, value: Any) -> None:
@@ -78,14 +78,12 @@ class Dialect:
         if is_own(function):
             return session.in_library(function, args, keywords, None, is_harmless=True)
         function = self.or_as_numpy(function, args, keywords)
-        refusal = refusal or (
-            f"{name_of(function).strip('_')} of another library's array",
-            self.remedy,
-        )
+        what = f"{name_of(function).strip('_')} of another library's array"
+        refusal = refusal or (what, self.remedy)
         return session.in_library(function, args, keywords, refusal, is_harmless=is_harmless)
 
     def or_as_numpy(self, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-        """What to call on the real arrays."""
+        """The function to run on real arrays, with a retry by NumPy's rules if it may need one."""
         is_numpys = self.is_numpy_spelling(function, args, keywords)
         return _OrAsNumpy(function) if is_numpys else function
 

@@ -1,7 +1,7 @@
-"""Finds the `Dialect` of a value, or None. Sessions ask this, and dialects are built on those.
+"""Finds the `Dialect` of a value, or None. Dialects import sessions, so this imports none of them.
 
-That of a library is `DIALECT` in `warpfold.interop.<library>.dialect`, which is loaded when one of
-the library's objects first appears.
+A library's dialect is `DIALECT` in `warpfold.interop.<library>.dialect`, which is loaded when one
+of the library's objects first appears.
 """
 
 from __future__ import annotations
@@ -31,13 +31,13 @@ def _loaded(package: str) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def dialect_of_class(kind: Any) -> Any:
-    """That of the library that the class or one of its bases comes from, whatever the class is."""
+    """The dialect of the library that defines this class or a base, be it an array or not."""
     packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
     return next(filter(None, map(dialect_of_package, packages)), None)
 
 
 def dialect_of(value: Any) -> Any:
-    """The one that takes steps on this value, real or pending. None for NumPy's and CuPy's."""
+    """The dialect that takes steps on this value, real or pending. None for NumPy and CuPy."""
     kind: Any = type(value)
     if kind in _NEVER_FOREIGN:
         return None
@@ -49,7 +49,7 @@ def dialect_of(value: Any) -> Any:
 
 
 def dialect_among(values: Sequence[Any]) -> Any:
-    """The one that takes a step on these operands, and on those in their lists and tuples."""
+    """The dialect of highest rank among these operands, and those in their lists and tuples."""
     found = None
     for value in values:
         if type(value) in (list, tuple):

@@ -22,7 +22,7 @@ _WRITING_METHODS |= {"__setitem__", "__setstate__", *(f"__i{x}__" for x in ARITH
 _WRITING_FIRST = frozenset(("copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal"))
 _WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer"}
 _WRITING_FIRST |= {"set_fill_value", "harden_mask", "soften_mask"}
-#: Their `copy=False` only avoids a copy. That of others, such as np.nan_to_num, writes in place.
+#: In these `copy=False` only avoids a copy. In others, such as np.nan_to_num, it writes in place.
 _CONVERSIONS = frozenset(("array", "asarray", "asanyarray", "astype", "reshape", "meshgrid"))
 
 
@@ -53,11 +53,8 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
     elif getattr(function, "__module__", "") == "_operator":
         return [args[0]] if function in IN_PLACE else []
     else:
-        given = (
-            dict(zip(positional_names(function), args, strict=False), **keywords)
-            if len(args) > 1
-            else dict(keywords)
-        )
+        names = positional_names(function) if len(args) > 1 else ()
+        given = dict(zip(names, args, strict=False), **keywords)
     copies = not isinstance(copy := given.get("copy", True), int | np.bool_) or copy
     if name not in _CONVERSIONS and (given.get("overwrite_input") or not copies):
         return [*args, *keywords.values()][:1]

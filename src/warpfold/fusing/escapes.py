@@ -15,7 +15,7 @@ from typing import Any
 from warpfold.fusing.standins import LAZY, Lazy
 
 _SKIPPED = frozenset((int, float, bool, str, type(None)))
-# Going through so many items in each round of a loop costs little. More would make it quadratic.
+# Going through this many items in each round of a loop is cheap. More would be quadratic.
 _FEW = 64
 
 
@@ -28,13 +28,13 @@ class Holders:
         self._clean: dict[int, int] = {}
 
     def add(self, holder: Any, *, at_end: bool = False) -> None:
-        """Comes before a store to it."""
+        """Notes a holder that is about to be stored to. `at_end` says that it is appended to."""
         self._by_id[id(holder)] = holder
         if (clean := self._clean.pop(id(holder), None)) and at_end:
             self._clean[id(holder)] = min(clean, len(holder))
 
     def drop_unreachable(self) -> None:
-        """Lets go of the latest that nothing else refers to, and so of the stand-ins in them."""
+        """Forgets the latest holders that nothing else refers to, and so their stand-ins."""
         held = self._by_id
         # The two references are the dict's and getrefcount's own.
         while dead := [
@@ -93,7 +93,7 @@ class _Replacer:
         return value
 
     def _visit(self, value: Any) -> Any:
-        """What can change in place waits its turn, so a long chain of objects is no recursion."""
+        """Queues mutable values, so that a long chain of objects needs no recursion."""
         kind = type(value)
         if kind in LAZY:
             return self._convert(value)
@@ -148,7 +148,7 @@ class _Replacer:
         container.update(new)
 
     def _replace_variables(self, function: Any) -> None:
-        """Those of its closure, and the globals that it has set."""
+        """Replaces the stand-ins in a function's closure, and in the globals that it has set."""
         if id(function) in self._holders:
             names = function.__globals__
             self._replace_items(names, names.keys() & function.__code__.co_names)

@@ -21,9 +21,8 @@ _OPTIONS = frozenset(("dtype", "fill_value", "device"))
 
 def filled(function: Any, /, *args: Any, **keywords: Any) -> Any:
     session = local.session
-    if not (
-        session and (fill := _fill(session, function.__name__, *session.pinned((args, keywords))))
-    ):
+    fill = session and _fill(session, function.__name__, *session.pinned((args, keywords)))
+    if not (session and fill):
         return call_step(function, *args, **keywords)
     if math.prod(fill.shape) < SMALL and not session.is_strict and session.is_in_loop():
         return call_step(function, *args, **keywords)
@@ -48,6 +47,7 @@ def _fill(session: Session, name: str, args: Sequence[Any], keywords: Keywords) 
             return None
         shape, model = first.shape, np.zeros((), first.dtype)
     elif trust.holds_no_array(tuple(first) if type(first) is list else first):
+        # NumPy parses the shape, for elements of no size. As a shape, the model asks for 0-d.
         shape, model = np.empty(first, "V0").shape, np.zeros(0, int)
     else:
         return None

@@ -33,7 +33,7 @@ def order_of(strides: Sequence[int]) -> list[int]:
 
 
 def strides_of(array: Any) -> Strides:
-    """Of a real array, or of a cell."""
+    """The `Strides` of a real array, or of a cell."""
     if type(array) is Cell:
         return array.strides if array.value is None else strides_of(array.value)
     if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
@@ -58,7 +58,7 @@ def has_gaps(strides: Strides, shape: Shape) -> bool:
 
 
 def strides_of_view(view: Traced, base: Traced, strides: Strides) -> Strides:
-    """Given those of its base. A reshape that no strides can express is a copy in C order."""
+    """A view's strides, from its base's. A reshape that no strides express is a C-order copy."""
     path = next(filter(None, (view.numbers[0].path_from(x) for x in base.numbers)), None)
     if path is None or strides is None:
         return strides if view.shape == base.shape else None
@@ -90,7 +90,7 @@ def _through(view: ops.View, shape: Shape, strides: tuple[int, ...]) -> tuple[in
 
 
 def shape_at_most(cell: Cell) -> Shape:
-    """Its shape, which for a selection has the length of all that it is selected from."""
+    """A cell's shape, where `x[mask]` counts as if the mask selected everything."""
     if hasattr(cell.inner, "row_shape"):
         return cell.inner.mask.size, *cell.inner.row_shape
     return cell.owner.shape_of(cell)
@@ -119,11 +119,8 @@ def laid_out(value: Any, dtype: DType, strides: Strides) -> Any:
         data = laid_out(value.data, dtype, strides)
         if data.strides == value.strides and data.dtype == value.dtype:
             return value
-        mask = (
-            value.mask
-            if value.mask is np.ma.nomask
-            else laid_out(value.mask, value.mask.dtype, strides)
-        )
+        mask = value.mask
+        mask = mask if mask is np.ma.nomask else laid_out(mask, mask.dtype, strides)
         result: Any = np.ma.MaskedArray(data, mask)
         result._update_from(value)
         return result

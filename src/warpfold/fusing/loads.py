@@ -16,7 +16,7 @@ import numpy as np
 
 from warpfold.arrays.groups import Groups
 from warpfold.fusing import purity
-from warpfold.fusing.standins import ARITHMETIC, LazyForeign
+from warpfold.fusing.standins import ARITHMETIC, COMPARISONS, UNARY, LazyForeign
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
 from warpfold.fusing.trust import can_follow, may_do_anything
 from warpfold.graph.dtypes import Array
@@ -31,21 +31,38 @@ _UNSET = object()
 class Opaque:
     """Stands for a module or an object. The hooks give its attributes, and all else gives up."""
 
-    __slots__ = ("_tape",)
+    __slots__ = ("_loads",)
 
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
+    def __init__(self, loads: Loads) -> None:
+        self._loads = loads
 
     def _give_up(self, *args: Any, **keywords: Any) -> NoReturn:
-        tape: Tape = object.__getattribute__(self, "_tape")
-        tape.give_up()
+        loads: Loads = object.__getattribute__(self, "_loads")
+        loads._tape.give_up()
 
 
 _METHODS = """getattribute call bool len iter next reversed contains getitem setitem delitem hash
-repr str format int float complex index round trunc floor ceil neg pos abs invert eq ne lt le gt ge
-divmod rdivmod enter exit instancecheck subclasscheck"""
-for _name in (*_METHODS.split(), *ARITHMETIC, *(f"r{x}" for x in ARITHMETIC)):
+repr str format int float complex index round trunc floor ceil divmod rdivmod enter exit
+instancecheck subclasscheck"""
+for _name in (*_METHODS.split(), *UNARY, *COMPARISONS, *ARITHMETIC, *(f"r{x}" for x in ARITHMETIC)):
     setattr(Opaque, f"__{_name}__", Opaque._give_up)
+
+
+def attribute_of(opaque: Opaque, name: str, resolve: Callable[[Any], Any]) -> Any:
+    """Reads an attribute, and tests it in the shortcut. `resolve` follows a property's getter."""
+    return object.__getattribute__(opaque, "_loads")._attribute(opaque, name, resolve)
+
+
+def is_readable(holder: Any, name: str) -> bool:
+    """Whether an attribute of anything but an `Opaque` needs no test in the shortcut."""
+    kind = type(holder)
+    if kind is Groups:
+        return name == "codes"
+    is_tuple_class = kind is type and issubclass(holder, tuple)
+    if kind is types.FunctionType or is_tuple_class or hasattr(kind, "__fused__"):
+        return False
+    is_field = issubclass(kind, tuple) and name in getattr(kind, "__match_args__", ())
+    return is_field or kind is LazyForeign or name in purity.ATTRIBUTES
 
 
 class Loads:
@@ -60,7 +77,7 @@ class Loads:
         self._copies: dict[int, tuple[Any, list[Any]]] = {}
 
     def clear(self) -> None:
-        """Functions that call each other would keep what they load alive, and so the session."""
+        """Breaks the cycles among copied functions, which would keep the arguments alive."""
         for _, _, copy in self._entered.values():
             if type(copy) is types.FunctionType:
                 copy.__globals__.clear()
@@ -74,7 +91,7 @@ class Loads:
         return all(len(x) == len(y) and all(map(operator.is_, x, y)) for x, y in pairs)
 
     def admit(self, expression: str, value: Any) -> Any:
-        """What the function gets for a value, which this expression gives in the shortcut."""
+        """Tests the value that `expression` gives, and returns what the function gets for it."""
         tape, writer, kind = self._tape, self._writer, type(value)
         if kind in FLOATS and self._has_changed(value):
             return tape.number(expression, value)
@@ -121,12 +138,13 @@ class Loads:
         return copy
 
     def _is_constant(self, array: Array) -> bool:
-        """Rules gain from knowing a small index or mask that the function holds."""
+        """Whether it is a small index or mask that the function holds, which rules may read."""
         is_passed = self._tape.name_of(array) or self._tape.is_argument(array)
         held = max(array.nbytes, getattr(array.base, "nbytes", 0))
         return not is_passed and array.dtype.kind in "biu" and held <= MOST_CONSTANT_BYTES
 
     def _by_parts(self, name: str, value: Any) -> Any:
+        """Admits a function or an object by what it holds, and not by its identity."""
         kind, writer = type(value), self._writer
         if hasattr(kind, "__fused__"):
             writer.require(f"{name}._options == {writer.name(value._options)}")
@@ -144,11 +162,9 @@ class Loads:
         return self._opaque(name, value)
 
     def _opaque(self, name: str, value: Any) -> Opaque:
-        opaque = Opaque(self._tape)
-        self._entered[id(value)], self._hidden[id(opaque)] = (
-            (name, value, opaque),
-            (name, value, {}),
-        )
+        opaque = Opaque(self)
+        self._entered[id(value)] = name, value, opaque
+        self._hidden[id(opaque)] = name, value, {}
         return opaque
 
     def _container(self, name: str, value: Any) -> Any:
@@ -196,20 +212,7 @@ class Loads:
                 writer.require(f"{writer.name(key)} not in {writer.name(space)}")
         return copy
 
-    def note_attribute(self, holder: Any, name: str) -> None:
-        """Of anything but an `Opaque`."""
-        kind = type(holder)
-        is_field = issubclass(kind, tuple) and name in getattr(kind, "__match_args__", ())
-        is_class = kind is type and issubclass(holder, tuple)
-        is_shared = kind is types.FunctionType or is_class or hasattr(kind, "__fused__")
-        is_field |= kind is LazyForeign  # Its dialect decides.
-        if kind is Groups:
-            is_shared, is_field = name != "codes", True
-        if is_shared or not (is_field or name in purity.ATTRIBUTES):
-            self._tape.give_up()
-
-    def attribute(self, opaque: Opaque, key: str, resolve: Callable[[Any], Any]) -> Any:
-        """`resolve` gives what to call for a function, here for a property's."""
+    def _attribute(self, opaque: Opaque, key: str, resolve: Callable[[Any], Any]) -> Any:
         (name, holder, known), writer = self._hidden[id(opaque)], self._writer
         is_module = type(holder) is types.ModuleType
         if not (is_module or _is_plain_object(holder)):

@@ -14,12 +14,12 @@ from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
 from warpfold.graph.dtypes import is_complex, real_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
-#: Their results need not be in C order where their operands are.
+#: These may give another order than C for operands in C order.
 _OWN_ORDER = (operator.getitem, np.nanquantile, np.nanpercentile)
 
 
 class Miniature:
-    """One step. It runs only where the layout of a result is in doubt."""
+    """A step on tiny arrays, which runs only if the layout of a result is in doubt."""
 
     def __init__(
         self, function: Any, args: Sequence[Any], keywords: Keywords, arrays: Sequence[Any]
@@ -57,7 +57,7 @@ class Miniature:
         return made is not None and made.dtype.isnative != operand.dtype.isnative
 
     def _plain_order(self, cell: Cell) -> str | None:
-        """ "C" or "F", in the common cases that need no asking."""
+        """The order, "C" or "F", in the common cases where NumPy need not be asked."""
         function = self._call[0]
         if function is getattr or function is np.imag or function is np.broadcast_to:
             return None
@@ -75,9 +75,8 @@ class Miniature:
         is_ufunc = type(function) is np.ufunc and not function.signature
         is_elementwise = is_ufunc or function in _ARITHMETIC
         has_whole = any(shape == shape_at_most(cell) for _, shape in given)
-        return (
-            "F" if is_elementwise and has_whole and all(follows(*x, "F") for x in given) else None
-        )
+        is_fortran = is_elementwise and has_whole and all(follows(*x, "F") for x in given)
+        return "F" if is_fortran else None
 
     def _result(self, place: int) -> Any:
         return self._results[place] if isinstance(self._results, tuple | list) else self._results
@@ -106,17 +105,13 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
 def _index_of_miniature(index: Any) -> Any:
     if type(index) is int or isinstance(index, np.integer):
         return 0
-    return (
-        slice(None)
-        if type(index) is slice
-        else np.asarray(index)
-        if type(index) in (list, range)
-        else index
-    )
+    if type(index) is slice:
+        return slice(None)
+    return np.asarray(index) if type(index) in (list, range) else index
 
 
 def _miniature(value: Any) -> Any:
-    """Its integers are 0, so that they are in bounds as indices."""
+    """A tiny array with an operand's layout. Integers are 0, so they are valid as indices."""
     if type(value) not in LAZY and not isinstance(value, np.ndarray):
         return value
     cell = value._cell if type(value) in LAZY else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,23 +12,23 @@ from typing import Any
 import numpy as np
 
 from warpfold.arrays.libraries import library_of
-from warpfold.fusing import trust
+from warpfold.fusing import rewriting, trust
 from warpfold.fusing.effects import IN_PLACE
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, BoundMethod, Lazy, LazyScalar, map_arguments
+from warpfold.fusing.standins import COMPARISONS, LAZY, BoundMethod, Lazy, LazyScalar, map_arguments
 from warpfold.fusing.trust import CONTAINERS, IS_INERT
 from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.traced import is_masked
 
 _WRITES = frozenset((operator.setitem, *IN_PLACE))
-_COMPARISONS = frozenset(getattr(operator, x) for x in ("eq", "ne", "lt", "le", "gt", "ge"))
+_COMPARISONS = frozenset(getattr(operator, x) for x in COMPARISONS)
 
 #: Takes the session, the operator and its operands.
 Handler = Callable[[Session, Any, Sequence[Any]], Any]
 
 
 class Operation:
-    """Stands for an operator in rewritten code."""
+    """The hook for an operator. Operands that have nothing to do with arrays skip its handler."""
 
     __slots__ = ("_function", "_handle")
 
@@ -42,7 +43,7 @@ class Operation:
 
 
 class Unconditional(Operation):
-    """Is handled even with no array in sight, as a store that must wait for earlier checks."""
+    """A hook whose handler always runs, as for a store that must wait for earlier checks."""
 
     __slots__ = ()
 
@@ -53,7 +54,7 @@ class Unconditional(Operation):
 
 
 class Exposing:
-    """Comes before Python calls one of these methods of a value, which is not followed there."""
+    """Computes all that is pending before Python runs a user's special method with no hook."""
 
     __slots__ = ("_methods",)
 
@@ -74,7 +75,8 @@ def is_array(session: Session, value: Any) -> bool:
     return type(value) in LAZY or isinstance(value, np.ndarray) or id(value) in session.arguments
 
 
-def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+def _operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+    """Hands an operator to the session if it works on recorded arrays, and else runs it."""
     first, last = operands[0], operands[-1]
     if function not in _WRITES and session.are_unrecorded(operands):
         return function(*operands)
@@ -98,9 +100,8 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
         if is_indexing or function is operator.mod:
             READ @ operands[1]
         return function(*operands)
-    if any(map(session.dialect_of, operands)) or (
-        is_indexing and _has_dialect(session, operands[1])
-    ):
+    key = operands[1] if is_indexing and type(operands[1]) is tuple else ()
+    if any(map(session.dialect_of, (*operands, *key))):
         return session.apply(function, operands)
     is_held = kind is np.ndarray and id(first) not in session.arguments
     if is_held and function is operator.getitem and trust.holds_no_array(last):
@@ -118,10 +119,6 @@ def operate(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     return function(*operands)
 
 
-def _has_dialect(session: Session, key: Any) -> bool:
-    return type(key) is tuple and any(map(session.dialect_of, key))
-
-
 def _repeats_sequence(one: Any, other: Any) -> bool:
     """Whether a product is that of a list, a tuple or a string and a scalar stand-in."""
     kinds = {type(one), type(other)}
@@ -129,29 +126,30 @@ def _repeats_sequence(one: Any, other: Any) -> bool:
 
 
 def note_store(session: Session, holder: Any, *, at_end: bool = False) -> None:
+    """Prepares for a store to a container or an object, which may then hold a stand-in."""
     session.check()
     session.recording.holders.add(holder, at_end=at_end)
 
 
-def assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
+def _assign_item(session: Session, function: Any, operands: Sequence[Any]) -> None:
     value, target, key = operands
     may_be_direct = IS_INERT[type(value)] and not (session.is_strict or session.observer)
     if may_be_direct and session.is_direct(target, key):
         session.set_directly(target, key, value)
     else:
-        operate(session, operator.setitem, (target, key, value))
+        _operate(session, operator.setitem, (target, key, value))
 
 
-def take_item(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+def _take_item(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     target, key = operands
     if type(target) in (list, tuple, dict):
         return target[READ @ key]
     if session.is_direct(target, key):
         return session.get_directly(target, key)
-    return operate(session, function, operands)
+    return _operate(session, function, operands)
 
 
-def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+def _compare_identity(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     def itself(value: Any) -> Any:
         if type(value) not in LAZY:
             return value
@@ -164,7 +162,7 @@ def compare_identity(session: Session, function: Any, operands: Sequence[Any]) -
     return session.are_identical(*map(itself, operands)) == (function is operator.is_)
 
 
-def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
+def _delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
     session.check()
     if trust.is_plain_data(operands[0]):
         function(*operands)
@@ -172,7 +170,7 @@ def delete(session: Session, function: Any, operands: Sequence[Any]) -> None:
         session.call_unknown(function, operands)
 
 
-def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+def _find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     value, container = operands
     if id(container) in session.arguments:
         return session.demand(operator.contains, (session.arguments[id(container)], value))
@@ -185,14 +183,14 @@ def find_member(session: Session, function: Any, operands: Sequence[Any]) -> Any
 
 
 def as_held(container: Any, value: Any) -> Any:
-    """A list finds an array by its identity, so this is the real one if that is what it holds."""
+    """The real array behind a stand-in, if the list holds that. Lists search by identity first."""
     if type(value) in LAZY and isinstance(container, list | tuple):
         real = value._cell.value
         return real if real is not None and any(x is real for x in container) else value
     return value
 
 
-def guard_iterable(session: Session, function: Any, operands: Sequence[Any]) -> Any:
+def _guard_iterable(session: Session, function: Any, operands: Sequence[Any]) -> Any:
     (value,) = operands
     if id(value) in session.arguments:
         return session.arguments[id(value)]
@@ -206,26 +204,46 @@ def guard_iterable(session: Session, function: Any, operands: Sequence[Any]) -> 
 
 
 def _guarded(iterator: Iterator[Any]) -> Iterator[Any]:
-    """Such an iterator may fill one buffer again and again."""
+    """Takes each item as an unknown call, since the iterator may refill one buffer each time."""
     end = object()
     while (item := call_unknown(next, iterator, end)) is not end:
         yield item
 
 
+_HOOKS: dict[Any, Operation] = {
+    **{x: Unconditional(x, _compare_identity) for x in (operator.is_, operator.is_not)},
+    operator.getitem: Operation(operator.getitem, _take_item),
+    operator.delitem: Operation(operator.delitem, _delete),
+    delattr: Unconditional(delattr, _delete),
+    rewriting.store_item: Operation(rewriting.store_item, _assign_item),
+    rewriting.iterable: Operation(rewriting.iterable, _guard_iterable),
+    rewriting.is_in: Operation(rewriting.is_in, _find_member),
+    # Its handlers must not get the error of an earlier step, nor its stores happen after one.
+    rewriting.enter: Unconditional(rewriting.enter, lambda session, *_: session.check()),
+}
+
+
+@functools.cache
+def hook_for(function: Any) -> Operation:
+    """The hook for a function of `operator`, or for one of the markers in `rewriting`."""
+    return _HOOKS.get(function) or Operation(function, _operate)
+
+
 def call_unknown(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    session = local.session
-    return (
-        session.call_unknown(function, args, keywords) if session else function(*args, **keywords)
-    )
+    """Calls code that needs real arrays, and may write to any."""
+    if session := local.session:
+        return session.call_unknown(function, args, keywords)
+    return function(*args, **keywords)
 
 
 def call_step(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls a function of arrays, as a step that may be recorded."""
     session = local.session
     return session.apply(function, args, keywords) if session else function(*args, **keywords)
 
 
 def resize(method: Any, /, *args: Any, **keywords: Any) -> None:
-    """NumPy refuses if the array has other references. This leaves the session's own out."""
+    """Calls `ndarray.resize`, whose count of references must leave the session's own out."""
     if not (session := local.session):
         method(*args, **keywords)
         return
@@ -242,7 +260,7 @@ def resize(method: Any, /, *args: Any, **keywords: Any) -> None:
 
 
 class _Managing:
-    """Stands for a context manager whose entry or exit may change a mode, or write to an array."""
+    """Wraps a context manager whose entry or exit may change a mode, or write to an array."""
 
     def __init__(self, manager: Any) -> None:
         self._manager = manager

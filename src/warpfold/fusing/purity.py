@@ -45,7 +45,7 @@ _IMPURE_STEPS = frozenset(
         *("MATCH_MAPPING", "MATCH_SEQUENCE"),  # They read the flags of a class, with no hook.
     )
 )
-#: They write files, follow print options, or call what they are given.
+#: NumPy's functions with these prefixes write files, read print options, or call an argument.
 _IMPURE_IN_NUMPY = ("save", "array2", "array_str", "array_repr", "piecewise")
 
 
@@ -72,7 +72,7 @@ def is_record(kind: type) -> bool:
 def is_pure_library_function(value: Any) -> bool:
     kind = type(value)
     if kind is np.ufunc:
-        return not all("O" in loop for loop in value.types)  # Those from np.frompyfunc are.
+        return not all("O" in loop for loop in value.types)  # np.frompyfunc has only those.
     if kind is type(np.sum):
         return not value.__name__.startswith(_IMPURE_IN_NUMPY)
     if kind is types.FunctionType and (is_own(value) or scipy.rule_for(value)):
@@ -94,7 +94,7 @@ def _is_pure_in_dialect(value: Any) -> bool:
 
 
 class Survey(NamedTuple):
-    """What is in some code, and in the code inside it."""
+    """What a code object and its nested ones do, as far as purity goes."""
 
     #: Whether it has a step that stores outside the call, or that loads in a way that is not seen.
     is_impure: bool

@@ -52,7 +52,7 @@ class Recording:
         self.run: Callable[[Staged, Translate], Any] = run
         self.holders = Holders()
         self._pending: list[weakref.ref[Lazy]] = []
-        #: Those that are put together of parts, which may be views of any real array.
+        #: Pending values that are built of parts, as a frame is. A part may view any real array.
         self._wholes: list[weakref.ref[Lazy]] = []
         #: Every stand-in that is alive, by its id.
         self.stand_ins = weakref.WeakValueDictionary[int, Lazy]()
@@ -69,7 +69,7 @@ class Recording:
         self._evaluated: set[Node] = set()
         self._has_run = False
         self.step_count = 0
-        #: Whose arrays its results are, where a dialect has entered it. None for NumPy's.
+        #: The library and device of its results, as a dialect names them. None for NumPy's.
         self.home: Hashable = None
 
     @property
@@ -145,7 +145,7 @@ class Recording:
             self._realise_views()
 
     def _realise_views(self) -> None:
-        """A write to a new array must show in the views that were taken of it before."""
+        """Takes the pending views of computed arrays, so that a later write shows in them."""
         views = [x for x in self.pending() if x.view and x.root.is_computed]
         self._realise(with_operands(views), is_all=False)
 
@@ -155,8 +155,7 @@ class Recording:
         _detach_views(cells, is_last=is_last)
         self._realise(with_operands(cells), is_all=True)
         for cell in self._pending_wholes():
-            owner: Any = cell.owner
-            owner.real(cell.handle())
+            cell.owner.real(cell.handle())
         if not is_last:
             self.restart()
 
@@ -181,7 +180,7 @@ class Recording:
                 return
 
     def _realise(self, cells: list[Cell], *, is_all: bool) -> None:
-        """Each view comes after the cells that it needs."""
+        """Gives these cells their values. Each view must come after the cells that it needs."""
         for cell in cells:
             if cell.fill:
                 cell.set(self._filled(cell))
@@ -198,7 +197,7 @@ class Recording:
                 cell.is_computed = view.base.is_computed
 
     def _visible_ancestors(self, cells: Sequence[Cell]) -> list[Cell]:
-        """Those that must be inputs of these, since autograd may be asked for their gradients."""
+        """Pending tensors that these depend on, which autograd must see as separate inputs."""
         wanted = [x for x in cells if x.value is None and not x.view and _needs_gradient(x)]
         visible = {x.inner.node: x for x in self.pending() if _needs_gradient(x)} if wanted else {}
         operands = [arg for x in wanted for arg in x.inner.node.args]
@@ -259,7 +258,7 @@ class Recording:
         running = set(self._steps_of([*nodes_of(cells), *(x.flag for x in self.trace.checks)]))
         passes = {(x.op.domain, x.op.axes) for x in running if isinstance(x.op, ops.Reduce)}
         small = max(max((math.prod(x) for x, _ in passes), default=0) * _SMALL_SHARE, 1)
-        # Those that need no other pass than these, and those that an earlier run evaluated in part.
+        # `free` nodes need no further pass, and `repeated` ones were partly evaluated before.
         free, repeated, statistics = set[Node](), set[Node](), list[Node]()
         steps = dict.fromkeys(self._steps_of(nodes_of(others)))
         for x in steps:
@@ -283,7 +282,7 @@ class Recording:
             if cell.view or type(cell.inner) is not Traced or _needs_gradient(cell):
                 return False
             x = cell.inner.node
-            # What a second run needs is stored, or a loop would compute all its rounds each time.
+            # A value that two runs need is stored, or a loop would redo all its rounds each time.
             return x in statistics or (x in running and (x in repeated or not x.shape))
 
         added = list(filter(comes_along, others))
@@ -311,6 +310,7 @@ class Recording:
         return staged, lambda nodes: substitute(nodes, moved)
 
     def _release(self) -> None:
+        """Lets go of the arrays that no pending step or check reads."""
         roots = nodes_of(with_operands(self.pending()))
         reached = set(walk([*roots, *(x.flag for x in self.trace.checks)]))
         self._known = {x: source for x, source in self._known.items() if x in reached}
@@ -341,7 +341,7 @@ def with_operands(cells: Iterable[Cell]) -> list[Cell]:
 
 
 def _sorts(op: ops.Op) -> bool:
-    """Such a step shares no pass, and costs more to repeat than to keep, whatever its size."""
+    """Whether it is an order statistic, which shares no pass and is always worth keeping."""
     op = op.within if isinstance(op, ops.Grouped | ops.Windowed) else op
     return isinstance(op, ops.Select | ops.TopK)
 
@@ -362,7 +362,7 @@ def _detach_views(cells: Sequence[Cell], *, is_last: bool) -> None:
     for root, views in families.items():
         if root.value is None and root.handle() is None:
             is_less = sum(x.inner.size for x in views) <= root.inner.size
-            # By itself it would have no gaps, and a later reshape might be a view of it.
+            # Computed alone it would have no gaps, so a later reshape might view it and not copy.
             is_alike = len(views) == 1 and not has_gaps(views[0].strides, views[0].inner.shape)
             if is_less and root.is_writeable and (_are_apart(views) if is_last else is_alike):
                 for view in views:

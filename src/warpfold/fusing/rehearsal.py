@@ -11,7 +11,7 @@ import numpy as np
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import recording, running
 from warpfold.fusing.recording import Translate, parts_of
-from warpfold.fusing.session import users_frames
+from warpfold.fusing.rewriting import users_frames
 from warpfold.fusing.standins import Keywords, map_arguments
 from warpfold.fusing.step import Step
 from warpfold.fusing.trust import is_installed

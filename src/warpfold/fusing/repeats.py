@@ -14,7 +14,7 @@ from warpfold.fusing import rewriting, running
 from warpfold.fusing.loads import FLOATS, MOST_ITEMS
 from warpfold.fusing.purity import is_immutable
 from warpfold.fusing.session import local
-from warpfold.fusing.standins import Keywords
+from warpfold.fusing.standins import Keywords, as_call
 from warpfold.fusing.tape import Untapable, float_mode
 from warpfold.fusing.taping import TapedSession
 from warpfold.runtime.options import placement
@@ -33,10 +33,10 @@ class _Family:
     def __init__(self) -> None:
         #: The one that last served comes first.
         self.shortcuts: list[Shortcut] = []
-        #: Those that have served after another one missed.
+        #: The shortcuts that have served after another one missed.
         self.recurring: set[Shortcut] = set()
         self.has_run, self.tapes_left = False, _MOST_TAPES
-        #: The latest of NumPy's objects for a float mode that was seen to be theirs.
+        #: The last `float_mode` object that was seen to have this family's `np.geterr()`.
         self.mode = [None]
         #: The value of each float that the calls load, in turn. None for one that has changed.
         self._floats: dict[int, Hashable] = {}
@@ -52,7 +52,7 @@ class Repeats:
 
     def __init__(self, function: Any, **options: Any) -> None:
         self._function, self._options = function, options
-        #: For the call that was last repeated.
+        #: The shortcut that served last, which the caller tries first.
         self.shortcut: Shortcut = no_shortcut
 
     @functools.cached_property
@@ -60,7 +60,7 @@ class Repeats:
         return functools.lru_cache(REMEMBERED_CALLS)(lambda key: _Family())
 
     def call(self, args: Sequence[Any], keywords: Keywords) -> Any:
-        """For a call that `shortcut` has missed."""
+        """Runs a call that `shortcut` has missed: by another shortcut, on a tape, or plainly."""
         function = self._function
         if not rewriting.IS_SUPPORTED:
             return function(*args, **keywords)
@@ -77,7 +77,7 @@ class Repeats:
                 self.shortcut = shortcut
                 return result
         if len(shortcuts) == _MOST_TAPES:
-            # Its ways are many, and each shortcut may do most of the work before it misses.
+            # The function takes many paths, and each shortcut may do most of the work in vain.
             family.shortcuts = [x for x in shortcuts if x in family.recurring]
             self.shortcut = no_shortcut
         if family.has_run and family.tapes_left > 0:
@@ -89,7 +89,7 @@ class Repeats:
         return running.run(session, function, args, keywords)
 
     def _taped(self, family: _Family, args: Sequence[Any], keywords: Keywords) -> Any:
-        """`MISSED` if the function is not pure, or raises. It has then had no effect."""
+        """Runs the call on a tape. Gives `MISSED`, with no effect, if it is impure or raises."""
         function, writer = self._function, Writer(args, keywords)
         if not {"ignore", "warn", "raise"}.issuperset(np.geterr().values()):
             return MISSED
@@ -101,10 +101,9 @@ class Repeats:
         given = (*args, *keywords.values())
 
         def admitted() -> Any:
-            entered = [*map(session.loads.admit, writer.arguments, given)]
-            named = dict(zip(keywords, entered[len(args) :], strict=True))
+            entered, named = as_call([*map(session.loads.admit, writer.arguments, given)], keywords)
             copy = session.loads.admit(writer.name(function), function)
-            return running.entry(copy)(*entered[: len(args)], **named)
+            return running.entry(copy)(*entered, **named)
 
         try:
             running.run(session, function, args, keywords, admitted, session.end)
@@ -121,7 +120,7 @@ class Repeats:
 
 
 def _looks(values: Sequence[Any], *, in_object: bool = False) -> Iterator[Hashable]:
-    """What tells calls apart at a glance: layouts, classes, and all plain values but floats."""
+    """The key of a call's family: layouts, classes, and all plain values but floats."""
     waiting = list(values)
     while waiting:
         kind: Any = type(value := waiting.pop())

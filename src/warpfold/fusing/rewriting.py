@@ -15,7 +15,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from bytecode import BinaryOp, Bytecode, Instr, Label
@@ -44,12 +44,12 @@ class _Mark:
 
 
 class Hooks(NamedTuple):
-    #: Makes the hook that is given a tuple of operands, in the place of this operation on them.
+    #: Gives the hook that replaces an operation, and is applied to the tuple of its operands.
     operation: Callable[[Callable[..., Any]], Any]
-    #: These are given what is about to be called, or entered by `with`, and may give another.
+    #: These get what is about to be called, or entered by `with`, and may return a replacement.
     callable: Any
     manager: Any
-    #: These are shown what Python is about to test, and to hash or format, and give it back.
+    #: These get what is about to be tested for truth, or hashed or formatted, and return it.
     tested: Any
     read: Any
 
@@ -64,6 +64,11 @@ def store_attribute(value: Any, target: Any, name: str) -> None:
 
 def enter() -> None:
     """Marks the start of code that has exception handlers, or that sets outer variables."""
+
+
+def iterable(value: Any) -> Any:
+    """Marks a value that is about to be iterated over."""
+    return value
 
 
 def is_in(value: Any, container: Any) -> bool:
@@ -103,7 +108,7 @@ def rewritten(code: CodeType, hooks: Hooks) -> CodeType:
             hook_call += _applied(hooks.tested)
         hook_call += [step for depth in _depths_read(item) for step in _applied(hooks.read, depth)]
         program += (_at(item, new) for new in (*hook_call, *_hooked(item, hooks)))
-    if code.co_exceptiontable or stores_outside(code):
+    if needs_prompt_errors(code):
         at = next(at for at, x in enumerate(program) if getattr(x, "name", "") == "RESUME")
         entry = [("BUILD_TUPLE", 0), *_applied(hooks.operation(enter)), ("POP_TOP",)]
         program[at + 1 : at + 1] = [_at(items[at], step) for step in entry]
@@ -117,12 +122,34 @@ def stores_outside(code: CodeType) -> bool:
     return any(x.opname in ("STORE_GLOBAL", "STORE_DEREF") for x in dis.get_instructions(code))
 
 
+def needs_prompt_errors(code: CodeType) -> bool:
+    """Whether a step's error must not be put off: the code has handlers, or stores outside."""
+    return bool(code.co_exceptiontable) or stores_outside(code)
+
+
 def is_rewritten(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _Mark
 
 
+def users_frames() -> Iterator[FrameType]:
+    """The frames of the code that is being followed, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if is_rewritten(frame.f_code):
+            yield frame
+        frame = frame.f_back
+
+
+def call_site() -> tuple[int, int]:
+    """A key for the instruction that the innermost followed code has reached."""
+    frame: Any = sys._getframe(2)
+    while frame and not is_rewritten(frame.f_code):
+        frame = frame.f_back
+    return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+
+
 def _at(item: Instr, new: Any) -> Any:
-    """A step that is given as a name and an argument, on the source line of `item`."""
+    """Makes an instruction of a name and an argument, on the source line of `item`."""
     return Instr(*new, location=item.location) if isinstance(new, tuple) else new
 
 
@@ -176,11 +203,8 @@ def _values_called(items: Sequence[Any], at: int) -> int | None:
     item = items[at + (items[at].name == "KW_NAMES")]
     if item.name == "CALL_FUNCTION_EX":
         return int(2 + item.arg % 2)
-    return (
-        int(1 + item.arg)
-        if item.name == ("PRECALL" if sys.version_info < (3, 12) else "CALL")
-        else None
-    )
+    is_call = item.name == ("PRECALL" if sys.version_info < (3, 12) else "CALL")
+    return int(1 + item.arg) if is_call else None
 
 
 def _depths_read(item: Instr) -> Sequence[int]:
@@ -203,16 +227,13 @@ def _depths_read(item: Instr) -> Sequence[int]:
 def _applied(hook: Any, depth: int = 1) -> list[Any]:
     """Replaces the value at this depth of the stack by what the hook makes of it."""
     swap = [("SWAP", depth)] * (depth > 1)
-    return [
-        *swap,
-        ("LOAD_CONST", hook),
-        ("SWAP", 2),
-        ("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
-        *swap,
-    ]
+    product = [("LOAD_CONST", hook), ("SWAP", 2), ("BINARY_OP", BinaryOp.MATRIX_MULTIPLY)]
+    return [*swap, *product, *swap]
 
 
 def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
+    """The instructions that replace this one."""
+
     def instead(function: Callable[..., Any], count: int) -> list[Any]:
         gives_nothing = function in (store_item, store_attribute, operator.delitem, delattr)
         hooked = [("BUILD_TUPLE", count), *_applied(hooks.operation(function))]
@@ -225,9 +246,8 @@ def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
             return [("LOAD_CONST", rewritten(arg, hooks))]
         case "BINARY_OP":
             _, in_place, name = BinaryOp(arg).name.rpartition("INPLACE_")
-            return instead(
-                getattr(operator, f"__{'i' * bool(in_place)}{_BINARY.get(name, name.lower())}__"), 2
-            )
+            name = "i" * bool(in_place) + _BINARY.get(name, name.lower())
+            return instead(getattr(operator, f"__{name}__"), 2)
         case "COMPARE_OP":
             name, _, is_cast = arg.name.partition("_")
             return instead(getattr(operator, name.lower()), 2) + [("TO_BOOL",)] * bool(is_cast)
@@ -254,8 +274,3 @@ def _hooked(item: Instr, hooks: Hooks) -> list[Any]:
         case name if name in _OPERATIONS:
             return instead(*_OPERATIONS[name])
     return [item]
-
-
-def iterable(value: Any) -> Any:
-    """Marks a value that is about to be iterated over."""
-    return value

@@ -18,7 +18,7 @@ from warpfold.fusing import hooks, trust
 from warpfold.fusing.dialects import dialect_of
 from warpfold.fusing.recording import Recording
 from warpfold.fusing.session import Session, local
-from warpfold.fusing.standins import LAZY, Keywords, Lazy
+from warpfold.fusing.standins import LAZY, Keywords, Lazy, as_call
 from warpfold.staging.mixing import by_parameter
 from warpfold.staging.staged import named_error
 from warpfold.tracing.labels import labels_in
@@ -54,18 +54,16 @@ def join(
 
 
 def _call(session: Session, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
-    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _RUNS_LATER:
-        return entry(function)(*args, **keywords)
-    given = _entered(session, (*args, *keywords.values()))
-    named = dict(zip(keywords, given[len(args) :], strict=True))
-    return entry(function)(*given[: len(args)], **named)
+    if not getattr(getattr(function, "__code__", None), "co_flags", 0) & _RUNS_LATER:
+        args, keywords = as_call(_entered(session, (*args, *keywords.values())), keywords)
+    return entry(function)(*args, **keywords)
 
 
 def new_session(
     function: Any, args: Sequence[Any], keywords: Keywords, has_float64: bool = True, **options: Any
 ) -> Session:
     names = functools.partial(by_parameter, function, args, keywords)
-    return Session(Recording(names, has_float64=has_float64), **options)
+    return Session(Recording(names, has_float64=has_float64), hooks.resolved, **options)
 
 
 def run(
@@ -115,7 +113,7 @@ def run(
 
 
 def _compute_awaited(session: Session) -> None:
-    """After an error, a library's objects that the function has stored may lack their data."""
+    """After an error, fills in the data of another library's objects that the function stored."""
     if awaited := [x.handle() for x in session.recording.pending() if x.listeners]:
         session.recording.trace.checks = []
         with contextlib.suppress(Exception):  # The first error is the one to raise.
@@ -123,12 +121,11 @@ def _compute_awaited(session: Session) -> None:
 
 
 def _value(lazy: Lazy) -> Any:
-    owner: Any = lazy._cell.owner
-    return owner.real(lazy) if lazy._cell.value is None else lazy._cell.value
+    return lazy._cell.owner.real(lazy) if lazy._cell.value is None else lazy._cell.value
 
 
 def entry(function: Any) -> Any:
-    """The fused function itself is followed wherever it is installed."""
+    """What to call for the fused function. It is followed even if it is a library's method."""
     if type(function) is types.MethodType and trust.can_follow(function.__func__):
         return types.MethodType(hooks.followed(function.__func__), function.__self__)
     return hooks.resolved(function)
@@ -157,7 +154,7 @@ def _entered(session: Session, values: Iterable[Any]) -> list[Any]:
 
 
 def _arrays_in(values: Iterable[Any]) -> Iterator[Any]:
-    """Those in nested tuples, lists, dicts and dataclasses, which may refer to each other."""
+    """The arrays in nested tuples, lists, dicts and dataclasses, which may form cycles."""
     waiting, seen = collections.deque(values), set[int]()
     while waiting:
         kind = type(value := waiting.popleft())

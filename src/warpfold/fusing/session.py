@@ -6,65 +6,51 @@ import collections
 import functools
 import math
 import operator
-import sys
 import threading
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
-from warpfold.arrays.libraries import library_of
 from warpfold.compound.masked import Masked
 from warpfold.devices.errors import DeviceError
 from warpfold.frontends.ma.operands import Undecided, is_ordinary
 from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing import obstacles
 from warpfold.fusing.dialects import dialect_among, dialect_of
-from warpfold.fusing.effects import IN_PLACE, name_of, written
+from warpfold.fusing.effects import name_of, written
 from warpfold.fusing.escapes import with_items
 from warpfold.fusing.layouts import shape_at_most
+from warpfold.fusing.obstacles import IN_LOOP, obstacle
 from warpfold.fusing.recording import Recording
-from warpfold.fusing.rewriting import is_rewritten, stores_outside
+from warpfold.fusing.rewriting import call_site, needs_prompt_errors, users_frames
 from warpfold.fusing.standins import (
     LAZY,
     LOOP_LENGTH,
+    SIMPLE,
     SMALL,
     Cell,
     Foreign,
     Keywords,
     Lazy,
     LazyArray,
+    as_call,
     map_arguments,
 )
-from warpfold.fusing.step import OUTSIDE, Step, is_own
-from warpfold.fusing.trust import is_plain_data
-from warpfold.fusing.writability import write_obstacle
-from warpfold.graph.dtypes import Shape, is_float8, is_numeric, is_time
+from warpfold.fusing.step import OUTSIDE, Observer, Step, is_own
+from warpfold.fusing.trust import may_run_code
+from warpfold.graph.dtypes import Shape
 from warpfold.tracing.errors import TraceError, UnknownLength, cannot_compile
 from warpfold.tracing.labels import Labels
-from warpfold.tracing.nesting import PLAIN
 from warpfold.tracing.trace import described
 from warpfold.tracing.traced import Traced
 
 NO_KEYWORDS: Keywords = types.MappingProxyType({})
-#: Of an array that has a value, NumPy takes these at no cost, and kernels read any strides.
-_STRIDED_VIEWS = frozenset(("sliding_window_view", "as_strided", "diagonal"))
-#: The casts of NumPy and torch. Any other step on float8 might round to it, as no kernel does.
-_CASTS = frozenset(("astype", "to", "type", "float", "double", "half", "bfloat16"))
 _INTEGERS = frozenset((int, np.intp))
-_SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
 
 #: Why a step is not compiled: what it is, and what would help. Or the error that says so.
 Refusal = tuple[str, str] | TraceError
-
-_IN_LOOP = "a loop of small steps", "Write it with whole arrays, reductions and scans."
-_FLOAT_ERRORS = (
-    "a step under an np.errstate that raises",
-    "Kernels report no floating-point errors: test the result instead.",
-)
-_PYTHON_BOOL = "a step on the result of any() or all()", "Use x.any() or x.all()."
-_FLOAT8 = "a step on float8 other than a cast", "Convert it to float32 first."
-_FOREIGN = "a step on another library's array", "Pass it as an argument, or use its NumPy values."
 
 
 class _Local(threading.local):
@@ -75,23 +61,15 @@ class _Local(threading.local):
 local = _Local()
 
 
-class Observer(Protocol):
-    """Is told what a call does, for `explain`."""
-
-    def recorded(self, step: Step, results: Any) -> None: ...
-    def left_to_library(self, refusal: TraceError, operands: Any, result: Any) -> None: ...
-    def demanded(self) -> None: ...
-    def finishing(self) -> None: ...
-    def exposing(self) -> None:
-        """Real arrays are about to be handed to code that may write to them."""
-
-    def undo_later(self, undo: Callable[[], Any]) -> None:
-        """An argument that has no stand-in is about to be written."""
-
-
 class Session:
-    def __init__(self, recording: Recording, *, is_strict: bool, as_numpy: bool) -> None:
-        self.recording, self.as_numpy = recording, as_numpy
+    #: A `Tape` while the call is being written down for repeats, in a `TapedSession`.
+    tape: Any = None
+
+    def __init__(
+        self, recording: Recording, resolve: Callable[[Any], Any], is_strict: bool, as_numpy: bool
+    ) -> None:
+        """`resolve` gives what to call in the place of a callable that followed code calls."""
+        self.recording, self.resolve, self.as_numpy = recording, resolve, as_numpy
         self.is_strict, self.is_open = is_strict, True
         self.observer: Observer | None = None
         #: The stand-in of each array that was passed in, by the array's id.
@@ -110,7 +88,7 @@ class Session:
         self._wants_float_errors = not {"ignore", "warn"}.issuperset(np.geterr().values())
 
     def stand_in(self, array: Any) -> Lazy:
-        """For an array that has a value."""
+        """Makes a stand-in for a real array."""
         dialect = self.dialect_of(array)
         is_described = dialect or type(array) is np.ndarray
         like = described(array) if is_described else self.recording.traced(array)
@@ -125,16 +103,14 @@ class Session:
         return None if self.as_numpy else dialect_of(value)
 
     def attribute(self, holder: Any, name: str) -> Any:
-        """Of a value that has a dialect."""
-        dialect = dialect_of(holder)
-        return dialect.attribute(self, holder, name)
+        """An attribute of another library's array, as its dialect gives it."""
+        return dialect_of(holder).attribute(self, holder, name)
 
     def store_attribute(self, holder: Any, name: str, value: Any) -> None:
-        dialect = dialect_of(holder)
-        dialect.store_attribute(self, holder, name, value)
+        dialect_of(holder).store_attribute(self, holder, name, value)
 
     def enter(self, home: Hashable) -> None:
-        """Comes before a step whose results belong to this home. One run has one kind of result."""
+        """Switches to another library or device. One run of kernels gives one kind of array."""
         recording = self.recording
         if home != recording.home and local.session is self:
             if recording.trace.checks or not all(x.fill for x in recording.pending()):
@@ -145,7 +121,7 @@ class Session:
     def is_lifted(self, value: Any) -> bool:
         """Whether steps on this real array are recorded: it is an argument, or it is large."""
         is_large = type(value) is np.ndarray and value.size >= SMALL
-        return id(value) in self.arguments or (is_large and _can_be_read(value))
+        return id(value) in self.arguments or (is_large and obstacles.can_be_read(value))
 
     def are_unrecorded(self, values: Sequence[Any]) -> bool:
         """Whether these are only numbers and the like, and small arrays with no stand-ins."""
@@ -153,7 +129,7 @@ class Session:
             if type(x) is np.ndarray:
                 if x.size >= SMALL or id(x) in self.arguments:
                     return False
-            elif type(x) not in _SIMPLE:
+            elif type(x) not in SIMPLE:
                 return False
         return True
 
@@ -168,7 +144,7 @@ class Session:
         else:
             return False
         is_row = count != array.ndim
-        if is_row and (self.is_strict or self.observer or self._visits[_site()] < LOOP_LENGTH):
+        if is_row and (self.is_strict or self.observer or self._visits[call_site()] < LOOP_LENGTH):
             return False
         return self.recording.is_numpys
 
@@ -180,6 +156,7 @@ class Session:
         target._cell.value[key] = value
 
     def lifted(self, value: Any) -> Any:
+        """An operand's stand-in if steps on it are recorded, and else its real value."""
         if type(value) in LAZY:
             return value if value._cell.owner is self else self.real(value)
         is_at_home = self.recording.home and dialect_of(value)
@@ -222,7 +199,7 @@ class Session:
             self._is_in_loop = outer
 
     def note(self, refusal: Refusal) -> None:
-        """For a step that has run in the library."""
+        """Reports a step that ran in the library: to `explain`, or under `strict` by raising."""
         if (error := self._noted(refusal)) and self.observer:
             self.observer.left_to_library(error, (), None)
 
@@ -249,24 +226,31 @@ class Session:
         is_trivial = all(map(self._is_constant, step.cells)) and not is_own(function)
         if is_trivial and (step.targets or not any(x.root.fill for x in step.cells)):
             return self._in_library(step, None)
-        if step.name in _STRIDED_VIEWS and self._is_viewed_in_numpy(step):
+        if step.name in obstacles.STRIDED_VIEWS and obstacles.has_real_base(step, self.recording):
             return self._in_library(step, None, joins=True)
-        if refusal := self._obstacle(step):
-            return self._in_library(step, refusal)
+        if step.targets or not is_own(function):
+            if refusal := obstacle(step, self.recording, self.is_strict, self._wants_float_errors):
+                return self._in_library(step, refusal)
+            if not self.is_strict and self._is_quicker_in_library(step):
+                return self._in_library(step, IN_LOOP)
         return self._record(step, is_trivial)
 
-    def _is_viewed_in_numpy(self, step: Step) -> bool:
-        """An array is computed for its windows, which read each element many times."""
-        cell = step.cells[0]
-        is_plain = cell.kind is np.ndarray and isinstance(cell.inner, Traced)
-        is_worth_storing = step.name == "sliding_window_view" and self.recording.is_numpys
-        return type(cell.root.value) is np.ndarray or (is_plain and is_worth_storing)
+    def _is_quicker_in_library(self, step: Step) -> bool:
+        """Whether it is a small step in a loop, which costs more to record than to run."""
+        if self.recording.is_numpys and obstacles.indexes_little(step):
+            return self.is_in_loop()
+        is_small = self.recording.has_own_meaning and all(map(self._is_small, step.cells))
+        return is_small and self.is_in_loop()
 
     def demand(self, function: Any, args: Sequence[Any]) -> Any:
         """Calls a function that needs the value of its first argument, such as `bool`."""
         cell, is_recording = args[0]._cell, local.session is self
         if self.is_strict and self.is_open and (is_recording or cell.value is None):
-            self._refuse_demand(function, cell)
+            inner = None if cell.foreign else self.recording.inner(cell)
+            try:
+                obstacles.refuse_demand(function, inner)
+            except TraceError as error:
+                self.fail(error)
         if self.observer:
             self.observer.exposing()
             if cell.value is None:
@@ -274,6 +258,10 @@ class Session:
         if function is np.asarray and is_recording and cell.ndim:
             self.settle()  # Code that is not followed may write to what it gets.
         return function(*self.real(args))
+
+    def converted(self, function: Any, args: Sequence[Any]) -> Any:
+        """Calls `float`, `math.sqrt` or the like, whose result is a Python number."""
+        return function(*args)
 
     def value_of(self, lazy: Lazy) -> Any:
         return self.demand(lambda x: x, [lazy])
@@ -287,11 +275,11 @@ class Session:
         return one is other
 
     def pinned(self, values: Any) -> Any:
-        """These, about to be used in a way that depends on the numbers among them."""
+        """Returns values whose numbers are about to be relied on. A tape adds a test of each."""
         return values
 
     def check(self) -> None:
-        """Comes before a side effect, which a step that has already failed must prevent."""
+        """Raises for any recorded step that has failed. Call it before a side effect."""
         if self.recording.trace.checks:
             self._running(self.recording.check)
 
@@ -309,8 +297,7 @@ class Session:
         given = self.recording.holders.replaced_lately((*args, *keywords.values()), real)
         name = getattr(function, "__qualname__", name_of(function) or type(function).__qualname__)
         error = self._noted((f"a call of {name}", OUTSIDE) if found else None)
-        named = dict(zip(keywords, given[len(args) :], strict=True))
-        result = suspended(function, given[: len(args)], named)
+        result = suspended(function, *as_call(given, keywords))
         self.read_float_mode()
         if self.observer and error:
             self.observer.left_to_library(error, given, result)
@@ -331,7 +318,7 @@ class Session:
         return tuple(inner.shape)
 
     def real(self, values: Any) -> Any:
-        """The same, with real arrays for its stand-ins."""
+        """Replaces the stand-ins in nested values by real arrays, which it computes if need be."""
         found: list[Lazy] = []
         map_arguments(found.append, Lazy, values)
         wholes = [x._cell for x in found if x._cell.value is None and x._cell.has_parts]
@@ -368,38 +355,11 @@ class Session:
         except (TraceError, DeviceError) as error:
             self.fail(error)
 
-    def _obstacle(self, step: Step) -> Refusal | None:
-        """Why NumPy should run a step that its rule might take."""
-        if is_own(step.function) and not step.targets:
-            return None
-        if step.name not in _CASTS and any(is_float8(cell.dtype) for cell in step.cells):
-            return _FLOAT8
-        if self._wants_float_errors:
-            return _FLOAT_ERRORS
-        if any(cell.kind is bool for cell in step.cells):
-            return _PYTHON_BOOL
-        if not self.recording.is_numpys:
-            is_small = self.recording.home and all(map(self._is_small, step.cells))
-            return _IN_LOOP if is_small and not self.is_strict and self.is_in_loop() else None
-        if any(map(_is_foreign, step.args)):
-            return _FOREIGN
-        for target in step.targets:
-            if refusal := write_obstacle(self.recording, target, is_strict=self.is_strict):
-                return refusal
-        if self.is_strict:
-            return None
-        is_indexing = step.function in (operator.getitem, operator.setitem)
-        if (is_indexing and not _takes_most(*step.args[:2])) or all(
-            map(self._is_small, step.cells)
-        ):
-            return _IN_LOOP if self.is_in_loop() else None
-        return None
-
     def is_in_loop(self) -> bool:
-        """Counts a small step at the place that the function has reached."""
+        """Counts a small step at the current instruction, and says if that has run often."""
         if self._is_in_loop is not None:
             return self._is_in_loop
-        self._visits[site := _site()] += 1
+        self._visits[site := call_site()] += 1
         return self._visits[site] > LOOP_LENGTH
 
     def _is_constant(self, cell: Cell) -> bool:
@@ -413,7 +373,7 @@ class Session:
         recording, trace = self.recording, self.recording.trace
         check_count, refusal = len(trace.checks), None
         trace.has_fallback = recording.is_numpys and not self.is_strict
-        trace.is_single_use = recording.is_numpys and type(self) is Session
+        trace.is_single_use = recording.is_numpys and not self.tape
         local.session = None
         try:
             results = step.run_rule(recording)
@@ -435,10 +395,8 @@ class Session:
         if self.observer:
             self.observer.recorded(step, results)
         result = step.wrapped(results, recording)
-        # An error must reach the handler that is active now, and come before a global is set.
-        if len(trace.checks) > check_count and any(
-            x.f_code.co_exceptiontable or stores_outside(x.f_code) for x in users_frames()
-        ):
+        has_checks = len(trace.checks) > check_count
+        if has_checks and any(needs_prompt_errors(x.f_code) for x in users_frames()):
             self.check()
         recording.step_count += 1
         if recording.is_long:
@@ -448,6 +406,7 @@ class Session:
         return self.value_of(result) if is_bool and not self.is_strict else result
 
     def _after_refusal(self, step: Step, error: Exception, is_trivial: bool) -> Any:
+        """Computes what the rule lacked and tries again, or else runs the step in the library."""
         if isinstance(error, Undecided):
             self._decide(error.operand, step)
             return self.apply(step.function, *step.given)
@@ -467,20 +426,14 @@ class Session:
             return self.call_unknown(step.function, *step.given)
         if not isinstance(error, TraceError):
             return self._in_library(step, (f"this call of {step.name}: {error}", OUTSIDE))
-        targets = [x._cell for x in step.targets if type(x) in LAZY]
-        if not self.recording.has_own_meaning and any(x.value is None for x in targets):
+        is_write = any(type(x) in LAZY and x._cell.value is None for x in step.targets)
+        if is_write and not self.recording.has_own_meaning:
             self.fail(error)  # Another library's view would be computed as a copy, and written.
-        # Only the call's size has stored such an array, so `strict` has no quarrel with the write.
-        is_store = step.function is operator.setitem or step.function in IN_PLACE
-        is_ours = is_store and bool(targets) and targets[0].root.is_computed
-        is_held = not self.recording.home and all(
-            step.as_given(x) is not x and id(step.as_given(x)) not in self.arguments
-            for x in step.lazies
-        )
-        return self._in_library(step, None if is_trivial or is_ours or is_held else error)
+        is_excused = is_trivial or obstacles.is_excused(step, self.recording, self.arguments)
+        return self._in_library(step, None if is_excused else error)
 
     def _decide(self, operand: Masked, step: Step) -> None:
-        """Like a shape, a class or a dtype that depends on the data is allowed under `strict`."""
+        """Computes whether an operand is masked. As for a shape, `strict` allows this."""
         if operand.witnesses:
             found = (Traced(operand.trace, x).any() for x in operand.witnesses)
             operand.decide(bool(self._computed(functools.reduce(operator.or_, found))))
@@ -509,7 +462,7 @@ class Session:
         operands = (
             x for x in (*args, *keywords.values()) if not (step.is_harmless and dialect_of(x))
         )
-        runs_other_code = not is_own(step.function) and any(map(_may_run_code, operands))
+        runs_other_code = not is_own(step.function) and any(map(may_run_code, operands))
         if runs_other_code or any(type(x) is list for x in targets):
             self.settle()
             # It may change the containers that it is given, so it must get those and no copies.
@@ -523,7 +476,7 @@ class Session:
         return self._joined(result, given, joins=joins or self._joins(refusal))
 
     def _joins(self, refusal: Refusal | None) -> bool:
-        return refusal not in (None, _IN_LOOP)
+        return refusal not in (None, IN_LOOP)
 
     def _joined(self, result: Any, given: dict[int, Any], *, joins: bool) -> Any:
         """A library's result. If it `joins` the recording, its arrays get stand-ins."""
@@ -534,73 +487,13 @@ class Session:
         is_array = joins and (type(result) is np.ndarray or is_ordinary(result))
         if id(result) in given:
             return given[id(result)]
-        return self.stand_in(result) if is_array and _can_be_read(result) else result
-
-    def _refuse_demand(self, function: Any, cell: Cell) -> NoReturn:
-        inner = None if cell.foreign else self.recording.inner(cell)
-        try:
-            if type(inner) is Filtered:
-                raise inner.refusal
-            if inner is not None and function in (
-                bool,
-                int,
-                float,
-                complex,
-                operator.index,
-                np.asarray,
-            ):
-                function(inner)  # It has an error for each.
-            what = f"{name_of(function).strip('_')}() of a value, which needs it as a Python number"
-            raise cannot_compile(what, "Do that with the fused function's result.")
-        except TraceError as error:
-            self.fail(error)
-
-
-def users_frames() -> Iterator[types.FrameType]:
-    """The frames of the code that is being followed, innermost first."""
-    frame: types.FrameType | None = sys._getframe(1)
-    while frame:
-        if is_rewritten(frame.f_code):
-            yield frame
-        frame = frame.f_back
-
-
-def _site() -> tuple[int, int]:
-    """The place that the followed code has reached."""
-    frame: Any = sys._getframe(2)
-    while frame and not is_rewritten(frame.f_code):
-        frame = frame.f_back
-    return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+        return self.stand_in(result) if is_array and obstacles.can_be_read(result) else result
 
 
 def suspended(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
+    """Calls a function with recording turned off."""
     outer, local.session = local.session, None
     try:
         return function(*args, **keywords)
     finally:
         local.session = outer
-
-
-def _takes_most(array: Any, key: Any) -> bool:
-    """Whether slices take most of an array, as a stencil's do, and not one of many parts."""
-    items = key if type(key) is tuple else (key,)
-    if type(array) not in LAZY or not all(type(x) is slice for x in items):
-        return False
-    if not all(type(n) in (int, type(None)) for x in items for n in (x.start, x.stop, x.step)):
-        return False
-    pairs = zip(items, shape_at_most(array._cell), strict=False)
-    return math.prod(len(range(n)[x]) / (n or 1) for x, n in pairs if x.step != 0) > 1 / 2
-
-
-def _can_be_read(array: Any) -> bool:
-    is_for_statistics = is_time(array.dtype) or is_float8(array.dtype)
-    return is_numeric(array.dtype) or (type(array) is np.ndarray and is_for_statistics)
-
-
-def _is_foreign(value: Any) -> bool:
-    return type(value) not in _SIMPLE and type(value) not in LAZY and bool(library_of(value))
-
-
-def _may_run_code(value: Any) -> bool:
-    is_callback = isinstance(value, types.FunctionType | types.MethodType)
-    return is_callback or not (is_plain_data(value) or type(value) is np.ufunc)

@@ -21,6 +21,12 @@ LOOP_LENGTH = 8
 #: Under this many elements, NumPy runs a step in less time than recording it takes.
 SMALL = 1 << 14
 
+#: The operands that need no stand-in.
+SIMPLE = PLAIN | {slice, complex, *(np.dtype(x).type for x in "?bhilqBHILQefdFD")}
+#: Python's operators, by the names of their special methods.
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+COMPARISONS, UNARY = ("lt", "le", "gt", "ge", "eq", "ne"), ("neg", "pos", "abs", "invert")
+
 Keywords = Mapping[str, Any]
 
 
@@ -31,6 +37,7 @@ class Owner(Protocol):
 
     def apply(self, function: Any, args: Sequence[Any], keywords: Keywords = ...) -> Any: ...
     def demand(self, function: Any, args: Sequence[Any]) -> Any: ...
+    def real(self, values: Any) -> Any: ...
     def shape_of(self, cell: Cell) -> Shape: ...
     def attribute(self, holder: Any, name: str) -> Any: ...
     def store_attribute(self, holder: Any, name: str, value: Any) -> None: ...
@@ -83,18 +90,8 @@ class Cell:
     """
 
     __slots__ = (
-        *(
-            "dtype",
-            "fill",
-            "foreign",
-            "handle",
-            "listeners",
-            "inner",
-            "is_computed",
-            "is_shadow",
-            "is_writeable",
-        ),
-        *("kind", "ndim", "owner", "strides", "value", "view"),
+        *("dtype", "fill", "foreign", "handle", "inner", "is_computed", "is_shadow"),
+        *("is_writeable", "kind", "listeners", "ndim", "owner", "strides", "value", "view"),
     )
 
     def __init__(self, owner: Owner, kind: type, dtype: DType, ndim: int) -> None:
@@ -104,9 +101,9 @@ class Cell:
         #: While it is pending, its `Traced`, `Labels` or `Filtered`.
         self.inner: Any = None
         self.view: ViewStep | None = None
-        #: Set until it is first written or read.
+        #: Its constant, until it is first written or computed.
         self.fill: Fill | None = None
-        #: Those that NumPy would give it, as in `layouts.Strides`.
+        #: The strides that NumPy would give it, as in `layouts.Strides`.
         self.strides: tuple[int, ...] | None = ()
         self.is_writeable = True
         #: Whether its value was made in this call.
@@ -132,7 +129,7 @@ class Cell:
         return is_masked(self.inner) and issubclass(self.kind, np.generic)
 
     def real_view(self) -> Any:
-        """Its value, or else the same view of its root's."""
+        """Its value or, for a pending view, that view of the real array under it."""
         if not (view := self.view):
             return self.value
         args, keywords = map_arguments(Cell.real_view, Cell, (view.args, view.keywords))
@@ -145,7 +142,7 @@ class Cell:
 
     @property
     def order(self) -> str:
-        """That of its fill."""
+        """The memory order in which to allocate its fill."""
         return "F" if self.strides else "C"
 
     @property
@@ -198,7 +195,7 @@ class Lazy:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` asks this."""
+        """The real value's class, so that `isinstance` answers as for that."""
         return self._cell.kind
 
     @property
@@ -291,12 +288,8 @@ class LazyArray(Lazy):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        is_numpys = issubclass(self._cell.kind, np.ndarray)
-        if (
-            is_numpys
-            and not self._cell.owner.is_strict
-            and (not self.ndim or len(self) > LOOP_LENGTH)
-        ):
+        may_compute = issubclass(self._cell.kind, np.ndarray) and not self._cell.owner.is_strict
+        if may_compute and (not self.ndim or len(self) > LOOP_LENGTH):
             rows: Iterator[Any] = self._cell.owner.demand(iter, (self,))
             return rows
         return (self[at] for at in range(len(self)))
@@ -384,13 +377,12 @@ def _demanding(function: Any) -> Callable[..., Any]:
     return lambda self, *others: self._cell.owner.demand(function, (self, *others))
 
 
-ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 for _name in ARITHMETIC:
     setattr(Lazy, f"__{_name}__", _step(getattr(operator, f"__{_name}__")))
     setattr(Lazy, f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
     for _kind in (LazyArray, LazyForeign):
         setattr(_kind, f"__i{_name}__", _step(getattr(operator, f"__i{_name}__")))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+for _name in (*COMPARISONS, *UNARY):
     setattr(Lazy, f"__{_name}__", _step(getattr(operator, _name)))
 _function: Any
 for _function in (bool, int, float, complex, operator.index, repr, str, format):
@@ -415,3 +407,9 @@ def map_arguments(convert: Callable[[Any], Any], kind: Any, tree: Any) -> Any:
     if issubclass(own, tuple) or hasattr(own, "__dataclass_fields__"):
         return map_leaves(lambda x: convert(x) if issubclass(type(x), kind) else x, tree)
     return convert(tree) if issubclass(own, kind) else tree
+
+
+def as_call(values: Sequence[Any], keywords: Keywords) -> tuple[Sequence[Any], Keywords]:
+    """Splits a call's values into arguments, and the last ones under the names of `keywords`."""
+    count = len(values) - len(keywords)
+    return values[:count], dict(zip(keywords, values[count:], strict=True))

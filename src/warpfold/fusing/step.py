@@ -7,7 +7,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,18 +35,17 @@ from warpfold.fusing.standins import (
     map_arguments,
 )
 from warpfold.graph.dtypes import Array, is_float8, is_numeric
-from warpfold.tracing.errors import call_as_numpy, cannot_compile
+from warpfold.tracing.errors import OUTSIDE as OUTSIDE
+from warpfold.tracing.errors import TraceError, call_as_numpy, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced, is_masked, traced
 
-OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
-
 _CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
-#: Where their result has no axes, it is a 0-d array and not a scalar.
+#: If these give a result with no axes, it is a 0-d array and not a scalar.
 _MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
-#: They give a 0-d array for one, and a scalar for a scalar.
+#: These give a 0-d array for a 0-d array, and a scalar for a scalar.
 _KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
-#: NumPy asks only their first argument for a rule.
+#: NumPy dispatches these on their first argument alone.
 _LOOK_UPS = frozenset(("getitem", "take", "searchsorted"))
 _DISPATCHING = (np.ufunc, type(np.sum), Method)
 
@@ -77,6 +76,20 @@ def _as_table(array: Array, key: Any) -> Any:
     return traced(key.trace, array, is_argument=True) if is_table else array
 
 
+class Observer(Protocol):
+    """Is told what becomes of each step of a call, for `explain`."""
+
+    def recorded(self, step: Step, results: Any) -> None: ...
+    def left_to_library(self, refusal: TraceError, operands: Any, result: Any) -> None: ...
+    def demanded(self) -> None: ...
+    def finishing(self) -> None: ...
+    def exposing(self) -> None:
+        """Real arrays are about to be handed to code that may write to them."""
+
+    def undo_later(self, undo: Callable[[], Any]) -> None:
+        """Registers how to undo a write to an argument that has no stand-in."""
+
+
 class Step:
     #: Whether its library is known to write to nothing, and to run no other code.
     is_harmless = False
@@ -94,8 +107,8 @@ class Step:
         self.lazies: list[Lazy] = []
         #: The real arrays that `lift` made stand-ins for, by the id of each stand-in.
         self._originals: dict[int, Any] = {}
-        #: The arrays that got none.
-        unlifted: list[Any] = []
+        #: The arrays that got no stand-in.
+        self._unlifted: list[Any] = []
 
         def lifted(given: Any) -> Any:
             value = lift(given)
@@ -104,7 +117,7 @@ class Step:
                 if value is not given:
                     self._originals[id(value)] = given
             elif issubclass(type(value), np.ndarray):
-                unlifted.append(value)
+                self._unlifted.append(value)
             return value
 
         self.given = tuple(args), dict(keywords)
@@ -115,10 +128,9 @@ class Step:
         #: What the rule got for each cell.
         self.inners: dict[Cell, Any] = {}
         self._link: Callable[[Any, Any], Any] | None = None
-        self._unlifted = unlifted
         # A wf. function lays its results out as it likes.
-        asked = None if is_own(function) else function
-        self._miniature = Miniature(asked, self.args, self.keywords, (*self.cells, *unlifted))
+        asked, arrays = None if is_own(function) else function, (*self.cells, *self._unlifted)
+        self._miniature = Miniature(asked, self.args, self.keywords, arrays)
 
     def as_given(self, lazy: Lazy) -> Any:
         return self._originals.get(id(lazy), lazy)
@@ -181,7 +193,7 @@ class Step:
                 require_ordinary(cell.value)
         method = self.name if type(self.function) is Method else None
         result = ma.call(self.function, method, self._run_plain_rule, args, keywords)
-        # A default that the step has asked for stays with the array.
+        # As in numpy.ma, reading the default fill value stores it in the array.
         for cell, x in self.inners.items():
             if is_masked(cell.value) and cell.value._fill_value is None:
                 cell.value._fill_value = x.options.fill_value
@@ -200,11 +212,9 @@ class Step:
         has_filter = any(type(x) is Filtered for x in self.inners.values())
         if has_filter and function not in conversions.BUILTINS:
             return filtered.apply(rule, self.name, args, keywords)
-        return (
-            call_as_numpy(self.name, rule, args, keywords)
-            if rule is not function
-            else rule(*args, **keywords)
-        )
+        if rule is function:
+            return rule(*args, **keywords)
+        return call_as_numpy(self.name, rule, args, keywords)
 
     def base_of(self, result: Any) -> Cell | None:
         """The operand whose memory a rule's result shares."""
@@ -272,7 +282,7 @@ class Step:
         is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
         if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):
             return np.ndarray
-        # That depends on NumPy's version and on the path that it finds.
+        # Whether einsum gives a 0-d array depends on NumPy's version and on the path it finds.
         if self.name == "einsum" and "optimize" in self.keywords and self._miniature.gives_array():
             return np.ndarray
         scalar: type = result.dtype.type
@@ -280,5 +290,5 @@ class Step:
 
 
 def _rank(result: Any) -> int:
-    """Labels at positions that are yet to be found are taken for a line."""
+    """A result's `ndim`. Labels that are looked up after the kernels count as 1-D."""
     return 1 if type(result) is Labels and result.key is not None else int(result.ndim)

@@ -28,14 +28,14 @@ MOST_CONSTANT_BYTES = 1 << 16
 _MOST_BYTES_READ = 1 << 23
 # Taping keeps all that it makes.
 _MOST_BYTES_MADE = 1 << 26
-# Python compiles so many lines in a tenth of a second.
+# Python compiles this many lines in a tenth of a second.
 _MOST_LINES = 4096
-#: The layouts of their results follow from those of their operands.
+#: The operators whose result's layout follows from their operands', so it needs no test.
 _PREDICTABLE = frozenset(x for x in vars(operator).values() if callable(x)) - {operator.getitem}
 
 
 def _float_mode_variable() -> contextvars.ContextVar[Any]:
-    """The one that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
+    """The variable that np.errstate sets. Reading it is twenty times quicker than np.geterr."""
 
     def set_by_errstate() -> contextvars.Context:
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ class Untapable(BaseException):
 
 
 class Failed(Untapable):
-    """A later call may get further."""
+    """Ends a call in which a step raised. A later call may still be taped."""
 
 
 def is_numbers(value: Any) -> bool:
@@ -73,10 +73,11 @@ class Tape:
         self._bytes_made = 0
 
     def give_up(self) -> NoReturn:
+        """Ends the taping for good, since the function is not pure."""
         self._session.fail(Untapable())
 
     def fail(self) -> NoReturn:
-        """After an error in a step, which the function must not catch and go another way."""
+        """Ends this try after an error in a step, which the function must not get to catch."""
         self._session.fail(Failed())
 
     def clear(self) -> None:
@@ -118,6 +119,7 @@ class Tape:
         return self.writer.name(array)
 
     def stand_in(self, value: Any, *, is_shadow: bool) -> Lazy:
+        """The one stand-in for a real array or scalar."""
         if id(value) not in self._stand_ins:
             if isinstance(value, np.ndarray | np.generic):
                 cell = Cell(self._session, type(value), value.dtype, value.ndim)
@@ -157,11 +159,8 @@ class Tape:
             return value._name, value._value
         if kind in LAZY or kind is Cell:
             cell = value if kind is Cell else value._cell
-            return (
-                (name, cell.value)
-                if (name := self.name_of(cell))
-                else self.spelled(cell.value, keep)
-            )
+            name = self.name_of(cell)
+            return (name, cell.value) if name else self.spelled(cell.value, keep)
         if name := self.name_of(value):
             return name, value
         if is_immutable(value) or kind is np.ufunc:
@@ -178,9 +177,8 @@ class Tape:
             self.give_up()
         parts = [self.spelled(x, keep) for x in value]
         items, make = as_tuple(x for x, _ in parts), getattr(kind, "_make", kind)
-        return items if kind is tuple else f"{self.writer.name(make)}({items})", make(
-            x for _, x in parts
-        )
+        text = items if kind is tuple else f"{self.writer.name(make)}({items})"
+        return text, make(x for _, x in parts)
 
     def call_of(
         self, function: Any, args: Sequence[Any], keywords: Keywords
@@ -235,7 +233,7 @@ class Tape:
             self._bytes_made += value.nbytes * (value.base is None)
         if self._bytes_made > _MOST_BYTES_MADE or self.writer.length > _MOST_LINES:
             self.give_up()
-        # It would be a result that the next call has too.
+        # A view of a constant would be shared by the results of all calls.
         if type(value) is np.ndarray:
             self.require_apart(value, self._constants)
         self.track(expression, value)
@@ -256,7 +254,7 @@ class Tape:
             self.give_up()
 
     def require_own(self, target: Any) -> None:
-        """Comes before a write, which must not outlast a shortcut whose later test fails."""
+        """Allows a write only to an array of this call, since a shortcut may miss after it."""
         if type(target) is not np.ndarray:
             self.give_up()
         self.require_apart(target, (*self._inputs, *self._constants))

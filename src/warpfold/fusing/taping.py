@@ -14,11 +14,12 @@ import numpy as np
 
 from warpfold.arrays.groups import Groups
 from warpfold.frontends.numpy.filtered import Filtered
+from warpfold.fusing import hooks
 from warpfold.fusing.effects import IN_PLACE, name_of, written
 from warpfold.fusing.loads import Loads, Opaque
 from warpfold.fusing.recording import Recording, Translate
 from warpfold.fusing.session import NO_KEYWORDS, Refusal, Session, local, suspended
-from warpfold.fusing.standins import LAZY, SMALL, Cell, Keywords, Lazy, map_arguments
+from warpfold.fusing.standins import LAZY, SMALL, Cell, Keywords, Lazy, as_call, map_arguments
 from warpfold.fusing.step import Step
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
 from warpfold.fusing.trust import holds_no_array
@@ -36,7 +37,7 @@ _OPERATORS = {
     getattr(operator, x)
     for x in "add sub mul truediv floordiv mod pow lt le gt ge eq ne".split()  # noqa: SIM905
 }
-#: Their rules treat some exponents apart.
+#: The rules for these choose a kernel by the exponent's value.
 _POWERS = (operator.pow, operator.ipow, np.power)
 _OPERAND_KEYWORDS = frozenset(("min", "max", "a_min", "a_max", "out"))
 _NUMPYS = (np.ndarray, np.generic, bool)
@@ -126,17 +127,18 @@ class _TapedRecording(Recording):
 
 class TapedSession(Session):
     recording: _TapedRecording
+    tape: Tape
 
     def __init__(
         self, names: Names, writer: Writer, has_changed: Callable[[Any], bool], **options: Any
     ) -> None:
-        super().__init__(_TapedRecording(names), **options)
+        super().__init__(_TapedRecording(names), hooks.resolved, **options)
         self.tape = self.recording.tape = Tape(self, writer)
         self.loads = Loads(self.tape, has_changed)
         self._returned: Any = None
 
     def end(self, result: Any) -> None:
-        """Comes between the function's return and its last kernels."""
+        """Checks that the call was pure. It runs after the return, before the last kernels."""
         if not (self.loads.are_unchanged() and self._is_new(result, set())):
             self.tape.give_up()
         self._returned = map_arguments(lambda x: x._cell, Lazy, result)
@@ -161,7 +163,7 @@ class TapedSession(Session):
         return result, self.tape.writer.returning(text)
 
     def clear(self) -> None:
-        """Lets go of the arguments, which its parts hold in cycles."""
+        """Breaks the reference cycles that would keep the arguments alive."""
         self.loads.clear()
         self.tape.clear()
         vars(self.recording).clear()
@@ -180,8 +182,7 @@ class TapedSession(Session):
         operands = [*args, *keywords.values()]
         is_typed = "dtype" in keywords
         given = [self._for_rule(function, operands, at, is_typed) for at in range(len(operands))]
-        named = dict(zip(keywords, given[len(args) :], strict=True))
-        return super().apply(function, given[: len(args)], named)
+        return super().apply(function, *as_call(given, keywords))
 
     def is_direct(self, target: Any, key: Any) -> bool:
         if type(target) in LAZY and target._cell.is_shadow and not target._cell.foreign:
@@ -266,7 +267,7 @@ class TapedSession(Session):
         return self.tape.pinned(self.converted(function, args))
 
     def converted(self, function: Any, args: Sequence[Any]) -> Any:
-        """The result of `float` or the like, which is a variable if it is a number."""
+        """Puts the conversion on the tape. A number that it gives is a `Variable`."""
         is_refused = self.is_strict and any(type(x) in LAZY and not x._cell.is_shadow for x in args)
         if is_refused or (local.session is not self and function is not operator.index):
             self.tape.give_up()
@@ -382,9 +383,8 @@ def _weak_dtype(function: Any, likes: list[Any], at: int) -> DType | None:
     if not all(isinstance(x, np.dtype) or x is int or x is float for x in likes):
         return None
     if type(function) is np.ufunc:
-        dtype: DType = function.resolve_dtypes((*likes[: function.nin], *[None] * function.nout))[
-            at
-        ]
+        loop = function.resolve_dtypes((*likes[: function.nin], *[None] * function.nout))
+        dtype: DType = loop[at]
     else:
         dtype = np.result_type(*(x if isinstance(x, np.dtype) else x() for x in likes))
     return dtype if dtype.kind in "fc" else None

@@ -83,7 +83,7 @@ def may_do_anything(method: Any) -> bool:
 
 
 def is_installed(code: types.CodeType) -> bool:
-    """Whether it is a library's. Its functions are followed, but not its objects' methods."""
+    """Whether it is a library's code, whose functions are followed but whose methods are not."""
     return "site-packages" in code.co_filename or "dist-packages" in code.co_filename
 
 
@@ -120,6 +120,12 @@ def is_plain_data(value: Any) -> bool:
     return is_ours or IS_INERT[kind] or issubclass(kind, np.ndarray) or is_container(kind)
 
 
+def may_run_code(value: Any) -> bool:
+    """Whether a NumPy function that is given this value may call back into Python."""
+    is_callback = isinstance(value, types.FunctionType | types.MethodType)
+    return is_callback or not (is_plain_data(value) or type(value) is np.ufunc)
+
+
 @functools.lru_cache(maxsize=_MOST_CLASSES)
 def is_container(kind: Any) -> bool:
     """Whether it is a standard one, or a subclass that leaves access to its items as it is."""
@@ -132,21 +138,13 @@ _ITEM_ACCESS = ("__getitem__", "__setitem__", "__missing__", "__iter__")
 
 TRUTH = ("__bool__", "__len__")
 #: What Python and its builtins may call on any object that they are given.
-IMPLICIT: tuple[str, ...] = (
-    *TRUTH,
-    "__str__",
-    "__repr__",
-    "__format__",
-    "__hash__",
-    "__eq__",
-    "__lt__",
-    "__gt__",
-)
+IMPLICIT: tuple[str, ...] = (*TRUTH, "__str__", "__repr__", "__format__", "__hash__")
+IMPLICIT += ("__eq__", "__lt__", "__gt__")
 IMPLICIT += ("__index__", "__int__", "__float__", "__complex__", "__round__", "__add__", "__radd__")
 
 
 def has_own_code(value: Any, methods: tuple[str, ...]) -> bool:
-    """Whether one of these methods is in Python. For all but its truth, its items count too."""
+    """Whether one of these methods is a user's code. Except for `TRUTH`, items count too."""
     waiting, seen = [value], set[int]()
     while waiting:
         kind: Any = type(value := waiting.pop())
@@ -179,7 +177,7 @@ def iterates_harmlessly(value: Any) -> bool:
         return is_rewritten(code) or code.co_filename.startswith(_OUR_FOLDER)
     if kind.__module__ not in ("builtins", "itertools", "collections") or kind in _ACTIVE:
         return False
-    # An iterator such as zip is as harmless as those that it draws on.
+    # An iterator such as zip is as harmless as the iterators that it reads.
     held = (
         y
         for x in gc.get_referents(value)

@@ -7,7 +7,7 @@ import math
 import operator
 from typing import Any
 
-from warpfold.fusing.standins import ARITHMETIC
+from warpfold.fusing.standins import ARITHMETIC, COMPARISONS, UNARY
 from warpfold.fusing.trust import IS_INERT
 
 
@@ -43,9 +43,8 @@ for _function in (*(getattr(operator, f"__{x}__") for x in ARITHMETIC), divmod):
     _name = _function.__name__.rstrip("_")
     setattr(Variable, f"__{_name}__", functools.partialmethod(Variable._step, _function))
     setattr(Variable, f"__r{_name}__", functools.partialmethod(Variable._reflected, _function))
-_UNARY = [getattr(operator, x) for x in ("neg", "pos", "abs", "invert")]
-_COMPARISONS = [getattr(operator, x) for x in ("lt", "le", "gt", "ge", "eq", "ne")]
-for _function in (*_UNARY, *_COMPARISONS, round, math.trunc, math.floor, math.ceil):
+_OPERATORS = [getattr(operator, x) for x in (*UNARY, *COMPARISONS)]
+for _function in (*_OPERATORS, round, math.trunc, math.floor, math.ceil):
     _method = functools.partialmethod(Variable._step, _function)
     setattr(Variable, f"__{_function.__name__}__", _method)
 for _function in (bool, int, float, complex, operator.index, hash, repr, str, format):

@@ -69,7 +69,7 @@ def _regroups(cell: Cell) -> bool:
 
 
 def _may_not_share(cell: Cell) -> bool:
-    """A view of an array with `nomask` would get a mask of its own."""
+    """Whether a view may not share its base's mask, as when the base has `nomask`."""
     if not cell.view:
         return False
     inner = cell.inner

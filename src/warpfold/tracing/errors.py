@@ -12,6 +12,8 @@ from typing import Any
 from warpfold.errors import ExplainedError
 from warpfold.graph.dtypes import NotPlain
 
+#: The remedy for a step that has no rule.
+OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 #: Packages whose frames may stand between the user's line and ours.
 _NOT_THE_USERS = ("warpfold", "numpy", "torch", "xarray", "pandas")
 

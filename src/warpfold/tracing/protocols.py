@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 import numpy as np
 
 from warpfold.graph.dtypes import BOOL
-from warpfold.tracing.errors import call_as_numpy, cannot_compile
+from warpfold.tracing.errors import OUTSIDE, call_as_numpy, cannot_compile
 from warpfold.tracing.trace import Trace
 
 Array = TypeVar("Array")
@@ -16,11 +16,10 @@ _METHODS = (
     "sum prod mean var std min max argmin argmax cumsum cumprod any all clip round dot squeeze "
     "swapaxes copy take repeat searchsorted"
 )
-_OUTSIDE = "Return what it needs from the fused function, and apply it to the result."
 
 
 class Operator(Protocol):
-    """To a type checker, it gives an array of the class that it is called on."""
+    """The type of an operator's method, which gives an array of the class it is called on."""
 
     def __get__(self, instance: Array, owner: Any = None) -> Callable[..., Array]: ...
 
@@ -71,7 +70,7 @@ class NumpyProtocols:
 
         def refuse(*args: Any, **keywords: Any) -> NoReturn:
             is_swap = name == "byteswap"
-            remedy = "Leave it out: both byte orders are read in place." if is_swap else _OUTSIDE
+            remedy = "Leave it out: both byte orders are read in place." if is_swap else OUTSIDE
             raise cannot_compile(f"ndarray.{name}", remedy)
 
         # A method fails only when called, so that `hasattr` works as on an array.
@@ -80,19 +79,20 @@ class NumpyProtocols:
     @_OnClassOnly
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         frontend = self.trace.frontend
-        if method == "__call__" and ufunc in frontend.rules:
+        if method != "__call__":
+            rule = frontend.rules.get(getattr(np.ufunc, method))
+        elif ufunc in frontend.rules:
             return self.__array_function__(ufunc, (), inputs, keywords)
-        is_call = method == "__call__"
-        if not (
-            rule := frontend.ufunc if is_call else frontend.rules.get(getattr(np.ufunc, method))
-        ):
-            raise cannot_compile(f"np.{ufunc.__name__}.{method}", _OUTSIDE)
+        else:
+            rule = frontend.ufunc
+        if not rule:
+            raise cannot_compile(f"np.{ufunc.__name__}.{method}", OUTSIDE)
         return call_as_numpy(ufunc.__name__, rule, (ufunc, *inputs), keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if not (rule := self.trace.frontend.rules.get(function)):
             module = function.__module__.replace("numpy", "np")
-            raise cannot_compile(f"{module}.{function.__name__}", _OUTSIDE)
+            raise cannot_compile(f"{module}.{function.__name__}", OUTSIDE)
         return call_as_numpy(function.__name__, rule, args, keywords)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:

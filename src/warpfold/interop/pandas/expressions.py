@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from warpfold.fusing.session import users_frames
+from warpfold.fusing.rewriting import users_frames
 from warpfold.fusing.standins import Keywords
 
 

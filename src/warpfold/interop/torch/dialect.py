@@ -17,7 +17,6 @@ from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Refusal, Session
 from warpfold.fusing.standins import LAZY, SMALL, Keywords, Method, bound_method, map_arguments
-from warpfold.fusing.taping import TapedSession
 from warpfold.interop.torch import callables, fills, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
 from warpfold.interop.torch.pending import described, device_of, is_pending, leaves, tensors_in
@@ -80,7 +79,7 @@ class _Torch(Dialect):
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         """A call that reads elements."""
-        if type(session) is TapedSession and has_saving_hooks():
+        if session.tape and has_saving_hooks():
             session.tape.give_up()  # They are effects, which a call that begins again would repeat.
         name, tensors = name_of(function), tensors_in((tuple(args), dict(keywords)))
         if session in _untapable and rule_for(function) and _is_quicker_in_torch(session, tensors):

@@ -13,7 +13,6 @@ from warpfold.fusing import trust
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Cell, Fill, Keywords, Lazy
-from warpfold.fusing.taping import TapedSession
 from warpfold.interop.torch import is_watched, library
 from warpfold.interop.torch.pending import Pending, is_pending
 from warpfold.tracing.primitives import coordinates
@@ -46,7 +45,7 @@ def filled(session: Session, function: Any, args: Sequence[Any], keywords: Keywo
         return None
     if device.type not in ("cpu", "cuda") or dtype.is_complex or not min(fill.shape, default=0):
         return None
-    if type(session) is TapedSession:
+    if session.tape:
         writer = session.tape.writer
         writer.require(f"{writer.call(_defaults)} == {writer.name(_defaults())}")
     cell = Cell(session, torch.Tensor, fill.value.dtype, len(fill.shape))

@@ -9,7 +9,6 @@ import torch
 
 from warpfold.fusing.session import Session
 from warpfold.fusing.standins import Method
-from warpfold.fusing.taping import TapedSession
 from warpfold.graph.dtypes import BOOL, is_float
 from warpfold.interop.torch.rules.common import detached, widened
 from warpfold.interop.torch.rules.gathers import taken
@@ -133,7 +132,7 @@ def index_add(result: Result, x: Any, dim: int, index: Any, source: Any, alpha: 
 
 def _with_length(session: Session, input: Any, weights: Any = None, minlength: int = 0) -> Any:
     """Computes how many bins there are, and gives that as `minlength`."""
-    if type(session) is TapedSession:
+    if session.tape:
         session.tape.give_up()
     if type(minlength) is int and minlength >= 0 and not input.is_floating_point():
         minlength = max(minlength, int(session.real(session.apply(Method("max"), [input]))) + 1, 1)
