@@ -16,7 +16,7 @@ Build = Callable[..., Any]
 
 
 class Compound(Traced):
-    """It has no node. A primitive step that asks for one gets `NotPlain`, and calls its `Kind`.
+    """Has no node: a primitive step that asks for one gets `NotPlain`, and calls its `Kind`.
 
     So whatever is written with those steps and with views works on a compound too, and
     nothing else can lose a mask or an imaginary part.
@@ -26,11 +26,11 @@ class Compound(Traced):
 
     @abc.abstractmethod
     def rearranged(self, function: Callable[[Traced], Traced]) -> Compound:
-        """With every part moved in the same way."""
+        """Applies the same view or copy to every part."""
 
     @abc.abstractmethod
     def taken_apart(self) -> tuple[Build, Sequence[Traced]]:
-        """As a result: the plain arrays to compute, and how to put them together."""
+        """How to build the caller's array, and the plain arrays that kernels compute for it."""
 
     @property
     def shape(self) -> Shape:

@@ -15,7 +15,7 @@ from warpfold.tracing.traced import Traced
 
 
 def to_pairs(array: Array) -> Array:
-    """The same memory. NumPy and CuPy split an axis of length 1 under any strides."""
+    """A real view with a last axis of 2. The new axis makes the view legal for any strides."""
     return array[..., None].view(real_of(array.dtype).newbyteorder(array.dtype.byteorder))
 
 

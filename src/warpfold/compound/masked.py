@@ -25,7 +25,7 @@ class MaskOptions(NamedTuple):
     #: None for the dtype's default. A 0-d array is shared, as numpy.ma shares it.
     fill_value: Any = None
     is_hard: bool = False
-    #: That of the array which they were taken from, if it has a fill value of its own.
+    #: The dtype of the array that they come from, if that has a fill value of its own.
     dtype: DType | None = None
 
     def for_dtype(self, dtype: DType) -> MaskOptions:
@@ -40,9 +40,14 @@ def fill_value_of(options: MaskOptions, dtype: DType) -> Any:
 
 
 def data_and_mask(array: Any) -> list[Any]:
-    """Views of its memory. There is no mask if it is `nomask`."""
+    """Views of a real masked array's data and, unless it has `nomask`, of its mask."""
     mask = np.ma.getmask(array)
     return [array.data] if mask is np.ma.nomask else [array.data, mask.view()]
+
+
+def union(*masks: Traced | None) -> Traced | None:
+    given = [x for x in masks if x is not None]
+    return functools.reduce(operator.or_, given) if given else None
 
 
 def _put_together(
@@ -53,8 +58,10 @@ def _put_together(
     mask: Any = False,
     *others: Any,
 ) -> Any:
-    """`form` is "array" for a 0-d one, "shrinks" if the mask is a witness beside the `others`,
-    "asks" if those are all, and else "plain".
+    """The caller's masked array, from what the kernels computed.
+
+    `form` says when it keeps its mask: always for "plain" and for "array", which may also be 0-d;
+    if one of the `others` has an element set for "asks"; and also if the mask has for "shrinks".
     """
     if library := library_of(numbers):
         raise TypeError(
@@ -86,17 +93,17 @@ class Masked(Compound):
         self.trace, self.is_argument = data.trace, data.is_argument
         self._data, self._missing = data, missing
         self.options = options if options.fill_value is None else options._replace(dtype=data.dtype)
-        #: If there are any, it has `nomask` unless one of these has an element set.
+        #: Bool arrays. If there are any, the result gets `nomask` unless one has an element set.
         self.witnesses = witnesses if missing is not None and data.ndim else ()
-        #: Else one with no axes is a scalar, or `np.ma.masked`.
+        #: Whether it is a 0-d array. Otherwise no axes mean a scalar, or `np.ma.masked`.
         self.is_0d_array = False
 
     @staticmethod
     def of(data: Traced, *masks: Traced | None, options: MaskOptions | None = None) -> Masked:
         """A new array, masked wherever one of the masks is set. They broadcast to the data."""
-        given = [mask for mask in masks if mask is not None]
-        union = spread(functools.reduce(operator.or_, given), data.shape) if given else None
-        return Masked(data.__copy__(), union, (options or MaskOptions()).for_dtype(data.dtype))
+        mask = union(*masks)
+        mask = None if mask is None else spread(mask, data.shape)
+        return Masked(data.__copy__(), mask, (options or MaskOptions()).for_dtype(data.dtype))
 
     @staticmethod
     def over(data: Traced) -> Masked:
@@ -107,7 +114,7 @@ class Masked(Compound):
 
     @staticmethod
     def like(array: Any, data: Traced, missing: Traced | None) -> Masked:
-        """With the options of one of NumPy's. Asking for `fill_value` would set a default."""
+        """Takes the options of a real masked array. Reading `fill_value` would set a default."""
         return Masked(data, missing, MaskOptions(array._fill_value, array.hardmask))
 
     @property
@@ -132,7 +139,7 @@ class Masked(Compound):
         return self.with_data(self._data.with_each_part(function))
 
     def with_data(self, data: Traced) -> Traced:
-        """Under this mask, and under their own if they have one."""
+        """A new array of these data, under this array's mask and any of their own."""
         if isinstance(data, Masked):
             return Masked.of(data._data, self._missing, data._missing, options=self.options)
         return Masked.of(data, self._missing, options=self.options)
@@ -150,7 +157,7 @@ class Masked(Compound):
         return functools.partial(_put_together, build, self.options, form), [*parts, *masks, *flags]
 
     def decide(self, has_mask: bool) -> None:
-        """Takes the answer of its witnesses."""
+        """Settles whether it has a mask, once its witnesses have been computed."""
         self._missing, self.witnesses = self._missing if has_mask else None, ()
 
     def replace_mask(self, mask: Traced) -> None:

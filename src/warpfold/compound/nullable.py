@@ -5,13 +5,12 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from warpfold.compound.masked import union
 from warpfold.graph.dtypes import BOOL, is_float
 from warpfold.graph.nodes import postorder
 from warpfold.tracing.trace import Trace
@@ -35,8 +34,9 @@ def has_na(trace: Trace, masks: Sequence[Traced | None]) -> bool:
 def na_of(
     ufunc: np.ufunc, data: Sequence[Any], masks: Sequence[Traced | None], result: Traced
 ) -> Traced:
-    """`data` has the operands without their masks, of which there is at least one."""
-    missing: Traced = functools.reduce(operator.or_, (x for x in masks if x is not None))
+    """Where a ufunc's result is NA. `data` has the operands without their masks."""
+    missing = union(*masks)
+    assert missing is not None
     is_of_bits = ufunc in (np.bitwise_and, np.bitwise_or) and result.dtype != BOOL
     if ufunc in _DECIDING and not is_of_bits:
         for x, mask, deciding in zip(data, masks, _DECIDING[ufunc], strict=True):

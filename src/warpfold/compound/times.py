@@ -28,7 +28,7 @@ from warpfold.tracing.traced import Traced
 
 
 def to_ticks(array: Array) -> Array:
-    """The same memory."""
+    """An int64 view of dates or time spans."""
     return array.view(INT64.newbyteorder(array.dtype.byteorder))
 
 

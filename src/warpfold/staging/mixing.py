@@ -27,12 +27,8 @@ def by_parameter(
         return {"args": args, **keywords}
 
 
-def name_of(value: Any, arguments: Mapping[str, Any]) -> str:
-    return name_where(lambda given: given is value, arguments)
-
-
 def name_where(is_meant: Callable[[Any], bool], arguments: Mapping[str, Any]) -> str:
-    """Such as "argument x", or "argument pair[1]"."""
+    """How a message names the argument that passes the test, such as "argument pair[1]"."""
     pending = list(arguments.items())
     for name, given in pending:
         if is_meant(given):
@@ -44,11 +40,12 @@ def name_where(is_meant: Callable[[Any], bool], arguments: Mapping[str, Any]) ->
 
 
 def name_of_slot(trace: Trace, names: Names, slot: int) -> str:
-    return name_of(trace.original(slot), names())
+    original = trace.originals().get(id(trace.arrays[slot]))
+    return name_where(lambda given: given is original, names())
 
 
 def require_combinable(trace: Trace, names: Names) -> None:
-    """NumPy arrays go with any library's on the host, and axis names with any library's arrays."""
+    """Raises for arrays of two libraries, or of two devices. A labelling library mixes freely."""
     named = functools.partial(name_of_slot, trace, names)
     for one, other in itertools.combinations(trace.held, 2):
         if one.is_labelling == other.is_labelling:

@@ -36,23 +36,23 @@ def foreign_slot(value: Any) -> tuple[Any, Any] | None:
 
 
 class Remembered:
-    """It holds the call's constants, and none of its arguments."""
+    """A staged call that keeps its constants and none of its arguments."""
 
     def __init__(self, staged: Staged, sources: Sequence[tuple[int, int]]) -> None:
         """`sources` has each slot that an argument fills, with the argument's place."""
         places = dict(sources)
         self._sources = sources
-        #: Its owner makes one when the call first comes again.
+        #: Its owner sets this when the call is first repeated.
         self.shortcut: Shortcut | None = None
         constants: list[Any] = [None if n in places else x for n, x in enumerate(staged.arrays)]
         self._staged = staged._replace(arrays=constants, held={}, name_of=str)
         self._held = [(x, slot, places[slot]) for x, own in staged.held.items() for slot in own]
-        # There, results are made as the library's own, so it has only gradients to add.
+        # On a GPU, results already are the library's arrays, so the library only adds gradients.
         self._is_on_gpu = any(isinstance(x, Resident) for x in staged.arrays)
 
     @functools.cached_property
     def _program(self) -> Program:
-        """A call with gradients never needs it, since that stores its statistics too."""
+        """Compiled on first use, since a call with gradients runs another program."""
         return self._staged.program()
 
     def run(self, given: Sequence[Any], arrays: Sequence[Any]) -> Any:

@@ -31,12 +31,7 @@ from warpfold.reducers.first_use import guarded
 from warpfold.runtime import options
 from warpfold.runtime.options import Placement
 from warpfold.runtime.shortcuts import Writer, as_tuple
-from warpfold.staging.mixing import (
-    Names,
-    name_of_slot,
-    name_where,
-    require_combinable,
-)
+from warpfold.staging.mixing import Names, name_of_slot, name_where, require_combinable
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.trace import Trace
@@ -101,7 +96,7 @@ class Staged(NamedTuple):
     placement: Placement | None
     #: The arrays of other libraries, by slot.
     held: Mapping[Library, Mapping[int, Any]]
-    #: For their errors. A call without them may be remembered, and must not hold its arguments.
+    #: Names a slot in a library's errors. Without `held` it is `str`, and holds no argument.
     name_of: Callable[[int], str]
 
     def program(self) -> Program:
@@ -142,7 +137,7 @@ class Staged(NamedTuple):
         return map_leaves(functools.partial(_filled, iter(results)), self.structure)
 
     def spelled(self, writer: Writer, arrays: Sequence[str]) -> str:
-        """What `run` gives, in a shortcut whose program has given these."""
+        """The expression for what `run` gives, in a shortcut whose kernels have filled these."""
         pairs = zip(arrays, self.outputs, strict=True)
         results = [name if source.shape else f"{name}[()]" for name, source in pairs]
         if self.structure is _RESULT:

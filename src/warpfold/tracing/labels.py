@@ -53,7 +53,7 @@ class Labels:
         self.given = array if given is None else given
 
     def as_times(self, operation: str) -> Traced:
-        """The stand-in that statistics take. Other labels refuse the operation."""
+        """The `Times` stand-in that statistics take. Labels that are not times raise."""
         if self.key is not None or not holds_times(self.given):
             self._refuse(operation)
         return traced(self.trace, self.given, is_argument=True)
@@ -92,7 +92,7 @@ class Labels:
         return len(stand_in(self.shape))
 
     def __getitem__(self, key: Any) -> Any:
-        # NumPy looks its own up just as fast, and then their shape is known.
+        # NumPy indexes its own arrays just as fast, and the result's shape is then known.
         if self.key is not None or (self.trace.has_fallback and type(self.given) is np.ndarray):
             self._refuse("indexing")
         items = key if isinstance(key, tuple) else (key,)

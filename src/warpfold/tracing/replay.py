@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
-from typing import cast as typed
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from warpfold.tracing.traced import Traced, node_of, trace_of, traced
 
 # Floats stay out of keys, since 0.0 == -0.0, and arrays, since they change.
 _KEY_TYPES = frozenset((int, bool, str, type(None), type))
-#: For each function.
+#: How many different calls are remembered of each function.
 REMEMBERED_CALLS = 256
 
 
@@ -48,9 +47,9 @@ def argument_key(values: Sequence[Any]) -> tuple[Any, ...] | None:
 
 
 def replayed(function: Rule) -> Rule:
-    """For a pure function of a traced array: a call like an earlier one costs only a look-up.
+    """Memoises a pure function of a traced array, so that a repeated call is only a look-up.
 
-    If another of its arguments is traced, the first is made so.
+    The first argument may be a real array if another is traced.
     """
     first_name = function.__code__.co_varnames[0]
     recordings = Cache[tuple[Node, list[Array], list[Check]]](REMEMBERED_CALLS)
@@ -77,4 +76,4 @@ def replayed(function: Rule) -> Rule:
             recordings[key] = result.node, trace.arrays[slot:], trace.checks[checked:]
         return result
 
-    return typed(Rule, call)
+    return cast(Rule, call)

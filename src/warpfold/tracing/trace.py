@@ -95,9 +95,9 @@ class Trace:
         self.held: dict[Library, dict[int, Any]] = {}
         #: What an array holds after each write, and what it held before, whose layout it keeps.
         self.writes: list[tuple[Node, Node]] = []
-        #: Masks that stand for `pd.NA`. Those that are made from one do so too.
+        #: Masks that stand for `pd.NA`, as does any mask that is computed from one.
         self.nullable_masks: set[Node] = set()
-        #: What steps on the same nodes have in common, such as bounded labels or their count.
+        #: Work that steps on the same nodes share, such as bounded labels or their count.
         self.shared: dict[Hashable, Any] = {}
         self._known: dict[int, tuple[Any, Node]] = {}
         self._read_through: dict[int, tuple[Any, list[Any]]] = {}
@@ -111,24 +111,24 @@ class Trace:
         return self._input(typed_scalar(value, dtype))
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """Each scalar has a slot of its own, so only nodes that are made once can share a pass."""
+        """Caches traced work. Each scalar gets a new slot, so work traced twice shares no pass."""
         if key not in self.shared:
             count = len(self.checks)
             self.shared[key] = make(), self.checks[count:]
         value, checks = self.shared[key]
-        # A step that is begun again has lost the checks of its first try.
+        # A step that is retried has lost the checks of its first try.
         self.checks += [x for x in checks if x not in self.checks]
         return value
 
     def argument(self, value: Any) -> Node:
-        """An array that was passed in. The traced function cannot write to it."""
+        """The input node of an array that was passed in. The traced function cannot write to it."""
         known = self._known.get(id(value))
         if known is None:
             known = self._known[id(value)] = (value, self._input(self._in_place(value)))
         return known[1]
 
     def arguments_for(self, value: Any, split: Callable[[Any], list[Any]]) -> list[Node]:
-        """A masked or complex array that was passed in, as the plain ones that it splits into."""
+        """The input nodes of the plain arrays that a masked or complex argument splits into."""
         if id(value) not in self._read_through:
             self._read_through[id(value)] = (value, split(value))
         sources = [self.argument(array) for array in self._read_through[id(value)][1]]
@@ -150,10 +150,6 @@ class Trace:
         self.has_host_arrays |= isinstance(value, np.ndarray) and value.ndim > 0
         return array
 
-    def original(self, slot: int) -> Any:
-        """What the caller gave for a slot. None for a scalar or a copy."""
-        return self.originals().get(id(self.arrays[slot]))
-
     def originals(self) -> dict[int, Any]:
         """What the caller gave for each array in a slot, by that array's id."""
         wholes = {id(y): x for x, parts in self._read_through.values() for y in parts}
@@ -168,7 +164,7 @@ class Trace:
             )
 
     def captured(self, value: Any) -> Node:
-        """An array-like value that the traced function holds itself. An array is read in place."""
+        """The input node of an array-like value that the function holds. An array is not copied."""
         if isinstance(value, np.ndarray) or library_of(value) or as_resident(value):
             return self.argument(value)
         return self._input(as_array(value))

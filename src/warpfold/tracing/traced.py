@@ -49,7 +49,7 @@ class Traced(NumpyProtocols):
         return self._node
 
     def _follow_bases(self) -> None:
-        """Catch up with writes to the arrays that this one looks into, outermost first."""
+        """Recomputes this view's node after any write to its bases, outermost first."""
         chain = [self]
         while chain[-1]._base is not None:
             chain.append(chain[-1]._base)
@@ -151,7 +151,7 @@ class Traced(NumpyProtocols):
 
     @property
     def missing(self) -> Traced | None:
-        """Where it is masked. None if that is known to be nowhere."""
+        """Its mask. None if it is known to have no masked element."""
         return None
 
     @property
@@ -190,7 +190,7 @@ class Traced(NumpyProtocols):
         copy: bool = True,
     ) -> Traced:
         dtype = numeric(np.dtype(dtype))
-        np.empty(0).copy(order)  # It raises for an order that there is not.
+        np.empty(0).copy(order)  # Raises for an invalid order.
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule '{casting}'")
         if dtype == self.dtype and not copy:

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.arrays.libraries import Check
-from warpfold.graph.dtypes import BOOL, FLOAT64, Array, DType, NotPlain, is_float, supported
+from warpfold.graph.dtypes import BOOL, FLOAT64, DType, NotPlain, is_float, supported
 from warpfold.graph.functions import ARITY, Function
 from warpfold.graph.nodes import cast, constant, elementwise
 from warpfold.graph.ops import Node
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Frontend, Rules, UfuncCall
-from warpfold.tracing.primitives import hand_over
+from warpfold.tracing.primitives import fail_if, hand_over
 from warpfold.tracing.trace import ConstantTrace, Trace, described
 from warpfold.tracing.traced import Traced, is_weak, node_of, trace_of
 
@@ -131,8 +130,9 @@ def _power(trace: Trace, base: Any, exponent: Any, dtype: DType) -> Node:
     # Up to here, repeated multiplication in float64 stays within 2 ulp.
     if is_scalar and exponent in (0, 1, 2, 3, 4):
         return small_power(source, int(exponent))
-    if dtype.kind == "i":
-        _refuse_negative(trace, exponent)
+    if dtype.kind == "i" and (trace.can_check or not isinstance(exponent, Traced)):
+        message = "Integers to negative integer powers are not allowed."
+        fail_if(np.any(np.less(exponent, 0)), message)
     return elementwise("power", source, node_of(trace, exponent, dtype))
 
 
@@ -150,12 +150,3 @@ def _multiplied(base: Node, exponent: int) -> Node:
     half = exponent // 2
     factors = (_multiplied(base, half), _multiplied(base, exponent - half))
     return elementwise("multiply", *factors)
-
-
-def _refuse_negative(trace: Trace, exponent: Traced | Array | int) -> None:
-    message = "Integers to negative integer powers are not allowed."
-    if not isinstance(exponent, Traced):
-        if np.any(np.less(exponent, 0)):
-            raise ValueError(message)
-    elif trace.can_check:
-        trace.checks.append(Check((exponent < 0).any().node, message))

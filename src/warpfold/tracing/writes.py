@@ -1,4 +1,4 @@
-"""How one array looks into another, and the new nodes that a write through it gives."""
+"""How an array aliases another, and the nodes that result from a write through the alias."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Ravel(NamedTuple):
 
 
 class Indexed(NamedTuple):
-    """The elements at positions that only the kernels will know."""
+    """A view at positions that are computed, such as `x[i]` for a traced scalar `i`."""
 
     read: Callable[[Node], Node]
     #: Gives what an array holds after a value is stored there.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.compound.masked import Masked, MaskOptions, fill_value_of
+from warpfold.compound.masked import Masked, MaskOptions, fill_value_of, union
 from warpfold.compound.masked_steps import DIVISIONS, OUTSIDE_DOMAIN, cannot_divide
 from warpfold.frontends.ma.operands import (
     Linked,
@@ -23,7 +23,6 @@ from warpfold.frontends.ma.operands import (
     options_of,
     refusal,
     surely_masks,
-    union,
     witnesses_of,
 )
 from warpfold.graph.dtypes import BOOL

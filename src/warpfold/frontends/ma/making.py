@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.compound.masked import Masked, MaskOptions
+from warpfold.compound.masked import Masked, MaskOptions, union
 from warpfold.frontends.ma.elementwise import binary
 from warpfold.frontends.ma.operands import (
     Linked,
@@ -18,7 +18,6 @@ from warpfold.frontends.ma.operands import (
     operands,
     refusal,
     surely_masks,
-    union,
 )
 from warpfold.frontends.numpy import rearranging
 from warpfold.graph.dtypes import BOOL

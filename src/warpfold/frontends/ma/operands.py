@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -56,7 +54,7 @@ def require_ordinary(value: Any) -> None:
 
 
 def operands(*values: Any) -> list[Masked]:
-    """Each as a masked array. A Python scalar gets its default dtype, as it does in numpy.ma."""
+    """Each value as a masked array. A Python scalar gets its default dtype, as in numpy.ma."""
     trace = trace_of(*values)
     if trace is None:
         raise refusal("a call whose masked array is no operand")
@@ -74,13 +72,13 @@ def mask_array(x: Masked) -> Traced:
 
 
 def options_of(*values: Any) -> MaskOptions:
-    """Those of the first that is masked."""
+    """The options of the first value that is masked."""
     first = next(filter(is_masked, values), None)
     return first.options if isinstance(first, Masked) else MaskOptions()
 
 
 def cast_options(options: MaskOptions, dtype: DType) -> MaskOptions:
-    """With a fill value of this dtype."""
+    """The options, with their fill value cast to this dtype."""
     if options.fill_value is None:
         return options
     with np.errstate(all="ignore"):
@@ -89,18 +87,13 @@ def cast_options(options: MaskOptions, dtype: DType) -> MaskOptions:
 
 
 def inherited(options: MaskOptions, dtype: DType) -> MaskOptions:
-    """For a result of this dtype. Only some versions of NumPy cast the fill value."""
+    """The options that a result of this dtype gets. Only some NumPy versions cast the fill."""
     if options.dtype is None or options.dtype == dtype:
         return options
     arrays: list[Any] = [np.ma.MaskedArray(np.empty(0, x)) for x in (options.dtype, dtype)]
     arrays[0]._fill_value = options.fill_value
     arrays[1]._update_from(arrays[0])
     return options._replace(fill_value=arrays[1]._fill_value, dtype=dtype)
-
-
-def union(*masks: Traced | None) -> Traced | None:
-    given = [x for x in masks if x is not None]
-    return functools.reduce(operator.or_, given) if given else None
 
 
 def built(
@@ -117,20 +110,20 @@ def built(
 
 
 def witnesses_of(arrays: Sequence[Masked]) -> Nodes:
-    """For a result that has a mask if one of these has. A scalar has one if it is masked."""
+    """The witnesses of a result that has a mask if one of these has. A scalar's is its mask."""
     groups = [x.witnesses if x.ndim else (x.missing.node,) for x in arrays if x.missing is not None]
     return tuple(dict.fromkeys(x for group in groups for x in group)) if all(groups) else ()
 
 
 def decided(x: Masked) -> Masked:
-    """For a rule that must know whether the array has a mask."""
+    """Returns the array, or raises `Undecided` if its data decide whether it has a mask."""
     if x.witnesses:
         raise Undecided(x)
     return x
 
 
 def surely_masks(mask: Traced) -> bool:
-    """Whether it takes in a real mask with an element set, which spares the kernels a search."""
+    """Whether it includes a real mask with an element set, which spares the kernels a search."""
 
     def taken_in(x: Node) -> Nodes:
         is_whole = isinstance(x.op, ops.Broadcast | ops.Reshape | ops.Transpose)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.arrays.libraries import Check
-from warpfold.compound.masked import Masked, MaskOptions, fill_value_of
+from warpfold.compound.masked import Masked, MaskOptions, fill_value_of, union
 from warpfold.frontends.ma.elementwise import binary, not_finite, of_ufunc
 from warpfold.frontends.ma.operands import (
     built,
@@ -18,15 +17,14 @@ from warpfold.frontends.ma.operands import (
     mask_array,
     operands,
     refusal,
-    union,
     witnesses_of,
 )
-from warpfold.frontends.numpy.averages import aligned
+from warpfold.frontends.numpy.averages import aligned, require_weight
 from warpfold.graph.dtypes import FLOAT64, INTP, DType, real_of
 from warpfold.graph.ops import Nodes
 from warpfold.statistics.arguments import Axes
 from warpfold.tracing.errors import cannot_compile
-from warpfold.tracing.primitives import where
+from warpfold.tracing.primitives import fail_if, where
 from warpfold.tracing.traced import Traced, converted
 
 _NEW = MaskOptions()
@@ -37,7 +35,7 @@ def _all_masked(x: Masked, axis: Axes, keepdims: bool) -> Any:
 
 
 def _witnesses(x: Masked, axis: Axes) -> Nodes:
-    """Those of `x`, searched along the same axes so that they share the reduction's pass."""
+    """The witnesses of `x`, reduced along the same axes so that they share the pass."""
     return tuple(
         Traced(x.trace, node).any(axis).node if node.shape == x.shape else node
         for node in x.witnesses
@@ -124,7 +122,7 @@ def _moment(
     without_mask: Callable[[Any], Masked],
     with_mask: Callable[[Any], Masked],
 ) -> Masked:
-    """numpy.ma has two ways to a mean or a variance. Each of these takes the dtype to work in."""
+    """numpy.ma computes a moment one way with a mask and another without. Both take a dtype."""
     is_narrow = np.result_type(x.dtype if dtype is None else dtype, 1.0).char not in "dD"
     if is_narrow or x.options.fill_value is not None or x.options.is_hard:
         decided(x)  # The two differ in more than their elements.
@@ -256,7 +254,7 @@ def nanmean(x: Masked, axis: Axes = None, *, keepdims: bool = False) -> Any:
     data, empty = x.data.mean(axis, keepdims=keepdims, where=kept), _all_masked(x, axis, keepdims)
     if not data.ndim:
         if empty is not None and (message := _nanmean_error()):
-            x.trace.checks.append(Check(empty.node, message))
+            fail_if(empty, message)
         return built(data, empty, _NEW)
     mask = union(empty, np.isinf(data))
     return built(where(np.isinf(data), 1, data), mask, _NEW, None)
@@ -281,8 +279,7 @@ def average(
     products = of_ufunc(np.multiply, x, factors, dtype=dtype)
     weighted = total("sum", products, axes, keepdims=keepdims)
     if not is_of_ma:
-        message = "Weights sum to zero, can't be normalized"
-        x.trace.checks.append(Check((scale.data == 0).any().node, message, ZeroDivisionError))
+        require_weight(scale.data)
     if weighted.ndim:
         return binary(np.divide, weighted, scale)
     return built(weighted.data / scale.data, union(weighted.missing, scale.missing), _NEW)

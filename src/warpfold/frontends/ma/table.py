@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.compound.masked import Masked, MaskOptions
+from warpfold.compound.masked import Masked, MaskOptions, union
 from warpfold.frontends.ma import elementwise, making, reductions, writes
 from warpfold.frontends.ma.operands import (
     Undecided,
@@ -19,7 +19,6 @@ from warpfold.frontends.ma.operands import (
     operands,
     refusal,
     require_ordinary,
-    union,
 )
 from warpfold.graph.dtypes import FLOAT64
 from warpfold.tracing.errors import call_as_numpy, cannot_compile
@@ -34,18 +33,14 @@ _COMPARISONS = {"lt": (np.less, np.greater), "le": (np.less_equal, np.greater_eq
 _COMPARISONS |= {"gt": _COMPARISONS["lt"][::-1], "ge": _COMPARISONS["le"][::-1]}
 _COMPARISONS |= {"eq": (np.equal, np.equal), "ne": (np.not_equal, np.not_equal)}
 #: The operators that MaskedArray inherits.
-_INHERITED: dict[str, np.ufunc] = {
-    "neg": np.negative,
-    "pos": np.positive,
-    "abs": np.absolute,
-    "invert": np.invert,
-}
+_INHERITED: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive}
+_INHERITED |= {"abs": np.absolute, "invert": np.invert}
 _INHERITED |= {"mod": np.remainder, "lshift": np.left_shift, "rshift": np.right_shift}
 _INHERITED |= {"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor}
 
 
 def _moving(function: Rule) -> Rule:
-    """For a step that does to the mask what it does to the data."""
+    """The rule for a step that does to the mask what it does to the data."""
 
     def rule(x: Masked, /, *args: Any, **keywords: Any) -> Any:
         if any(map(is_masked, traced_leaves((args, keywords)))):
@@ -63,7 +58,7 @@ def _each(rule: Rule, names: str) -> dict[str, Rule]:
     return {name: partial(rule, name) for name in names.split()}
 
 
-#: np.ma has a function for each, and so has NumPy for these.
+#: The rules that serve a function of np.ma and NumPy's of the same name.
 _SHARED: dict[str, Rule] = {
     **_each(reductions.total, "sum prod"),
     **_each(reductions.truth, "any all"),
@@ -94,29 +89,12 @@ _METHODS: dict[str, Rule] = {
     "filled": making.filled,
     "dot": reductions.dot,
 }
+_STACKS = (np.stack, np.vstack, np.hstack, np.dstack, np.column_stack)
 _OF_MA: dict[str, Rule] = {
-    **{
-        x: partial(making.masked_by, getattr(np, x[7:]))
-        for x in (
-            *("masked_less", "masked_less_equal", "masked_greater", "masked_greater_equal"),
-            *("masked_equal", "masked_not_equal"),
-        )
-    },
-    **{
-        x: partial(making.joined, getattr(np, x))
-        for x in ("stack", "vstack", "hstack", "dstack", "column_stack")
-    },
-    **{
-        x: getattr(making, x)
-        for x in (
-            "masked_where",
-            "masked_invalid",
-            "concatenate",
-            "filled",
-            "getmask",
-            "getmaskarray",
-        )
-    },
+    **{f"masked_{x.__name__}": partial(making.masked_by, x) for x, _ in _COMPARISONS.values()},
+    **{x.__name__: partial(making.joined, x) for x in _STACKS},
+    **{x.__name__: x for x in (making.masked_where, making.masked_invalid, making.concatenate)},
+    **{x.__name__: x for x in (making.filled, making.getmask, making.getmaskarray)},
     "masked_inside": partial(making.masked_between, True),
     "masked_outside": partial(making.masked_between, False),
     "array": lambda data, *, mask=np.False_, fill_value=None: making.array(
@@ -149,14 +127,14 @@ _OF_NUMPY: dict[Any, Rule] = {
     np.nanmean: reductions.nanmean,
     np.count_nonzero: reductions.count_nonzero,
 }
-#: They read the data, whatever the mask.
+#: These read the data and ignore the mask.
 _BLIND = frozenset(
     (
         *(np.where, np.select, np.linalg.norm, np.outer, np.vdot, np.copy, np.broadcast_to),
         *(np.asarray, np.array, np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj),
     )
 )
-#: The same, if the result is a scalar. An array would be a masked one.
+#: These ignore the mask if the result is a scalar. An array result would be masked.
 _PRODUCTS = frozenset((np.dot, np.inner))
 _ATTRIBUTES: dict[str, Rule] = {
     **{x: _moving(operator.attrgetter(x)) for x in ("T", "mT", "real")},
@@ -178,7 +156,7 @@ def is_of_ma(function: Any) -> bool:
 def call(
     function: Any, method: str | None, plain: Rule, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
-    """`method` is the name of one that `function` calls. `plain` runs the ordinary rule."""
+    """Traces a step. `method` names it if it is a method, and `plain` runs the unmasked rule."""
     leaves = traced_leaves((args, keywords))
     scalars = [x for x in leaves if isinstance(x, Masked) and not x.ndim]
     if scalars and (result := _of_scalars(function, plain, args, keywords, leaves)) is not None:
@@ -236,7 +214,7 @@ def _of_scalars(
 
 
 def _is_alike_if_masked(function: Any, args: Sequence[Any]) -> bool:
-    """As in `x - x.mean()`, where it would change only the mask if the mean were `masked`."""
+    """Whether a scalar's being `masked` would change only the mask, as in `x - x.mean()`."""
     name = _operator_name(function).removeprefix("i")
     if name not in ("add", "sub", "mul", "truediv", *_COMPARISONS):
         return False
@@ -278,17 +256,16 @@ def _rule_for(function: Any, method: str | None, args: Sequence[Any]) -> Rule | 
     if not (args and isinstance(args[0], Masked)):
         return None
     if function is getattr:
-        return lambda x, name: _ATTRIBUTES.get(name, _unknown(name))(x)
+        return _attribute
     if function is setattr:
         return (lambda x, _, value: writes.set_mask(x, value)) if args[1] == "mask" else None
     return _METHODS.get(method) if method else _OF_NUMPY.get(function)
 
 
-def _unknown(name: str) -> Rule:
-    def refuse(x: Masked) -> None:
+def _attribute(x: Masked, name: str) -> Any:
+    if name not in _ATTRIBUTES:
         raise refusal(f"MaskedArray.{name}")
-
-    return refuse
+    return _ATTRIBUTES[name](x)
 
 
 def _rule_of_ma(function: Any, args: Sequence[Any]) -> Rule | None:

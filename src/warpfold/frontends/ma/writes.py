@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.compound.masked import Masked
+from warpfold.compound.masked import Masked, union
 from warpfold.compound.masked_steps import DIVISIONS, cannot_divide
 from warpfold.frontends.ma.operands import (
     built,
@@ -15,7 +15,6 @@ from warpfold.frontends.ma.operands import (
     mask_array,
     operands,
     refusal,
-    union,
 )
 from warpfold.graph.dtypes import BOOL, FLOAT64
 from warpfold.tracing.primitives import where

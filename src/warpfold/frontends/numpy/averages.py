@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from warpfold.arrays.libraries import Check
 from warpfold.compound.masked import Masked
 from warpfold.graph.dtypes import FLOAT64, is_float, real_of
 from warpfold.statistics.arguments import Axes, along_axes, complex_if_wanted
@@ -17,7 +16,7 @@ from warpfold.statistics.builtin.mean import AVERAGE, MEAN
 from warpfold.statistics.builtin.sum import SUM
 from warpfold.statistics.selection import Selection
 from warpfold.tracing.frontend import Rules
-from warpfold.tracing.primitives import broadcast_to
+from warpfold.tracing.primitives import broadcast_to, fail_if
 from warpfold.tracing.replay import replayed
 from warpfold.tracing.traced import Traced, converted, traced
 
@@ -61,9 +60,12 @@ def average(
         if selection.gives_masked:
             mean = Masked.of(mean.data, mean.missing, total.data == 0)
         else:
-            message = "Weights sum to zero, can't be normalized"
-            a.trace.checks.append(Check((total == 0).any().node, message, ZeroDivisionError))
+            require_weight(total)
     return (mean, broadcast_to(total, mean.shape).__copy__()) if returned else mean
+
+
+def require_weight(total: Traced) -> None:
+    fail_if((total == 0).any(), "Weights sum to zero, can't be normalized", ZeroDivisionError)
 
 
 def aligned(weights: Traced, a: Traced, axes: tuple[int, ...] | None) -> Traced:

@@ -34,7 +34,7 @@ class Bins(NamedTuple):
 
 
 def bins_of(x: Traced, bins: Any, limits: Any, *, is_alone: bool = True) -> Bins:
-    """Unless x `is_alone`, its edges follow `np.histogramdd`, which neither casts nor checks."""
+    """The bins for x. Unless it `is_alone`, they follow `np.histogramdd`: no cast, no check."""
     if isinstance(bins, str):
         raise cannot_compile(
             f"a histogram with bins={bins!r}",
@@ -153,7 +153,7 @@ def _arithmetic(
 
 
 def _scaled(x: Any, low: Any, scale: Any, count: int, edge: EdgeFormula | None) -> Any:
-    """Of NumPy's arrays or traced ones. With `edge`, the nearest edge decides."""
+    """The bin of x, real or traced, by scaling. With `edge`, the nearest edge decides."""
     position = (x.astype(scale.dtype) - low) * scale
     if edge is None:
         return np.minimum(position.astype(INT32), count - 1)

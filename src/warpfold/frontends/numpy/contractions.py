@@ -34,7 +34,7 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 def _labels(term: str, rank: int | None, most_unnamed: int = 0) -> list[Label]:
-    """Of an operand of this rank, or with no rank, of the result."""
+    """The labels of the axes of an operand of this rank or, if that is None, of the result."""
     parts = _TERM.fullmatch(term)
     if not parts:
         raise ValueError(f"{term!r} is not a valid einsum term")

@@ -45,11 +45,8 @@ def _conversion(*, copies: bool | None, keeps_mask: bool) -> Any:
         x = _stacked(a)
         if isinstance(copy, enum.Enum):  # array-api-compat passes NumPy's `_CopyMode`.
             copy = None if copy.name == "IF_NEEDED" else bool(copy)
-        if (
-            x.trace.held
-            or device not in (None, "cpu")
-            or (order not in (None, "K", "A") and not copy)
-        ):
+        may_need_copy = order not in (None, "K", "A") and not copy
+        if x.trace.held or device not in (None, "cpu") or may_need_copy:
             raise cannot_compile(
                 "a conversion to another library, device or layout", "Leave it out."
             )
@@ -97,11 +94,9 @@ def builtin_sum(x: Any, /, start: Any = 0) -> Any:
 
 def _reduction(name: str, x: Any, **keywords: Any) -> Any:
     function = getattr(np, name)
-    return (
-        filtered.apply(function, name, [x], keywords)
-        if isinstance(x, Filtered)
-        else function(x, **keywords)
-    )
+    if isinstance(x, Filtered):
+        return filtered.apply(function, name, [x], keywords)
+    return function(x, **keywords)
 
 
 def _truth(name: str, x: Any, /) -> Any:

@@ -42,7 +42,7 @@ class Filtered:
 
     def __init__(self, data: Traced, mask: Traced, refusal: TraceError) -> None:
         self.data, self.mask = data, mask
-        #: For when its elements are needed side by side, which no kernel does.
+        #: The error for a step that needs the selected elements packed, which no kernel does.
         self.refusal = refusal
         self.dtype, self.row_shape = data.dtype, data.shape[mask.ndim :]
         self.ndim = 1 + len(self.row_shape)
@@ -61,20 +61,14 @@ class Filtered:
 def filter_by(x: Any, key: Any) -> Filtered | None:
     """`x[key]`, or None unless the key is a mask over the first axes of an unmasked array."""
     if isinstance(x, Filtered):
-        if not (
-            isinstance(key, Filtered)
-            and key.dtype == BOOL
-            and _go_together(x, key)
-            and key.ndim == 1
-        ):
+        is_line = isinstance(key, Filtered) and key.dtype == BOOL and key.ndim == 1
+        if not (is_line and _go_together(x, key)):
             return None
         return Filtered(x.data.__copy__(), x.mask & key.data, x.refusal)
-    if isinstance(x, Times):
+    if not isinstance(x, Traced) or isinstance(x, Times) or is_masked(x):
         return None
     is_mask = type(key) in (Traced, np.ndarray) and key.dtype == BOOL and key.ndim
-    if not (
-        is_mask and isinstance(x, Traced) and not is_masked(x) and key.shape == x.shape[: key.ndim]
-    ):
+    if not (is_mask and key.shape == x.shape[: key.ndim]):
         return None
     refusal = cannot_compile(
         "boolean indexing such as x[x > 0], whose shape depends on the data",

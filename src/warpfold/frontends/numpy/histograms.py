@@ -110,7 +110,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 
 
 def _columns(sample: Any, *others: Any) -> list[Traced]:
-    """One for each dimension, in the dtype that they have in common."""
+    """The sample as one array for each dimension, in their common dtype."""
     if hasattr(sample, "shape"):
         sample = _entered(sample, *others)
         columns = [sample] if sample.ndim < 2 else list(sample.T)

@@ -103,9 +103,8 @@ def _other_norm(size: Any, axis: Axes, keepdims: bool, ord: Any, where: Any) -> 
     total = ((wide / unit) ** ord).sum(axis, keepdims=keepdims, where=where)
     root = total ** (1 / ord)
     if ord > 0:
-        root = primitives.where(
-            total == 0, 0, root
-        )  # The same value, with a gradient of 0 and not NaN.
+        # The same value, with a gradient of 0 and not NaN.
+        root = primitives.where(total == 0, 0, root)
     return (root * unit.reshape(total.shape)).astype(size.dtype)
 
 

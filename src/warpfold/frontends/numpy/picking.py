@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.arrays.libraries import Check, library_of
+from warpfold.arrays.libraries import library_of
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.gathers import gather
@@ -29,7 +29,7 @@ from warpfold.tracing import writes
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules
 from warpfold.tracing.indices import gives_view
-from warpfold.tracing.primitives import broadcast_to, coordinates, full_like, where
+from warpfold.tracing.primitives import broadcast_to, coordinates, fail_if, full_like, where
 from warpfold.tracing.trace import Trace, described, slot_of
 from warpfold.tracing.traced import Traced, traced
 
@@ -50,7 +50,7 @@ class EvenlySpaced(NamedTuple):
     """Evenly spaced positions, such as np.arange(n), which a slice can take with no picking."""
 
     taken: slice
-    #: Of the index array.
+    #: The shape of the index array.
     shape: Shape
     #: The one axis along which it changes, counted from the end. None if it is one position.
     along: int | None
@@ -117,8 +117,7 @@ def checked_index(
         return index
     index = index.astype(INTP)
     is_outside = (index < low) | (index >= length)
-    message = f"an index is out of bounds for {what} with size {length}"
-    index.trace.checks.append(Check(is_outside.any().node, message, error))
+    fail_if(is_outside.any(), f"an index is out of bounds for {what} with size {length}", error)
     return index
 
 
@@ -136,7 +135,7 @@ def in_bounds(index: Traced, length: int) -> Traced:
         position = where(position < 0, position + length, position)
     position = position.view(unsigned(dtype.itemsize))
     message = f"an index is out of bounds for an axis with size {length}"
-    index.trace.checks.append(Check((position >= length).any().node, message, IndexError))
+    fail_if((position >= length).any(), message, IndexError)
     return where(position < length, position, max(length - 1, 0))
 
 
@@ -147,12 +146,12 @@ def _matches(position: Traced, length: int, axis: int, rank: int) -> Any:
 
 
 def _is_slice(item: Any) -> bool:
-    """Beside an array, an integer counts as one more array."""
+    """Whether an item of an index is a slice. Beside an array, an integer counts as an array."""
     return item is None or item is ... or isinstance(item, slice)
 
 
 def elements_of(x: Traced) -> Array | None:
-    """Those of an input, if the graph may depend on them."""
+    """The elements of an input, if the graph is used only once and so may depend on them."""
     is_input = type(x) is Traced and isinstance(x.node.op, ops.Input)
     return x.trace.arrays[slot_of(x.node)] if is_input and x.trace.is_single_use else None
 
@@ -217,7 +216,7 @@ class Picking:
                 at: broadcast_to(x, index_shape) if x.ndim else x for at, x in computed.items()
             }
         after = (1,) * (len(sliced) - before)
-        #: For each axis of the domain that no slice takes.
+        #: The index along each axis of the domain that no slice takes.
         self.positions = {
             len(free) + at: in_bounds(self.over_domain(x.reshape(x.shape + after)), view.shape[at])
             for at, x in computed.items()
@@ -307,7 +306,7 @@ class Picking:
 
 
 def is_affordable(results: int, searched: int) -> bool:
-    """Whether each of so many results may be compared with so many elements."""
+    """Whether it is cheap to compare each of `results` elements with `searched` others."""
     return searched <= _MOST_SEARCHED or results * searched <= _FREE_STEPS
 
 
@@ -320,7 +319,7 @@ def _broadcast_indices(shapes: Sequence[Shape]) -> Shape:
 
 
 def _scalar_indexed(trace: Trace, key: Any) -> writes.Indexed:
-    """NumPy's `x[i]` is a view when `i` is a scalar."""
+    """The alias for `x[i]` with a traced scalar `i`, which in NumPy is a view."""
 
     def read(base: Node) -> Node:
         picked = Picking(Traced(trace, base), key).read()

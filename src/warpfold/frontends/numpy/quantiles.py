@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from warpfold.frontends.numpy.rearranging import flat_or_along
 from warpfold.graph import ops
@@ -92,10 +92,8 @@ def _checked_q(a: Traced, q: Any, whole: int) -> Traced:
     fail_if(~((given >= 0) & (given <= whole)), f"{what} must be in the range [0, {whole}]")
     if given.ndim > 2:
         raise ValueError("q must be a scalar or 1d")
-    return Traced(
-        a.trace,
-        node_of(a.trace, q, (FLOAT64 if type(q) is float else INT64) if is_weak(q) else None),
-    )
+    dtype = (FLOAT64 if type(q) is float else INT64) if is_weak(q) else None
+    return Traced(a.trace, node_of(a.trace, q, dtype))
 
 
 def _quantile(name: str, whole: int) -> Callable[..., Any]:
@@ -149,7 +147,7 @@ def _quantile(name: str, whole: int) -> Callable[..., Any]:
 
 
 def _require_weight(selection: Selection) -> None:
-    """As in NumPy. Under `skipna`, a slice of nothing but NaN gives NaN all the same."""
+    """Fails for bad weights, as NumPy does. Under `skipna`, an all-NaN slice still gives NaN."""
     assert selection.weights is not None
     w, x = (Traced(selection.trace, y) for y in (selection.weights, selection.x))
     message = "Weights included NaN, inf or were all zero."
@@ -167,7 +165,7 @@ percentile, nanpercentile = _quantile("percentile", 100), _quantile("nanpercenti
 
 
 def best_positions(keys: Traced, k: int, axis: int) -> Traced:
-    """Of the k largest integer keys. Ties go to the lower index."""
+    """The indices of the k largest integer keys. Ties go to the lower index."""
     if not 0 <= (k := checked_integer("k", k)) <= keys.shape[axis]:
         raise ValueError(
             f"k is {k}, but it must be from 0 to the axis's length, {keys.shape[axis]}"
@@ -182,7 +180,6 @@ def top_k(
     if type(a) is not Traced:
         raise TypeError("top_k takes plain real numbers: fill masked ones, or view dates as int64")
     a, axis = flat_or_along(a, axis)
-    axis = normalize_axis_index(axis, a.ndim)
     keys = integer_key(a + a.dtype.type(0) if is_float(a.dtype) else a)  # The two zeros tie.
     keys = keys if largest else ~keys
     if is_float(a.dtype):

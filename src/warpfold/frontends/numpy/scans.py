@@ -46,6 +46,11 @@ def _scanned(
     return scanning, STATISTICS[name](scanning)
 
 
+def loop_dtype(ufunc: np.ufunc, a: Traced, dtype: Any) -> Any:
+    """Unlike a mean, a ufunc of floats takes integers in the narrowest float that holds them."""
+    return ufunc.resolve_dtypes((a.dtype, a.dtype, None))[-1] if dtype is None else dtype
+
+
 def as_statistic(
     ufunc: np.ufunc, x: Traced, dtype: Any, method: str = "accumulate"
 ) -> tuple[str, bool, Traced, Any]:
@@ -55,8 +60,8 @@ def as_statistic(
         raise cannot_compile(
             f"np.{ufunc.__name__}.{method}", f"If it is associative, give {taker} a wf.Reducer."
         )
-    if ufunc is np.logaddexp and dtype is None:
-        dtype = ufunc.resolve_dtypes((x.dtype, x.dtype, None))[-1]
+    if ufunc is np.logaddexp:
+        dtype = loop_dtype(ufunc, x, dtype)
     if ufunc is np.logical_xor:
         x, dtype = x.astype(BOOL), BOOL
     return *_UFUNCS[ufunc], x, dtype

@@ -67,7 +67,7 @@ def reduceat(
     return ranging.delivered(STATISTICS[name](ranging))
 
 
-#: The step that gathers the operands of each, where that is another.
+#: The ufunc that combines the operands sent to one element, where it is not the ufunc itself.
 _GATHERED_BY: dict[np.ufunc, np.ufunc] = {np.subtract: np.add}
 
 

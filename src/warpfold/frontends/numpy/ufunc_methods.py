@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.frontends.numpy import reductions
+from warpfold.frontends.numpy.scans import loop_dtype
 from warpfold.graph.dtypes import BOOL
 from warpfold.statistics.arguments import Axes
 from warpfold.statistics.builtin.norm import NORM
@@ -32,19 +33,14 @@ def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, dtype, **keywords: function(a.astype(BOOL), dtype=BOOL, **keywords)
 
 
-def _loop_dtype(ufunc: np.ufunc, a: Traced, dtype: Any) -> Any:
-    """Unlike a mean, a ufunc of floats takes integers in the narrowest float that holds them."""
-    return ufunc.resolve_dtypes((a.dtype, a.dtype, None))[-1] if dtype is None else dtype
-
-
 def _logaddexp(a: Traced, dtype: Any, **keywords: Any) -> Any:
-    return reductions.logsumexp(a, dtype=_loop_dtype(np.logaddexp, a, dtype), **keywords)
+    return reductions.logsumexp(a, dtype=loop_dtype(np.logaddexp, a, dtype), **keywords)
 
 
 def _hypot(
     a: Traced, dtype: Any, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Traced:
-    dtype = _loop_dtype(np.hypot, a, dtype)
+    dtype = loop_dtype(np.hypot, a, dtype)
     selection = Selection([a], axis, keepdims, where, dtype=dtype, initial=initial, out=out)
     norm = NORM(selection)
     # Here infinity wins over NaN, which it does not in a norm.
