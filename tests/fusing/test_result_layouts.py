@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fusing.oracle import compiled
+from fusing.oracle import assert_same, compiled, snapshot
 from support.tracing import fuse_strictly
 
 import warpfold as wf
@@ -54,6 +54,41 @@ def test_a_result_has_numpy_s_strides_and_byte_order(steps, layout):
         got = fused(*args) if "x[x > 1]" not in steps else wf.fuse(function)(*args)
         assert described(got) == described(expected)
         assert all(map(np.allclose, got, expected))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("order", "CFAK")
+def test_astype_copies_for_an_order_even_if_told_not_to(order, layout):
+    def function(x):
+        given = [x, made := x + 1, made.T, made[:, ::2], x * 1j]
+        return given, [y.astype(y.dtype, order, copy=False) for y in given]
+
+    got, expected = (f(LAYOUTS[layout]) for f in (fuse_strictly(function), function))
+    assert snapshot(got) == snapshot(expected)
+    assert [x.strides for x in got[1]] == [x.strides for x in expected[1]]
+
+
+def test_a_write_to_an_array_that_was_copied_for_its_order_leaves_the_argument():
+    def function(x):
+        y = x.T.astype(float, order="C", copy=False)
+        y[0] = -1
+        return y
+
+    assert_same(function, CUBE)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "np.roll(x, 1, axis=()), np.einsum('ijk->kji', x, dtype=float), x",
+        "np.angle(x > 1), np.sum(x[x > 1], where=None)",
+        "np.tensordot(x, x, 3), np.isin(s, [1]), np.select([s > 0], [s]), np.full((), s)",
+        "np.copy(s), np.roll(s, 1), np.tile(s, ()), np.pad(s, 1), np.broadcast_arrays(s, s + 1)",
+        "type(np.empty_like(s))",
+    ],
+)
+def test_a_result_has_numpy_s_class_dtype_and_aliases(steps):
+    assert_same(compiled(f"def f(x):\n s = x.sum()\n return {steps}"), CUBE)
 
 
 def test_a_masked_result_too():

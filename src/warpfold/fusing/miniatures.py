@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpfold.fusing.layouts import dense, follows, has_gaps, order_of, shape_at_most, strides_of
-from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
+from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
 from warpfold.graph.dtypes import is_complex, real_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
@@ -26,10 +26,11 @@ class Miniature:
     ) -> None:
         """`arrays` are the operands' cells, and the real operands. `function` may be None."""
         self._call, self._arrays = (function, args, keywords), arrays
-        self._has_words = self.has_swapped = False
+        self._has_words = self._has_order = self.has_swapped = False
         for x in (*args, *keywords.values()):
             if type(x) is str:
                 self._has_words = True
+                self._has_order |= x in ("C", "F", "A")
                 self.has_swapped |= x.startswith(("<", ">"))
             elif issubclass(type(x), np.dtype):
                 self.has_swapped |= not x.isnative
@@ -51,10 +52,14 @@ class Miniature:
     def gives_array(self) -> bool:
         return isinstance(self._result(0), np.ndarray)
 
-    def swaps(self, operand: Cell, place: int) -> bool:
-        """Whether a conversion that a rule has left out would change the byte order."""
-        made = self._result(place) if self.has_swapped else None
-        return made is not None and made.dtype.isnative != operand.dtype.isnative
+    def converts(self, operand: Lazy, place: int) -> bool:
+        """Whether NumPy copies, for a byte order or a layout, an operand that the rule returned."""
+        made = self._result(place) if self.has_swapped or self._has_order else None
+        if not isinstance(made, np.ndarray | np.generic):
+            return False
+        own = _miniature(operand).flags
+        is_moved = any(made.flags[x] != own[x] for x in ("C_CONTIGUOUS", "F_CONTIGUOUS"))
+        return made.dtype.isnative != operand.dtype.isnative or (self._has_order and is_moved)
 
     def _plain_order(self, cell: Cell) -> str | None:
         """The order, "C" or "F", in the common cases where NumPy need not be asked."""

@@ -40,9 +40,11 @@ from warpfold.tracing.errors import TraceError, call_as_numpy, cannot_compile
 from warpfold.tracing.labels import Labels
 from warpfold.tracing.traced import Traced, is_masked, traced
 
-_CONVERSIONS = frozenset(("asarray", "asanyarray", "array"))
 #: If these give a result with no axes, it is a 0-d array and not a scalar.
-_MAKE_ARRAYS = _CONVERSIONS | {"where", "broadcast_to", "zeros_like", "ones_like", "full_like"}
+_MAKE_ARRAYS = frozenset(
+    """asarray asanyarray array full empty_like zeros_like ones_like full_like broadcast_to
+    broadcast_arrays where select isin tensordot roll tile pad""".split()  # noqa: SIM905
+)
 #: These give a 0-d array for a 0-d array, and a scalar for a scalar.
 _KEEP_CLASS = frozenset(("astype", "copy", "__copy__", "reshape", "squeeze", "transpose"))
 #: NumPy dispatches these on their first argument alone.
@@ -235,7 +237,7 @@ class Step:
             for lazy in self.lazies:
                 if lazy._cell in self.inners and self.inners[lazy._cell] is result:
                     is_same = kind is lazy._cell.kind or result.ndim
-                    if is_same and not self._miniature.swaps(lazy._cell, place):
+                    if is_same and not self._miniature.converts(lazy, place):
                         return self.as_given(lazy)
                     result, base = result.__copy__(), None
             cell = Cell(self._owner, kind, result.dtype, _rank(result))
@@ -280,7 +282,8 @@ class Step:
         if _rank(result) or getattr(result, "is_0d_array", False):
             return np.ma.MaskedArray if is_masked(result) else np.ndarray
         is_of_array = bool(self.cells) and self.cells[0].kind is np.ndarray
-        if self.name in _MAKE_ARRAYS or (is_of_array and (base or self.name in _KEEP_CLASS)):
+        makes_array = self.name in _MAKE_ARRAYS or self.function is np.copy
+        if makes_array or (is_of_array and (base or self.name in _KEEP_CLASS)):
             return np.ndarray
         # Whether einsum gives a 0-d array depends on NumPy's version and on the path it finds.
         if self.name == "einsum" and "optimize" in self.keywords and self._miniature.gives_array():

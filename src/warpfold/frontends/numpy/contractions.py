@@ -93,7 +93,7 @@ def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = F
     kept = _labels(wanted, None, sum(isinstance(label, int) for label in every))
     if len(every.intersection(kept)) < len(kept):
         raise ValueError(f"the result in {subscripts!r} has a letter twice, or one of its own")
-    if len(arrays) == 1 and len(kept) == arrays[0].ndim and dtype is None:
+    if len(arrays) == 1 and len(kept) == arrays[0].ndim:
         return arrays[0].transpose([terms[0].index(label) for label in kept])  # A view, as NumPy's.
     if optimize is not False and len(arrays) > 1 and _is_heavy(arrays, terms, kept):
         return _in_pairs(list(arrays), terms, kept, dtype, optimize)

@@ -49,7 +49,7 @@ implements(np.isneginf)(lambda x: x == -np.inf)
 
 @implements(np.angle)
 def angle(z: Traced, deg: bool = False) -> Any:
-    radians = call(np.arctan2, z.imag, z.real)
+    radians = call(np.arctan2, z.imag if z.dtype.kind == "c" else 0, z.real)
     return radians * (180 / np.pi) if deg else radians
 
 

@@ -127,7 +127,7 @@ def _reduced(name: str, x: Filtered, args: Sequence[Any], keywords: Mapping[str,
     statistic = _STATISTICS[name]
     model = linalg.norm if name == "norm" else getattr(reductions, statistic)
     _, *given = _signature(model).bind(x, *args, **keywords).arguments.items()
-    options = {key: value for key, value in given if value is not None}
+    options = {key: value for key, value in given if value is not None or key == "where"}
     axes, keepdims = checked_axes(options.pop("axis", None), x.ndim), options.pop("keepdims", False)
     if options.keys() - {"dtype", "ddof"}:
         raise x.refusal

@@ -95,7 +95,7 @@ def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
     for steps, at in np.broadcast(shift, axes):
         cut = -int(steps) % max(a.shape[at], 1)
         a = concatenate([along(a, at, cut, None), along(a, at, 0, cut)], int(at))
-    return a
+    return a.__copy__()
 
 
 @implements(np.pad)
