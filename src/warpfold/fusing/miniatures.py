@@ -10,26 +10,27 @@ from typing import Any
 import numpy as np
 
 from warpfold.fusing.layouts import dense, follows, has_gaps, order_of, shape_at_most, strides_of
-from warpfold.fusing.standins import LAZY, Cell, Keywords, map_arguments
+from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
 from warpfold.graph.dtypes import is_complex, real_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
-#: Their results need not be in C order where their operands are.
+#: These may give another order than C for operands in C order.
 _OWN_ORDER = (operator.getitem, np.nanquantile, np.nanpercentile)
 
 
 class Miniature:
-    """One step. It runs only where the layout of a result is in doubt."""
+    """A step on tiny arrays, which runs only if the layout of a result is in doubt."""
 
     def __init__(
         self, function: Any, args: Sequence[Any], keywords: Keywords, arrays: Sequence[Any]
     ) -> None:
         """`arrays` are the operands' cells, and the real operands. `function` may be None."""
         self._call, self._arrays = (function, args, keywords), arrays
-        self._has_words = self.has_swapped = False
+        self._has_words = self._has_order = self.has_swapped = False
         for x in (*args, *keywords.values()):
             if type(x) is str:
                 self._has_words = True
+                self._has_order |= x in ("C", "F", "A")
                 self.has_swapped |= x.startswith(("<", ">"))
             elif issubclass(type(x), np.dtype):
                 self.has_swapped |= not x.isnative
@@ -51,13 +52,17 @@ class Miniature:
     def gives_array(self) -> bool:
         return isinstance(self._result(0), np.ndarray)
 
-    def swaps(self, operand: Cell, place: int) -> bool:
-        """Whether a conversion that a rule has left out would change the byte order."""
-        made = self._result(place) if self.has_swapped else None
-        return made is not None and made.dtype.isnative != operand.dtype.isnative
+    def converts(self, operand: Lazy, place: int) -> bool:
+        """Whether NumPy copies, for a byte order or a layout, an operand that the rule returned."""
+        made = self._result(place) if self.has_swapped or self._has_order else None
+        if not isinstance(made, np.ndarray | np.generic):
+            return False
+        own = _miniature(operand).flags
+        is_moved = any(made.flags[x] != own[x] for x in ("C_CONTIGUOUS", "F_CONTIGUOUS"))
+        return made.dtype.isnative != operand.dtype.isnative or (self._has_order and is_moved)
 
     def _plain_order(self, cell: Cell) -> str | None:
-        """ "C" or "F", in the common cases that need no asking."""
+        """The order, "C" or "F", in the common cases where NumPy need not be asked."""
         function = self._call[0]
         if function is getattr or function is np.imag or function is np.broadcast_to:
             return None
@@ -75,9 +80,8 @@ class Miniature:
         is_ufunc = type(function) is np.ufunc and not function.signature
         is_elementwise = is_ufunc or function in _ARITHMETIC
         has_whole = any(shape == shape_at_most(cell) for _, shape in given)
-        return (
-            "F" if is_elementwise and has_whole and all(follows(*x, "F") for x in given) else None
-        )
+        is_fortran = is_elementwise and has_whole and all(follows(*x, "F") for x in given)
+        return "F" if is_fortran else None
 
     def _result(self, place: int) -> Any:
         return self._results[place] if isinstance(self._results, tuple | list) else self._results
@@ -106,17 +110,13 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
 def _index_of_miniature(index: Any) -> Any:
     if type(index) is int or isinstance(index, np.integer):
         return 0
-    return (
-        slice(None)
-        if type(index) is slice
-        else np.asarray(index)
-        if type(index) in (list, range)
-        else index
-    )
+    if type(index) is slice:
+        return slice(None)
+    return np.asarray(index) if type(index) in (list, range) else index
 
 
 def _miniature(value: Any) -> Any:
-    """Its integers are 0, so that they are in bounds as indices."""
+    """A tiny array with an operand's layout. Integers are 0, so they are valid as indices."""
     if type(value) not in LAZY and not isinstance(value, np.ndarray):
         return value
     cell = value._cell if type(value) in LAZY else None

@@ -17,7 +17,6 @@ from warpfold.fusing.dialect import Dialect
 from warpfold.fusing.effects import name_of
 from warpfold.fusing.session import Refusal, Session
 from warpfold.fusing.standins import LAZY, SMALL, Keywords, Method, bound_method, map_arguments
-from warpfold.fusing.taping import TapedSession
 from warpfold.interop.steps import is_pending, operands_of
 from warpfold.interop.torch import callables, fills, has_saving_hooks, is_watched, library, writes
 from warpfold.interop.torch.numpy_spellings import NumpyStep, keeps_numpys_meaning
@@ -82,7 +81,7 @@ class _Torch(Dialect):
         self, session: Session, function: Any, args: Sequence[Any], keywords: Keywords
     ) -> Any:
         """Records a call that reads elements, or else runs it in torch."""
-        if type(session) is TapedSession and has_saving_hooks():
+        if session.tape and has_saving_hooks():
             session.tape.give_up()  # They are effects, which a call that begins again would repeat.
         name, tensors = name_of(function), tensors_in((tuple(args), dict(keywords)))
         if session in _untapable and rule_for(function) and _is_quicker_in_torch(session, tensors):
