@@ -14,11 +14,19 @@ from warpfold.gradients.order import Selected
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, Shape, is_float, working_dtype
 from warpfold.graph.keys import keys_of
-from warpfold.graph.nodes import applies, cast, constant, find, node, substitute, walk
+from warpfold.graph.nodes import (
+    EVERY_ELEMENT,
+    applies,
+    cast,
+    constant,
+    find,
+    node,
+    substitute,
+    walk,
+)
 from warpfold.graph.ops import Node, Slices
 from warpfold.statistics.catalog import STATISTICS
 from warpfold.statistics.reduced import Reduced, Where
-from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing import writes
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.trace import Trace

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph.dtypes import BOOL, DType, Shape
 from warpfold.graph.functions import Function
 from warpfold.graph.ops import Node, Nodes
 from warpfold.locks import fork_safe_lock
@@ -41,6 +41,10 @@ def applies(source: Node, function: Function) -> bool:
 
 def constant(value: Any, dtype: DType) -> Node:
     return node(ops.Constant(dtype, np.array(value, dtype).tobytes()))
+
+
+#: The mask that leaves nothing out.
+EVERY_ELEMENT = constant(True, BOOL)
 
 
 def cast(source: Node, dtype: DType) -> Node:

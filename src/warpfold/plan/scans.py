@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpfold.graph import ops
-from warpfold.graph.dtypes import BOOL
-from warpfold.graph.nodes import bind, constant, find, node, substitute
+from warpfold.graph.nodes import EVERY_ELEMENT, bind, find, node, substitute
 from warpfold.graph.ops import Node
 from warpfold.plan.jobs import Access, Job
 from warpfold.plan.layout import Layout
@@ -60,7 +59,7 @@ def _element_at(scan: Node, position: int) -> Node:
     taken[axis] = range(position + 1)
     prefix = node(ops.Slice(tuple(taken)), scan)
     reduction = ops.Reduce("last", last_element(scan.dtype), 0, prefix.shape, (axis,))
-    return node(reduction, constant(True, BOOL), prefix)
+    return node(reduction, EVERY_ELEMENT, prefix)
 
 
 def first_element(scan: ops.Scan) -> Node:
@@ -68,7 +67,7 @@ def first_element(scan: ops.Scan) -> Node:
     fields = {}
     for source, (number, is_exclusive) in find([scan.result], ops.Running).items():
         carry = Carry.of(source.args[0])
-        term = substitute(carry.term, {LIVE: constant(True, BOOL)})
+        term = substitute(carry.term, {LIVE: EVERY_ELEMENT})
         after = bind(carry.combine, {"left": carry.start, "right": term})
         fields[source] = (carry.start if is_exclusive else after)[number]
     return substitute([scan.result], fields)[0]

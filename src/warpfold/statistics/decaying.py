@@ -8,13 +8,12 @@ from typing import Any
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT64, DType
-from warpfold.graph.nodes import constant, node
+from warpfold.graph.nodes import EVERY_ELEMENT, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.decay import SPREADS, Form, Operands, running_results, unadjusted_steps
 from warpfold.statistics.arguments import along_axes
 from warpfold.statistics.rates import Rate
 from warpfold.statistics.scanning import Scanning
-from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing.primitives import coordinates, where
 from warpfold.tracing.traced import Traced, node_of
 

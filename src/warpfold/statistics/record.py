@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, NoReturn
 
 from warpfold.graph.dtypes import DType, is_float, is_time
 from warpfold.graph.functions import Function
-from warpfold.graph.nodes import elementwise
+from warpfold.graph.nodes import EVERY_ELEMENT, elementwise
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.base import Factory
 from warpfold.statistics.reduced import Partials, Reduced
 from warpfold.statistics.scanning import Scanning
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.traced import Traced
 

@@ -11,12 +11,12 @@ import numpy as np
 from warpfold.compound.masked import Masked
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import DType, is_float
-from warpfold.graph.nodes import cast, elementwise, node
+from warpfold.graph.nodes import EVERY_ELEMENT, cast, elementwise, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers.base import Factory
 from warpfold.reducers.custom import Operations, Reducer, custom_running
 from warpfold.reducers.running import builtin_running
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import broadcast_to
 from warpfold.tracing.traced import Traced, is_weak
 

@@ -27,7 +27,7 @@ from warpfold.graph.dtypes import (
     is_float,
     supported,
 )
-from warpfold.graph.nodes import cast, constant, elementwise, node
+from warpfold.graph.nodes import EVERY_ELEMENT, cast, constant, elementwise, node
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.reducers import sums
@@ -40,7 +40,6 @@ from warpfold.tracing.nesting import map_leaves
 from warpfold.tracing.primitives import hand_over, mask_of
 from warpfold.tracing.traced import Traced, is_masked, node_of, traced
 
-EVERY_ELEMENT = constant(True, BOOL)
 _ZERO, _NAN = constant(0, FLOAT64), constant(np.nan, FLOAT64)
 # By the weights' itemsize. float64 ones may have been normalised in float32.
 _WEIGHT_MARGINS = {2: 2.0**-6, 4: 2.0**-16, 8: 2.0**-20}

@@ -9,10 +9,10 @@ import numpy as np
 
 from warpfold.compound.times import Times
 from warpfold.graph.dtypes import INT64, NAT, Array, DType
-from warpfold.graph.nodes import constant
+from warpfold.graph.nodes import EVERY_ELEMENT, constant
 from warpfold.reducers import ticks
 from warpfold.statistics.record import Statistic, refuse_times
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced, traced
 

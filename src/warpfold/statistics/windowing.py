@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from warpfold.graph import ops
 from warpfold.graph.dtypes import FLOAT64
-from warpfold.graph.nodes import node
+from warpfold.graph.nodes import EVERY_ELEMENT, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.reducers import sums
 from warpfold.statistics.arguments import along_axes
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import coordinates
 from warpfold.tracing.traced import Traced
 

@@ -13,6 +13,7 @@ from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, DType
 from warpfold.graph.nodes import postorder
 from warpfold.graph.ops import Node, Nodes
+from warpfold.graph.views import as_slice
 from warpfold.tracing.errors import TraceError, cannot_compile
 from warpfold.tracing.primitives import full_like
 from warpfold.tracing.traced import Traced, is_masked, trace_of, traced
@@ -133,7 +134,7 @@ def surely_masks(mask: Traced) -> bool:
     def is_set(x: Node) -> bool:
         key: Any = ...
         if isinstance(x.op, ops.Slice):
-            key = tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in x.op.taken)
+            key = tuple(map(as_slice, x.op.taken))
             (x,) = x.args
         array = mask.trace.arrays[x.op.slot] if isinstance(x.op, ops.Input) else None
         return type(array) is np.ndarray and bool(array[key].any())

@@ -19,12 +19,11 @@ from warpfold.arrays.libraries import library_of
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INTP, Array, Shape, unsigned
 from warpfold.graph.gathers import gather
-from warpfold.graph.nodes import constant, node
+from warpfold.graph.nodes import EVERY_ELEMENT, constant, node
 from warpfold.graph.ops import Node
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
 from warpfold.statistics.catalog import STATISTICS
 from warpfold.statistics.grouping import Grouping
-from warpfold.statistics.selection import EVERY_ELEMENT
 from warpfold.tracing import writes
 from warpfold.tracing.errors import cannot_compile
 from warpfold.tracing.frontend import Rules

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from warpfold.frontends.numpy.picking import Picking, as_positions
 from warpfold.frontends.numpy.scans import as_statistic
 from warpfold.frontends.numpy.searching import loaded
-from warpfold.graph.dtypes import BOOL, INT64, is_float
+from warpfold.graph.dtypes import BOOL, INT64, bounds_of, is_float
 from warpfold.graph.ops import Node
 from warpfold.statistics.arguments import complex_if_wanted
 from warpfold.statistics.catalog import STATISTICS
@@ -103,15 +103,8 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
         return
     options: Any = {"dtype": loop} if name in ("sum", "prod") else {}
     if name in ("min", "max") and not (skipna and is_float(loop)):
-        options["initial"] = _far_end(loop, is_lowest=name == "max")
+        options["initial"] = bounds_of(loop)[name != "max"]
     total, old = picking.gathered(name, given, skipna=skipna, **options), picking.view
     new = ufunc(old, total).astype(a.dtype)
     # Adding the 0 of no values would change a -0.
     old.store((where(total == 0, old, new) if name == "sum" else new).node)
-
-
-def _far_end(dtype: Any, *, is_lowest: bool) -> Any:
-    if is_float(dtype):
-        return -np.inf if is_lowest else np.inf
-    limits = (False, True) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return limits[not is_lowest]

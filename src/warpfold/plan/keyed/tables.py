@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import BOOL, INT32
+from warpfold.graph.dtypes import INT32
 from warpfold.graph.keys import keys_of
 from warpfold.graph.nodes import (
+    EVERY_ELEMENT,
     bind,
     constant,
     domain_of,
@@ -34,7 +35,6 @@ from warpfold.reducers.lifting import of_neighbours, of_no_element, of_one_eleme
 from warpfold.reducers.states import SharedState, finished, merging, parameters_of
 from warpfold.reducers.words import unpacked
 
-_TRUE = constant(True, BOOL)
 #: A table's rows are a multiple of this, so that any vector of groups lies inside it.
 ROW_MULTIPLE = 16
 
@@ -81,10 +81,10 @@ def _lowered(family: Sequence[Node], schedule: Schedule) -> Sequence[Node]:
     return _reductions(family, op.groups if isinstance(op, ops.Grouped) else None, schedule)
 
 
-def _row(labels: Node, groups: int, mask: Node = _TRUE) -> Node:
+def _row(labels: Node, groups: int, mask: Node = EVERY_ELEMENT) -> Node:
     """Elements that are left out go to a row behind the groups."""
     is_taken = elementwise("greater_equal", labels, constant(0, INT32))
-    is_taken = is_taken if mask is _TRUE else elementwise("bitwise_and", is_taken, mask)
+    is_taken = is_taken if mask is EVERY_ELEMENT else elementwise("bitwise_and", is_taken, mask)
     return elementwise("where", is_taken, labels, constant(groups, INT32))
 
 
@@ -100,7 +100,9 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
         for x, running in find([op.result], ops.Running).items()
     }
     (result,) = substitute([op.result], states)
-    keying = Keying(start, substitute(term, {LIVE: _TRUE}), (), combine, False, result, identity)
+    keying = Keying(
+        start, substitute(term, {LIVE: EVERY_ELEMENT}), (), combine, False, result, identity
+    )
     labels, *arguments = source.args
     k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
     if not schedule.has_lanes:  # One thread walks each chunk, and then one walks all their states.
@@ -120,8 +122,8 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
     if groups is not None:
         masks = {args[0] for args in given}
         is_folded = len(masks) == 1 and _varies_no_more(given[0][0], keys[0], domain, axes)
-        keys = (_row(keys[0], groups, given[0][0] if is_folded else _TRUE),)
-        given = [(_TRUE, *args[1:]) if is_folded else args for args in given]
+        keys = (_row(keys[0], groups, given[0][0] if is_folded else EVERY_ELEMENT),)
+        given = [(EVERY_ELEMENT, *args[1:]) if is_folded else args for args in given]
     numbers: dict[Node, int] = {}
 
     def argument(x: Node) -> Node:

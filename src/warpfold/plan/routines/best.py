@@ -7,10 +7,10 @@ import math
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import INT32, INT64
 from warpfold.graph.gathers import along
-from warpfold.graph.nodes import constant, node
+from warpfold.graph.nodes import EVERY_ELEMENT, constant, node
 from warpfold.graph.ops import Node
 from warpfold.plan.routines import order
-from warpfold.plan.routines.steps import ALL, array, counting_along, folded, number
+from warpfold.plan.routines.steps import array, counting_along, folded, number
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.podium import podium
 from warpfold.reducers.ranking import given_rank
@@ -37,7 +37,7 @@ def positions_of_best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
     heap_cost = k * (math.log(length / k) + 2) * _OFFER_BYTES
     if schedule.has_lanes and heap_cost > length * max(keys.dtype.itemsize, 4):
         last = ops.Select(f"top {k} (threshold)", given_rank(keys.dtype), shape, (axis,))
-        threshold = node(last, ALL, keys, number(length - k).node, constant(1, INT64))
+        threshold = node(last, EVERY_ELEMENT, keys, number(length - k).node, constant(1, INT64))
         return _routine(op, 4, keys, order.selected(threshold, schedule))
     wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
     shortest = max(schedule.least_keyed_elements, 32 * k)

@@ -15,18 +15,10 @@ from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INT64, DType, signed, unsigned
 from warpfold.graph.gathers import gather
 from warpfold.graph.keys import keys_of, without_keys
-from warpfold.graph.nodes import bind, constant, node
+from warpfold.graph.nodes import EVERY_ELEMENT, bind, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
-from warpfold.plan.routines.steps import (
-    ALL,
-    array,
-    by_ufunc,
-    counting_along,
-    folded,
-    number,
-    reduced,
-)
+from warpfold.plan.routines.steps import array, by_ufunc, counting_along, folded, number, reduced
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers import sums
 from warpfold.reducers.base import BlockReducer, Factory
@@ -260,7 +252,7 @@ def _loaded(table: Any, positions: Any) -> Any:
 
 def _running_total(counts: Any) -> Any:
     (result,) = builtin_running(by_ufunc(np.add), INT64, INT64, False, False, False)
-    every = views.broadcast_to(ALL, counts.shape)
+    every = views.broadcast_to(EVERY_ELEMENT, counts.shape)
     return array(node(ops.Scan("sum", result, 1), every, counts.node))
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from warpfold.graph import ops, views
 from warpfold.graph.dtypes import BOOL, INT32, INT64
 from warpfold.graph.keys import keys_of, without_keys
-from warpfold.graph.nodes import bind, constant, node
+from warpfold.graph.nodes import EVERY_ELEMENT, bind, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
 from warpfold.plan.routines import digits
 from warpfold.plan.routines.bodies import HEADER, STRETCH, sample_for
-from warpfold.plan.routines.steps import ALL, array, counting_along, reduced
+from warpfold.plan.routines.steps import array, counting_along, reduced
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.keys import of_sorting_key, sorting_key
 from warpfold.reducers.ranking import given_rank
@@ -36,7 +36,9 @@ def selected(source: Node, schedule: Schedule) -> Node:
     if not k:
         found = (*[constant(0, x.dtype)] * 2, constant(0, INT64), constant(False, BOOL))
         zero = constant(0, q.dtype)
-        (result,) = bind([op.ranking.result], {"left": found, "argument": (ALL, x, zero, least)})
+        (result,) = bind(
+            [op.ranking.result], {"left": found, "argument": (EVERY_ELEMENT, x, zero, least)}
+        )
         return views.broadcast_to(result, source.shape)
     count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
     if weights or not schedule.has_lanes:
@@ -56,14 +58,14 @@ def selected(source: Node, schedule: Schedule) -> Node:
         if groups > max(most, _LITTLE_WORK // (m * k)):
             return digits.searched(source, schedule)
         is_own = array(labels) == counting_along(1, groups, rank + 1).astype(INT32)
-        mask = (is_own if mask is ALL else is_own & array(mask)).node
+        mask = (is_own if mask is EVERY_ELEMENT else is_own & array(mask)).node
         domain, axes = (count, groups, *op.domain), tuple(at + 1 for at in axes)
         is_long = False
     routine = ops.Routine(op.name, "select", source.dtype, domain, axes, 0, op)
     idles_cores = source is plain and count * m < 2 * schedule.cores and k >= schedule.shared_slice
     if is_long or idles_cores:
         return views.reshape(_in_chunks(routine, (mask, x, q, least), schedule), source.shape)
-    return views.reshape(node(routine, mask, x, q, least, ALL), source.shape)
+    return views.reshape(node(routine, mask, x, q, least, EVERY_ELEMENT), source.shape)
 
 
 def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:

@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from warpfold.graph import ops
-from warpfold.graph.nodes import applies, elementwise
+from warpfold.graph.nodes import EVERY_ELEMENT, applies, elementwise
 from warpfold.graph.ops import Node
 from warpfold.plan.items import ItemLaunch, launch_items
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.nest import Axis, Nest, ceil_power_of_two, floor_power_of_two, moves
 from warpfold.plan.routines import bodies
 from warpfold.plan.routines.expressions import order_of, pitch_of
-from warpfold.plan.routines.steps import ALL
 from warpfold.plan.routines.work import RoutineWork
 from warpfold.plan.schedule import Schedule
 
@@ -82,12 +81,14 @@ def _factors(condition: Node) -> Iterator[Node]:
     if applies(condition, "bitwise_and"):
         for operand in condition.args:
             yield from _factors(operand)
-    elif condition is not ALL:
+    elif condition is not EVERY_ELEMENT:
         yield condition
 
 
 def _all_of(conditions: list[Node]) -> Node:
-    return functools.reduce(functools.partial(elementwise, "bitwise_and"), conditions or [ALL])
+    return functools.reduce(
+        functools.partial(elementwise, "bitwise_and"), conditions or [EVERY_ELEMENT]
+    )
 
 
 def _sorting(
@@ -96,7 +97,7 @@ def _sorting(
     """None if the slices are too long or too few for a network."""
     select = work.op.within
     assert isinstance(select, ops.Select) and work.target is not None
-    if work.op.purpose != "select" or work.values[4] is not ALL:
+    if work.op.purpose != "select" or work.values[4] is not EVERY_ELEMENT:
         return None
     (mask, x, *rest), reduced = work.values[:4], list(nest.reduced or [nest.unit_axis()])
     size = order_of(select, work.values, keeps_floats=True).key.dtype.itemsize

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import BOOL, DType, Shape
-from warpfold.graph.nodes import constant, node
+from warpfold.graph.dtypes import DType, Shape
+from warpfold.graph.nodes import EVERY_ELEMENT, node
 from warpfold.graph.ops import Node
 from warpfold.graph.shapes import broadcast_shapes
 from warpfold.reducers import sums
@@ -18,7 +18,6 @@ from warpfold.reducers.base import BlockReducer, Factory, builtin_algebra
 from warpfold.tracing.traced import Traced
 from warpfold.tracing.ufuncs import constant_trace
 
-ALL = constant(True, BOOL)
 _TRACE = constant_trace()
 
 
@@ -43,7 +42,7 @@ def folded(
     elements: Sequence[Any],
     axes: tuple[int, ...],
     domain: Shape = (),
-    mask: Node = ALL,
+    mask: Node = EVERY_ELEMENT,
     **options: Any,
 ) -> list[Node]:
     """The results of a reducer, which keep the reduced axes."""

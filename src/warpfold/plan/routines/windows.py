@@ -13,10 +13,10 @@ import numpy as np
 
 from warpfold.graph import ops, views
 from warpfold.graph.gathers import along
-from warpfold.graph.nodes import elementwise, leaves, node
+from warpfold.graph.nodes import EVERY_ELEMENT, elementwise, leaves, node
 from warpfold.graph.ops import Algebra, Node, Nodes
 from warpfold.plan.routines.bodies import whole_pieces
-from warpfold.plan.routines.steps import ALL, array, counting_along
+from warpfold.plan.routines.steps import array, counting_along
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Fold
 from warpfold.reducers.lifting import of_no_element
@@ -84,7 +84,10 @@ def _middle(
         lines = entered(firsts), after(ends - 1), left(ends - 1), until(firsts)
         bounds = tuple(x.node for x in lines)
     reach = op.reach and whole_pieces(op.reach, piece)
-    algebra, parameters = _of_states(within.algebra, len(args)), (ALL, *parameters_of(args)[1:])
+    algebra, parameters = (
+        _of_states(within.algebra, len(args)),
+        (EVERY_ELEMENT, *parameters_of(args)[1:]),
+    )
     own = (counting_along(axis, length, rank) // piece).node
     middle = []
     for number in range(len(totals)):

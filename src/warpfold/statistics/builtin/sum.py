@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.graph.dtypes import BOOL, FLOAT64, INT32, INT64, DType, is_float
-from warpfold.graph.nodes import cast, constant, elementwise
+from warpfold.graph.nodes import EVERY_ELEMENT, cast, constant, elementwise
 from warpfold.graph.ops import Node
 from warpfold.reducers import sums, weighted
 from warpfold.reducers.base import BlockReducer
@@ -15,7 +15,7 @@ from warpfold.statistics.builtin.truths import ANY
 from warpfold.statistics.complex import by_parts
 from warpfold.statistics.record import ScanForm, Statistic
 from warpfold.statistics.scanning import Scanning
-from warpfold.statistics.selection import EVERY_ELEMENT, Selection
+from warpfold.statistics.selection import Selection
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
 
