@@ -5,6 +5,7 @@ import pytest
 from support.exact import assert_same
 from support.gpus import LEAST_NAMES, open_for_test
 
+import warpfold as wf
 from warpfold import gpu
 from warpfold.devices.base import DeviceError
 from warpfold.lower.errors import LoweringError
@@ -114,6 +115,65 @@ def compacted(data, flags):
     data[gpu.atomic(flags, 0, "add", 1)] = kept[gpu.thread_id()]
 
 
+@gpu.kernel
+def strided(data, flags):
+    for at in range(gpu.global_id(), data.size, 8 * gpu.block_dim()):
+        data[at] += gpu.atomic(flags, 0, "add", 1) >= 0
+
+
+@gpu.kernel
+def compacted_twice(data, flags):
+    kept = gpu.shared(16, np.int32)
+    kept[gpu.thread_id()] = 0
+    for _ in range(2):
+        gpu.barrier()
+        seen = kept[15 - gpu.thread_id()]
+        gpu.barrier()
+        kept[gpu.thread_id()] = gpu.atomic(flags, 0, "max", 1) >= 0
+        data[gpu.global_id()] = seen
+
+
+def meet(flags, turn):
+    gpu.atomic(flags, 0, "add", 1)
+    while gpu.atomic(flags, 0, "add", 0) < 2 * turn:
+        pass
+
+
+@gpu.kernel
+def read_in_the_next_turn(data, flags):
+    for turn in range(1, len(data)):
+        data[turn, gpu.block_id()] = data[turn - 1, 1 - gpu.block_id()] + 1
+        meet(flags, turn)
+
+
+@gpu.kernel
+def released_in_the_next_turn(data, flags):
+    for turn in range(1, len(data)):
+        meet(flags, turn)
+        data[turn, gpu.block_id()] = data[turn - 1, 1 - gpu.block_id()] + 1
+
+
+@gpu.kernel
+def updated_in_the_next_turn(data, flags):
+    for turn in range(1, len(data)):
+        data[0, (gpu.block_id() + turn) % 2] += 1
+        meet(flags, turn)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [read_in_the_next_turn, released_in_the_next_turn, updated_in_the_next_turn],
+    ids=lambda x: x.__name__,
+)
+def test_relaxed_atomics_may_not_publish_to_a_later_turn(kernel):
+    data, flags = np.zeros((4, 2), "i4"), np.zeros(1, "i4")
+    with wf.options(schedule=0):
+        kernel(data, flags, grid=2, block=1)
+    assert data.max() == 3
+    with pytest.raises(LoweringError, match=HERE + "do not order other memory"):
+        kernel.source(data, flags, block=1, target="wgsl")
+
+
 @pytest.mark.parametrize("kernel", [last_one_sums, locked], ids=["ticket", "lock"])
 def test_relaxed_atomics_may_not_publish(kernel):
     data, flags = np.zeros((2, 2), "i4")
@@ -125,7 +185,9 @@ def test_relaxed_atomics_may_not_publish(kernel):
     assert data.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("kernel", [queued, compacted], ids=["queue", "compaction"])
+@pytest.mark.parametrize(
+    "kernel", [queued, compacted, strided, compacted_twice], ids=lambda x: x.__name__
+)
 def test_relaxed_atomics_may_share_out_places(kernel):
     data = np.zeros(32, "i4")
     kernel(data, np.zeros(1, "i4"), grid=2, block=16, device=open_for_test("wgpu"))

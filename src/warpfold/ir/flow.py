@@ -4,13 +4,29 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from warpfold.ir import limits
 from warpfold.ir.core import Block, Region
 
 #: Blocks in an order to run them in. A list inside the list is a loop.
 Schedule = list["Block | Schedule"]
+
+
+T = TypeVar("T")
+
+
+def reachable(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> list[T]:
+    """These nodes of any graph, then all that they lead to, each once and breadth first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for node in found:
+        for other in following(node):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
 
 
 def reverse_postorder(start: Block, among: set[Block]) -> list[Block]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from warpfold.ir.core import Operation
+from warpfold.ir.flow import reachable
 from warpfold.ir.literals import SymbolPath
 
 
@@ -42,10 +43,4 @@ def resolve(root: Operation) -> dict[Operation, Operation]:
 
 def reached(start: Operation, targets: Mapping[Operation, Operation]) -> list[Operation]:
     """An op, then every definition that it names, directly or not. `targets` is from `resolve`."""
-    found, seen = [start], {start}
-    for definition in found:
-        for operation in definition.walk():
-            if (target := targets.get(operation)) and target not in seen:
-                seen.add(target)
-                found.append(target)
-    return found
+    return reachable([start], lambda owner: (targets[x] for x in owner.walk() if x in targets))

@@ -1,8 +1,10 @@
-"""The parts of a module that passes look for."""
+"""What passes look for in a module: its kernel, its values and their uses."""
 
 from __future__ import annotations
 
-from warpfold.ir.core import Operation
+from collections.abc import Mapping
+
+from warpfold.ir.core import Operation, Region
 from warpfold.ir.dialects import gpu
 from warpfold.ir.value import Value
 from warpfold.lower.errors import LoweringError
@@ -17,9 +19,18 @@ def kernel_of(module: Operation) -> gpu.FuncOp:
 
 
 def home_of(module: Operation) -> gpu.ModuleOp:
-    """What holds the one kernel and its functions."""
+    """The `gpu.module` that holds the one kernel and its functions."""
     kernel, homes = kernel_of(module), (x for x in module.walk() if isinstance(x, gpu.ModuleOp))
     return next(x for x in homes if kernel in x.body.entry.operations)
+
+
+def used_values(root: Operation) -> set[Value]:
+    return {x for operation in root.walk() for x in operation.operands}
+
+
+def replace_uses(root: Operation | Region, replacements: Mapping[Value, Value]) -> None:
+    for operation in root.walk():
+        operation.operands = [replacements.get(x, x) for x in operation.operands]
 
 
 def defined_values(module: Operation) -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from warpfold.ir.dialects import scf
+from warpfold.ir.flow import reachable
 from warpfold.ir.value import Value
 
 
@@ -29,8 +30,5 @@ def steering(loop: scf.WhileOp) -> list[bool]:
         pending += operands[:acted_on]
         for target, operand in zip(targets, operands[acted_on:], strict=True):
             sources[target].append(operand)
-    steers = set()
-    while pending:
-        steers.add(value := pending.pop())
-        pending += sources.pop(value, [])
+    steers = set(reachable(pending, sources.__getitem__))
     return [x in steers for x in loop.before.arguments]

@@ -11,6 +11,7 @@ from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects import arith, memref
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.fields import ANY_MEMREF
+from warpfold.ir.flow import reachable
 from warpfold.ir.types import MemRefType, ScalarType, i8, i32, index, integer
 from warpfold.ir.value import Value
 from warpfold.lower.carried import ControlOp, carried
@@ -92,15 +93,15 @@ class Origins:
 
     def _add(self, operation: Operation) -> None:
         if isinstance(operation, ControlOp):
-            for takers, givers in carried(operation):
-                for value in (x for x in takers if isinstance(x.type, ANY_MEMREF)):
-                    self._sources[value] += givers
+            for targets, sources in carried(operation):
+                for value in (x for x in targets if isinstance(x.type, ANY_MEMREF)):
+                    self._sources[value] += sources
         elif operation.results and isinstance(operation.results[0].type, ANY_MEMREF):
             given = operation.operands[1:] if isinstance(operation, arith.SelectOp) else None
-            sources = given or [x for x in operation.operands if isinstance(x.type, ANY_MEMREF)]
-            is_view = sources and not isinstance(operation, memref.ReallocOp)
+            viewed = given or [x for x in operation.operands if isinstance(x.type, ANY_MEMREF)]
+            is_view = viewed and not isinstance(operation, memref.ReallocOp)
             if is_view or isinstance(operation, UnsetOp):
-                self._sources[operation.results[0]] = sources
+                self._sources[operation.results[0]] = viewed
 
     def origin(self, root: Value) -> Origin:
         if isinstance(root.owner, Block):
@@ -111,11 +112,7 @@ class Origins:
 
     def of(self, value: Value) -> list[Origin]:
         if value not in self._found:
-            reached, seen = [value], {value}
-            for each in reached:
-                new = [x for x in self._sources.get(each, ()) if x not in seen]
-                seen.update(new)
-                reached += new
+            reached = reachable([value], lambda x: self._sources.get(x, ()))
             roots = (self.origin(x) for x in reached if x not in self._sources)
             self._found[value] = list(dict.fromkeys(roots))
         return self._found[value]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import gpu, memref, scf, vector
+from warpfold.ir.flow import reachable
 from warpfold.ir.value import Value
 from warpfold.lower.carried import ControlOp, carried, controls
 
@@ -23,12 +24,7 @@ def remove_dead_code(body: Block, local_buffers: Sequence[Value] = ()) -> set[No
     """Returns all that is needed. A local buffer is needed only if something reads it."""
     graph = _Needs(set(local_buffers))
     graph.add_block(body, None)
-    live, frontier = set(graph.roots), list(graph.roots)
-    while frontier:
-        for node in graph.edges.get(frontier.pop(), ()):
-            if node not in live:
-                live.add(node)
-                frontier.append(node)
+    live = set(reachable(graph.roots, lambda node: graph.edges.get(node, ())))
     _sweep(body, live)
     return live
 
@@ -72,9 +68,9 @@ class _Needs:
     def _add_control(self, operation: ControlOp) -> None:
         self.edges[operation] += controls(operation)
         # A position is kept or dropped as a whole.
-        for takers, givers in carried(operation):
-            for value in takers:
-                self.edges[value] += [*takers, *givers]
+        for targets, sources in carried(operation):
+            for value in targets:
+                self.edges[value] += [*targets, *sources]
 
 
 def _sweep(block: Block, live: set[Node]) -> None:

@@ -14,39 +14,31 @@ from warpfold.ir.dialects import cf, gpu, scf
 from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.types import i32
 from warpfold.ir.value import Value
-from warpfold.lower.carried import ControlOp, carried, controls
+from warpfold.lower.carried import ControlOp, Flow, carried, controls, dependents
 from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.rewrite import rewrite
 
 _OWN_TO_A_THREAD = ("gpu.thread_id", "gpu.lane_id", "gpu.subgroup_", "gpu.shuffle", "wf.ballot")
 
 
-def _flows(operation: Operation) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
-    """Some values, and those that depend on them."""
+def _flows(operation: Operation) -> Iterator[Flow]:
     if not isinstance(operation, ControlOp):
-        yield operation.operands, operation.results
+        yield Flow(operation.results, operation.operands)
         return
     inside = [x for block in operation.blocks for x in block.arguments]
-    yield controls(operation), [*inside, *operation.results]
-    for takers, givers in carried(operation):
-        yield givers, takers
+    yield Flow([*inside, *operation.results], controls(operation))
+    yield from carried(operation)
 
 
-def _distrusted(kernel: gpu.FuncOp) -> set[Value]:
+def _non_uniform(kernel: gpu.FuncOp) -> set[Value]:
+    """The values that WGSL's analysis takes to differ between threads."""
     operations = list(kernel.walk())
-    found = {y for x in operations if x.name.startswith(_OWN_TO_A_THREAD) for y in x.results}
-    found |= {x.base for x in operations if isinstance(x, AccessOp) and x.writes}
-    found |= set(kernel.shared_buffers)
-    flows, count = [flow for x in operations for flow in _flows(x)], 0
-    while count < len(found):
-        count = len(found)
-        for sources, targets in flows:
-            if not found.isdisjoint(sources):
-                found.update(targets)
-    return found
+    starts = [y for x in operations if x.name.startswith(_OWN_TO_A_THREAD) for y in x.results]
+    starts += (x.base for x in operations if isinstance(x, AccessOp) and x.writes)
+    return dependents([*starts, *kernel.shared_buffers], (y for x in operations for y in _flows(x)))
 
 
-def _agreed(condition: Value) -> Value:
+def _as_uniform(condition: Value) -> Value:
     own = build.cast("extui", condition, i32)
     shared = build.emit(gpu.AllReduceOp(own, "or", uniform=True)).res
     message = "in standard WGSL, all threads must agree on each condition around a barrier"
@@ -55,21 +47,21 @@ def _agreed(condition: Value) -> Value:
 
 
 def prove_barriers_uniform(kernel: gpu.FuncOp) -> None:
-    distrusted = _distrusted(kernel)
-    doubted = {
+    non_uniform = _non_uniform(kernel)
+    unproven = {
         x
         for x in kernel.walk()
         if isinstance(x, ControlOp)
-        and not distrusted.isdisjoint(controls(x))
+        and not non_uniform.isdisjoint(controls(x))
         and any(isinstance(inner, gpu.BarrierOp) for inner in x.walk())
     }
 
     def prove(operation: Operation) -> Sequence[Value] | None:
-        if operation not in doubted:
+        if operation not in unproven:
             return None
-        doubted.remove(operation)
+        unproven.remove(operation)
         if isinstance(operation, scf.IfOp):
-            operation.condition = _agreed(operation.condition)
+            operation.condition = _as_uniform(operation.condition)
             return build.emit(operation).results
         # Threads may count differently and still go round equally often.
         loop = (
@@ -78,7 +70,7 @@ def prove_barriers_uniform(kernel: gpu.FuncOp) -> None:
         test = loop.regions[0].entry
         end = test.operations.pop()
         with build.at_end_of(test):
-            end.operands[0] = _agreed(end.operands[0])
+            end.operands[0] = _as_uniform(end.operands[0])
             build.emit(end)
         return loop.results[len(loop.results) - len(operation.results) :]
 
