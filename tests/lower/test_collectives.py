@@ -17,7 +17,8 @@ from support.mlir_tools import mlir_opt, needs_mlir
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
 from warpfold.ir.limits import SUBGROUP_SIZES
 from warpfold.ir.parser import parse
-from warpfold.lower.stages import LoweringError, lower
+from warpfold.lower.errors import LoweringError
+from warpfold.lower.stages import lower
 from warpfold.lower.subgroups import is_ballot
 from warpfold.sim.faults import SimulationError
 from warpfold.sim.run import call

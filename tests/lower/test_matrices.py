@@ -5,7 +5,7 @@ from support.mlir_tools import mlir_opt, needs_mlir
 
 from warpfold.ir.dialects.gpu.matrices import ELEMENTWISE_KINDS
 from warpfold.ir.limits import SUBGROUP_SIZES
-from warpfold.lower.stages import LoweringError
+from warpfold.lower.errors import LoweringError
 from warpfold.sim.faults import SimulationError
 
 DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "si8": "i1", "ui8": "u1", "i32": "i4"}

@@ -7,7 +7,7 @@ import pytest
 from support.kernel_bodies import launch
 
 from warpfold import gpu
-from warpfold.ir.dialects.memref.orderings import ORDERINGS
+from warpfold.ir.dialects.memref.access import ORDERINGS
 from warpfold.sim.handoffs import Atomics, Handoffs
 
 

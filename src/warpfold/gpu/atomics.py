@@ -12,8 +12,7 @@ from warpfold.graph.dtypes import BOOL
 from warpfold.ir import build, types
 from warpfold.ir.dialects import memref
 from warpfold.ir.dialects.kinds import kinds_for
-from warpfold.ir.dialects.memref.access import ATOMIC_KINDS
-from warpfold.ir.dialects.memref.orderings import ORDERINGS
+from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, ORDERINGS
 from warpfold.ir.value import Value
 
 
@@ -25,11 +24,8 @@ def _checked(ordering: Any, choices: Sequence[str] = ORDERINGS) -> str:
 
 
 def _update(array: Array, index: Any, ordering: str, change: Callable[[Value], Value]) -> Variable:
-    update = build.emit(memref.GenericAtomicRMWOp(*array.address(index)))
-    update.ordering = ordering
-    with build.at_end_of(update.body):
-        build.emit(memref.AtomicYieldOp([change(update.body.arguments[0])]))
-    return array.loaded(update.res)
+    base, *indices = array.address(index)
+    return array.loaded(build.atomic_update(base, indices, change, ordering))
 
 
 def atomic(array: Array, index: Any, op: str, value: Any, *, ordering: str = "acq_rel") -> Variable:

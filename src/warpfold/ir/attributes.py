@@ -232,17 +232,22 @@ class AngledKeyword(Keyword[T]):
         return word
 
 
-class Visibility(Keyword[str]):
+class QuotedKeyword(Keyword[str]):
     """A keyword that the generic form holds as a string."""
 
-    def __init__(self) -> None:
-        super().__init__(VISIBILITIES, default="public")
+    def decode(self, generic: Any) -> Any:
+        return generic
 
     def encode(self, value: Any) -> Any:
         return value
 
 
-class Permissions(Attribute[str]):
+class Visibility(QuotedKeyword):
+    def __init__(self) -> None:
+        super().__init__(VISIBILITIES, default="public")
+
+
+class ArithFlags(Attribute[str]):
     """Flags such as `fastmath<nnan,ninf>`. They are kept, and never acted on."""
 
     def __init__(self, family: str, cases: str, *, key: str = "") -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import warpfold.ir.dialects.math  # noqa: F401  (defines its ops)
 from warpfold.ir.core import Block, Operation, Region
-from warpfold.ir.dialects import arith, scf, vector
+from warpfold.ir.dialects import arith, memref, scf, vector
 from warpfold.ir.location import Location
 from warpfold.ir.types import ScalarType, VectorType, i1, index, with_element
 from warpfold.ir.value import Value, types_of
@@ -43,6 +43,14 @@ def at_end_of(place: Block | Region) -> Iterator[None]:
         yield
     finally:
         _insertion_block.reset(token)
+
+
+@contextmanager
+def at_start_of(block: Block) -> Iterator[None]:
+    """The ops that `emit` adds go before those that the block has."""
+    with at_end_of(start := Block()):
+        yield
+    block.operations[:0] = start.operations
 
 
 @contextmanager
@@ -127,6 +135,12 @@ def select(condition: Value, if_true: Number, if_false: Number) -> Value:
     return emit(arith.SelectOp(condition, *_as_values((if_true, if_false)))).result
 
 
+def select_each(
+    condition: Value, if_true: Sequence[Value], if_false: Sequence[Value]
+) -> list[Value]:
+    return [select(condition, *pair) for pair in zip(if_true, if_false, strict=True)]
+
+
 def fma(a: Number, b: Number, c: Number) -> Value:
     return apply("math.fma", a, b, c)
 
@@ -193,6 +207,17 @@ def any_lane(mask: Value) -> Value:
     if not mask.shape:
         return mask
     return multi_reduction("or", mask, constant(0, i1), range(len(mask.shape)))
+
+
+def atomic_update(
+    base: Value, indices: Sequence[Value], change: Callable[[Value], Value], ordering: str
+) -> Value:
+    """Replace an item by what `change` makes of it, in one step, and give the old item."""
+    update = memref.GenericAtomicRMWOp(base, *indices)
+    update.ordering = ordering
+    with at_end_of(update.body):
+        emit(memref.AtomicYieldOp([change(update.body.arguments[0])]))
+    return emit(update).result
 
 
 def for_loop(

@@ -12,7 +12,7 @@ from warpfold.ir import limits
 from warpfold.ir.core import OPERATIONS, Block, Operation, Region
 from warpfold.ir.dialects import load_dialects
 from warpfold.ir.dialects.builtin import ModuleOp
-from warpfold.ir.dialects.vector import replace_retired_ops
+from warpfold.ir.dialects.vector.retired import replace_retired_ops
 from warpfold.ir.form import form_of
 from warpfold.ir.literals import DenseArray, Literal, spell_string
 from warpfold.ir.location import Location, ParseError

@@ -102,6 +102,10 @@ class TypeParser(Scanner):
         """One type, or any number in parentheses."""
         return self.bracketed("()", self.type) if self.sees("(") else [self.type()]
 
+    def arrow_types(self) -> list[Type]:
+        """The types after `->`, or none if no arrow comes next."""
+        return self.result_types() if self.accept("->") else []
+
     def _plain_type(self) -> Type:
         if self.sees("("):
             inputs = self.bracketed("()", self.type)

@@ -10,13 +10,18 @@ from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
 from warpfold.ir.dialects.gpu.matrices import MatrixOp
 from warpfold.ir.value import types_of
 from warpfold.lower.combiners import State, combiner_of
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import refusal
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.sites import Site, Sites
 from warpfold.lower.subgroups import ActiveLanes, TeamLanes, is_ballot
 from warpfold.lower.threads import Team
 from warpfold.lower.uniformity import WORKGROUP_COLLECTIVES, mark_uniform
 from warpfold.lower.workgroups import Workgroup
+
+_NEED_OTHER_THREADS = (
+    *(CollectiveOp, MatrixOp, gpu.ShuffleOp, gpu.RotateOp, gpu.SubgroupBroadcastOp),
+    *(gpu.BarrierOp, wf.SubgroupBarrierOp),
+)
 
 
 def expand_collectives(
@@ -44,33 +49,33 @@ def expand_collectives(
 
 
 def _require_expandable(operation: CollectiveOp, sites: Sites, warp_size: int) -> None:
-    def refuse(reason: str) -> LoweringError:
-        return LoweringError(f"'{operation.name}' {reason}", operation.location)
 
     if isinstance(operation, WORKGROUP_COLLECTIVES) and not operation.uniform:
         if not sites[operation].kernels:
-            raise refuse(
+            raise refusal(
+                operation,
                 "needs barriers, but no kernel calls its function, so it is not known which "
-                "threads reach it; mark it `uniform` if all of a workgroup do"
+                "threads reach it; mark it `uniform` if all of a workgroup do",
             )
-        raise refuse(
+        raise refusal(
+            operation,
             "needs barriers, but some threads of the workgroup may not reach it; move it out of "
-            "the control flow that varies by thread, or mark it `uniform` if all or none do"
+            "the control flow that varies by thread, or mark it `uniform` if all or none do",
         )
     if isinstance(operation, ClusteredOp) and (size := operation.cluster_size):
         stride = operation.cluster_stride
         if size * stride > warp_size:
-            raise refuse(
+            raise refusal(
+                operation,
                 f"has clusters of size {size} and stride {stride}, which span more than a "
-                f"subgroup of {warp_size} lanes; use smaller clusters or wider subgroups"
+                f"subgroup of {warp_size} lanes; use smaller clusters or wider subgroups",
             )
     for inner in (y for x in (operation, *sites.callees(operation)) for y in x.walk()):
-        is_joint = isinstance(inner, CollectiveOp | MatrixOp | gpu.ShuffleOp | gpu.BarrierOp)
-        is_joint |= isinstance(inner, gpu.RotateOp | gpu.SubgroupBroadcastOp | wf.SubgroupBarrierOp)
-        if inner is not operation and is_joint:
-            raise refuse(
+        if inner is not operation and isinstance(inner, _NEED_OTHER_THREADS):
+            raise refusal(
+                operation,
                 f"combines with '{inner.name}', which needs other threads; "
-                "compute that before or after the region"
+                "compute that before or after the region",
             )
 
 

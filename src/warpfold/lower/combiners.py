@@ -17,10 +17,6 @@ from warpfold.lower.sites import Site
 State = Sequence[Value]
 
 
-def select_state(condition: Value, if_true: State, if_false: State) -> State:
-    return [build.select(condition, a, b) for a, b in zip(if_true, if_false, strict=True)]
-
-
 class Combiner:
     is_commutative = False
 
@@ -33,7 +29,7 @@ class Combiner:
 
 
 def combiner_of(operation: CollectiveOp, site: Site) -> Combiner:
-    """The op must be about to go: a region of several blocks is moved out of it."""
+    """A region of several blocks is moved out of the op, which the caller must then remove."""
     if operation.op is not None:
         return _ByKind(operation.op)
     (body,) = operation.regions
@@ -52,7 +48,7 @@ class _ByKind(Combiner):
 
     def combine_if(self, condition: Value, earlier: State, later: State, otherwise: State) -> State:
         # No kind can fail, whatever it is given, so there is no need to branch.
-        return select_state(condition, self.combine(earlier, later), otherwise)
+        return build.select_each(condition, self.combine(earlier, later), otherwise)
 
 
 class _Inlined(Combiner):

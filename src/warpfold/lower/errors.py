@@ -1,5 +1,6 @@
 """The error of every lowering pass."""
 
+from warpfold.ir.core import Operation
 from warpfold.ir.location import LocatedError
 
 
@@ -19,3 +20,8 @@ class LoweringError(LocatedError):
     """
 
     section = "a-kernel-cannot-be-lowered"
+
+
+def refusal(operation: Operation, reason: str) -> LoweringError:
+    """An error at an op, whose message is the op's name and then the reason."""
+    return LoweringError(f"'{operation.name}' {reason}", operation.location)

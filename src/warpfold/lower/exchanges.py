@@ -9,10 +9,10 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu, vector, wf
 from warpfold.ir.types import ScalarType, VectorType, i32, i64, index, lane_count
 from warpfold.ir.value import Value
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import refusal
 from warpfold.lower.rewrite import rewrite
 from warpfold.lower.sites import Sites
-from warpfold.lower.threads import as_i32, lane_id, shuffle
+from warpfold.lower.threads import as_i32, lane_bit, lane_id, shuffle, union_of_lanes
 from warpfold.lower.uniformity import Varies, control_of
 
 _EXCHANGES = (gpu.RotateOp, gpu.SubgroupBroadcastOp, wf.BallotOp, wf.SubgroupBarrierOp)
@@ -40,7 +40,7 @@ def expand_exchanges(
         # A shuffle would make the lanes meet, but it orders no memory.
         threads = sites[operation].workgroup_size
         if control[operation] != Varies.NEVER and not (threads and threads <= warp_size):
-            raise _refusal(
+            raise refusal(
                 operation,
                 "is a workgroup barrier on this target, but some subgroups may not reach it; "
                 "move it out of the control flow that varies by thread",
@@ -50,39 +50,27 @@ def expand_exchanges(
     rewrite(module, [expand])
 
 
-def _refusal(operation: Operation, reason: str) -> LoweringError:
-    return LoweringError(f"'{operation.name}' {reason}", operation.location)
-
-
 def _rotate(operation: gpu.RotateOp, warp_size: int) -> list[Value]:
     lane, width = as_i32(lane_id()), operation.width
     if width > warp_size:
-        raise _refusal(operation, f"spans {width} lanes, and a subgroup has only {warp_size}")
+        raise refusal(operation, f"spans {width} lanes, and a subgroup has only {warp_size}")
     read = shuffle("idx", operation.value, (lane + operation.offset) & (width - 1), width)
     return [read.res, build.compare("ult", lane, width)]
-
-
-def _own_bit(warp_size: int) -> Value:
-    lane = build.cast("index_cast", lane_id(), i64 if warp_size > i32.bits else i32)
-    return build.apply("arith.shli", 1, lane)
-
-
-def _union(bits: Value) -> Value:
-    return build.emit(gpu.SubgroupReduceOp(bits, "or")).res
 
 
 def _ballot(operation: wf.BallotOp, warp_size: int) -> Value:
     element = operation.res.element
     if element.bits < warp_size:
-        raise _refusal(operation, f"of {warp_size} lanes does not fit in {element}; use i64")
-    return build.resize(_union(build.select(operation.predicate, _own_bit(warp_size), 0)), element)
+        raise refusal(operation, f"of {warp_size} lanes does not fit in {element}; use i64")
+    vote = build.select(operation.predicate, lane_bit(warp_size), 0)
+    return build.resize(union_of_lanes(vote), element)
 
 
 def _broadcast(operation: gpu.SubgroupBroadcastOp, warp_size: int) -> Value:
     value, lane, type_ = operation.value, operation.lane, operation.value.type
     assert isinstance(type_, ScalarType | VectorType)
     if lane is None:
-        lane = build.resize(build.apply("math.cttz", _union(_own_bit(warp_size))), i32)
+        lane = build.resize(build.apply("math.cttz", union_of_lanes(lane_bit(warp_size))), i32)
     # A shuffle takes no index, and only vectors of one dimension.
     is_index, is_block = type_.element == index, type_ != type_.element and len(type_.shape) != 1
     if is_block:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from warpfold.ir import build
 from warpfold.ir.core import Operation
-from warpfold.ir.types import bf16, f16, f32, f64, i16, i32
+from warpfold.ir.types import ScalarType, bf16, f32, f64, i16, i32
 from warpfold.ir.value import Value
 
 _F32_MAGNITUDE = 0x7FFFFFFF
@@ -22,11 +24,22 @@ def expand_half_casts(operation: Operation, *, native_f16: bool) -> Value | None
         return build.cast("extf", build.cast("extf", x, f32), f64)
     if source == f64 and target.bits == 16:
         return build.cast("truncf", _round_to_odd(x), target)
-    if bf16 in (source, target):
-        return _widen_bf16(x) if source == bf16 else _narrow_to_bf16(x)
-    if f16 in (source, target) and not native_f16:
-        return _widen_f16(x) if source == f16 else _narrow_to_f16(x)
-    return None
+    if native_f16 and bf16 not in (source, target):
+        return None
+    if source.bits == 16:
+        return _widen_bf16(x) if source == bf16 else _widen_f16(x)
+    return build.bitcast(narrowed_bits(x, target), target) if target.bits == 16 else None
+
+
+def through_f32(compute: Callable[..., Value], *operands: Value) -> Value:
+    """Compute on half floats by widening them, and rounding the result to their type."""
+    wide = compute(*(build.cast("extf", x, f32) for x in operands))
+    return build.cast("truncf", wide, operands[0].element)
+
+
+def narrowed_bits(x: Value, half: ScalarType) -> Value:
+    """An f32 rounded to f16 or bf16, as an i16."""
+    return build.cast("trunci", _narrow_to_bf16(x) if half == bf16 else _narrow_to_f16(x), i16)
 
 
 def _round_to_odd(x: Value) -> Value:
@@ -52,8 +65,7 @@ def _widen_bf16(x: Value) -> Value:
 
 def _narrow_to_bf16(x: Value) -> Value:
     bits = build.bitcast(x, i32)
-    rounded = build.select(build.is_nan(x), (bits >> 16) | 0x40, _drop_bits_to_even(bits, 16))
-    return build.bitcast(build.cast("trunci", rounded, i16), bf16)
+    return build.select(build.is_nan(x), (bits >> 16) | 0x40, _drop_bits_to_even(bits, 16))
 
 
 def _widen_f16(x: Value) -> Value:
@@ -73,4 +85,4 @@ def _narrow_to_f16(x: Value) -> Value:
     subnormal = build.bitcast(size + 0.5, i32) & 0x7FF
     magnitude = build.select(size < 2.0**-14, subnormal, build.apply("arith.minsi", normal, 0x7C00))
     magnitude = build.select(build.is_nan(x), 0x7E00, magnitude)
-    return build.bitcast(build.cast("trunci", magnitude | ((bits >> 16) & 0x8000), i16), f16)
+    return magnitude | ((bits >> 16) & 0x8000)

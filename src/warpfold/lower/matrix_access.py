@@ -9,7 +9,7 @@ from warpfold.ir.dialects import gpu, memref, vector
 from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp
 from warpfold.ir.types import MemRefType, Strided, VectorType, lane_count
 from warpfold.ir.value import Value
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import refusal
 from warpfold.lower.fragments import FragmentLayout, fetch, slots_spanned, tabulate
 
 
@@ -59,10 +59,10 @@ def store_matrix(operation: gpu.SubgroupMmaStoreMatrixOp, layout: FragmentLayout
     """In a memref of vectors, the lane that has an item's first element stores all of it."""
     tile, fragment, width = _Tile(operation, layout), operation.value, layout.warp_size
     if tile.line_size % tile.item_size:
-        raise LoweringError(
-            f"'{operation.name}' stores lines of {tile.line_size} elements, which end inside a "
-            f"{tile.item}; use a memref of scalars, or of vectors whose length divides that",
-            operation.location,
+        raise refusal(
+            operation,
+            f"stores lines of {tile.line_size} elements, which end inside a {tile.item}; use a "
+            "memref of scalars, or of vectors whose length divides that",
         )
 
     def collect(slot: Value, element: Value) -> Value:

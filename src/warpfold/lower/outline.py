@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpfold.ir import build, symbols
-from warpfold.ir.core import Block, Operation
+from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, builtin, func, gpu, memref
 from warpfold.ir.dialects.gpu.kernels import LAUNCH_IDS, holding
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
@@ -15,6 +15,7 @@ from warpfold.ir.value import Value, types_of
 from warpfold.ir.verifier import verify
 from warpfold.lower.copies import deep_copy
 from warpfold.lower.errors import LoweringError
+from warpfold.lower.modules import replace_uses
 from warpfold.lower.rewrite import rewrite
 
 #: Each thread fills its own copy of a constant global, so a larger one is passed instead.
@@ -79,7 +80,7 @@ def _is_passed(target: Operation | None) -> bool:
 
 
 def _rename_apart(definitions: Sequence[Operation]) -> None:
-    """They may come from different modules."""
+    """Make the names unique, since the definitions may come from different modules."""
     taken = set()
     for definition in definitions:
         while definition.attributes["sym_name"] in taken:
@@ -89,12 +90,12 @@ def _rename_apart(definitions: Sequence[Operation]) -> None:
 
 def _as_function(launch: gpu.LaunchOp) -> tuple[gpu.FuncOp, list[Value]]:
     """A kernel made of the launch's own blocks, and the values that it takes from the host."""
-    body, prologue = launch.body, Block()
+    body = launch.body
     kernel = gpu.FuncOp((launch.function or ("kernel",))[0], [], loc=launch.location)
     replaced: dict[Value, Value] = {}
     captured = []
     ids = [(name, axis) for name in LAUNCH_IDS for axis in DIMENSIONS]
-    with build.at_end_of(prologue), build.located(launch.location):
+    with build.at_start_of(body.entry), build.located(launch.location):
         for value, id_ in zip(body.arguments, ids, strict=False):
             replaced[value] = build.emit(gpu.GridIdOp(*id_)).result
             replaced[value].hint = value.hint
@@ -105,13 +106,11 @@ def _as_function(launch: gpu.LaunchOp) -> tuple[gpu.FuncOp, list[Value]]:
                 replaced[value] = kernel.add_input(value.type, value.hint)
                 replaced[value].owner = body.entry
                 captured.append(value)
-    for operation in body.walk():
-        operation.operands = [replaced.get(x, x) for x in operation.operands]
+    replace_uses(body, replaced)
     for block in body.blocks:
         if isinstance(end := block.operations[-1], gpu.TerminatorOp):
             block.operations[-1] = gpu.ReturnOp(loc=end.location)
     body.arguments[: launch.input_count] = kernel.body.arguments
-    body.entry.operations[:0] = prologue.operations
     kernel.body, kernel.workgroup_attributions = body, launch.workgroup_attributions
     return kernel, captured
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Iterable
 
 from warpfold.ir import build, limits, symbols
-from warpfold.ir.core import Block, Operation
+from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, func, gpu, memref
 from warpfold.ir.dialects.arith import known_integer
 from warpfold.ir.dialects.gpu.kernels import KernelBodyOp
@@ -111,11 +111,9 @@ class Sites:
             entry = owner.regions[0].entry
             if any(isinstance(x, cf.AssertOp) and x.message == message for x in entry.operations):
                 continue
-            check = Block()
-            with build.at_end_of(check), build.located(owner.location):
+            with build.at_start_of(entry), build.located(owner.location):
                 width = build.emit(gpu.SubgroupIdOp("gpu.subgroup_size")).result
                 build.emit(cf.AssertOp(build.compare("eq", width, warp_size), message))
-            entry.operations[:0] = check.operations
 
 
 def _known_workgroup_size(kernel: KernelBodyOp) -> int | None:

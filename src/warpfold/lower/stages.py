@@ -7,12 +7,9 @@ from warpfold.ir.core import Operation
 from warpfold.ir.verifier import verify
 from warpfold.lower import vectors
 from warpfold.lower.collectives import expand_collectives
-from warpfold.lower.errors import LoweringError
 from warpfold.lower.exchanges import expand_exchanges
 from warpfold.lower.matrices import expand_matrices, has_bfloat16_matrices
 from warpfold.lower.rewrite import rewrite
-
-__all__ = ["STAGES", "LoweringError", "lower"]
 
 STAGES = {
     "mlir": "pure MLIR: only warpfold's own wf. ops are expanded",

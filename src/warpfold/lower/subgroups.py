@@ -14,8 +14,8 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, gpu
 from warpfold.ir.types import i32, i64
 from warpfold.ir.value import Value
-from warpfold.lower.combiners import Combiner, State, select_state
-from warpfold.lower.threads import Team, as_i32, lane_id, shuffle
+from warpfold.lower.combiners import Combiner, State
+from warpfold.lower.threads import Team, as_i32, lane_bit, lane_id, shuffle, union_of_lanes
 
 
 class Lanes(ABC):
@@ -34,7 +34,8 @@ class Lanes(ABC):
             pair = state, other
             if not combiner.is_commutative:
                 is_upper = self._is_upper(offset)
-                pair = select_state(is_upper, other, state), select_state(is_upper, state, other)
+                lower = build.select_each(is_upper, other, state)
+                pair = lower, build.select_each(is_upper, state, other)
             if exists is None:
                 state = combiner.combine(*pair)
             else:
@@ -51,19 +52,19 @@ class Lanes(ABC):
     def shift(self, state: State, first: State) -> State:
         """The state of the nearest lower lane, or else `first`."""
         previous, exists = self.read_previous(state)
-        return select_state(exists, previous, first)
+        return build.select_each(exists, previous, first)
 
     @abstractmethod
     def read_previous(self, state: State) -> tuple[State, Value]:
-        """From the nearest lower lane."""
+        """The state of the nearest lower lane."""
 
     @abstractmethod
     def _read_sibling(self, state: State, offset: int, stride: int) -> tuple[State, Value | None]:
-        """From any lane of the cluster in the sibling block. None says there always is one."""
+        """The state of a lane of the cluster in the sibling block. No flag if one always exists."""
 
     @abstractmethod
     def _read_lower_total(self, state: State, offset: int) -> tuple[State, Value]:
-        """From the last lane of the sibling block, if that block is the lower one."""
+        """The state of the sibling block's last lane, if that block is the lower one."""
 
     def _is_upper(self, offset: int) -> Value:
         return build.compare("ne", self.lane & offset, 0)
@@ -101,14 +102,12 @@ class TeamLanes(Lanes):
 
 
 class ActiveLanes(Lanes):
-    """Whichever lanes are here. One with nobody to read from reads itself."""
+    """The lanes that reach the op. One that has no lane to read from reads itself."""
 
     def __init__(self, warp_size: int, workgroup_size: int | None) -> None:
         super().__init__(warp_size, min(warp_size, workgroup_size or warp_size))
-        self._mask_type = i64 if warp_size > i32.bits else i32
-        lane = build.cast("index_cast", lane_id(), self._mask_type)
-        self._own_bit = build.apply("arith.shli", 1, lane)
-        self._active = build.emit(gpu.SubgroupReduceOp(self._own_bit, "or")).result
+        self._own_bit = lane_bit(warp_size)
+        self._active, self._mask_type = union_of_lanes(self._own_bit), self._own_bit.element
 
     def read_previous(self, state: State) -> tuple[State, Value]:
         return self._read_last(state, self._active & (self._own_bit - 1))

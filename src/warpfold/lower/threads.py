@@ -1,4 +1,4 @@
-"""Emits the questions that a thread asks about its place, and its reads from other lanes.
+"""Emits a thread's ids, and its reads from other lanes.
 
 Thread numbers are i32, as shuffles want them, and as the narrowest targets have them.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import gpu
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
-from warpfold.ir.types import i32, index
+from warpfold.ir.types import i32, i64, index
 from warpfold.ir.value import Value
 
 
@@ -21,18 +21,29 @@ def as_i32(number: Value | int) -> Value:
 
 
 def thread_id() -> Value:
-    """Along x, as an i32."""
+    """The thread's id along x, as an i32."""
     return as_i32(build.emit(gpu.GridIdOp("gpu.thread_id", "x")).result)
 
 
 def lane_id() -> Value:
-    """As an index."""
+    """The id as an index, not an i32."""
     return build.emit(gpu.SubgroupIdOp("gpu.lane_id")).result
 
 
 def subgroup_id() -> Value:
-    """As an index."""
+    """The id as an index, not an i32."""
     return build.emit(gpu.SubgroupIdOp("gpu.subgroup_id")).result
+
+
+def lane_bit(warp_size: int) -> Value:
+    """`1 << lane_id`, in an integer that has a bit for each lane."""
+    lane = build.cast("index_cast", lane_id(), i64 if warp_size > i32.bits else i32)
+    return build.apply("arith.shli", 1, lane)
+
+
+def union_of_lanes(bits: Value) -> Value:
+    """The bitwise or over the active lanes."""
+    return build.emit(gpu.SubgroupReduceOp(bits, "or")).res
 
 
 def shuffle(mode: str, value: Value, offset: Value | int, width: Value | int) -> gpu.ShuffleOp:

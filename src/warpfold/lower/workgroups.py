@@ -17,7 +17,7 @@ from warpfold.ir import build
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.types import WORKGROUP, MemRefType, ScalarType, Type, VectorType
 from warpfold.ir.value import Value
-from warpfold.lower.combiners import Combiner, State, select_state
+from warpfold.lower.combiners import Combiner, State
 from warpfold.lower.sites import Site
 from warpfold.lower.subgroups import TeamLanes
 from warpfold.lower.threads import Team, as_i32, lane_id, subgroup_id
@@ -90,7 +90,7 @@ class Workgroup:
             return combiner.combine_if(exists, prefix, previous, otherwise=prefix)
 
         return build.if_else(
-            subgroup > 0, after_prefix, lambda: select_state(exists, previous, first)
+            subgroup > 0, after_prefix, lambda: build.select_each(exists, previous, first)
         )
 
     def _scan_slots(self, source: _Slots) -> _Slots:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from warpfold.ir.attributes import Flag, Keyword, OfClass, Permissions
+from warpfold.ir.attributes import ArithFlags, Flag, Keyword, OfClass
 from warpfold.ir.core import OPERATIONS, Operation
 from warpfold.ir.fields import NUMBER, Operand, Operands, Result
 from warpfold.ir.literals import Literal
@@ -39,8 +39,8 @@ __all__ = [
 ]
 
 
-def fastmath_flags() -> Permissions:
-    return Permissions("fastmath", "reassoc nnan ninf nsz arcp contract afn fast")
+def fastmath_flags() -> ArithFlags:
+    return ArithFlags("fastmath", "reassoc nnan ninf nsz arcp contract afn fast")
 
 
 class _Number(OfClass[Literal]):
@@ -89,7 +89,7 @@ def known_integer(value: Value) -> int | None:
 
 class _FlaggedOp(Operation):
     fastmath = fastmath_flags()
-    overflow = Permissions("overflow", "nsw nuw", key="overflowFlags")
+    overflow = ArithFlags("overflow", "nsw nuw", key="overflowFlags")
     exact = Flag(key="isExact")
 
     _MAY_OVERFLOW = ("addi", "subi", "muli", "shli", "trunci")

@@ -79,7 +79,7 @@ class ExecuteOp(Operation):
         if parser.sees("["):
             self.dependencies = parser.bracketed("[]", lambda: parser.operand_of(async_token))
         arguments = parser.bracketed("()", binding) if parser.sees("(") else []
-        self.set_results([async_token, *(parser.result_types() if parser.accept("->") else ())])
+        self.set_results([async_token, *parser.arrow_types()])
         parser.dictionary_of(self, keyword="attributes")
         self.regions = [parser.region(arguments, YieldOp)]
 

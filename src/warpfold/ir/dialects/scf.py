@@ -112,7 +112,7 @@ class ForOp(Operation):
         parser.expect("step")
         step, start = parser.operand(), parser.position
         names, initial = _parse_bindings(parser) if parser.accept("iter_args") else ([], [])
-        self.set_results(parser.result_types() if parser.accept("->") else [])
+        self.set_results(parser.arrow_types())
         types = [parser.type() if parser.accept(":") else index, *types_of(self.results)]
         parser.declare_all([lower, upper, step, *initial], [types[0]] * 2 + types, start)
         self.lower, self.upper, self.step, self.initial = lower, upper, step, initial
@@ -155,7 +155,7 @@ class IfOp(Operation):
 
     def parse(self, parser: Parser) -> None:
         self.condition = parser.operand_of(i1)
-        self.set_results(parser.result_types() if parser.accept("->") else [])
+        self.set_results(parser.arrow_types())
         self.regions[0] = parser.region((), YieldOp)
         if parser.accept("else"):
             self.regions[1] = parser.region((), YieldOp)
@@ -270,4 +270,4 @@ class ExecuteRegionOp(Operation):
         return _spell_results(self)
 
     def parse_results(self, parser: Parser) -> None:
-        self.set_results(parser.result_types() if parser.accept("->") else [])
+        self.set_results(parser.arrow_types())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 
 from warpfold.ir import build
 from warpfold.ir.build import compare, select
@@ -16,6 +15,7 @@ from warpfold.lower.core_form.flattener import Program
 from warpfold.lower.core_form.positions import known
 from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.elementary.floats import absolute, copysign, sqrt
+from warpfold.lower.halves import through_f32
 
 _INTEGER_STEMS = "addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui"
 _FLOAT_STEMS = "addf subf mulf divf negf minimumf maximumf minnumf maxnumf"
@@ -76,16 +76,11 @@ def on_floats(program: Program, name: str, *operands: Value) -> Value:
         whole = build.apply("math.trunc", x)
         return select(absolute(x - whole) >= 0.5, whole + copysign(1, x), whole)
     if x.element.bits == 16:
-        return _through_f32(functools.partial(on_floats, program, name), *operands)
+        return through_f32(functools.partial(on_floats, program, name), *operands)
     if name == "math.rsqrt":
         is_native = f"rsqrt.{x.element}" in program.native
         return build.apply(name, x) if is_native else 1 / sqrt(x)
     return program.outlined(name.partition(".")[2], functools.partial(_elementary, name), *operands)
-
-
-def _through_f32(compute: Callable[..., Value], *operands: Value) -> Value:
-    wide = compute(*(build.cast("extf", x, f32) for x in operands))
-    return build.cast("truncf", wide, operands[0].element)
 
 
 def _elementary(name: str, *operands: Value) -> Value:
@@ -96,7 +91,7 @@ def _elementary(name: str, *operands: Value) -> Value:
 
 def fpowi(program: Program, base: Value, power: Value) -> Value:
     if base.element.bits == 16:
-        return _through_f32(lambda x: fpowi(program, x, power), base)
+        return through_f32(lambda x: fpowi(program, x, power), base)
     power = integers.resized(power, i32) if power.element.bits < 32 else power
     # A large power loses its last bit as a float, so the sign is worked out apart.
     size = on_floats(

@@ -21,7 +21,7 @@ from warpfold.lower.core_form.memory import MemoryPlan
 from warpfold.lower.core_form.positions import Index, Position, as_value, counted, known
 from warpfold.lower.core_form.structure import Structure
 from warpfold.lower.core_form.values import Array, Lowered, Registers, Vector
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import LoweringError, refusal
 
 #: A larger vector goes in private memory and is worked on by loops. Targets have 128 to 255
 #: registers for a thread, so they would spill it anyway.
@@ -41,10 +41,6 @@ def rule(*classes: type[Operation]) -> Callable[[Rule], Rule]:
         return function
 
     return register
-
-
-def refusal(operation: Operation, reason: str) -> LoweringError:
-    return LoweringError(f"'{operation.name}' {reason}", operation.location)
 
 
 def is_small(shape: Sequence[int]) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import gpu
 from warpfold.ir.dialects.memref.access import AtomicOp
-from warpfold.ir.types import ScalarType, bf16, f16, f32, f64, i16, i32, i64
+from warpfold.ir.types import ScalarType, bf16, f16, f64, i16, i32, i64
 from warpfold.lower.core_form.addresses import assume_aligned
 from warpfold.lower.core_form.tidying import tidy, tidy_callees
 from warpfold.lower.emulation import atomics, floats, halves, integers
@@ -50,8 +50,6 @@ FEATURES: dict[str, tuple[str, ...]] = {
     "exact_narrow_division": (),
     # floor, ceil, trunc and roundeven that keep the sign of zero. Mesa 22's f64 ones are wrong.
     "exact_rounding": (),
-    # `memref.atomic_rmw` on floats, which becomes `memref.generic_atomic_rmw`.
-    "float_atomics": (),
     # Atomics on 64 bits. A kernel that has any is treated as if the target lacked i64.
     "long_atomics": (),
     # Atomics that order other memory. `lower.publishing` refuses a kernel that needs them.
@@ -72,7 +70,7 @@ def _with_implied(module: Operation, lacks: Collection[str]) -> set[str]:
 
 
 def _refuse_printing(operation: Operation, *, of: Collection[ScalarType]) -> None:
-    """Only the bits would be printed."""
+    """An emulated float is held as an integer, which is what would be printed."""
     for operand in operation.operands if isinstance(operation, gpu.PrintfOp) else ():
         if operand.type in of:
             message = f"this target cannot print an {operand.type}; store it, or use the simulator"
@@ -81,7 +79,6 @@ def _refuse_printing(operation: Operation, *, of: Collection[ScalarType]) -> Non
 
 def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pattern]:
     """The patterns that leave only moves of the missing types, but for i64."""
-    generic = (f16, bf16, f32, f64) if "float_atomics" in lacks else soft
     optional: list[tuple[str, Pattern]] = [
         ("addresses", assume_aligned),
         ("f64", floats.expand_f64),
@@ -97,7 +94,7 @@ def _arithmetic(lacks: Collection[str], soft: Collection[ScalarType]) -> list[Pa
     return [
         partial(_refuse_printing, of=soft),
         atomics.expand_private,
-        partial(atomics.generalise, on=generic),
+        partial(atomics.generalise, on=soft),
         partial(halves.expand_halves, lacking=[x for x in soft if x != f64]),
         *(pattern for name, pattern in optional if name in lacks),
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 
 from warpfold.ir import build
@@ -11,25 +11,16 @@ from warpfold.ir.dialects import memref, scf
 from warpfold.ir.dialects.memref.access import ATOMIC_KINDS, AtomicOp
 from warpfold.ir.types import PRIVATE, ScalarType, integer
 from warpfold.ir.value import Value
-
-
-def update(base: Value, subscript: Value, change: Callable[[Value], Value], ordering: str) -> Value:
-    """Replace an item by what `change` makes of it, in one step. Gives the old item."""
-    operation = memref.GenericAtomicRMWOp(base, subscript)
-    operation.ordering = ordering
-    with build.at_end_of(operation.body):
-        build.emit(memref.AtomicYieldOp([change(operation.body.arguments[0])]))
-    return build.emit(operation).result
+from warpfold.lower.modules import replace_uses
 
 
 def changed_by(operation: Operation, old: Value) -> Value:
-    """What an atomic makes of an item. A generic one gives up its body for this."""
+    """Emit what an atomic makes of an item. A generic atomic's ops are moved here, not copied."""
     if isinstance(operation, memref.AtomicRMWOp):
         name = ATOMIC_KINDS[operation.kind]
         return build.apply(name, old, operation.value) if name else operation.value
     body = operation.regions[0]
-    for inner in body.walk():
-        inner.operands = [old if x is body.arguments[0] else x for x in inner.operands]
+    replace_uses(body, {body.arguments[0]: old})
     *steps, end = body.entry.operations
     build.insertion_block().operations += steps
     return end.operands[0]
@@ -49,11 +40,11 @@ def generalise(operation: Operation, *, on: Collection[ScalarType]) -> Value | N
     if not isinstance(operation, memref.AtomicRMWOp) or operation.res.type not in on:
         return None
     change = partial(changed_by, operation)
-    return update(operation.base, operation.indices[0], change, operation.ordering)
+    return build.atomic_update(operation.base, operation.indices, change, operation.ordering)
 
 
 def hoist_calls(operation: Operation) -> Value | None:
-    """An atomic may hold no call. Make its result first, and swap it in if it is still due."""
+    """An atomic may hold no call, so one that does becomes a compare-and-swap loop."""
     if not isinstance(operation, memref.GenericAtomicRMWOp):
         return None
     if not any(x.name == "func.call" for x in operation.walk()):
@@ -69,8 +60,10 @@ def hoist_calls(operation: Operation) -> Value | None:
 
     with build.at_end_of(loop.before):
         new = changed_by(operation, expected)
-        base, subscript, ordering = operation.base, operation.indices[0], operation.ordering
-        seen = update(base, subscript, lambda x: build.select(is_expected(x), new, x), ordering)
+        base, at, ordering = operation.base, operation.indices, operation.ordering
+        seen = build.atomic_update(
+            base, at, lambda x: build.select(is_expected(x), new, x), ordering
+        )
         build.emit(scf.ConditionOp(~is_expected(seen), [seen]))
     with build.at_end_of(loop.after):
         build.emit(scf.YieldOp(loop.after.arguments))

@@ -18,7 +18,7 @@ from warpfold.ir.value import Value
 from warpfold.lower.emulation import accesses
 from warpfold.lower.emulation.loops import as_while_loop
 from warpfold.lower.emulation.words import is_nonzero
-from warpfold.lower.modules import kernel_of
+from warpfold.lower.modules import kernel_of, replace_uses
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.threads import as_i32, thread_id
 from warpfold.lower.uniformity import control_of
@@ -26,11 +26,11 @@ from warpfold.lower.uniformity import control_of
 
 def converge(module: Operation, warp_size: int) -> None:
     kernel = kernel_of(module)
-    if _is_joint(kernel):
+    if _has_exchange(kernel):
         _Converger(module, warp_size).rebuild(kernel.body.entry)
 
 
-def _is_joint(operation: Operation) -> bool:
+def _has_exchange(operation: Operation) -> bool:
     return any(isinstance(x, gpu.ShuffleOp) or is_ballot(x) for x in operation.walk())
 
 
@@ -44,10 +44,6 @@ def _zeros(values: Sequence[Value]) -> list[Value]:
     return [build.constant(0, x.element) for x in values]
 
 
-def _chosen(condition: Value, these: Sequence[Value], others: Sequence[Value]) -> list[Value]:
-    return [build.select(condition, *pair) for pair in zip(these, others, strict=True)]
-
-
 class _Converger:
     def __init__(self, module: Operation, warp_size: int) -> None:
         self._kernel, self._control = kernel_of(module), control_of(module)
@@ -56,7 +52,7 @@ class _Converger:
         self._votes: Value | None = None
 
     def rebuild(self, block: Block) -> None:
-        """A block that all the threads run."""
+        """Rewrite a block that all the threads run."""
         *operations, end = block.operations
         block.operations = []
         with build.at_end_of(block):
@@ -67,8 +63,7 @@ class _Converger:
         return [self._replaced.get(x, x) for x in values]
 
     def _keep(self, operation: Operation) -> None:
-        for inner in operation.walk():
-            inner.operands = self._current(inner.operands)
+        replace_uses(operation, self._replaced)
         build.emit(operation)
 
     def _inline(self, block: Block, arguments: Sequence[Value], active: Value) -> list[Value]:
@@ -77,9 +72,9 @@ class _Converger:
         return self._current(block.operations[-1].operands)
 
     def _run(self, operations: Sequence[Operation], active: Value | None) -> None:
-        """None stands for a flag that is true in every thread."""
-        for is_joint, group in itertools.groupby(operations, _is_joint):
-            if not is_joint:
+        """`active` is None where every thread is."""
+        for has_exchange, group in itertools.groupby(operations, _has_exchange):
+            if not has_exchange:
                 self._run_alone(list(group), active)
                 continue
             for operation in group:
@@ -109,19 +104,19 @@ class _Converger:
 
     def _run_together(self, operation: Operation, active: Value | None) -> Sequence[Value]:
         inside = (x for block in operation.blocks for x in block.operations)
-        is_parting = active is not None or any(self._control.get(x) for x in inside)
+        diverges = active is not None or any(self._control.get(x) for x in inside)
         operation.operands = self._current(operation.operands)
         here = build.constant(1, i1) if active is None else active
         if not operation.regions and not isinstance(operation, gpu.ShuffleOp):
             return [self._ballot(here, operation.result.element)]
-        if isinstance(operation, gpu.ShuffleOp) or not is_parting:
+        if isinstance(operation, gpu.ShuffleOp) or not diverges:
             for block in operation.blocks:
                 self.rebuild(block)
             return build.emit(operation).results
         if isinstance(operation, scf.IfOp):
             flags = here & operation.condition, here & ~operation.condition
             ends = [self._inline(x, (), y) for x, y in zip(operation.blocks, flags, strict=False)]
-            return _chosen(operation.condition, ends[0], ends[-1])
+            return build.select_each(operation.condition, ends[0], ends[-1])
         if isinstance(operation, scf.WhileOp):
             return self._loop(operation, here)
         assert isinstance(operation, scf.ForOp)
@@ -136,7 +131,7 @@ class _Converger:
         active, *state = loop.before.arguments
         with build.at_end_of(loop.before):
             goes_on, *passed = self._inline(old.before.entry, state[:count], active)
-            results, active = _chosen(active, passed, state[count:]), active & goes_on
+            results, active = build.select_each(active, passed, state[count:]), active & goes_on
             build.emit(scf.ConditionOp(self._any(active), [active, *state[:count], *results]))
         active, *state = loop.after.arguments
         with build.at_end_of(loop.after):
@@ -145,7 +140,7 @@ class _Converger:
         return build.emit(loop).results[1 + count :]
 
     def _vote(self, slot: Value, flag: Value) -> Value:
-        """Returns the buffer of votes."""
+        """Store a flag in the shared buffer of votes, and return that buffer."""
         if self._votes is None:
             type_ = MemRefType((self._threads,), i32, space=WORKGROUP)
             self._votes = self._kernel.add_buffer(type_, "votes")

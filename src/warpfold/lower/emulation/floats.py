@@ -15,7 +15,7 @@ from warpfold.lower.elementary.floats import to_bits
 from warpfold.lower.emulation import formats, soft_floats
 from warpfold.lower.emulation.routines import call
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.halves import expand_half_casts
+from warpfold.lower.halves import expand_half_casts, through_f32
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "roundeven")
 _ROUTINES: dict[str, Callable[..., Value]] = {
@@ -38,8 +38,7 @@ def _in_software(operation: Operation) -> Value:
         message = f"'{operation.name}' on {element} is not of core form, so it cannot be emulated"
         raise LoweringError(message, operation.location)
     if element.bits == 16:
-        wide = (build.cast("extf", x, f32) for x in operation.operands)
-        return build.cast("truncf", build.apply(operation.name, *wide), element)
+        return through_f32(partial(build.apply, operation.name), *operation.operands)
     bits = call(f"{name}_{element}", _ROUTINES[name], *map(to_bits, operation.operands))
     return build.bitcast(bits, element)
 

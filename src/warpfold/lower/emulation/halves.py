@@ -27,14 +27,6 @@ def _widen_f16(bits: Value) -> Value:
     return from_bits(build.select(size < 0x400, subnormal, normal) | ((bits & 0x8000) << 16))
 
 
-def _narrow(x: Value, *, to: ScalarType) -> Value:
-    narrowed = halves.expand_half_casts(arith.CastOp("arith.truncf", x, to), native_f16=False)
-    assert narrowed is not None and isinstance(narrowed.owner, arith.CastOp)
-    # The last step is a bitcast, and the bits are what is wanted.
-    build.insertion_block().operations.remove(narrowed.owner)
-    return narrowed.owner.source
-
-
 def _fma(a: Value, b: Value, c: Value) -> Value:
     """The product is exact in the wider type. The sum is rounded to odd, to be rounded again."""
     total, lost = two_sum(a * b, c)
@@ -70,7 +62,8 @@ def _cast(operation: arith.CastOp) -> Value | None:
     if (x.element, target) == (f16, f32):
         return call("f32_from_f16", _widen_f16, to_bits(x))
     if x.element == f32:
-        return build.bitcast(call(f"{target}_from_f32", partial(_narrow, to=target), x), target)
+        narrow = partial(halves.narrowed_bits, half=target)
+        return build.bitcast(call(f"{target}_from_f32", narrow, x), target)
     return halves.expand_half_casts(operation, native_f16=False)
 
 
@@ -91,5 +84,4 @@ def expand_halves(operation: Operation, *, lacking: Collection[ScalarType]) -> V
         # A product of bf16 can leave the range of f32.
         wide = (build.cast("extf", x, f64 if element == bf16 else f32) for x in operation.operands)
         return build.cast("truncf", call(f"fma_for_{element}", _fma, *wide), element)
-    result = build.apply(operation.name, *map(_widened, operation.operands))
-    return build.cast("truncf", result, element)
+    return halves.through_f32(partial(build.apply, operation.name), *operation.operands)

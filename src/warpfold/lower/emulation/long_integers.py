@@ -20,7 +20,7 @@ from warpfold.lower.emulation.retyping import update_signatures
 from warpfold.lower.emulation.routines import call_all, expand, making_routines
 from warpfold.lower.emulation.words import as_subscript, position_of
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.modules import kernel_of
+from warpfold.lower.modules import kernel_of, used_values
 
 #: Ops that only pass values on, and so take each word as one more.
 _CARRIERS = (scf.IfOp, scf.ForOp, scf.WhileOp, scf.ConditionOp, func.ExitOp, func.CallOp)
@@ -37,7 +37,7 @@ _CALLED: dict[str, Callable[[Pair, Pair], Pair]] = {
 _PICKS = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
 
 
-def _count_by_hand(loop: Operation) -> Sequence[Value] | None:
+def _long_for_as_while(loop: Operation) -> Sequence[Value] | None:
     """A counter of two words needs a while loop."""
     if not isinstance(loop, scf.ForOp) or loop.lower.type != i64:
         return None
@@ -103,7 +103,7 @@ class _Splitter:
             (size,) = type_.shape
             buffer.type = replace(type_, shape=(size and 2 * size,), item=i32)
         self.kernel = kernel
-        self.used = {x for operation in kernel.walk() for x in operation.operands}
+        self.used = used_values(kernel)
         self.kinds: dict[Value, set[object]] = {}
         for atomic in (x for x in kernel.walk() if isinstance(x, AtomicOp)):
             self.kinds.setdefault(atomic.base, set()).add(atomic.attributes.get("kind"))
@@ -186,7 +186,7 @@ class _Splitter:
             )
 
     def atomic(self, operation: AccessOp, at: Value) -> None:
-        """Word by word, the end is right if nobody looks meanwhile and any order will do."""
+        """One atomic for each word. That is right if no result is used and the updates commute."""
         kinds = self.kinds[operation.base]
         if (
             len(kinds) > 1
@@ -248,7 +248,7 @@ class _Splitter:
 
 def split_i64(module: Operation) -> None:
     """Division, conversions to and from floats, and scalar arguments must be gone."""
-    expand(module, [_count_by_hand])
+    expand(module, [_long_for_as_while])
     splitter = _Splitter(kernel_of(module))
     with making_routines(module):
         for function in [x for x in module.walk() if isinstance(x, func.FunctionOp)]:

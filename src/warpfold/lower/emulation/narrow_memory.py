@@ -85,7 +85,7 @@ class _Buffer:
             )
 
         subscript = as_subscript(self._word(at))
-        return part(atomics.update(self.base, subscript, change, operation.ordering))
+        return part(build.atomic_update(self.base, [subscript], change, operation.ordering))
 
 
 def use_words(module: Operation) -> None:

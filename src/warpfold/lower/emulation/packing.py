@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from warpfold.ir import build
 from warpfold.ir.build import bitcast, resize
-from warpfold.ir.core import Block, Operation
+from warpfold.ir.core import Operation
 from warpfold.ir.dialects import memref, vector
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MemRefType, ScalarType, VectorType, i32, i64, integer
@@ -27,14 +27,13 @@ def pack_buffers(module: Operation, numbers: Sequence[int]) -> None:
     Its word n says at which word the nth of them starts, which is a multiple of 4.
     """
     kernel = kernel_of(module)
-    entry, prologue = kernel.body.entry, Block()
+    entry = kernel.body.entry
     buffers = [x for x in entry.arguments if isinstance(x.type, MemRefType)]
     packed = kernel.add_input(MemRefType((None,), i32), "packed")
-    with build.at_end_of(prologue):
+    with build.at_start_of(entry):
         starts = {
             buffers[x]: accesses.load(packed, as_i32(at), 1)[0] for at, x in enumerate(numbers)
         }
-    entry.operations[:0] = prologue.operations
     entry.arguments = [packed, *(x for x in entry.arguments if x not in starts and x is not packed)]
     kernel.function_type = replace(
         kernel.function_type, inputs=kernel.function_type.inputs[len(starts) :]
@@ -83,4 +82,4 @@ def _update(atomic: AtomicOp, packed: Value, subscript: Value) -> Value:
     def change(word: Value) -> Value:
         return bitcast(atomics.changed_by(atomic, bitcast(word, element)), i32)
 
-    return bitcast(atomics.update(packed, subscript, change, atomic.ordering), element)
+    return bitcast(build.atomic_update(packed, [subscript], change, atomic.ordering), element)

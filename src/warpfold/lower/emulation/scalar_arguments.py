@@ -9,7 +9,7 @@ from warpfold.ir.types import FunctionType, MemRefType, i32, i64, integer
 from warpfold.ir.value import Value, types_of
 from warpfold.lower.emulation import accesses
 from warpfold.lower.emulation.words import shift_right
-from warpfold.lower.modules import kernel_of
+from warpfold.lower.modules import kernel_of, replace_uses, used_values
 
 
 def _read(packed: Value, offset: int, size: int) -> Value:
@@ -22,7 +22,7 @@ def _read(packed: Value, offset: int, size: int) -> Value:
 
 
 def pack_scalars(module: Operation) -> None:
-    """They lie in order, each aligned to its size, in the last argument.
+    """Replace the scalars by a last argument that has them in order, each aligned to its size.
 
     That is the only argument of a static size, which is a multiple of 16 bytes.
     """
@@ -43,13 +43,10 @@ def pack_scalars(module: Operation) -> None:
     kernel.function_type = FunctionType(tuple(types_of(inputs)), ())
     kernel.attributes.pop("arg_attrs", None)
 
-    rest, entry.operations, loaded = entry.operations, [], {}
-    used = {x for outer in rest for operation in outer.walk() for x in operation.operands}
-    with build.at_end_of(entry):
+    used, loaded = used_values(kernel), {}
+    with build.at_start_of(entry):
         for argument in (x for x in offsets if x in used):
             bits = _read(packed, offsets[argument], argument.element.bytes)
             loaded[argument] = build.bitcast(bits, argument.element)
             loaded[argument].hint = argument.hint
-    entry.operations += rest
-    for operation in kernel.walk():
-        operation.operands = [loaded.get(x, x) for x in operation.operands]
+    replace_uses(kernel, loaded)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from warpfold.ir.dialects import gpu
 from warpfold.ir.types import ScalarType, f16, f32, i1, i32, i64, integer
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import refusal
 from warpfold.sim import printf
 from warpfold.sim.formats import up_to_nul
 from warpfold.targets.gpu.dialect import Dialect
@@ -18,7 +18,7 @@ def printf_call(operation: gpu.PrintfOp, texts: Sequence[str], dialect: Dialect)
     try:
         printf.check(operation.format, elements)
     except printf.FormatError as error:
-        raise LoweringError(f"'{operation.name}' {error}", operation.location) from None
+        raise refusal(operation, str(error)) from None
     remaining, arguments = zip(texts, elements, strict=True), []
 
     def resized(text: str, source: ScalarType, target: ScalarType, is_signed: bool) -> str:

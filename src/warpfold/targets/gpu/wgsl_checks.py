@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from warpfold.ir import build
-from warpfold.ir.core import Block
 from warpfold.ir.dialects import cf, gpu
 from warpfold.ir.types import i32
 from warpfold.ir.value import Value
@@ -19,13 +18,11 @@ def _id(name: str) -> Value:
 
 
 def check_subgroups(kernel: gpu.FuncOp, warp_size: int) -> None:
-    """The device's own subgroups may be wider. Each then holds several of the kernel's."""
-    start = Block()
-    with build.at_end_of(start):
+    """Assert that each subgroup is neighbouring threads, within one of the device's own."""
+    with build.at_start_of(kernel.body.entry):
         is_in_order = build.compare("eq", _id("gpu.lane_id"), _id("gpu.thread_id") & warp_size - 1)
         message = f"the device did not run {warp_size} neighbouring threads in each subgroup"
         build.emit(cf.AssertOp(is_in_order & (_id("gpu.subgroup_size") >= warp_size), message))
-    kernel.body.entry.operations[:0] = start.operations
 
 
 def check_loops(kernel: gpu.FuncOp) -> None:

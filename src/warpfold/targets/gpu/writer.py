@@ -10,7 +10,7 @@ from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import arith, func, scf
 from warpfold.ir.types import i1, i32, i64, index
 from warpfold.ir.value import Value
-from warpfold.lower.errors import LoweringError
+from warpfold.lower.errors import refusal
 from warpfold.targets.gpu.arithmetic import SHIFTS
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.text import Integer, Names, ShortCount, braced, indented, words_of
@@ -110,11 +110,8 @@ class FunctionWriter:
 
     @singledispatchmethod
     def _write(self, operation: Operation) -> None:
-        raise LoweringError(
-            f"'{operation.name}' cannot be written in {self.dialect.name}; "
-            "take it out of the kernel, or use the simulator",
-            operation.location,
-        )
+        remedy = "take it out of the kernel, or use the simulator"
+        raise refusal(operation, f"cannot be written in {self.dialect.name}; {remedy}")
 
     @_write.register
     def _constant(self, operation: arith.ConstantOp) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from warpfold.ir.attributes import Alignment, Boolean, Integer, Keyword
+from warpfold.ir.attributes import Alignment, Boolean, Integer, Keyword, QuotedKeyword
 from warpfold.ir.core import Block, Operation, Region
 from warpfold.ir.dialects.func import ExitOp, require_exits
-from warpfold.ir.dialects.memref.orderings import Ordering
 from warpfold.ir.fields import Body, Operand, Operands, Result
 from warpfold.ir.location import Location
 from warpfold.ir.types import MemRefType, ScalarType, Type, i32, index
@@ -27,6 +26,7 @@ ATOMIC_KINDS = {
     "mins": "arith.minsi", "minu": "arith.minui",
     "mulf": "arith.mulf", "muli": "arith.muli", "ori": "arith.ori", "xori": "arith.xori",
 }  # fmt: skip
+ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
 
 
 class AccessOp(Operation):
@@ -125,7 +125,8 @@ class PrefetchOp(AccessOp):
 class AtomicOp(_ReadOp):
     """Changes an item in one step, and gives the old one."""
 
-    ordering = Ordering()
+    #: As in C++. MLIR's tools ignore the attribute, and so take the strongest, its default.
+    ordering = QuotedKeyword(ORDERINGS, key="wf.ordering", default="acq_rel")
 
     @property
     def writes(self) -> bool:

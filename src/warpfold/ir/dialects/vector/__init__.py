@@ -29,7 +29,6 @@ from warpfold.ir.dialects.vector.reductions import (
     ScanOp,
     YieldOp,
 )
-from warpfold.ir.dialects.vector.retired import replace_retired_ops
 from warpfold.ir.dialects.vector.slices import (
     DeinterleaveOp,
     ExtractStridedSliceOp,
@@ -77,5 +76,4 @@ __all__ = [
     "TransposeOp",
     "TypeCastOp",
     "YieldOp",
-    "replace_retired_ops",
 ]

@@ -171,4 +171,4 @@ class MaskOp(Operation):
         return f"-> {type_list(types_of(self.results))}"
 
     def parse_results(self, parser: Parser) -> None:
-        self.set_results(parser.result_types() if parser.accept("->") else [])
+        self.set_results(parser.arrow_types())

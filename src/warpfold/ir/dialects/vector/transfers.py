@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,6 @@ from warpfold.ir.literals import Spelled
 from warpfold.ir.location import Location
 from warpfold.ir.types import MemRefType, VectorType, i1, index
 from warpfold.ir.value import Value
-
-_MAP = re.compile(r"affine_map<\(([\w,]*)\)->\(([\w,]*)\)>")
 
 
 class _Booleans(Attribute[list[bool] | None]):
@@ -45,15 +42,15 @@ class TransferOp(AccessOp):
         if self.permutation_map is None:
             self.require(count <= rank, "has more dimensions than its memref")
             return list(range(rank - count, rank))
-        found = _MAP.fullmatch("".join(self.permutation_map.text.split()))
-        parts = found.groups() if found else ("", "")
-        names, picked = (part.split(",") if part else [] for part in parts)
-        used = [name for name in picked if name != "0"]
-        is_sized = len(set(names)) == len(names) == rank and len(picked) == count
-        is_plain = len(set(used) & set(names)) == len(used) and "0" not in names
+        from warpfold.ir.affine_maps import read_map  # The CPU compiler has no use for it.
+
+        whole = read_map(self, self.permutation_map)
+        picked = whole._replace(results=[x for x in whole.results if x != [0]]).picked
+        fits = picked is not None and (whole.dimension_count, len(whole.results)) == (rank, count)
         rule = f"needs a map from {rank} dimensions to {count}, each a different one of them or 0"
-        self.require(bool(found) and is_sized and is_plain, rule)
-        return [None if name == "0" else names.index(name) for name in picked]
+        self.require(fits, rule)
+        remaining = iter(picked or ())
+        return [None if x == [0] else next(remaining) for x in whole.results]
 
     @property
     def extents(self) -> dict[int, int]:

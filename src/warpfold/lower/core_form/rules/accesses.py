@@ -14,11 +14,12 @@ from warpfold.ir.types import lane_count
 from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form.buffers import FlatMemRef, in_memory
-from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.memory import to_stored
 from warpfold.lower.core_form.positions import Index, Position, add, ravel
 from warpfold.lower.core_form.rules.arithmetic import apply
 from warpfold.lower.core_form.values import Lowered, Vector, View, element_at
+from warpfold.lower.errors import refusal
 
 
 def start_of(flattener: Flattener, operation: AccessOp) -> tuple[View, Index]:
@@ -93,15 +94,15 @@ def _update(
     def held(x: Value) -> Value:
         return flattener.memory.from_stored(build.bitcast(x, stored), element)
 
-    atomic = memref.GenericAtomicRMWOp(buffer.memory, buffer.address(at))
-    atomic.ordering = operation.ordering
-    with build.at_end_of(atomic.body):
-        new = to_stored(change(held(atomic.body.arguments[0])), stored)
-        build.emit(memref.AtomicYieldOp([build.bitcast(new, item)]))
-    if any(x.name.startswith(("func.", "scf.")) for x in atomic.body.walk()):
-        remedy = "compute it outside, or in a loop around a compare-and-swap"
-        raise refusal(operation, f"holds an op that a device has only as a function; {remedy}")
-    return held(build.emit(atomic).result)
+    def change_item(old: Value) -> Value:
+        new = build.bitcast(to_stored(change(held(old)), stored), item)
+        if any(x.name.startswith(("func.", "scf.")) for x in build.insertion_block().operations):
+            remedy = "compute it outside, or in a loop around a compare-and-swap"
+            raise refusal(operation, f"holds an op that a device has only as a function; {remedy}")
+        return new
+
+    subscripts = [buffer.address(at)]
+    return held(build.atomic_update(buffer.memory, subscripts, change_item, operation.ordering))
 
 
 @rule(memref.AtomicRMWOp)

@@ -22,9 +22,10 @@ from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form import integers
 from warpfold.lower.core_form.branches import UnsetOp
-from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.positions import Index, pick
 from warpfold.lower.core_form.values import Array, Lowered, Registers, Vector, View, element_at
+from warpfold.lower.errors import refusal
 
 
 def _fixed_numbers(type_: MemRefType) -> list[int | None]:

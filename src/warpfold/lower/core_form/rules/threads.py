@@ -15,10 +15,11 @@ from warpfold.ir.types import ScalarType, VectorType, i1, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form import integers
-from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.positions import Position
 from warpfold.lower.core_form.rules.arithmetic import Numbers
 from warpfold.lower.core_form.values import element_at
+from warpfold.lower.errors import refusal
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.threads import lane_id
 from warpfold.sim import formats

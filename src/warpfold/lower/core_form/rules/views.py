@@ -10,7 +10,7 @@ from warpfold.ir.dialects import gpu, memref, vector
 from warpfold.ir.dialects.memref.buffers import AllocationOp
 from warpfold.ir.types import PRIVATE, WORKGROUP, MemRefType, lane_count
 from warpfold.ir.value import Value
-from warpfold.lower.core_form.flattener import Flattener, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, rule
 from warpfold.lower.core_form.positions import (
     Index,
     add,
@@ -25,6 +25,7 @@ from warpfold.lower.core_form.positions import (
 )
 from warpfold.lower.core_form.rules.accesses import copy_items
 from warpfold.lower.core_form.values import Lowered, View
+from warpfold.lower.errors import refusal
 
 
 def _lanes(value: Value) -> int:
