@@ -19,11 +19,11 @@ from warpfold.devices.buffers import BufferDevice
 from warpfold.devices.errors import DeviceUnavailableError, out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 try:
     import pyopencl as cl

@@ -10,8 +10,8 @@ from typing import Any
 from warpfold.arrays.resident import Resident
 from warpfold.devices.base import Device, DeviceError
 from warpfold.devices.buffers import BufferDevice
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.runtime.options import Placement, placement
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 _CLASSES = {
     "sim": "SimDevice",

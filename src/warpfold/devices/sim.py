@@ -28,7 +28,7 @@ class SimDevice(Device):
     description = "the checking simulator"
 
     def __init__(self, *, warp_size: int | None = None) -> None:
-        warp_size = 32 if warp_size is None else warp_size
+        warp_size = limits.USUAL_WARP_SIZE if warp_size is None else warp_size
         limits.require_warp_size(warp_size)
         # Few processors, so that small inputs take the same paths as large ones do on a GPU.
         self.traits = Traits(warp_size, processors=4, max_block=1024, shared_bytes=48 << 10)

@@ -8,6 +8,7 @@ from warpfold.devices.program import KERNEL_NAME
 from warpfold.generate.grid.kernel import generate
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.builtin import ModuleOp
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.ir.printer import to_text
 from warpfold.lower.stages import STAGES, lower
 from warpfold.plan.grid.kernel import GridOperand
@@ -33,7 +34,9 @@ def dialect_of(target: Target, *others: str) -> Dialect | None:
 
 
 def traits_of(dialect: Dialect | None, warp_size: int | None) -> Traits:
-    return Traits(warp_size or 32, has_float64=not dialect or "f64" not in dialect.lacks)
+    """What to plan for, where source is written with no device at hand."""
+    has_float64 = not dialect or "f64" not in dialect.lacks
+    return Traits(warp_size or USUAL_WARP_SIZE, has_float64=has_float64)
 
 
 def kernels_text(kernels: Sequence[tuple[Operation, int]], target: Target, warp_size: int) -> str:

@@ -19,12 +19,12 @@ from warpfold.devices.packing import Packing
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.memref.access import AtomicOp
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.ir.types import MemRefType
 from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit, emit_packed
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
 

@@ -18,6 +18,8 @@ WORKGROUP_SIZE = 1024
 #: In one launch on the simulator, which numbers them with 32 bits.
 GRID_THREADS = 1 << 30
 SUBGROUP_SIZES = (4, 8, 16, 32, 64)
+#: What kernels are written for, unless they say otherwise.
+USUAL_WARP_SIZE = 32
 
 
 def require_warp_size(warp_size: int) -> None:

@@ -159,7 +159,7 @@ class Cuda(Dialect):
         return super().collective(key) or (_REDUX.get(key) if self._capability >= _AMPERE else None)
 
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return TensorCores.meeting(needs, self, is_ampere=self._capability >= _AMPERE)
+        return TensorCores.for_needs(needs, self, is_ampere=self._capability >= _AMPERE)
 
     def trap(self, message: str, location: Location | None) -> str:
         """The host then needs no copy back, and so no wait."""

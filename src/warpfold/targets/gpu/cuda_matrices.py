@@ -80,7 +80,7 @@ class TensorCores(MatrixUnit):
             self.definitions[name] = f"typedef wmma::fragment<{', '.join(parts)}> {name};"
 
     @classmethod
-    def meeting(cls, needs: MatrixNeeds, dialect: Dialect, is_ampere: bool) -> TensorCores | None:
+    def for_needs(cls, needs: MatrixNeeds, dialect: Dialect, is_ampere: bool) -> TensorCores | None:
         if any(a != b for a, b, _ in needs.products) or any(map(_is_repeated, needs.indexed)):
             return None
         if not is_ampere and any(x.element in _SINCE_AMPERE for x in needs.matrices):

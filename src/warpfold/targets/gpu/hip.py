@@ -133,7 +133,7 @@ class Hip(Dialect):
         return f'extern "C" __global__ {size}\nvoid {kernel.name}'
 
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return MatrixCores.meeting(needs)
+        return MatrixCores.for_needs(needs)
 
     def define(self) -> dict[str, str]:
         lane = "return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0u));"

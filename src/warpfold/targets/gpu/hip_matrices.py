@@ -126,7 +126,7 @@ class MatrixCores(MatrixUnit):
             self.definitions[f"wf_product_{a}_{b}"] = self._product(a, b, c)
 
     @classmethod
-    def meeting(cls, needs: MatrixNeeds) -> MatrixCores | None:
+    def for_needs(cls, needs: MatrixNeeds) -> MatrixCores | None:
         fits = all(
             x.shape == (_SIDE, _SIDE)
             and x.element in ({f32, i32} if x.role == "COp" else _INPUTS[needs.warp_size])

@@ -11,10 +11,8 @@ from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, gpu, memref, vector, wf
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
 from warpfold.ir.dialects.gpu.matrices import (
-    ELEMENTWISE_KINDS,
     MatrixAccessOp,
     MatrixOp,
-    stored_element,
 )
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32, i64
@@ -27,14 +25,15 @@ from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.uniformity import Varies
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, Scalar, Space
+from warpfold.targets.gpu.lane_masks import MASKED_OPS, MaskingWriter
 from warpfold.targets.gpu.matrix_unit import MatrixUnit
+from warpfold.targets.gpu.matrix_writer import write_matrix_access, write_matrix_op
 from warpfold.targets.gpu.prepare import collective_key
 from warpfold.targets.gpu.printing import printf_call
 from warpfold.targets.gpu.text import Names, braced, comment
-from warpfold.targets.gpu.writer import FunctionWriter
 
 
-class KernelWriter(FunctionWriter):
+class KernelWriter(MaskingWriter):
     def __init__(
         self,
         function: gpu.FuncOp,
@@ -49,15 +48,13 @@ class KernelWriter(FunctionWriter):
         unit: MatrixUnit | None,
     ) -> None:
         """`control` is needed only by a dialect that has a `vote`."""
-        super().__init__(function.body.entry, dialect, names, callees)
-        self._function, self._control, self._unit = function, control, unit
+        super().__init__(function.body.entry, dialect, names, callees, control)
+        self._function, self._unit = function, unit
         self._operations = list(function.walk())
         self._buffers: dict[Value, ArrayVariable] = {}
         #: The message of each assertion that reports to the status buffer.
         self.assertions: list[str] = []
         self._status = ArrayVariable(names.fresh("status"), i32, "global")
-        #: The masks of the lanes that run each enclosing body, innermost last.
-        self._lanes = [dialect.constant(-1, i32)]
         inputs = function.body.arguments[: function.input_count]
         buffers = (x for x in inputs if isinstance(x.type, MemRefType))
         given = zip(buffers, (x for x in parameters if x.role == "buffer"), strict=False)
@@ -73,6 +70,9 @@ class KernelWriter(FunctionWriter):
             unit.stage_bytes if unit else 0,
         )
 
+    def _has(self, kinds: type | tuple[type, ...]) -> bool:
+        return any(isinstance(x, kinds) for x in self._operations)
+
     def _argument(self, value: Value) -> ArrayVariable | Scalar:
         if isinstance(value.type, MemRefType):
             return self._buffer(value, "global")
@@ -81,7 +81,6 @@ class KernelWriter(FunctionWriter):
     def _buffer(self, value: Value, space: Space) -> ArrayVariable:
         users = [x for x in self._operations if isinstance(x, AccessOp) and x.base is value]
         is_written = space != "global" or any(x.writes for x in users)
-        has_atomics = any(isinstance(x, AtomicOp) for x in self._operations)
         self._buffers[value] = ArrayVariable(
             self.name(value, "buffer" if space == "global" else space),
             value.element,
@@ -90,7 +89,7 @@ class KernelWriter(FunctionWriter):
             is_written,
             is_restricted=value in self._restricted,
             is_atomic=any(isinstance(x, AtomicOp) for x in users),
-            is_coherent=space == "global" and is_written and has_atomics,
+            is_coherent=space == "global" and is_written and self._has(AtomicOp),
             run=math.gcd(
                 max(map(element_count, users), default=1),
                 *(element_count(x) for x in users if x.writes),
@@ -99,7 +98,8 @@ class KernelWriter(FunctionWriter):
         return self._buffers[value]
 
     def write_kernel(self) -> list[str]:
-        self._find_present_lanes()
+        if self._has((*MASKED_OPS, MatrixOp)):
+            self.mask_absent_lanes(self.kernel)
         self.block(self._function.body.entry)
         if self.assertions:
             self.kernel.arguments.append(self._status)
@@ -212,7 +212,7 @@ class KernelWriter(FunctionWriter):
             is_first = dialect.operation("cmpi.eq", i32, dialect.load(place), place.position)
             report = comment(message) + braced(f"if ({is_first})", dialect.store(place, number))
             # A thread that others will wait for has to go on.
-            if not any(_is_joint(x) or isinstance(x, gpu.BarrierOp) for x in self._operations):
+            if not self._has((*MASKED_OPS, MatrixOp, gpu.BarrierOp)):
                 report.append("return;")
         failed = dialect.operation("not", i1, self.texts[operation.condition])
         self.lines += braced(f"if ({failed})", report)
@@ -229,8 +229,8 @@ class KernelWriter(FunctionWriter):
 
     # Threads together.
 
-    def _joint(self, template: str, value: Value, *operands: str) -> str:
-        return self.dialect.fill(template, value.element, *operands, lanes=self._lanes[-1])
+    def _with_lanes(self, template: str, value: Value, *operands: str) -> str:
+        return self.dialect.fill(template, value.element, *operands, lanes=self.lanes)
 
     @_write_own.register
     def _barrier(self, operation: gpu.BarrierOp) -> None:
@@ -239,33 +239,30 @@ class KernelWriter(FunctionWriter):
     @_write_own.register
     def _subgroup_barrier(self, operation: wf.SubgroupBarrierOp) -> None:
         template = str(self.dialect.subgroup_barrier)
-        self.lines.append(self.dialect.fill(template, i32, lanes=self._lanes[-1]))
+        self.lines.append(self.dialect.fill(template, i32, lanes=self.lanes))
 
     @_write_own.register
     def _shuffle(self, operation: gpu.ShuffleOp) -> None:
         template, operands = self.dialect.shuffles[operation.mode], operation.operands[:2]
-        self.bind(operation.res, self._joint(template, operation.res, *self.read(operands)))
+        self.bind(operation.res, self._with_lanes(template, operation.res, *self.read(operands)))
 
     @_write_own.register
     def _ballot(self, operation: wf.BallotOp) -> None:
         template, holds = str(self.dialect.ballot_of), self.texts[operation.predicate]
-        self.bind(operation.res, self._joint(template, operation.res, holds))
+        self.bind(operation.res, self._with_lanes(template, operation.res, holds))
 
     @_write_own.register
     def _collective(self, operation: CollectiveOp) -> None:
         dialect, count = self.dialect, len(operation.results)
         if is_ballot(operation):
-            mask = self._joint(dialect.ballot, operation.result)
-            self.lines.append(
-                dialect.let(
-                    self.name(operation.result, "active"), self.type_of(operation.result), mask
-                )
-            )
+            mask = self._with_lanes(dialect.ballot, operation.result)
+            name = self.name(operation.result, "active")
+            self.lines.append(dialect.let(name, self.type_of(operation.result), mask))
             return
         for at, result in enumerate(operation.results):
             template = dialect.collective(collective_key(operation, result))
             assert template
-            text = self._joint(template, result, self.texts[operation.operands[at]])
+            text = self._with_lanes(template, result, self.texts[operation.operands[at]])
             if isinstance(operation, wf.ScanOp) and operation.first:
                 # Every lane must make the call, so it cannot be a side of the select.
                 scanned = self.names.fresh("scanned")
@@ -276,63 +273,6 @@ class KernelWriter(FunctionWriter):
                 text = dialect.operation("select", result.element, is_first, first, scanned)
             self.bind(result, text)
 
-    # The lanes that take part, for a dialect that must name them.
-
-    def _let_lanes(self, mask: str) -> str:
-        name = self.names.fresh("lanes")
-        self.lines.append(self.dialect.variable(name, self.dialect.scalar_type(i32), mask))
-        return name
-
-    def _find_present_lanes(self) -> None:
-        dialect, kernel = self.dialect, self.kernel
-        whole, rest = divmod(kernel.threads, kernel.warp_size)
-        if dialect.vote and rest and any(map(_is_joint, self._operations)):
-            mask = dialect.constant((1 << rest) - 1, i32)
-            if whole:
-                subgroup = dialect.id("gpu.subgroup_id", "x", kernel)
-                is_whole = dialect.operation(
-                    "cmpi.ult", i32, subgroup, dialect.constant(whole, i32)
-                )
-                mask = self._let_lanes(
-                    dialect.operation("select", i32, is_whole, *self._lanes, mask)
-                )
-            self._lanes = [mask]
-
-    def _parts_lanes(self, operation: Operation) -> bool:
-        """Whether lanes that have to be named inside an op may take different ways through it."""
-        if not self.dialect.vote or not any(map(_needs_lanes, operation.walk())):
-            return False
-        inside = (x for block in operation.blocks for x in block.operations)
-        return any(self._control.get(x) == Varies.BY_THREAD for x in inside)
-
-    def _vote(self, condition: str) -> str:
-        return self.dialect.fill(str(self.dialect.vote), i32, condition, lanes=self._lanes[-1])
-
-    @contextmanager
-    def branching(self, operation: Operation, condition: str) -> Iterator[str]:
-        is_parting = self._parts_lanes(operation)
-        self._lanes.append(
-            self._let_lanes(self._vote(condition)) if is_parting else self._lanes[-1]
-        )
-        yield condition
-        self._lanes.pop()
-
-    def entering_else(self, operation: Operation) -> None:
-        if self._parts_lanes(operation):
-            self._lanes[-1] = self.dialect.operation("xori", i32, *self._lanes[-2:])
-
-    @contextmanager
-    def looping(self, operation: Operation) -> Iterator[None]:
-        mask = self._lanes[-1]
-        self._lanes.append(self._let_lanes(mask) if self._parts_lanes(operation) else mask)
-        yield
-        self._lanes.pop()
-
-    def going_on(self, operation: Operation, condition: str) -> str:
-        if not self._parts_lanes(operation):
-            return condition
-        return f"({self._lanes[-1]} = {self._vote(condition)}, {condition})"
-
     # Warp matrices.
 
     @property
@@ -342,62 +282,8 @@ class KernelWriter(FunctionWriter):
 
     @_write_own.register
     def _access_matrix(self, operation: MatrixAccessOp) -> None:
-        lead = operation.lead_dimension
-        place, steps = self._place(operation), (1, lead) if operation.transpose else (lead, 1)
-        if isinstance(operation, gpu.SubgroupMmaStoreMatrixOp):
-            name, type_ = self.texts[operation.value], operation.value.type_as(MatrixType)
-            self.lines += self._matrices.store(name, type_, place, steps)
-            return
-        result, type_ = operation.result, operation.result.type_as(MatrixType)
-        users = (x for x in self._operations if result in x.operands)
-        if type_.role != "COp" and all(isinstance(x, gpu.SubgroupMmaComputeOp) for x in users):
-            self.lines += self._matrices.load_factor(self.name(result), type_, place, steps)
-        else:
-            name = self.declare(result)
-            self.lines += self._matrices.load(name, type_, place, steps)
+        write_matrix_access(self, self._matrices, operation, self._place(operation))
 
     @_write_own.register
-    def _read_slot(self, operation: gpu.SubgroupMmaExtractThreadLocalOp) -> None:
-        (name, at), type_ = self.read(operation.operands), operation.matrix.type_as(MatrixType)
-        self.declare(operation.res, self._matrices.read(name, type_, at))
-
-    @_write_own.register
-    def _write_slot(self, operation: gpu.SubgroupMmaInsertThreadLocalOp) -> None:
-        value, matrix, at = self.read(operation.operands)
-        name, type_ = self.declare(operation.res, matrix), operation.res.type_as(MatrixType)
-        self.lines.append(self._matrices.write(name, type_, at, value))
-
-    @_write_own.register
-    def _multiply(self, operation: gpu.SubgroupMmaComputeOp) -> None:
-        types = [x.type_as(MatrixType) for x in operation.operands]
-        name = self.declare(operation.res)
-        self.lines += self._matrices.multiply(name, self.read(operation.operands), types)
-
-    @_write_own.register
-    def _fill_slots(
-        self, operation: gpu.SubgroupMmaConstantMatrixOp | gpu.SubgroupMmaElementwiseOp
-    ) -> None:
-        dialect, unit, type_ = self.dialect, self._matrices, operation.res.type_as(MatrixType)
-        name = self.declare(operation.res)
-        at = self.names.fresh("slot")
-        element = stored_element(type_)
-        if isinstance(operation, gpu.SubgroupMmaConstantMatrixOp):
-            value = self.texts[operation.value]
-        else:
-            slots = [unit.slot(x, type_, at) for x in self.read(operation.operands)]
-            # A unit holds its integers signed.
-            slots = slots if element.is_float else [dialect.convert(x, element) for x in slots]
-            if operation.op == "negates":
-                slots.insert(0, dialect.constant(0, element))
-            stem = ELEMENTWISE_KINDS[operation.op].partition(".")[2]
-            value = dialect.operation(stem, element, *slots)
-        loop = f"for (int {at} = 0; {at} < {unit.slots(type_)}; ++{at})"
-        self.lines += braced(loop, [unit.write(name, type_, at, value)])
-
-
-def _needs_lanes(operation: Operation) -> bool:
-    return isinstance(operation, gpu.ShuffleOp | CollectiveOp | wf.BallotOp | wf.SubgroupBarrierOp)
-
-
-def _is_joint(operation: Operation) -> bool:
-    return _needs_lanes(operation) or isinstance(operation, MatrixOp)
+    def _matrix_op(self, operation: MatrixOp) -> None:
+        write_matrix_op(self, self._matrices, operation)

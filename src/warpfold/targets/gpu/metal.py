@@ -158,7 +158,7 @@ class Metal(Dialect):
         return f"as_type<{self.scalar_type(target)}>({value})"
 
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return SimdgroupMatrices.meeting(needs, self)
+        return SimdgroupMatrices.for_needs(needs, self)
 
     def define(self) -> dict[str, str]:
         return super().define() | {"wf_cas": _EXCHANGE}

@@ -27,7 +27,7 @@ class SimdgroupMatrices(MatrixUnit):
             self.definitions[name] = f"struct {name} {{ {tile} tiles[{count}]; }};"
 
     @classmethod
-    def meeting(cls, needs: MatrixNeeds, dialect: Dialect) -> SimdgroupMatrices | None:
+    def for_needs(cls, needs: MatrixNeeds, dialect: Dialect) -> SimdgroupMatrices | None:
         are_tiled = all(
             x.element in _ELEMENTS and not any(side % _SIDE for side in x.shape)
             for x in needs.matrices

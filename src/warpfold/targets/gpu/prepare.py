@@ -1,25 +1,97 @@
-"""Rewrites that leave only the forms of ids, shuffles and atomics that a dialect spells."""
+"""Lowers a kernel until a dialect can spell all that is left. `prepare` names each step."""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import arith, cf, gpu, memref, wf
 from warpfold.ir.dialects.gpu.collectives import ClusteredOp, CollectiveOp
+from warpfold.ir.dialects.gpu.matrices import MatrixOp
 from warpfold.ir.dialects.gpu.threads import DIMENSIONS
 from warpfold.ir.dialects.memref.access import AtomicOp
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.ir.types import f32, i1, i32, i64, index, integer
 from warpfold.ir.value import Value
+from warpfold.lower.collectives import expand_collectives
+from warpfold.lower.core_form import to_core_form
+from warpfold.lower.emulation import emulate
 from warpfold.lower.emulation.atomics import generalise
+from warpfold.lower.emulation.convergence import converge
+from warpfold.lower.emulation.shuffles import shuffle_through_memory
 from warpfold.lower.errors import LoweringError
-from warpfold.lower.rewrite import rewrite
+from warpfold.lower.exchanges import expand_exchanges
+from warpfold.lower.halves import expand_half_casts
+from warpfold.lower.matrices import expand_matrices
+from warpfold.lower.modules import kernel_of, used_values
+from warpfold.lower.parameters import Parameter
+from warpfold.lower.publishing import refuse_publishing
+from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.lower.threads import as_i32, lane_id, shuffle
 from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.matrix_unit import MatrixUnit, expand_bfloat16, matrix_needs
 
-#: What kernels are written for, unless they say otherwise.
-USUAL_WARP_SIZE = 32
+
+def prepare(
+    module: Operation, dialect: Dialect, warp_size: int, index_bits: int
+) -> tuple[tuple[Parameter, ...], MatrixUnit | None]:
+    """Rewrite a module in place. Returns its parameters, and the matrix unit that it uses."""
+    block = _block_of(kernel_of(module))
+    threads, has_subgroups = math.prod(block), "subgroups" not in dialect.lacks
+    _require_shuffles_fit(module, warp_size)
+
+    is_native = partial(_is_native, dialect=dialect, threads=threads, warp_size=warp_size)
+    is_spelled = partial(_is_native_exchange, dialect=dialect, warp_size=warp_size)
+    expand_exchanges(module, warp_size, keep=lambda x: has_subgroups and is_spelled(x))
+    expand_collectives(module, warp_size, keep=lambda x: has_subgroups and is_native(x))
+    unit = _choose_matrix_unit(module, dialect, threads, warp_size)
+    _flatten_ids(module, block)
+    _bound_shuffles(module, dialect, warp_size)
+
+    native = {*dialect.operations, "low_address"} | ({"separator"} if dialect.separator else set())
+    parameters = to_core_form(module, index_bits=index_bits, warp_size=warp_size, native=native)
+    if "ordered_atomics" in dialect.lacks:
+        refuse_publishing(kernel_of(module), dialect.name)
+
+    if not has_subgroups:
+        converge(module, warp_size)
+    emulate(module, dialect.lacks)
+    patterns: list[Pattern] = [
+        _split_shuffle,
+        partial(_restore_vote, dialect=dialect),
+        partial(_expand_atomic, dialect=dialect),
+        partial(expand_half_casts, native_f16=True),
+    ]
+    rewrite(module, patterns)
+    if not has_subgroups:
+        shuffle_through_memory(module, warp_size)
+    dialect.adapt(module, warp_size)
+    return parameters, unit
+
+
+def _block_of(kernel: gpu.FuncOp) -> tuple[int, ...]:
+    if not kernel.known_block_size:
+        raise LoweringError(
+            f"the size of the workgroups of @{kernel.sym_name} is not known; "
+            "give it a `known_block_size`, or launch it with constant sizes",
+            kernel.location,
+        )
+    return kernel.known_block_size
+
+
+def _choose_matrix_unit(
+    module: Operation, dialect: Dialect, threads: int, warp_size: int
+) -> MatrixUnit | None:
+    """Where no unit can do all the matrix ops, they become lane code."""
+    needs = matrix_needs(module, threads, warp_size)
+    unit = dialect.matrix_unit(needs) if needs else None
+    if unit:
+        rewrite(module, [partial(expand_bfloat16, warp_size=warp_size)])
+    elif any(isinstance(x, MatrixOp) for x in module.walk()):
+        expand_matrices(module, warp_size)
+    return unit
 
 
 def collective_key(operation: CollectiveOp, value: Value) -> str:
@@ -30,8 +102,8 @@ def collective_key(operation: CollectiveOp, value: Value) -> str:
     return f"{form}.{operation.op}.{value.element}"
 
 
-def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size: int) -> bool:
-    """Languages differ on what lanes that are absent contribute, so all of them must be there."""
+def _is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size: int) -> bool:
+    """Whether the dialect spells it. All lanes must take part: languages differ on absent ones."""
     if isinstance(operation, ClusteredOp):
         spans_subgroup = operation.cluster_size in (None, warp_size)
         spans_subgroup &= operation.cluster_stride == 1
@@ -51,14 +123,14 @@ def is_native(operation: CollectiveOp, dialect: Dialect, threads: int, warp_size
     )
 
 
-def is_native_exchange(operation: Operation, dialect: Dialect, warp_size: int) -> bool:
+def _is_native_exchange(operation: Operation, dialect: Dialect, warp_size: int) -> bool:
     if isinstance(operation, wf.BallotOp):
         widest = 32 if "i64" in dialect.lacks else operation.res.element.bits
         return bool(dialect.ballot_of) and warp_size <= widest
     return isinstance(operation, wf.SubgroupBarrierOp) and bool(dialect.subgroup_barrier)
 
 
-def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
+def _flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
     """Lay the workgroup's threads along x, where every device fills subgroups as the IR does."""
     threads = math.prod(block)
     original = set(module.walk())
@@ -88,9 +160,10 @@ def flatten_ids(module: Operation, block: tuple[int, ...]) -> None:
         return thread_id(axis) if operation.name == "gpu.thread_id" else None
 
     rewrite(module, [expand])
+    kernel_of(module).known_block_size = threads, 1, 1
 
 
-def require_shuffles_fit(module: Operation, warp_size: int) -> None:
+def _require_shuffles_fit(module: Operation, warp_size: int) -> None:
     """Refuse shuffles that were written for wider subgroups, at run time if only that can tell.
 
     One may reach past its subgroup if the program looks at `valid`.
@@ -98,7 +171,7 @@ def require_shuffles_fit(module: Operation, warp_size: int) -> None:
     pending = {x for x in module.walk() if isinstance(x, gpu.ShuffleOp)}
     if not pending:
         return
-    used = {x for operation in module.walk() for x in operation.operands}
+    used = used_values(module)
     # The fields of a tuple are shuffled alike, and share one flag.
     checked = {(x.mode, x.offset) for x in pending if x.valid in used}
     message = (
@@ -126,7 +199,7 @@ def require_shuffles_fit(module: Operation, warp_size: int) -> None:
     rewrite(module, [check])
 
 
-def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
+def _bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
     """Work out `valid` apart, and keep each shuffle's operand below the warp size.
 
     Only "idx" is left an operand that is not constant, since languages want the others' uniform.
@@ -149,7 +222,7 @@ def bound_shuffles(module: Operation, dialect: Dialect, warp_size: int) -> None:
     rewrite(module, [expand])
 
 
-def split_shuffle(operation: Operation) -> list[Value] | None:
+def _split_shuffle(operation: Operation) -> list[Value] | None:
     """A shuffle of a type that not every language moves, as shuffles of i32."""
     if not isinstance(operation, gpu.ShuffleOp) or operation.res.type in (i32, f32):
         return None
@@ -165,11 +238,11 @@ def split_shuffle(operation: Operation) -> list[Value] | None:
         bits = low | high << 32
     else:
         bits = build.resize(moved(build.resize(bits, i32)), bits.element)
-    # Nothing uses `valid` after `bound_shuffles`.
+    # Nothing uses `valid` after `_bound_shuffles`.
     return [build.bitcast(bits, element), operation.valid]
 
 
-def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
+def _restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
     """Core form widens the i1 of a vote to i32, which a dialect combines slowly or not at all."""
     if not isinstance(operation, ClusteredOp) or operation.result.type != i32:
         return None
@@ -186,7 +259,7 @@ def restore_vote(operation: Operation, dialect: Dialect) -> Value | None:
     return build.cast(extension, outcome, i32)
 
 
-def expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
+def _expand_atomic(operation: Operation, dialect: Dialect) -> Value | None:
     """An atomic that the dialect lacks, in the form that is written as a compare-and-swap loop."""
     if not isinstance(operation, AtomicOp):
         return None

@@ -16,7 +16,7 @@ from warpfold.lower.rewrite import rewrite
 from warpfold.targets.gpu import wgsl_checks
 from warpfold.targets.gpu.dialect import Dialect
 from warpfold.targets.gpu.kernel import ArrayVariable, Kernel, Place, names_subgroups
-from warpfold.targets.gpu.text import Integer, braced, listed, term
+from warpfold.targets.gpu.text import Integer, braced, term
 from warpfold.targets.gpu.wgsl_arithmetic import WgslArithmetic
 from warpfold.targets.gpu.wgsl_uniformity import prove_barriers_uniform
 
@@ -169,7 +169,7 @@ class Wgsl(WgslArithmetic, Dialect):
         return READ_WRITE if buffer.is_written else READ_ONLY
 
     def kernel_head(self, kernel: Kernel) -> str:
-        return f"fn {kernel.name}"
+        return f"@compute @workgroup_size({kernel.threads})\nfn {kernel.name}"
 
     def parameters(self, kernel: Kernel) -> list[str]:
         parameters = [
@@ -191,12 +191,7 @@ class Wgsl(WgslArithmetic, Dialect):
             start.append("let wf_lane = wf_device_lane % wf_lanes;")
             start.append("let wf_first_lane = wf_device_lane - wf_lane;")
         start += (self.array(x) for x in kernel.buffers if x.space == "private")
-        *head, last = listed(self.kernel_head(kernel), self.parameters(kernel))
-        return [
-            f"@compute @workgroup_size({kernel.threads})",
-            *head,
-            *braced(last, [*start, *body]),
-        ]
+        return super().kernel(kernel._replace(buffers=[]), [*start, *body])
 
     def array(self, buffer: ArrayVariable) -> str:
         space = "<workgroup>" if buffer.space == "shared" else ""

@@ -27,7 +27,7 @@ class FunctionWriter:
         self, body: Block, dialect: Dialect, names: Names, callees: dict[str, str]
     ) -> None:
         """`callees` has the name in the text of each function, by its symbol."""
-        self.dialect, self.names, self._callees = dialect, names, callees
+        self.body, self.dialect, self.names, self._callees = body, dialect, names, callees
         self.uses = Uses(body)
         self.texts: dict[Value, str] = {}
         self.lines: list[str] = []
@@ -76,7 +76,7 @@ class FunctionWriter:
         return self.texts[value]
 
     def assign(self, variables: Sequence[Value], values: Sequence[Value]) -> None:
-        """All at once: a value that reads a variable which is assigned before it is saved first."""
+        """Assign as if all at once: a value that reads an earlier variable is saved beforehand."""
         assignments: dict[str, str] = {}
         for variable, value in zip(variables, values, strict=True):
             name, text = self.texts[variable], self.texts[value]
@@ -91,7 +91,7 @@ class FunctionWriter:
     # Blocks.
 
     def block(self, block: Block) -> list[Value]:
-        """Returns the operands of the terminator."""
+        """Write all but the terminator, and return its operands."""
         *operations, end = block.operations
         for operation in operations:
             if not self.uses.is_dead(operation):
@@ -169,27 +169,23 @@ class FunctionWriter:
     # Control flow.
 
     @contextmanager
-    def branching(self, operation: Operation, condition: str) -> Iterator[str]:
-        """Around the bodies of an `if`. Gives the condition to test."""
-        yield condition
-
-    @contextmanager
-    def looping(self, operation: Operation) -> Iterator[None]:
-        """Around a loop."""
+    def entering(self, operation: Operation, condition: str | None = None) -> Iterator[None]:
+        """A hook around a loop, or around the bodies of an `if` on this condition."""
         yield
 
-    def going_on(self, operation: Operation, condition: str) -> str:
-        """The condition that a loop tests."""
+    def loop_test(self, operation: Operation, condition: str) -> str:
+        """A hook that may add to the condition of a loop."""
         return condition
 
     def entering_else(self, operation: Operation) -> None:
-        """Between the bodies of an `if`."""
+        """A hook between the bodies of an `if`."""
 
     @_write.register
     def _if(self, operation: scf.IfOp) -> None:
         for result in operation.results:
             self.declare(result)
-        with self.branching(operation, self.texts[operation.condition]) as condition:
+        condition = self.texts[operation.condition]
+        with self.entering(operation, condition):
             with self.nested() as then_lines:
                 self.assign(operation.results, self.block(operation.then_body.entry))
             self.entering_else(operation)
@@ -213,8 +209,8 @@ class FunctionWriter:
         following = dialect.operation("addi", element, name, step)
         if _may_wrap(upper, step, element.bits - (not operation.is_unsigned)):
             following = dialect.operation("advance", element, name, step, upper)
-        with self.looping(operation):
-            test = self.going_on(
+        with self.entering(operation):
+            test = self.loop_test(
                 operation, dialect.operation(f"cmpi.{sign}lt", element, name, upper)
             )
             with self.nested() as body:
@@ -235,10 +231,10 @@ class FunctionWriter:
                 self.declare(result)
                 results.append(result)
                 leaving.append(passed)
-        with self.looping(operation), self.nested() as body:
+        with self.entering(operation), self.nested() as body:
             condition, *passed_on = self.block(operation.before.entry)
             stops = self.dialect.operation(
-                "not", i1, self.going_on(operation, self.texts[condition])
+                "not", i1, self.loop_test(operation, self.texts[condition])
             )
             with self.nested() as last_lines:
                 self.assign(results, leaving)
