@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpfold import gpu, ir
+from warpfold.gpu.arguments import Arguments
 
 
 class Sample(NamedTuple):
@@ -18,11 +19,8 @@ def of_kernel(kernel, arrays, block=None, grid=(1, 1, 1), **constants):
     """`block` is by default two subgroups."""
 
     def make(warp_size):
-        given = [x.copy() for x in arrays]
-        module, _, given = kernel._compile(
-            given, constants, block or (2 * warp_size, 1, 1), warp_size
-        )
-        return module, given
+        arguments = Arguments(kernel.__wrapped__, [x.copy() for x in arrays], constants)
+        return kernel._module(arguments, block or (2 * warp_size, 1, 1), warp_size), arguments.given
 
     return Sample(make, grid)
 

@@ -37,7 +37,7 @@ def fastest(device: Device, name: str, usual: Plan[GridLaunch], call: Call) -> T
     key = hashlib.sha256(f"tuning {device.description} {start} {name}".encode()).hexdigest()
     if (stored := disk_cache.read(key)) is not None:
         return Tuning(**json.loads(stored))
-    best = _climbed(start, lambda tuning: _seconds(device, call, tuning))
+    best = _hill_climb(start, lambda tuning: _seconds(device, call, tuning))
     disk_cache.write(key, json.dumps(dataclasses.asdict(best)).encode())
     return best
 
@@ -53,7 +53,7 @@ def _tuning_of(launch: GridLaunch) -> Tuning:
     )
 
 
-def _climbed(start: Tuning, seconds_with: Callable[[Tuning], float]) -> Tuning:
+def _hill_climb(start: Tuning, seconds_with: Callable[[Tuning], float]) -> Tuning:
     """Moves to a faster neighbour for as long as there is one."""
     best, least = Tuning(), seconds_with(Tuning())
     tried, waiting = {start}, list(_neighbours(start))

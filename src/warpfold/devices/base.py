@@ -71,10 +71,10 @@ class Device(ABC):
 
     @abstractmethod
     def launch(self, kernel: Any, grid: Triple, arguments: Sequence[View | np.generic]) -> None:
-        """Start a compiled kernel, with a value for each argument of its `gpu.func`."""
+        """Start a kernel on a grid that is not empty, with a value for each of its arguments."""
 
     def launcher(self, kernel: Any, grid: Triple, arguments: Sequence[Any]) -> Launcher:
-        """For launches like this one. A driver overrides it to do most of their work only once."""
+        """A function that repeats this launch. A driver overrides it to do most work only once."""
 
         def launch(first: Sequence[Any]) -> None:
             pairs = zip(arguments, first, strict=False)

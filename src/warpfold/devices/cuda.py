@@ -80,7 +80,7 @@ class CudaDevice(Device):
                 call(driver.cuStreamSynchronize, self._stream)
 
     def _require_no_capture(self, what: str, remedy: str) -> None:
-        """A graph would copy from the same host address at every replay, whatever lay there."""
+        """Refuse a copy under capture: every replay would use the same host address."""
         if call(driver.cuStreamIsCapturing, self._stream):
             raise DeviceError(f"a CUDA graph cannot capture a call that needs {what}. {remedy}")
 
@@ -93,8 +93,7 @@ class CudaDevice(Device):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 not in grid:
-            self.launcher(kernel, grid, arguments)(())
+        self.launcher(kernel, grid, arguments)(())
 
     def launcher(self, kernel: Compiled, grid: Triple, arguments: Sequence[Any]) -> Launcher:
         gpu, stream, (function, source) = self._gpu, self._stream, kernel
@@ -149,8 +148,8 @@ def _library(home: Home) -> Library:
 _bound = functools.lru_cache(maxsize=256)(BoundDevice)
 
 
-def device_for(residents: Sequence[Resident]) -> BoundDevice:
-    """The device for one call on these arrays."""
+def bound_device(residents: Sequence[Resident]) -> BoundDevice:
+    """The device for one call on these arrays, which must belong to one library and one GPU."""
     home = residents[0].home
     for other in residents:
         if other.home != home:

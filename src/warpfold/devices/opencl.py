@@ -63,6 +63,11 @@ def _orders_atomics(device: Any) -> bool:
     return needed <= {x.name for x in device.opencl_c_features}
 
 
+def _rounds_correctly(device: Any) -> bool:
+    """Whether its float32 division and square root can be asked to."""
+    return bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+
+
 def _candidates() -> list[Any]:
     """The devices to try, best first."""
     if choice := os.environ.get("PYOPENCL_CTX"):
@@ -118,7 +123,7 @@ class OpenClDevice(BufferDevice):
         extensions = device.extensions.split()
         self._can_force_width = "cl_intel_required_subgroup_size" in extensions
         lacks = [f"f{n}" for n in (16, 64) if f"cl_khr_fp{n}" not in extensions]
-        if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if not _rounds_correctly(device):
             lacks.append("exact_narrow_division")
         if not _orders_atomics(device):
             lacks.append("ordered_atomics")
@@ -158,7 +163,7 @@ class OpenClDevice(BufferDevice):
 
     def _build(self, text: str, entry: str) -> Any:
         options = [f"-cl-std={self._standard}", "-w"]
-        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if _rounds_correctly(self._device):
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._lock, warnings.catch_warnings():
             # Some compilers log their successes, and PyOpenCL warns of any log.
@@ -221,8 +226,6 @@ class OpenClDevice(BufferDevice):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 in grid:
-            return
         source = kernel.source
         threads = tuple(groups * size for groups, size in zip(grid, source.block, strict=True))
         values = [

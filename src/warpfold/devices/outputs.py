@@ -33,10 +33,10 @@ def on_host(result: Any) -> Array:
     """A copy of a result that a kernel left on a device, which is dense in some order."""
     if type(result) is DeviceArray:
         return np.asarray(result)
-    from warpfold.devices.cuda import device_for
+    from warpfold.devices.cuda import bound_device
 
     resident = as_resident(result)
     assert resident is not None
-    device, data = device_for([resident]), np.empty(resident.nbytes, np.uint8)
+    device, data = bound_device([resident]), np.empty(resident.nbytes, np.uint8)
     device.download(device.adopt(resident, 0), data)
     return np.ndarray(resident.shape, resident.dtype, data, 0, resident.strides)

@@ -55,7 +55,7 @@ def device_of(residents: Sequence[Resident]) -> Any:
         return home.device
     from warpfold.devices import cuda
 
-    return cuda.device_for(residents)
+    return cuda.bound_device(residents)
 
 
 def kernel_device(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from warpfold.devices.program import KERNEL_NAME
+from warpfold.devices.runs import KERNEL_NAME
 from warpfold.generate.grid.kernel import generate
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.builtin import ModuleOp

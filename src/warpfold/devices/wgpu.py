@@ -281,8 +281,6 @@ class WgpuDevice(BufferDevice):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 in grid:
-            return
         self._require(
             max(grid), self.traits.max_groups, "workgroups along one axis", "Launch in parts"
         )

@@ -20,7 +20,7 @@ from warpfold.gpu.context import Compilation, CompileError, compiling
 from warpfold.gpu.frontend import sources
 from warpfold.gpu.frontend.functions import call
 from warpfold.gpu.reads import Reads, Record
-from warpfold.gpu.snapshots import Doubt, Snapshot
+from warpfold.gpu.snapshots import Snapshot, Untrackable
 from warpfold.ir import build, limits
 from warpfold.ir.dialects import builtin, gpu
 from warpfold.ir.dialects.gpu.kernels import holding
@@ -29,6 +29,7 @@ from warpfold.ir.dialects.memref.access import AccessOp
 from warpfold.ir.location import VerificationError
 from warpfold.ir.verifier import verify
 from warpfold.lower.core_form.buffers import Origins
+from warpfold.lower.modules import kernel_of
 from warpfold.runtime.options import placement, requested_schedule
 from warpfold.sim import run
 
@@ -62,8 +63,9 @@ def _written(function: gpu.FuncOp) -> set[int]:
 class _Compiled:
     """A kernel for one kind of device, and for arguments of the same types."""
 
-    def __init__(self, device: Device, module: builtin.ModuleOp, function: gpu.FuncOp) -> None:
-        self._module, self._function, self._written = module, function, _written(function)
+    def __init__(self, device: Device, module: builtin.ModuleOp) -> None:
+        self._module, self._function = module, kernel_of(module)
+        self._written = _written(self._function)
         is_simulated = isinstance(device, SimDevice)
         self._prepared = None if is_simulated else kernels.Prepared(device, module)
 
@@ -153,38 +155,33 @@ class Kernel:
             >>> "__global__" in double.source(np.ones(4), block=4, target="cuda")
             True
         """
-        warp_size = placement().updated(None, warp_size).warp_size or 32
-        module, *_ = self._compile(args, keywords, _triple("block", block, 1), warp_size)
+        warp_size = placement().updated(None, warp_size).warp_size or limits.USUAL_WARP_SIZE
+        threads, arguments = _triple("block", block, 1), Arguments(self._function, args, keywords)
+        module = self._module(arguments, threads, warp_size)
         return kernels_text([(module, kernels.INDEX_BITS)], target, warp_size)
 
     def _compiled(self, arguments: Arguments, block: Triple, device: Device) -> _Compiled:
-        """An earlier one, if nothing that it was compiled from has changed."""
+        """Compile, unless an earlier launch did and nothing that it read has changed."""
         start, warp_size = Snapshot(), device.traits.warp_size
         try:
             state = start.state((self._function, *arguments.bound.arguments.items()))
-        except (Doubt, RecursionError):
-            return _Compiled(device, *self._built(arguments, block, warp_size, Reads(None)))
+        except (Untrackable, RecursionError):
+            return _Compiled(device, self._module(arguments, block, warp_size))
         key = state, block, device.key
         earlier = self._known.get(key) or ()
         for known, compiled in earlier:
             if known.holds(start):
                 return compiled
         reads = Reads(start)
-        compiled = _Compiled(device, *self._built(arguments, block, warp_size, reads))
+        compiled = _Compiled(device, self._module(arguments, block, warp_size, reads))
         if record := reads.record():
             self._known[key] = ((record, compiled), *earlier)[:_MOST_VARIANTS]
         return compiled
 
-    def _compile(
-        self, args: Sequence[Any], keywords: dict[str, Any], block: Triple, warp_size: int
-    ) -> tuple[builtin.ModuleOp, gpu.FuncOp, list[Any]]:
-        """A new module, which the caller may rewrite, and what to launch it on."""
-        arguments = Arguments(self._function, args, keywords)
-        return *self._built(arguments, block, warp_size, Reads(None)), arguments.given
-
-    def _built(
-        self, arguments: Arguments, block: Triple, warp_size: int, reads: Reads
-    ) -> tuple[builtin.ModuleOp, gpu.FuncOp]:
+    def _module(
+        self, arguments: Arguments, block: Triple, warp_size: int, reads: Reads | None = None
+    ) -> builtin.ModuleOp:
+        """Compile to a new module. `reads` records what that looks up outside the kernel."""
         limits.require_warp_size(warp_size)
         if math.prod(block) > limits.WORKGROUP_SIZE:
             raise ValueError(f"a block of {block} is more than {limits.WORKGROUP_SIZE:,} threads")
@@ -192,7 +189,7 @@ class Kernel:
             self._function.__name__, [], known_block_size=block, loc=self._location
         )
         bound = arguments.stand_ins(function)
-        compilation = Compilation(function, block, warp_size, call, reads)
+        compilation = Compilation(function, block, warp_size, call, reads or Reads(None))
         with compiling(compilation), build.at_end_of(function.body), build.located(self._location):
             call(self._function, *bound.args, **bound.kwargs)
             build.emit(gpu.ReturnOp())
@@ -201,7 +198,7 @@ class Kernel:
             verify(module)
         except VerificationError as error:
             raise CompileError(error.message, error.location) from None
-        return module, function
+        return module
 
 
 def kernel(function: Callable[..., None]) -> Kernel:

@@ -15,8 +15,8 @@ from warpfold.fusing import purity
 from warpfold.fusing.trust import package_of
 from warpfold.gpu.snapshots import (
     LIBRARIES,
-    Doubt,
     Snapshot,
+    Untrackable,
     is_scalar,
     is_users_function,
     parts,
@@ -27,8 +27,8 @@ from warpfold.reducers.custom import Reducer
 Look = Callable[[Any, str], Any]
 
 #: They ask only for an object's class or length.
-_INCURIOUS = (isinstance, issubclass, type, len, callable)
-_PURE = (print, functools.reduce, np.dtype, Reducer, *_INCURIOUS, *vars(itertools).values())
+_CLASS_OR_LENGTH = (isinstance, issubclass, type, len, callable)
+_PURE = (print, functools.reduce, np.dtype, Reducer, *_CLASS_OR_LENGTH, *vars(itertools).values())
 #: They read attributes whose names are in strings, or write files.
 _IMPURE_NAMES = ("getattr", "format", "format_map", "tofile", "dump")
 
@@ -69,7 +69,7 @@ def _require_pure_method(method: Any) -> None:
     owner = method.__self__
     is_data = is_scalar(owner) or type(owner) in (tuple, list, dict, set, np.ndarray, np.ufunc)
     if not is_data or method.__name__ in _IMPURE_NAMES:
-        raise Doubt
+        raise Untrackable
 
 
 def _names_in(code: types.CodeType) -> set[str]:
@@ -88,7 +88,7 @@ class _Read(NamedTuple):
 class Record(NamedTuple):
     reads: list[_Read]
     #: Kept alive, so that no other object takes the id of one.
-    named: list[Any]
+    kept_alive: list[Any]
 
     def holds(self, start: Snapshot) -> bool:
         """Whether each read gives what it gave. `start` has the same states as it had then."""
@@ -111,14 +111,14 @@ class Reads:
         self._reads: list[_Read] = []
         self._latest: dict[tuple[Look, int, str], Any] = {}
         #: What code that is not inlined can reach, by id, and those of them that have attributes.
-        self._lent: dict[int, Any] = {}
-        self._holders: list[Any] = []
+        self._exposed: dict[int, Any] = {}
+        self._owners: list[Any] = []
         #: The attributes that it may ask for. NumPy asks anything for its dtype.
         self._names = {"dtype"}
 
     def record(self) -> Record | None:
         """None if the kernel may depend on more than was recorded."""
-        return Record(self._reads, self._snapshot.named) if self._snapshot else None
+        return Record(self._reads, self._snapshot.kept_alive) if self._snapshot else None
 
     def global_of(self, function: types.FunctionType, name: str) -> Any:
         return self._read(_global, function, name)
@@ -140,56 +140,56 @@ class Reads:
             self._latest[look, number, name] = value
             try:
                 self._reads.append(_Read(look, number, name, snapshot.state(value)))
-            except (Doubt, RecursionError):
+            except (Untrackable, RecursionError):
                 self._snapshot = None
         return value
 
     def before_call(self, function: Any, *arguments: Any) -> None:
         """Of a function that is not inlined."""
-        if not any(function is x for x in _INCURIOUS):
-            self.lend((function, *arguments))
+        if not any(function is x for x in _CLASS_OR_LENGTH):
+            self.expose((function, *arguments))
 
-    def lend(self, value: Any) -> None:
+    def expose(self, value: Any) -> None:
         """Reads all that code which is not inlined could read through this value."""
         try:
-            self._lend(value)
+            self._expose(value)
         except Exception:
             self._snapshot = None
 
-    def _lend(self, value: Any) -> None:
-        if not self._snapshot or is_scalar(value) or _is_ours(value) or id(value) in self._lent:
+    def _expose(self, value: Any) -> None:
+        if not self._snapshot or is_scalar(value) or _is_ours(value) or id(value) in self._exposed:
             return
-        self._lent[id(value)], inside, kind = value, parts(value), type(value)
+        self._exposed[id(value)], inside, kind = value, parts(value), type(value)
         if is_users_function(value):
-            self._lend_function(value)
+            self._expose_function(value)
         elif kind is types.BuiltinMethodType and inside is not None:
             _require_pure_method(value)
         elif inside is None and callable(value) and package_of(kind) in LIBRARIES:
             if not _is_pure(value):
-                raise Doubt
+                raise Untrackable
         elif inside is None and kind is not np.ndarray and id(value) not in self._snapshot.numbers:
-            raise Doubt
+            raise Untrackable
         elif callable(value) and package_of(kind) not in LIBRARIES:
-            self._lend(self.attribute(kind, "__call__"))
+            self._expose(self.attribute(kind, "__call__"))
         if isinstance(value, types.ModuleType | types.SimpleNamespace) or (
             package_of(value) not in LIBRARIES
         ):
-            self._holders.append(value)
-            self._lend_attributes([value], [*self._names])
+            self._owners.append(value)
+            self._expose_attributes([value], [*self._names])
         for part in inside or ():
-            self._lend(part)
+            self._expose(part)
 
-    def _lend_function(self, function: types.FunctionType) -> None:
+    def _expose_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         found = purity.survey(code, frozenset(code.co_freevars))
         if found.is_impure:
-            raise Doubt
+            raise Untrackable
         names = _names_in(code) - self._names
         self._names |= names
-        self._lend_attributes([*self._holders], [*names])
+        self._expose_attributes([*self._owners], [*names])
         for name in found.global_names:
-            self._lend(self.global_of(function, name))
+            self._expose(self.global_of(function, name))
 
-    def _lend_attributes(self, holders: list[Any], names: list[str]) -> None:
-        for holder, name in itertools.product(holders, names):
-            self._lend(self._read(_attribute_if_any, holder, name))
+    def _expose_attributes(self, owners: list[Any], names: list[str]) -> None:
+        for owner, name in itertools.product(owners, names):
+            self._expose(self._read(_attribute_if_any, owner, name))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpfold.gpu.variables import Variable, as_index, require_integer, weak_int
+from warpfold.gpu.variables import Variable, as_index, python_int, weak_int
 from warpfold.ir import build
 from warpfold.ir.dialects import cf
 
@@ -37,7 +37,7 @@ class Span(NamedTuple):
         def bound(given: Any, default: Any) -> Any:
             if given is None:
                 return default
-            return _smaller(_larger(_from_start(_python_int(given), length), low), high)
+            return _smaller(_larger(_from_start(python_int(given), length), low), high)
 
         if is_falling:
             start = bound(key.start, high)
@@ -53,13 +53,8 @@ def is_constant(number: Any, value: int) -> bool:
     return not isinstance(number, Variable) and bool(number == value)
 
 
-def _python_int(number: Any) -> Any:
-    """So that arithmetic does not wrap in a narrow or unsigned dtype."""
-    return number.item() if isinstance(require_integer(number), Variable) else int(number)
-
-
 def _step(given: Any) -> Any:
-    step = 1 if given is None else _python_int(given)
+    step = 1 if given is None else python_int(given)
     if isinstance(step, Variable):
         message = "the step of a slice must be positive, unless it is a constant"
         build.emit(cf.AssertOp((step > 0).value, message))
@@ -75,8 +70,8 @@ def _from_start(bound: Any, length: Any) -> Any:
 
 
 def _smaller(a: Any, b: Any) -> Any:
-    return _python_int(np.minimum(a, b))
+    return python_int(np.minimum(a, b))
 
 
 def _larger(a: Any, b: Any) -> Any:
-    return _python_int(np.maximum(a, b))
+    return python_int(np.maximum(a, b))

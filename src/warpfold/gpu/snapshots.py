@@ -32,7 +32,7 @@ _RECORDED_METHODS = frozenset(
 ) | {"__annotate_func__"}
 
 
-class Doubt(Exception):
+class Untrackable(Exception):
     """A change in this value might not show."""
 
 
@@ -115,13 +115,13 @@ class Snapshot:
         #: The place of each among them, by its id.
         self.numbers: dict[int, int] = {}
         #: What the states name by id. They hold only while these are alive.
-        self.named: list[Any] = []
-        self._room = _MOST_PARTS
+        self.kept_alive: list[Any] = []
+        self._parts_left = _MOST_PARTS
 
     def copy(self) -> Snapshot:
         copy = Snapshot()
         copy.objects, copy.numbers = self.objects.copy(), self.numbers.copy()
-        copy.named, copy._room = self.named.copy(), self._room
+        copy.kept_alive, copy._parts_left = self.kept_alive.copy(), self._parts_left
         return copy
 
     def state(self, value: Any) -> object:
@@ -141,13 +141,13 @@ class Snapshot:
         return self._new_state(value)
 
     def _states(self, values: Sequence[Any]) -> object:
-        self._room -= len(values)
-        if self._room < 0:
-            raise Doubt
+        self._parts_left -= len(values)
+        if self._parts_left < 0:
+            raise Untrackable
         return tuple, *map(self.state, values)
 
     def _identity(self, value: Any) -> object:
-        self.named.append(value)
+        self.kept_alive.append(value)
         return id, id(value)
 
     def _new_state(self, value: Any) -> object:
@@ -157,9 +157,9 @@ class Snapshot:
         if isinstance(value, type):
             is_known = package_of(value) in LIBRARIES
             if not is_known and package_of(kind) not in LIBRARIES and _has_operators(kind):
-                raise Doubt
+                raise Untrackable
             if not is_known and _has_operators(value):
-                raise Doubt
+                raise Untrackable
             return self._identity(value)
         if kind is np.ndarray and value.nbytes <= _MOST_BYTES and not value.dtype.hasobject:
             return kind, value.dtype, value.shape, value.strides, value.tobytes()
@@ -168,6 +168,6 @@ class Snapshot:
             return own, self._states(inside or ())
         is_container = inside is not None and package_of(kind) in ("builtins", "functools")
         if not is_container and package_of(kind) in LIBRARIES and _has_operators(kind):
-            raise Doubt
+            raise Untrackable
         member = self._identity(value) if isinstance(value, enum.Enum) else None
         return self.state(kind), member, self._states(inside or ())

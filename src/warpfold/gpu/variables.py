@@ -261,6 +261,11 @@ def require_integer(number: Any) -> Any:
     return number
 
 
+def python_int(number: Any) -> Any:
+    """An integer as a Python int, so that arithmetic on it cannot wrap in a narrow dtype."""
+    return number.item() if isinstance(require_integer(number), Variable) else int(number)
+
+
 def as_index(number: Any) -> Value:
     return converted(require_integer(number), WEAK_INT).value
 

@@ -41,13 +41,13 @@ class BlockOrder:
         found = {places[x] if places[x] > here else self._latches[x] for x in block.successors}
         return found or {math.inf}
 
-    def parted_by(self, branch: Block) -> set[Block]:
+    def divergent_after(self, branch: Block) -> set[Block]:
         """The blocks that may run before the threads that left `branch` are together again."""
-        parted: set[Block] = set()
+        divergent: set[Block] = set()
         waiting = self._destinations(branch)
         while len(waiting) > 1:
             place = min(waiting)
             blocks = self._loops.get(place) or [self.blocks[int(place)]]
-            parted.update(blocks)
+            divergent.update(blocks)
             waiting = {x for x in waiting.union(*map(self._destinations, blocks)) if x > place}
-        return parted
+        return divergent

@@ -92,7 +92,7 @@ class _Analysis:
             # This stands for a function with no body, and for a call from within itself.
             self._returned[key] = [Varies.BY_THREAD] * count
             if owner.regions[0].blocks:
-                self._returned[key] = _Call(self).settle(owner.regions[0], control, inputs, count)
+                self._returned[key] = _Call(self).analyse(owner.regions[0], control, inputs, count)
         return self._returned[key]
 
 
@@ -104,7 +104,7 @@ class _Call:
         self._found: dict[Value | Block, Varies] = {}
         self._is_changing = True
 
-    def settle(
+    def analyse(
         self, body: Region, control: Varies, inputs: Sequence[Varies], count: int
     ) -> list[Varies]:
         returned = [Varies.NEVER] * count
@@ -143,8 +143,8 @@ class _Call:
                 exits.append(self._each(end.operands, here))
                 continue
             if len(end.successors) > 1 and (choice := self._of(end.operands[0])):
-                parted = order.parted_by(block)
-                self._widen(parted, [choice] * len(parted))
+                divergent = order.divergent_after(block)
+                self._widen(divergent, [choice] * len(divergent))
                 here = max(here, choice)
             for successor, passed in zip(end.successors, end.passed, strict=True):
                 self._widen(successor.arguments, self._each(passed, here))

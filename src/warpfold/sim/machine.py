@@ -93,7 +93,7 @@ class Program:
             if isinstance(x, AtomicOp) and x.acquires and x.res in self.used
         }
         #: Shuffles each launch, if a schedule was asked for.
-        self.chance: random.Random | None = None
+        self.rng: random.Random | None = None
         #: Whether a vector may run on into the next row of its memref, as it does in MLIR.
         self.may_cross_rows = False
         #: Runs kernels, where they are not to be simulated.
@@ -146,6 +146,11 @@ class Machine:
         found = condition.reshape(len(condition), -1).any(axis=1)
         found = found & (self.mask if mask is None else mask)
         return int(found.argmax()) if found.any() else None
+
+    def forbid(self, condition: Array, kind: Kind, message: str) -> None:
+        """Report the first active thread for which the condition holds, if there is one."""
+        if (place := self.first_active(condition)) is not None:
+            self.fault(kind, message, place)
 
     def in_kernel(self) -> Detector:
         if not self.detector:

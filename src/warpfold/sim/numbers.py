@@ -177,13 +177,12 @@ _ORDERS: dict[str, Function] = {
 
 def compare(predicate: str, element: ScalarType, a: Array, b: Array) -> Array:
     order = _ORDERS.get(predicate[-2:])
-    result: Array
-    if not element.is_float:
-        view = as_unsigned if predicate[0] == "u" else as_signed
-        result = _ORDERS[predicate[-2:]](view(a, element), view(b, element))
-    else:
+    if element.is_float:
         if_ordered = order(a, b) if order else predicate in ("ord", "true")
-        result = np.where((a != a) | (b != b), predicate[0] in "ut", if_ordered)
+        return np.where((a != a) | (b != b), predicate[0] in "ut", if_ordered)
+    assert order
+    view = as_unsigned if predicate[0] == "u" else as_signed
+    result: Array = order(view(a, element), view(b, element))
     return result
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import numpy as np
@@ -17,20 +18,30 @@ from warpfold.ir.dialects.gpu.threads import Triple
 from warpfold.ir.literals import SymbolPath
 from warpfold.sim import arrays
 from warpfold.sim.faults import SimulationError
+from warpfold.sim.lanes import Lanes
 from warpfold.sim.machine import Machine, Program
 from warpfold.sim.rules.kernels import run_grid
 from warpfold.sim.threads import host_batch
 from warpfold.subnormals import with_subnormals
 
 
-def _host(
-    module: Operation, at: Operation, warp_size: int, output: TextIO | None, schedule: int | None
-) -> Machine:
+@contextmanager
+def _running(
+    module: Operation,
+    function: func.FunctionOp,
+    arguments: Sequence[Any],
+    warp_size: int,
+    output: TextIO | None,
+    schedule: int | None,
+) -> Iterator[tuple[Machine, list[Lanes]]]:
+    """The host's machine, and the function's arguments as its values."""
     limits.require_warp_size(warp_size)
     host = Machine(Program(module, warp_size, output or sys.stdout), host_batch())
-    host.operation = at
-    host.program.chance = None if schedule is None else random.Random(schedule)
-    return host
+    host.operation = function
+    host.program.rng = None if schedule is None else random.Random(schedule)
+    passed = arrays.passed(host, function.function_type.inputs, arguments)
+    with with_subnormals(), np.errstate(all="ignore"), passed as values:
+        yield host, values
 
 
 def call(
@@ -53,15 +64,10 @@ def call(
     if not isinstance(function, func.FuncOp) or not function.body.blocks:
         message = f"there is no function {SymbolPath((name,))} with a body to run"
         raise SimulationError(message, module.location)
-    host, type_ = _host(module, function, warp_size, output, schedule), function.function_type
-    host.program.launcher, host.program.may_cross_rows = launcher, True
-    with (
-        with_subnormals(),
-        np.errstate(all="ignore"),
-        arrays.passed(host, type_.inputs, arguments) as values,
-    ):
-        results = zip(type_.results, host.run(function.body, values, host.mask), strict=True)
-        return [arrays.returned(host, *result) for result in results]
+    with _running(module, function, arguments, warp_size, output, schedule) as (host, values):
+        host.program.launcher, host.program.may_cross_rows = launcher, True
+        types, results = function.function_type.results, host.run(function.body, values, host.mask)
+        return [arrays.returned(host, *pair) for pair in zip(types, results, strict=True)]
 
 
 def launch(
@@ -75,10 +81,5 @@ def launch(
     output: TextIO | None = None,
     schedule: int | None = None,
 ) -> None:
-    host, types = _host(module, kernel, warp_size, output, schedule), kernel.function_type.inputs
-    with (
-        with_subnormals(),
-        np.errstate(all="ignore"),
-        arrays.passed(host, types, arguments) as values,
-    ):
+    with _running(module, kernel, arguments, warp_size, output, schedule) as (host, values):
         run_grid(host, kernel, grid, block, values)

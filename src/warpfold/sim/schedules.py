@@ -118,30 +118,30 @@ def _report_deadlock(resident: list[_Subgroup], unstarted: int, room: int) -> No
     stalled.fault("deadlock", message, int(stalled.spinning.argmax()))
 
 
-def _subgroups(whole: Machine, arguments: list[Lanes], chance: random.Random) -> list[_Subgroup]:
+def _subgroups(whole: Machine, arguments: list[Lanes], rng: random.Random) -> list[_Subgroup]:
     peers: list[_Subgroup] = []
-    common = chance.random()
+    common = rng.random()
     for _ in range(whole.batch.count // whole.batch.warp_size):
-        peers.append(_Subgroup(whole, arguments, peers, _PACE_RANGE ** (common + chance.random())))
+        peers.append(_Subgroup(whole, arguments, peers, _PACE_RANGE ** (common + rng.random())))
     return peers
 
 
-def run_shuffled(program: Program, count: int, start: Starter, chance: random.Random) -> None:
+def run_shuffled(program: Program, count: int, start: Starter, rng: random.Random) -> None:
     """Run `count` workgroups."""
-    room, unstarted = chance.randint(*_ROOM), chance.sample(range(count), count)
+    room, unstarted = rng.randint(*_ROOM), rng.sample(range(count), count)
     resident: list[_Subgroup] = []
     vacancies, memory = room, program.memory
     try:
         while unstarted or resident:
             if unstarted and vacancies:
                 memory.workgroup = unstarted.pop()
-                resident += _subgroups(*start(memory.workgroup), chance)
+                resident += _subgroups(*start(memory.workgroup), rng)
                 vacancies -= 1
                 continue
             ready = [x for x in resident if x.can_run]
             if not ready:
                 _report_deadlock(resident, len(unstarted), room)
-            (chosen,) = chance.choices(ready, [x.pace for x in ready])
+            (chosen,) = rng.choices(ready, [x.pace for x in ready])
             memory.workgroup = chosen.batch.groups.start
             chosen.fiber.resume()
             live = [x for x in chosen.peers if not x.fiber.is_finished]

@@ -16,13 +16,18 @@ def _coordinates(linear: int, sizes: Triple) -> Triple:
     return linear % sizes[0], linear // sizes[0] % sizes[1], linear // (sizes[0] * sizes[1])
 
 
+def padded_size(block: Triple, warp_size: int) -> int:
+    """The threads of a workgroup, rounded up to whole subgroups."""
+    return -(-math.prod(block) // warp_size) * warp_size
+
+
 class Batch:
     """Workgroups side by side, each padded with absent threads to whole subgroups."""
 
     def __init__(self, grid: Triple, block: Triple, warp_size: int, groups: range) -> None:
         self.grid, self.block, self.warp_size, self.groups = grid, block, warp_size, groups
         self.group_size = math.prod(block)
-        self.padded_size = -(-self.group_size // warp_size) * warp_size
+        self.padded_size = padded_size(block, warp_size)
         self.count = len(groups) * self.padded_size
         #: What turns a place in this batch into a number that is unique in the grid.
         self.first = groups.start * self.padded_size

@@ -21,7 +21,7 @@ from warpfold.gpu.variables import (
     converted,
     is_number,
     python_bool,
-    require_integer,
+    python_int,
 )
 from warpfold.graph.dtypes import FLOAT64, INT64, is_float
 from warpfold.ir import build
@@ -39,11 +39,6 @@ def unrolled(items: Iterable[Any]) -> tuple[Any, ...]:
     return taken
 
 
-def _python_number(number: Any) -> Any:
-    """So that a difference does not wrap in a narrow or unsigned dtype."""
-    return number.item() if isinstance(number, Variable | np.generic) else number
-
-
 @dataclass(frozen=True)
 class Range:
     """A `range` whose bounds may be known only when the kernel runs."""
@@ -54,7 +49,7 @@ class Range:
 
     @classmethod
     def of(cls, *bounds: Any) -> Range:
-        ints = [_python_number(require_integer(bound)) for bound in bounds]
+        ints = [*map(python_int, bounds)]
         return cls(0, *ints) if len(ints) == 1 else cls(*ints)
 
     def _turns(self) -> Any:
@@ -65,7 +60,9 @@ class Range:
         return Range(last, self.start - self.step, -self.step)
 
     def holds(self, number: Any) -> Any:
-        turn, rest = divmod(_python_number(number) - self.start, self.step)
+        # As a Python number, so that the difference cannot wrap.
+        number = number.item() if isinstance(number, Variable | np.generic) else number
+        turn, rest = divmod(number - self.start, self.step)
         return (rest == 0) & (turn >= 0) & (turn < self._turns())
 
     def __iter__(self) -> NoReturn:

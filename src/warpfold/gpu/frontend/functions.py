@@ -66,7 +66,7 @@ class Function:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         """For code that is not inlined itself, such as `sorted`."""
         result = self.inline(*args, **keywords)
-        current().reads.lend(result)
+        current().reads.expose(result)
         return result
 
     def inline(self, /, *args: Any, **keywords: Any) -> Any:

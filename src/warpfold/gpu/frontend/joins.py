@@ -115,10 +115,10 @@ def _alone(value: Any) -> Any:
     return Slot(_model(value)) if isinstance(value, Variable | Matrix) else value
 
 
-def loosened(value: Any) -> Any:
+def loop_template(value: Any) -> Any:
     """The template for a value that a loop is about to change."""
     if isinstance(value, tuple):
-        return rebuilt(value, [loosened(part) for part in value])
+        return rebuilt(value, [loop_template(part) for part in value])
     return Slot(kind_of(value)) if is_number(value) else value
 
 

@@ -232,7 +232,7 @@ class Paths:
         """
         before, function = self.state, current().function
         arguments = set(function.body.arguments)
-        templates = {x: joins.loosened(before.names[x]) for x in before.names if x in assigned}
+        templates = {x: joins.loop_template(before.names[x]) for x in before.names if x in assigned}
         templates |= {_JUMP: 0, RESULT: UNREAD}
         while True:
             with build.at_end_of(trial := Block()):

@@ -23,8 +23,7 @@ def _constant(operation: arith.ConstantOp) -> Array:
 def _elementwise(machine: Machine, operation: arith.ElementwiseOp, *operands: Lanes) -> Lanes:
     if operation.name in numbers.DIVISIONS:
         is_zero = (operands[1].data == 0) & (operands[1].taint_or_zeros() == 0)
-        if (place := machine.first_active(is_zero)) is not None:
-            machine.fault("other", "{0} divides an integer by zero", place)
+        machine.forbid(is_zero, "other", "{0} divides an integer by zero")
     data = numbers.apply(operation.name, operation.res.element, *(x.data for x in operands))
     result = with_taints(data, operands, is_elementwise=True)
     if result.taint is None or operation.name not in _ABSORBING:
@@ -97,9 +96,8 @@ def _affine(machine: Machine, operation: affine.MapOp, *inputs: Lanes) -> Lanes:
     def apply(name: str, left: Lanes, right: Lanes) -> Lanes:
         if name in numbers.DIVISIONS:
             is_undefined = (right.data <= 0) & (right.taint_or_zeros() == 0)
-            if (place := machine.first_active(is_undefined)) is not None:
-                message = "{0} divides by a number that is not positive in an affine map"
-                machine.fault("other", message, place)
+            message = "{0} divides by a number that is not positive in an affine map"
+            machine.forbid(is_undefined, "other", message)
         data = numbers.apply(name, index, left.data, right.data)
         return with_taints(data, (left, right), is_elementwise=True)
 

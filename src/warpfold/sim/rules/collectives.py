@@ -23,7 +23,7 @@ _SOURCE_LANES: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-def _stragglers(machine: Machine, level: Level) -> tuple[Array, Array]:
+def _arrived_and_missing(machine: Machine, level: Level) -> tuple[Array, Array]:
     """By subgroup or workgroup: the threads that are here, and those that have not come too."""
     batch = machine.batch
     size = batch.warp_size if level == "subgroup" else batch.padded_size
@@ -32,7 +32,7 @@ def _stragglers(machine: Machine, level: Level) -> tuple[Array, Array]:
 
 
 def require_together(machine: Machine, level: Level, what: str) -> None:
-    here, missing = _stragglers(machine, level)
+    here, missing = _arrived_and_missing(machine, level)
     if missing.any():
         absent = int(missing.argmax())
         unit, size = absent // here.shape[1], here.shape[1]
@@ -49,7 +49,7 @@ def _arrive(machine: Machine, operation: CollectiveOp, level: Level) -> None:
     if operation.uniform:
         require_together(machine, level, f"uniform '{operation.name}'")
     if level == "workgroup":
-        here, missing = _stragglers(machine, level)
+        here, missing = _arrived_and_missing(machine, level)
         detector.barrier(np.logical_and(here.any(axis=1), ~missing.any(axis=1)))
     else:
         detector.meet(machine.mask)

@@ -88,8 +88,7 @@ def _for(machine: Machine, operation: scf.ForOp, *operands: Lanes) -> list[Lanes
     counter, upper, step = map(machine.sound, operands[:3])
     element, sign = operation.lower.element, "u" if operation.is_unsigned else "s"
     is_stuck = numbers.compare(f"{sign}le", element, step, np.zeros_like(step))
-    if (place := machine.first_active(is_stuck)) is not None:
-        machine.fault("other", "{0} starts a loop whose step is not positive", place)
+    machine.forbid(is_stuck, "other", "{0} starts a loop whose step is not positive")
     carried = list(operands[3:])
     active = machine.narrowed(machine.mask, numbers.compare(f"{sign}lt", element, counter, upper))
     while active is not None:

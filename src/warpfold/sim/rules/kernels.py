@@ -21,7 +21,7 @@ from warpfold.sim.machine import Machine, Program, rule
 from warpfold.sim.races import Clock, Detector
 from warpfold.sim.rules.memrefs import allocate, tokens
 from warpfold.sim.schedules import run_shuffled
-from warpfold.sim.threads import Batch
+from warpfold.sim.threads import Batch, padded_size
 
 #: Enough threads to hide Python's overhead, while their values still fit the second-level cache.
 _BATCH_THREADS = 1 << 15
@@ -110,7 +110,7 @@ def _require_launchable(host: Machine, kernel: KernelBodyOp, grid: Triple, block
     if min(block) < 1 or math.prod(block) > limits.WORKGROUP_SIZE:
         limit = f"1 to {limits.WORKGROUP_SIZE:,}"
         host.fault("other", f"a block of {block} threads is outside the limit of {limit}")
-    padded = math.prod(block) + -math.prod(block) % host.program.warp_size
+    padded = padded_size(block, host.program.warp_size)
     if min(grid) < 0 or math.prod(grid) * padded > limits.GRID_THREADS:
         limit = f"0 to {limits.GRID_THREADS:,} threads"
         host.fault("other", f"a grid of {grid} blocks of {block} is outside the limit of {limit}")
@@ -131,7 +131,7 @@ def run_grid(
         host.program.launcher(host, kernel, grid, block, arguments, shared_bytes)
         return
     program, groups = host.program, range(math.prod(grid))
-    padded = math.prod(block) + -math.prod(block) % program.warp_size
+    padded = padded_size(block, program.warp_size)
     acquires = not program.acquiring.isdisjoint(_reached(program, kernel))
     clock = Clock(Handoffs(program.warp_size, padded) if acquires else None)
 
@@ -149,8 +149,8 @@ def run_grid(
         private = [allocate(machine, _type(x), "private") for x in kernel.private_buffers]
         return machine, [*inputs, *shared, *private]
 
-    if program.chance:
-        run_shuffled(program, len(groups), start, program.chance)
+    if program.rng:
+        run_shuffled(program, len(groups), start, program.rng)
     else:
         threads = max(math.prod(block), program.warp_size)
         step = _groups_per_batch(program, kernel, threads, shared_bytes)

@@ -34,8 +34,7 @@ def tokens(operation: Operation) -> list[Lanes]:
 
 
 def require_extents(machine: Machine, sizes: Array) -> Array:
-    if (place := machine.first_active(sizes < 0)) is not None:
-        machine.fault("other", "{0} asks for a memref with a negative extent", place)
+    machine.forbid(sizes < 0, "other", "{0} asks for a memref with a negative extent")
     return sizes
 
 

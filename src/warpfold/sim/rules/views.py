@@ -35,9 +35,8 @@ def _rank(machine: Machine, operation: memref.RankOp, source: Lanes) -> Lanes:
 def _dim(machine: Machine, operation: memref.DimOp, source: Lanes, dimension: Lanes) -> Lanes:
     sizes, axis = _described(machine, source).sizes, machine.sound(dimension)
     rank = sizes.shape[1]
-    if (place := machine.first_active((axis < 0) | (axis >= rank))) is not None:
-        message = f"out of bounds: {{0}} asks for a dimension that a memref of rank {rank} lacks"
-        machine.fault("out-of-bounds", message, place)
+    message = f"out of bounds: {{0}} asks for a dimension that a memref of rank {rank} lacks"
+    machine.forbid((axis < 0) | (axis >= rank), "out-of-bounds", message)
     return Lanes(np.take_along_axis(sizes, axis[:, None] % rank, axis=1)[:, 0])
 
 
@@ -123,8 +122,7 @@ def _collapse(machine: Machine, operation: memref.CollapseShapeOp, source: Lanes
             outer_size, outer_stride = old.sizes[:, dim], old.strides[:, dim]
             stride = np.where(size == 1, outer_stride, stride)
             has_gaps = (outer_size > 1) & (size > 0) & (outer_stride != size * stride)
-            if (place := machine.first_active(has_gaps)) is not None:
-                machine.fault("other", "{0} merges dimensions that have gaps between them", place)
+            machine.forbid(has_gaps, "other", "{0} merges dimensions that have gaps between them")
             size = size * outer_size
         sizes.append(size)
         strides.append(stride)
@@ -137,9 +135,8 @@ def _expand(machine: Machine, operation: memref.ExpandShapeOp, source: Lanes, *_
     sizes = require_extents(machine, _numbers(machine, operation.output_shape))
     strides: list[Array | int] = [operation.res.type_as(MemRefType).item_bytes] * sizes.shape[1]
     for group, size, stride in zip(operation.groups, old.sizes.T, old.strides.T, strict=True):
-        if (place := machine.first_active(sizes[:, group].prod(axis=1) != size)) is not None:
-            message = "{0} splits a dimension into extents whose product is not its own"
-            machine.fault("other", message, place)
+        message = "{0} splits a dimension into extents whose product is not its own"
+        machine.forbid(sizes[:, group].prod(axis=1) != size, "other", message)
         for dim in group:
             strides[dim] = stride * sizes[:, dim + 1 : group[-1] + 1].prod(axis=1)
     return Lanes(old._replace(sizes=sizes, strides=columns_of(strides)).packed())
