@@ -29,7 +29,7 @@ Call = Callable[[Tuning], object]
 
 
 def fastest(device: Device, name: str, usual: Plan[GridLaunch], call: Call) -> Tuning:
-    """`name` says what the call computes, and `usual` is its plan without a tuning."""
+    """The best tuning found. `name` says what the call computes, and `usual` is its own plan."""
     reducing = [launch for launch in usual.launches if launch.nest.stages]
     if not reducing:
         return Tuning()

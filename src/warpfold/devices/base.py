@@ -19,7 +19,7 @@ from warpfold.targets.gpu.source import Source
 class View(NamedTuple):
     """A memref argument: part of a device's memory. Its numbers count elements."""
 
-    #: From `allocate` or `upload`.
+    #: What `allocate` or `upload` gave.
     memory: Any
     offset: int
     shape: tuple[int, ...]
@@ -41,7 +41,7 @@ class Device(ABC):
     """Work is done in the order that it is asked for. Only `download` has to wait for it."""
 
     name: str
-    #: For people: the hardware or the stand-in.
+    #: The hardware or the stand-in, as messages name it.
     description: str
     traits: Traits
 

@@ -13,15 +13,15 @@ from warpfold.graph.dtypes import Array, DType, Shape
 
 
 class BufferDevice(Device):
-    """It has the methods by which a call works in place, as `cuda.BoundDevice` has."""
+    """A device that keeps arrays. Like `cuda.BoundDevice`, it has `adopt`, `empty` and `assign`."""
 
     def __init__(self, owner: BufferDevice | None) -> None:
-        #: The one whose memory and queue it shares, to which its arrays belong.
+        #: The device whose memory and queue this one shares, and to which its arrays belong.
         self.owner: BufferDevice = owner or self
         self._by_width: dict[int, BufferDevice] = {}
 
     def with_warp_size(self, warp_size: int) -> BufferDevice:
-        """A device that can work on the same arrays."""
+        """A device with subgroups of this width, which can work on the same arrays."""
         if warp_size == self.traits.warp_size:
             return self
         if warp_size not in self._by_width:
@@ -33,7 +33,7 @@ class BufferDevice(Device):
 
     @abstractmethod
     def download(self, memory: Any, into: Array, start: int = 0) -> None:
-        """`start` is a multiple of 4 bytes."""
+        """Fill these bytes from the memory at `start`, which is a multiple of 4."""
 
     def adopt(self, resident: Resident, start: int) -> Any:
         """An array's whole buffer, since a kernel cannot be given a part of one."""

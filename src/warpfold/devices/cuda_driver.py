@@ -26,11 +26,11 @@ __all__ = ["Gpu", "call", "current_ordinal", "driver", "launch", "open_gpu"]
 
 
 class _DriverError(Exception):
-    """Its message starts with the driver's name for the failure."""
+    """A failed call of the driver. The message starts with the driver's name for the failure."""
 
 
 def call(function: Any, *arguments: Any) -> Any:
-    """What a function of the driver gives, after its status."""
+    """Call a function of the driver, check its status, and return its other result."""
     answer = function(*arguments)
     if answer[0]:
         raise _DriverError(f"{answer[0].name}: from {function.__name__}")
@@ -130,7 +130,7 @@ class Gpu:
         )
 
     def load(self, source: Source) -> Any:
-        """A kernel is loaded once and never unloaded, since a CUDA graph may have captured it."""
+        """Compile and load a kernel. None is ever unloaded, since a CUDA graph may hold it."""
         key = hashlib.sha256(source.text.encode()).digest()
         if key not in self._functions:
             code = nvrtc.compile_cubin(source, f"sm_{self.capability}")

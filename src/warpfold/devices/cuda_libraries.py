@@ -64,7 +64,7 @@ class Library(ABC):
 
     @abstractmethod
     def empty(self, dtype: DType, shape: Shape, strides: Shape) -> DevicePointer:
-        """Its owner is a new dense array, which is no view. Strides are in bytes."""
+        """Memory whose owner is a new dense array, not a view. Strides are in bytes."""
 
     @abstractmethod
     def assign(self, out: Any, result: Any) -> None: ...

@@ -50,7 +50,7 @@ def compiled(device: Device, name: Hashable, make: Callable[[], Operation], inde
 
 
 def _require_layout(array: Array, type_: MemRefType) -> None:
-    """The kernel is told only the strides that its type leaves open."""
+    """Refuse an array whose strides differ from those that the kernel's type fixes."""
     if type_.layout and array.size:
         axes = zip(array.shape, array.strides, type_.layout.strides, strict=False)
         fits = all(n == 1 or fixed is None or x == fixed * type_.item_bytes for n, x, fixed in axes)
@@ -89,7 +89,7 @@ class _Transfer:
         )
 
     def store_back(self, written: Sequence[Array]) -> None:
-        """Only the arrays' own elements, since the gaps between them belong to others."""
+        """Copy back the elements of these arrays, and not the gaps between them."""
         received = np.empty(self._size, np.uint8)
         self._device.download(self._memory, received)
         for array in written:
@@ -98,7 +98,7 @@ class _Transfer:
 
 
 def _groups(arrays: Mapping[int, Array], written: set[int]) -> Iterator[list[int]]:
-    """Arrays have to share their memory on the device only if one of them is written."""
+    """The arrays to copy together: those that overlap, if the kernel writes one of them."""
     for group in host.overlapping(arrays):
         yield from [group] if written.intersection(group) else ([at] for at in group)
 
@@ -121,7 +121,7 @@ class Prepared:
         self._written = {x.argument for x in parameters if x.role == "buffer" and x.is_written}
 
     def launch(self, device: Device, grid: Triple, arguments: Sequence[Any]) -> None:
-        """On a device with the same key. Host arrays are copied over, and back if written."""
+        """Run on any device with the same key. Host arrays are copied over, and back if written."""
         types, written = self._types, self._written
         for at in written:
             _require_writable(arguments[at], at)

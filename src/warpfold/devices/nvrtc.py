@@ -15,7 +15,7 @@ from warpfold.targets.gpu.source import Source
 
 @functools.cache
 def header_folders() -> list[str]:
-    """PyTorch's wheels bring only some of the headers, so an installed toolkit is searched next."""
+    """Where CUDA's headers are: in the wheels, which may have only some, then in a toolkit."""
     from cuda import pathfinder
 
     toolkit = os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or "/usr/local/cuda"
@@ -26,7 +26,7 @@ def header_folders() -> list[str]:
 
 
 def compile_cubin(source: Source, architecture: str) -> bytes:
-    """Machine code for the likes of "sm_90"."""
+    """Machine code for an architecture such as "sm_90", kept in the disk cache."""
     from cuda.bindings import nvrtc
 
     try:

@@ -16,7 +16,7 @@ class Packing:
     def __init__(
         self, buffers: Sequence[tuple[Any, Parameter]], most: int, *, has_long_atomics: bool
     ) -> None:
-        """Each memory has a `size` in bytes, which is a multiple of 16."""
+        """`buffers` pairs each parameter with its memory, whose `size` is a multiple of 16."""
         # Two words of the shared buffer cannot change as one.
         last = {x for x, y in buffers if has_long_atomics and y.is_written and y.element.bits == 64}
         memories = sorted((x for x, _ in buffers), key=lambda x: (x in last, x.size))
@@ -24,7 +24,7 @@ class Packing:
         #: The places of those that are packed, among all the buffers.
         self.numbers = tuple(at for at, (x, _) in enumerate(buffers) if x in members)
         self.written = {x for x, y in buffers if y.is_written and x in members}
-        #: In bytes, by memory.
+        #: The byte at which each packed memory starts.
         self.starts: dict[Any, int] = {}
         self.size = -(-len(self.numbers) // 4) * 16
         for memory in members:

@@ -25,14 +25,14 @@ _ADJUSTABLE = ("sim", "opencl", "wgpu")
 
 @functools.cache
 def open_device(name: str, warp_size: int | None = None) -> Device:
-    """Raises DeviceError, with what to install, if the device is not usable."""
+    """The device of this name. If it is not usable, DeviceError says what to install."""
     kind = getattr(importlib.import_module(f"warpfold.devices.{name}"), _CLASSES[name])
     device: Device = kind(warp_size=warp_size) if name in _ADJUSTABLE else kind()
     return device
 
 
 def buffer_device(asked: str | Device | None) -> BufferDevice:
-    """The one that new arrays belong to."""
+    """The device to which `to_device` copies an array."""
     found = open_device(asked, None) if asked in ("opencl", "wgpu") else asked
     if not isinstance(found, BufferDevice):
         raise ValueError(
@@ -61,7 +61,7 @@ def device_of(residents: Sequence[Resident]) -> Any:
 def kernel_device(
     device: str | None, warp_size: int | None, residents: Sequence[Any] = ()
 ) -> Device:
-    """For a kernel that an author wrote, which by default runs on the simulator."""
+    """The device for a `@gpu.kernel` or an MLIR program, by default the simulator."""
     chosen = placement().updated(device, warp_size)
     if chosen.device == "cpu":
         raise ValueError("the device 'cpu' cannot run a GPU kernel; 'sim' can")

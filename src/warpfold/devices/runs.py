@@ -21,7 +21,7 @@ KERNEL_NAME = "fused"
 
 
 def _launchers(device: Device, launch: GridLaunch) -> list[Launcher]:
-    """One for each part of the grid. They take a value for each of the launch's buffers."""
+    """A launcher for each part of the grid. Each takes a value for each of the buffers."""
     kernel, most = launch.kernel, device.traits.max_groups
     handle = compiled(device, kernel, lambda: generate(kernel, KERNEL_NAME), kernel.index_bits)
     arguments = [
@@ -51,7 +51,7 @@ class _Step(NamedTuple):
 
 
 class InPlaceRun:
-    """A plan for arrays that lie on the device. A GPU outruns Python, so a call does little."""
+    """Runs a plan on arrays of the device. A GPU outruns Python, so most is worked out once."""
 
     def __init__(self, device: Any, plan: Plan[GridLaunch]) -> None:
         launches = list(plan.launches)

@@ -24,7 +24,7 @@ Target = str | Dialect
 
 
 def dialect_of(target: Target, *others: str) -> Dialect | None:
-    """None for a stage of MLIR. `others` are further targets, for the error to name."""
+    """A target's dialect, or None for a stage of MLIR. The error also lists `others`."""
     if isinstance(target, Dialect):
         return target
     if target not in (*STAGES, *DIALECTS):

@@ -60,7 +60,7 @@ _LANES = ", @builtin(subgroup_size) lanes: u32"
 
 @functools.cache
 def _adapter() -> Any:
-    """The best one among those that WGPUPY_WGPU_ADAPTER_NAME names."""
+    """The best adapter, among those that WGPUPY_WGPU_ADAPTER_NAME names if that is set."""
     wanted = os.environ.get("WGPUPY_WGPU_ADAPTER_NAME", "")
     adapters = [x for x in wgpu.gpu.enumerate_adapters_sync() if wanted in x.summary]
     if not adapters and wanted:
@@ -258,7 +258,7 @@ class WgpuDevice(BufferDevice):
         return Compiled(_Kernel(module, any(x.res.element.bits == 64 for x in atomics), {}), source)
 
     def _copy(self, copies: Sequence[tuple[Any, int, Any, int, int]]) -> None:
-        """Each is a memory and an offset to read, the same to write, and a size."""
+        """Copy on the device. Each copy is (source, offset, target, offset, size)."""
         encoder = self._device.create_command_encoder()
         for copy in copies:
             encoder.copy_buffer_to_buffer(*copy)

@@ -27,13 +27,17 @@ from warpfold.tracing.trace import as_array
 
 @dataclass(frozen=True)
 class _Number(Token):
+    """Stands for a number that is passed at the launch."""
+
     kind: Kind
 
 
 @dataclass(frozen=True)
 class _Memory(Token):
+    """Stands for an array that is passed at the launch."""
+
     dtype: DType
-    #: It has no lengths.
+    #: With every length left open, so that one kernel serves any shape.
     type: MemRefType
     #: The elements from one row to the next.
     pitch: int | None
@@ -41,7 +45,7 @@ class _Memory(Token):
 
 @functools.lru_cache(maxsize=256)
 def _memory(dtype: DType, shape: Shape, strides: Shape | None) -> _Memory:
-    """Without strides, it fills its memory in C order."""
+    """The token for an array. `strides` is None for one that is dense in C order."""
     unknown, dtype = (None,) * len(shape), supported(dtype)
     element = casts.stored_type(dtype)
     if strides is None:

@@ -32,7 +32,7 @@ def kind_name(name: str, dtype: DType) -> str:
 
 
 def for_kind(number: Any, name: str) -> tuple[Variable, str]:
-    """The operand and the kind. Bools are added and multiplied as int32."""
+    """The operand and MLIR's kind for a reduction. Bools are added and multiplied as int32."""
     variable = strong(number)
     kind = kind_name(name, variable.dtype)
     is_counted = variable.dtype == BOOL and kind in ("add", "mul")
@@ -60,8 +60,10 @@ def as_given(results: Sequence[Variable], value: Any) -> Any:
 
 
 class Combination(NamedTuple):
+    """The operands of a collective, and how to turn its results into what the kernel gets."""
+
     state: Sequence[Variable]
-    #: One of these two is given.
+    #: Either a kind or a region says how states combine.
     kind: str | None
     body: Region | None
     #: The state of no elements, made when an exclusive scan asks for it.
@@ -103,7 +105,7 @@ def _region(state: Sequence[Variable], combine: Callable[[Fields, Fields], Field
 
 
 def _require_self_contained(region: Region) -> None:
-    """Any thread may be the one to run it, so it cannot use one thread's values."""
+    """Refuse a combining function that captures a value, since any thread may run it."""
     for value in region.outside_values():
         name = f"'{value.hint}'" if value.hint else "a value from outside it"
         raise TypeError(f"a combining function cannot use {name}: put that in its state")

@@ -62,7 +62,7 @@ class Matrix:
         return slot_count(self.value.type_as(MatrixType), current().warp_size)
 
     def astype(self, dtype: Any) -> Matrix:
-        """With wider floats."""
+        """The same matrix in a wider float dtype."""
         if np.dtype(dtype) == self.dtype:
             return self
         wider = _matrix_type(self.shape, dtype, self.role)

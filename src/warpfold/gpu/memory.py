@@ -76,7 +76,7 @@ class Array:
 
     @property
     def _is_sliced(self) -> bool:
-        """Whether anything but leading indices has picked it."""
+        """Whether the view was made by anything other than integers on the leading axes."""
         last = self.axes[len(self.axes) - self.ndim :]
         return not all(isinstance(pick, Span) and pick.is_whole for pick in last)
 

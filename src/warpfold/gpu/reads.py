@@ -26,10 +26,10 @@ from warpfold.reducers.custom import Reducer
 #: Gives an attribute of an object, or a global of a function.
 Look = Callable[[Any, str], Any]
 
-#: They ask only for an object's class or length.
+#: Functions that read only an object's class or length.
 _CLASS_OR_LENGTH = (isinstance, issubclass, type, len, callable)
 _PURE = (print, functools.reduce, np.dtype, Reducer, *_CLASS_OR_LENGTH, *vars(itertools).values())
-#: They read attributes whose names are in strings, or write files.
+#: Functions that read attributes whose names are in strings, or write files.
 _IMPURE_NAMES = ("getattr", "format", "format_map", "tofile", "dump")
 
 
@@ -79,15 +79,17 @@ def _names_in(code: types.CodeType) -> set[str]:
 
 class _Read(NamedTuple):
     look: Look
-    #: Its number in the snapshot, so that an object like it can take its place.
+    #: The object's number in the snapshot, so that an object like it can take its place.
     owner: int
     name: str
     state: object
 
 
 class Record(NamedTuple):
+    """The reads that a compiled kernel depends on."""
+
     reads: list[_Read]
-    #: Kept alive, so that no other object takes the id of one.
+    #: The objects that the states name by id, which no other object may take.
     kept_alive: list[Any]
 
     def holds(self, start: Snapshot) -> bool:
@@ -103,10 +105,10 @@ class Record(NamedTuple):
 
 
 class Reads:
-    """Makes the reads of one compilation."""
+    """Looks up globals and attributes for one compilation, and records what it finds."""
 
     def __init__(self, start: Snapshot | None) -> None:
-        """`start` has the kernel's function and constant arguments. None is for a doubt."""
+        """`start` has the kernel's function and constant arguments. With None, nothing is kept."""
         self._snapshot = start and start.copy()
         self._reads: list[_Read] = []
         self._latest: dict[tuple[Look, int, str], Any] = {}
@@ -117,7 +119,7 @@ class Reads:
         self._names = {"dtype"}
 
     def record(self) -> Record | None:
-        """None if the kernel may depend on more than was recorded."""
+        """What was read, or None if the kernel may depend on more than that."""
         return Record(self._reads, self._snapshot.kept_alive) if self._snapshot else None
 
     def global_of(self, function: types.FunctionType, name: str) -> Any:
@@ -145,12 +147,12 @@ class Reads:
         return value
 
     def before_call(self, function: Any, *arguments: Any) -> None:
-        """Of a function that is not inlined."""
+        """Record what a function that is not inlined could read of its arguments."""
         if not any(function is x for x in _CLASS_OR_LENGTH):
             self.expose((function, *arguments))
 
     def expose(self, value: Any) -> None:
-        """Reads all that code which is not inlined could read through this value."""
+        """Record all that code which is not inlined could read through this value."""
         try:
             self._expose(value)
         except Exception:

@@ -27,7 +27,7 @@ class Span(NamedTuple):
         return extent if is_constant(self.omitted, 0) else extent - self.omitted
 
     def sliced(self, key: slice, extent: Any) -> Span:
-        """`extent` is that of the memory's axis."""
+        """The span that a slice of this one takes. `extent` is that of the memory's axis."""
         step, length = _step(key.step), self.length(extent)
         if key.start is None and key.stop is None and is_constant(step, 1):
             return self

@@ -15,7 +15,7 @@ import numpy as np
 
 from warpfold.fusing.trust import package_of
 
-#: Their functions are called as they are.
+#: The packages whose functions are called, and not inlined.
 LIBRARIES = sys.stdlib_module_names | {"numpy", "warpfold", "ml_dtypes"}
 #: Beyond these, comparing would save little of the time that compiling takes.
 _MOST_PARTS, _MOST_BYTES = 4096, 1 << 20
@@ -33,7 +33,7 @@ _RECORDED_METHODS = frozenset(
 
 
 class Untrackable(Exception):
-    """A change in this value might not show."""
+    """A value could change without its state showing it, so the kernel is not cached."""
 
 
 class Token:
@@ -110,7 +110,7 @@ class Snapshot:
     """
 
     def __init__(self) -> None:
-        #: Those that may change, or that have attributes which may.
+        #: The objects seen so far that may change, or that have attributes which may.
         self.objects: list[Any] = []
         #: The place of each among them, by its id.
         self.numbers: dict[int, int] = {}

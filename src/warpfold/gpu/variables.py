@@ -250,7 +250,7 @@ def converted(number: Any, kind: Kind) -> Variable:
 
 
 def strong(number: Any) -> Variable:
-    """With a dtype of its own: a Python int becomes int64, and a float float64."""
+    """The number with a dtype of its own: a Python int becomes int64, and a float float64."""
     kind = kind_of(number)
     return converted(number, Kind(kind.dtype, kind.shape))
 
@@ -287,7 +287,7 @@ def python_bool(value: Any) -> Variable | bool:
 
 
 def _require_whole_power(exponent: Any) -> None:
-    """Python gives a float for a negative exponent, and NumPy refuses it."""
+    """Refuse a negative power of an integer: Python would give a float, and NumPy raises."""
     message = "an integer cannot be raised to a negative power: make it a float first"
     if not isinstance(exponent, Variable):
         if exponent < 0:

@@ -72,7 +72,7 @@ class Attribute(Field, Accessor[T]):
         return isinstance(value, self.kind)
 
     def decode(self, generic: Any) -> Any:
-        """What does not fit is passed through, for the verifier to name."""
+        """The Python value of a generic one. What does not fit is left for the verifier."""
         return generic
 
     def encode(self, value: Any) -> Any:

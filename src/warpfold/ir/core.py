@@ -42,7 +42,7 @@ class Block:
 
     @property
     def values(self) -> list[Value]:
-        """Those that it defines: its arguments, and the results of its own ops."""
+        """The values that it defines: its arguments, and the results of its own ops."""
         return [*self.arguments, *(x for operation in self.operations for x in operation.results)]
 
 
@@ -177,7 +177,7 @@ class Operation:
 
     @property
     def blocks(self) -> list[Block]:
-        """Of all its regions."""
+        """The blocks of all its regions."""
         return [block for region in self.regions for block in region.blocks]
 
     @property

@@ -126,7 +126,7 @@ def blocks_of(steps: Schedule) -> list[Block]:
 
 
 def _schedule(start: Block, among: set[Block], depth_limit: int) -> Schedule:
-    """Edges back to `start` are ignored."""
+    """The schedule of some blocks, with the edges back to `start` ignored."""
     if depth_limit < 0:
         raise RecursionError
     order = reverse_postorder(start, among)

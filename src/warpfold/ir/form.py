@@ -44,7 +44,7 @@ class Element:
         raise NotImplementedError
 
     def is_present(self, operation: Operation) -> bool | None:
-        """None for an element that cannot decide an optional group."""
+        """Whether the op has this part. None for an element that cannot decide a `{...}` group."""
         return None
 
 

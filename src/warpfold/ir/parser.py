@@ -104,7 +104,7 @@ class Parser(TypeParser):
         return operation
 
     def _check_brace_before(self, operation: Operation, start: int) -> None:
-        """Without this, a function that lacks its brace is blamed on the names in the next one."""
+        """Report a function that starts inside another, which then lacks its closing brace."""
         name, around = operation.attribute_fields.get("sym_name"), self._open_operations
         if name and name.is_required and around and not around[-1].is_symbol_table:
             place = f"'{operation.name}' cannot be inside '{around[-1].name}'"
@@ -200,7 +200,7 @@ class Parser(TypeParser):
         return values
 
     def declare(self, value: Value, type_: Type, position: int) -> None:
-        """The text gives a type for an operand."""
+        """Take the type that the text gives for an operand, and check it against any known one."""
         if value.type is not _UNKNOWN and value.type != type_:
             self.fail(f"%{value.hint} has type {value.type}, not {type_}", position)
         value.type = type_

@@ -76,7 +76,7 @@ class TypeParser(Scanner):
         return alias.value
 
     def skip_location(self) -> None:
-        """Errors point into the text that was read, so `loc(...)` has nothing to add."""
+        """Skip a `loc(...)`, since errors point into the text that was read."""
         if self.accept("loc"):
             self._group("(")
 

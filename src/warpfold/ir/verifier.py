@@ -21,7 +21,7 @@ def verify(operation: Operation) -> None:
 def _verify_operation(
     operation: Operation, visible: set[Value], outside: set[Value] | None
 ) -> None:
-    """`outside` holds the values around the nearest isolated op."""
+    """Check an op and all in it. `outside` has the values around the nearest isolated op."""
     for operand in operation.operands:
         if operand not in visible:
             name = f"%{operand.hint}" if operand.hint else "a value"

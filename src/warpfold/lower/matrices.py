@@ -45,12 +45,12 @@ def expand_matrices(module: Operation, warp_size: int) -> None:
 
 
 def has_bfloat16_matrices(module: Operation) -> bool:
-    """MLIR has no such type, so they are lane code in any text of it."""
+    """Whether it has any. MLIR has no such type, so they must become lane code to be printed."""
     return any(isinstance(x.type, MatrixType) and x.element == bf16 for x in defined_values(module))
 
 
 def _require_full(operation: Operation, workgroup: Team) -> None:
-    """With lanes missing, their elements would silently be left out."""
+    """Refuse a matrix op in a partly filled subgroup, where elements would be left out."""
     lanes, width = workgroup.lanes_here(), workgroup.warp_size
     message = (
         f"a matrix op needs whole subgroups of {width} lanes; "

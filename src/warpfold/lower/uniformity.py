@@ -41,7 +41,7 @@ _IDS = {
 
 
 def control_of(module: Operation) -> Mapping[Operation, Varies]:
-    """How the way to each op varies."""
+    """For each op, among which threads it may differ whether they reach it."""
     analysis = _Analysis(Sites(module))
     for owner, site in analysis.sites.bodies.items():
         try:
@@ -204,7 +204,7 @@ class _Call:
 
 
 def _makes_private_memory(operation: Operation) -> bool:
-    """Such a memref counts as varying, and so does all that is loaded from it."""
+    """Whether an op gives each thread its own memref, so that loads from it vary by thread."""
     if isinstance(operation, memref.GetGlobalOp):
         return operation.result.type_as(MemRefType).space in (PRIVATE, "5")
     if isinstance(operation, memref.AllocOp | memref.AllocaOp | gpu.AllocOp):

@@ -66,7 +66,7 @@ class Workgroup:
         return totals.load(build.as_index(0))
 
     def scan(self, state: State, first: State) -> State:
-        """Exclusive if there is a `first` state."""
+        """The scan, which is exclusive if there is a `first` state."""
         combiner, lanes = self._combiner, TeamLanes(self._everyone)
         state = lanes.scan(state, combiner)
         if self._everyone.is_one_subgroup:
@@ -117,7 +117,7 @@ class Workgroup:
         return subgroup_id() * self._everyone.warp_size + lane_id()
 
     def _slots(self, purpose: str, team: Team) -> _Slots:
-        """Teams of one collective differ in their limit, so they never get the same buffer."""
+        """Shared memory for a team. The teams of one collective differ in size, so none share."""
         buffers = []
         for position, type_ in enumerate(self._types):
             assert isinstance(type_, ScalarType | VectorType)
@@ -136,6 +136,6 @@ def _only_in(team: Team, thread: Value) -> AbstractContextManager[None]:
 
 
 def _store_total(totals: _Slots, lanes: TeamLanes, state: State) -> None:
-    """After a reduction or a scan alike, the last lane has the total of its subgroup."""
+    """The last lane stores its state, which after a reduction or a scan is the total."""
     with build.only_if(build.compare("eq", lanes.lane + 1, lanes.width)):
         totals.store(subgroup_id(), state)

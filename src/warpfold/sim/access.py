@@ -189,7 +189,7 @@ class Touch:
 
 
 def touches(machine: Machine, addresses: Addresses) -> Iterator[Touch]:
-    """One for each buffer that the active threads address, which is nearly always one."""
+    """A `Touch` for each buffer that the active threads address, which is nearly always one."""
     shape = (machine.batch.count, *addresses.offsets.shape[1:])
     selected = np.broadcast_to(aligned(machine.mask, addresses.offsets), shape)
     if addresses.enabled is not None:
@@ -209,7 +209,7 @@ def touches(machine: Machine, addresses: Addresses) -> Iterator[Touch]:
 
 
 def read(machine: Machine, addresses: Addresses, access: Access = "read") -> Lanes:
-    """Elements that are not enabled are 0."""
+    """Load each thread's elements. Those that are not enabled are 0."""
     data = np.zeros((machine.batch.count, *addresses.offsets.shape[1:]), addresses.dtype)
     is_uniform = len(addresses.offsets) == 1 and addresses.enabled is None
     for touch in touches(machine, addresses):

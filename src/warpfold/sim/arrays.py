@@ -52,7 +52,7 @@ def _number(type_: ScalarType | VectorType, given: Any) -> Lanes:
 
 
 def _require_array(type_: Type, given: Any, at: int) -> None:
-    """Signed and unsigned integers of one size are the same to a kernel, and so is bool for i8."""
+    """Check an argument against its type. Integers and bools need only be of the right size."""
     if isinstance(type_, MemRefType) and isinstance(given, np.ndarray):
         wanted, item = dtype_of(type_.element), type_.item.shape
         is_float = given.dtype.kind not in "biu"

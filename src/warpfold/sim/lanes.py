@@ -63,7 +63,7 @@ def wrap(x: Array, element: ScalarType) -> Array:
 
 
 def bits_of(x: Array) -> Array:
-    """For comparing values exactly, NaN and signed zeros included."""
+    """A view as unsigned integers, to compare exactly, NaN and signed zeros included."""
     return x.view(f"u{x.itemsize}")
 
 
@@ -79,7 +79,7 @@ def from_literal(literal: Literal) -> Array:
 
 
 def aligned(per_thread: Array, model: Array) -> Array:
-    """With axes of length 1 at the end, so that it broadcasts against `model`."""
+    """The array with axes of length 1 at the end, so that it broadcasts against `model`."""
     return per_thread.reshape(per_thread.shape + (1,) * (model.ndim - per_thread.ndim))
 
 

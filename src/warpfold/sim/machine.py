@@ -107,7 +107,7 @@ class Machine:
     stall_period = 64
 
     def __init__(self, program: Program, batch: Batch, detector: Detector | None = None) -> None:
-        """Without a detector, this is the host."""
+        """A machine with no race detector is the host."""
         self.program, self.batch, self.detector = program, batch, detector
         self.values: dict[Value, Lanes] = {}
         #: What the batch holds once: each shared buffer, by the op that names it.
@@ -129,7 +129,7 @@ class Machine:
         raise SimulationError(message, self.operation.location, kind, threads, location)
 
     def stall(self, mask: Array, *, has_met: bool) -> None:
-        """These threads have made a turn of a loop that changed nothing."""
+        """Report that these threads have made a turn of a loop that changed nothing."""
         message = (
             "endless loop: {0} repeats a turn that changes nothing. "
             "A GPU does not promise to run the threads that it may be waiting for"
@@ -162,7 +162,7 @@ class Machine:
             self.fault("other", f"'{self.operation.name}' runs only on the host")
 
     def sound(self, value: Lanes, mask: Array | None = None) -> Array:
-        """The data of a value that is about to have an effect."""
+        """The data of a value that is about to have an effect. Reports it if it is tainted."""
         if value.taint is None:
             return value.data
         if (place := self.first_active(value.taint != 0, mask)) is not None:

@@ -57,7 +57,7 @@ def contiguous_strides(sizes: Array, item_bytes: int) -> Array:
 class Allocation:
     #: One copy after another, if each workgroup or thread has its own.
     bytes: Array
-    #: Of one copy.
+    #: The bytes of one copy.
     size: int
     #: The bytes that are tracked as one: no access covers only a part of them.
     cell: int
@@ -65,7 +65,7 @@ class Allocation:
     #: For each cell of shared memory, whether it has been written.
     is_written: Array | None = None
     history: History | None = None
-    #: Whose it is, unless it is global.
+    #: The workgroup that owns a shared or private buffer.
     workgroup: int = 0
 
     def tracked(self) -> History:
@@ -78,7 +78,7 @@ class Heap:
         self.buffers: dict[int, Allocation] = {}
         #: Goes up with every change, so that a loop which waits in vain can be told from work.
         self.version = 0
-        #: The one that is running, where they take turns.
+        #: The workgroup that is running, under a schedule.
         self.workgroup = 0
         self._last_number = 0
 

@@ -112,11 +112,11 @@ class Detector:
         self._met = np.zeros(batch.count, np.int64)
 
     def barrier(self, groups: Array) -> None:
-        """The workgroups marked in `groups` pass a barrier."""
+        """Note that the workgroups marked in `groups` pass a barrier."""
         self._barrier[groups] = self._now()
 
     def subgroup_barrier(self, subgroups: Array) -> None:
-        """The subgroups marked in `subgroups` pass a barrier."""
+        """Note that the subgroups marked in `subgroups` pass a barrier."""
         self._subgroup_barrier[subgroups] = self._now()
 
     def _barriers(self, places: Array) -> Array:
@@ -125,7 +125,7 @@ class Detector:
         return np.column_stack((self._subgroup_barrier[subgroups], self._barrier[groups]))
 
     def meet(self, mask: Array) -> None:
-        """These threads exchange values within their subgroups."""
+        """Note that these threads exchange values within their subgroups."""
         self._met[mask] = self._now()
 
     def access(
@@ -200,7 +200,7 @@ class Detector:
         return Race(int(places[at]), int(others[end, at]), earlier, int(site))
 
     def _happened_before(self, access: Access, others: Array, times: Array, places: Array) -> Array:
-        """Without the help of atomics."""
+        """Whether barriers and collectives alone order each earlier access before this one."""
         batch, group = self._batch, self._batch.group[places]
         ordered: Array = (times == 0) | (others == places)
         if ordered.all():

@@ -38,7 +38,7 @@ class _Subgroup(Machine):
     def __init__(
         self, whole: Machine, arguments: list[Lanes], peers: list[_Subgroup], pace: float
     ) -> None:
-        """It is the next of `peers`, the subgroups of its workgroup."""
+        """`peers` is the list of its workgroup's subgroups, to which it is about to be added."""
         super().__init__(whole.program, whole.batch, whole.detector)
         self.values, self.shared = dict(whole.values), whole.shared
         self.operation, self.depth = whole.operation, whole.depth
@@ -49,7 +49,7 @@ class _Subgroup(Machine):
         #: The site of each op that is being run, outermost first, and its turn if it is a loop.
         #: In lockstep, the lesser of two positions comes first.
         self.position: list[list[int]] = [[0, 0]]
-        #: What a meeting has given it. None while it waits at one.
+        #: The results of the last barrier or workgroup collective. None while it waits at one.
         self.outcome: Sequence[Lanes] | None = ()
         #: The version of memory at which it can only spin, and the threads that do.
         self.stalled_at, self.spinning = -1, own

@@ -10,7 +10,7 @@ from warpfold.ir.value import Value
 
 
 def steering(loop: scf.WhileOp) -> list[bool]:
-    """False for a value that feeds only arithmetic and the loop's results, as a count of turns."""
+    """For each carried value, whether it affects more than arithmetic and the loop's results."""
     sources: dict[Value, list[Value]] = defaultdict(list)
     pending: list[Value] = []
     parents = {end: x for x in loop.walk() for region in x.regions for end in region.exits}

@@ -127,7 +127,7 @@ def _every(ufunc: np.ufunc) -> Callable[[Any], Any]:
 
 
 def _example(value: Any) -> Any:
-    """An object of the class that this one would have in plain Python."""
+    """For `type` and `isinstance`: an object of the class that a value has in plain Python."""
     if isinstance(value, Array) or (isinstance(value, Variable) and value.shape):
         return np.zeros(0, value.dtype)
     if isinstance(value, Variable):

@@ -64,7 +64,7 @@ class Function:
     outer: Callable[[str], Any]
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        """For code that is not inlined itself, such as `sorted`."""
+        """A call from code that is not inlined itself, such as `sorted`."""
         result = self.inline(*args, **keywords)
         current().reads.expose(result)
         return result
@@ -133,7 +133,7 @@ def _from_python(function: FunctionType, definition: Definition) -> Function:
 
 
 def _require_no_change(function: Any) -> None:
-    """A branch or a loop is compiled whether or not it runs, and however often it does."""
+    """Refuse to change a Python object in a branch or a loop, which runs once as it compiles."""
     owner = getattr(function, "__self__", None)
     is_container = isinstance(owner, MutableSequence | MutableMapping | MutableSet)
     is_change = function is next or (is_container and function.__name__ in _CHANGES)
@@ -145,7 +145,7 @@ def _require_no_change(function: Any) -> None:
 
 
 def _frozen(result: Any) -> Any:
-    """Code may be compiled twice, so reading an iterator must not use it up."""
+    """An iterator or a list as a tuple, since the code that reads it may be compiled twice."""
     if isinstance(result, Iterator) and not isinstance(result, _ENDLESS):
         return unrolled(result)
     return tuple(result) if type(result) is list else result

@@ -157,7 +157,7 @@ class Paths:
             self.branch(is_free, proceed, lambda: self.state.limit_to(jumps - {Jump.NONE}))
 
     def land(self, jump: Jump) -> None:
-        """The threads that are taking this jump have arrived."""
+        """End a jump here, so that the threads which took it go on with the others."""
         state = self.state
         if jump in state.jumps:
             left = state.jumps - {jump} | {Jump.NONE}

@@ -82,7 +82,7 @@ def _source_lines(function: FunctionType) -> list[str]:
 
 
 def definition(function: FunctionType) -> Definition | None:
-    """None if Python has not kept the source."""
+    """A function's syntax tree, or None if Python has not kept the source."""
     code, lines = function.__code__, _source_lines(function)
     spans = [span for span in code.co_positions() if span[3]]
     found = []

@@ -113,7 +113,7 @@ class Statements(Expressions):
             build.emit(cf.AssertOp(converted(holds, WEAK_BOOL).value, text))
 
     def _count(self, loop: ast.For, bounds: range | Range) -> None:
-        """A step that is known only at run time must be positive."""
+        """A `for` over a range. A step that is known only at run time must be positive."""
         start, stop, step = bounds.start, bounds.stop, bounds.step
         is_falling = not isinstance(step, Variable) and step < 0
         if not isinstance(step, Variable) and step == 0:

@@ -118,7 +118,7 @@ class SwitchOp(JumpOp):
 
     @property
     def cases(self) -> list[int]:
-        """As signed numbers."""
+        """The case values, as signed numbers."""
         given = self.case_values.value if self.case_values else ()
         numbers = given if isinstance(given, tuple) else (given,) * len(self.argument_counts)
         return [signed_value(int(number), self.flag.element) for number in numbers]

@@ -74,7 +74,7 @@ class FunctionOp(Operation):
         return f"{SymbolPath((self.sym_name,))}{arguments}{arrow}"
 
     def parse_signature(self, parser: Parser) -> list[tuple[Name, Type]]:
-        """Returns the arguments, if they are named."""
+        """Read the name and the type, and return the arguments if they are named."""
         named: list[tuple[Name, Type]] = []
 
         def part() -> tuple[Type, dict[str, Any]]:

@@ -29,7 +29,7 @@ def around(*numbers: int) -> Bounds:
 
 
 def of_result(operation: Operation, operands: Sequence[Bounds]) -> Bounds:
-    """For an op on integers. A result that may wrap could be anything."""
+    """The bounds of an integer op's result. One that may wrap could be anything."""
     widest, found = anything(operation.result.element), _unwrapped(operation, operands)
     return found if found and widest.low <= found.low and found.high <= widest.high else widest
 

@@ -21,7 +21,7 @@ Node = Operation | Value
 
 
 def remove_dead_code(body: Block, local_buffers: Sequence[Value] = ()) -> set[Node]:
-    """Returns all that is needed. A local buffer is needed only if something reads it."""
+    """Rewrite in place, and return what is live. A local buffer is live only if it is read."""
     graph = _Needs(set(local_buffers))
     graph.add_block(body, None)
     live = set(reachable(graph.roots, lambda node: graph.edges.get(node, ())))
@@ -87,7 +87,7 @@ def _drop_carried(operation: ControlOp, live: set[Node]) -> None:
         return [x for x, decider in zip(values, deciders, strict=True) if decider in live]
 
     def trim(owner: Operation, deciders: Sequence[Value]) -> None:
-        """The carried values are an op's last group of operands."""
+        """Drop the dead among the carried values, which are an op's last group of operands."""
         field = owner.operand_fields[-1]
         field.assign(owner, kept(field.values(owner), deciders))
 

@@ -31,7 +31,7 @@ def stored(access: memref.StoreOp | vector.StoreOp) -> list[Value]:
 
 
 def load(base: Value, at: Value, total: int) -> list[Value]:
-    """`total` is a power of two that divides `at`."""
+    """Load `total` neighbouring elements, where that is a power of two that divides `at`."""
     if total == 1:
         return [build.emit(memref.LoadOp(base, as_subscript(at))).result]
     step, elements = min(total, _WIDEST_BYTES // base.element.bytes), []

@@ -21,7 +21,7 @@ def sign(bits: Value) -> Value:
 
 
 def size(bits: Value) -> Value:
-    """Without the sign. Sizes order as integers do, with NaN above infinity."""
+    """The bits without the sign. They order as integers do, with NaN above infinity."""
     return bits & ~layout(bits).sign_mask
 
 
@@ -91,7 +91,7 @@ def pack(digits: Value, power: Value) -> Value:
 
 
 def pack_nearly_aligned(digits: Value, power: Value) -> Value:
-    """Where one of the first two bits is set, or none is."""
+    """`pack`, where one of the top two bits of `digits` is set, or it is zero."""
     is_aligned = digits < 0
     return pack_aligned(
         select(is_aligned, digits, digits << 1), select(is_aligned, power, power - 1)
@@ -99,14 +99,14 @@ def pack_nearly_aligned(digits: Value, power: Value) -> Value:
 
 
 def pack_aligned(digits: Value, power: Value) -> Value:
-    """Where the first bit is set, or none is."""
+    """`pack`, where the top bit of `digits` is set, or it is zero."""
     field = _field(digits, power)
     excess = words.larger(1 - field, 0)
     return _rounded(words.shift_right_sticky(digits, excess), words.larger(field, 1))
 
 
 def pack_sum(digits: Value, power: Value) -> Value:
-    """Where the first bit, set or not, is worth at least the least normal number."""
+    """`pack`, where the top bit, set or not, is worth at least the least normal number."""
     field = _field(digits, power)
     shift = words.smaller(words.leading_zeros(digits), field - 1)
     return _rounded(words.shift_left_within(digits, shift), field - shift)

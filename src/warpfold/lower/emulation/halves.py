@@ -19,7 +19,7 @@ from warpfold.lower.emulation.routines import call
 
 
 def _widen_f16(bits: Value) -> Value:
-    """Unlike the conversion for CPUs, this meets no subnormal f32, which a GPU may flush."""
+    """f16 to f32. Unlike the CPU's conversion it makes no subnormal f32, which a GPU may flush."""
     bits = resize(bits, i32)
     size = bits & 0x7FFF
     normal = (size << 13) + build.select(size >= 0x7C00, build.like(size, 224 << 23), 112 << 23)

@@ -38,14 +38,14 @@ _PICKS = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
 
 
 def _long_for_as_while(loop: Operation) -> Sequence[Value] | None:
-    """A counter of two words needs a while loop."""
+    """A loop with an i64 counter as a while loop, which can carry that as two words."""
     if not isinstance(loop, scf.ForOp) or loop.lower.type != i64:
         return None
     return as_while_loop(loop).results[1:]
 
 
 def _shift_by_constant(name: str, a: Pair, count: int) -> Pair:
-    """Most shifts are these, and each is an instruction or three."""
+    """The usual shift, which takes up to three instructions and so is not a call."""
     if count == 0:
         return a
     if name == "shli" and count >= 32:
@@ -247,7 +247,7 @@ class _Splitter:
 
 
 def split_i64(module: Operation) -> None:
-    """Division, conversions to and from floats, and scalar arguments must be gone."""
+    """Run after i64 division, conversions to and from floats, and scalar arguments are gone."""
     expand(module, [_long_for_as_while])
     splitter = _Splitter(kernel_of(module))
     with making_routines(module):

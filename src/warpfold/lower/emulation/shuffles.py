@@ -21,7 +21,7 @@ EXCHANGE_BYTES = 4096
 
 
 def shuffle_through_memory(module: Operation, warp_size: int) -> None:
-    """After `converge`. Each shuffle moves 32 bits, by "idx" or "xor", within its subgroup."""
+    """Run after `converge`. Each shuffle must move 32 bits, by "idx" or "xor", in its subgroup."""
     kernel = kernel_of(module)
     threads = math.prod(kernel.known_block_size or ())
     row = threads + -threads % warp_size

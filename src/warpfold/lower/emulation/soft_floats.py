@@ -52,7 +52,7 @@ def _product(a: tuple[Value, Value], b: tuple[Value, Value], *, top: int) -> tup
 
 
 def _special_product(a: Value, b: Value) -> Value:
-    """Where a factor is infinite or NaN."""
+    """The product, where a factor is infinite or NaN."""
     is_invalid = is_nan(a) | is_nan(b) | is_null(a) | is_null(b)
     return select(is_invalid, nan(a), infinity(a) | sign(a ^ b))
 
@@ -201,7 +201,7 @@ def extremum(a: Value, b: Value, *, is_max: bool, keeps_nan: bool) -> Value:
 
 
 def to_whole(a: Value, *, mode: str) -> Value:
-    """By `mode`: floor, ceil, trunc or roundeven."""
+    """Round to a whole number. `mode` is floor, ceil, trunc or roundeven."""
     own = layout(a)
     one, magnitude = build.like(a, own.bits(1)), size(a)
     _, power = unpack(a)

@@ -36,7 +36,7 @@ def larger(x: Value, y: Value | int) -> Value:
 
 
 def leading_zeros(x: Value) -> Value:
-    """As an i32."""
+    """The count, as an i32."""
     return resize(build.apply("math.ctlz", x), i32)
 
 
@@ -50,12 +50,12 @@ def _wrapped(count: Value, model: Value) -> Value:
 
 
 def shift_left_within(x: Value, count: Value) -> Value:
-    """`count` is an i32, which is less than the width unless x is zero."""
+    """x << count, for an i32 count that is less than the width unless x is zero."""
     return x << _wrapped(count, x)
 
 
 def shift_right_sticky(x: Value, count: Value) -> Value:
-    """`count` is any i32 that is not negative."""
+    """x >> count with a sticky last bit, for any i32 count that is not negative."""
     count = smaller(count, x.element.bits - 1)
     is_inexact = resize(build.apply("math.cttz", x), i32) < count
     return sticky(shift_right(x, _wrapped(count, x)), is_inexact)

@@ -37,7 +37,7 @@ def _slots(machine: Machine, type_: MatrixType) -> int:
 
 
 def _require_within_rows(machine: Machine, operation: MatrixAccessOp, type_: MatrixType) -> None:
-    """Where the matrix's rows are the memref's own, one must not run on into the next."""
+    """Report a matrix whose rows are the memref's own, and run on into the next."""
     memref = operation.memref_type
     if len(memref.shape) < 2:
         return

@@ -164,7 +164,7 @@ def _nothing(machine: Machine, operation: Operation, *_: Lanes) -> list[Lanes]:
 
 
 def require_type(machine: Machine, type_: MemRefType, value: Lanes) -> None:
-    """The extents that a type promises are the ones that the memref has."""
+    """Report a memref whose extents are not those that a type promises."""
     sizes = Descriptor.of(value.data).sizes
     pairs = zip(type_.shape, sizes.T, strict=False)
     wrong = (machine.first_active(size != extent) for extent, size in pairs if extent is not None)

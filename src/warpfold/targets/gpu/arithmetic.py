@@ -161,7 +161,7 @@ class Arithmetic:
         return self.fill(self.operations[stem], element, *operands)
 
     def _promoted(self, stem: str, element: ScalarType, operands: Sequence[str]) -> str:
-        """In 32 bits. A float has over twice the digits of a half, so rounding twice is exact."""
+        """A narrow op done in 32 bits. That is over twice a half's digits, so it rounds right."""
         if element == f16:
             result = self.operation(stem, f32, *(self.cast("extf", x, f16, f32) for x in operands))
             return result if stem.startswith("cmpf") else self.cast("truncf", result, f32, f16)
@@ -256,7 +256,7 @@ class Arithmetic:
         yield "shrsi", "ab", plain("shrsi", "a", plain("select", fits, "b", most))
 
     def _extrema(self, element: ScalarType) -> Iterator[tuple[str, str]]:
-        """Equal numbers merge their bits, which puts -0 below +0."""
+        """The formulas of float minima and maxima. Ties merge their bits, so -0 is below +0."""
         bits = integer(element.bits)
         patterns = [self.bitcast(x, element, bits) for x in "ab"]
 
@@ -271,7 +271,7 @@ class Arithmetic:
                 yield stem, apply("select", apply("cmpf.oeq", "a", "b"), tie, chosen)
 
     def _truncation(self, stem: str, source: ScalarType, target: ScalarType) -> str:
-        """The IR gives some integer for a float out of range, where C promises nothing."""
+        """The formula of a cast to an integer, guarded since C leaves overflow undefined."""
         is_signed = stem == "fptosi"
         top = 2.0 ** (target.bits - is_signed)
         low, high = (self.constant(x, source) for x in (-top if is_signed else 0, top))

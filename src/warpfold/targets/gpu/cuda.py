@@ -162,7 +162,7 @@ class Cuda(Dialect):
         return TensorCores.for_needs(needs, self, is_ampere=self._capability >= _AMPERE)
 
     def trap(self, message: str, location: Location | None) -> str:
-        """The host then needs no copy back, and so no wait."""
+        """CUDA's own assertion, with which the host need not wait for a status buffer."""
         file, line = (location.file, location.line) if location else ("", 0)
         return f"__assertfail({quoted(message)}, {quoted(file)}, {line}, __func__, 1);"
 

@@ -121,7 +121,7 @@ class TensorCores(MatrixUnit):
     def load_factor(
         self, name: str, matrix: MatrixType, start: Place, steps: tuple[int, int]
     ) -> list[str]:
-        """It takes the order of its memory, so that both K^T and V load directly."""
+        """The fragment takes its memory's order, so that a transposed matrix needs no copy."""
         is_by_column = steps[0] == 1
         declaration = f"{self._type(matrix, is_by_column)} {name};"
         return [declaration, *self._load(name, matrix, start, steps, is_by_column)]
@@ -159,7 +159,7 @@ class TensorCores(MatrixUnit):
 
 
 def _is_repeated(matrix: MatrixType) -> bool:
-    """Each lane has 16 slots for an A or B of f16, however few elements there are."""
+    """Whether wmma holds elements twice: an A or B of f16 has 16 slots, whatever its shape."""
     return matrix.role != "COp" and matrix.element == f16
 
 

@@ -45,7 +45,7 @@ class Dialect(Arithmetic, ABC):
         ['kernel_head']
     """
 
-    #: For people.
+    #: The language, as messages and the header comment name it.
     name: ClassVar[str]
     warp_sizes: ClassVar[Collection[int]] = limits.SUBGROUP_SIZES
     #: By op: "gpu.thread_id" (along x), "gpu.block_id", "gpu.grid_dim", "gpu.lane_id" and

@@ -56,7 +56,7 @@ def header(
 
 
 def alignment_notes(function: gpu.FuncOp) -> list[str]:
-    """Of a kernel in core form, whose wide accesses are aligned by a promise or by a test."""
+    """A sentence, if a kernel in core form has wide accesses that do not test their address."""
     wide = {x.base for x in function.walk() if isinstance(x, VectorAccessOp)}
     tested = {x.buffer for x in function.walk() if isinstance(x, LowAddressOp)}
     if (wide - tested).isdisjoint(function.body.arguments[: function.input_count]):
@@ -65,7 +65,7 @@ def alignment_notes(function: gpu.FuncOp) -> list[str]:
 
 
 def pitch_notes(module: Operation) -> list[str]:
-    """A matrix op's lead dimension is a constant, which the launch cannot change."""
+    """A sentence for each row pitch that matrix ops have compiled in."""
     arguments, pitches = kernel_of(module).body.arguments, set()
     for access in module.walk():
         if isinstance(access, MatrixAccessOp) and not access.memref_type.is_shared:

@@ -56,7 +56,7 @@ static __device__ inline T wf_cas(T* p, T expected, T desired) {
 
 
 def _atomics() -> dict[str, str]:
-    """Not of floats: whether those keep subnormals depends on the GPU, and on the memory."""
+    """Only integer ones: whether float atomics keep subnormals depends on the GPU."""
     plain = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor", "minu": "min", "maxu": "max"}
     order, table = "__ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT", {}
     for type_ in ("i32", "i64"):

@@ -91,7 +91,7 @@ def _wmma(a: ScalarType, b: ScalarType) -> list[Branch]:
 
 
 def _by_lanes(a: ScalarType, b: ScalarType, c: ScalarType, slots: int) -> list[str]:
-    """In the order of k and unfused, as in the simulator."""
+    """The product as shuffles, summed in the order of k and unfused, as in the simulator."""
     left = f"wf_shuffle({_WIDENED[a].format('a[k]')}, first + wf_sum_row(slot))"
     right = f"wf_shuffle({_WIDENED[b].format('b[k]')}, first + wf_lane() % 16)"
     add = f"c[slot] = {_WIDENED[c].format('c[slot]')} + {left} * right;"

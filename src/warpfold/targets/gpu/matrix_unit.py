@@ -39,7 +39,7 @@ def _needs_lanes(operation: Operation) -> bool:
 
 
 def matrix_needs(module: Operation, threads: int, warp_size: int) -> MatrixNeeds | None:
-    """None if there is no matrix, or if no unit could do the work."""
+    """What a module asks of a unit. None if it has no matrix, or if no unit could do the work."""
     operations = list(module.walk())
     values = [x for y in operations for x in y.results]
     matrices = {x.type for x in values if isinstance(x.type, MatrixType)}
@@ -96,7 +96,7 @@ class MatrixUnit(ABC):
 
     @abstractmethod
     def slot(self, name: str, matrix: MatrixType, position: str) -> str:
-        """One of them, to read or assign. Matrices of one type keep their elements in one order."""
+        """A lane's element, to read or assign. Matrices of one type share their order."""
 
     def read(self, name: str, matrix: MatrixType, position: str) -> str:
         slot = self.slot(name, matrix, position)

@@ -55,7 +55,7 @@ class Uses:
         return has_no_effect and not any(map(self.is_used, operation.results))
 
     def can_inline(self, value: Value) -> bool:
-        """Variables change only at the end of a block, so within one an expression may move."""
+        """Whether to write a value at its one use. Variables change only at a block's end."""
         maker = value.owner
         if not isinstance(maker, _PURE) or self._counts[value] != 1:
             return False
@@ -67,7 +67,7 @@ class Uses:
 
 
 def _spelled_operands(operation: Operation) -> list[Value]:
-    """Each as many times as its text appears, or at least twice if that is more than once."""
+    """An op's operands, with those repeated whose text its spelling has more than once."""
     operands = operation.operands
     if is_ballot(operation):
         return []

@@ -89,7 +89,7 @@ class WgslArithmetic(Arithmetic):
         return f"bitcast<{self.scalar_type(target)}>({value})"
 
     def _at_run_time(self, value: str, element: ScalarType) -> str:
-        """A constant expression that overflows or divides by zero would be an error."""
+        """Hide a constant from the compiler, which refuses to fold an overflow or a 1 / 0."""
         return f"wf_late_{element}({value})" if isinstance(value, Integer) else value
 
     def operation(self, stem: str, element: ScalarType, *operands: str) -> str:

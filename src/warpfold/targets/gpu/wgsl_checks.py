@@ -26,7 +26,7 @@ def check_subgroups(kernel: gpu.FuncOp, warp_size: int) -> None:
 
 
 def check_loops(kernel: gpu.FuncOp) -> None:
-    """Once Mesa has counted too many iterations, every loop ends after its first. So try one."""
+    """Assert at the end that a loop of two turns takes both. Past Mesa's limit, it takes one."""
     end = kernel.body.entry.operations.pop()
     with build.at_end_of(kernel.body):
         zero, one = build.constant(0, i32), build.constant(1, i32)

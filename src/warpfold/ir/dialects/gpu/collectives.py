@@ -36,7 +36,7 @@ class BarrierOp(Operation):
 
 
 def require_exchangeable(operation: Operation, value: Value) -> None:
-    """What lanes can hand each other."""
+    """Check that lanes can hand each other a value of this type."""
     is_flat = not isinstance(value.type, VectorType) or len(value.shape) == 1
     operation.require(is_flat, f"needs a scalar or a 1-D vector, not {value.type}")
     is_plain = value.element.is_signless and value.element != index

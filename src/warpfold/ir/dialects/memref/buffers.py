@@ -35,7 +35,7 @@ def require_within_limit(operation: Operation, type_: MemRefType) -> None:
 
 
 def require_alike(operation: Operation, a: Type, b: Type) -> None:
-    """Two memrefs that one may be copied to the other."""
+    """Check that one memref may be copied to the other."""
     assert isinstance(a, ANY_MEMREF) and isinstance(b, ANY_MEMREF)
     operation.require(a.item == b.item, "needs memrefs of one element type")
     if isinstance(a, MemRefType) and isinstance(b, MemRefType):
@@ -43,7 +43,7 @@ def require_alike(operation: Operation, a: Type, b: Type) -> None:
 
 
 def require_same_items(operation: Operation, a: Type, b: Type) -> None:
-    """Two memrefs that may look at one buffer."""
+    """Check that two memrefs may be views of one buffer."""
     assert isinstance(a, ANY_MEMREF) and isinstance(b, ANY_MEMREF)
     is_same = (a.item, a.space) == (b.item, b.space)
     operation.require(is_same, "must keep the element type and the memory space")

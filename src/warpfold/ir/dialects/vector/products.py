@@ -142,7 +142,7 @@ class ContractionOp(Operation):
 
     @property
     def extents(self) -> dict[int, int]:
-        """Of each loop."""
+        """The extent of each loop."""
         found: dict[int, int] = {}
         for operand, loops in zip(self.operands, self.loops, strict=True):
             for loop, extent in zip(loops, operand.shape, strict=True):

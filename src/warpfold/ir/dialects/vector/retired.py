@@ -82,7 +82,7 @@ class _InsertElementOp(_ElementOp):
 
 
 def replace_retired_ops(module: Operation) -> None:
-    """The module must have been verified."""
+    """Replace them in place, in a module that has been verified."""
     for block in [block for operation in module.walk() for block in operation.blocks]:
         block.operations = [new for old in block.operations for new in _today(old)]
 

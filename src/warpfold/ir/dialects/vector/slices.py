@@ -28,7 +28,7 @@ class _SliceOp(Operation):
     offsets, strides = _IntegerList(), _IntegerList()
 
     def verify_window(self, whole: Value, sizes: Sequence[int], stride_count: int) -> None:
-        """The window spans the leading dimensions."""
+        """Check that the slice, which spans the leading dimensions, lies inside `whole`."""
         self.require(self.strides == (1,) * stride_count, f"needs {stride_count} strides of 1")
         is_matched = len(self.offsets) == len(sizes) <= len(whole.shape)
         triples = zip(self.offsets, sizes, whole.shape, strict=False)

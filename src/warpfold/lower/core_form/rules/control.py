@@ -108,7 +108,7 @@ def _view(flattener: Flattener, value: Value, numbers: Sequence[Index]) -> View:
 
 
 def _require_lasting(flattener: Flattener, loop: Operation, carried: Sequence[Value]) -> None:
-    """An allocation has one buffer, so what one turn made cannot be kept for the next."""
+    """Refuse to carry a buffer that the loop allocates, since every turn reuses its memory."""
     memrefs = [value for value in carried if isinstance(value.type, MemRefType)]
     inside = set(loop.walk()) if memrefs else set()
     for value in memrefs:

@@ -119,7 +119,7 @@ def _unexpanded(flattener: Flattener, operation: Operation, *_: Numbers) -> list
 
 
 def _printable(x: Value, element: ScalarType) -> Value:
-    """`gpu.printf` reads integers as signed."""
+    """Widen an unsigned integer or a bool, since `gpu.printf` reads integers as signed."""
     if element.is_float or not (element.is_unsigned or element.bits == 1):
         return x
     return integers.unsigned(x, element, i32 if element.bits < 32 else i64)
@@ -133,7 +133,7 @@ def _printf(flattener: Flattener, operation: gpu.PrintfOp, *values: Value) -> No
 
 @rule(vector.PrintOp)
 def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) -> None:
-    """One call, so that the lines of different threads do not mix."""
+    """As one `gpu.printf`, so that the lines of different threads do not mix."""
     source, end = operation.source, PUNCTUATION[operation.punctuation]
     if source is None:
         text = end if operation.text is None else formats.up_to_nul(operation.text)

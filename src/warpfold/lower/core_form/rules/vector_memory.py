@@ -50,7 +50,7 @@ def _stays_wide(flattener: Flattener, operation: VectorAccessOp, block: Value) -
 
 
 def _in_block(view: View, start: Index, position: Position) -> Index:
-    """A block spans the last dimensions."""
+    """The place of an element of a block, which spans the view's last dimensions."""
     return add(start, dot(position, view.strides[len(view.strides) - len(position) :]))
 
 
