@@ -92,6 +92,22 @@ def test_every_op(name, element):
     assert table.differences(results) == []
 
 
+@pytest.mark.parametrize("element", [i8, i32], ids=str)
+def test_a_widened_integer_keeps_its_sign(device, element):
+    def wide(x):
+        return build.resize(x, i64, is_signed=True)
+
+    functions = {
+        "is negative": lambda a, b, c: wide(a) < 0,
+        "is above 5": lambda a, b, c: wide(a) > 5,
+        "is below another": lambda a, b, c: wide(a) < wide(b),
+        "as f32": lambda a, b, c: build.cast("sitofp", wide(a), f32),
+        "as f64": lambda a, b, c: build.cast("sitofp", wide(a), f64),
+    }
+    table = Table(element, functions, operands_for(device, element))
+    assert table.differences(run_table(device, table)) == []
+
+
 @pytest.mark.parametrize("element", [f32, f64], ids=str)
 def test_the_compiler_does_no_algebra(device, element):
     functions = {

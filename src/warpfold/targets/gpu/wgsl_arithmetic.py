@@ -41,7 +41,8 @@ _OPERATIONS = {
     "ctlz": "countLeadingZeros({0})", "ctpop": "countOneBits({0})",
     "cttz.i32": "countTrailingZeros({0})",
     "ctlz.i64": "wf_ctlz_i64({0})", "ctpop.i64": "wf_ctpop_i64({0})",
-    "extsi.i32.i64": "u64(i64(i32({0})))",
+    # Under Mesa 22, `i64(i32(a))` compares with a constant as if it were never negative.
+    "extsi.i32.i64": "(u64({0}) ^ 0x80000000lu) - 0x80000000lu",
     **{f"fptoui.{x}.i{n}": f"u{n}({{0}})" for x in ("f32", "f64") for n in (32, 64)},
     **{f"fptosi.{x}.i{n}": f"u{n}(i{n}({{0}}))" for x in ("f32", "f64") for n in (32, 64)},
 }  # fmt: skip
