@@ -73,6 +73,15 @@ def test_a_shuffle_for_more_lanes_is_refused(width):
         sums_of_32.source(x, x, width=width, block=64, warp_size=8, target="wgsl")
 
 
+def test_a_broadcast_from_beyond_the_subgroup_is_refused():
+    @gpu.kernel
+    def from_lane_20(x):
+        x[gpu.thread_id()] = gpu.subgroup_broadcast(x[gpu.thread_id()], 20)
+
+    with pytest.raises(LoweringError, match=HERE + "past a subgroup of 8 lanes"):
+        from_lane_20.source(np.zeros(32, "i4"), block=32, warp_size=8, target="wgsl")
+
+
 def test_an_offset_for_more_lanes_is_reported_when_it_runs():
     open_for_test("wgpu")
     x = np.ones(32, "i4")

@@ -40,11 +40,11 @@ def prepare(
     """Rewrite a module in place. Returns its parameters, and the matrix unit that it uses."""
     block = _block_of(kernel_of(module))
     threads, has_subgroups = math.prod(block), "subgroups" not in dialect.lacks
-    _require_shuffles_fit(module, warp_size)
 
     is_native = partial(_is_native, dialect=dialect, threads=threads, warp_size=warp_size)
     is_spelled = partial(_is_native_exchange, dialect=dialect, warp_size=warp_size)
     expand_exchanges(module, warp_size, keep=lambda x: has_subgroups and is_spelled(x))
+    _require_shuffles_fit(module, warp_size)  # Now that broadcasts are shuffles too.
     expand_collectives(module, warp_size, keep=lambda x: has_subgroups and is_native(x))
     unit = _choose_matrix_unit(module, dialect, threads, warp_size)
     _flatten_ids(module, block)
