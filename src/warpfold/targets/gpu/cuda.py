@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
 from warpfold.ir.location import Location
-from warpfold.ir.types import ScalarType
+from warpfold.ir.types import ScalarType, f64
 from warpfold.targets.gpu.arithmetic import (
     OPERATIONS,
     SHORT_TYPEDEFS,
@@ -20,8 +20,8 @@ from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, Kernel, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import quoted
 
-#: Ampere's compute capability, which brought `redux.sync` and matrices of doubles.
-_AMPERE = 80
+#: The compute capabilities that brought `atomicAdd` of doubles, and `redux.sync`.
+_PASCAL, _AMPERE = 60, 80
 
 # The compiler fuses a plain product into a sum, and never one of these.
 _OPERATIONS = {
@@ -158,8 +158,12 @@ class Cuda(Dialect):
     def collective(self, key: str) -> str | None:
         return super().collective(key) or (_REDUX.get(key) if self._capability >= _AMPERE else None)
 
+    def has_atomic(self, kind: str, element: ScalarType) -> bool:
+        is_too_new = (kind, element) == ("addf", f64) and self._capability < _PASCAL
+        return super().has_atomic(kind, element) and not is_too_new
+
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return TensorCores.for_needs(needs, self, is_ampere=self._capability >= _AMPERE)
+        return TensorCores.for_needs(needs, self, self._capability)
 
     def trap(self, message: str, location: Location | None) -> str:
         """CUDA's own assertion, with which the host need not wait for a status buffer."""

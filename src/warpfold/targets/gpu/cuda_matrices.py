@@ -17,7 +17,8 @@ _SHAPES = [
     for shape in ((16, 16, 16), (32, 8, 16), (8, 32, 16))
 ]
 _DOUBLES = (8, 8, 4), {f64}, {f64}
-_SINCE_AMPERE = {bf16, f64}
+#: The least compute capability whose tensor cores have each element.
+_SINCE = {f16: 70, f32: 70, si8: 72, ui8: 72, i32: 72, bf16: 80, f64: 80}
 _ELEMENTS = {
     f16: "__half", bf16: "__nv_bfloat16", f32: "float", f64: "double",
     si8: "i8", ui8: "u8", i32: "i32",
@@ -80,10 +81,10 @@ class TensorCores(MatrixUnit):
             self.definitions[name] = f"typedef wmma::fragment<{', '.join(parts)}> {name};"
 
     @classmethod
-    def for_needs(cls, needs: MatrixNeeds, dialect: Dialect, is_ampere: bool) -> TensorCores | None:
+    def for_needs(cls, needs: MatrixNeeds, dialect: Dialect, capability: int) -> TensorCores | None:
         if any(a != b for a, b, _ in needs.products) or any(map(_is_repeated, needs.indexed)):
             return None
-        if not is_ampere and any(x.element in _SINCE_AMPERE for x in needs.matrices):
+        if any(capability < _SINCE[x.element] for x in needs.matrices):
             return None
         for (m, n, k), inputs, sums in (*_SHAPES, _DOUBLES):
             allowed: dict[str, tuple[tuple[int, int], set[ScalarType]]]
