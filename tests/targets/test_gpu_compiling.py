@@ -1,19 +1,23 @@
 """The makers' compilers accept the text as it is, and make the intended instructions of it."""
 
 import functools
+import math
 import re
 import shutil
 
 import numpy as np
 import pytest
+from fuzz.settings import setting
 from support.core_ops import Table, operands, operations
 from support.gpu_compilers import clang_hip, clang_metal, nvcc, nvrtc
 from support.gpu_samples import SAMPLES, kernel_text, of_kernel, of_text
 from support.tracing import fuse_strictly
 
 from warpfold import gpu
+from warpfold.devices import sources
 from warpfold.ir.types import f16, f64, i64
 from warpfold.lower.modules import kernel_of
+from warpfold.plan.grid.traits import Traits
 from warpfold.targets.gpu.cuda import Cuda
 from warpfold.targets.gpu.emit import emit_together
 
@@ -93,6 +97,26 @@ def test_nvrtc_before_ampere():
     assert "shfl.sync" in ptx
 
 
+@pytest.mark.parametrize(
+    ("sample", "feature", "before", "since"),
+    [
+        ("long atomics", r"atomicAdd\(&", 52, 60),
+        ("product f16", "wmma", 62, 70),
+        ("product i8", "wmma", 70, 72),
+        ("product f64", "wmma", 75, 80),
+    ],
+)
+def test_cuda_uses_nothing_that_its_gpu_lacks(sample, feature, before, since):
+    """CUDA 13 cannot compile for these GPUs, so only the text is checked."""
+
+    def uses(capability):
+        module, _ = SAMPLES[sample].make(32)
+        text = emit_together([(module, 32)], Cuda(capability=capability), warp_size=32)
+        return len(re.findall(feature, text))
+
+    assert uses(before) < uses(since)
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_nvcc():
     nvcc(all_kernels("cuda", 32), "sm_80", "sm_90")
@@ -129,6 +153,32 @@ def test_metal_address_spaces():
         clang_metal(text.replace("(threadgroup ", "(device "))
 
 
+def softmax(x):
+    weights = np.exp(x - x.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
+
+
+def compiled(function, shape, dtype, start=0):
+    """The text and each kernel's PTX, for an array that starts so many elements past 16 bytes."""
+    memory = np.empty(math.prod(shape) + 32, dtype)
+    x = memory[-memory.ctypes.data % 16 // memory.itemsize + start :][: math.prod(shape)]
+    with setting("sim", in_place=True):
+        text = fuse_strictly(function).source(x.reshape(shape), target="cuda")
+    ptx, log = nvrtc(text, "sm_90")
+    assert ".local" not in ptx
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}
+    code = bodies(ptx, r"\.entry {}\(")
+    return text, [code[name] for name in sorted(code)]
+
+
+def narrow_loads(code):
+    """How many of a kernel's loads take less than 16 bytes. None may bypass the read-only cache."""
+    loads = re.findall(r"ld\.global\S*", code)
+    wide = [x for x in loads if re.search(r"v4\.\w32$|v2\.\w64$", x)]
+    assert wide and all(x.startswith("ld.global.nc.") for x in loads), loads
+    return len(loads) - len(wide)
+
+
 @pytest.mark.parametrize(
     ("function", "shape", "dtype"),
     [
@@ -138,9 +188,42 @@ def test_metal_address_spaces():
     ],
 )
 def test_reductions_load_16_bytes_and_stay_in_registers(function, shape, dtype):
-    ptx, log = nvrtc(fuse_strictly(function).source(np.empty(shape, dtype), target="cuda"), "sm_90")
-    first = next(iter(bodies(ptx, r"\.entry {}\(").values()))
-    loads = re.findall(r"ld\.global\S*", first)
-    assert loads and all(re.search(r"v4\.\w32$", x) for x in loads), set(loads)
-    assert ".local" not in ptx
-    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}
+    _, (first, *_) = compiled(function, shape, dtype)
+    assert narrow_loads(first) == 0
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype", "start"),
+    [
+        (lambda x: x.sum(), ((1 << 24) + 3,), "f4", 3),
+        (lambda x: x.sum(1), (4096, 4096), "f4", 1),
+        (lambda x: x.sum(1), (65536, 131), "f4", 0),
+        (lambda x: x.sum(1), (16384, 1001), "u1", 5),
+        (lambda x: x.argmax(1), (4096, 4099), "f2", 3),
+        (lambda x: x.var(1), (4096, 4099), "f8", 1),
+        (softmax, (4096, 4097), "f4", 0),
+        (softmax, (1024, 50257), "f4", 0),
+    ],
+)
+def test_only_the_edge_of_an_unaligned_row_is_loaded_singly(function, shape, dtype, start):
+    _, (first, *_) = compiled(function, shape, dtype, start)
+    assert narrow_loads(first) == 1
+
+
+@pytest.mark.parametrize(("length", "start"), [(1 << 20, 0), (1_000_003, 1)])
+def test_a_softmax_of_few_long_rows_fills_the_gpu(length, start):
+    text, kernels = compiled(softmax, (8, length), "f4", start)
+    peaks, _, sums, _, quotients = map(int, re.findall(r"on a grid of (\d+)", text))
+    assert min(peaks, sums, quotients) >= Traits().processors
+    # Beside the edge, the sum loads its row's peak.
+    assert narrow_loads(kernels[0]) == start and narrow_loads(kernels[2]) == start + 1
+
+
+def test_slow_float64_is_left_out_of_the_loop_over_elements(monkeypatch):
+    def additions(float64_cost):
+        monkeypatch.setattr(sources, "traits_of", lambda *_: Traits(float64_cost=float64_cost))
+        _, (code,) = compiled(lambda x: x.sum(1), (4096, 4096), "f4")
+        return [len(re.findall(rf"add\S*\.{x}", code)) for x in ("f32", "f64")]
+
+    (no_pairs, for_all), (pairs, for_merges) = additions(2), additions(32)
+    assert no_pairs == 0 and for_merges < for_all < pairs
