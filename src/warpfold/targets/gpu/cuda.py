@@ -15,7 +15,7 @@ from warpfold.targets.gpu.arithmetic import (
     library_functions,
 )
 from warpfold.targets.gpu.cuda_matrices import STATIC_SHARED_BYTES, TensorCores
-from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.dialect import Dialect, integer_atomics
 from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, Kernel, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import quoted
@@ -64,16 +64,16 @@ extern "C" __device__ void __assertfail(const char*, const char*, unsigned, cons
 
 
 def _atomics() -> dict[str, str]:
-    plain = {"addi": "Add", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exch"}
+    def call(name: str, pointer: str, value: str) -> str:
+        return f"atomic{name.title()}({pointer}, {value})"
+
     table = {"addf.f32": "wf_atomic_add({0}, {1})", "addf.f64": "atomicAdd({0}, {1})"}
     # PTX gives a volatile load the meaning of a relaxed one.
     table |= {f"load.{x}": "(*(volatile {type}*){0})" for x in ("i32", "i64", "f32", "f64")}
     for type_ in ("i32", "i64"):
         table[f"cas.{type_}"] = "atomicCAS({0}, {1}, {2})"
-        for kind, name in (plain | {"minu": "Min", "maxu": "Max"}).items():
-            table[f"{kind}.{type_}"] = f"atomic{name}({{0}}, {{1}})"
-        for kind, name in (("mins", "Min"), ("maxs", "Max")):
-            table[f"{kind}.{type_}"] = f"({{type}})atomic{name}(({type_}*){{0}}, ({type_}){{1}})"
+        table[f"assign.{type_}"] = "atomicExch({0}, {1})"
+        table |= integer_atomics(type_, call, (f"({type_}*){{0}}", f"({type_}){{1}}"))
     return table
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -25,6 +25,22 @@ from warpfold.targets.gpu.text import braced, listed, quoted, term
 from warpfold.targets.gpu.warp_functions import as_collectives
 
 VECTOR_BYTES = 16
+_COMBINING = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor"}
+
+
+def integer_atomics(
+    type_: str, call: Callable[[str, str, str], str], signed: tuple[str, str], pointer: str = "{0}"
+) -> dict[str, str]:
+    """The entries of `Dialect.atomics` that combine a value into an integer of this type.
+
+    `call` spells one, given a name such as "add", a pointer and a value. `signed` has the pointer
+    and the value for a signed minimum or maximum.
+    """
+    table = {f"{kind}.{type_}": call(name, pointer, "{1}") for kind, name in _COMBINING.items()}
+    for name in ("min", "max"):
+        table[f"{name}u.{type_}"] = call(name, pointer, "{1}")
+        table[f"{name}s.{type_}"] = f"({{type}}){call(name, *signed)}"
+    return table
 
 
 class Dialect(Arithmetic, ABC):

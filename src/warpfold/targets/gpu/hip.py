@@ -11,7 +11,7 @@ from warpfold.targets.gpu.arithmetic import (
     SHORT_TYPES,
     library_functions,
 )
-from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.dialect import Dialect, integer_atomics
 from warpfold.targets.gpu.hip_matrices import MatrixCores
 from warpfold.targets.gpu.kernel import Kernel, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
@@ -57,17 +57,16 @@ static __device__ inline T wf_cas(T* p, T expected, T desired) {
 
 def _atomics() -> dict[str, str]:
     """Only integer ones: whether float atomics keep subnormals depends on the GPU."""
-    plain = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor", "minu": "min", "maxu": "max"}
     order, table = "__ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT", {}
+
+    def call(name: str, pointer: str, value: str) -> str:
+        return f"__hip_atomic_fetch_{name}({pointer}, {value}, {order})"
+
     for type_ in ("i32", "i64"):
         table[f"cas.{type_}"] = "wf_cas({0}, {1}, {2})"
         table[f"load.{type_}"] = f"__hip_atomic_load({{0}}, {order})"
         table[f"assign.{type_}"] = f"__hip_atomic_exchange({{0}}, {{1}}, {order})"
-        for kind, name in plain.items():
-            table[f"{kind}.{type_}"] = f"__hip_atomic_fetch_{name}({{0}}, {{1}}, {order})"
-        for name in ("min", "max"):
-            call = f"__hip_atomic_fetch_{name}(({type_}*){{0}}, ({type_}){{1}}, {order})"
-            table[f"{name}s.{type_}"] = f"({{type}}){call}"
+        table |= integer_atomics(type_, call, (f"({type_}*){{0}}", f"({type_}){{1}}"))
     return table
 
 

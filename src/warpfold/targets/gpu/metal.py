@@ -9,7 +9,7 @@ from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
 from warpfold.ir.types import ScalarType
 from warpfold.lower.errors import LoweringError
 from warpfold.targets.gpu.arithmetic import OPERATIONS, Arithmetic
-from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.dialect import Dialect, integer_atomics
 from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, ArrayVariable, Kernel, Scalar, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.metal_matrices import SimdgroupMatrices
@@ -38,19 +38,16 @@ static inline uint wf_cas(Pointer p, uint expected, uint desired) {
 
 
 def _atomics() -> dict[str, str]:
-    plain = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor", "minu": "min", "maxu": "max"}
     unsigned, order = "({space} atomic_uint*){0}", "memory_order_relaxed"
-    table = {
+
+    def call(name: str, pointer: str, value: str) -> str:
+        return f"atomic_fetch_{name}_explicit({pointer}, {value}, {order})"
+
+    return integer_atomics("i32", call, ("({space} atomic_int*){0}", "(int){1}"), unsigned) | {
         "cas.i32": f"wf_cas({unsigned}, {{1}}, {{2}})",
         "load.i32": f"atomic_load_explicit({unsigned}, {order})",
         "assign.i32": f"atomic_exchange_explicit({unsigned}, {{1}}, {order})",
     }
-    for kind, name in plain.items():
-        table[f"{kind}.i32"] = f"atomic_fetch_{name}_explicit({unsigned}, {{1}}, {order})"
-    for name in ("min", "max"):
-        arguments = f"({{space}} atomic_int*){{0}}, (int){{1}}, {order}"
-        table[f"{name}s.i32"] = f"(uint)atomic_fetch_{name}_explicit({arguments})"
-    return table
 
 
 def _collectives() -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from warpfold.ir.types import ScalarType, VectorType, f16, f32, f64, integer
 from warpfold.targets.gpu.arithmetic import OPERATIONS
-from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.dialect import Dialect, integer_atomics
 from warpfold.targets.gpu.kernel import Kernel, Space
 
 #: What the text must be built with. Division and square roots are otherwise a few ulp off.
@@ -25,17 +25,14 @@ static inline void wf_fence(void) {
 
 
 def _atomics() -> dict[str, str]:
-    plain = {"addi": "add", "andi": "and", "ori": "or", "xori": "xor", "assign": "xchg"}
     table = {}
     for type_, prefix, signed in (("i32", "atomic", "int"), ("i64", "atom", "long")):
         # Atomic loads across a device are optional in OpenCL 3.0.
         table[f"load.{type_}"] = f"{prefix}_add({{0}}, ({{type}})0)"
         table[f"cas.{type_}"] = f"{prefix}_cmpxchg({{0}}, {{1}}, {{2}})"
-        for kind, name in (plain | {"minu": "min", "maxu": "max"}).items():
-            table[f"{kind}.{type_}"] = f"{prefix}_{name}({{0}}, {{1}})"
-        for name in ("min", "max"):
-            call = f"{prefix}_{name}(({{space}} {signed}*){{0}}, ({signed}){{1}})"
-            table[f"{name}s.{type_}"] = f"({{type}}){call}"
+        table[f"assign.{type_}"] = f"{prefix}_xchg({{0}}, {{1}})"
+        call = f"{prefix}_{{}}({{}}, {{}})".format
+        table |= integer_atomics(type_, call, (f"({{space}} {signed}*){{0}}", f"({signed}){{1}}"))
     return table
 
 
