@@ -105,7 +105,7 @@ def read_seconds(arrays, rounds=ROUNDS):
     def read(groups):
         with gpu():
             for span in spans:
-                launch(kernel, (groups, 1, 1), READ.block, DEFAULT_STREAM, [*span, out.address])
+                launch(kernel, (groups, 1, 1), READ, DEFAULT_STREAM, [*span, out.address])
 
     # From as many workgroups as fit at once, to one for each step of the loop.
     most, processors = -(-spans[0][1] // 1024), gpu().traits.processors

@@ -208,9 +208,9 @@ def test_a_gpu_that_does_not_exist():
 
 @pytest.mark.parametrize("put", [None, to_torch, to_cupy])
 def test_running_out_of_memory(put):
-    device = cuda.device_for([as_resident(put(VALUES))]) if put else cuda.CudaDevice()
+    device = cuda.bound_device([as_resident(put(VALUES))]) if put else cuda.CudaDevice()
     with pytest.raises(DeviceError, match=r"Fake GPU \(cuda:0\) ran out of memory\. Free some"):
-        device.allocate(driver.CAPACITY)
+        device.allocate(driver.CAPACITY + 1)
 
 
 @pytest.mark.parametrize(
