@@ -19,12 +19,12 @@ from warpfold.devices.packing import Packing
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects.memref.access import AtomicOp
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.ir.types import MemRefType
 from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.lower.modules import kernel_of
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit, emit_packed
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 from warpfold.targets.gpu.source import Source
 from warpfold.targets.gpu.wgsl import READ_ONLY, READ_WRITE, Wgsl
 
@@ -60,7 +60,7 @@ _LANES = ", @builtin(subgroup_size) lanes: u32"
 
 @functools.cache
 def _adapter() -> Any:
-    """The best one among those that WGPUPY_WGPU_ADAPTER_NAME names."""
+    """The best adapter, among those that WGPUPY_WGPU_ADAPTER_NAME names if that is set."""
     wanted = os.environ.get("WGPUPY_WGPU_ADAPTER_NAME", "")
     adapters = [x for x in wgpu.gpu.enumerate_adapters_sync() if wanted in x.summary]
     if not adapters and wanted:
@@ -258,7 +258,7 @@ class WgpuDevice(BufferDevice):
         return Compiled(_Kernel(module, any(x.res.element.bits == 64 for x in atomics), {}), source)
 
     def _copy(self, copies: Sequence[tuple[Any, int, Any, int, int]]) -> None:
-        """Each is a memory and an offset to read, the same to write, and a size."""
+        """Copy on the device. Each copy is (source, offset, target, offset, size)."""
         encoder = self._device.create_command_encoder()
         for copy in copies:
             encoder.copy_buffer_to_buffer(*copy)
@@ -281,8 +281,6 @@ class WgpuDevice(BufferDevice):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 in grid:
-            return
         self._require(
             max(grid), self.traits.max_groups, "workgroups along one axis", "Launch in parts"
         )

@@ -76,7 +76,7 @@ class TypeParser(Scanner):
         return alias.value
 
     def skip_location(self) -> None:
-        """Errors point into the text that was read, so `loc(...)` has nothing to add."""
+        """Skip a `loc(...)`, since errors point into the text that was read."""
         if self.accept("loc"):
             self._group("(")
 
@@ -101,6 +101,10 @@ class TypeParser(Scanner):
     def result_types(self) -> list[Type]:
         """One type, or any number in parentheses."""
         return self.bracketed("()", self.type) if self.sees("(") else [self.type()]
+
+    def arrow_types(self) -> list[Type]:
+        """The types after `->`, or none if no arrow comes next."""
+        return self.result_types() if self.accept("->") else []
 
     def _plain_type(self) -> Type:
         if self.sees("("):

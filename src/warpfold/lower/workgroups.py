@@ -17,7 +17,7 @@ from warpfold.ir import build
 from warpfold.ir.dialects import gpu, memref
 from warpfold.ir.types import WORKGROUP, MemRefType, ScalarType, Type, VectorType
 from warpfold.ir.value import Value
-from warpfold.lower.combiners import Combiner, State, select_state
+from warpfold.lower.combiners import Combiner, State
 from warpfold.lower.sites import Site
 from warpfold.lower.subgroups import TeamLanes
 from warpfold.lower.threads import Team, as_i32, lane_id, subgroup_id
@@ -66,7 +66,7 @@ class Workgroup:
         return totals.load(build.as_index(0))
 
     def scan(self, state: State, first: State) -> State:
-        """Exclusive if there is a `first` state."""
+        """The scan, which is exclusive if there is a `first` state."""
         combiner, lanes = self._combiner, TeamLanes(self._everyone)
         state = lanes.scan(state, combiner)
         if self._everyone.is_one_subgroup:
@@ -90,7 +90,7 @@ class Workgroup:
             return combiner.combine_if(exists, prefix, previous, otherwise=prefix)
 
         return build.if_else(
-            subgroup > 0, after_prefix, lambda: select_state(exists, previous, first)
+            subgroup > 0, after_prefix, lambda: build.select_each(exists, previous, first)
         )
 
     def _scan_slots(self, source: _Slots) -> _Slots:
@@ -117,7 +117,7 @@ class Workgroup:
         return subgroup_id() * self._everyone.warp_size + lane_id()
 
     def _slots(self, purpose: str, team: Team) -> _Slots:
-        """Teams of one collective differ in their limit, so they never get the same buffer."""
+        """Shared memory for a team. The teams of one collective differ in size, so none share."""
         buffers = []
         for position, type_ in enumerate(self._types):
             assert isinstance(type_, ScalarType | VectorType)
@@ -136,6 +136,6 @@ def _only_in(team: Team, thread: Value) -> AbstractContextManager[None]:
 
 
 def _store_total(totals: _Slots, lanes: TeamLanes, state: State) -> None:
-    """After a reduction or a scan alike, the last lane has the total of its subgroup."""
+    """The last lane stores its state, which after a reduction or a scan is the total."""
     with build.only_if(build.compare("eq", lanes.lane + 1, lanes.width)):
         totals.store(subgroup_id(), state)

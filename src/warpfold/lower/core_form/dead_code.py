@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from warpfold.ir.core import Block, Operation
 from warpfold.ir.dialects import gpu, memref, scf, vector
+from warpfold.ir.flow import reachable
 from warpfold.ir.value import Value
 from warpfold.lower.carried import ControlOp, carried, controls
 
@@ -20,15 +21,10 @@ Node = Operation | Value
 
 
 def remove_dead_code(body: Block, local_buffers: Sequence[Value] = ()) -> set[Node]:
-    """Returns all that is needed. A local buffer is needed only if something reads it."""
+    """Rewrite in place, and return what is live. A local buffer is live only if it is read."""
     graph = _Needs(set(local_buffers))
     graph.add_block(body, None)
-    live, frontier = set(graph.roots), list(graph.roots)
-    while frontier:
-        for node in graph.edges.get(frontier.pop(), ()):
-            if node not in live:
-                live.add(node)
-                frontier.append(node)
+    live = set(reachable(graph.roots, lambda node: graph.edges.get(node, ())))
     _sweep(body, live)
     return live
 
@@ -72,9 +68,9 @@ class _Needs:
     def _add_control(self, operation: ControlOp) -> None:
         self.edges[operation] += controls(operation)
         # A position is kept or dropped as a whole.
-        for takers, givers in carried(operation):
-            for value in takers:
-                self.edges[value] += [*takers, *givers]
+        for targets, sources in carried(operation):
+            for value in targets:
+                self.edges[value] += [*targets, *sources]
 
 
 def _sweep(block: Block, live: set[Node]) -> None:
@@ -91,7 +87,7 @@ def _drop_carried(operation: ControlOp, live: set[Node]) -> None:
         return [x for x, decider in zip(values, deciders, strict=True) if decider in live]
 
     def trim(owner: Operation, deciders: Sequence[Value]) -> None:
-        """The carried values are an op's last group of operands."""
+        """Drop the dead among the carried values, which are an op's last group of operands."""
         field = owner.operand_fields[-1]
         field.assign(owner, kept(field.values(owner), deciders))
 

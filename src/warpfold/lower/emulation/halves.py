@@ -19,20 +19,12 @@ from warpfold.lower.emulation.routines import call
 
 
 def _widen_f16(bits: Value) -> Value:
-    """Unlike the conversion for CPUs, this meets no subnormal f32, which a GPU may flush."""
+    """f16 to f32. Unlike the CPU's conversion it makes no subnormal f32, which a GPU may flush."""
     bits = resize(bits, i32)
     size = bits & 0x7FFF
     normal = (size << 13) + build.select(size >= 0x7C00, build.like(size, 224 << 23), 112 << 23)
     subnormal = to_bits(build.cast("sitofp", size, f32) * 2.0**-24)
     return from_bits(build.select(size < 0x400, subnormal, normal) | ((bits & 0x8000) << 16))
-
-
-def _narrow(x: Value, *, to: ScalarType) -> Value:
-    narrowed = halves.expand_half_casts(arith.CastOp("arith.truncf", x, to), native_f16=False)
-    assert narrowed is not None and isinstance(narrowed.owner, arith.CastOp)
-    # The last step is a bitcast, and the bits are what is wanted.
-    build.insertion_block().operations.remove(narrowed.owner)
-    return narrowed.owner.source
 
 
 def _fma(a: Value, b: Value, c: Value) -> Value:
@@ -70,7 +62,8 @@ def _cast(operation: arith.CastOp) -> Value | None:
     if (x.element, target) == (f16, f32):
         return call("f32_from_f16", _widen_f16, to_bits(x))
     if x.element == f32:
-        return build.bitcast(call(f"{target}_from_f32", partial(_narrow, to=target), x), target)
+        narrow = partial(halves.narrowed_bits, half=target)
+        return build.bitcast(call(f"{target}_from_f32", narrow, x), target)
     return halves.expand_half_casts(operation, native_f16=False)
 
 
@@ -91,5 +84,4 @@ def expand_halves(operation: Operation, *, lacking: Collection[ScalarType]) -> V
         # A product of bf16 can leave the range of f32.
         wide = (build.cast("extf", x, f64 if element == bf16 else f32) for x in operation.operands)
         return build.cast("truncf", call(f"fma_for_{element}", _fma, *wide), element)
-    result = build.apply(operation.name, *map(_widened, operation.operands))
-    return build.cast("truncf", result, element)
+    return halves.through_f32(partial(build.apply, operation.name), *operation.operands)

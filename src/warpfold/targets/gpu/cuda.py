@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from warpfold.ir.dialects.gpu.collectives import SHUFFLE_MODES
 from warpfold.ir.location import Location
-from warpfold.ir.types import ScalarType
+from warpfold.ir.types import ScalarType, f64
 from warpfold.targets.gpu.arithmetic import (
     OPERATIONS,
     SHORT_TYPEDEFS,
@@ -15,13 +15,13 @@ from warpfold.targets.gpu.arithmetic import (
     library_functions,
 )
 from warpfold.targets.gpu.cuda_matrices import STATIC_SHARED_BYTES, TensorCores
-from warpfold.targets.gpu.dialect import Dialect
+from warpfold.targets.gpu.dialect import Dialect, integer_atomics
 from warpfold.targets.gpu.kernel import BUFFER_ALIGNMENT, Kernel, Space
 from warpfold.targets.gpu.matrix_unit import MatrixNeeds, MatrixUnit
 from warpfold.targets.gpu.text import quoted
 
-#: Ampere's compute capability, which brought `redux.sync` and matrices of doubles.
-_AMPERE = 80
+#: The compute capabilities that brought `atomicAdd` of doubles, and `redux.sync`.
+_PASCAL, _AMPERE = 60, 80
 
 # The compiler fuses a plain product into a sum, and never one of these.
 _OPERATIONS = {
@@ -64,16 +64,16 @@ extern "C" __device__ void __assertfail(const char*, const char*, unsigned, cons
 
 
 def _atomics() -> dict[str, str]:
-    plain = {"addi": "Add", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exch"}
+    def call(name: str, pointer: str, value: str) -> str:
+        return f"atomic{name.title()}({pointer}, {value})"
+
     table = {"addf.f32": "wf_atomic_add({0}, {1})", "addf.f64": "atomicAdd({0}, {1})"}
     # PTX gives a volatile load the meaning of a relaxed one.
     table |= {f"load.{x}": "(*(volatile {type}*){0})" for x in ("i32", "i64", "f32", "f64")}
     for type_ in ("i32", "i64"):
         table[f"cas.{type_}"] = "atomicCAS({0}, {1}, {2})"
-        for kind, name in (plain | {"minu": "Min", "maxu": "Max"}).items():
-            table[f"{kind}.{type_}"] = f"atomic{name}({{0}}, {{1}})"
-        for kind, name in (("mins", "Min"), ("maxs", "Max")):
-            table[f"{kind}.{type_}"] = f"({{type}})atomic{name}(({type_}*){{0}}, ({type_}){{1}})"
+        table[f"assign.{type_}"] = "atomicExch({0}, {1})"
+        table |= integer_atomics(type_, call, (f"({type_}*){{0}}", f"({type_}){{1}}"))
     return table
 
 
@@ -158,11 +158,15 @@ class Cuda(Dialect):
     def collective(self, key: str) -> str | None:
         return super().collective(key) or (_REDUX.get(key) if self._capability >= _AMPERE else None)
 
+    def has_atomic(self, kind: str, element: ScalarType) -> bool:
+        is_too_new = (kind, element) == ("addf", f64) and self._capability < _PASCAL
+        return super().has_atomic(kind, element) and not is_too_new
+
     def matrix_unit(self, needs: MatrixNeeds) -> MatrixUnit | None:
-        return TensorCores.meeting(needs, self, is_ampere=self._capability >= _AMPERE)
+        return TensorCores.for_needs(needs, self, self._capability)
 
     def trap(self, message: str, location: Location | None) -> str:
-        """The host then needs no copy back, and so no wait."""
+        """CUDA's own assertion, with which the host need not wait for a status buffer."""
         file, line = (location.file, location.line) if location else ("", 0)
         return f"__assertfail({quoted(message)}, {quoted(file)}, {line}, __func__, 1);"
 

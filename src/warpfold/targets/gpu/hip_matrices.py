@@ -91,7 +91,7 @@ def _wmma(a: ScalarType, b: ScalarType) -> list[Branch]:
 
 
 def _by_lanes(a: ScalarType, b: ScalarType, c: ScalarType, slots: int) -> list[str]:
-    """In the order of k and unfused, as in the simulator."""
+    """The product as shuffles, summed in the order of k and unfused, as in the simulator."""
     left = f"wf_shuffle({_WIDENED[a].format('a[k]')}, first + wf_sum_row(slot))"
     right = f"wf_shuffle({_WIDENED[b].format('b[k]')}, first + wf_lane() % 16)"
     add = f"c[slot] = {_WIDENED[c].format('c[slot]')} + {left} * right;"
@@ -126,7 +126,7 @@ class MatrixCores(MatrixUnit):
             self.definitions[f"wf_product_{a}_{b}"] = self._product(a, b, c)
 
     @classmethod
-    def meeting(cls, needs: MatrixNeeds) -> MatrixCores | None:
+    def for_needs(cls, needs: MatrixNeeds) -> MatrixCores | None:
         fits = all(
             x.shape == (_SIDE, _SIDE)
             and x.element in ({f32, i32} if x.role == "COp" else _INPUTS[needs.warp_size])
