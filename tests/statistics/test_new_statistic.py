@@ -42,7 +42,8 @@ USES = """
 
 def test_the_worked_statistic(tmp_path):
     need("torch", load=False), need("dask", load=False)
-    (source,) = re.findall(r"^```python\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M)
+    blocks = re.findall(r"^```python\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M)
+    (source,) = (block for block in blocks if "HMEAN" in block)
     package = shutil.copytree(Path(wf.__file__).parent, tmp_path / "warpfold")
     (package / "statistics/builtin/hmean.py").write_text(source, "utf-8")
     assert run_python(USES, PYTHONPATH=str(tmp_path)) == "hmean.count hmean.reciprocals"
