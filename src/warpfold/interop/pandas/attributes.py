@@ -17,7 +17,7 @@ NEEDS_VALUES = object()
 
 
 def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
-    """Any but a method."""
+    """An attribute that is no method, or `NEEDS_VALUES`."""
     match name:
         case "loc" | "iloc":
             return indexer(session, holder, name)
@@ -39,6 +39,8 @@ def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
             return not (table.width and _length(session, table))
     if hasattr(holder.__class__, name):
         return getattr(table.model(), name) if name in ("dtype", "dtypes", "ndim") else NEEDS_VALUES
+    if table.is_series and table.kept is not None:
+        return NEEDS_VALUES  # They decide which labels it has.
     labels = table.index if table.is_series else table.columns
     if labels.dtype.kind == "O" and name in labels:
         return session.apply(operator.getitem, (holder, name))
@@ -46,10 +48,11 @@ def attribute(session: Session, holder: Any, table: Table, name: str) -> Any:
 
 
 def from_labels(session: Session, function: Any, holder: Any) -> Any:
-    """What `len` or `iter` gives, or None. A loop over a list is known to write nothing."""
+    """`len` or `iter` of an object if its labels tell that, or else None."""
     if function is len:
         return _length(session, table) if (table := pending_table(holder)) else None
     labels = holder.columns if holder.__class__ is pd.DataFrame else holder
+    # A loop over a list is known to write nothing.
     return iter(list(labels)) if isinstance(labels, pd.Index) and len(labels) < SMALL else None
 
 
