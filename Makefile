@@ -14,13 +14,19 @@ DEVICES ?= cpu sim
 # `make diff` compares the working tree with this commit.
 BASE ?= HEAD
 
-.PHONY: demo test fuzz diff lint docs bench gpu
+PYTEST = $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+.PHONY: demo test test-matrix fuzz diff lint docs bench gpu
 
 demo: $(INSTALLED)
 	$(VENV)/bin/python examples/demo.py
 
 test: $(INSTALLED)
-	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m 'not matrix'
+
+# The other devices and array libraries.
+test-matrix: $(INSTALLED)
+	$(PYTEST) -m matrix
 
 fuzz: $(INSTALLED)
 	PYTHONPATH=tests $(VENV)/bin/python -m fuzz --minutes $(MINUTES) --seed $(SEED) --devices $(DEVICES)

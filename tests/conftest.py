@@ -1,5 +1,9 @@
 """Keeps the tests repeatable, and apart from the user's settings and kernel cache."""
 
+import gc
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +17,23 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+MATRIX_FOLDERS = ("devices", "gradients", "interop", "targets")
+MATRIX_DEVICES = re.compile(r"\[.*(opencl|wgpu|fiber-|cuda)")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        if folder in MATRIX_FOLDERS or MATRIX_DEVICES.search(item.name):
+            item.add_marker("matrix")
+
+
+def pytest_collection_finish():
+    """Searching the tests and their libraries for garbage would take a tenth of the run."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
