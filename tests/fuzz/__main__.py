@@ -3,13 +3,17 @@
 import argparse
 import collections
 import faulthandler
+import itertools
 import os
 import sys
 import tempfile
 import time
 import traceback
 
+import pytest
+
 from fuzz.check import Refused, check
+from fuzz.kinds import KINDS, kind_of
 from fuzz.settings import DEVICES
 
 #: Shares of the time. Any other device has 1.
@@ -21,6 +25,8 @@ def _outcome(seed):
         check(seed)
     except Refused:
         return "refused"
+    except pytest.skip.Exception:
+        return "skipped"
     except Exception:
         print(f"\n{traceback.format_exc(-3)}", flush=True)
         return "failed"
@@ -32,19 +38,24 @@ def main():
     parser.add_argument("--minutes", type=float, default=1, help="0 runs one case on each device")
     parser.add_argument("--seed", type=int, default=0, help="of each device's first case")
     parser.add_argument("--devices", nargs="+", choices=DEVICES, default=["cpu", "sim"])
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     options = parser.parse_args()
     faulthandler.enable()
     spent = dict.fromkeys(options.devices, 0.0)
-    counts = {device: collections.Counter() for device in spent}
+    numbers = {device: itertools.count(options.seed) for device in spent}
+    counts = collections.defaultdict(collections.Counter)
     while not all(spent.values()) or sum(spent.values()) < 60 * options.minutes:
         device = min(spent, key=lambda name: spent[name] / _SHARES.get(name, 1))
-        seed, start = f"{device}:{options.seed + counts[device].total()}", time.monotonic()
+        seed, start = f"{device}:{next(numbers[device])}", time.monotonic()
+        if kind_of(seed) not in options.kinds:
+            continue
         # After a crash or a hang, this names the case.
         print(f"{seed:24}", end="\r", file=sys.stderr, flush=True)
-        counts[device][_outcome(seed)] += 1
+        counts[f"{device} {kind_of(seed)}"][_outcome(seed)] += 1
         spent[device] += time.monotonic() - start
-    for device, count in counts.items():
-        print(f"{device:24}", *(f"{count[x]:6} {x}" for x in ("passed", "refused", "failed")))
+    for name, count in sorted(counts.items()):
+        outcomes = ("passed", "refused", "skipped", "failed")
+        print(f"{name:24}", *(f"{count[x]:6} {x}" for x in outcomes))
     return any(count["failed"] for count in counts.values())
 
 

@@ -42,6 +42,8 @@ def _between(low, high, share):
 
 def quantile(x, taken, weights, q, method, dtype):
     """Of each row."""
+    if x.dtype.kind == "c":
+        raise TypeError("complex numbers have no order")
     x, taken = (np.hstack([y, np.zeros((len(y), 1), y.dtype)]) for y in (x, taken))
     x = x.astype("f8") if is_float(x.dtype) else x
     order, counts = np.lexsort((x, ~taken)), taken.sum(1)

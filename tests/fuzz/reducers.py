@@ -3,9 +3,11 @@
 Each is associative to the bit, so it has one right answer.
 """
 
+import operator
+
 import numpy as np
 
-_ZERO, _ONE = np.int32(0), np.int32(1)
+_ZERO, _ONE, _LOWEST = np.int32(0), np.int32(1), np.int32(-(2**31))
 
 
 def _compose(p, q):
@@ -17,25 +19,39 @@ def _two_largest(p, q):
 
 
 def _code(x):
-    """An int32 for any element. A float cannot simply be cast."""
+    """An int32 for any real element. A float cannot simply be cast."""
+    if x.dtype.kind == "c":
+        raise TypeError("a Reducer takes no complex numbers")
     if x.dtype.kind in "biu":
         return x.astype(np.int32)
     return np.where(abs(x) < 1000, x, -x.dtype.type(1)).astype(np.int32)
+
+
+def _digit(x):
+    return _code(x), np.int32(31)
+
+
+def _affine(a, b):
+    return _code(b), _code(a) | 1
+
+
+def _alone(x):
+    return _code(x), _LOWEST
 
 
 REDUCERS = {
     # A polynomial hash changes if any element is skipped, repeated or out of order.
     "HASH": {
         "identity": (_ZERO, _ONE),
-        "lift": lambda x: (_code(x), np.int32(31)),
+        "lift": _digit,
         "combine": _compose,
-        "finish": lambda state: state[0],
+        "finish": operator.itemgetter(0),
     },
     "AFFINE": {
         "identity": (_ZERO, _ONE),
-        "lift": lambda a, b: (_code(b), _code(a) | 1),
+        "lift": _affine,
         "combine": _compose,
-        "finish": lambda state: state,
+        "finish": tuple,
     },
     "FIRST_ODD": {
         "identity": (False, np.int8(0)),
@@ -44,10 +60,10 @@ REDUCERS = {
         "finish": lambda state: state[1] * state[0],
     },
     "TWO_LARGEST": {
-        "identity": (np.int32(-(2**31)),) * 2,
-        "lift": lambda x: (_code(x), np.int32(-(2**31))),
+        "identity": (_LOWEST, _LOWEST),
+        "lift": _alone,
         "combine": _two_largest,
-        "finish": lambda state: state,
+        "finish": tuple,
         "commutative": True,
     },
     "CHECKSUM": {
@@ -58,6 +74,10 @@ REDUCERS = {
         "commutative": True,
     },
 }
+
+
+#: These have no lambda, so they pickle.
+STORABLE = ("HASH", "AFFINE", "TWO_LARGEST")
 
 
 def prefixes(reducer, inputs, taken):

@@ -1,7 +1,7 @@
 """Stands in for `wf` in a case's text, from the documents and with NumPy alone.
 
-A result is an array if there is one right answer, and otherwise a `Near`. What warpfold must
-refuse raises here too.
+A result is an array if there is one right answer, and otherwise one of the forms in `bounds.py`.
+What warpfold must refuse raises here too.
 """
 
 import functools
@@ -12,24 +12,24 @@ from support.exact import is_float
 from support.order import best_of
 from support.windows import by_count, by_time
 
-from fuzz import order, reducers, running
-from fuzz.bounds import Near, wide
+from fuzz import decay, order, reducers, running
+from fuzz.bounds import WIDE, Near, each_part, is_inexact, masked, nominal, part_dtype, ulp, wide
 from fuzz.moments import BOUNDS, moment
 
 #: Each window is reduced by itself, so all of them together have this many elements at most.
 _MOST_IN_WINDOWS = 300_000
+_OF_COMPLEX = ("sum", "prod", "mean", "var", "std", "norm", "absmax", "any", "all")
 
 
 def _moved(result, move):
-    if type(result) is tuple:
-        return tuple(_moved(part, move) for part in result)
-    return result.moved(move) if isinstance(result, Near) else move(result)
+    return each_part(result, lambda x: x.moved(move) if isinstance(x, Near) else move(x))
 
 
 def _nan_where(condition, result):
     if isinstance(result, Near):
         exact = np.where(condition, np.nan, result.exact)
         return Near(exact, np.where(condition, 0, result.slack), result.dtype)
+    result = result if is_float(result.dtype) else result.astype("f8")
     return np.where(condition, np.array(np.nan, result.dtype), result)
 
 
@@ -41,21 +41,31 @@ def _last(result):
     return _moved(result, lambda x: x[:, -1])
 
 
+def _unmasked(x):
+    """The data of one input or a tuple, and where any is masked. That is None if none can be."""
+    inputs = x if type(x) is tuple else (x,)
+    masks = [np.ma.getmaskarray(y) for y in inputs if np.ma.isMaskedArray(y)]
+    return list(map(np.ma.getdata, inputs)), functools.reduce(np.logical_or, masks or [None])
+
+
 class _Rows:
     """A row for each result, with its elements in logical order."""
 
     def __init__(self, x, axis, where=True, skipna=False, weights=None):
-        inputs = x if type(x) is tuple else (x,)
+        inputs, self.missing = _unmasked(x)
+        self.gives_masked = self.missing is not None
         self.domain = np.broadcast_shapes(*(y.shape for y in inputs))
         every = range(len(self.domain))
         self.axes = sorted(every[at] for at in (every if axis is None else np.atleast_1d(axis)))
         self.kept = [at for at in every if at not in self.axes]
         self.inputs = [self.of(y) for y in inputs]
-        self.x, self.taken = self.inputs[0], self.of(where)
+        self.given = self.of(np.ma.filled(where, False)) & self.of(np.logical_not(self.missing))
+        self.x, self.taken = self.inputs[0], self.given
+        weights = None if weights is None else np.ma.filled(weights, 0)
         if axis is not None and 0 < np.ndim(weights) == len(self.axes) < len(self.domain):
             weights = self._along(weights, [every[at] for at in np.atleast_1d(axis)])
         self.weights = None if weights is None else self.of(weights)
-        self.skips_nan = skipna and np.any([is_float(y.dtype) for y in inputs])
+        self.skips_nan = skipna and np.any([is_inexact(y.dtype) for y in inputs])
         for y in self.inputs * skipna:
             self.taken = self.taken & (y == y)
         if weights is not None:
@@ -100,8 +110,16 @@ class _Rows:
         shape = [groups, *shape[:first], *shape[first + keepdims :]]
         return _moved(result, lambda x: np.moveaxis(x.reshape(shape), 0, first))
 
+    def as_lines(self, result, axis):
+        """For a result at each element, which is masked where the element is."""
+        result = masked(result, self.of(self.missing)) if self.gives_masked else result
+        if axis is None:
+            return _moved(result, np.ravel)
+        shape = [self.domain[at] for at in self.kept + self.axes]
+        return _moved(result, lambda x: np.moveaxis(x.reshape(shape), -1, axis))
+
     def float_dtype(self):
-        dtypes = {x.dtype if is_float(x.dtype) else np.dtype("f8") for x in self.inputs}
+        dtypes = {part_dtype(x.dtype if is_inexact(x.dtype) else "f8") for x in self.inputs}
         if self.weights is not None and is_float(self.weights.dtype):
             dtypes.add(self.weights.dtype)
         if len(dtypes) == 1:
@@ -114,7 +132,8 @@ class _Rows:
 
     def extreme(self, name, x, may_be_empty):
         is_empty = ~self.taken.any(1)
-        if not may_be_empty and (not x.shape[1] or (is_empty.any() and not is_float(x.dtype))):
+        has_stand_in = is_float(x.dtype) or self.gives_masked
+        if not may_be_empty and (not x.shape[1] or (is_empty.any() and not has_stand_in)):
             raise ValueError("nothing to take an extreme of")
         result = self.folded(name, x)
         return _nan_where(is_empty, result) if is_float(x.dtype) else result
@@ -132,6 +151,8 @@ class _Rows:
                 return (counted & self.taken).sum(1)
             terms = np.where(counted, w, w.dtype.type(0))
             return self.folded("sum", terms, dtype="f8" if is_float(w.dtype) else "i8")
+        if x.dtype.kind == "c" and name not in _OF_COMPLEX:
+            raise TypeError(f"{name} takes no complex numbers")
         if name in ("argmin", "argmax"):
             return self.position(name)
         if name == "median":
@@ -139,6 +160,9 @@ class _Rows:
             return order.quantile(x, self.taken, w, 0.5, method, self.float_dtype())
         if name in ("min", "max"):
             return self.extreme(name, x, may_be_empty)
+        if name == "absmax" and x.dtype.kind == "c":
+            sizes = abs(x.astype(np.clongdouble)).astype("f8")
+            return Near.within(2, wide(self.extreme("max", sizes, may_be_empty)), x.real.dtype)
         if name == "absmax":
             sizes = abs(x.astype("i8") if x.dtype.kind == "i" else x)
             if x.dtype.kind == "i" and (self.taken & (sizes < 0)).any():
@@ -150,7 +174,7 @@ class _Rows:
             raise ValueError(f"{name} takes no weights")
         if name not in BOUNDS or (name == "sum" and w is None):
             return self.folded(name)
-        if name == "sum" and not (is_float(x.dtype) or is_float(w.dtype)):
+        if name == "sum" and not (is_inexact(x.dtype) or is_float(w.dtype)):
             dtype = running.result_dtype(name, x.dtype)
             return self.folded(name, x.astype(dtype) * w.astype(dtype))
         if name in ("var", "std", "cov") and ddof and w is not None and is_float(w.dtype):
@@ -161,19 +185,20 @@ class _Rows:
 
     def counted(self, name, ddof, min_count):
         result = self.statistic(name, ddof, min_count > 0)
-        if not min_count or name.startswith("count"):
+        if name.startswith("count"):
             return result
-        if _has_no_nan(name):
-            raise ValueError(f"{name} has no NaN to give")
         if name.startswith("arg"):
             return np.where(self.taken.sum(1) < min_count, -1, result)
-        return self.unless_short(result, min_count)
+        if min_count and _has_no_nan(name) and not self.gives_masked:
+            raise ValueError(f"{name} has no NaN to give")
+        return self.unless_short(result, min_count, ddof if name in ("var", "std", "cov") else 0)
 
-    def unless_short(self, result, min_count):
-        if type(result) is tuple:
-            return tuple(self.unless_short(part, min_count) for part in result)
+    def unless_short(self, result, min_count, ddof=0):
         is_short = self.taken.sum(1) < min_count
-        return _nan_where(is_short, result if is_float(result.dtype) else result.astype("f8"))
+        if self.gives_masked:
+            weights = np.where(self.taken, 1 if self.weights is None else wide(self.weights), 0)
+            return masked(result, is_short | (weights.sum(1) <= ddof))
+        return each_part(result, functools.partial(_nan_where, is_short)) if min_count else result
 
 
 def reduce(
@@ -185,12 +210,44 @@ def reduce(
         rows.repeat(rows.labels(by, axis) == np.arange(groups)[:, None, None])
     if isinstance(statistics, dict):
         result = _last(reducers.prefixes(statistics, rows.inputs, rows.taken))
-        result = rows.unless_short(result, min_count) if min_count else result
+        result = rows.unless_short(result, min_count)
     elif isinstance(statistics, str):
         result = rows.counted(statistics, ddof, min_count)
     else:
         result = tuple(rows.counted(name, ddof, min_count) for name in statistics)
     return rows.shaped(result, keepdims, groups)
+
+
+def accumulated(seed, x, statistics, axis, **options):
+    if axis == () or "median" in statistics:
+        raise ValueError("an Accumulator needs an axis, and a state of a fixed size")
+    return reduce(x, statistics, axis, **options)
+
+
+def received(name, x, whole, key, *, axis, **options):
+    """Sums and their kin are worked out in a dtype that holds that of `out`."""
+    x, skipna, name = whole if x is None else x, name.startswith("nan"), name.removeprefix("nan")
+    is_total, common = name.endswith(("sum", "prod")), np.result_type(x, whole)
+    if is_total or (name in ("mean", "var", "std", "logsumexp") and is_float(x.dtype)):
+        x = x.astype(common)
+    if name.startswith("cum"):
+        result = scan(x, name[3:], axis, skipna=skipna)
+    else:
+        result = reduce(x, name, axis, skipna=skipna, **options)
+    cast = nominal(result).astype(whole.dtype)
+    if cast.shape != whole[key].shape or is_float(result.dtype) > is_float(whole.dtype):
+        raise ValueError("the result does not fit")
+    if name.startswith("arg") and whole.dtype.kind not in "iu":
+        raise TypeError("out must hold integers")
+    whole = whole.copy()
+    whole[key] = cast
+    if not isinstance(result, Near):
+        return whole
+    near, rounds = Near(wide(whole), np.zeros(whole.shape, WIDE), whole.dtype), result.slack > 0
+    again = ulp(result.exact, whole.dtype) / 2 * (result.dtype != whole.dtype)
+    near.exact[key] = np.where(rounds, result.exact, near.exact[key])
+    near.slack[key] = np.where(rounds, result.slack + again, 0)
+    return near
 
 
 def in_ranges(x, statistics, starts, ends, axis):
@@ -206,8 +263,9 @@ def rolling(
     if isinstance(statistics, list):
         options |= {"center": center, "min_count": min_count, "where": where, "times": times}
         return tuple(rolling(x, name, window, axis, **options) for name in statistics)
-    inputs = np.broadcast_arrays(*(x if type(x) is tuple else [x]))
-    shape, axis = inputs[0].shape, axis % inputs[0].ndim
+    inputs, missing = _unmasked(x)
+    shape = np.broadcast_shapes(*(y.shape for y in inputs))
+    axis, where = axis % len(shape), np.ma.filled(where, False) & np.logical_not(missing)
     if times is None:
         starts, ends = by_count(shape[axis], window, center)
     elif len(times) == shape[axis]:
@@ -220,6 +278,8 @@ def rolling(
     at, after = starts[:, None] + np.arange(longest), (1,) * (len(shape) - axis - 1)
     *windows, taken = (y.take(at, axis, mode="clip") for y in np.broadcast_arrays(*inputs, where))
     taken = taken & (at < ends[:, None]).reshape(at.shape + after)
+    if missing is not None:
+        windows[0] = np.ma.array(windows[0], mask=~taken)
     if min_count is None:
         has_no_nan = isinstance(statistics, str) and _has_no_nan(statistics)
         min_count = 0 if has_no_nan else window if times is None else 1
@@ -231,13 +291,26 @@ def rolling(
     return result
 
 
+def ewm(x, statistics, axis, *, where=True, skipna=False, **options):
+    if isinstance(statistics, list):
+        return tuple(ewm(x, y, axis, where=where, skipna=skipna, **options) for y in statistics)
+    rows = _Rows(x, axis, where, skipna)
+    if rows.x.size * rows.x.shape[1] > _MOST_IN_WINDOWS:
+        raise ValueError("too slow")
+    result = decay.statistic(statistics, rows.inputs, rows.taken, rows.float_dtype(), **options)
+    return rows.as_lines(result, axis)
+
+
 def _quantiles(whole, skipna, x, q, axis, *, method="linear", keepdims=False, **selection):
     rows = _Rows(x, axis, skipna=skipna, **selection)
     if rows.weights is not None:
         if not (rows.taken.any(1).all() and np.isfinite(wide(selection["weights"])).all()):
             raise ValueError("the weights are not finite, or all 0")
         if not skipna:  # A weight of 0 hides no NaN.
-            rows.taken |= (rows.x != rows.x) & rows.of(selection.get("where", True))
+            rows.taken |= (rows.x != rows.x) & rows.given
+    is_empty = ~rows.taken.any(1)
+    if rows.gives_masked:
+        rows.taken = rows.taken | is_empty[:, None]
     is_weak = np.ndim(q) == 0 and is_float(x.dtype)
     dtype = x.dtype if method in order.PICKING or is_weak else np.dtype("f8")
     each = [
@@ -248,7 +321,8 @@ def _quantiles(whole, skipna, x, q, axis, *, method="linear", keepdims=False, **
         result = Near(np.stack([y.exact for y in each]), np.stack([y.slack for y in each]), dtype)
     else:
         result = np.stack(each)
-    return _moved(result, lambda y: y.reshape(np.shape(q) + y.shape[1:]))
+    result = _moved(result, lambda y: y.reshape(np.shape(q) + y.shape[1:]))
+    return masked(result, rows.shaped(is_empty, keepdims)) if rows.gives_masked else result
 
 
 quantile, nanquantile = (functools.partial(_quantiles, 1, skips) for skips in (False, True))
@@ -286,7 +360,10 @@ def vecdot(x, y):
 
 def _from_initial(name, skipna, x, axis, *, initial, keepdims=False, where=True, dtype=None):
     rows = _Rows(x, axis, where, skipna)
-    return rows.shaped(rows.folded(name, None, initial, dtype), keepdims)
+    if dtype and x.dtype.kind == "c":
+        raise TypeError("a real dtype holds no complex sum")
+    result = rows.shaped(rows.folded(name, None, initial, dtype), keepdims)
+    return masked(result, False) if rows.gives_masked else result
 
 
 def __getattr__(name):
@@ -298,9 +375,10 @@ def __getattr__(name):
 
 def _prefixes(name, x, taken, initial, exclusive, skips_nan):
     """An inclusive scan of floats starts from its first element, and a max of none is NaN."""
-    is_bare = initial is None and not exclusive and is_float(x.dtype)
+    is_bare = initial is None and not exclusive and is_inexact(x.dtype)
     if name not in ("min", "max") or not is_float(x.dtype):
-        return running.prefixes(name, x, taken, -0.0 if is_bare and name == "sum" else initial)
+        initial = -np.zeros((), x.dtype) if is_bare and name == "sum" else initial
+        return running.prefixes(name, x, taken, initial)
     nothing = running.identity(name, x.dtype)
     start = np.full((len(x), 1), nothing if initial is None else initial, x.dtype)
     has_start = ((start == start) | (not skips_nan)) & (not is_bare)
@@ -314,6 +392,8 @@ def scan(
 ):  # fmt: skip
     rows = _Rows(x, axis, **selection)
     count, length = rows.x.shape
+    if np.ma.isMaskedArray(initial):
+        raise TypeError("initial cannot be masked")
     if np.ndim(initial):
         initial = np.broadcast_to(initial, rows.shaped(rows.taken.any(1), True).shape)
         initial = np.tile(initial.reshape(-1, 1), (groups + 1, 1))
@@ -322,11 +402,11 @@ def scan(
         labels = np.maximum(rows.labels(by, axis).astype("i8"), -1) + 1
         is_own = labels == np.arange(groups + 1)[:, None, None]
         rows.repeat(is_own & (labels > 0))
-        if statistic == "sum" and is_float(rows.x.dtype):
+        if statistic == "sum" and is_inexact(rows.x.dtype):
             # Only a group's own elements count as +0 where they are left out.
             is_other = ~np.concatenate(is_own)
             rows.inputs, rows.taken = (
-                [np.where(is_other, -0.0, rows.x).astype(rows.x.dtype)],
+                [np.where(is_other, -np.zeros((), rows.x.dtype), rows.x)],
                 rows.taken | is_other,
             )
     order = np.s_[:, :: -1 if reverse else 1]
@@ -338,11 +418,8 @@ def scan(
 
     def restored(lines):
         lines = (lines[:, :-1] if exclusive else lines[:, 1:])[order]
-        if by is not None:
-            lines = np.take_along_axis(lines.reshape(groups + 1, count, length), labels[None], 0)
-        if axis is None:
-            return lines.reshape(-1)
-        shape = [rows.domain[at] for at in rows.kept + rows.axes]
-        return np.moveaxis(lines.reshape(shape), -1, axis)
+        if by is None:
+            return lines
+        return np.take_along_axis(lines.reshape(groups + 1, count, length), labels[None], 0)[0]
 
-    return _moved(result, restored)
+    return rows.as_lines(_moved(result, restored), axis)

@@ -3,7 +3,7 @@
 import numpy as np
 from support.exact import is_float
 
-from fuzz.bounds import WIDE, Near, ulp, wide
+from fuzz.bounds import WIDE, Complex, Near, is_inexact, ulp, wide
 
 #: A sum's bound is in ulp of the result, until its terms cancel by more than this.
 CANCELLATION = 10_000
@@ -20,6 +20,8 @@ def cumsum(terms):
 
 
 def _sum(x):
+    if x.dtype.kind == "c":
+        return Complex(_sum(x.real), _sum(x.imag))
     if not is_float(x.dtype):
         return np.cumsum(x, -1, x.dtype)
     terms, is_double = wide(x), x.dtype == np.float64
@@ -31,7 +33,17 @@ def _sum(x):
     return near
 
 
+def _complex_prod(x):
+    """It is worked out in complex128, whose range any of its partial products may leave."""
+    factors = x.astype(np.clongdouble)
+    is_in_range = np.cumsum(abs(np.log2(abs(factors) + (x == 0))), -1) < 900
+    ulps = 1 + np.arange(x.shape[-1]) * (3 if x.dtype == np.complex128 else 2**-27)
+    return Complex.within(ulps, np.cumprod(factors, -1), x.dtype, is_in_range)
+
+
 def _prod(x):
+    if x.dtype.kind == "c":
+        return _complex_prod(x)
     if not is_float(x.dtype):
         return np.cumprod(x, -1, x.dtype)
     logs = np.nan_to_num(np.log2(abs(x.astype(np.float64))), posinf=0, neginf=0)
@@ -91,7 +103,9 @@ def result_dtype(name, dtype):
         return np.dtype(bool)
     if is_float(dtype) and name.startswith("bitwise"):
         raise TypeError("bitwise statistics take no floats")
-    if is_float(dtype) or name not in ("sum", "prod", "logsumexp"):
+    if dtype.kind == "c" and name not in ("sum", "prod"):
+        raise TypeError(f"{name} takes no complex numbers")
+    if is_inexact(dtype) or name not in ("sum", "prod", "logsumexp"):
         return dtype
     return np.dtype("f8" if name == "logsumexp" else "u8" if dtype.kind == "u" else "i8")
 

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 from support import gpus
+from support.libraries import need
 
 import warpfold as wf
 from fuzz.text import keywords
@@ -85,9 +86,9 @@ def _as_resident(self, x):
 @contextlib.contextmanager
 def setting(
     name, *, as_if_large=False, keyed=None, vector_bytes=None, tuning=None, wide_indices=False,
-    in_place=False, warp_size=32, **traits,
+    chunk_size=None, in_place=False, warp_size=32, **traits,
 ):  # fmt: skip
-    """`in_place`, `warp_size` and the traits are for the simulator."""
+    """`chunk_size` is Dask's. `in_place`, `warp_size` and the traits are for the simulator."""
     numbers = (_AS_IF_LARGE if as_if_large else schedule.DEFAULT)._replace(**_KEYED.get(keyed, {}))
     patches, device = [(schedule, "DEFAULT", numbers)], name
     if name == "sim":
@@ -109,11 +110,14 @@ def setting(
         for plans in (program.program_for, gpu_program._plan):
             plans.cache_clear()
             stack.callback(plans.cache_clear)
+        if chunk_size:
+            config = {"array.chunk-size": chunk_size, "scheduler": "synchronous"}
+            stack.enter_context(need("dask").config.set(config))
         stack.enter_context(wf.options(device=None if in_place else device, tuning=tuning))
         yield
 
 
-def draw_setting(draw, device):
+def draw_setting(draw, device, kind):
     """The text of a call of `setting`, and the most elements that an input should have."""
     as_if_large = draw.random() < 0.6
     if device == "cpu":
@@ -130,7 +134,8 @@ def draw_setting(draw, device):
             (1, "warp_size", draw.choice([4, 16, 32, 64])),
             (0.5, "processors", draw.choice([1, 100])),
             (0.15, "max_groups", 3),
-            (0.2, *draw.choice([("max_buffer_bytes", 1 << 13), ("in_place", True)])),
+            (0.2, *draw.choice([("max_buffer_bytes", 1 << 13), ("in_place", kind == "plain")])),
         ]
+    options.append((kind == "dask", "chunk_size", draw.choice([1 << 7, 1 << 11, 1 << 27])))
     options += [(as_if_large, "as_if_large", True), (0.8, "keyed", repr(draw.choice(list(_KEYED))))]
     return f"setting({device!r}{keywords(draw, *options)})", int(most)

@@ -4,14 +4,15 @@ Each function takes the draw, the name of its main operand and a `Scope`.
 """
 
 import math
+import re
 
 from support.exact import is_float
 from support.order import METHODS
 
-from fuzz.elementwise import ROUNDING
-from fuzz.reducers import REDUCERS
+from fuzz.elementwise import ROUNDING, ROUNDING_COMPLEX
+from fuzz.reducers import REDUCERS, STORABLE
 from fuzz.running import RUNNING
-from fuzz.text import keywords
+from fuzz.text import keywords, operands_of
 
 STATISTICS = [*RUNNING, "mean", "var", "std", "norm", "skew", "kurtosis", "ptp", "absmax"]
 STATISTICS += ["argmin", "argmax", "count", "count_nonzero", "median"]
@@ -34,10 +35,18 @@ _BINARY += ["np.logical_and({}, {})", "np.logical_xor({}, {})"]
 #: Python's are weak, and NumPy's are not.
 _SCALARS = ["0", "1", "2", "3", "7", "-1", "255", "0.1", "-0.0", "1e30", "np.inf", "True"]
 _SCALARS += ["np.int8(-3)", "np.uint64(5)", "np.float32(0.3)"]
+#: Steps with one right answer on these kinds of array.
+_ON_BOTH = ["-{0}", "{0} + {1}", "{1} - {0}", "{0} - {0}[::-1]", "{0} != {1}", "np.roll({0}, 1, 0)"]
+_ON_COMPLEX = ["{0}.real", "{0}.imag", "{0}.conj()", "np.isnan({0})", "np.where({1} > 0, {0}, 1j)"]
+_ON_MASKED = ["{0}.filled(1)", "{0}.data", "{0}.mask", "{0} * {1}", "{1} / {0}", "abs({0})"]
+#: Those that take `out`.
+_NAMED = ["sum", "prod", "mean", "var", "std", "min", "max", "median", "cumsum", "cumprod"]
+_NAMED += [f"nan{name}" for name in _NAMED]
+_NAMED += ["argmin", "argmax", "any", "all", "ptp", "absmax", "logsumexp", "bitwise_xor"]
 
 
-def _mask(draw, x, scope):
-    y = scope.partner(x, within=True)
+def _mask(draw, x, scope, **options):
+    y = scope.partner(x, within=True, **options)
     return y if scope[y].dtype == bool else f"{y} {draw.choice(['> 0', '!= 7', '< 5'])}"
 
 
@@ -67,7 +76,14 @@ def unary(draw, x, scope):
 
 
 def rounding(draw, x, scope):
-    return f"np.{draw.choice(ROUNDING)}({x})"
+    return f"np.{draw.choice(ROUNDING_COMPLEX if scope[x].dtype.kind == 'c' else ROUNDING)}({x})"
+
+
+def compound(draw, x, scope):
+    own = _ON_MASKED if scope.is_masked(x) else _ON_COMPLEX
+    if scope.is_masked(x) and scope[x].dtype.kind == "c":
+        own = own[:3]  # The others round.
+    return draw.choice(_ON_BOTH + own).format(x, scope.partner(x))
 
 
 def binary(draw, x, scope):
@@ -170,7 +186,7 @@ def _by(draw, x, scope, axes):
 
 
 def _selection(draw, x, scope):
-    return (0.25, "where", lambda: _mask(draw, x, scope)), (0.25, "skipna", True)
+    return (0.25, "where", lambda: _mask(draw, x, scope, masked=True)), (0.25, "skipna", True)
 
 
 def _reducer(draw, x, scope):
@@ -195,7 +211,7 @@ def statistics(draw, x, scope, *, is_grouped=False):
         draw,
         (0.5, "keepdims", True),
         *_selection(draw, x, scope),
-        (0.2, "weights", lambda: f"abs({scope.partner(x, within=True)})"),
+        (0.2, "weights", lambda: f"abs({scope.partner(x, within=True, masked=True)})"),
         (0.08, "min_count", draw.choice([1, 2, 5])),
     )
     axes = _axes(draw, x, scope)
@@ -290,15 +306,18 @@ def _window(draw, length):
     return draw.choice([*_WINDOWS, max(length // 2, 1), max(length, 1), length + 1, 3 * length + 2])
 
 
+def _times(draw, scope, length):
+    gaps, unit = scope.add_labels((length,), draw.choice([2, 5, 40])), draw.choice([1, 1, 0.25])
+    return f", times=np.cumsum(abs({gaps}.astype('i8'))) * {unit}"
+
+
 def rolling(draw, x, scope):
     axis = _axis(draw, x, scope)
     length, how = scope[x].shape[axis], draw.random()
     named, ddof = (_reducer(draw, x, scope), "") if how < 0.2 else _named(draw, x, scope)
     window, times = _window(draw, length), ""
     if draw.random() < 0.3:
-        gaps, unit = scope.add_labels((length,), draw.choice([2, 5, 40])), draw.choice([1, 1, 0.25])
-        times = f", times=np.cumsum(abs({gaps}.astype('i8'))) * {unit}"
-        window *= draw.choice([1, 1, 0.5])
+        window, times = window * draw.choice([1, 1, 0.5]), _times(draw, scope, length)
     options = keywords(
         draw,
         (0.35, "center", True),
@@ -306,6 +325,26 @@ def rolling(draw, x, scope):
         *_selection(draw, x, scope),
     )
     return f"wf.rolling({named}, {window}, {axis}{times}{ddof}{options})"
+
+
+def ewm(draw, x, scope):
+    axis, inputs, names = _axis(draw, x, scope), x, ["sum", "mean", "var", "std"]
+    if draw.random() < 0.2:
+        inputs, names = f"({x}, {scope.partner(x, within=True)})", ["cov", "corr"]
+    names = draw.choice([draw.choice(names), draw.sample(names, 2)])
+    rate = draw.choice(["alpha=1", "alpha=0.9", "alpha=0.001", "span=4", "com=9.5", "halflife=3"])
+    # Without float64, the decay between two times has only the precision of float32.
+    if "float64" in scope.dtypes and draw.random() < 0.2:
+        rate = f"halflife={draw.choice([0.5, 7, 300])}{_times(draw, scope, scope[x].shape[axis])}"
+    options = keywords(
+        draw,
+        (0.3, "adjust", False),
+        (0.3, "ignore_na", True),
+        (0.2, "min_count", draw.choice([1, 2, 5])),
+        (0.3, "ddof", 1),
+        *_selection(draw, x, scope),
+    )
+    return f"wf.ewm({inputs}, {names!r}, {axis}, {rate}{options})"
 
 
 def sliding(draw, x, scope):
@@ -333,11 +372,49 @@ def sliding(draw, x, scope):
     return f"wf.reduce({named}, -1{ddof}{options})"
 
 
+def accumulator(draw, x, scope):
+    text = draw.choice([statistics] * 4 + [custom])(draw, x, scope, is_grouped=draw.random() < 0.3)
+    if {*re.findall(r"\w+", text)} & {*REDUCERS} - {*STORABLE}:
+        raise ValueError("the reducer does not pickle")
+    return text.replace("wf.reduce(", f"accumulated({draw.randrange(1000)}, ", 1)
+
+
+def out(draw, x, scope):
+    """`out` is a part of an array of the input's shape, which may be the input itself."""
+    name, shape, axes = draw.choice(_NAMED), scope[x].shape, _axes(draw, x, scope)
+    if "cum" in name or "arg" in name:
+        axes = _axis(draw, x, scope)
+    options = keywords(draw, (0.4 * ("cum" not in name), "keepdims", True))
+    key = [draw.choice([":", ":", "::-1"]) for _ in shape]
+    for at in range(len(shape)) if axes is None else axes if type(axes) is tuple else [axes]:
+        key[at] = key[at] if "cum" in name else draw.choice([":1", "-1:"] if options else "0")
+    arrays = f"None, {x}" if draw.random() < 0.4 else f"{x}, {scope.add_array(shape)}"
+    return f"received({name!r}, {arrays}, np.s_[{', '.join(key)}, ...], axis={axes}{options})"
+
+
+def gradient(draw, x, scope):
+    text = draw.choices(list(_SMOOTH), list(_SMOOTH.values()))[0](draw, x, scope)
+    if re.match(r"wf.rolling.*'(prod|logsumexp|norm|skew|kurtosis|median)'", text):
+        raise ValueError("these windows have no gradient")
+    y = draw.choice([x, *operands_of(text)])
+    return f"slopes({draw.randrange(1000)}, lambda {y}: {text}, {y})"
+
+
+def without(steps, *kinds):
+    return {kind: share for kind, share in steps.items() if kind not in kinds}
+
+
 #: How often each kind is drawn.
 FOLDS = {statistics: 20, from_initial: 3, product: 2, custom: 4, scan: 12, grouped: 12, ranges: 2}
-FOLDS |= {quantiles: 5, top_k: 2, rolling: 8, sliding: 2}
+FOLDS |= {quantiles: 5, top_k: 2, rolling: 8, sliding: 2, ewm: 6}
 STEPS = FOLDS | {unary: 5, rounding: 3, binary: 24, cast: 4, view: 12, join: 5, write: 2}
 STEPS |= {pick: 2, load: 5}
+#: A cast rounds away the small changes that tell a slope.
+_SMOOTH = without(STEPS, cast, custom, sliding) | {binary: 8, view: 3}
+#: What a masked or a complex array takes.
+ON_MASKED = {statistics, from_initial, custom, scan, grouped, quantiles, rolling, ewm}
+ON_MASKED |= {accumulator, compound, view, load}
+ON_COMPLEX = ON_MASKED - {ewm} | {ranges, sliding, rounding, write}
 
 
 def written(x, key, value):

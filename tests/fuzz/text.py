@@ -1,4 +1,10 @@
-"""Random keyword arguments, as text."""
+"""The text of a case: random keyword arguments, and the names of its values."""
+
+import re
+
+
+def operands_of(text):
+    return list(dict.fromkeys(re.findall(r"\b[ixv]\d+\b", text)))
 
 
 def keywords(draw, *options):
