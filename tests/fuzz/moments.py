@@ -62,7 +62,10 @@ def moment(name, inputs, taken, weights, dtype, ddof=0, skips_nan=False):
         options = taken, weights, dtype, ddof, skips_nan
         return _of_parts(name, *(moment(name, [x], *options) for x in (z.real, z.imag)))
     w = np.where(taken, WIDE(1) if weights is None else wide(weights), 0)
-    x, *others = (np.where(taken, wide(rows), 0) for rows in inputs)
+    # Central moments use all the bits of a 64-bit integer.
+    is_central = name not in ("sum", "mean", "norm")
+    exact = (x.astype(WIDE) if is_central and x.dtype.kind in "iu" else wide(x) for x in inputs)
+    x, *others = (np.where(taken, rows, 0) for rows in exact)
     count = total(w)
     freedom = np.where(count > ddof, count - ddof, np.nan if skips_nan else 0)
     value, size = _value_and_size(name, x, others[0] if others else x, w, freedom)

@@ -110,11 +110,11 @@ def view(draw, x, scope):
     if how < 0.5:
         part = math.gcd(math.prod(shape), draw.choice([1, 2, 3, 4, 6, 16, *shape]))
         return f"{x}.reshape({draw.choice([(part, -1), (-1, part), -1, shape[::-1]])})"
-    if how < 0.55:
+    if how < 0.55 and not scope.is_masked(x):
         return f"np.broadcast_to({x}, {(draw.choice([2, 3, 40]), *shape)})"
     if how < 0.6:
         return f"np.repeat({x}, 2, {_axis(draw, x, scope)})"
-    if how < 0.65:
+    if how < 0.65 and not scope.is_masked(x):
         return f"np.tile({x}, {draw.choice([2, (3, 1)])})"
     return f"{x}[{_key(draw, shape)}]"
 

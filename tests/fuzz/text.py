@@ -4,7 +4,7 @@ import re
 
 
 def operands_of(text):
-    return list(dict.fromkeys(re.findall(r"\b[ixv]\d+\b", text)))
+    return list(dict.fromkeys(re.findall(r"(?<!')\b[ixv]\d+\b", text)))
 
 
 def keywords(draw, *options):
