@@ -54,6 +54,14 @@ def test_long_windows_outside_fuse(dtype, axis):
         np.testing.assert_allclose(one, other, rtol=2e-7 if dtype == "f4" else 4e-15)
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_an_argument_may_be_every_few_windows(device):
+    view = sliding_window_view(np.arange(200.0), 41)[1::3]
+    with wf.options(device=device):
+        assert "rolling" in wf.fuse(wf.mean).explain(view, -1).details
+        assert wf.mean(view, -1).tolist() == list(range(21, 180, 3))
+
+
 def test_neither_time_nor_memory_grows_with_the_window():
     """Window by window, this would read 2.5e11 elements."""
     x = np.arange(1e6)

@@ -61,7 +61,7 @@ def _lines_of(source: Node, known: Mapping[Node, Lines]) -> Lines:
     """`known` has those of its operands."""
     op, shape = source.op, source.shape
     if isinstance(op, ops.Input):
-        found = [(x, node(op._replace(shape=x.line_shape(shape)))) for x in _overlaps_in(op)]
+        found = [(x, _line_in(op, x)) for x in _overlaps_in(op)]
     elif isinstance(op, ops.View):
         pairs = known[source.args[0]].items()
         found = [seen for pair in pairs if (seen := _viewed(source, op, *pair))]
@@ -79,6 +79,12 @@ def _overlaps_in(op: ops.Input) -> Iterator[Overlap]:
             step, rest = divmod(op.strides[along], op.strides[within])
             if not rest and 0 < step < op.shape[within] and 0 not in op.shape:
                 yield Overlap(along, within, step)
+
+
+def _line_in(op: ops.Input, x: Overlap) -> Node:
+    strides = list(op.strides)
+    strides[x.along] = strides[x.within]
+    return node(op._replace(shape=x.line_shape(op.shape), strides=tuple(strides)))
 
 
 def _viewed(source: Node, view: ops.View, x: Overlap, line: Node) -> tuple[Overlap, Node] | None:
