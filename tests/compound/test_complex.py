@@ -152,6 +152,11 @@ def test_an_inner_product_of_complex64_is_rounded_once():
     assert fuse_strictly(np.vdot)(z, w) == exact
 
 
+def test_a_product_of_complex64_is_rounded_after_its_initial():
+    z = np.array([2.0**100, 2.0**100 * 1j], "c8")
+    assert_close(wf.prod(z, initial=2.0**-120), np.complex64(2.0**80 * 1j), 0)
+
+
 def test_nan_in_either_part_is_skipped():
     z = Z.copy()
     z[0, 0], z[1, 1] = complex(np.nan, 1), complex(1, np.nan)

@@ -72,13 +72,12 @@ def _of_complex(statistic: Statistic, selection: Selection) -> Traced:
     parts = selection.over(
         *(x.astype(wide) for x in values_of(selection)[0].numbers), initial=start
     )
-    product = Complex.of(*(x.astype(dtype) for x in parts.custom_values(reducer)))
-    if is_scan or initial is None:
-        return product
-    if np.ndim(initial):
-        raise ValueError(f"initial must be a scalar, not an array of shape {np.shape(initial)}")
-    started: Traced = product * converted(selection.trace, initial, product.dtype)
-    return started
+    product: Traced = Complex.of(*parts.custom_values(reducer))
+    if not is_scan and initial is not None:
+        if np.ndim(initial):
+            raise ValueError(f"initial must be a scalar, not an array of shape {np.shape(initial)}")
+        product = product * converted(selection.trace, initial, product.dtype)
+    return product.with_each_part(lambda x: x.astype(dtype))
 
 
 def _gradient(r: Reduced) -> Partials:
