@@ -189,6 +189,14 @@ def test_gradients(name, ddof, adjust):
     assert_allclose(own.grad, plain.grad, 1e-10, 1e-12)
 
 
+def test_gradients_of_a_single_row():
+    torch = need("torch")
+    x = torch.tensor([[1.0, 2, 4]], requires_grad=True)
+    r = wf.ewm(x, ["mean", "var"], 0, alpha=0.5)
+    (r.mean + r.var).sum().backward()
+    assert x.grad.tolist() == [[1, 1, 1]]
+
+
 def test_float32_gradients_and_none_for_times():
     torch = need("torch")
     x = torch.ones(4, requires_grad=True)

@@ -64,7 +64,7 @@ def _element_at(scan: Node, position: int) -> Node:
 
 def first_element(scan: ops.Scan) -> Node:
     """The scan's result at the start of a line, where nothing has to be carried."""
-    fields = {}
+    fields = {LIVE: EVERY_ELEMENT}
     for source, (number, is_exclusive) in find([scan.result], ops.Running).items():
         carry = Carry.of(source.args[0])
         term = substitute(carry.term, {LIVE: EVERY_ELEMENT})
