@@ -219,6 +219,8 @@ def reduce(
 
 
 def accumulated(seed, x, statistics, axis, **options):
+    if "min_count" in options and any(_has_no_nan(str(y)) for y in np.ravel(statistics)):
+        raise ValueError("an Accumulator cannot know that its results will be masked")
     if axis == () or "median" in statistics:
         raise ValueError("an Accumulator needs an axis, and a state of a fixed size")
     return reduce(x, statistics, axis, **options)
