@@ -231,7 +231,7 @@ def draw_cases(seed):
     results = [x for step in steps for x in step.targets if x not in inner or draw.random() < 0.15]
     case = Case(seed, setting, scope.arrays, steps, results, is_fused)
     yield case
-    for _ in range(min(_VALUES_TRIED // most, 2 if device == "sim" else 8)):
+    for _ in range(min(_VALUES_TRIED // most, 2 if device == "sim" else kind.tries)):
         arrays = {
             name: x._replace(values=draw_values(draw, x.dtype, x.count, is_smooth=kind.is_smooth))
             for name, x in case.arrays.items()

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fuzz.bounds import WIDE, Near, ulp, wide
-from fuzz.moments import centred, total
 
 #: In float64, what is smaller may be lost, and what is over its inverse may overflow.
 _LEAST = WIDE(2) ** -1000
@@ -32,28 +31,38 @@ def _weights(taken, decay, times, adjust, ignore_na):
     return np.where(~is_later.T & taken[:, None], weights, 0), ages - last, ages
 
 
-def _value_and_size(name, x, y, w, often, ddof):
+def _deviations(x, shares):
+    """Taken first from the heaviest element, so that no offset costs precision."""
+    if x.size:
+        x = np.where(shares > 0, x - np.take_along_axis(x, shares.argmax(2)[..., None], 2), 0)
+    return np.where(shares > 0, x - np.vecdot(shares, x)[..., None], 0)
+
+
+def _value_and_size(name, inputs, w, often, ddof):
     """The size has each element `often` times, and what may be lost in units of 2**-52."""
-    lost = _LEAST * 2**52 * (1 + np.maximum(abs(x), abs(y)).max(1, initial=0))
-    whole = total(w)
+    whole = w.sum(2)
+    shares = w / whole[..., None]
     if name in ("sum", "mean"):
-        over = whole if name == "mean" else 1
-        return total(w * x) / over, total(often * w * abs(x)) / over + lost * (1 + whole)
-    dx, dy = centred(x, w), centred(y, w)
-    xx, yy, xy = (total(w * a * b) / whole for a, b in ((dx, dx), (dy, dy), (dx, dy)))
-    wide_x, wide_y = (
-        total(often * w * a * a) / whole + lost * (1 + abs(a).max(1, initial=0)) for a in (dx, dy)
-    )
-    is_huge = np.maximum(abs(dx), abs(dy)).max(1, initial=0) ** 2 * _LEAST > 1
+        (x,), w = inputs, shares if name == "mean" else w
+        lost = _LEAST * 2**52 * (1 + abs(x).max(2, initial=0)) * (1 + whole)
+        return np.vecdot(w, x), np.vecdot(often * w, abs(x)) + lost
+    each = [_deviations(x, shares) for x in inputs]
+    squares = [d * d for d in each]
+    largest = np.max([d.max(2, initial=0) for d in squares], 0)
+    lost = np.where(largest * _LEAST > 1, np.inf, _LEAST * 2**52 * (1 + largest))
+    sizes = [np.vecdot(often * shares, d) + lost for d in squares]
+    value = np.where(whole > 0, np.vecdot(shares, each[0] * each[-1]), np.nan)
     if name == "corr":
-        size = np.where(xx * yy == 0, 0, wide_x / xx + wide_y / yy)
-        return xy / np.sqrt(xx * yy), np.where(is_huge | (size > 2**40), np.inf, size)
+        xx, yy = (np.vecdot(shares, d) for d in squares)
+        size = np.where(xx * yy == 0, 0, sizes[0] / xx + sizes[1] / yy)
+        return value / np.sqrt(xx * yy), np.where(size > 2**40, np.inf, size)
     # 1 less the sum of the squared shares, in a form that does not cancel.
-    divisor = 2 * total(w[:, 1:] * np.cumsum(w, 1)[:, :-1]) / whole**2 if ddof else 1
-    value, size = np.where(divisor > 0, xy / divisor, np.nan), np.sqrt(wide_x * wide_y) / divisor
+    divisor = 2 * np.vecdot(shares[..., 1:], shares.cumsum(2)[..., :-1]) if ddof else 1
+    value = np.where(divisor > 0, value / divisor, np.nan)
+    size = np.where(divisor < _LEAST, np.inf, np.sqrt(sizes[0] * sizes[-1]) / divisor)
     if name == "std":
-        value, size = np.sqrt(value), np.minimum(size / np.sqrt(value), np.sqrt(size) * 2**26)
-    return value, np.where(is_huge | (divisor > 0) & (divisor < _LEAST), np.inf, size)
+        return np.sqrt(value), np.fmin(size / np.sqrt(value), np.sqrt(size) * 2**26)
+    return value, size
 
 
 def statistic(
@@ -63,19 +72,15 @@ def statistic(
     """At each element of each row, with the bound of docs/accuracy.md."""
     if name == "sum" and not adjust:
         raise ValueError("the weights sum to 1")
-    decay, (count, length) = _decay(**rate), taken.shape
+    decay, length = _decay(**rate), taken.shape[1]
     w, since, ages = _weights(taken, decay, times, adjust, ignore_na)
     if name == "sum":
         w = w * np.maximum(decay**since, _LEAST**8 * (decay > 0))[..., None]
     often = 1 / (1 - decay) + abs(np.arange(length)[:, None] - np.arange(length))
     if times is not None:  # A long step rounds as several short ones would.
         often = often + abs(ages[..., None] - ages[:, None])
-    x, y = (np.where(w > 0, wide(rows)[:, None], 0) for rows in (inputs[0], inputs[-1]))
-    by_result = (
-        np.broadcast_to(z, w.shape).reshape(count * length, length) for z in (x, y, w, often)
-    )
-    value, size = (z.reshape(taken.shape) for z in _value_and_size(name, *by_result, ddof))
-    slack = 4 * 2**-52 * size + ulp(value, dtype) / 2
-    is_short = taken.cumsum(1) < min_count
-    slack = np.where(np.isfinite(value) | np.isposinf(size) & np.isfinite(x + y).all(2), slack, 0)
-    return Near(np.where(is_short, np.nan, value), np.where(is_short, 0, slack), dtype)
+    inputs = [np.where(w > 0, wide(rows)[:, None], 0) for rows in inputs]
+    value, size = _value_and_size(name, inputs, w, often, ddof)
+    value = np.where(taken.cumsum(1) < min_count, np.nan, value)
+    slack = np.where(np.isfinite(value), 4 * 2**-52 * size + ulp(value, dtype) / 2, 0)
+    return Near(value, slack, dtype)

@@ -29,6 +29,8 @@ class Kind(NamedTuple):
     #: Limits on the elements of an input, and on the steps of a fused function.
     most: int = 1 << 21
     longest: int = 9
+    #: How many other values a case may be tried on.
+    tries: int = 8
 
 
 # Outside `fuse`, vecdot would be NumPy's.
@@ -48,7 +50,7 @@ KINDS = {
         most=1 << 14,
         longest=4,
     ),
-    "gradient": Kind({gradient: 1}, fused=0, is_smooth=True, most=1 << 11),
+    "gradient": Kind({gradient: 1}, fused=0, is_smooth=True, most=1 << 10, tries=2),
 }
 
 

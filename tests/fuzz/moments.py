@@ -10,39 +10,39 @@ BOUNDS = {"sum": 2, "mean": 2, "var": 8, "std": 8, "norm": 8, "cov": 8, "corr": 
 BOUNDS |= {"skew": 16, "kurtosis": 16}
 
 
-def total(terms):
+def _total(terms):
     return cumsum(np.pad(terms, [(0, 0), (1, 0)]))[:, -1]
 
 
-def centred(x, w):
+def _centred(x, w):
     """Taken first from the heaviest element, so that no offset costs precision."""
     if x.size:
         x = x - np.take_along_axis(x, w.argmax(1)[:, None], 1)
     for _ in range(2):
-        x = np.where(w == 0, 0, x - (total(w * x) / total(w))[:, None])
+        x = np.where(w == 0, 0, x - (_total(w * x) / _total(w))[:, None])
     return x
 
 
 def _value_and_size(name, x, y, w, freedom):
     """The size is that in whose last place the error is measured."""
-    count = total(w)
+    count = _total(w)
     if name in ("sum", "mean"):
-        whole, over = total(w * x), count if name == "mean" else 1
-        return whole / over, np.maximum(abs(whole), total(abs(w * x)) / CANCELLATION) / over
+        total, over = _total(w * x), count if name == "mean" else 1
+        return total / over, np.maximum(abs(total), _total(abs(w * x)) / CANCELLATION) / over
     if name == "norm":
-        return (np.sqrt(total(w * x * x)),) * 2
-    dx = centred(x, w)
-    dy = dx if y is x else centred(y, w)
-    xx = total(w * dx * dx)
+        return (np.sqrt(_total(w * x * x)),) * 2
+    dx = _centred(x, w)
+    dy = dx if y is x else _centred(y, w)
+    xx = _total(w * dx * dx)
     if name in ("var", "std"):
         return (xx / freedom if name == "var" else np.sqrt(xx / freedom),) * 2
     if name == "skew":
         cubes = w * dx * dx * dx
-        return [total(terms) / xx * np.sqrt(count / xx) for terms in (cubes, abs(cubes))]
+        return [_total(terms) / xx * np.sqrt(count / xx) for terms in (cubes, abs(cubes))]
     if name == "kurtosis":
-        ratio = total(w * np.square(dx * dx)) / xx * count / xx
+        ratio = _total(w * np.square(dx * dx)) / xx * count / xx
         return ratio - 3, np.maximum(ratio, 3)
-    xy, product = total(w * dx * dy), np.sqrt(xx * total(w * dy * dy))
+    xy, product = _total(w * dx * dy), np.sqrt(xx * _total(w * dy * dy))
     return (xy / freedom, product / freedom) if name == "cov" else (xy / product, np.ones_like(xy))
 
 
@@ -66,7 +66,7 @@ def moment(name, inputs, taken, weights, dtype, ddof=0, skips_nan=False):
     is_central = name not in ("sum", "mean", "norm")
     exact = (x.astype(WIDE) if is_central and x.dtype.kind in "iu" else wide(x) for x in inputs)
     x, *others = (np.where(taken, rows, 0) for rows in exact)
-    count = total(w)
+    count = _total(w)
     freedom = np.where(count > ddof, count - ddof, np.nan if skips_nan else 0)
     value, size = _value_and_size(name, x, others[0] if others else x, w, freedom)
     ulps = BOUNDS[name] if dtype == np.float64 else 1
