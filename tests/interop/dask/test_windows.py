@@ -63,6 +63,11 @@ def test_statistics_by_time(times, center):
     assert_same(dask.compute(*found), tuple(rolled(A, TIMES)))
 
 
+def test_windows_of_time_over_no_lines():
+    found = wf.rolling(da.zeros((40, 0), chunks=10), "sum", np.timedelta64(5, "D"), 0, times=TIMES)
+    assert_same(found.compute(), np.zeros((40, 0)))
+
+
 def test_times_out_of_order_raise():
     x = da.from_array(A, (20, 4))
     with pytest.raises(ValueError, match="times must be in order"):

@@ -188,7 +188,8 @@ class Translation:
         return self._over(source, template, source.shape, None)
 
     def _roll(self, sources: Sequence[Node]) -> None:
-        if sources:
+        self._stored |= {x: da.empty(x.shape, dtype=x.dtype) for x in sources if 0 in x.shape}
+        if sources := [x for x in sources if 0 not in x.shape]:
             # The templates made so far contain scans that have since been stored.
             self._expressions = Expressions(self._stored)
         for jobs in _grouped([self._rolling_job(x) for x in sources]):
