@@ -170,6 +170,13 @@ def test_many_quantiles_in_any_order(shape, dtype):
     np.testing.assert_allclose(wf.quantile(x, q, 1), np.quantile(x.astype("f8"), q, 1), 1e-6, 1e-9)
 
 
+@pytest.mark.parametrize("dtype", [">f4", ">u2"])
+def test_digits_and_keys_of_a_byte_swapped_array(dtype):
+    x, weights = np.array([300, 2, 7, 256], dtype), np.array([1, 1, 1, 3])
+    assert wf.quantile(x, 0.5, weights=weights, method="inverted_cdf") == 256
+    assert wf.top_k(x, 2)[1].tolist() == [0, 3]
+
+
 def test_layouts_change_nothing():
     x = sample((33, 20, 18), "f4")
     for y in (x.T, x[::-1, :, ::2], np.asfortranarray(x), np.broadcast_to(x[:1], x.shape)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.graph import ops
 from warpfold.graph.dtypes import BOOL, FLOAT32, INT32, DType, is_float, signed
 from warpfold.tracing.primitives import where
 from warpfold.tracing.traced import Traced
@@ -21,9 +22,10 @@ def _flipped(bits: Traced) -> Traced:
 def integer_key(x: Traced) -> Traced:
     """A signed integer as wide as the element. -0 is below +0, and NaN beyond either end."""
     keys = signed(x.itemsize)
-    if is_float(x.dtype):
-        return _flipped(x.view(keys))
-    key: Traced = x.view(keys) ^ np.iinfo(keys).min if x.dtype.kind == "u" else x.astype(keys)
+    if x.dtype.kind in "bi":
+        return x.astype(keys)
+    bits = x.viewed(ops.Bitcast(keys))  # Of the value, where `view` refuses swapped bytes.
+    key: Traced = _flipped(bits) if is_float(x.dtype) else bits ^ np.iinfo(keys).min
     return key
 
 
