@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from fuzz.settings import setting
 from support.exact import run_python
 from support.tracing import fuse_strictly, stage_call
 
+import warpfold as wf
 from warpfold.graph.nodes import walk
 from warpfold.plan.cpu.target import Cpu
 from warpfold.plan.planner import make_plan
@@ -176,6 +178,13 @@ def test_a_costly_result_is_read_back_by_a_later_pass():
         return p, p.sum(0)
 
     assert "exp" not in ops_of_largest_launch(with_column_sums, blank(99, 99))
+
+
+def test_a_reduction_of_one_element_is_not_split():
+    """Its state is so small beside the element that chunks would seem cheap."""
+    z = np.arange(255, dtype="c16").reshape(15, 17)
+    with setting("cpu", vector_bytes=16, as_if_large=True):
+        assert wf.all(z, ()).tolist() == (z != 0).tolist()
 
 
 def test_explain_counts_every_read_of_a_split_scan():

@@ -60,7 +60,7 @@ def split(nest: Nest, schedule: Schedule) -> list[Split]:
 def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
     is_worth_threads = effort_of(nest) >= 2 * schedule.effort_per_thread
     affordable = _affordable_chunks(nest, schedule) if is_worth_threads and can_cut_k(nest) else 0
-    if affordable < schedule.streams:
+    if affordable < schedule.streams or not nest.reduced:
         return None
     # Tiled for a fixed number of cores, so that the chunks are the same however many there are.
     has_scans = bool(work_of(nest.stages, nest.stores).scan_cost)
