@@ -5,6 +5,7 @@ statistic that rounds is always among the results, and later steps are checked o
 function such as exp gives the same bits wherever it is used, so it is asked for in a call apart.
 """
 
+import itertools
 import re
 import warnings
 
@@ -106,10 +107,10 @@ def _check_or_explain(case):
         raise
 
 
-def check(seed):
+def check(seed, most_tries=None):
     """An error has the text of its case as a note. A tuning that is refused is left out."""
     with warnings.catch_warnings(action="error"):
         # Steps on scalars are left to NumPy, so they warn as they do in the plain function.
         warnings.filterwarnings("ignore", ".* encountered in (scalar|cast)")
-        for case in draw_cases(seed):
+        for case in itertools.islice(draw_cases(seed), most_tries):
             _check_or_explain(case)
