@@ -19,11 +19,11 @@ from warpfold.devices.buffers import BufferDevice
 from warpfold.devices.errors import DeviceUnavailableError, out_of_memory, require_one_buffer
 from warpfold.graph.dtypes import Array
 from warpfold.ir.core import Operation
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.lower.emulation.shuffles import EXCHANGE_BYTES
 from warpfold.plan.grid.traits import CPU_SLICE, GPU_SLICE, Traits
 from warpfold.targets.gpu.emit import emit
 from warpfold.targets.gpu.opencl import OpenCL
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 try:
     import pyopencl as cl
@@ -61,6 +61,11 @@ def _orders_atomics(device: Any) -> bool:
         return _version(device) >= (2, 0)
     needed = {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"}
     return needed <= {x.name for x in device.opencl_c_features}
+
+
+def _rounds_correctly(device: Any) -> bool:
+    """Whether its float32 division and square root can be asked to."""
+    return bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
 
 
 def _candidates() -> list[Any]:
@@ -118,7 +123,7 @@ class OpenClDevice(BufferDevice):
         extensions = device.extensions.split()
         self._can_force_width = "cl_intel_required_subgroup_size" in extensions
         lacks = [f"f{n}" for n in (16, 64) if f"cl_khr_fp{n}" not in extensions]
-        if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if not _rounds_correctly(device):
             lacks.append("exact_narrow_division")
         if not _orders_atomics(device):
             lacks.append("ordered_atomics")
@@ -158,7 +163,7 @@ class OpenClDevice(BufferDevice):
 
     def _build(self, text: str, entry: str) -> Any:
         options = [f"-cl-std={self._standard}", "-w"]
-        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if _rounds_correctly(self._device):
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._lock, warnings.catch_warnings():
             # Some compilers log their successes, and PyOpenCL warns of any log.
@@ -221,8 +226,6 @@ class OpenClDevice(BufferDevice):
     def launch(
         self, kernel: Compiled, grid: Triple, arguments: Sequence[View | np.generic]
     ) -> None:
-        if 0 in grid:
-            return
         source = kernel.source
         threads = tuple(groups * size for groups, size in zip(grid, source.block, strict=True))
         values = [

@@ -10,8 +10,8 @@ from typing import Any
 from warpfold.arrays.resident import Resident
 from warpfold.devices.base import Device, DeviceError
 from warpfold.devices.buffers import BufferDevice
+from warpfold.ir.limits import USUAL_WARP_SIZE
 from warpfold.runtime.options import Placement, placement
-from warpfold.targets.gpu.prepare import USUAL_WARP_SIZE
 
 _CLASSES = {
     "sim": "SimDevice",
@@ -25,14 +25,14 @@ _ADJUSTABLE = ("sim", "opencl", "wgpu")
 
 @functools.cache
 def open_device(name: str, warp_size: int | None = None) -> Device:
-    """Raises DeviceError, with what to install, if the device is not usable."""
+    """The device of this name. If it is not usable, DeviceError says what to install."""
     kind = getattr(importlib.import_module(f"warpfold.devices.{name}"), _CLASSES[name])
     device: Device = kind(warp_size=warp_size) if name in _ADJUSTABLE else kind()
     return device
 
 
 def buffer_device(asked: str | Device | None) -> BufferDevice:
-    """The one that new arrays belong to."""
+    """The device to which `to_device` copies an array."""
     found = open_device(asked, None) if asked in ("opencl", "wgpu") else asked
     if not isinstance(found, BufferDevice):
         raise ValueError(
@@ -55,13 +55,13 @@ def device_of(residents: Sequence[Resident]) -> Any:
         return home.device
     from warpfold.devices import cuda
 
-    return cuda.device_for(residents)
+    return cuda.bound_device(residents)
 
 
 def kernel_device(
     device: str | None, warp_size: int | None, residents: Sequence[Any] = ()
 ) -> Device:
-    """For a kernel that an author wrote, which by default runs on the simulator."""
+    """The device for a `@gpu.kernel` or an MLIR program, by default the simulator."""
     chosen = placement().updated(device, warp_size)
     if chosen.device == "cpu":
         raise ValueError("the device 'cpu' cannot run a GPU kernel; 'sim' can")

@@ -72,7 +72,7 @@ class Attribute(Field, Accessor[T]):
         return isinstance(value, self.kind)
 
     def decode(self, generic: Any) -> Any:
-        """What does not fit is passed through, for the verifier to name."""
+        """The Python value of a generic one. What does not fit is left for the verifier."""
         return generic
 
     def encode(self, value: Any) -> Any:
@@ -232,17 +232,22 @@ class AngledKeyword(Keyword[T]):
         return word
 
 
-class Visibility(Keyword[str]):
+class QuotedKeyword(Keyword[str]):
     """A keyword that the generic form holds as a string."""
 
-    def __init__(self) -> None:
-        super().__init__(VISIBILITIES, default="public")
+    def decode(self, generic: Any) -> Any:
+        return generic
 
     def encode(self, value: Any) -> Any:
         return value
 
 
-class Permissions(Attribute[str]):
+class Visibility(QuotedKeyword):
+    def __init__(self) -> None:
+        super().__init__(VISIBILITIES, default="public")
+
+
+class ArithFlags(Attribute[str]):
     """Flags such as `fastmath<nnan,ninf>`. They are kept, and never acted on."""
 
     def __init__(self, family: str, cases: str, *, key: str = "") -> None:

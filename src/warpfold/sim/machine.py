@@ -93,7 +93,7 @@ class Program:
             if isinstance(x, AtomicOp) and x.acquires and x.res in self.used
         }
         #: Shuffles each launch, if a schedule was asked for.
-        self.chance: random.Random | None = None
+        self.rng: random.Random | None = None
         #: Whether a vector may run on into the next row of its memref, as it does in MLIR.
         self.may_cross_rows = False
         #: Runs kernels, where they are not to be simulated.
@@ -107,7 +107,7 @@ class Machine:
     stall_period = 64
 
     def __init__(self, program: Program, batch: Batch, detector: Detector | None = None) -> None:
-        """Without a detector, this is the host."""
+        """A machine with no race detector is the host."""
         self.program, self.batch, self.detector = program, batch, detector
         self.values: dict[Value, Lanes] = {}
         #: What the batch holds once: each shared buffer, by the op that names it.
@@ -129,7 +129,7 @@ class Machine:
         raise SimulationError(message, self.operation.location, kind, threads, location)
 
     def stall(self, mask: Array, *, has_met: bool) -> None:
-        """These threads have made a turn of a loop that changed nothing."""
+        """Report that these threads have made a turn of a loop that changed nothing."""
         message = (
             "endless loop: {0} repeats a turn that changes nothing. "
             "A GPU does not promise to run the threads that it may be waiting for"
@@ -147,6 +147,11 @@ class Machine:
         found = found & (self.mask if mask is None else mask)
         return int(found.argmax()) if found.any() else None
 
+    def forbid(self, condition: Array, kind: Kind, message: str) -> None:
+        """Report the first active thread for which the condition holds, if there is one."""
+        if (place := self.first_active(condition)) is not None:
+            self.fault(kind, message, place)
+
     def in_kernel(self) -> Detector:
         if not self.detector:
             self.fault("other", f"'{self.operation.name}' runs only in a kernel")
@@ -157,7 +162,7 @@ class Machine:
             self.fault("other", f"'{self.operation.name}' runs only on the host")
 
     def sound(self, value: Lanes, mask: Array | None = None) -> Array:
-        """The data of a value that is about to have an effect."""
+        """The data of a value that is about to have an effect. Reports it if it is tainted."""
         if value.taint is None:
             return value.data
         if (place := self.first_active(value.taint != 0, mask)) is not None:

@@ -38,7 +38,7 @@ class _Subgroup(Machine):
     def __init__(
         self, whole: Machine, arguments: list[Lanes], peers: list[_Subgroup], pace: float
     ) -> None:
-        """It is the next of `peers`, the subgroups of its workgroup."""
+        """`peers` is the list of its workgroup's subgroups, to which it is about to be added."""
         super().__init__(whole.program, whole.batch, whole.detector)
         self.values, self.shared = dict(whole.values), whole.shared
         self.operation, self.depth = whole.operation, whole.depth
@@ -49,7 +49,7 @@ class _Subgroup(Machine):
         #: The site of each op that is being run, outermost first, and its turn if it is a loop.
         #: In lockstep, the lesser of two positions comes first.
         self.position: list[list[int]] = [[0, 0]]
-        #: What a meeting has given it. None while it waits at one.
+        #: The results of the last barrier or workgroup collective. None while it waits at one.
         self.outcome: Sequence[Lanes] | None = ()
         #: The version of memory at which it can only spin, and the threads that do.
         self.stalled_at, self.spinning = -1, own
@@ -118,30 +118,30 @@ def _report_deadlock(resident: list[_Subgroup], unstarted: int, room: int) -> No
     stalled.fault("deadlock", message, int(stalled.spinning.argmax()))
 
 
-def _subgroups(whole: Machine, arguments: list[Lanes], chance: random.Random) -> list[_Subgroup]:
+def _subgroups(whole: Machine, arguments: list[Lanes], rng: random.Random) -> list[_Subgroup]:
     peers: list[_Subgroup] = []
-    common = chance.random()
+    common = rng.random()
     for _ in range(whole.batch.count // whole.batch.warp_size):
-        peers.append(_Subgroup(whole, arguments, peers, _PACE_RANGE ** (common + chance.random())))
+        peers.append(_Subgroup(whole, arguments, peers, _PACE_RANGE ** (common + rng.random())))
     return peers
 
 
-def run_shuffled(program: Program, count: int, start: Starter, chance: random.Random) -> None:
+def run_shuffled(program: Program, count: int, start: Starter, rng: random.Random) -> None:
     """Run `count` workgroups."""
-    room, unstarted = chance.randint(*_ROOM), chance.sample(range(count), count)
+    room, unstarted = rng.randint(*_ROOM), rng.sample(range(count), count)
     resident: list[_Subgroup] = []
     vacancies, memory = room, program.memory
     try:
         while unstarted or resident:
             if unstarted and vacancies:
                 memory.workgroup = unstarted.pop()
-                resident += _subgroups(*start(memory.workgroup), chance)
+                resident += _subgroups(*start(memory.workgroup), rng)
                 vacancies -= 1
                 continue
             ready = [x for x in resident if x.can_run]
             if not ready:
                 _report_deadlock(resident, len(unstarted), room)
-            (chosen,) = chance.choices(ready, [x.pace for x in ready])
+            (chosen,) = rng.choices(ready, [x.pace for x in ready])
             memory.workgroup = chosen.batch.groups.start
             chosen.fiber.resume()
             live = [x for x in chosen.peers if not x.fiber.is_finished]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 
 from warpfold.ir.dialects import scf
+from warpfold.ir.flow import reachable
 from warpfold.ir.value import Value
 
 
 def steering(loop: scf.WhileOp) -> list[bool]:
-    """False for a value that feeds only arithmetic and the loop's results, as a count of turns."""
+    """For each carried value, whether it affects more than arithmetic and the loop's results."""
     sources: dict[Value, list[Value]] = defaultdict(list)
     pending: list[Value] = []
     parents = {end: x for x in loop.walk() for region in x.regions for end in region.exits}
@@ -29,8 +30,5 @@ def steering(loop: scf.WhileOp) -> list[bool]:
         pending += operands[:acted_on]
         for target, operand in zip(targets, operands[acted_on:], strict=True):
             sources[target].append(operand)
-    steers = set()
-    while pending:
-        steers.add(value := pending.pop())
-        pending += sources.pop(value, [])
+    steers = set(reachable(pending, sources.__getitem__))
     return [x in steers for x in loop.before.arguments]

@@ -157,7 +157,7 @@ class Paths:
             self.branch(is_free, proceed, lambda: self.state.limit_to(jumps - {Jump.NONE}))
 
     def land(self, jump: Jump) -> None:
-        """The threads that are taking this jump have arrived."""
+        """End a jump here, so that the threads which took it go on with the others."""
         state = self.state
         if jump in state.jumps:
             left = state.jumps - {jump} | {Jump.NONE}
@@ -232,7 +232,7 @@ class Paths:
         """
         before, function = self.state, current().function
         arguments = set(function.body.arguments)
-        templates = {x: joins.loosened(before.names[x]) for x in before.names if x in assigned}
+        templates = {x: joins.loop_template(before.names[x]) for x in before.names if x in assigned}
         templates |= {_JUMP: 0, RESULT: UNREAD}
         while True:
             with build.at_end_of(trial := Block()):

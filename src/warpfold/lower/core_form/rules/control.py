@@ -22,9 +22,10 @@ from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form import integers
 from warpfold.lower.core_form.branches import UnsetOp
-from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.positions import Index, pick
 from warpfold.lower.core_form.values import Array, Lowered, Registers, Vector, View, element_at
+from warpfold.lower.errors import refusal
 
 
 def _fixed_numbers(type_: MemRefType) -> list[int | None]:
@@ -107,7 +108,7 @@ def _view(flattener: Flattener, value: Value, numbers: Sequence[Index]) -> View:
 
 
 def _require_lasting(flattener: Flattener, loop: Operation, carried: Sequence[Value]) -> None:
-    """An allocation has one buffer, so what one turn made cannot be kept for the next."""
+    """Refuse to carry a buffer that the loop allocates, since every turn reuses its memory."""
     memrefs = [value for value in carried if isinstance(value.type, MemRefType)]
     inside = set(loop.walk()) if memrefs else set()
     for value in memrefs:

@@ -15,10 +15,11 @@ from warpfold.ir.types import ScalarType, VectorType, i1, i32, i64, index
 from warpfold.ir.value import Value
 from warpfold.lower.copies import shell
 from warpfold.lower.core_form import integers
-from warpfold.lower.core_form.flattener import Flattener, is_small, refusal, rule
+from warpfold.lower.core_form.flattener import Flattener, is_small, rule
 from warpfold.lower.core_form.positions import Position
 from warpfold.lower.core_form.rules.arithmetic import Numbers
 from warpfold.lower.core_form.values import element_at
+from warpfold.lower.errors import refusal
 from warpfold.lower.subgroups import is_ballot
 from warpfold.lower.threads import lane_id
 from warpfold.sim import formats
@@ -118,7 +119,7 @@ def _unexpanded(flattener: Flattener, operation: Operation, *_: Numbers) -> list
 
 
 def _printable(x: Value, element: ScalarType) -> Value:
-    """`gpu.printf` reads integers as signed."""
+    """Widen an unsigned integer or a bool, since `gpu.printf` reads integers as signed."""
     if element.is_float or not (element.is_unsigned or element.bits == 1):
         return x
     return integers.unsigned(x, element, i32 if element.bits < 32 else i64)
@@ -132,7 +133,7 @@ def _printf(flattener: Flattener, operation: gpu.PrintfOp, *values: Value) -> No
 
 @rule(vector.PrintOp)
 def _print(flattener: Flattener, operation: vector.PrintOp, *values: Numbers) -> None:
-    """One call, so that the lines of different threads do not mix."""
+    """As one `gpu.printf`, so that the lines of different threads do not mix."""
     source, end = operation.source, PUNCTUATION[operation.punctuation]
     if source is None:
         text = end if operation.text is None else formats.up_to_nul(operation.text)
