@@ -68,6 +68,12 @@ def test_windows_of_time_over_no_lines():
     assert_same(found.compute(), np.zeros((40, 0)))
 
 
+def test_no_lines_of_a_long_axis():
+    x = da.zeros((0, 5000), chunks=1000)
+    assert wf.rolling(x, "sum", 3).compute().shape == (0, 5000)
+    assert wf.median(x[..., None], 2).compute().shape == (0, 5000)
+
+
 def test_times_out_of_order_raise():
     x = da.from_array(A, (20, 4))
     with pytest.raises(ValueError, match="times must be in order"):

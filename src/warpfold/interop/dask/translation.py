@@ -153,7 +153,7 @@ class Translation:
 
     def _select(self, source: Node) -> None:
         if 0 in source.shape:
-            self._stored[source] = da.empty(source.shape, dtype=source.dtype)
+            self._stored[source] = _empty(source)
             return
         plain, expressions = without_keys(source), self._expressions
         op, (mask, x, q, least, *weights) = plain.expect(ops.Select), plain.args
@@ -170,7 +170,7 @@ class Translation:
     def _take_best(self, source: Node, carried: Mapping[Node, Node]) -> None:
         (keys,), made = source.args, (source, *carried)
         if 0 in source.shape:
-            self._stored |= {x: da.empty(x.shape, dtype=x.dtype) for x in made}
+            self._stored |= {x: _empty(x) for x in made}
             return
         own = keys, *carried.values()
         templates = self._templates(lambda: self._expressions.of(own, keys.shape))
@@ -188,7 +188,7 @@ class Translation:
         return self._over(source, template, source.shape, None)
 
     def _roll(self, sources: Sequence[Node]) -> None:
-        self._stored |= {x: da.empty(x.shape, dtype=x.dtype) for x in sources if 0 in x.shape}
+        self._stored |= {x: _empty(x) for x in sources if 0 in x.shape}
         if sources := [x for x in sources if 0 not in x.shape]:
             # The templates made so far contain scans that have since been stored.
             self._expressions = Expressions(self._stored)
@@ -211,6 +211,11 @@ class Translation:
             return base
         axis = next(axis for axis, taken in enumerate(places[0]) if taken != whole[axis])
         return da.concatenate(operands, axis)
+
+
+def _empty(source: Node) -> da.Array:
+    """In one chunk, since Dask divides by 0 when it chooses chunks for an array of no elements."""
+    return da.empty(source.shape, dtype=source.dtype, chunks=-1)
 
 
 def _is_reduction(source: Node) -> bool:
