@@ -339,3 +339,8 @@ def test_plain_calls_do_not_import_numpy_ma():
         wf.Accumulator("sum").update(x)
         assert "numpy.ma" not in sys.modules
     """)
+
+
+def test_weights_whose_total_is_beyond_int64_leave_freedom():
+    x = np.ma.array([1.0, 3, 9], mask=[0, 0, 1])
+    assert wf.reduce(x, "var", weights=np.full(3, 2**62), ddof=1) == 1

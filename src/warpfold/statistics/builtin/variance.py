@@ -108,7 +108,8 @@ def masked_without_freedom(selection: Selection, value: Traced) -> Traced:
     if not selection.has_mask:
         return selection.as_result(value)
     least = selection.ddof * (1 + selection.weight_margin)
-    return Masked.of(value, selection.too_few(), COUNT.of_real(selection) <= least)
+    total = COUNT.of_real(selection)  # Negative only if integer weights have wrapped.
+    return Masked.of(value, selection.too_few(), (total >= 0) & (total <= least))
 
 
 def std_of(r: Reduced, which: int = 0) -> Any:
