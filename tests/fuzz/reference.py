@@ -229,7 +229,7 @@ def accumulated(seed, x, statistics, axis, **options):
 def received(name, x, whole, key, *, axis, **options):
     """Sums and their kin are worked out in a dtype that holds that of `out`."""
     x, skipna, name = whole if x is None else x, name.startswith("nan"), name.removeprefix("nan")
-    is_total, common = name.endswith(("sum", "prod")), np.result_type(x, whole)
+    is_total, common = name.endswith(("sum", "prod", "xor")), np.result_type(x, whole)
     if is_total or (name in ("mean", "var", "std", "logsumexp") and is_float(x.dtype)):
         x = x.astype(common)
     if name.startswith("cum"):

@@ -396,7 +396,8 @@ def gradient(draw, x, scope):
     text = draw.choices(list(_SMOOTH), list(_SMOOTH.values()))[0](draw, x, scope)
     if re.match(r"wf.rolling.*'(prod|logsumexp|norm|skew|kurtosis|median)'", text):
         raise ValueError("these windows have no gradient")
-    y = draw.choice([x, *operands_of(text)])
+    # A NumPy array cannot be written under a tensor's mask.
+    y = x if text.startswith("written") else draw.choice([x, *operands_of(text)])
     return f"slopes({draw.randrange(1000)}, lambda {y}: {text}, {y})"
 
 
