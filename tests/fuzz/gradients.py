@@ -54,12 +54,9 @@ def by_differences(seed, function, x):
 
     if x.dtype not in FLOATS[2:] or not x.ndim:
         raise TypeError("a narrower gradient says too little")
-    terms(x)
-    start, step = (
-        x.astype("f8"),
-        max(2.0**-24, 2 * np.spacing(np.nanmax(abs(wide(x)), initial=0).astype("f8"))),
-    )
-    middle = terms(start)
+    terms(x)  # Its results must be finite in its own dtype too.
+    start = x.astype("f8")
+    middle, step = terms(start), max(2.0**-24, 2 * np.spacing(np.nanmax(abs(start), initial=0)))
     # At a kink the two sides disagree, and at a jump the two lengths.
     found = np.array(
         [
@@ -68,5 +65,6 @@ def by_differences(seed, function, x):
         ]
     )
     doubt, size = np.ptp(found, 1).sum(1), (abs(found).min(1).max(0) + 1).sum()
-    slack = 2 * doubt + _ULPS * np.finfo(x.dtype).eps * size + abs(middle).sum() * 2**-50 / step
+    noise = (abs(middle) + 1).sum() * 2**-50 / step
+    slack = 2 * doubt + noise + _ULPS * np.finfo(x.dtype).eps * size
     return Near(found[:, :2].mean(1).sum(1), np.where(doubt < size / 100, slack, np.inf), x.dtype)
