@@ -20,8 +20,8 @@ from fuzz.names import NAMES
 from fuzz.settings import WITHOUT_FLOAT64
 
 #: How the refusal of a tuning that does not suit the work begins.
-_UNSUITABLE = ("k_groups must", "k_slice must", "block_size is", "a row that", "the threads that")
-_TOO_LARGE = ("an array read by index", "the states of the groups")
+_UNSUITABLE = ("k_groups must", "k_slice must", "block_size is", "the threads that")
+_TOO_LARGE = ("an array read by index", "a row that", "the states of the groups")
 
 
 class Refused(Exception):
