@@ -18,8 +18,8 @@ def _places(counts, q, method):
 
 def _weighted_places(weights, q, method):
     """Where the running share reaches q, or halfway from there to where it exceeds q."""
-    if not np.isfinite(weights).all():
-        raise ValueError("a weight is not finite")
+    if not np.isfinite(weights.sum(1).astype("f8")).all():
+        raise ValueError("the total weight is not finite")
     running = np.cumsum(weights, 1)
     shares = (running / running[:, -1:]).astype("f8")
     is_exact = (weights == np.rint(weights)).all(1) & (running[:, -1] < 2**24)

@@ -129,6 +129,11 @@ def test_weights(dtype):
     np.testing.assert_allclose(wf.reduce(x, "median", 1, weights=w), repeated, rtol=2e-7)
 
 
+def test_weights_whose_total_overflows_are_refused_as_in_numpy():
+    with pytest.raises(ValueError, match="Weights included NaN, inf"):
+        wf.quantile(np.arange(4.0), 0.9, method="inverted_cdf", weights=np.full(4, 1e308))
+
+
 @pytest.mark.parametrize(
     ("shape", "axis", "k"),
     [

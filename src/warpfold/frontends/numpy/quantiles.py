@@ -152,6 +152,9 @@ def _require_weight(selection: Selection) -> None:
     w, x = (Traced(selection.trace, y) for y in (selection.weights, selection.x))
     message = "Weights included NaN, inf or were all zero."
     fail_if(~np.isfinite(w), message)
+    if w.dtype == np.float64:  # Narrower weights are summed in float64, and cannot overflow.
+        total = np.broadcast_to(w, selection.domain).sum(selection.axes, where=selection.where)
+        selection.fail_if(np.isinf(total), message)
     has_numbers = (x == x).any(selection.axes).reshape(selection.shape)
     is_weightless = selection.count() == 0
     selection.fail_if(
