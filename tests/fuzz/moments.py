@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzz.bounds import WIDE, Near, wide
+from fuzz.bounds import WIDE, Complex, Near, wide
 from fuzz.running import CANCELLATION, cumsum
 
 #: In ulp, for float64. Narrower floats have 1.
@@ -46,10 +46,26 @@ def _value_and_size(name, x, y, w, freedom):
     return (xy / freedom, product / freedom) if name == "cov" else (xy / product, np.ones_like(xy))
 
 
+def _of_parts(name, real, imag):
+    if name in ("sum", "mean"):
+        return Complex(real, imag)
+    a, b = real.exact, imag.exact
+    ulps = BOUNDS[name] if real.dtype == np.float64 else 1
+    near = Near.within(ulps, a + b if name == "var" else np.sqrt(a * a + b * b), real.dtype)
+    near.slack[np.isinf(real.slack)] = np.inf
+    return near
+
+
 def moment(name, inputs, taken, weights, dtype, ddof=0, skips_nan=False):
     """Of each row. `inputs` has one array of rows, or two for cov and corr."""
+    if (z := inputs[0]).dtype.kind == "c":
+        options = taken, weights, dtype, ddof, skips_nan
+        return _of_parts(name, *(moment(name, [x], *options) for x in (z.real, z.imag)))
     w = np.where(taken, WIDE(1) if weights is None else wide(weights), 0)
-    x, *others = (np.where(taken, wide(rows), 0) for rows in inputs)
+    # Central moments use all the bits of a 64-bit integer.
+    is_central = name not in ("sum", "mean", "norm")
+    exact = (x.astype(WIDE) if is_central and x.dtype.kind in "iu" else wide(x) for x in inputs)
+    x, *others = (np.where(taken, rows, 0) for rows in exact)
     count = _total(w)
     freedom = np.where(count > ddof, count - ddof, np.nan if skips_nan else 0)
     value, size = _value_and_size(name, x, others[0] if others else x, w, freedom)

@@ -129,6 +129,11 @@ def test_weights(dtype):
     np.testing.assert_allclose(wf.reduce(x, "median", 1, weights=w), repeated, rtol=2e-7)
 
 
+def test_weights_whose_total_overflows_are_refused_as_in_numpy():
+    with pytest.raises(ValueError, match="Weights included NaN, inf"):
+        wf.quantile(np.arange(4.0), 0.9, method="inverted_cdf", weights=np.full(4, 1e308))
+
+
 @pytest.mark.parametrize(
     ("shape", "axis", "k"),
     [
@@ -168,6 +173,13 @@ def test_many_quantiles_in_any_order(shape, dtype):
     ordered, places = np.sort(x), (shape[1] - 1) * q
     assert_same(wf.quantile(x, q, 1, method="lower"), ordered[:, places.astype(int)].T)
     np.testing.assert_allclose(wf.quantile(x, q, 1), np.quantile(x.astype("f8"), q, 1), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">u2"])
+def test_digits_and_keys_of_a_byte_swapped_array(dtype):
+    x, weights = np.array([300, 2, 7, 256], dtype), np.array([1, 1, 1, 3])
+    assert wf.quantile(x, 0.5, weights=weights, method="inverted_cdf") == 256
+    assert wf.top_k(x, 2)[1].tolist() == [0, 3]
 
 
 def test_layouts_change_nothing():
