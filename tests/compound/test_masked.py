@@ -344,3 +344,9 @@ def test_plain_calls_do_not_import_numpy_ma():
 def test_weights_whose_total_is_beyond_int64_leave_freedom():
     x = np.ma.array([1.0, 3, 9], mask=[0, 0, 1])
     assert wf.reduce(x, "var", weights=np.full(3, 2**62), ddof=1) == 1
+
+
+def test_weights_whose_total_wraps_to_zero_leave_a_variance_unmasked():
+    x = np.ma.array([1.0, 1.0, 3.0, 3.0, 9.0], mask=[0, 0, 0, 0, 1])
+    variance = wf.reduce(x, "var", weights=np.full(5, 2**62))
+    assert variance is not np.ma.masked and variance == 1

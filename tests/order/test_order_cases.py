@@ -106,3 +106,15 @@ X = np.arange(4.0)
 def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_a_weighted_median_needs_a_finite_total(device):
+    x, huge = np.float32([1, 2, 3, 4]), np.array([1e308, 1e308, 1e308, 1])
+    with wf.options(device=device):
+        for weights in (huge, np.float32([1, np.inf, 1, 1])):
+            with pytest.raises(ValueError, match="finite total"):
+                wf.reduce(x, "median", weights=weights)
+        median = wf.reduce(x, "median", weights=np.float32([1, np.nan, 1, 1]))
+        assert np.isnan(median) and median.dtype == np.float32
+        assert wf.reduce(x, "median", weights=huge, by=np.array([0, 1, 2, 2])).tolist() == [1, 2, 3]

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpfold.compound.masked import Masked
 from warpfold.graph.dtypes import FLOAT64, INT32, INT64, DType, is_float
-from warpfold.graph.nodes import constant
+from warpfold.graph.nodes import cast, constant
 from warpfold.graph.ops import Node
 from warpfold.reducers import scaled, sums
 from warpfold.reducers.base import BlockReducer
@@ -108,8 +108,9 @@ def masked_without_freedom(selection: Selection, value: Traced) -> Traced:
     if not selection.has_mask:
         return selection.as_result(value)
     least = selection.ddof * (1 + selection.weight_margin)
-    total = COUNT.of_real(selection)  # Negative only if integer weights have wrapped.
-    return Masked.of(value, selection.too_few(), (total >= 0) & (total <= least))
+    if (weights := selection.weights) is not None and weights.dtype.name in ("int64", "uint64"):
+        selection = selection.but(weights=cast(weights, FLOAT64))  # Their total could wrap.
+    return Masked.of(value, selection.too_few(), COUNT.of_real(selection) <= least)
 
 
 def std_of(r: Reduced, which: int = 0) -> Any:
