@@ -23,6 +23,7 @@ from warpfold.ir.dialects import func
 from warpfold.ir.types import VectorType, i1
 from warpfold.ir.value import Value
 from warpfold.plan.cpu.kernel import Kernel
+from warpfold.plan.cpu.steady import steady_values
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.stages import Stage, carries, state_leaves, sweeps
 from warpfold.reducers.algebra import LIVE, Carry, Fold, carries_in
@@ -66,6 +67,8 @@ class _Item:
         self._states: list[States] = []
         #: The carries of the current tile, at the start of its block.
         self._carries: Carries = {}
+        #: Where the current stage's `steady_values` are kept.
+        self._steady: dict[Node, Field] = {}
 
     def _locate(self) -> tuple[Cursor, Value]:
         """Where the item starts, and how long its strip is."""
@@ -204,6 +207,7 @@ class _Item:
     def run_block_by_block(self) -> None:
         for number, stage in enumerate(self._kernel.stages):
             self._states.append(States(stage, self._kernel, self._uniform))
+            self._steady = self._keep_steady(stage) if self._kernel.span_lanes == 1 else {}
             starts = {carry: Carry.of(carry).start for carry in carries(stage)}
             carried = self._start_scans(starts) if starts else {}
             with self._each_block() as (start, extent, is_first):
@@ -243,9 +247,10 @@ class _Item:
         states.merge_common(block, is_first)
 
         def fold() -> list[Value]:
-            tile = self._tile_scope(block, cursor, slot)
+            tile, lanes = self._tile_scope(block, cursor, slot), self._kernel.lanes
+            tile.bind(list(self._steady), [x.load(slot, lanes) for x in self._steady.values()])
             self._carries = {
-                carry: [field.load(slot, self._kernel.lanes) for field in fields]
+                carry: [field.load(slot, lanes) for field in fields]
                 for carry, fields in carried.items()
             }
             is_first_read = prefetches and not stage.screen
@@ -267,6 +272,16 @@ class _Item:
                 merged = fold()
             if self._early_exit:
                 self._early_exit.note(self._uniform, merged)
+
+    def _keep_steady(self, stage: Stage) -> dict[Node, Field]:
+        found = steady_values(stage, lambda n: self._frame.load_level(n) == Level.ELEMENT)
+        values = [x for x in found if self._uniform.level_of(x) == Level.TILE]
+        fields = [Field(x, self._kernel.capacity, "steady") for x in values]
+        if values:
+            with self._each_tile(self._cursor) as (cursor, slot):
+                tile = self._tile_scope(self._uniform, cursor, slot)
+                _store_all(fields, slot, tile.values(values))
+        return dict(zip(values, fields, strict=True))
 
     def _start_scans(self, starts: Mapping[Node, Nodes]) -> dict[Node, list[Field]]:
         """Allocates and initialises the fields that hold each carry between blocks."""

@@ -36,3 +36,16 @@ def test_a_quotient_is_kept_for_a_second_walk_down_columns(shape):
     fused = fuse_strictly(lambda raw, flat: clipped_mean(raw / flat))
     np.testing.assert_array_max_ulp(fused(raw, flat), fuse_strictly(clipped_mean)(raw / flat))
     assert "scratch" in fused.source(raw, flat)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(40, 37), (33, 30_011), (2, 50, 20_001)])
+def test_a_column_s_deviation_is_computed_once_for_all_its_blocks(shape, dtype):
+    def outliers(x, scale):
+        is_far = abs(x - x.mean(-2, keepdims=True)) > x.std(-2, keepdims=True)
+        return (is_far & (np.sqrt(scale) > 1.2)).sum(-2)
+
+    x, scale = sample(shape, dtype), np.linspace(1, 2, shape[-1], dtype=dtype)
+    fused = fuse_strictly(outliers)
+    assert_same(fused(x, scale), outliers(x, scale))
+    assert "steady" in fused.source(x, scale)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from warpfold.plan.cpu.axes import Axes
 from warpfold.plan.cpu.blocks import BlockShape
+from warpfold.plan.cpu.steady import steady_values
 from warpfold.plan.cpu.tiles import TileShape
-from warpfold.plan.nest import Axis
+from warpfold.plan.nest import Axis, Nest
 
 
 class Strips(NamedTuple):
@@ -30,7 +31,8 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
         spread, along = _spread(axes, lanes)
         kept = (*kept[:at], spread, along, *kept[at + 1 :])
         next_tile = (along, 1) if along.extent > 1 else next_tile
-    fitting = axes.schedule.strip_state_bytes // max(axes.work.state_bytes, 8)
+    each = axes.work.state_bytes + (_steady_bytes(axes.nest) if tile.span_lanes == 1 else 0)
+    fitting = axes.schedule.strip_state_bytes // max(each, 8)
     capacity = max(fitting // lanes, 1) * lanes
     longest, streams = _wanted(axes, tile, block)
     longest = min(longest, capacity, _fair_length(axes, kept, lanes))
@@ -40,6 +42,13 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
     stream_tiles = -(-length // (lanes * streams)) if streams > 1 else 1
     # The last strip also takes the positions that would not fill a tile.
     return Strips(kept, length, count, capacity + lanes, stream_tiles, streams, next_tile)
+
+
+def _steady_bytes(nest: Nest) -> int:
+    def moves(number: int) -> bool:
+        return any(axis.strides[number] for axis in nest.reduced)
+
+    return sum(x.dtype.itemsize for stage in nest.stages for x in steady_values(stage, moves))
 
 
 def _spread(axes: Axes, lanes: int) -> tuple[Axis, Axis]:
