@@ -159,10 +159,19 @@ def test_top_k(shape, axis, k, name):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "u8", "?"])
-def test_top_k_above_a_threshold(dtype):
-    x = sample((5, 403), dtype)
-    assert "threshold" in wf.fuse(lambda x: wf.top_k(x, 77)).explain(x)
-    assert_same(wf.top_k(x, 77)[1], best_of(x, 77, 1))
+@pytest.mark.parametrize(("length", "k"), [(403, 77), (403, 128), (403, 403), (9001, 5000)])
+def test_top_k_above_a_threshold(length, k, dtype):
+    x = sample((5, length), dtype)
+    assert "threshold" in wf.fuse(lambda x: wf.top_k(x, k)).explain(x)
+    assert_same(wf.top_k(x, k)[1], best_of(x, k, 1))
+
+
+@pytest.mark.parametrize("k", [100, 129, 3000])
+def test_top_k_of_keys_that_span_every_bit(k):
+    limits = np.iinfo("i8")
+    x = RNG.integers(limits.min, limits.max, (3, 3000), endpoint=True)
+    x[:, ::7], x[1, 5::11] = limits.min, limits.max
+    assert_same(wf.top_k(x, k)[1], best_of(x, k, 1))
 
 
 @pytest.mark.parametrize("shape", [(1, 20_001), (3, 70_001), (1, 600_011)])

@@ -52,25 +52,27 @@ class Accessor:
         return self._decoded(self._raw(offset, stride, lanes))
 
     def look_up(self, offsets: Value, may_be_dense: bool) -> Value:
-        """Loads the elements at these int64 offsets, in their shape."""
+        """Loads the elements at these int64 offsets, in their shape.
+
+        One load serves offsets that follow each other, or that are equal, as sorted keys make them.
+        """
         if len(offsets.shape) > 1:
             return build.stack([self.look_up(x, may_be_dense) for x in build.unstack(offsets)])
         if not offsets.shape:
             return self.load_scalar(as_index(offsets))
-        (lanes,), each = offsets.shape, build.unstack(offsets)
+        (lanes,), first = offsets.shape, as_index(build.extract(offsets, 0))
 
         def scattered() -> list[Value]:
-            loads = (build.emit(memref.LoadOp(self.base, as_index(x))).result for x in each)
-            return [build.stack(list(loads))]
+            places = map(as_index, build.unstack(offsets))
+            loads = [build.emit(memref.LoadOp(self.base, at)).result for at in places]
+            return [self._decoded(build.stack(loads))]
 
-        if not may_be_dense or lanes == 1:
-            return self._decoded(scattered()[0])
-        steps = build.constant(tuple(range(lanes)), VectorType((lanes,), i64))
-        has_gaps = build.any_lane(
-            build.compare("ne", offsets, build.broadcast(each[0], (lanes,)) + steps)
-        )
-        (raw,) = build.if_else(has_gaps, scattered, lambda: [self._dense(as_index(each[0]), lanes)])
-        return self._decoded(raw)
+        if lanes == 1:
+            return scattered()[0]
+        stride = 1 if may_be_dense else 0
+        regular = self._coordinates(first, stride, lanes)
+        differ = build.any_lane(build.compare("ne", offsets, regular))
+        return build.if_else(differ, scattered, lambda: [self.load(first, stride, lanes)])[0]
 
     def can_load_interleaved(self, stride: Index, inner_stride: Index, inner_count: int) -> bool:
         """Whether `inner_count` vectors, each of this stride, fill the gaps in one another."""

@@ -202,7 +202,8 @@ class Schedule(NamedTuple):
     narrowing_bytes: int = 3 << 16
     #: From this length threads share a slice, if there are few.
     shared_slice: int = 1 << 19
-    #: With more quantiles than this, counting digits once is quicker than a walk for each.
+    #: With more quantiles than this, counting digits once takes less memory than a walk for
+    #: each. With three times as many it takes less time too.
     few_quantiles: int = 8
     #: The most groups that are each a slice of their own, with the other rows skipped.
     sorted_groups: int = 512

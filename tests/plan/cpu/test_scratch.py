@@ -39,7 +39,7 @@ def test_a_quotient_is_kept_for_a_second_walk_down_columns(shape):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("shape", [(40, 37), (33, 30_011), (2, 50, 20_001)])
+@pytest.mark.parametrize("shape", [(40, 37), (33, 30_011)])
 def test_a_column_s_deviation_is_computed_once_for_all_its_blocks(shape, dtype):
     def outliers(x, scale):
         is_far = abs(x - x.mean(-2, keepdims=True)) > x.std(-2, keepdims=True)

@@ -28,7 +28,7 @@ from warpfold.generate.order.partition import KeyList, halfway, scattered
 from warpfold.generate.scratch import Scratch, compress_to
 from warpfold.graph.nodes import find_leaves
 from warpfold.ir import build
-from warpfold.ir.types import VectorType, f64, i32, i64, index
+from warpfold.ir.types import VectorType, f64, i32, i64
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import HEADER, STRETCH, Narrowing
@@ -39,8 +39,6 @@ _SAMPLED_ROUNDS = 6
 _MOST_ROUNDS = _SAMPLED_ROUNDS + 66
 # How many elements ahead a walk prefetches, and how many elements of a sample.
 _AHEAD, _SAMPLE_AHEAD = 1024, 16
-# A list that has given so many ranks is sorted, which takes as long as finding about 16 more.
-_USES_TO_SORT = 6
 
 
 class _Census(NamedTuple):
@@ -73,7 +71,6 @@ class _Slice(ItemFrame):
         )
         self._first = strip * self.sizes["strip"]
         self._start = self.placed(self.origin, [*positions, self._first], 0)
-        self._uses = Scratch(index, 1)
 
     @functools.cached_property
     def _list(self) -> KeyList:
@@ -236,8 +233,11 @@ class _Slice(ItemFrame):
 
                 is_listed = build.compare("ult", place, listed)
                 if self._body.may_sort:
-                    is_known = is_listed & self._sorted_once_worn(listed)
-                    (found[side],) = build.if_else(is_known, lambda: [keys[place]], partitioned)
+                    (found[side],) = build.if_else(
+                        is_listed,
+                        lambda: [keys.settled(listed, place)],
+                        lambda: [build.select(place < 0, lowest, highest)],
+                    )
                 else:
                     (found[side],) = partitioned()
                 return state
@@ -255,13 +255,6 @@ class _Slice(ItemFrame):
             starts = [keys.lowest, keys.highest, *[zero] * len(_Census._fields)]
             count = smaller(self.sizes["strip"], self.extents[self._marked] - self._first)
             build.for_loop(0, count, 1, starts, quantile)
-
-    def _sorted_once_worn(self, count: Value) -> Value:
-        """Counts one more use of the list, and gives whether it is sorted by now."""
-        self._uses[0] = uses = self._uses[0] + 1
-        with build.only_if(build.compare("eq", uses, _USES_TO_SORT)):
-            self._list.sort(count)
-        return uses >= _USES_TO_SORT
 
     def _covering(self, here: Offsets, side: Value, state: list[Value]) -> list[Value]:
         """A bracket and a census that give one rank's key. A stride of 0 means no census."""
@@ -285,9 +278,12 @@ class _Slice(ItemFrame):
             rounds, floor, ceiling, lowest, highest, *counts = carried
             census = _Census(*counts)
             place, is_below, is_above, is_lost = standing(census)
-            is_first = census.stride < 1
+            # A census of an earlier quantile says less about this one than a sample does.
+            is_first = (census.stride < 1) | ((rounds < 1) & (side < 1) & ~is_lost)
             floor = build.select(
-                is_lost, lowest + 1, build.select(is_above & ~is_first, highest + 1, floor)
+                is_lost,
+                lowest + 1,
+                build.select(is_above & (census.stride > 0), highest + 1, floor),
             )
             ceiling = build.select(
                 is_lost, highest - 1, build.select(is_below, lowest - 1, ceiling)
@@ -309,7 +305,8 @@ class _Slice(ItemFrame):
             is_halving, middle = rounds >= _SAMPLED_ROUNDS, halfway(floor, ceiling)
             bracket = [build.select(is_halving, middle, ends[n]) for n in (0, 1)]
             census = self._walk(bracket, keys.buffer, build.as_index(0), (0, 1), self._thinned)
-            self._uses[0] = build.as_index(0)
+            if self._body.may_sort:
+                keys.forget_order(census.end)
             return [rounds + 1, floor, ceiling, *bracket, *census]
 
         starts = [build.as_index(0), keys.lowest, keys.highest, *state]

@@ -5,16 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.indices import Index, as_index, counting, spread_index
+from warpfold.generate.indices import Index, as_index, counting, larger, spread_index
 from warpfold.generate.order.keys import greater, lesser
 from warpfold.generate.scratch import Scratch
 from warpfold.graph.dtypes import DType
 from warpfold.ir import build
-from warpfold.ir.types import i32, index
+from warpfold.ir.types import VectorType, i8, i32
 from warpfold.ir.value import Value
 
 # After so many rounds a pivot halves the range of the keys, which bounds the rounds for any data.
 _RANDOM_ROUNDS = 32
+_MARK_LANES = 32
 
 
 def scattered(number: Value, count: Index) -> Value:
@@ -29,12 +30,14 @@ def halfway(low: Value, high: Value) -> Value:
 
 
 class KeyList(Scratch):
-    """The list comes first, and only `sort` changes it. Two more take the parts of each round."""
+    """The list comes first, and only `settled` changes it. Two more take each round's parts."""
 
     def __init__(self, dtype: DType, capacity: int, lanes: int) -> None:
         element, limits = casts.element_type(dtype), np.iinfo(dtype)
         self._room, self._lanes = capacity + lanes, lanes
         super().__init__(element, 3 * self._room)
+        #: 1 where `settled` has put a key in its sorted place.
+        self._marks = Scratch(i8, self._room + _MARK_LANES)
         self.lowest, self.highest = (build.constant(x, element) for x in (limits.min, limits.max))
 
     def ranked(self, count: Value, rank: Value) -> Value:
@@ -43,9 +46,7 @@ class KeyList(Scratch):
 
         def narrow(carried: list[Value]) -> list[Value]:
             start, count, rank, rounds, floor, ceiling, _ = carried
-            a, b, c = (self[start + scattered(rounds * 3 + n, count)] for n in (1, 2, 3))
-            median = greater(lesser(a, b), lesser(greater(a, b), c))
-            pivot = build.select(rounds < _RANDOM_ROUNDS, median, halfway(floor, ceiling))
+            pivot = self._pivot(start, count, rounds, floor, ceiling)
             below, above = self._partition(start, count, pivot, lower, upper)
             is_below, rest = rank < below, rank - (count - above)
             return [
@@ -77,34 +78,60 @@ class KeyList(Scratch):
         least = build.multi_reduction("minsi", least, self.highest, [0])
         return build.select(rank < count - above, key, least)
 
-    def sort(self, count: Value) -> None:
-        """Sorts the first so many keys by their bytes, from the lowest, through a second list."""
-        element, places = self.lowest.element, Scratch(index, 256)
+    def forget_order(self, count: Value) -> None:
+        """Call it when the list is filled anew, before `settled`."""
+        with build.for_range(0, count, _MARK_LANES) as at:
+            self._marks[at] = build.constant(0, VectorType((_MARK_LANES,), i8))
 
-        def by_byte(shift: Value, lists: list[Value]) -> list[Value]:
-            source, target = lists
-            bits = build.cast("index_cast", shift, element)
+    def settled(self, count: Value, rank: Value) -> Value:
+        """As `ranked`, but partitions the list in place, which leaves less for later ranks."""
+        lanes, upper = self._lanes, build.as_index(self._room)
 
-            def digit(key: Value) -> Value:
-                return as_index(((key ^ self.lowest) >> bits) & 255)
+        def narrow(carried: list[Value]) -> list[Value]:
+            start, end, rounds, floor, ceiling = carried
+            pivot = self._pivot(start, end - start, rounds, floor, ceiling)
+            beyond = self.vector(end, lanes)  # Whole vectors are stored, which overrun the part.
+            below, above = self._partition(start, end - start, pivot, start, upper)
+            first, last = start + below, end - above
+            with build.for_range(first, last) as at:
+                self[at], self._marks[at] = pivot, build.constant(1, i8)
+            with build.for_range(0, above, lanes) as at:
+                self[last + at] = self.vector(upper + at, lanes)
+            self[end] = beyond
+            is_below = rank < first
+            return [
+                build.select(is_below, start, last),
+                build.select(is_below, first, end),
+                rounds + 1,
+                build.select(is_below, floor, pivot + 1),
+                build.select(is_below, pivot - 1, ceiling),
+            ]
 
-            def accumulate(at: Value, total: list[Value]) -> list[Value]:
-                own, places[at] = places[at], total[0]
-                return [total[0] + own]
+        def is_open(_: list[Value]) -> Value:
+            return self._marks[rank] < 1
 
-            with build.for_range(0, 256) as at:
-                places[at] = build.as_index(0)
-            with build.for_range(0, count) as at:
-                places[digit(self[source + at])] += 1
-            build.for_loop(0, 256, 1, [target], accumulate)
-            with build.for_range(0, count) as at:
-                key = self[source + at]
-                own = digit(key)
-                place = places[own]
-                self[place], places[own] = key, place + 1
-            return [target, source]
+        with build.only_if(is_open([])):
+            part = self._unsettled_around(rank, count)
+            build.while_loop([*part, build.as_index(0), self.lowest, self.highest], is_open, narrow)
+        return self[rank]
 
-        build.for_loop(0, element.bits, 8, [build.as_index(n) for n in (0, self._room)], by_byte)
+    def _unsettled_around(self, rank: Value, count: Value) -> tuple[Value, Value]:
+        (start,) = build.while_loop(
+            [rank],
+            lambda x: (x[0] > 0) & (self._marks[larger(x[0] - 1, 0)] < 1),
+            lambda x: [x[0] - 1],
+        )
+        (end,) = build.while_loop(
+            [rank], lambda x: (x[0] < count) & (self._marks[x[0]] < 1), lambda x: [x[0] + 1]
+        )
+        return start, end
+
+    def _pivot(
+        self, start: Value, count: Value, rounds: Value, floor: Value, ceiling: Value
+    ) -> Value:
+        a, b, c = (self[start + scattered(rounds * 3 + n, count)] for n in (1, 2, 3))
+        median = greater(lesser(a, b), lesser(greater(a, b), c))
+        return build.select(rounds < _RANDOM_ROUNDS, median, halfway(floor, ceiling))
 
     def _partition(
         self, start: Value, count: Value, pivot: Value, lower: Value, upper: Value

@@ -1,4 +1,4 @@
-"""Takes the k best of a slice, given the key of the last of them, and sorts them by merging.
+"""Takes the k best of a slice, given the key of the last of them, and sorts them.
 
 A slice has four lists of k words: the positions and the keys, and a spare one for each.
 """
@@ -8,25 +8,37 @@ from __future__ import annotations
 from warpfold.generate.indices import (
     as_index,
     as_int64,
+    ceil_div,
     coordinates,
     counting,
+    larger,
     smaller,
     spread_index,
 )
 from warpfold.generate.items import Arguments, ItemFrame
+from warpfold.generate.order.keys import greater
 from warpfold.generate.scratch import Scratch, as_bits, for_each_lane
 from warpfold.ir import build
 from warpfold.ir.dialects import memref
-from warpfold.ir.types import i64
+from warpfold.ir.types import i64, index
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import Sifting
+
+# A digit has about as many values as there are keys. With more bits its counts leave the cache.
+_WIDEST_DIGIT = 11
+# Up to so many, comparing all pairs in vectors is quicker than the rounds of a radix sort.
+_MOST_COUNTED, _COUNTED_LANES = 128, 8
 
 
 def sift(kernel: ItemKernel, arguments: Arguments) -> None:
     item = _Slice(kernel, arguments)
     item.collect()
-    item.sort()
+    build.if_else(item.sizes["k"] <= _MOST_COUNTED, item.sort_by_counting, item.sort_by_radix)
+
+
+def _bit_length(word: Value) -> Value:
+    return 64 - as_index(build.apply("math.ctlz", word))
 
 
 class _Slice(ItemFrame):
@@ -78,30 +90,62 @@ class _Slice(ItemFrame):
             self._put(self._main + at, self._words.load_scalar(self._spare + at - above))
             self._put(self._main + k + at, build.resize(threshold, i64, is_signed=True))
 
-    def sort(self) -> None:
-        """Each level merges runs into the other lists. Ties keep their order."""
-        k, load = self._k, self._words.load_scalar
+    def sort_by_counting(self) -> list[Value]:
+        """An element's place is the number of those that beat it, or tie and come earlier."""
+        k, lanes = self._k, _COUNTED_LANES
+        keys, positions, places = (Scratch(i64, _MOST_COUNTED) for _ in range(3))
+        with build.for_range(0, k) as at:
+            positions[at], keys[at] = (self._words.load_scalar(self._main + at + n) for n in (0, k))
+        with build.for_range(0, k, lanes) as first:
+            own = keys.vector(first, lanes)
 
-        def level(carried: list[Value]) -> list[Value]:
-            width, source, target = carried
-            with build.for_range(0, k, width * 2) as first:
-                middle, end = smaller(first + width, k), smaller(first + width * 2, k)
+            def count(at: Value, carried: list[Value]) -> list[Value]:
+                rival = build.broadcast(keys[at], (lanes,))
+                is_earlier = counting(lanes) > spread_index(at - first, lanes)
+                precedes = (rival > own) | ((rival >= own) & is_earlier)
+                return [build.select(precedes, carried[0] + 1, carried[0])]
 
-                def take(at: Value, heads: list[Value]) -> list[Value]:
-                    """With no branch, which would be taken at random."""
-                    left, right = heads
-                    a, b = (load(source + k + smaller(x, k - 1)) for x in heads)
-                    is_right = (right < end) & ((left >= middle) | (b > a))
-                    self._put(target + at, load(source + build.select(is_right, right, left)))
-                    self._put(target + k + at, build.select(is_right, b, a))
-                    moved = as_index(build.resize(is_right, i64))
-                    return [left + 1 - moved, right + moved]
+            (places[first],) = build.for_loop(0, k, 1, [build.like(own, 0)], count)
+        with build.for_range(0, k) as at:
+            self._put(self._main + as_index(places[at]), positions[at])
+        return []
 
-                build.for_loop(first, end, 1, [first, middle], take)
-            return [width * 2, target, source]
-
-        build.while_loop(
-            [build.as_index(1), self._main, self._spare],
-            lambda x: (x[0] < k) | build.compare("ne", x[1], self._main),
-            level,
+    def sort_by_radix(self) -> list[Value]:
+        """By the digits of each key's distance from the best. Ties keep their order."""
+        k, load, places = self._k, self._words.load_scalar, Scratch(index, 1 << _WIDEST_DIGIT)
+        worst = load(self._main + k + k - 1)
+        (best,) = build.for_loop(
+            k, k * 2, 1, [worst], lambda at, x: [greater(x[0], load(self._main + at))]
         )
+        bits = _bit_length(best - worst)
+        widest = smaller(_bit_length(as_int64(k)), _WIDEST_DIGIT)
+        rounds = ceil_div(bits, widest * 2) * 2  # An even number ends in the main lists.
+        width = ceil_div(bits, larger(rounds, 1))
+        radix = build.as_index(1) << width
+
+        def by_digit(number: Value, lists: list[Value]) -> list[Value]:
+            (source, target), shift = lists, smaller(number * width, 63)
+
+            def digit(key: Value) -> Value:
+                return build.apply("arith.shrui", as_index(best - key), shift) & (radix - 1)
+
+            def accumulate(at: Value, total: list[Value]) -> list[Value]:
+                own, places[at] = places[at], total[0]
+                return [total[0] + own]
+
+            with build.for_range(0, radix) as at:
+                places[at] = build.as_index(0)
+            with build.for_range(source, source + k) as at:
+                places[digit(load(at + k))] += 1
+            build.for_loop(0, radix, 1, [target], accumulate)
+            with build.for_range(source, source + k) as at:
+                key = load(at + k)
+                own = digit(key)
+                place = places[own]
+                places[own] = place + 1
+                self._put(place, load(at))
+                self._put(place + k, key)
+            return [target, source]
+
+        build.for_loop(0, rounds, 1, [self._main, self._spare], by_digit)
+        return []

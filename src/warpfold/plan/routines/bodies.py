@@ -88,7 +88,7 @@ class Narrowing(NamedTuple):
     lanes: int
     #: The keys that each list has room for.
     capacity: int
-    #: Whether a list may serve so many quantiles that sorting it pays.
+    #: Whether a list may serve so many quantiles that keeping its partitions pays.
     may_sort: bool
 
     @property

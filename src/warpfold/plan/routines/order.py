@@ -24,6 +24,8 @@ from warpfold.tracing.primitives import where
 _FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
 # With more quantiles than this, counting digits is quicker even where the walks are from the cache.
 _MANY = 48
+# Up to so many bytes, once for each quantile, what the walks keep takes under 300 MiB.
+_MOST_WALKED_BYTES = 1 << 33
 # A chunk of a shared slice stays in the cache from one quantile to the next.
 _CHUNK_BYTES = 1 << 21
 
@@ -43,7 +45,9 @@ def selected(source: Node, schedule: Schedule) -> Node:
     count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
     if weights or not schedule.has_lanes:
         return digits.searched(source, schedule)
-    if k >= schedule.shared_slice and count > (schedule.few_quantiles if is_long else _MANY):
+    is_small = count * m * k * x.dtype.itemsize <= _MOST_WALKED_BYTES
+    few = schedule.few_quantiles * (3 if is_small else 1) if is_long else _MANY
+    if k >= schedule.shared_slice and count > few:
         search = digits.Search(source)
         if bits := search.digit_bits(schedule) or search.digit_bits(schedule, share=2):
             return search.result(bits)

@@ -22,7 +22,7 @@ from warpfold.plan.schedule import Schedule
 _MOST_TILES = 32
 # Up to this length, and for more than two quantiles, taking every key beats sampling.
 _UNSAMPLED = 1 << 13
-# From this many quantiles, sorting a list of keys beats partitioning it for each.
+# From this many quantiles, partitioning a list of keys in place beats starting anew for each.
 _SORTED_FOR = 12
 
 
@@ -72,7 +72,7 @@ def _sifting(
     (key, threshold), (span,) = work.values, nest.reduced
     lanes = min(schedule.vector_bytes // 2, floor_power_of_two(span.extent))
     sizes = bodies.BestSizes(math.prod(x.extent for x in others), marked.extent // 4)
-    effort = key.dtype.itemsize + 32 * sizes.k * sizes.k.bit_length() / nest.k
+    effort = key.dtype.itemsize + 64 * key.dtype.itemsize * sizes.k / nest.k
     body = bodies.Sifting(key, threshold, work.target, lanes)
     return _Choice(body, sizes, [*others, marked], [span], span, effort)
 
