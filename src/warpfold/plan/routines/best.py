@@ -12,6 +12,7 @@ from warpfold.graph.ops import Node
 from warpfold.plan.routines import order
 from warpfold.plan.routines.steps import array, counting_along, folded, number
 from warpfold.plan.schedule import Schedule
+from warpfold.reducers.keys import integer_key
 from warpfold.reducers.podium import podium
 from warpfold.reducers.ranking import given_rank
 from warpfold.tracing.primitives import concatenate
@@ -54,6 +55,13 @@ def positions_of_best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
         parts.append(views.broadcast_to(last.node, (*before, rest, *after)))
     candidates = concatenate(list(map(array, parts)), axis).node
     return along(candidates, positions_of_best(along(keys, candidates, axis), op, schedule), axis)
+
+
+def permutations_of(line: Node, schedule: Schedule) -> tuple[Node, Node]:
+    """The positions that sort a line, and those that undo it."""
+    whole = ops.TopK(*line.shape, 0)
+    forward = positions_of_best((~integer_key(array(line))).node, whole, schedule)
+    return forward, positions_of_best((~array(forward)).node, whole, schedule)
 
 
 def _routine(op: ops.TopK, lists: int, *args: Node) -> Node:

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from warpfold.graph import ops, views
-from warpfold.graph.nodes import constant, rewritten, walk
+from warpfold.graph.gathers import along, gather
+from warpfold.graph.nodes import constant, node, rewritten, walk
 from warpfold.graph.ops import Node
 from warpfold.plan.routines.overlaps import with_windows
 from warpfold.plan.schedule import Schedule
@@ -33,4 +34,9 @@ def _lowered(source: Node, schedule: Schedule) -> Node:
         return windows.lowered(source, schedule)
     if isinstance(source.op, ops.TopK):
         return best.positions_of_best(source.args[0], source.op, schedule)
-    return order.selected(source, schedule)
+    if not order.wants_sorted_q(source, schedule):
+        return order.selected(source, schedule)
+    mask, x, q, least = source.args
+    forward, backward = best.permutations_of(q, schedule)
+    found = order.selected(node(source.op, mask, x, gather(q, [forward]), least), schedule)
+    return along(found, views.reshape(backward, (*q.shape, *[1] * (len(found.shape) - 1))), 0)

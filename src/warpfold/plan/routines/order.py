@@ -30,6 +30,15 @@ _MOST_WALKED_BYTES = 1 << 33
 _CHUNK_BYTES = 1 << 21
 
 
+def wants_sorted_q(source: Node, schedule: Schedule) -> bool:
+    """Whether many quantiles will take walks, each of which serves only a run of neighbours."""
+    if not (isinstance(op := source.op, ops.Select) and schedule.has_lanes):
+        return False
+    (_, x, q, _, *weights), k = source.args, math.prod(op.domain[at] for at in op.axes)
+    fitting = schedule.narrowing_bytes // max(x.dtype.itemsize, 4)
+    return not weights and math.prod(q.shape) > _MANY and fitting < k < schedule.shared_slice
+
+
 def selected(source: Node, schedule: Schedule) -> Node:
     """For a `Select`, with groups or without."""
     plain = without_keys(source)
