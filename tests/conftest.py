@@ -19,14 +19,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 MATRIX_FOLDERS = ("devices", "gradients", "interop", "targets")
-MATRIX_DEVICES = re.compile(r"\[.*(opencl|wgpu|fiber-|cuda)")
+MATRIX_FILES = re.compile(r"test_(.*devices|.*libraries|masked_arrays|on_gpus|scipy)\.py")
+MATRIX_CASES = re.compile(r"\[.*(opencl|wgpu|fiber-|cuda)|_on_masked_arrays")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         folder = item.path.relative_to(Path(__file__).parent).parts[0]
-        if folder in MATRIX_FOLDERS or MATRIX_DEVICES.search(item.name):
+        is_whole = folder in MATRIX_FOLDERS or MATRIX_FILES.fullmatch(item.path.name)
+        if is_whole or MATRIX_CASES.search(item.name):
             item.add_marker("matrix")
 
 

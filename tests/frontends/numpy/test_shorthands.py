@@ -55,6 +55,10 @@ SHORTHANDS = {
     "einsum with no arrow": lambda x: (np.einsum("b...,a", x, x[0, 0]), np.einsum("ij,ij", *x[:2])),
     "einsum wraps": lambda x: np.einsum("ijk->j", x.astype("i1")),
     "tensordot": lambda x: (np.tensordot(x, x[0]), np.tensordot(x[0].T, x, ([1, 0], [1, 2]))),
+    "cross": lambda x: (np.cross(x[..., :3], [1, 2, 3]), np.cross(x, x[::-1] ** 2, axis=0)),
+    "cross onto an axis": lambda x: np.cross(x.astype("i1"), x[0, 1, :3], axisa=0, axisc=1),
+    "polyval": lambda x: (np.polyval([2, 0, -1], x), np.polyval(x[0, 0].astype("f4"), 0.3)),
+    "polyval of rows": lambda x: np.polyval(x[1], x / 7),
     "inner": lambda x: (np.inner(x, x[0, 0]), np.inner(2, x[0])),
 }
 

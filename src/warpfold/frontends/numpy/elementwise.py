@@ -28,6 +28,9 @@ from warpfold.tracing.ufuncs import call
 RULES = Rules()
 implements = RULES.implements
 
+# Each is a step of the kernel, and an operand.
+_MOST_COEFFICIENTS = 64
+
 implements(np.result_type)(result_type)
 
 
@@ -184,3 +187,14 @@ implements(np.triu)(_triangle(np.greater_equal))
 def sinc(x: Traced) -> Traced:
     angle = np.pi * x
     return where(angle == 0, 1.0, call(np.sin, angle) / angle)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = as_traced(p, x)
+    if not 0 < len(p) <= _MOST_COEFFICIENTS:
+        raise cannot_compile(f"np.polyval of {len(p)} coefficients", "Write it as a loop.")
+    total: Any = np.zeros_like(x)
+    for at in range(len(p)):
+        total = total * x + p[at]
+    return total

@@ -1,4 +1,4 @@
-"""Norms and inner products."""
+"""Norms, and products of vectors."""
 
 from __future__ import annotations
 
@@ -171,3 +171,20 @@ def outer(a: Any, b: Any) -> Traced:
     a, b = as_traced(a, b)
     product: Traced = a.reshape(a.size, 1) * b.reshape(-1)
     return product
+
+
+@implements(np.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    given: list[Any] = as_traced(a, b)
+    dtype = primitives.result_type(*given)
+    u, v = (
+        np.moveaxis(x.astype(dtype), at, -1) for x, at in zip(given, (axisa, axisb), strict=True)
+    )
+    if (u.shape[-1], v.shape[-1]) != (3, 3):
+        raise cannot_compile("np.cross of vectors that are not of length 3", "Pad them with 0.")
+    parts = [u[..., i] * v[..., j] - u[..., j] * v[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return np.stack(parts, axisc)

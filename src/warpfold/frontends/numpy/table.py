@@ -5,6 +5,7 @@ from warpfold.frontends.numpy import (
     averages,
     calculus,
     contractions,
+    covariances,
     elementwise,
     histograms,
     indexing,
@@ -24,8 +25,9 @@ from warpfold.tracing import ufuncs
 from warpfold.tracing.frontend import Frontend, Rules
 
 _MODULES = (
-    *(averages, calculus, contractions, elementwise, histograms, indexing, linalg, picking),
-    *(quantiles, rearranging, reductions, scans, searching, segments, shapes, ufunc_methods),
+    *(averages, calculus, contractions, covariances, elementwise, histograms, indexing, linalg),
+    *(picking, quantiles, rearranging, reductions, scans, searching, segments, shapes),
+    ufunc_methods,
 )
 _RULES = Rules(item for module in _MODULES for item in module.RULES.items())
 NUMPY = Frontend(ufuncs.call, _RULES, entered, kind_of, times.RULES)

@@ -59,7 +59,7 @@ def positions_of_best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
 
 def permutations_of(line: Node, schedule: Schedule) -> tuple[Node, Node]:
     """The positions that sort a line, and those that undo it."""
-    whole = ops.TopK(*line.shape, 0)
+    whole = ops.TopK(line.shape[0], 0)
     forward = positions_of_best((~integer_key(array(line))).node, whole, schedule)
     return forward, positions_of_best((~array(forward)).node, whole, schedule)
 
