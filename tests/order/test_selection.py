@@ -108,6 +108,8 @@ def test_a_sample_that_sees_no_selected_element_misleads_to_no_effect():
         ((5001,), 0, 3),
         ((70_001,), 0, 500),
         ((3, 9001), 1, 900),
+        ((2001, 3), 0, 30_000),
+        ((700_001,), 0, 10),
     ],
 )
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
@@ -118,6 +120,22 @@ def test_by_label(shape, axis, groups, dtype):
     for k in {0, 1, groups // 2, groups - 1}:
         where = np.expand_dims(by == k, tuple(at for at in range(x.ndim) if at != axis))
         assert_quantiles(found.take(k, axis), x, 0.5, axis, where=where, skipna=True)
+
+
+@pytest.mark.parametrize("axis", [0, (0, 2), None])
+@pytest.mark.parametrize("labelled", [(311, 1, 1), (311, 3, 1), (311, 3, 7)])
+def test_many_groups_with_labels_and_a_mask_of_any_shape(labelled, axis):
+    x, by = sample((311, 3, 7), ">f8")[::-1], RNG.integers(-1, 600, labelled)
+    where = RNG.random((311, 1, 7)) < 0.8
+
+    @fuse_strictly
+    def medians(x, by, where):
+        return wf.reduce(x * 2, "median", axis, by=by, groups=601, where=where)
+
+    assert "counting sort" in medians.explain(x, by, where)
+    found = medians(x, by, where)
+    for k in (0, by.flat[0] % 600, 599, 600):
+        assert_quantiles(found[k], x * 2, 0.5, axis, where=where & (by == k))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])

@@ -119,3 +119,11 @@ def test_indices_also_those_out_of_bounds(array):
         at[0] = at[-1] = outside
         with pytest.raises(IndexError):
             fuse_strictly(pick)(x, at)
+
+
+def test_medians_of_many_short_groups(array):
+    x, labels = array((12_001,), np.float32), array((12_001,), np.int32)
+    labels[labels == 0] = 1
+    labels[:3] = 0  # The first group is shorter than a vector.
+    found = wf.reduce(x, "median", by=labels, groups=101)
+    np.testing.assert_equal(found, [*(np.median(x[labels == k]) for k in range(100)), np.nan])

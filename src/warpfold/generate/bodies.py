@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from warpfold.generate.items import Arguments
 from warpfold.generate.keyed.kernel import fill_table
-from warpfold.generate.order import best, narrowing, network, sifting
+from warpfold.generate.order import best, distribution, narrowing, network, sifting
 from warpfold.generate.windows import medians, sliding, spans
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.keyed.kernel import Filling
@@ -19,6 +19,7 @@ _GENERATORS: dict[type, Callable[[ItemKernel, Arguments], None]] = {
     bodies.Narrowing: narrowing.narrow,
     bodies.Best: best.keep_best,
     bodies.Sifting: sifting.sift,
+    bodies.Distributing: distribution.distribute,
     bodies.Sliding: sliding.slide,
     bodies.Spanning: spans.fold_spans,
     bodies.Balancing: medians.balance_heaps,

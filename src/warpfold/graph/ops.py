@@ -418,8 +418,8 @@ class Windowed(NamedTuple):
 
 
 #: "select": order statistics. "bracket", "collect": their first steps where threads share a slice.
-#: "top": the best k. "window": a `Windowed`.
-Purpose = Literal["select", "bracket", "collect", "top", "window"]
+#: "top": the best k. "distribute": positions in the order of their labels. "window": a `Windowed`.
+Purpose = Literal["select", "bracket", "collect", "top", "distribute", "window"]
 
 
 @_op
@@ -444,7 +444,8 @@ class Routine(NamedTuple):
     #: If not 0, the axis is cut into pieces of this length. The last operands are then the state
     #: of the whole pieces that all the windows of a piece have in common.
     piece: int = 0
-    #: For "collect", among how many chunks a slice is shared.
+    #: For "collect", among how many chunks a slice is shared. For "select", among how many groups,
+    #: if any: the last two operands then say where each one's stretch starts, and its length.
     chunks: int = 0
 
     def infer(self, *operands: Typed) -> Type:

@@ -273,12 +273,12 @@ class _Cutter:
 
     def _routine(self, source: Node) -> Buffer:
         op = source.expect(ops.Routine)
-        has_plain_axes = op.purpose in ("window", "top")
+        has_plain_axes = op.purpose in ("window", "top", "distribute")
         expression = self._express(source, source.args, op.domain, has_plain_axes=has_plain_axes)
         if expression.courses:
             raise MustStore(expression.courses[-1][0])
         order = _memory_order(op.domain, expression.reads)
-        if op.purpose in ("collect", "top"):  # Their kernels work in their results.
+        if op.purpose in ("collect", "top", "distribute"):  # Their kernels work in their results.
             order = [*(at for at in order if at != op.marked), op.marked]
         elif op.purpose != "window":
             order = _order_of_slices(op, expression.reads)

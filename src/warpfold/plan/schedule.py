@@ -207,6 +207,10 @@ class Schedule(NamedTuple):
     few_quantiles: int = 8
     #: The most groups that are each a slice of their own, with the other rows skipped.
     sorted_groups: int = 512
+    #: Up to so many groups, or elements times groups, a walk for each with the others masked is
+    #: quicker than sorting the labels.
+    masked_groups: int = 8
+    masked_elements: int = 1 << 20
     #: Room for the counts of one digit. With more they leave the cache.
     digit_bytes: int = 1 << 22
 

@@ -251,7 +251,11 @@ class _Slice(ItemFrame):
             )
             return state
 
-        with build.only_if(*self.scalars(self._body.given, self._start)):
+        is_wanted, *stretch = self.scalars(self._body.given, self._start)
+        if stretch:
+            first, self.extents[self.span_axis] = map(as_index, stretch)
+            self._start = self.moved(self._start, self.span_axis, first)
+        with build.only_if(is_wanted):
             starts = [keys.lowest, keys.highest, *[zero] * len(_Census._fields)]
             count = smaller(self.sizes["strip"], self.extents[self._marked] - self._first)
             build.for_loop(0, count, 1, starts, quantile)

@@ -32,8 +32,8 @@ from warpfold.interop.steps import require
 _NAMES = "sum prod mean median var std sem min max count size any all".split()  # noqa: SIM905
 #: pandas rounds a float64 spread to float32 only if that moves it by less than 5e-4.
 _COARSE = 1 << 13
-#: With more groups, a median takes more passes than pandas's one sort into groups is worth.
-_MOST_GROUPS_FOR_MEDIAN = 8
+#: Each group's median takes 0.2 µs to set up, in which pandas selects from this many rows.
+_LEAST_FOR_MEDIAN = 10
 
 
 class _Groups:
@@ -78,8 +78,8 @@ class _Groups:
             is_present = np.asarray(pd.notna(block.cut(block.source.values)))
             values = is_present.ravel() if len(block.places) == 1 else is_present
             return sample.of(self.call.session.stand_in(values)).reduced("count_nonzero")
-        if name == "median" and len(self.index) > _MOST_GROUPS_FOR_MEDIAN:
-            self.call.prefer_pandas(f"of over {_MOST_GROUPS_FOR_MEDIAN} groups")
+        if name == "median" and len(self.index) * _LEAST_FOR_MEDIAN > len(self.table.index):
+            self.call.prefer_pandas(f"of groups that average under {_LEAST_FOR_MEDIAN} rows")
         sample = sample.of(block.read(self.call.session))
         if name in ("min", "max") and not sample.is_float and self._may_be_empty():
             sample.require_count(1)

@@ -15,6 +15,8 @@ STRETCH = 2048
 #: The counts in front of a chunk's collected keys: of the keys below the bracket, up to its lower
 #: end, inside it, and up to its upper end; of the elements and the NaNs; and 1 if it overflowed.
 HEADER = 7
+#: The spare places before the first group's, since a short stretch's vector reaches back.
+LEAD = 16
 #: A network sorts so many vectors of keys in registers.
 GROUP = 16
 #: The words of one element in two heaps: a key and a slot in each heap, and the slot's place.
@@ -82,8 +84,8 @@ class Narrowing(NamedTuple):
     purpose: ops.Purpose
     order: Order
     target: int
-    #: For "select", whether the slice is wanted. For "bracket", whether it is the upper end. For
-    #: "collect", the two ends and the chunk.
+    #: For "select", whether the slice is wanted, and perhaps the start and length of the stretch to
+    #: take. For "bracket", whether it is the upper end. For "collect", the two ends and the chunk.
     given: Nodes
     lanes: int
     #: The keys that each list has room for.
@@ -98,6 +100,8 @@ class Narrowing(NamedTuple):
     def in_words(self, sizes: NarrowingSizes) -> list[str]:
         if self.purpose == "collect":
             return [f"{sizes.chunks:,} chunks each keep the few elements inside the bracket"]
+        if sizes.chunks:
+            return ["each group's keys are gathered, and partitioned in the cache"]
         if not sizes.sample:
             return ["a slice's keys fit the cache, where they are partitioned"]
         then = ", and one walk keeps the elements inside" * (self.purpose == "select")
@@ -153,14 +157,35 @@ class Sifting(NamedTuple):
         return [self.key, self.threshold]
 
     def in_words(self, sizes: BestSizes) -> list[str]:
-        return [
-            f"the {sizes.k:,} elements that reach the threshold are collected, and merge-sorted"
-        ]
+        return [f"the {sizes.k:,} elements that reach the threshold are collected, and sorted"]
 
 
 class BestSizes(NamedTuple):
     items: int
     k: int
+
+
+class Distributing(NamedTuple):
+    """Sorts a slice's positions by label. The axes are as in `Best`.
+
+    The result has where each bucket ends, and then the list, which starts with `LEAD` zeros. The
+    first bucket takes the negative labels.
+    """
+
+    label: Node
+    target: int
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [self.label]
+
+    def in_words(self, sizes: DistributingSizes) -> list[str]:
+        return [f"a counting sort lists the positions of each of {sizes.buckets - 1:,} groups"]
+
+
+class DistributingSizes(NamedTuple):
+    items: int
+    buckets: int
 
 
 class Sliding(NamedTuple):

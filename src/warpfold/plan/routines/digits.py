@@ -1,7 +1,7 @@
 """Finds order statistics digit by digit, with nothing but ordinary reductions.
 
 Each round reads the data once and learns some more bits of the wanted key, so the time is the same
-for any data. This serves GPUs, weights, many groups, and arrays that come in chunks.
+for any data. This serves GPUs, weights, many quantiles, and arrays that come in chunks.
 """
 
 from __future__ import annotations

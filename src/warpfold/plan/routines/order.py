@@ -12,7 +12,7 @@ from warpfold.graph.keys import keys_of, without_keys
 from warpfold.graph.nodes import EVERY_ELEMENT, bind, constant, node
 from warpfold.graph.ops import Node, Nodes
 from warpfold.graph.shapes import reduced_shape
-from warpfold.plan.routines import digits
+from warpfold.plan.routines import digits, grouped
 from warpfold.plan.routines.bodies import HEADER, STRETCH, sample_for
 from warpfold.plan.routines.steps import array, counting_along, reduced
 from warpfold.plan.schedule import Schedule
@@ -20,8 +20,6 @@ from warpfold.reducers.keys import of_sorting_key, sorting_key
 from warpfold.reducers.ranking import given_rank
 from warpfold.tracing.primitives import where
 
-# Up to so many groups, or elements times groups, each group can be a slice with the others masked.
-_FEW_GROUPS, _LITTLE_WORK = 12, 1 << 24
 # With more quantiles than this, counting digits is quicker even where the walks are from the cache.
 _MANY = 48
 # Up to so many bytes, once for each quantile, what the walks keep takes under 300 MiB.
@@ -56,7 +54,7 @@ def selected(source: Node, schedule: Schedule) -> Node:
         return digits.searched(source, schedule)
     is_small = count * m * k * x.dtype.itemsize <= _MOST_WALKED_BYTES
     few = schedule.few_quantiles * (3 if is_small else 1) if is_long else _MANY
-    if k >= schedule.shared_slice and count > few:
+    if source is plain and k >= schedule.shared_slice and count > few:
         search = digits.Search(source)
         if bits := search.digit_bits(schedule) or search.digit_bits(schedule, share=2):
             return search.result(bits)
@@ -67,9 +65,9 @@ def selected(source: Node, schedule: Schedule) -> Node:
     if isinstance(source.op, ops.Grouped):
         (labels,), groups = keys_of(source), source.op.groups
         is_shared = math.prod(labels.shape) <= k <= schedule.sorted_columns and m >= schedule.short
-        most = schedule.sorted_groups if is_shared else _FEW_GROUPS
-        if groups > max(most, _LITTLE_WORK // (m * k)):
-            return digits.searched(source, schedule)
+        most = schedule.sorted_groups if is_shared else schedule.masked_groups
+        if groups > max(most, schedule.masked_elements // (m * k)):
+            return _with_groups_first(grouped.selected_by_group(source), source)
         is_own = array(labels) == counting_along(1, groups, rank + 1).astype(INT32)
         mask = (is_own if mask is EVERY_ELEMENT else is_own & array(mask)).node
         domain, axes = (count, groups, *op.domain), tuple(at + 1 for at in axes)
@@ -78,7 +76,17 @@ def selected(source: Node, schedule: Schedule) -> Node:
     idles_cores = source is plain and count * m < 2 * schedule.cores and k >= schedule.shared_slice
     if is_long or idles_cores:
         return views.reshape(_in_chunks(routine, (mask, x, q, least), schedule), source.shape)
-    return views.reshape(node(routine, mask, x, q, least, EVERY_ELEMENT), source.shape)
+    found = node(routine, mask, x, q, least, EVERY_ELEMENT)
+    return (
+        views.reshape(found, source.shape) if source is plain else _with_groups_first(found, source)
+    )
+
+
+def _with_groups_first(found: Node, source: Node) -> Node:
+    count, groups, *_ = found.shape
+    if count > 1 and groups > 1:
+        found = node(ops.Transpose((1, 0, *range(2, len(found.shape)))), found)
+    return views.reshape(found, source.shape)
 
 
 def _in_chunks(routine: ops.Routine, args: Nodes, schedule: Schedule) -> Node:

@@ -24,6 +24,8 @@ _MOST_TILES = 32
 _UNSAMPLED = 1 << 13
 # From this many quantiles, partitioning a list of keys in place beats starting anew for each.
 _SORTED_FOR = 12
+# Each element takes two scattered stores.
+_DISTRIBUTING_EFFORT = 48
 
 
 class _Choice(NamedTuple):
@@ -41,7 +43,9 @@ def launch(
 ) -> ItemLaunch:
     marked = nest.marked or nest.unit_axis()
     others = [x for x in nest.kept if x is not marked]
-    choose = _sorting if work.op.purpose != "top" else _sifting if work.values[1:] else _best
+    choose = {"top": _sifting if work.values[1:] else _best, "distribute": _distributing}.get(
+        work.op.purpose, _sorting
+    )
     given = nest, work, marked, others, schedule
     choice = choose(*given) or _narrowing(*given)
     effort = int(nest.m // marked.extent * nest.k * choice.effort)
@@ -77,6 +81,16 @@ def _sifting(
     return _Choice(body, sizes, [*others, marked], [span], span, effort)
 
 
+def _distributing(
+    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
+) -> _Choice:
+    assert work.target is not None
+    (span,), items = nest.reduced or [nest.unit_axis()], math.prod(x.extent for x in others)
+    sizes = bodies.DistributingSizes(items, marked.extent - bodies.LEAD - nest.k)
+    body = bodies.Distributing(work.values[0], work.target)
+    return _Choice(body, sizes, [*others, marked], [span], span, _DISTRIBUTING_EFFORT)
+
+
 def _factors(condition: Node) -> Iterator[Node]:
     if applies(condition, "bitwise_and"):
         for operand in condition.args:
@@ -97,7 +111,7 @@ def _sorting(
     """None if the slices are too long or too few for a network."""
     select = work.op.within
     assert isinstance(select, ops.Select) and work.target is not None
-    if work.op.purpose != "select" or work.values[4] is not EVERY_ELEMENT:
+    if work.op.purpose != "select" or work.op.chunks or work.values[4] is not EVERY_ELEMENT:
         return None
     (mask, x, *rest), reduced = work.values[:4], list(nest.reduced or [nest.unit_axis()])
     size = order_of(select, work.values, keeps_floats=True).key.dtype.itemsize
@@ -170,7 +184,7 @@ def _narrowing(
         reduced.sort(key=lambda axis: axis.extent)
     lanes = min(lanes, floor_power_of_two(reduced[-1].extent))
     fits = nest.k <= (capacity if marked.extent > 2 else min(_UNSAMPLED, capacity))
-    is_whole = fits and purpose == "select"
+    is_whole = (fits or work.op.chunks > 0) and purpose == "select"
     sample = (0, 0, 1) if is_whole else bodies.sample_for(nest.k, capacity)
     strip = marked.extent if is_whole or purpose == "collect" else 1
     # The quantiles that one list can serve. A bracket reaches a third of a list to either side.
@@ -187,6 +201,8 @@ def _narrowing(
     sizes = bodies.NarrowingSizes(items, strip, strips, *sample, work.op.chunks)
     body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity, may_sort)
     effort: float = 2 * size * (1 if is_whole or purpose == "collect" else marked.extent)
-    if purpose != "select":  # An item reads a part of its slice. A sample misses the cache.
+    if (
+        purpose != "select" or work.op.chunks
+    ):  # An item reads a part of its slice. A sample misses the cache.
         effort = effort / work.op.chunks if work.op.chunks else 256 * sample[0] * strips / nest.k
     return _Choice(body, sizes, [*others, marked], reduced, reduced[-1], effort)
