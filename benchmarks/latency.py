@@ -63,6 +63,38 @@ def new_shape_seconds(function):
     return statistics.median(times)
 
 
+def small_calls():
+    """What `fuse` and an `Accumulator` cost where the data cost next to nothing."""
+    import pandas as pd
+    import torch
+    import xarray as xr
+
+    def squares(x):
+        return ((x - x.mean()) ** 2).sum()
+
+    def impure(x):
+        calls.append(None)
+        return squares(x)
+
+    def microseconds(function, x):
+        return 1e6 * min(timeit.repeat(lambda: function(x), number=20, repeat=50)) / 20
+
+    calls, x = [], np.random.default_rng(0).random(1000)
+    print("| 1,000 elements | Plain (µs) | Fused (µs) |\n|---|---|---|")
+    for title, function, argument in [
+        ("NumPy", squares, x),
+        ("NumPy, impure", impure, x),
+        ("PyTorch", squares, torch.from_numpy(x)),
+        ("PyTorch, impure", impure, torch.from_numpy(x)),
+        ("pandas", squares, pd.Series(x)),
+        ("xarray", squares, xr.DataArray(x)),
+    ]:
+        plain, fused = (microseconds(f, argument) for f in (function, wf.fuse(function)))
+        print(f"| {title} | {plain:,.0f} | {fused:,.0f} |")
+    update = microseconds(wf.Accumulator(["mean", "var"]).update, x)
+    print(f"\nAn update of an Accumulator of mean and var takes {update:.0f} µs.\n")
+
+
 def main():
     x = np.random.default_rng(0).random(1000, np.float32)
     four = Workload(FOUR, x.shape, None, x.shape).numpy_function()
@@ -88,6 +120,7 @@ def main():
     for title, measured, target in rows:
         print(f"| {title} | {measured:.3g} | {target} |")
     print()
+    small_calls()
     sys.exit(
         0 if all(measured <= target for _, measured, target in rows) else "a target was missed"
     )

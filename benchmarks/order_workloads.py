@@ -174,7 +174,7 @@ class Quantiles(Selection):
 
     @property
     def work(self):
-        return f"{len(self.q)} quantiles"
+        return f"{len(self.q):,} quantiles"
 
     def ours(self, x):
         function = wf.nanquantile if self.has_gaps else wf.quantile
@@ -291,6 +291,7 @@ VARIATIONS = [
     MedianByLabel((512, 180, 360), (509, 181, 359), 12),
     MedianByLabel(*SERIES, 1000),
     Quantiles(*SERIES, q=tuple(np.arange(101) / 100)),
+    Quantiles((400_000,), (400_009,), q=tuple(np.arange(1001) / 1000), dtype="float64"),
     WeightedQuantile((2**22,), (4_200_007,)),
     Median((256, 100_000), (251, 100_003), axis=1),
     *(
@@ -299,5 +300,6 @@ VARIATIONS = [
         for x in (Median(*SERIES), ROWS, STACK)
     ),
     TopK(*SERIES, 1000),
+    TopK(*SERIES, 10**6),
     TopK((2**21, 8), (2_100_001, 7), 2, axis=1),
 ]
