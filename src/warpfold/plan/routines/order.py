@@ -43,10 +43,10 @@ def selected(source: Node, schedule: Schedule) -> Node:
     op, (mask, x, q, least, *weights) = plain.expect(ops.Select), plain.args
     k, m = math.prod(op.domain[at] for at in op.axes), math.prod(reduced_shape(op.domain, op.axes))
     if not k:
-        found = (*[constant(0, x.dtype)] * 2, constant(0, INT64), constant(False, BOOL))
+        nothing = (*[constant(0, x.dtype)] * 2, constant(0, INT64), constant(False, BOOL))
         zero = constant(0, q.dtype)
         (result,) = bind(
-            [op.ranking.result], {"left": found, "argument": (EVERY_ELEMENT, x, zero, least)}
+            [op.ranking.result], {"left": nothing, "argument": (EVERY_ELEMENT, x, zero, least)}
         )
         return views.broadcast_to(result, source.shape)
     count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
@@ -77,9 +77,9 @@ def selected(source: Node, schedule: Schedule) -> Node:
     if is_long or idles_cores:
         return views.reshape(_in_chunks(routine, (mask, x, q, least), schedule), source.shape)
     found = node(routine, mask, x, q, least, EVERY_ELEMENT)
-    return (
-        views.reshape(found, source.shape) if source is plain else _with_groups_first(found, source)
-    )
+    if source is plain:
+        return views.reshape(found, source.shape)
+    return _with_groups_first(found, source)
 
 
 def _with_groups_first(found: Node, source: Node) -> Node:
