@@ -183,6 +183,10 @@ x.astype("u1") + 300
 x[:0].max()
 x[:0].argmax()
 np.nanargmax(x * np.nan)
+np.take(x + 1, slice(1))
+np.take(x + 1, None)
+np.insert(x + 1, True, 0)
+np.logical_or.reduce(x + 1, dtype=int)
 """
 
 

@@ -159,9 +159,10 @@ def test_what_is_left_out_cannot_spoil_a_gradient():
     assert gradient(lambda x: np.where(x > 0, np.sqrt(x), 0), [-1, 0, 4]) == [0, 0, 0.25]
 
 
-def test_a_common_offset_does_not_spoil_float32():
-    got = gradient(np.var, [2**23, 2**23 + 1, 2**23 + 1], torch.float32)
-    np.testing.assert_allclose(got, [-4 / 9, 2 / 9, 2 / 9], rtol=3e-7)
+@pytest.mark.parametrize(("dtype", "offset"), [(torch.float32, 2**23), (torch.float64, 2**52)])
+def test_a_common_offset_does_not_spoil_a_gradient(dtype, offset):
+    got = gradient(np.var, [offset, offset + 1, offset + 1], dtype)
+    np.testing.assert_allclose(got, [-4 / 9, 2 / 9, 2 / 9], rtol=2.5 / offset)
 
 
 def test_bfloat16():

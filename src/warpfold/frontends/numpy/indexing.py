@@ -37,6 +37,8 @@ def _brought_in_bounds(index: Any, length: int, mode: str) -> Any:
 
 @implements(np.take)
 def take(a: Traced, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    if indices is None or indices is Ellipsis or isinstance(indices, slice):
+        raise TypeError(f"np.take needs integer indices, not {indices!r}")
     a, axis = flat_or_along(a, axis)
     if mode != "raise":
         indices = _brought_in_bounds(as_positions(a.trace, indices), a.shape[axis], mode)

@@ -75,7 +75,7 @@ implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], 
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Traced:
-    if not isinstance(obj, int | np.integer):
+    if not (type(obj) is int or isinstance(obj, np.integer)):
         raise cannot_compile("np.insert other than at one integer", "Use np.concatenate.")
     arr, given = as_traced(arr, values)
     arr, axis = flat_or_along(arr, axis)

@@ -30,7 +30,12 @@ def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda a, dtype, **keywords: function(a.astype(BOOL), dtype=BOOL, **keywords)
+    def reduce(a: Traced, dtype: Any, **keywords: Any) -> Any:
+        if dtype is not None and np.dtype(dtype) != BOOL:
+            raise cannot_compile(f"a logical reduction in {np.dtype(dtype)}", "Leave dtype out.")
+        return function(a.astype(BOOL), dtype=BOOL, **keywords)
+
+    return reduce
 
 
 def _logaddexp(a: Traced, dtype: Any, **keywords: Any) -> Any:

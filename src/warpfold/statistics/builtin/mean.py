@@ -86,10 +86,10 @@ def deviation(r: Reduced, which: int = 0) -> Any:
     """For gradients: the elements of one input, less their mean."""
     x = r.elements[which]
     rough = r.less(r.working(x), MEAN.fold(r.selection, FLOAT64, x))
-    if not needs_origin(x.dtype):
+    if x.dtype.itemsize < FLOAT64.itemsize:
         return rough
-    # float64 has rounded both the elements and their mean.
-    exact = rough + rounding_error(Traced(rough.trace, x))
+    # float64 has rounded the mean, and the elements too if they are integers.
+    exact = rough + rounding_error(Traced(rough.trace, x)) if needs_origin(x.dtype) else rough
     return exact - MEAN.fold(r.selection, FLOAT64, exact.node)
 
 
