@@ -11,6 +11,7 @@ import warpfold as wf
 COMPILED = {
     "two lines": lambda x: (np.cov(x[:, 0], x[:, 1]), np.corrcoef(x[1:, 0], x[:-1, 0])[0, 1]),
     "rows": lambda x: (np.cov(x.T, bias=True), np.corrcoef(x.T)),
+    "a bias of None is not 0": lambda x: np.cov(x.T, bias=None),
     "columns": lambda x: np.cov(x[:, :1], x[:, 1:], rowvar=False, ddof=2),
     "a second row stays one": lambda x: np.cov(x[:, 0], x[None, :, 1], rowvar=False),
 }

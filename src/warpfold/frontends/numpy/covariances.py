@@ -56,7 +56,7 @@ def _matrix(
 
 @implements(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    lines, ddof = _variables(m, y, rowvar), int(not bias) if ddof is None else ddof
+    lines, ddof = _variables(m, y, rowvar), int(bias == 0) if ddof is None else ddof
     if type(ddof) is not int or ddof >= len(lines[0]):
         raise cannot_compile(f"np.cov with ddof={ddof!r}", "Pass an int below the count.")
 
