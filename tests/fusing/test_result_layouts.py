@@ -35,6 +35,8 @@ np.pad(x, 1, "reflect"), np.pad(x, 2, "wrap"), *np.gradient(x), np.gradient(x, a
 np.insert(x, 1, 0, 1), np.insert(x, 4, 0, 1), np.select([x > 1], [x]), np.nan_to_num(x)
 np.isin(x, [1]), np.einsum("ijk,ijk->ki", x, x), np.einsum("ijk,k->ji", c, c[0, 0])
 x @ c[0, 0], np.outer(x[0], c[0, 0])
+np.cross(x[:3], c[1:], axis=0), np.cross(x[..., :3], [[1, 2, 3]] * 5, axisc=1)
+np.cross(x[..., 3:].reshape(2, 2, 1, 1, 5, 3), c[0, :, :3], axisc=2)
 (x + 1).reshape(20, 6) * 2, (x + 1).reshape(4, 30, order="F") * 2, (x + 1)[:, None, 2] + 1
 """
 

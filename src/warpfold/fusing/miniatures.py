@@ -15,7 +15,7 @@ from warpfold.graph.dtypes import is_complex, real_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 #: These may give another order than C for operands in C order.
-_OWN_ORDER = (operator.getitem, np.nanquantile, np.nanpercentile)
+_OWN_ORDER = (operator.getitem, np.nanquantile, np.nanpercentile, np.cross)
 
 
 class Miniature:
@@ -98,6 +98,8 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
         args = args[0], tuple(map(_index_of_miniature, key))
     elif function is np.insert and len(args) > 1:
         args = args[0], 0, *args[2:]
+    elif function is np.cross:
+        function = _like_cross
     options = {name: x for name, x in keywords.items() if name != "ddof"}
     try:
         args, options = map_arguments(_miniature, object, (tuple(args), options))
@@ -105,6 +107,14 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
             return function(*args, **options)
     except Exception:
         return None
+
+
+def _like_cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    """An array laid out as `np.cross` would, which warns of a miniature's shortened vectors."""
+    vectors = np.empty((2,) * max(np.ndim(a), np.ndim(b)), bool)
+    return np.moveaxis(vectors, -1, axisc if axis is None else axis)
 
 
 def _index_of_miniature(index: Any) -> Any:
