@@ -108,3 +108,8 @@ def test_what_numpy_rejects_is_rejected(function):
     for call in (function, fuse_strictly(function)):
         with pytest.raises(ValueError):
             call(X)
+
+
+def test_cross_takes_no_tuple_for_an_axis():
+    with pytest.raises(TypeError):
+        fuse_strictly(lambda x: np.cross(x, x, axisa=(0,), axisb=0))(X)

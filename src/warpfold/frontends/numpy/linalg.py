@@ -182,7 +182,8 @@ def cross(
     given: list[Any] = as_traced(a, b)
     dtype = primitives.result_type(*given)
     u, v = (
-        np.moveaxis(x.astype(dtype), at, -1) for x, at in zip(given, (axisa, axisb), strict=True)
+        np.moveaxis(x.astype(dtype), normalize_axis_index(at, x.ndim), -1)
+        for x, at in zip(given, (axisa, axisb), strict=True)
     )
     if (u.shape[-1], v.shape[-1]) != (3, 3):
         raise cannot_compile("np.cross of vectors that are not of length 3", "Pad them with 0.")
