@@ -100,6 +100,8 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
         args = args[0], 0, *args[2:]
     elif function is np.cross:
         function = _like_cross
+    elif function is np.cov:  # It would warn if a miniature had too few observations for its ddof.
+        return np.empty((2, 2))
     options = {name: x for name, x in keywords.items() if name != "ddof"}
     try:
         args, options = map_arguments(_miniature, object, (tuple(args), options))

@@ -46,3 +46,10 @@ def test_a_constant_or_an_infinity_has_no_correlation():
 def test_lines_of_different_lengths_are_refused():
     with pytest.raises(ValueError, match="same number"):
         fuse_strictly(np.cov)(np.ones(4), np.ones(5))
+
+
+def test_enough_observations_give_no_warning(recwarn):
+    x = sample((41, 3))
+    fused = fuse_strictly(lambda x: np.cov(x.T, None, True, False, 5))
+    np.testing.assert_allclose(fused(x), np.cov(x.T, ddof=5))
+    assert not recwarn
