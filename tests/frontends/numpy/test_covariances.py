@@ -11,6 +11,7 @@ import warpfold as wf
 COMPILED = {
     "two lines": lambda x: (np.cov(x[:, 0], x[:, 1]), np.corrcoef(x[1:, 0], x[:-1, 0])[0, 1]),
     "rows": lambda x: (np.cov(x.T, bias=True), np.corrcoef(x.T)),
+    "a bias of None is not 0": lambda x: np.cov(x.T, bias=None),
     "columns": lambda x: np.cov(x[:, :1], x[:, 1:], rowvar=False, ddof=2),
     "a second row stays one": lambda x: np.cov(x[:, 0], x[None, :, 1], rowvar=False),
 }
@@ -45,3 +46,10 @@ def test_a_constant_or_an_infinity_has_no_correlation():
 def test_lines_of_different_lengths_are_refused():
     with pytest.raises(ValueError, match="same number"):
         fuse_strictly(np.cov)(np.ones(4), np.ones(5))
+
+
+def test_enough_observations_give_no_warning(recwarn):
+    x = sample((41, 3))
+    fused = fuse_strictly(lambda x: np.cov(x.T, None, True, False, 5))
+    np.testing.assert_allclose(fused(x), np.cov(x.T, ddof=5))
+    assert not recwarn
