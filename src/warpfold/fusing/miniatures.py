@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warpfold.fusing.effects import positional_names
 from warpfold.fusing.layouts import dense, follows, has_gaps, order_of, shape_at_most, strides_of
 from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy, map_arguments
 from warpfold.graph.dtypes import is_complex, real_of
@@ -102,7 +103,9 @@ def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> An
         function = _like_cross
     elif function is np.cov:  # It would warn if a miniature had too few observations for its ddof.
         return np.empty((2, 2))
-    options = {name: x for name, x in keywords.items() if name != "ddof"}
+    elif len(args) > 2 and "ddof" in (names := positional_names(function)):
+        args = [0 if name == "ddof" else x for name, x in zip(names, args, strict=False)]
+    options = {name: x for name, x in keywords.items() if name not in ("ddof", "correction")}
     try:
         args, options = map_arguments(_miniature, object, (tuple(args), options))
         with np.errstate(all="ignore"):

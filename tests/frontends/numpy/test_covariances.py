@@ -52,4 +52,6 @@ def test_enough_observations_give_no_warning(recwarn):
     x = sample((41, 3))
     fused = fuse_strictly(lambda x: np.cov(x.T, None, True, False, 5))
     np.testing.assert_allclose(fused(x), np.cov(x.T, ddof=5))
+    for spread in (lambda x: np.std(x.T, 1, None, None, 5), lambda x: np.var(x.T, 1, correction=5)):
+        np.testing.assert_allclose(fuse_strictly(spread)(x), spread(x))
     assert not recwarn
