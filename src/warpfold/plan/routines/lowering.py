@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from warpfold.graph import ops, views
-from warpfold.graph.gathers import along, gather
+from warpfold.graph.gathers import along
 from warpfold.graph.nodes import constant, node, rewritten, walk
 from warpfold.graph.ops import Node
 from warpfold.plan.routines.overlaps import with_windows
@@ -38,5 +38,5 @@ def _lowered(source: Node, schedule: Schedule) -> Node:
         return order.selected(source, schedule)
     mask, x, q, least = source.args
     forward, backward = best.permutations_of(q, schedule)
-    found = order.selected(node(source.op, mask, x, gather(q, [forward]), least), schedule)
+    found = order.selected(node(source.op, mask, x, along(q, forward, 0), least), schedule)
     return along(found, views.reshape(backward, (*q.shape, *[1] * (len(found.shape) - 1))), 0)
