@@ -144,5 +144,5 @@ def test_what_would_be_slower_is_left_to_pandas(monkeypatch):
     monkeypatch.setattr("warpfold.interop.pandas.dialect._FEWEST", 0)
     by_count = wf.fuse(lambda s, count: s.groupby(np.arange(len(s)) % count).median())
     assert "pandas's median" not in by_count.explain(*series(), 2)
-    assert "pandas's median of over" in by_count.explain(*series(), 25)
+    assert "pandas's median of groups that" in by_count.explain(*series(), 25)
     assert "pandas's std over" in wf.fuse(lambda s: s.rolling("3s").std()).explain(*series())
