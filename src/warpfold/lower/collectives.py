@@ -49,7 +49,6 @@ def expand_collectives(
 
 
 def _require_expandable(operation: CollectiveOp, sites: Sites, warp_size: int) -> None:
-
     if isinstance(operation, WORKGROUP_COLLECTIVES) and not operation.uniform:
         if not sites[operation].kernels:
             raise refusal(

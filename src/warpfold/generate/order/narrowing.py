@@ -232,7 +232,7 @@ class _Slice(ItemFrame):
                     )
 
                 is_listed = build.compare("ult", place, listed)
-                if self._body.may_sort:
+                if self._body.in_place:
                     (found[side],) = build.if_else(
                         is_listed,
                         lambda: [keys.settled(listed, place)],
@@ -309,7 +309,7 @@ class _Slice(ItemFrame):
             is_halving, middle = rounds >= _SAMPLED_ROUNDS, halfway(floor, ceiling)
             bracket = [build.select(is_halving, middle, ends[n]) for n in (0, 1)]
             census = self._walk(bracket, keys.buffer, build.as_index(0), (0, 1), self._thinned)
-            if self._body.may_sort:
+            if self._body.in_place:
                 keys.forget_order(census.end)
             return [rounds + 1, floor, ceiling, *bracket, *census]
 

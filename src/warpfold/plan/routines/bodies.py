@@ -90,8 +90,8 @@ class Narrowing(NamedTuple):
     lanes: int
     #: The keys that each list has room for.
     capacity: int
-    #: Whether a list may serve so many quantiles that keeping its partitions pays.
-    may_sort: bool
+    #: Whether a list is partitioned in place, which pays if it may serve many quantiles.
+    in_place: bool
 
     @property
     def expressions(self) -> list[Node]:

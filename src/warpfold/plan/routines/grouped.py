@@ -18,11 +18,8 @@ from warpfold.plan.routines.steps import array
 
 def selected_by_group(source: Node) -> Node:
     """The result has the axes of q, of the groups, and then the kept ones."""
-    plain, (labels,), groups = (
-        without_keys(source),
-        keys_of(source),
-        source.expect(ops.Grouped).groups,
-    )
+    plain, (labels,) = without_keys(source), keys_of(source)
+    groups = source.expect(ops.Grouped).groups
     op, (mask, x, q, least) = plain.expect(ops.Select), plain.args
     others = [at for at in range(len(op.domain)) if at not in op.axes]
     kept, length = [op.domain[at] for at in others], math.prod(op.domain[at] for at in op.axes)

@@ -23,7 +23,7 @@ _MOST_TILES = 32
 # Up to this length, and for more than two quantiles, taking every key beats sampling.
 _UNSAMPLED = 1 << 13
 # From this many quantiles, partitioning a list of keys in place beats starting anew for each.
-_SORTED_FOR = 12
+_IN_PLACE_FOR = 12
 # Each element takes two scattered stores.
 _DISTRIBUTING_EFFORT = 48
 
@@ -43,11 +43,13 @@ def launch(
 ) -> ItemLaunch:
     marked = nest.marked or nest.unit_axis()
     others = [x for x in nest.kept if x is not marked]
-    choose = {"top": _sifting if work.values[1:] else _best, "distribute": _distributing}.get(
-        work.op.purpose, _sorting
-    )
     given = nest, work, marked, others, schedule
-    choice = choose(*given) or _narrowing(*given)
+    if work.op.purpose == "top":
+        choice = _sifting(*given) if work.values[1:] else _best(*given)
+    elif work.op.purpose == "distribute":
+        choice = _distributing(nest, work, marked, others)
+    else:
+        choice = _sorting(*given) or _narrowing(*given)
     effort = int(nest.m // marked.extent * nest.k * choice.effort)
     return launch_items(
         nest, *choice[:4], vector_axis=choice.vector_axis, effort=effort, scalars=scalars
@@ -81,9 +83,7 @@ def _sifting(
     return _Choice(body, sizes, [*others, marked], [span], span, effort)
 
 
-def _distributing(
-    nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis], schedule: Schedule
-) -> _Choice:
+def _distributing(nest: Nest, work: RoutineWork, marked: Axis, others: list[Axis]) -> _Choice:
     assert work.target is not None
     (span,), items = nest.reduced or [nest.unit_axis()], math.prod(x.extent for x in others)
     sizes = bodies.DistributingSizes(items, marked.extent - bodies.LEAD - nest.k)
@@ -189,8 +189,8 @@ def _narrowing(
     strip = marked.extent if is_whole or purpose == "collect" else 1
     # The quantiles that one list can serve. A bracket reaches a third of a list to either side.
     served = marked.extent if is_whole else marked.extent * capacity / max(3 * nest.k, capacity)
-    may_sort = purpose == "select" and served >= _SORTED_FOR
-    if may_sort and not is_whole:
+    in_place = purpose == "select" and served >= _IN_PLACE_FOR
+    if in_place and not is_whole:
         sample = (*sample[:2], max(sample[2], capacity // (3 * sample[1])))
     if purpose == "select" and not is_whole:  # Neighbouring quantiles may share a bracket.
         strip = max(min(nest.m // (2 * schedule.cores), marked.extent), 1)
@@ -199,10 +199,10 @@ def _narrowing(
         others = sorted(others, key=lambda axis: not moves([order.key, work.values[-1]], axis))
     items = strips * math.prod(x.extent for x in others)
     sizes = bodies.NarrowingSizes(items, strip, strips, *sample, work.op.chunks)
-    body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity, may_sort)
+    body = bodies.Narrowing(purpose, order, work.target, work.values[4:], lanes, capacity, in_place)
     effort: float = 2 * size * (1 if is_whole or purpose == "collect" else marked.extent)
-    if (
-        purpose != "select" or work.op.chunks
-    ):  # An item reads a part of its slice. A sample misses the cache.
-        effort = effort / work.op.chunks if work.op.chunks else 256 * sample[0] * strips / nest.k
+    if work.op.chunks:  # An item reads a part of its slice.
+        effort /= work.op.chunks
+    elif purpose != "select":  # A sample misses the cache.
+        effort = 256 * sample[0] * strips / nest.k
     return _Choice(body, sizes, [*others, marked], reduced, reduced[-1], effort)

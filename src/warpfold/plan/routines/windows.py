@@ -84,10 +84,8 @@ def _middle(
         lines = entered(firsts), after(ends - 1), left(ends - 1), until(firsts)
         bounds = tuple(x.node for x in lines)
     reach = op.reach and whole_pieces(op.reach, piece)
-    algebra, parameters = (
-        _of_states(within.algebra, len(args)),
-        (EVERY_ELEMENT, *parameters_of(args)[1:]),
-    )
+    algebra = _of_states(within.algebra, len(args))
+    parameters = EVERY_ELEMENT, *parameters_of(args)[1:]
     own = (counting_along(axis, length, rank) // piece).node
     middle = []
     for number in range(len(totals)):

@@ -10,10 +10,7 @@ from functools import singledispatchmethod
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import cf, gpu, memref, vector, wf
 from warpfold.ir.dialects.gpu.collectives import CollectiveOp
-from warpfold.ir.dialects.gpu.matrices import (
-    MatrixAccessOp,
-    MatrixOp,
-)
+from warpfold.ir.dialects.gpu.matrices import MatrixAccessOp, MatrixOp
 from warpfold.ir.dialects.memref.access import AccessOp, AtomicOp
 from warpfold.ir.types import MatrixType, MemRefType, VectorType, i1, i32, i64
 from warpfold.ir.value import Value
