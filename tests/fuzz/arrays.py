@@ -74,7 +74,7 @@ def _tiny(random, shape, dtype):
 _OF_ANY = (_whole, _whole, _spread, _spread, _peaks, _ramp, _edges)
 _OF_FLOATS = (_offset, _near_one, _rising, _zeros, _wide, _huge, _tiny)
 #: Differences of results tell their derivatives at these.
-_SMOOTH = (_whole, _spread, _spread, _spread, _peaks, _ramp, _near_one, _rising)
+_SMOOTH = (_whole, _spread, _spread, _spread, _peaks, _ramp, _near_one, _rising, _offset)
 _VALUES = {make.__name__[1:]: make for make in _OF_ANY + _OF_FLOATS}
 
 
@@ -192,9 +192,7 @@ def draw_values(draw, dtype, count=None, *, is_smooth=False):
         return f"{draw.choice(list(_LABELS))!r}, {draw.randrange(1000)}, count={count}"
     makers, strewn = _OF_ANY, [["edges"]]
     if is_float(part_dtype(dtype)):
-        # A gradient takes its deviations from a mean that is rounded to float64.
-        smooth = _SMOOTH + (_offset,) * (dtype != np.float64)
-        makers = smooth if is_smooth else _OF_ANY + _OF_FLOATS
+        makers = _SMOOTH if is_smooth else _OF_ANY + _OF_FLOATS
         strewn = [["nan"]] if is_smooth else [["edges"], ["nan"], ["nan"], ["nan", "edges"]]
     values = draw.choice(makers).__name__[1:]
     among = keywords(draw, (0.3, "among", draw.choice(strewn)))
