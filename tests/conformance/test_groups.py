@@ -36,6 +36,11 @@ def test_an_ordered_reducer_by_label():
     assert_same(wf.reduce(x, HASH, 0, by=by, groups=3), expected)
 
 
+def test_more_groups_than_shared_memory_holds():
+    x, by = sample((3001,), "i2"), (RNG.random(3001) ** 4 * 7000).astype("i4")
+    assert_same(wf.reduce(x, "sum", by=by, groups=7000), np.bincount(by, x, 7000).astype("i8"))
+
+
 def test_a_scan_by_label():
     x, by = sample((3, 70), "i2"), RNG.integers(-1, 4, (3, 70))
     expected = sum(np.where(by == k, np.where(by == k, x, 0).cumsum(1), 0) for k in range(4))

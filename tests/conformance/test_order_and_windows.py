@@ -1,6 +1,7 @@
 """Order statistics and windows, against a sort and against each window by itself."""
 
 import numpy as np
+import pytest
 from support.exact import assert_same, sample, statistics, ulps
 from support.layouts import HASH, hash_rows
 from support.order import assert_quantiles, best_of
@@ -17,16 +18,22 @@ def test_quantiles():
     assert_quantiles(wf.nanquantile(x, [0.3, 1], 0), x, [0.3, 1], 0, skipna=True)
 
 
+def test_a_median_of_more_than_registers_hold():
+    x = sample((4201,), "i2")
+    assert wf.median(x) == np.median(x)
+
+
 def test_a_median_by_label():
     x, by = sample((401,), "u1"), RNG.integers(-1, 3, 401)
     found = wf.reduce(x, "median", by=by, groups=3)
     assert found.tolist() == [np.median(x[by == k]) for k in range(3)]
 
 
-def test_top_k():
+@pytest.mark.parametrize("k", [3, 9])
+def test_top_k(k):
     x = sample((2, 301), "f2")
-    values, indices = wf.top_k(x, 3)
-    assert_same(indices, best_of(x, 3))
+    values, indices = wf.top_k(x, k)
+    assert_same(indices, best_of(x, k))
     assert_same(values, np.take_along_axis(x, indices, 1))
 
 

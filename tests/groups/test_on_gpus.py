@@ -1,5 +1,6 @@
 """Tables and indexed loads on a GPU: their plans, and on the simulator, their bounds and races."""
 
+import math
 import re
 
 import numpy as np
@@ -101,6 +102,30 @@ def test_a_scan_in_chunks_keeps_its_order():
     assert_same(found, running(x, by, 20, HASH))
 
 
+LABELS = {
+    "one label": lambda shape, groups: np.full(shape, groups - 1),
+    "all different": lambda shape, groups: np.arange(math.prod(shape)).reshape(shape) % groups,
+    "skewed": lambda shape, groups: (RNG.random(shape) ** 6 * groups).astype(int) - 1,
+}
+
+
+@pytest.mark.parametrize("labels", LABELS)
+@pytest.mark.parametrize("shared_bytes", [2 << 10, 48 << 10], ids=["global table", "shared table"])
+@pytest.mark.parametrize("shape", [(33,), (2003,), (301, 3)])
+def test_lanes_that_have_the_same_label_keep_their_order(shape, shared_bytes, labels):
+    x, by = sample(shape, "i2"), LABELS[labels](shape, 300)
+
+    def calls():
+        before = wf.scan(x, "sum", 0, by=by, groups=300, exclusive=True)
+        statistics = by_label(x, by, 300, ["sum", "argmax"])
+        return by_label(x, by, 300, HASH), *statistics, running(x, by, 300, HASH), before
+
+    with on_simulator(shared_bytes=shared_bytes):
+        assert "the same label" in by_label.explain(x, by, 300)
+        found = calls()
+    assert_same(found, calls())
+
+
 def test_a_tuning_changes_no_group():
     x, by = sample((900, 2), "i4"), RNG.integers(0, 5, 900)
     with on_simulator(wf.Tuning(m_cluster=2, k_cluster=8, k_groups=3, store_width=1)):
@@ -111,7 +136,8 @@ def test_a_tuning_changes_no_group():
 @pytest.mark.parametrize(
     ("call", "shape", "groups", "words"),
     [
-        (by_label, (1 << 24,), 100, "neighbouring elements"),
+        (by_label, (1 << 24,), 100, "the lanes that have the same label"),
+        (by_label, (1 << 24,), 10**6, "subgroups, which share out the groups"),
         (by_label, (1024, 180, 360), 12, "neighbouring columns"),
         (by_label, (1 << 20, 64), 10_000, "neighbouring columns"),
         (running, (1 << 24,), 100, "the chunks are folded first"),
@@ -120,8 +146,10 @@ def test_a_tuning_changes_no_group():
 def test_large_work_has_many_threads(call, shape, groups, words):
     with on_simulator(processors=128):
         text = call.explain(np.empty(shape, "f4"), np.empty(shape[0], "i4"), groups)
-    threads = re.search(r"([\d,]+) threads, each", text)[1]
-    assert words in text and int(threads.replace(",", "")) >= 1 << 14
+    count, who = re.search(r"([\d,]+) (threads|subgroups), each", text).groups()
+    assert (
+        words in text and int(count.replace(",", "")) * (1 if who == "threads" else 32) >= 1 << 14
+    )
 
 
 @pytest.mark.parametrize("target", ["cuda", "hip", "metal"])

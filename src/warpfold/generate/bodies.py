@@ -7,7 +7,15 @@ from collections.abc import Callable
 
 from warpfold.generate.items import Arguments
 from warpfold.generate.keyed.kernel import fill_table
-from warpfold.generate.order import best, distribution, narrowing, network, sifting
+from warpfold.generate.order import (
+    best,
+    bisection,
+    distribution,
+    insertion,
+    narrowing,
+    network,
+    sifting,
+)
 from warpfold.generate.windows import medians, sliding, spans
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.keyed.kernel import Filling
@@ -17,7 +25,9 @@ _GENERATORS: dict[type, Callable[[ItemKernel, Arguments], None]] = {
     Filling: fill_table,
     bodies.Sorting: network.sort_lanes,
     bodies.Narrowing: narrowing.narrow,
+    bodies.Bisecting: bisection.bisect,
     bodies.Best: best.keep_best,
+    bodies.Inserting: insertion.keep_in_order,
     bodies.Sifting: sifting.sift,
     bodies.Distributing: distribution.distribute,
     bodies.Sliding: sliding.slide,

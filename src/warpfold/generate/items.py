@@ -15,7 +15,7 @@ from warpfold.graph import ops
 from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects import func, gpu
-from warpfold.ir.types import VectorType, i1, index
+from warpfold.ir.types import WORKGROUP, MemRefType, VectorType, i1, i64, index
 from warpfold.ir.value import Value
 from warpfold.plan.items import BLOCK_SIZE, ItemKernel
 from warpfold.reducers.algebra import LIVE
@@ -34,6 +34,8 @@ class Arguments(NamedTuple):
     #: A memref or a scalar for each stored operand.
     arrays: Sequence[Value | None]
     numbers: Sequence[Value]
+    #: A team's words of shared memory, if it has any.
+    shared: Value | None = None
 
 
 def cpu_function(kernel: ItemKernel, name: str, body: Callable[[Arguments], None]) -> func.FuncOp:
@@ -49,7 +51,9 @@ def cpu_function(kernel: ItemKernel, name: str, body: Callable[[Arguments], None
 
 
 def gpu_function(kernel: ItemKernel, name: str, body: Callable[[Arguments], None]) -> gpu.FuncOp:
-    function = gpu.FuncOp(name, [], known_block_size=(BLOCK_SIZE, 1, 1))
+    function = gpu.FuncOp(
+        name, [], known_block_size=(kernel.team if kernel.team > 1 else BLOCK_SIZE, 1, 1)
+    )
     kinds = (
         casts.stored_type(x.dtype) if at in (kernel.scalars or ()) else memref_type(x)
         for at, x in enumerate(kernel.operands)
@@ -64,9 +68,14 @@ def gpu_function(kernel: ItemKernel, name: str, body: Callable[[Arguments], None
         thread, group = (
             build.emit(gpu.GridIdOp(f"gpu.{x}_id", "x")).res for x in ("thread", "block")
         )
-        item = (group + first_group) * BLOCK_SIZE + thread
-        with build.only_if(item < numbers[0]):
-            body(Arguments(item, arrays, numbers))
+        if kernel.team > 1:
+            words = MemRefType((kernel.shared_words,), i64, space=WORKGROUP)
+            shared = function.add_buffer(words, "shared") if kernel.shared_words else None
+            body(Arguments(group + first_group, arrays, numbers, shared))
+        else:
+            item = (group + first_group) * BLOCK_SIZE + thread
+            with build.only_if(item < numbers[0]):
+                body(Arguments(item, arrays, numbers))
         build.emit(gpu.ReturnOp())
     return function
 

@@ -15,7 +15,15 @@ from warpfold.ir.dialects import arith, gpu
 from warpfold.ir.types import i32, i64
 from warpfold.ir.value import Value
 from warpfold.lower.combiners import Combiner, State
-from warpfold.lower.threads import Team, as_i32, lane_bit, lane_id, shuffle, union_of_lanes
+from warpfold.lower.threads import (
+    Team,
+    as_i32,
+    lane_bit,
+    lane_id,
+    last_lane,
+    shuffle,
+    union_of_lanes,
+)
 
 
 class Lanes(ABC):
@@ -125,8 +133,7 @@ class ActiveLanes(Lanes):
 
     def _read_last(self, state: State, mask: Value) -> tuple[State, Value]:
         exists = build.compare("ne", mask, 0)
-        last = build.resize(self._mask_type.bits - 1 - build.apply("math.ctlz", mask), i32)
-        return self._read("idx", state, build.select(exists, last, self.lane))[0], exists
+        return self._read("idx", state, build.select(exists, last_lane(mask), self.lane))[0], exists
 
 
 def is_ballot(operation: Operation) -> bool:

@@ -41,6 +41,11 @@ def lane_bit(warp_size: int) -> Value:
     return build.apply("arith.shli", 1, lane)
 
 
+def last_lane(mask: Value) -> Value:
+    """The highest lane in a mask, as an i32. It is -1 for an empty one."""
+    return build.resize(mask.element.bits - 1 - build.apply("math.ctlz", mask), i32)
+
+
 def union_of_lanes(bits: Value) -> Value:
     """The bitwise or over the active lanes."""
     return build.emit(gpu.SubgroupReduceOp(bits, "or")).res

@@ -1,6 +1,7 @@
 """Kernels whose loops are written for one task, such as groups or windows, and their launches.
 
-Such a kernel does one numbered *item*. A CPU's threads claim items. On a GPU each thread is one.
+Such a kernel does one numbered *item*. A CPU's threads claim items. On a GPU each thread is one,
+or else each *team*: a workgroup of a single subgroup.
 """
 
 from __future__ import annotations
@@ -37,6 +38,9 @@ class ItemKernel(NamedTuple):
     #: For a GPU, the operands that are passed by value. None for a CPU.
     scalars: frozenset[int] | None
     index_bits: int
+    #: The threads that do one item together, and the int64 words of memory that they share.
+    team: int = 1
+    shared_words: int = 0
 
     @property
     def expressions(self) -> list[Node]:
@@ -89,7 +93,7 @@ class ItemLaunch(NamedTuple):
     @property
     def groups(self) -> int:
         """Its workgroups."""
-        return -(-self.item_count // BLOCK_SIZE)
+        return self.item_count if self.kernel.team > 1 else -(-self.item_count // BLOCK_SIZE)
 
     def in_words(self) -> list[str]:
         """Which method the kernel uses, and why."""

@@ -227,6 +227,19 @@ class Schedule(NamedTuple):
     #: that, most statistics are quicker slice by slice: four times, for slices of 4.
     least_overlap: int = 12
 
+    # Teams, which only a GPU has
+
+    #: The lanes of a team, how many teams keep the device busy, and how many elements a lane loads
+    #: before it uses the first.
+    team: int = 0
+    teams: int = 0
+    team_tiles: int = 0
+    #: The most shared memory for its table.
+    team_table_bytes: int = 0
+    #: What its registers hold: the keys of a slice, or so many of the best.
+    team_slice_bytes: int = 0
+    team_best: int = 0
+
     # Strips
 
     #: A row this long is a stream by itself, wherever its neighbours in the tile lie.

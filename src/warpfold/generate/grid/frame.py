@@ -70,7 +70,9 @@ class Frame:
         self.m_thread, self.k_thread = named(m_thread, "m_thread"), named(k_thread, "k_thread")
         group = build.emit(gpu.GridIdOp("gpu.block_id", "x")).res + self.sizes["first_group"]
         m_group, chunk = split(group, self.extents[0])
-        self.rows = self._rows(m_group * self.tile.m_cluster + self.m_thread, chunk)
+        first = m_group * (self.tile.m_cluster * self.tile.m_runs) + self.m_thread
+        items = (advanced(first, at, self.tile.m_cluster) for at in range(self.tile.m_runs))
+        self.rows = [row for item in items for row in self._rows(item, chunk)]
         #: For a peeled tile, the thread's element of the edge. It has none if that is past the end.
         self.edge: Value | None = None
         self.k_start, self.k_end = self._k_range(chunk)
@@ -89,15 +91,15 @@ class Frame:
         return [self.function.add_input(index, hint) if n is None else n for n in fixed]
 
     def _rows(self, item: Value, chunk: Value) -> list[Row]:
-        kernel, m_slice, last = self.kernel, self.tile.m_slice, self.kernel.kept_count - 1
+        kernel, run, last = self.kernel, self.tile.m_run, self.kernel.kept_count - 1
         length = build.as_index(self.extents[last])
-        exists = item < self.sizes["items"] if self.tile.m_cluster > 1 else None
-        slices = length if m_slice == 1 else ceil_div(length, m_slice)
+        exists = item < self.sizes["items"] if self.tile.items_in_group > 1 else None
+        slices = length if run == 1 else ceil_div(length, run)
         item = named(smaller(item, self.sizes["items"] - 1), "item")
         *outer, first = coordinates(item, [*self.extents[1:last], slices])
-        run, rows = self.tile.m_run, []
-        for at in range(m_slice):
-            position = advanced(advanced(first, at // run, slices) * run, at % run, 1)
+        rows = []
+        for at in range(run):
+            position = advanced(first * run, at, 1)
             is_inside = None
             if at and not kernel.has_whole_slices:
                 is_inside = position < length

@@ -97,7 +97,10 @@ class Slice:
         if operand.role == "scalar":
             return casts.from_stored(base, operand.dtype)
         # Rows that read the same element share its load.
-        element = (element[0] * (operand.strides[self._kernel.kept_count - 1] != 0), element[1])
+        *outer, last = operand.strides[1 : self._kernel.kept_count]
+        if last == 0:
+            sharing = self._frame.tile.m_run if set(outer) - {0} else len(self._frame.rows)
+            element = element[0] // sharing * sharing, element[1]
         if (number, element) not in self._loaded:
             access = self._access(number, element)
             offset, width = self._start(number, access), len(access.elements)

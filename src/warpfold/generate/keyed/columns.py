@@ -28,21 +28,30 @@ def direct(item: Item) -> None:
 
 def merge_element(item: Item, offsets: Offsets) -> None:
     """Takes the strip at one position of K, if the item owns its row. A scan stores its result."""
-    lanes, keyed, (row,) = item.kernel.lanes, item.keyed, item.keys(offsets)
+    lanes, (row,) = item.kernel.lanes, item.keys(offsets)
     with build.only_if(item.owns(row)), item.each_tile(lanes) as (place, is_new):
         here = item.moved(offsets, item.lane_axis, place)
         states = item.merge(here, row, item.values(item.term, here, item.lane_axis, lanes), is_new)
-        if keyed.keying.running and keyed.result is not None:
-            results = item.accessors[keyed.result]
-            elements = item.leaves_at(here, item.lane_axis, lanes)
-            scope = item.uniform.nested(Level.ELEMENT, (lanes,), elements)
-            scope.bind(leaves("left", item.start), states[0])
-            scope.bind(leaves("right", item.start), states[1])
-            (value,) = scope.values(item.bound((keyed.keying.running,)))
-            if is_new is not None:
-                stored = results.load(here[keyed.result], results.lane_stride, lanes)
-                value = build.select(is_new, value, stored)
-            results.store(value, here[keyed.result], results.lane_stride)
+        if item.keyed.keying.running:
+            store_running(item, here, states[0], states[1], is_new)
+
+
+def store_running(
+    item: Item, here: Offsets, before: list[Value], after: list[Value], is_new: Value | None = None
+) -> None:
+    """Stores a scan's result, given the states before and after the elements in this place."""
+    lanes, running, number = item.kernel.lanes, item.keyed.keying.running, item.keyed.result
+    assert running and number is not None
+    results = item.accessors[number]
+    scope = item.uniform.nested(
+        Level.ELEMENT, (lanes,), item.leaves_at(here, item.lane_axis, lanes)
+    )
+    scope.bind(leaves("left", item.start), before)
+    scope.bind(leaves("right", item.start), after)
+    (value,) = scope.values(item.bound((running,)))
+    if is_new is not None:
+        value = build.select(is_new, value, results.load(here[number], results.lane_stride, lanes))
+    results.store(value, here[number], results.lane_stride)
 
 
 def _fold_rows(

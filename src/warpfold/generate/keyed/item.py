@@ -43,9 +43,10 @@ class Item(ItemFrame):
         self.keyed = self.kernel.keyed
         self.table = self.accessors[self.keyed.table]
         self._locate(arguments.item, self.origin)
-        self._strides: Sequence[Index] = self.sizes["row_stride"], self.sizes["field_stride"]
+        #: Of the rows and of the fields.
+        self.table_strides: Sequence[Index] = self.sizes["row_stride"], self.sizes["field_stride"]
         if self.keyed.method in ("staged", "scattered"):  # A row's fields are neighbours.
-            self._strides = len(self.keyed.keying.start), 1
+            self.table_strides = len(self.keyed.keying.start), 1
         self.start, self.term, self.block = map(self.bound, self.keyed.keying[:3])
         #: A state's fields, from the words of the table as `left`.
         self._earlier = [
@@ -103,21 +104,25 @@ class Item(ItemFrame):
             is_new = None if lanes == 1 else counting(lanes) >= spread_index(first - place, lanes)
             yield place, is_new
 
+    def each_row(self) -> tuple[Value, Value, int]:
+        """The start, end and step of the rows that this thread clears."""
+        return self.first_row, self.end_row, 1
+
     def clear(self, lanes: int) -> None:
         """Gives the item's rows of the table the state of no element."""
         words = tuple(map(packed, self.start))
-        with build.for_range(self.first_row, self.end_row) as row, self.each_tile(lanes) as (at, _):
+        with build.for_range(*self.each_row()) as row, self.each_tile(lanes) as (at, _):
             offsets = self.moved(self.origin, self.lane_axis, at)
             state = self.values(words, offsets, self.lane_axis, lanes)
-            for place, word in zip(self._places(offsets, row), state, strict=True):
+            for place, word in zip(self.places(offsets, row), state, strict=True):
                 self.table.store(word, place, 1)
 
-    def _places(self, offsets: Offsets, row: Index) -> list[Value]:
-        first = advanced(offsets[self.keyed.table], row, self._strides[0])
-        return [advanced(first, at, self._strides[1]) for at in range(len(self.start))]
+    def places(self, offsets: Offsets, row: Index) -> list[Value]:
+        first = advanced(offsets[self.keyed.table], row, self.table_strides[0])
+        return [advanced(first, at, self.table_strides[1]) for at in range(len(self.start))]
 
     def prefetch(self, offsets: Offsets, row: Index) -> None:
-        places = self._places(offsets, row)
+        places = self.places(offsets, row)
         for place in dict.fromkeys([*places[::8], places[-1]]):
             self.table.prefetch(place, is_scattered=True)
 
@@ -130,7 +135,7 @@ class Item(ItemFrame):
         return other
 
     def state_of(self, row: Index) -> list[Value]:
-        words = [self.table.load(place, 1, 1) for place in self._places(self.origin, row)]
+        words = [self.table.load(place, 1, 1) for place in self.places(self.origin, row)]
         return apply_binary(self.uniform, self._earlier, words, ())
 
     def prefetch_elements(self, offsets: Offsets, axis: int, lanes: int) -> None:
@@ -141,7 +146,7 @@ class Item(ItemFrame):
     def merge_apart(self, rows: Sequence[Value], state: Sequence[Value]) -> None:
         """Merges a vector of states into rows that all differ, and whose fields are neighbours."""
         count, lanes = len(state), len(rows)
-        places = [self._places(self.origin, row)[0] for row in rows]
+        places = [self.places(self.origin, row)[0] for row in rows]
         held = [self.table.load(place, 1, count) for place in places]
         words = [build.stack([build.extract(x, at) for x in held]) for at in range(count)]
         new = self._merged(words, state)[2]
@@ -159,7 +164,7 @@ class Item(ItemFrame):
         self, offsets: Offsets, row: Index, state: Sequence[Value], is_new: Value | None = None
     ) -> tuple[list[Value], list[Value]]:
         """Merges a vector of states into neighbours in the table. Gives those, before and after."""
-        places, (lanes,) = self._places(offsets, row), state[0].shape
+        places, (lanes,) = self.places(offsets, row), state[0].shape
         words = [self.table.load(place, 1, lanes) for place in places]
         earlier, merged, packed_words = self._merged(words, state)
         for place, old, new in zip(places, words, packed_words, strict=True):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from warpfold.generate.items import Arguments
 from warpfold.generate.keyed import columns, lines
 from warpfold.generate.keyed.item import Item
+from warpfold.generate.keyed.peers import Peers
 from warpfold.generate.keyed.threads import Thread
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.keyed.kernel import Method
@@ -24,6 +25,6 @@ _METHODS: dict[Method, Callable[[Item], None]] = {
 
 def fill_table(kernel: ItemKernel, arguments: Arguments) -> None:
     if kernel.body.threads:
-        Thread(kernel, arguments).run()
+        (Peers if kernel.team > 1 else Thread)(kernel, arguments).run()
     else:
         _METHODS[kernel.body.keyed.method](Item(kernel, arguments))

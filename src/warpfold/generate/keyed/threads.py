@@ -40,6 +40,7 @@ class Thread(Item):
         self.origin = self._in_chunk(self.placed(origins, positions, 0), self._chunk)
         self.first_row = owner * sizes["owned"]
         self.end_row = smaller(self.first_row + sizes["owned"], sizes["rows"])
+        self.length = functools.reduce(operator.mul, self.extents[self.lane_axis + 1 :])
 
     @contextmanager
     def each_tile(self, lanes: int) -> Iterator[tuple[Index, Value | None]]:
@@ -78,13 +79,12 @@ class Thread(Item):
         return start + chunk * length, smaller(start + (chunk + 1) * length, end), 1
 
     def _merge_elements(self, chunk: Value) -> None:
+        with build.for_range(*self._share(build.as_index(0), self.length, chunk)) as k:
+            columns.merge_element(self, self.at_position(k))
+
+    def at_position(self, k: Value) -> Offsets:
         first_axis = self.lane_axis + 1
-        extents = self.extents[first_axis:]
-        share = self._share(build.as_index(0), functools.reduce(operator.mul, extents), chunk)
-        with build.for_range(*share) as k:
-            columns.merge_element(
-                self, self.placed(self.origin, coordinates(k, extents), first_axis)
-            )
+        return self.placed(self.origin, coordinates(k, self.extents[first_axis:]), first_axis)
 
     def _fold_range(self) -> None:
         # A piece of a long axis takes the part of each range that lies in it.
@@ -105,7 +105,7 @@ class Thread(Item):
         """Gives one row of each chunk's table the state of all that comes before the chunk."""
         with build.for_range(1, self.sizes["chunks"]) as chunk:
             before, own = (self._in_chunk(self.origin, at) for at in (chunk - 1, chunk))
-            sources, targets = (self._places(x, self.first_row) for x in (before, own))
+            sources, targets = (self.places(x, self.first_row) for x in (before, own))
             words = [self.table.load(place, 1, 1) for place in targets]
             for source, target in zip(sources, targets, strict=True):
                 self.table.store(self.table.load(source, 1, 1), target, 1)

@@ -28,7 +28,7 @@ class GridTile(NamedTuple):
     slices: int
     #: Whether each thread has one stretch of K, and not every `k_cluster`th run.
     is_ordered: bool
-    #: The M slice is this many runs of neighbours, one from each equal part of the axis.
+    #: The M slice is this many runs of neighbours, or *items*, which lie `m_cluster` items apart.
     m_runs: int = 1
     #: Whether runs begin at each row's first aligned address. The *edge*, which is the elements
     #: before that and after the last whole run, then goes to one thread each.
@@ -37,6 +37,10 @@ class GridTile(NamedTuple):
     @property
     def m_run(self) -> int:
         return self.m_slice // self.m_runs
+
+    @property
+    def items_in_group(self) -> int:
+        return self.m_cluster * self.m_runs
 
     @property
     def block_size(self) -> int:
@@ -77,7 +81,7 @@ class GridKernel(NamedTuple):
     #: The number of kept axes, with the chunks' axis.
     kept_count: int
     tile: GridTile
-    #: Whether the last kept axis is whole M slices, and the last reduced axis whole runs.
+    #: Whether the last kept axis is whole runs, and whether the last reduced axis is.
     has_whole_slices: bool
     has_whole_runs: bool
     #: If slices are held, how many elements of one every thread has. Otherwise None.
@@ -111,7 +115,7 @@ class Sizes(NamedTuple):
 
     #: The first workgroup of this launch: 0 unless the grid is too large for one launch.
     first_group: int
-    #: The number of M slices.
+    #: The number of runs along M.
     items: int
     k: int
     #: The part of K for one workgroup, and for one thread if the tile is ordered.

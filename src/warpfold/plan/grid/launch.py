@@ -130,11 +130,11 @@ def _launch(
         return GridOperand("array", buffer.dtype, strides, width, along, buffer not in written)
 
     operands = tuple(operand(*pair) for pair in enumerate(nest.buffers))
-    items, chunk = item_count(nest, tile.m_slice), chunk or nest.k
+    items, chunk = item_count(nest, tile.m_run), chunk or nest.k
     stretch = -(-chunk // (tile.k_slice * tile.k_cluster)) * tile.k_slice
     numbers = [*Sizes(0, items, nest.k, chunk, stretch)[1:]]
     numbers += [axis.extent for axis, fixed in zip(axes, extents, strict=True) if fixed is None]
-    groups = -(-items // tile.m_cluster) * chunks.extent
+    groups = -(-items // tile.items_in_group) * chunks.extent
     largest = max(nest.k + chunk, nest.m, groups)
     for number, x in enumerate(operands):
         if x.role in ("array", "coordinates"):
@@ -147,7 +147,7 @@ def _launch(
         extents=tuple(extents),
         kept_count=kept_count,
         tile=tile,
-        has_whole_slices=nest.kept[-1].extent % tile.m_slice == 0,
+        has_whole_slices=nest.kept[-1].extent % tile.m_run == 0,
         has_whole_runs=has_whole_runs,
         held=_held(nest, tile, chunk) if has_whole_runs else None,
         leader=_leader(nest, setting) if tile.is_peeled else None,

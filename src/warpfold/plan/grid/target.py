@@ -81,6 +81,12 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         keyed_items=128 * workgroups,
         keyed_columns=1,
         least_keyed_elements=64,
+        team=traits.warp_size,
+        teams=32 * traits.processors,
+        team_tiles=max(traits.max_slice // 8, 1),
+        team_table_bytes=traits.shared_bytes,
+        team_slice_bytes=8 * traits.max_slice * traits.warp_size,
+        team_best=traits.max_slice * traits.warp_size // 4,
         keyed_elements_per_word=1,
         table_bytes=min(8 * usual.table_bytes, traits.max_buffer_bytes),
         # A thread keeps the states of a block of windows in its private memory.

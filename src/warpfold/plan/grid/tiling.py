@@ -40,6 +40,8 @@ _BLOCK_ELEMENTS, _CACHED_BLOCK_ELEMENTS = 512, 16
 _LEAST_SLICES = 2
 # So that the states of a split stay a small part of the data.
 _LEAST_SLICES_IN_CHUNK = 8
+# Each merge of a stored state waits for its load. More would outlast another launch.
+_MOST_MERGES = 24
 # A scan stores two sets of states, and is read once more if it is split at all.
 _SCAN_CHUNK_FACTOR = 4
 # A thread of a scan has one stretch of its row. With longer ones, neighbours read far apart.
@@ -111,8 +113,8 @@ class Tiler:
             return 1
         runs = min(
             _ELEMENTWISE_BYTES // (m_run * k_slice * nest.itemsize),
-            min(self._elements // k_slice, self._most_m_slice) // m_run,
-            nest.kept[-1].extent // (m_run * self._traits.warp_size),
+            self._elements // (k_slice * m_run),
+            self._most_m_slice // m_run if nest.stages else MAX_SLICE,
             nest.m // (m_run * self._wanted_threads),
         )
         return floor_power_of_two(runs)
@@ -246,16 +248,18 @@ class Tiler:
 
     def k_groups(self, tile: GridTile) -> int:
         nest, asked = self._nest, self._tuning.k_groups
-        if not can_cut_k(nest) or takes_states(nest.stages):
+        if not can_cut_k(nest):
             if asked not in (None, 1):
                 raise ValueError("k_groups must be 1 where a later step needs a whole row's result")
             return 1
         steps = -(-nest.k // (tile.k_slice * tile.k_cluster))
         if asked:
             return max(min(asked, steps), 1)
+        if takes_states(nest.stages) and steps <= _MOST_MERGES:
+            return 1
         if self._work.scan_cost and tile.load_axis == "k":
             return -(-steps // _LEAST_SLICES) if steps > _MOST_SCAN_SLICES else 1
-        threads = -(-item_count(nest, tile.m_slice) // tile.m_cluster) * tile.block_size
+        threads = -(-item_count(nest, tile.m_run) // tile.items_in_group) * tile.block_size
         # Twice what the device holds, so that the last workgroups to finish are short.
         wanted = 2 * self._wanted_threads // threads if threads < self._wanted_threads else 1
         slices = _LEAST_SLICES_IN_CHUNK * (_SCAN_CHUNK_FACTOR if self._work.scan_cost else 1)

@@ -68,16 +68,22 @@ class Threads(NamedTuple):
     #: Whether the elements go to the chunks round-robin, and not in stretches.
     is_cyclic: bool
     is_resumed: bool
+    #: For teams, the tiles that are loaded together, and the bits that tell an owner's rows apart.
+    tiles: int = 0
+    row_bits: int = 0
 
     def in_words(self, sizes: Sizes) -> list[str]:
-        lines = [f"{sizes.items:,} threads, each with its own part of a table"]
-        if self.has_columns:
+        who = "subgroups" if self.tiles else "threads"
+        lines = [f"{sizes.items:,} {who}, each with its own part of a table"]
+        if self.tiles:
+            lines.append("the lanes that have the same label combine their elements first")
+        elif self.has_columns:
             lines.append("neighbouring threads take neighbouring columns")
         elif self.is_cyclic and sizes.chunks > 1:
             lines.append("neighbouring threads take neighbouring elements")
         if sizes.owners > 1:
             lines.append(
-                f"each label is read by {sizes.owners:,} threads, which share out the groups"
+                f"each label is read by {sizes.owners:,} {who}, which share out the groups"
             )
         if self.phase == "results":
             lines.append("the chunks are folded first, to give each its scan's start")

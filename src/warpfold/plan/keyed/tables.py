@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import INT32
+from warpfold.graph.dtypes import INT32, Shape
 from warpfold.graph.keys import keys_of
 from warpfold.graph.nodes import (
     EVERY_ELEMENT,
@@ -29,6 +29,7 @@ from warpfold.graph.nodes import (
 )
 from warpfold.graph.ops import Keying, Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
+from warpfold.plan.keyed.methods import suits_teams
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Carry, carries_in
 from warpfold.reducers.lifting import of_neighbours, of_no_element, of_one_element
@@ -106,8 +107,8 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
     labels, *arguments = source.args
     k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
     if not schedule.has_lanes:  # One thread walks each chunk, and then one walks all their states.
-        m = math.prod(source.shape) // k
-        chunks = min(_chunk_count(k, m, rows * len(start), schedule), math.isqrt(k))
+        words = rows * len(start)
+        chunks = min(_chunk_count(source.shape, (op.axis,), groups, words, schedule), math.isqrt(k))
     table = ops.Tabulate(
         f"running {op.name}", keying, source.shape, (op.axis,), groups, chunks, rows
     )
@@ -142,9 +143,9 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
         keying = Keying(
             of_no_element(block), of_one_element(block), folded, shared.combine, shared.commutative
         )
-        rows, m = _row_count(groups), math.prod(reduced_shape(domain, axes))
+        rows = _row_count(groups)
         is_whole = groups is None and schedule.has_lanes  # Only a GPU splits each range.
-        chunks = 1 if is_whole else _chunk_count(k, m, rows * len(block), schedule)
+        chunks = 1 if is_whole else _chunk_count(domain, axes, groups, rows * len(block), schedule)
         names = ", ".join(dict.fromkeys(x.label for x in reductions))
         table = node(
             ops.Tabulate(names, keying, domain, axes, groups, chunks, rows), *keys, *numbers
@@ -162,8 +163,15 @@ def _varies_no_more(mask: Node, labels: Node, domain: Sequence[int], axes: Seque
     return all(both[at] == labels.shape[at] for at in range(len(domain)) if at not in axes)
 
 
-def _chunk_count(k: int, m: int, words: int, schedule: Schedule) -> int:
+def _chunk_count(
+    domain: Shape, axes: tuple[int, ...], groups: int | None, words: int, schedule: Schedule
+) -> int:
     """`words` is the size of the table for one kept position."""
+    k, m = math.prod(domain[at] for at in axes), math.prod(reduced_shape(domain, axes))
+    columns = math.prod(domain[max(axes, default=0) + 1 :])  # Most arrays are in C order.
+    if groups is not None and suits_teams(k, columns, schedule):
+        least = schedule.team * schedule.team_tiles * m
+        schedule = schedule._replace(keyed_items=schedule.teams, least_keyed_elements=least)
     wanted = -(-schedule.keyed_items // -(-m // schedule.keyed_columns))
     # A chunk's table is cleared and merged, which should be a small part of its work.
     worthwhile = k // max(

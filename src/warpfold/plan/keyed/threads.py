@@ -1,4 +1,4 @@
-"""The launches that fill a table on a GPU, where each thread is an item."""
+"""The launches that fill a table on a GPU, where each thread or each team is an item."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from warpfold.plan.items import ItemLaunch
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.keyed.kernel import Phase, Threads
 from warpfold.plan.keyed.launch import launch_keyed
-from warpfold.plan.keyed.methods import needs_index
-from warpfold.plan.nest import Nest
+from warpfold.plan.keyed.methods import needs_index, suits_teams
+from warpfold.plan.nest import Nest, ceil_power_of_two
 from warpfold.plan.schedule import Schedule
 
 
@@ -22,9 +22,14 @@ def launch_threads(nest: Nest, schedule: Schedule, scalars: Collection[Buffer]) 
     is_cyclic = keying.commutative and not (keyed.groups is None and needs_index(keying))
     has_columns = nest.has_columns or not nest.reduced
 
+    columns = nest.kept[-1].extent if nest.has_columns else 1
+    is_for_teams = keyed.groups is not None and suits_teams(nest.k, columns, schedule)
+
     def launch(phase: Phase, own: Nest = nest) -> ItemLaunch:
-        made = launch_keyed(own, schedule, scalars)
         threads = Threads(phase, has_columns, is_cyclic, table.is_resumed)
+        if is_for_teams and phase != "starts":
+            return _for_teams(own, threads, schedule, scalars)
+        made = launch_keyed(own, schedule, scalars)
         body = made.kernel.body._replace(threads=threads)
         return made._replace(kernel=made.kernel._replace(body=body))
 
@@ -38,3 +43,20 @@ def launch_threads(nest: Nest, schedule: Schedule, scalars: Collection[Buffer]) 
         starts._replace(sizes=sizes),
         launch("results"),
     ]
+
+
+def _for_teams(
+    nest: Nest, threads: Threads, schedule: Schedule, scalars: Collection[Buffer]
+) -> ItemLaunch:
+    """A team works on a copy of its table in shared memory, if that fits."""
+    assert nest.keyed and nest.table
+    words = ceil_power_of_two(nest.table.rows) * len(nest.keyed.keying.start)
+    is_copied = 8 * words <= schedule.team_table_bytes
+    wanted = 1 if is_copied else schedule.teams
+    made = launch_keyed(nest, schedule._replace(keyed_items=wanted), scalars)
+    row_bits = (made.sizes.owned - 1).bit_length()
+    body = made.kernel.body._replace(
+        threads=threads._replace(tiles=schedule.team_tiles, row_bits=row_bits)
+    )
+    kernel = made.kernel._replace(body=body, team=schedule.team, shared_words=words * is_copied)
+    return made._replace(kernel=kernel)

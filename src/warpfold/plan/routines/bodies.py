@@ -129,6 +129,28 @@ def sample_for(length: int, capacity: int) -> tuple[int, int, int]:
     return length // step, step, int(1.75 * math.sqrt(length // step)) + 1
 
 
+class Bisecting(NamedTuple):
+    """Selects from each of a team's slices in registers. A quantile is a slice of its own."""
+
+    order: Order
+    target: int
+    #: The lanes that share a slice, and the keys that each holds.
+    lanes: int
+    keys: int
+
+    @property
+    def expressions(self) -> list[Node]:
+        return self.order.expressions
+
+    def in_words(self, sizes: BisectingSizes) -> list[str]:
+        return [f"each thread holds {self.keys} of a slice's keys, whose range is bisected"]
+
+
+class BisectingSizes(NamedTuple):
+    items: int
+    slices: int
+
+
 class Best(NamedTuple):
     """Keeps the k best of a slice in a heap. The last kept axis is the marked one."""
 
@@ -142,6 +164,23 @@ class Best(NamedTuple):
 
     def in_words(self, sizes: BestSizes) -> list[str]:
         return [f"each element is compared with the worst of the {sizes.k:,} best so far"]
+
+
+class Inserting(NamedTuple):
+    """Keeps the k best of a slice in order, in a team's registers. The axes are as in `Best`."""
+
+    key: Node
+    target: int
+    #: The entries of one lane, and the elements that it loads at a time.
+    registers: int
+    tiles: int
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [self.key]
+
+    def in_words(self, sizes: BestSizes) -> list[str]:
+        return [f"a subgroup keeps the {sizes.k:,} best so far in order, in its registers"]
 
 
 class Sifting(NamedTuple):

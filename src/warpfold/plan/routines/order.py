@@ -50,7 +50,8 @@ def selected(source: Node, schedule: Schedule) -> Node:
         )
         return views.broadcast_to(result, source.shape)
     count, is_long = math.prod(q.shape), k >= 4 * schedule.shared_slice
-    if weights or not schedule.has_lanes:
+    is_held = source is plain and k * max(x.dtype.itemsize, 4) <= schedule.team_slice_bytes
+    if weights or not (schedule.has_lanes or is_held):
         return digits.searched(source, schedule)
     is_small = count * m * k * x.dtype.itemsize <= _MOST_WALKED_BYTES
     few = schedule.few_quantiles * (3 if is_small else 1) if is_long else _MANY

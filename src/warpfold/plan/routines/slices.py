@@ -24,6 +24,8 @@ _MOST_TILES = 32
 _UNSAMPLED = 1 << 13
 # From this many quantiles, partitioning a list of keys in place beats starting anew for each.
 _IN_PLACE_FOR = 12
+# With fewer keys in a lane, adding up the lanes' counts would be much of a round.
+_USUAL_KEYS = 32
 # Each element takes two scattered stores.
 _DISTRIBUTING_EFFORT = 48
 
@@ -36,6 +38,7 @@ class _Choice(NamedTuple):
     vector_axis: Axis
     #: Of each element, in the time of reading that many bytes.
     effort: float
+    team: int = 1
 
 
 def launch(
@@ -48,12 +51,15 @@ def launch(
         choice = _sifting(*given) if work.values[1:] else _best(*given)
     elif work.op.purpose == "distribute":
         choice = _distributing(nest, work, marked, others)
+    elif not schedule.has_lanes:
+        choice = _bisecting(nest, work, schedule)
     else:
         choice = _sorting(*given) or _narrowing(*given)
     effort = int(nest.m // marked.extent * nest.k * choice.effort)
-    return launch_items(
+    made = launch_items(
         nest, *choice[:4], vector_axis=choice.vector_axis, effort=effort, scalars=scalars
     )
+    return made._replace(kernel=made.kernel._replace(team=choice.team))
 
 
 def _best(
@@ -66,9 +72,22 @@ def _best(
     lanes = lanes if schedule.has_lanes and span.extent >= 2 * lanes else 1
     sizes = bodies.BestSizes(math.prod(x.extent for x in others), marked.extent // 2)
     effort = key.dtype.itemsize + 64 * min(8 * sizes.k, nest.k) // nest.k
-    return _Choice(
-        bodies.Best(key, work.target, lanes), sizes, [*others, marked], [span], span, effort
-    )
+    rest = sizes, [*others, marked], [span], span, effort
+    if sizes.k <= schedule.team_best:
+        registers = -(-sizes.k // schedule.team)
+        body = bodies.Inserting(key, work.target, registers, schedule.team_tiles)
+        return _Choice(body, *rest, schedule.team)
+    return _Choice(bodies.Best(key, work.target, lanes), *rest)
+
+
+def _bisecting(nest: Nest, work: RoutineWork, schedule: Schedule) -> _Choice:
+    assert isinstance(work.op.within, ops.Select) and work.target is not None
+    order, team = order_of(work.op.within, work.values, keeps_floats=False), schedule.team
+    lanes = min(ceil_power_of_two(-(-nest.k // _USUAL_KEYS)), team)
+    kept, reduced = (list(axes or [nest.unit_axis()]) for axes in (nest.kept, nest.reduced))
+    sizes = bodies.BisectingSizes(-(-nest.m * lanes // team), nest.m)
+    body = bodies.Bisecting(order, work.target, lanes, -(-nest.k // lanes))
+    return _Choice(body, sizes, kept, reduced, reduced[-1], 0, team)
 
 
 def _sifting(
