@@ -92,6 +92,16 @@ def test_division_of_random_bits(dtype):
     check(["divide", "floor_divide", "remainder", "fmod"], a, b)
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("limit", [2**51, 2**52, 2**54])
+def test_division_beside_multiples_as_large_as_float64_holds(dtype, limit):
+    random = np.random.default_rng(0)
+    b = (random.integers(1, limit, 9000) >> random.integers(0, 52, 9000)).clip(1)
+    a = ((limit - 2) // b * b + random.integers(-1, 2, 9000)).clip(0)
+    signs = random.choice([1, -1 if dtype == "i8" else 1], (2, 9000))
+    check(["floor_divide", "remainder", "fmod"], *(np.stack([a, b]) * signs).astype(dtype))
+
+
 @pytest.mark.parametrize(
     ("left", "right"),
     [("i8", "u8"), ("u8", "i1"), ("i1", "u1"), ("?", "f2"), ("i4", "f4"), ("f2", BFLOAT16)],
