@@ -21,7 +21,9 @@ TESTS = (
     "tests/conformance",
     "tests/arrays/test_cuda_arrays.py",
     "tests/interop/test_cuda_tensors.py",
+    "tests/targets/test_gpu_matrices.py",
     "tests/targets/test_gpu_running.py",
+    "tests/windows/test_ewm_devices.py",
     *("-k", "cuda and not fiber"),
 )
 # The tests mostly compile. Each worker takes a CUDA context of several hundred megabytes.
@@ -83,7 +85,7 @@ def main():
         outcomes = {"tests": tests}
         benchmarks = {"gpu_throughput": sys.argv[1:]}
         if is_installed("torch"):
-            benchmarks["gpu_functions"] = []
+            benchmarks |= {"gpu_functions": [], "gpu_keyed": []}
         for name, arguments in benchmarks.items():
             left = TOTAL_SECONDS - (time.monotonic() - start)
             timing = [f"benchmarks/{name}.py", f"--seconds={left - CLOSING_SECONDS}", *arguments]

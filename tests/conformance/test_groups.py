@@ -31,7 +31,7 @@ def test_moments_by_label():
 
 
 def test_an_ordered_reducer_by_label():
-    x, by = sample((301, 7), "i2"), RNG.integers(0, 3, 301)
+    x, by = sample((301, 37), "i2"), RNG.integers(0, 3, 301)
     expected = np.stack([hash_rows(x[by == k].T) for k in range(3)])
     assert_same(wf.reduce(x, HASH, 0, by=by, groups=3), expected)
 

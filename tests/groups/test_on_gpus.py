@@ -126,6 +126,21 @@ def test_lanes_that_have_the_same_label_keep_their_order(shape, shared_bytes, la
     assert_same(found, calls())
 
 
+@pytest.mark.parametrize("groups", [5, 300], ids=["shared table", "global table"])
+@pytest.mark.parametrize("shape", [(3, 9), (301, 37), (2, 140, 33)])
+def test_columns_that_share_their_labels_keep_their_order(shape, groups):
+    x, by = sample(shape, "i2"), LABELS["skewed"](shape[-2:-1], groups)
+
+    def calls():
+        grouping = {"axis": -2, "by": by, "groups": groups}
+        statistics = wf.reduce(x, ["sum", "argmax"], **grouping)
+        return wf.reduce(x, HASH, **grouping), *statistics, wf.scan(x, HASH, **grouping)
+
+    with on_simulator():
+        found = calls()
+    assert_same(found, calls())
+
+
 def test_a_tuning_changes_no_group():
     x, by = sample((900, 2), "i4"), RNG.integers(0, 5, 900)
     with on_simulator(wf.Tuning(m_cluster=2, k_cluster=8, k_groups=3, store_width=1)):

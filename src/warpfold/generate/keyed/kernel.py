@@ -7,7 +7,7 @@ from collections.abc import Callable
 from warpfold.generate.items import Arguments
 from warpfold.generate.keyed import columns, lines
 from warpfold.generate.keyed.item import Item
-from warpfold.generate.keyed.peers import Peers
+from warpfold.generate.keyed.teams import Columns, Peers
 from warpfold.generate.keyed.threads import Thread
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.keyed.kernel import Method
@@ -24,7 +24,8 @@ _METHODS: dict[Method, Callable[[Item], None]] = {
 
 
 def fill_table(kernel: ItemKernel, arguments: Arguments) -> None:
-    if kernel.body.threads:
-        (Peers if kernel.team > 1 else Thread)(kernel, arguments).run()
+    if threads := kernel.body.threads:
+        kind = Thread if kernel.team == 1 else Columns if threads.has_columns else Peers
+        kind(kernel, arguments).run()
     else:
         _METHODS[kernel.body.keyed.method](Item(kernel, arguments))

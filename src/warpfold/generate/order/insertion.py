@@ -10,12 +10,12 @@ import functools
 import numpy as np
 
 from warpfold.generate import casts
-from warpfold.generate.indices import as_index, as_int64, coordinates, smaller
+from warpfold.generate.indices import as_int64, coordinates, smaller
 from warpfold.generate.items import Arguments, ItemFrame
 from warpfold.generate.scope import flattened, regrouped
+from warpfold.generate.scratch import for_each_lane
 from warpfold.generate.teams import Team
 from warpfold.ir import build
-from warpfold.ir.types import i32
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
 from warpfold.plan.routines.bodies import Inserting
@@ -60,17 +60,13 @@ class _Slice(ItemFrame):
         for start, key in [(x, self._key(x + team.lane)) for x in starts]:
             (last,), position = team.read(values[-2:-1], self._k - 1), start + team.lane
             hits = team.ballot((position < self._length) & ((key > last) | (position < self._k)))
-            insert = functools.partial(self._insert_first, start, key)
-            values = build.while_loop(
-                [hits, *values], lambda x: build.compare("ne", x[0], 0), insert
-            )[1:]
+            values = for_each_lane(hits, values, functools.partial(self._insert, start, key))
         return values
 
-    def _insert_first(self, start: Value, keys: Value, carried: list[Value]) -> list[Value]:
-        """Of the hits, which are carried before the entries. It goes behind any equal keys."""
-        team, (hits, *values) = self._team, carried
-        lane = build.resize(build.apply("math.cttz", hits), i32)
-        new, entries = [*team.read([keys], lane), start + as_index(lane)], self._entries(values)
+    def _insert(self, start: Value, keys: Value, lane: Value, values: list[Value]) -> list[Value]:
+        """Puts one lane's key among the entries, behind any that are equal."""
+        team = self._team
+        new, entries = [*team.read([keys], lane), start + lane], self._entries(values)
 
         def is_worse(entry: list[Value]) -> Value:
             return (entry[0] < new[0]) | (entry[1] < 0)
@@ -81,4 +77,4 @@ class _Slice(ItemFrame):
             before = build.select_each(is_first, wrapped, own)
             taken = build.select_each(is_worse(before), before, new)
             moved.append(build.select_each(is_worse(entry), taken, entry))
-        return [hits & (hits - 1), *flattened(moved)]
+        return flattened(moved)

@@ -78,7 +78,7 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         least_band_bytes=workgroups * usual.least_band_bytes,
         # Each thread fills a table of its own, and its stretch of K is a chain of dependent loads.
         keyed_lanes=0,
-        keyed_items=128 * workgroups,
+        keyed_items=512 * workgroups,
         keyed_columns=1,
         least_keyed_elements=64,
         team=traits.warp_size,

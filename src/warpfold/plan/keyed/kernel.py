@@ -68,17 +68,19 @@ class Threads(NamedTuple):
     #: Whether the elements go to the chunks round-robin, and not in stretches.
     is_cyclic: bool
     is_resumed: bool
-    #: For teams, the tiles that are loaded together, and the bits that tell an owner's rows apart.
+    #: For teams: the tiles of labels, and the elements of a lane, that are loaded together.
     tiles: int = 0
+    depth: int = 0
+    #: The bits that tell an owner's rows apart.
     row_bits: int = 0
 
     def in_words(self, sizes: Sizes) -> list[str]:
         who = "subgroups" if self.tiles else "threads"
         lines = [f"{sizes.items:,} {who}, each with its own part of a table"]
-        if self.tiles:
-            lines.append("the lanes that have the same label combine their elements first")
-        elif self.has_columns:
+        if self.has_columns:
             lines.append("neighbouring threads take neighbouring columns")
+        elif self.tiles:
+            lines.append("the lanes that have the same label combine their elements first")
         elif self.is_cyclic and sizes.chunks > 1:
             lines.append("neighbouring threads take neighbouring elements")
         if sizes.owners > 1:

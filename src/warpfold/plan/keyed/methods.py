@@ -26,7 +26,7 @@ def needs_index(keying: ops.Keying) -> bool:
     return bool(find_leaves(keying.term, "block_start"))
 
 
-def suits_teams(k: int, columns: int, schedule: Schedule) -> bool:
+def has_peers(k: int, columns: int, schedule: Schedule) -> bool:
     """Whether a GPU's lanes should lie along K, and not along so many neighbouring positions."""
     return not schedule.has_lanes and k >= schedule.team >= 4 * columns
 

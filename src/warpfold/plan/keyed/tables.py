@@ -29,7 +29,7 @@ from warpfold.graph.nodes import (
 )
 from warpfold.graph.ops import Keying, Node, Nodes
 from warpfold.graph.shapes import broadcast_shapes, reduced_shape
-from warpfold.plan.keyed.methods import suits_teams
+from warpfold.plan.keyed.methods import has_peers
 from warpfold.plan.schedule import Schedule
 from warpfold.reducers.algebra import LIVE, Carry, carries_in
 from warpfold.reducers.lifting import of_neighbours, of_no_element, of_one_element
@@ -106,9 +106,10 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
     )
     labels, *arguments = source.args
     k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
-    if not schedule.has_lanes:  # One thread walks each chunk, and then one walks all their states.
-        words = rows * len(start)
-        chunks = min(_chunk_count(source.shape, (op.axis,), groups, words, schedule), math.isqrt(k))
+    if not schedule.has_lanes:  # One item walks each chunk, and then a thread walks their states.
+        steps = k // _lanes_along_k(source.shape, (op.axis,), schedule)
+        most = _chunk_count(source.shape, (op.axis,), groups, rows * len(start), schedule)
+        chunks = min(most, math.isqrt(steps))
     table = ops.Tabulate(
         f"running {op.name}", keying, source.shape, (op.axis,), groups, chunks, rows
     )
@@ -163,13 +164,18 @@ def _varies_no_more(mask: Node, labels: Node, domain: Sequence[int], axes: Seque
     return all(both[at] == labels.shape[at] for at in range(len(domain)) if at not in axes)
 
 
+def _lanes_along_k(domain: Shape, axes: tuple[int, ...], schedule: Schedule) -> int:
+    """How many of a GPU's lanes will share a chunk of groups, if the data are in C order."""
+    k, columns = math.prod(domain[at] for at in axes), math.prod(domain[max(axes, default=0) + 1 :])
+    return schedule.team if has_peers(k, columns, schedule) else 1
+
+
 def _chunk_count(
     domain: Shape, axes: tuple[int, ...], groups: int | None, words: int, schedule: Schedule
 ) -> int:
     """`words` is the size of the table for one kept position."""
     k, m = math.prod(domain[at] for at in axes), math.prod(reduced_shape(domain, axes))
-    columns = math.prod(domain[max(axes, default=0) + 1 :])  # Most arrays are in C order.
-    if groups is not None and suits_teams(k, columns, schedule):
+    if groups is not None and _lanes_along_k(domain, axes, schedule) > 1:
         least = schedule.team * schedule.team_tiles * m
         schedule = schedule._replace(keyed_items=schedule.teams, least_keyed_elements=least)
     wanted = -(-schedule.keyed_items // -(-m // schedule.keyed_columns))

@@ -9,8 +9,8 @@ from warpfold.plan.items import ItemLaunch
 from warpfold.plan.jobs import Buffer
 from warpfold.plan.keyed.kernel import Phase, Threads
 from warpfold.plan.keyed.launch import launch_keyed
-from warpfold.plan.keyed.methods import needs_index, suits_teams
-from warpfold.plan.nest import Nest, ceil_power_of_two
+from warpfold.plan.keyed.methods import has_peers, needs_index
+from warpfold.plan.nest import Nest, ceil_power_of_two, moves
 from warpfold.plan.schedule import Schedule
 
 
@@ -22,13 +22,13 @@ def launch_threads(nest: Nest, schedule: Schedule, scalars: Collection[Buffer]) 
     is_cyclic = keying.commutative and not (keyed.groups is None and needs_index(keying))
     has_columns = nest.has_columns or not nest.reduced
 
-    columns = nest.kept[-1].extent if nest.has_columns else 1
-    is_for_teams = keyed.groups is not None and suits_teams(nest.k, columns, schedule)
-
     def launch(phase: Phase, own: Nest = nest) -> ItemLaunch:
         threads = Threads(phase, has_columns, is_cyclic, table.is_resumed)
-        if is_for_teams and phase != "starts":
-            return _for_teams(own, threads, schedule, scalars)
+        if keyed.groups is not None and phase != "starts":
+            if has_peers(own.k, own.kept[-1].extent if own.has_columns else 1, schedule):
+                return _for_teams(own, threads._replace(has_columns=False), schedule, scalars)
+            if own.has_columns and not moves(keyed.keys, own.kept[-1]):
+                return _for_teams(own, threads, schedule, scalars)
         made = launch_keyed(own, schedule, scalars)
         body = made.kernel.body._replace(threads=threads)
         return made._replace(kernel=made.kernel._replace(body=body))
@@ -50,13 +50,20 @@ def _for_teams(
 ) -> ItemLaunch:
     """A team works on a copy of its table in shared memory, if that fits."""
     assert nest.keyed and nest.table
-    words = ceil_power_of_two(nest.table.rows) * len(nest.keyed.keying.start)
+    columns, width = (nest.kept[-1].extent, schedule.team) if threads.has_columns else (1, 1)
+    words = ceil_power_of_two(nest.table.rows) * len(nest.keyed.keying.start) * width
     is_copied = 8 * words <= schedule.team_table_bytes
-    wanted = 1 if is_copied else schedule.teams
+    wanted = 1 if is_copied else schedule.teams * width
     made = launch_keyed(nest, schedule._replace(keyed_items=wanted), scalars)
-    row_bits = (made.sizes.owned - 1).bit_length()
-    body = made.kernel.body._replace(
-        threads=threads._replace(tiles=schedule.team_tiles, row_bits=row_bits)
+    row_bits = (made.sizes.owned - 1).bit_length() * (is_copied or not threads.has_columns)
+    # Where teams share out the groups, most tiles have nothing to load for any one of them.
+    depth = schedule.team_tiles if made.sizes.owners == 1 else 1
+    tiles = schedule.team_tiles // (depth if threads.has_columns else 1)
+    threads = threads._replace(tiles=tiles, depth=depth, row_bits=row_bits)
+    kernel = made.kernel._replace(
+        body=made.kernel.body._replace(threads=threads),
+        team=schedule.team,
+        shared_words=words * is_copied,
     )
-    kernel = made.kernel._replace(body=body, team=schedule.team, shared_words=words * is_copied)
-    return made._replace(kernel=kernel)
+    items = made.sizes.items // columns * -(-columns // width)
+    return made._replace(kernel=kernel, sizes=made.sizes._replace(items=items))
