@@ -54,12 +54,18 @@ def test_operands_that_are_aligned_differently_are_not_peeled():
         assert_same(product(x), product.__wrapped__(x))
 
 
-@pytest.mark.parametrize("shape", [(70_001,), (70_004,), (131, 601)])
+def test_an_operand_that_is_never_read_is_not_peeled():
+    with wf.options(device="sim"):
+        assert wf.reduce(np.ones((2, 523), "f2"), "count", 1).tolist() == [523, 523]
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (70_004,), (131, 601), (23_335, 3)])
 def test_elementwise_threads_take_several_positions(shape):
     x, shifted = sample(shape, "i4"), fuse_strictly(lambda x, row: x + row)
     with wf.options(device="sim"):
         assert "takes 8 by 1" in shifted.explain(x, x[0]).details
         assert_same(shifted(x, x[0]), x + x[0])
+        assert_same(shifted(x, x[..., :1]), x + x[..., :1])
 
 
 def test_a_few_long_rows_are_split_over_workgroups():

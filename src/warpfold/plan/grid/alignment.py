@@ -30,8 +30,10 @@ class Widths:
         With `is_peeled`, runs along K begin wherever a row of the leading operand is aligned.
         """
         self._nest, self._addresses, self.is_peeled = nest, addresses, is_peeled
+        # A count has an operand that it never reads.
+        self._streamed = [number for number in nest.streamed if number in nest.used_operands]
         #: The operand with the most elements in one access.
-        self.leader = min(nest.streamed, key=lambda n: nest.buffers[n].dtype.itemsize, default=0)
+        self.leader = min(self._streamed, key=lambda n: nest.buffers[n].dtype.itemsize, default=0)
 
     def _starts(self, number: int, axes: Sequence[Axis]) -> list[int]:
         """In elements, the first address and the steps along all other axes than these."""
@@ -69,10 +71,10 @@ class Widths:
 
     def widest(self, along: Along) -> int:
         """The widest access of any streamed operand."""
-        return max((self.of(number, along) for number in self._nest.streamed), default=1)
+        return max((self.of(number, along) for number in self._streamed), default=1)
 
     def peeled(self) -> Widths | None:
         """If that gives wider accesses, and to every streamed operand."""
         nest, peeled = self._nest, Widths(self._nest, self._addresses, is_peeled=True)
-        gains = (peeled.of(n, "k") > self.of(n, "k") for n in nest.streamed)
-        return peeled if len(nest.reduced) == 1 and nest.streamed and all(gains) else None
+        gains = (peeled.of(n, "k") > self.of(n, "k") for n in self._streamed)
+        return peeled if len(nest.reduced) == 1 and self._streamed and all(gains) else None
