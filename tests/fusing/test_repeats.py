@@ -512,3 +512,65 @@ def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):
     gone = weakref.ref(x)
     del x
     assert gone() is None
+
+
+Span = collections.namedtuple("Span", "low high")
+AFFINE = wf.Reducer(
+    identity=(1.0, 0.0),
+    combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
+    finish=lambda state: state[1],
+)
+SPAN = wf.Reducer(
+    identity=Span(np.inf, -np.inf),
+    lift=lambda x: Span(x, x),
+    combine=lambda p, q: Span(np.minimum(p.low, q.low), np.maximum(p.high, q.high)),
+)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: wf.scan((x / 16, x), AFFINE, axis=0),
+        lambda x: wf.reduce(x, SPAN, axis=1).high - SPAN.identity.high,
+    ],
+)
+def test_a_call_with_a_reducer_is_repeated(function, traces):
+    fused = wf.fuse(function)
+    for x in (X, X + 4, -X, X * 3):
+        assert_same(fused(x), function(x))
+    assert len(traces) == 2
+
+
+@pytest.mark.parametrize("gains", [(2, 3, 4), (2.0, 3.0, 4.0), [np.array(x) for x in (2.0, 3.0)]])
+@pytest.mark.parametrize("kind", ["module", "object", "function", "named tuple"])
+@pytest.mark.parametrize("is_set_at_first", [False, True])
+def test_a_change_to_what_a_reducer_reads_is_seen(gains, kind, is_set_at_first):
+    holder = {
+        "module": types.ModuleType("holder"),
+        "object": types.SimpleNamespace(),
+        "function": lambda: None,
+        "named tuple": collections.namedtuple("Holder", "field"),
+    }[kind]
+    total = wf.Reducer(identity=0.0, lift=lambda x: x * getattr(holder, "gain", 1), combine=np.add)
+    fused = wf.fuse(lambda x: wf.reduce(x, total))
+    if not is_set_at_first:
+        assert often(fused, X) == X.sum()
+    for gain in gains:
+        holder.gain = gain
+        assert often(fused, X) == gain * X.sum()
+
+
+def test_a_reducer_that_is_passed_is_told_by_its_parts(traces):
+    fused = wf.fuse(lambda x, reducer: wf.reduce(x, reducer))
+    for combine, identity, wanted in [(np.add, 0.0, 66), (np.maximum, 0.0, 11), (np.fmax, -1, 11)]:
+        assert often(fused, X, wf.Reducer(identity=identity, combine=combine)) == wanted
+
+
+def test_the_effects_of_a_reducer_happen_on_every_call():
+    seen = []
+    total = wf.Reducer(identity=0.0, combine=np.add, finish=lambda x: seen.append(1) or x)
+    fused = wf.fuse(lambda x: wf.reduce(x, total))
+    fused(X)
+    each = len(seen)
+    often(fused, X)
+    assert len(seen) == 4 * each

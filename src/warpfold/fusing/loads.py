@@ -5,7 +5,9 @@ The call runs on copies of its functions and containers, so it can reach nothing
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import dataclasses
 import functools
 import operator
 import types
@@ -20,12 +22,15 @@ from warpfold.fusing.standins import ARITHMETIC, COMPARISONS, UNARY, LazyForeign
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
 from warpfold.fusing.trust import can_follow, may_do_anything
 from warpfold.graph.dtypes import Array
+from warpfold.reducers.custom import Reducer
 from warpfold.staging.remembered import foreign_slot
 
 FLOATS = (float, np.float32, np.float64)
 #: A longer container costs more to test than its items are likely to save.
 MOST_ITEMS = 1024
 _UNSET = object()
+_Record = collections.namedtuple("_Record", ())
+_REDUCER_PARTS = tuple(x.name for x in dataclasses.fields(Reducer))
 
 
 class Opaque:
@@ -36,12 +41,19 @@ class Opaque:
     def __init__(self, loads: Loads) -> None:
         self._loads = loads
 
+    def __getattribute__(self, name: str) -> Any:
+        """A reducer's functions run inside a rule, with no hooks, and may use a module."""
+        loads: Loads = object.__getattribute__(self, "_loads")
+        if type(loads._hidden[id(self)][1]) is not types.ModuleType:
+            loads._tape.give_up()
+        return loads._attribute(self, name, lambda getter: getter)
+
     def _give_up(self, *args: Any, **keywords: Any) -> NoReturn:
         loads: Loads = object.__getattribute__(self, "_loads")
         loads._tape.give_up()
 
 
-_METHODS = """getattribute call bool len iter next reversed contains getitem setitem delitem hash
+_METHODS = """call bool len iter next reversed contains getitem setitem delitem hash
 repr str format int float complex index round trunc floor ceil divmod rdivmod enter exit
 instancecheck subclasscheck"""
 for _name in (*_METHODS.split(), *UNARY, *COMPARISONS, *ARITHMETIC, *(f"r{x}" for x in ARITHMETIC)):
@@ -58,6 +70,8 @@ def is_readable(holder: Any, name: str) -> bool:
     kind = type(holder)
     if kind is Groups:
         return name == "codes"
+    if kind is Reducer:
+        return name in _REDUCER_PARTS
     is_tuple_class = kind is type and issubclass(holder, tuple)
     if kind is types.FunctionType or is_tuple_class or hasattr(kind, "__fused__"):
         return False
@@ -75,6 +89,8 @@ class Loads:
         self._hidden: dict[int, tuple[str, Any, dict[str, Any]]] = {}
         #: Each copy of a list or a dict, and what it held at first.
         self._copies: dict[int, tuple[Any, list[Any]]] = {}
+        #: The class of each named tuple.
+        self._records: set[Any] = set()
 
     def clear(self) -> None:
         """Breaks the cycles among copied functions, which would keep the arguments alive."""
@@ -89,6 +105,22 @@ class Loads:
     def are_unchanged(self) -> bool:
         pairs = ((_contents(x), before) for x, before in self._copies.values())
         return all(len(x) == len(y) and all(map(operator.is_, x, y)) for x, y in pairs)
+
+    def guard_reducers(self) -> None:
+        """Tests that no function or named tuple has an attribute for a reducer to read unseen."""
+        entered, writer = self._entered.values(), self._writer
+        if not any(type(value) is Reducer for _, value, _ in entered):
+            return
+        for name, value, copy in entered:
+            if type(copy) is types.FunctionType:
+                if vars(value):
+                    self._tape.give_up()
+                writer.require(f"not {name}.__dict__")
+        for kind in self._records:
+            others = vars(kind).keys() - {*kind._fields, *dir(_Record)}
+            if not all(name.startswith("__") for name in others):
+                self._tape.give_up()
+            writer.require(f"len({writer.name(vars(kind))}) == {len(vars(kind))}")
 
     def admit(self, expression: str, value: Any) -> Any:
         """Tests the value that `expression` gives, and returns what the function gets for it."""
@@ -109,6 +141,7 @@ class Loads:
             name, _, entered = self._entered[id(value)]
             writer.require(f"{expression} is {name}")
             return entered
+        self._records.update(x for x in (kind, value) if type(x) is type and purity.is_record(x))
         if kind in (tuple, list, dict) or purity.is_record(kind):
             return self._container(writer.let(expression), value)
         if kind is Groups:
@@ -153,6 +186,13 @@ class Loads:
             parts = ((f"{name}.{x}", getattr(value, x)) for x in ("func", "args", "keywords"))
             function, args, keywords = (self.admit(*part) for part in parts)
             return functools.partial(function, *args, **keywords)
+        if kind is Reducer:
+            copy = object.__new__(Reducer)
+            self._entered[id(value)] = name, value, copy
+            vars(copy).update(
+                {x: self.admit(f"{name}.{x}", vars(value)[x]) for x in _REDUCER_PARTS}
+            )
+            return copy
         if can_follow(value):
             code = value.__code__
             if not (found := purity.survey(code, frozenset(code.co_freevars))).is_impure:

@@ -27,6 +27,7 @@ from warpfold.fusing.variables import Variable
 from warpfold.graph import ops
 from warpfold.graph.dtypes import Array, DType
 from warpfold.graph.nodes import find
+from warpfold.reducers.custom import Reducer
 from warpfold.runtime.shortcuts import Shortcut, Writer, as_tuple
 from warpfold.staging.mixing import Names
 from warpfold.staging.remembered import Remembered
@@ -141,6 +142,7 @@ class TapedSession(Session):
         """Checks that the call was pure. It runs after the return, before the last kernels."""
         if not (self.loads.are_unchanged() and self._is_new(result, set())):
             self.tape.give_up()
+        self.loads.guard_reducers()
         self._returned = map_arguments(lambda x: x._cell, Lazy, result)
         self.recording.is_ending = True
         self.tape.writer.miss_on_error()
@@ -283,7 +285,7 @@ class TapedSession(Session):
     def are_identical(self, one: Any, other: Any) -> bool:
         if all(_has_identity(x) for x in (one, other)):
             return bool(self.on_tape(operator.is_, (one, other), NO_KEYWORDS))
-        if one is not other and type(one) is type(other) in (Opaque, tuple, list, dict):
+        if one is not other and type(one) is type(other) in (Opaque, Reducer, tuple, list, dict):
             self.tape.give_up()
         return super().are_identical(one, other)
 
