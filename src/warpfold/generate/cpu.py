@@ -58,8 +58,8 @@ class _Item:
         self._cursor, self._strip_length = self._locate()
         #: How far apart a block's positions are along an axis, where they are not neighbours.
         self._steps: dict[int, Index] = {}
-        if cyclic := self._kernel.cyclic:
-            self._steps[cyclic.axis] = ceil_div(frame.extents[cyclic.axis], cyclic.size)
+        if (streams := self._kernel.streams) and streams.is_cyclic:
+            self._steps[streams.axis] = ceil_div(frame.extents[streams.axis], streams.size)
         levels = Levels(frame.load_level, LEAF_LEVELS)
         self._uniform = Scope(
             None, Level.ITEM, (), self._uniform_leaf, levels, look_up=frame.look_up
@@ -217,8 +217,8 @@ class _Item:
             self._store_results(self._tile_scope(self._uniform, cursor, slot), cursor)
 
     def _unrolled_if_full(self, extent: Extent, visit: Callable[[Extent], None]) -> None:
-        """Visits a full cyclic block with its size fixed. Only the last few are shorter."""
-        if (cyclic := self._kernel.cyclic) is None:
+        """Visits a full block of streams with its size fixed. Only the last few are shorter."""
+        if (streams := self._kernel.streams) is None:
             visit(extent)
             return
 
@@ -226,11 +226,11 @@ class _Item:
             visit(size)
             return []
 
-        if cyclic.axis == self._frame.span_axis:
-            size, full = extent.span, extent._replace(span=cyclic.size)
+        if streams.axis == self._frame.span_axis:
+            size, full = extent.span, extent._replace(span=streams.size)
         else:
-            size, full = extent.rows, extent._replace(rows=cyclic.size)
-        is_full = build.compare("eq", build.as_index(size), cyclic.size)
+            size, full = extent.rows, extent._replace(rows=streams.size)
+        is_full = build.compare("eq", build.as_index(size), streams.size)
         build.if_else(is_full, lambda: branch(full), lambda: branch(extent))
 
     def _visit_tiles(
@@ -256,7 +256,8 @@ class _Item:
             is_first_read = prefetches and not stage.screen
             state, after = self._fold_block(stage, tile, cursor, extent, prefetches=is_first_read)
             for carry, fields in carried.items():
-                _store_all(fields, slot, after[carry])
+                for n in self._frame.carried_fields[carry]:
+                    fields[n].store(slot, after[carry][n])
             return states.merge(block, state, slot, is_first)
 
         def screen(test: Node) -> list[Value]:

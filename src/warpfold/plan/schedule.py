@@ -253,6 +253,9 @@ class Schedule(NamedTuple):
     #: Data this small are not prefetched. They are likely to be in cache, where prefetching costs
     #: up to a quarter.
     cached_bytes: int = 5 << 20
+    #: The C library gives a result this large fresh pages, which are in cache once they are mapped.
+    #: Prefetching those costs a twentieth, and saves a quarter on memory that is used again.
+    fresh_bytes: int = 1 << 25
 
     # Work and threads
 

@@ -29,7 +29,7 @@ def integers(*shape, dtype=np.float32):
 def test_cyclic_columns_take_each_row_once_and_keep_the_first_index(rows):
     x = integers(rows, 601)
     kernel, (total, index) = planned(lambda x: (x.sum(0), x.argmax(0)), x)
-    assert kernel.cyclic
+    assert kernel.streams.is_cyclic
     np.testing.assert_array_equal(total, x.sum(0))
     np.testing.assert_array_equal(index, x.argmax(0))
 
@@ -38,9 +38,17 @@ def test_cyclic_columns_take_each_row_once_and_keep_the_first_index(rows):
 def test_cyclic_rows_of_a_span(shape):
     x = integers(*shape)
     kernel, (total, doubled) = planned(lambda x: (x.sum((0, 2)), x * 2), x)
-    assert kernel.cyclic
+    assert kernel.streams.is_cyclic
     np.testing.assert_array_equal(total, x.sum((0, 2)))
     np.testing.assert_array_equal(doubled, x * 2)
+
+
+@pytest.mark.parametrize("rows", [3, 4, 41])
+def test_a_scan_of_wide_columns_takes_rows_in_pairs_and_the_last_alone(rows):
+    x = integers(rows, 2051)
+    kernel, (totals,) = planned(lambda x: (x.cumsum(0),), x)
+    assert not kernel.streams.is_cyclic
+    np.testing.assert_array_equal(totals, x.cumsum(0))
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])

@@ -57,6 +57,12 @@ class Axes:
         return bool(self.scratch and self.scratch.positions >= least and self.has_columns())
 
     @property
+    def stores_scanned_columns(self) -> bool:
+        """Whether a light scan runs down columns, and writes as much as it reads."""
+        is_stored = any(stage.stores for stage in self.nest.stages)
+        return bool(self.work.scan_cost) and self.is_light and is_stored and self.has_columns()
+
+    @property
     def has_stretches(self) -> bool:
         """Whether the rows are the stretches of a chunk."""
         return bool(self.row.shortest and self.span.shortest)

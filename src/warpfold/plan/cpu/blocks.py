@@ -76,9 +76,9 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     schedule = axes.schedule
     if axes.lane.extent <= tile.lanes or not axes.is_inside(axes.lane, axis):
         return most
-    pitch, work = axes.nest.pitch(axis), axes.work
+    pitch = axes.nest.pitch(axis)
     far = max(axes.streams_each, schedule.streams)
-    if work.scan_cost and axes.is_light and any(stage.stores for stage in axes.nest.stages):
+    if axes.stores_scanned_columns:
         far = schedule.scanned_rows
     elif axes.keeps_columns:
         far = schedule.large_state_rows

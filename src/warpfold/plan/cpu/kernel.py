@@ -41,16 +41,16 @@ class Operand(NamedTuple):
         return self.dtype.itemsize if self.is_stored and not self.is_irregular else 1
 
 
-class Cyclic(NamedTuple):
-    """The row or span axis, if its positions go to the blocks round-robin and not in runs.
-
-    Each position in a block is then a stream of memory, which the next block goes on with.
-    """
+class Streams(NamedTuple):
+    """The row or span axis, if each of its positions in a block is a stream of memory."""
 
     axis: int
     #: The positions in a full block. They are unrolled: a load that jumped from stream to stream
     #: would make the processor prefetch streams that do not exist, and take twice as long.
     size: int
+    #: Whether positions go to the blocks round-robin and not in runs, so that the next block goes
+    #: on with the same streams.
+    is_cyclic: bool
 
 
 class Kernel(NamedTuple):
@@ -65,7 +65,7 @@ class Kernel(NamedTuple):
     #: Whether the lanes are channels that can be folded without taking them apart.
     is_interleaved: bool
     vector_bytes: int
-    cyclic: Cyclic | None
+    streams: Streams | None
     #: The longest strip, for whose states the kernel has room.
     capacity: int
     operands: tuple[Operand, ...]

@@ -72,7 +72,7 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         span_lanes=tiling.span_lanes,
         is_interleaved=tiling.is_interleaved,
         vector_bytes=schedule.vector_bytes,
-        cyclic=tiling.cyclic,
+        streams=tiling.streams,
         capacity=tiling.capacity,
         operands=tuple(operand(*pair) for pair in enumerate(nest.buffers)),
         index_operand=nest.index_operand,
@@ -109,7 +109,7 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
     arguments = list(tiling.sizes)
     arguments += [x.extent for x, fixed in zip(axes, kernel.extents, strict=True) if fixed is None]
     buffers, starts = [], []
-    steps_ahead = tiling.prefetch.steps if tiling.prefetch else 0
+    prefetch = tiling.prefetch
     for number, operand in enumerate(kernel.operands[: len(nest.buffers)]):
         first = nest.offsets[number]
         if operand.is_stored:
@@ -120,7 +120,8 @@ def launch(kernel: Kernel, nest: Nest, tiling: Tiling) -> Launch:
             first = behind
         pairs = zip(axes, operand.strides, strict=True)
         strides = [axis.strides[number] for axis, fixed in pairs if fixed is None]
-        ahead = steps_ahead * _prefetch_stride(nest, tiling, number)
+        steps = prefetch.steps if prefetch and number not in prefetch.idle else 0
+        ahead = steps * _prefetch_stride(nest, tiling, number)
         arguments += [n // operand.unit for n in (first, ahead, *strides)]
     return Launch(
         kernel,

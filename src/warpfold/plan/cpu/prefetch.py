@@ -15,6 +15,8 @@ from warpfold.plan.nest import Axis
 class Prefetch(NamedTuple):
     axis: Axis
     steps: int
+    #: The operands that are not asked for ahead, though the kernel is the same.
+    idle: frozenset[int] = frozenset()
 
 
 def choose_prefetch(
@@ -31,10 +33,11 @@ def choose_prefetch(
 
     if not axes.work.sweep_count:
         return None
-    is_stored_scan = axes.work.scan_cost and axes.is_light and nest.stages[0].stores
-    if axes.is_inside(lane, span) and strips.number > 1 and (axes.keeps_columns or is_stored_scan):
+    is_narrow = strips.number > 1 and (axes.keeps_columns or axes.stores_scanned_columns)
+    if axes.is_inside(lane, span) and is_narrow:
         # Further along a row lies another strip, whose results another core may be writing.
-        return Prefetch(span, block.span)
+        fresh = (n for n in nest.written if nest.buffers[n].nbytes >= schedule.fresh_bytes)
+        return Prefetch(span, block.span, frozenset(fresh))
     if tile.cyclic is axes.row:
         return ahead(span, block.rows)
     if span.extent <= schedule.short:

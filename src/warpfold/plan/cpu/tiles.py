@@ -12,7 +12,7 @@ class TileShape(NamedTuple):
     lanes: int
     span_lanes: int
     is_interleaved: bool = False
-    #: The row or the span, as `kernel.Cyclic` describes it.
+    #: The row or the span, if it is cyclic as `kernel.Streams` describes it.
     cyclic: Axis | None = None
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from warpfold.plan.cpu.axes import Axes
 from warpfold.plan.cpu.blocks import choose_block
-from warpfold.plan.cpu.kernel import Cyclic, Exit, Sizes
+from warpfold.plan.cpu.kernel import Exit, Sizes, Streams
 from warpfold.plan.cpu.prefetch import Prefetch, choose_prefetch
 from warpfold.plan.cpu.scratch import Kept
 from warpfold.plan.cpu.strips import choose_strips
@@ -29,7 +29,7 @@ class Tiling(NamedTuple):
     span_lanes: int
     is_interleaved: bool
     is_span_unrolled: bool
-    cyclic: Cyclic | None
+    streams: Streams | None
     early_exit: Exit
     is_screened: bool
     capacity: int
@@ -59,11 +59,11 @@ def tile(nest: Nest, schedule: Schedule) -> Tiling:
         kept and can_keep and strips.length + shape.lanes <= kept.positions
     ):
         kept = None
-    cyclic = None
-    if shape.cyclic:
-        row_axis = len(strips.kept) + len(axes.outer)
-        is_row = shape.cyclic is axes.row
-        cyclic = Cyclic(row_axis, block.rows) if is_row else Cyclic(row_axis + 1, block.span)
+    streams, row_axis = None, len(strips.kept) + len(axes.outer)
+    if shape.cyclic is axes.row:
+        streams = Streams(row_axis, block.rows, is_cyclic=True)
+    elif shape.cyclic or (axes.stores_scanned_columns and block.span == schedule.scanned_rows):
+        streams = Streams(row_axis + 1, block.span, is_cyclic=bool(shape.cyclic))
     return Tiling(
         kept=strips.kept,
         reduced=(*axes.outer, axes.row, axes.span),
@@ -72,7 +72,7 @@ def tile(nest: Nest, schedule: Schedule) -> Tiling:
         span_lanes=shape.span_lanes,
         is_interleaved=shape.is_interleaved,
         is_span_unrolled=block.is_span_unrolled,
-        cyclic=cyclic,
+        streams=streams,
         early_exit=axes.early_exit(),
         is_screened=axes.is_screened(),
         capacity=strips.capacity,
