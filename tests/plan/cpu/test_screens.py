@@ -82,3 +82,18 @@ def test_the_first_of_a_tie_wins_in_any_layout(dtype):
     x[0, 100_000] = x[3, 70_000] = x[4, 140_000] = 1
     for view in (x, x.T, x[::-1], x[:, ::-1], x[:, 1:], np.flip(x).T):
         assert wf.argmax(view) == view.argmax()
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_winner_among_bools_or_else_the_first_that_is_selected(name, axis, device):
+    random = np.random.default_rng(0)
+    wins, taken = random.random((2, 67, 131)) < [[[0.01]], [[0.5]]]
+    taken[5], taken[:, 7] = False, False
+    x = wins == (name == "argmax")
+    with wf.options(device=device):
+        plain, masked = wf.reduce(x, name, axis=axis), wf.reduce(x, name, axis=axis, where=taken)
+    np.testing.assert_array_equal(plain, wins.argmax(axis))
+    first = (taken * (1 + wins)).argmax(axis)
+    np.testing.assert_array_equal(masked, np.where(taken.any(axis), first, -1))

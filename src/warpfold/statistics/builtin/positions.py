@@ -65,6 +65,16 @@ def _reducer(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
         may_change: Traced = may_win | (index == NO_INDEX)
         return may_change
 
+    def fold_truths(block: Block, x: Traced) -> State:
+        """The least position of a winner, which takes half the instructions."""
+        position, none = block.position(x), np.iinfo(lanes).max
+        found = block.reduce(np.minimum, where(x if is_max else ~x, position, none))
+        best = ((found != none) == is_max).astype(lanes)
+        if not block.is_masked:
+            return best, block.index(where(found == none, 0, found))
+        found = where(found == none, block.reduce(np.minimum, position), found)
+        return where(found == none, worst, best), where(found == none, NO_INDEX, block.index(found))
+
     reducer = BlockReducer(
         "value index",
         fold,
@@ -74,7 +84,7 @@ def _reducer(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReducer:
     )
     if dtype != BOOL:
         return reducer
-    return reducer._replace(is_final=lambda state: state[0] == int(is_max))
+    return reducer._replace(fold=fold_truths, is_final=lambda state: state[0] == int(is_max))
 
 
 def _compute(statistic: Statistic, selection: Selection) -> Traced:
