@@ -54,6 +54,9 @@ def convert(x: Value, source: DType, dtype: DType) -> Value:
         return build.compare("ne", widened(x), 0)
     if is_float(source):
         return resize_float(x, target) if target.is_float else _float_to_integer(widened(x), dtype)
+    if source == BOOL and target in (f32, f64):
+        one, zero = (build.constant(n, types.shaped(x.shape, target)) for n in (1, 0))
+        return build.select(x, one, zero)  # One instruction, where a conversion takes three.
     is_signed = source.kind == "i"
     if not target.is_float:
         return resize_integer(x, target, is_signed=is_signed)

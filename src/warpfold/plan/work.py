@@ -9,6 +9,7 @@ from warpfold.graph import ops
 from warpfold.graph.nodes import postorder
 from warpfold.graph.ops import Node, Nodes
 from warpfold.plan.nest import Nest
+from warpfold.plan.schedule import Schedule
 from warpfold.plan.stages import Stage, Store, carries, expressions, sweeps
 from warpfold.reducers.algebra import Carry, Fold
 
@@ -60,6 +61,10 @@ def effort_of(nest: Nest) -> int:
     # Two instructions for each element take about as long as reading one more byte of it.
     each = max(nest.fetched_bytes, work_of(nest.stages, nest.stores).cost // 2)
     return nest.m * max(nest.k, 1) * each
+
+
+def is_worth_threads(nest: Nest, schedule: Schedule) -> bool:
+    return effort_of(nest) >= 2 * schedule.effort_per_thread
 
 
 def _cost(roots: list[Node]) -> int:

@@ -80,7 +80,7 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     far = max(axes.streams_each, schedule.streams)
     if axes.stores_scanned_columns:
         far = schedule.scanned_rows
-    elif axes.keeps_columns:
+    elif axes.keeps_columns or (axes.work.scan_cost and not axes.is_light):
         far = schedule.large_state_rows
     elif _has_large_state(axes, tile):
         far = (

@@ -25,14 +25,20 @@ def choose_prefetch(
     schedule = axes.schedule
     nest, lane, span = axes.nest, axes.lane, axes.span
 
+    is_cached = sum(nest.footprints) <= schedule.cached_bytes
+    most = schedule.most_streams if axes.is_light else schedule.large_state_rows
+
     def ahead(axis: Axis, streams: int) -> Prefetch:
-        if sum(nest.footprints) <= schedule.cached_bytes:
+        if is_cached:
             return Prefetch(axis, 0)  # As good as none, and the same kernel.
-        each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), schedule.most_streams)
+        each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), most)
         return Prefetch(axis, math.ceil(each / max(nest.pitch(axis), 1)))
 
     if not axes.work.sweep_count:
         return None
+    if axes.keeps_columns and not any(stage.stores for stage in nest.stages):
+        # A quarter of a strip on is a fifth faster than the next block, and starts the next strip.
+        return Prefetch(lane, 0 if is_cached else schedule.narrowest_strip // 4)
     is_narrow = strips.number > 1 and (axes.keeps_columns or axes.stores_scanned_columns)
     if axes.is_inside(lane, span) and is_narrow:
         # Further along a row lies another strip, whose results another core may be writing.

@@ -13,7 +13,7 @@ from warpfold.plan.chunks import can_cut_k, parallel_phases
 from warpfold.plan.cpu.tiling import tile
 from warpfold.plan.nest import Axis, Nest
 from warpfold.plan.schedule import Schedule
-from warpfold.plan.work import effort_of, work_of
+from warpfold.plan.work import effort_of, is_worth_threads, work_of
 
 
 class Rest(NamedTuple):
@@ -58,8 +58,8 @@ def split(nest: Nest, schedule: Schedule) -> list[Split]:
 
 
 def _choose_chunks(nest: Nest, schedule: Schedule) -> _Chunks | None:
-    is_worth_threads = effort_of(nest) >= 2 * schedule.effort_per_thread
-    affordable = _affordable_chunks(nest, schedule) if is_worth_threads and can_cut_k(nest) else 0
+    may_split = is_worth_threads(nest, schedule) and can_cut_k(nest)
+    affordable = _affordable_chunks(nest, schedule) if may_split else 0
     if affordable < schedule.streams or not nest.reduced:
         return None
     # Tiled for a fixed number of cores, so that the chunks are the same however many there are.

@@ -9,6 +9,7 @@ from warpfold.plan.cpu.blocks import BlockShape
 from warpfold.plan.cpu.steady import steady_values
 from warpfold.plan.cpu.tiles import TileShape
 from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.work import is_worth_threads
 
 
 class Strips(NamedTuple):
@@ -89,7 +90,8 @@ def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
     if axes.lane_axis < len(kept) - 1:
         return schedule.item_bytes // pitch
     cores, least = schedule.cores, schedule.burst_bytes
-    shares = schedule.items_per_core * cores if cores > 1 else 1
+    is_shared = is_worth_threads(axes.nest, schedule)
+    shares = schedule.items_per_core * cores if cores > 1 and is_shared else 1
     if axes.work.scan_cost and axes.has_columns():
         # A scan's strips are few, since K is seldom split. Four times as many are 1.4 times
         # slower, and yet narrow ones beat a split if it would repeat heavy work.

@@ -49,10 +49,12 @@ def _shape(axes: Axes) -> TileShape:
             vectors = min(vectors, 2)  # The span is unrolled instead.
         # Down columns, a heavy scan's step is one long chain. Several at once gain more than
         # their spilled accumulators cost.
-        is_chained = work.scan_cost and not axes.is_light and span.extent > schedule.short
+        is_heavy = not axes.is_light and span.extent > schedule.short
         lanes = vectors * vector
-        if not is_chained:
-            lanes = min(max(floor_power_of_two(fitting), vector), lanes)
+        if not (is_heavy and work.scan_cost):
+            # AVX-512 has the registers for two vectors, on which heavy work is a tenth faster.
+            has_room = vector_bytes == 64 and is_heavy and fitting >= vector
+            lanes = min(max(floor_power_of_two(fitting), vector * (1 + has_room)), lanes)
         return TileShape(min(lanes, floor_power_of_two(lane.extent)), 1)
     if work.scan_cost:
         return _scan_shape(axes)
