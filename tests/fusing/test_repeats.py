@@ -574,3 +574,22 @@ def test_the_effects_of_a_reducer_happen_on_every_call():
     each = len(seen)
     often(fused, X)
     assert len(seen) == 4 * each
+
+
+def _power_iteration(a, v):
+    for _ in range(12):
+        v = a @ v
+        v = v / np.linalg.norm(v)
+    return v
+
+
+@pytest.mark.parametrize(
+    ("function", "runs"),
+    [(_power_iteration, 2), (lambda a, v: v if (a @ v).sum() > 0 else -v, 5)],
+    ids=["no branch", "a branch"],
+)
+def test_large_work_is_repeated_unless_a_test_follows_it(function, runs, traces):
+    a, fused = np.random.default_rng(0).random((1100, 1100)), wf.fuse(function)
+    for v in a[:4]:
+        np.testing.assert_allclose(fused(a, v), function(a, v), 1e-13)
+    assert len(traces) == runs

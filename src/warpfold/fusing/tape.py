@@ -7,6 +7,7 @@ The function sees no value that another call could change: each is behind a stan
 from __future__ import annotations
 
 import contextvars
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
@@ -24,8 +25,10 @@ from warpfold.staging.remembered import foreign_slot
 
 #: A shortcut keeps an array that the function built, such as np.arange(n), up to this size.
 MOST_CONSTANT_BYTES = 1 << 16
-# Work on more than this outlasts tracing several times, and is lost if a later test fails.
-_MOST_BYTES_READ = 1 << 23
+# Work on more than this would be lost if a later test failed, so none may follow it.
+_MOST_BYTES_AT_RISK = 1 << 23
+# Work on more than this outlasts tracing several times, and is lost if the taping is given up.
+_MOST_BYTES_READ = 1 << 27
 # Taping keeps all that it makes.
 _MOST_BYTES_MADE = 1 << 26
 # Python compiles this many lines in a tenth of a second.
@@ -71,6 +74,8 @@ class Tape:
         #: The arrays that the call is given, and those that the shortcut keeps.
         self._inputs, self._constants = list[Array](), list[Array]()
         self._bytes_made = 0
+        #: How many tests the shortcut may have, once that is limited.
+        self._most_tests = math.inf
 
     def give_up(self) -> NoReturn:
         """Ends the taping for good, since the function is not pure."""
@@ -213,7 +218,8 @@ class Tape:
             self.writer.require(f"{name} is {known}")
             return self._known_stand_in(value)
         self.made(name, value)
-        if not (type(function) is np.ufunc or function in _PREDICTABLE):
+        is_of_float = function is np.asarray and not value.ndim and value.dtype.kind == "f"
+        if not (type(function) is np.ufunc or function in _PREDICTABLE or is_of_float):
             self.writer.require_like(name, value)
         return self.stand_in(value, is_shadow=not joins)
 
@@ -249,9 +255,13 @@ class Tape:
             name = f"{self.writer.name(np.asarray)}({name})"
         return f"{self.writer.name(to_pairs)}({name})" if array.dtype.kind == "c" else name
 
-    def require_small(self, values: Iterable[Any]) -> None:
-        if sum(x.nbytes for x in values if type(x) is np.ndarray) > _MOST_BYTES_READ:
+    def note_work(self, values: Iterable[Any]) -> None:
+        """Call it before work on these values that is not the call's last, and once at the end."""
+        size = sum(x.nbytes for x in values if type(x) is np.ndarray)
+        if size > _MOST_BYTES_READ or self.writer.test_count > self._most_tests:
             self.give_up()
+        if size > _MOST_BYTES_AT_RISK:
+            self._most_tests = self.writer.test_count
 
     def require_own(self, target: Any) -> None:
         """Allows a write only to an array of this call, since a shortcut may miss after it."""

@@ -74,7 +74,7 @@ class _TapedRecording(Recording):
     def _output(self, cell: Cell) -> Any:
         if type(inner := cell.inner) is not Filtered:
             return inner
-        self.tape.require_small(self.trace.arrays)  # The data are copied, to have a name.
+        self.tape.note_work(self.trace.arrays)  # The data are copied, to have a name.
         return inner.data, inner.mask
 
     def _computed(
@@ -82,9 +82,7 @@ class _TapedRecording(Recording):
     ) -> list[Any]:
         tape, writer = self.tape, self.tape.writer
         if not self.is_ending:
-            tape.require_small(
-                staged.arrays[x.slot] for x in find(staged.outputs, ops.Input).values()
-            )
+            tape.note_work(staged.arrays[x.slot] for x in find(staged.outputs, ops.Input).values())
         results = writer.let(self._launched(staged))
         computed = self.run(staged, translate)
         values = list(computed)
@@ -142,6 +140,7 @@ class TapedSession(Session):
         """Checks that the call was pure. It runs after the return, before the last kernels."""
         if not (self.loads.are_unchanged() and self._is_new(result, set())):
             self.tape.give_up()
+        self.tape.note_work(())
         self.loads.guard_reducers()
         self._returned = map_arguments(lambda x: x._cell, Lazy, result)
         self.recording.is_ending = True
@@ -237,7 +236,7 @@ class TapedSession(Session):
         for target in written(function, args, keywords):
             tape.require_own(target)  # It may have just become a constant.
         if function not in (operator.getitem, getattr):
-            tape.require_small(_leaves((args, keywords)))
+            tape.note_work(_leaves((args, keywords)))
         try:
             result = suspended(function, args, keywords)
         except Exception:

@@ -46,6 +46,8 @@ class Writer:
         self._lines: list[str] = []
         #: How many of the lines give `MISSED` for an error.
         self._tentative = 0
+        #: How many tests there are of more than a value's class.
+        self.test_count = 0
         #: The name of each argument, with the keywords last.
         self.arguments = [f"argument{at}" for at in range(len(args) + len(keywords))]
         names = f"tuple(keywords) == {self.name(tuple(keywords))}" if keywords else "not keywords"
@@ -65,7 +67,7 @@ class Writer:
         return len(self._lines)
 
     def require_kind(self, expression: str, value: Any) -> None:
-        self.require(f"type({expression}) is {self.name(type(value))}")
+        self.add(f"if type({expression}) is not {self.name(type(value))}: return MISSED")
 
     def require_like(self, expression: str, value: Any) -> None:
         """Tests for this value, or for any array that is laid out like it."""
@@ -114,6 +116,7 @@ class Writer:
         return name
 
     def require(self, condition: str) -> None:
+        self.test_count += 1
         self.add(f"if not ({condition}): return MISSED")
 
     def miss_on_error(self) -> None:
