@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from warpfold.generate import casts
 from warpfold.generate.access import Accessor, memref_type
-from warpfold.generate.indices import Index, advanced
-from warpfold.generate.scope import Level
+from warpfold.generate.indices import Index, advanced, as_index
+from warpfold.generate.scope import Level, is_leaf
 from warpfold.generate.scratch import Scratch
 from warpfold.graph import ops
+from warpfold.graph.nodes import applies, find, walk
+from warpfold.graph.ops import Node
 from warpfold.ir import build
 from warpfold.ir.dialects.func import FuncOp
 from warpfold.ir.types import i1, index
@@ -66,6 +68,7 @@ class Frame:
             self.accessors.append(Accessor(operand, base, strides, kernel.lane_axis, ahead))
         self.origin = Cursor(self, origins)
         self.carried_fields = fields_in_use(kernel.expressions)
+        self._look_ups = find(kernel.expressions, ops.Indirect)
 
     def _scratch(self, operand: Operand) -> Accessor:
         base = Scratch(casts.stored_type(operand.dtype), operand.scratch, "scratch").buffer
@@ -75,7 +78,34 @@ class Frame:
         return Accessor(operand, base, strides, self.kernel.lane_axis, build.as_index(0))
 
     def look_up(self, number: int, offsets: Value, may_be_dense: bool) -> Value:
-        return self.accessors[number].look_up(offsets, may_be_dense)
+        accessor, shape = self.accessors[number], offsets.shape
+        axis = self.span_axis if len(shape) > 1 else self.kernel.lane_axis
+        if not shape or self.kernel.is_interleaved or not self._is_dense(number, axis):
+            return accessor.look_up(offsets, may_be_dense)
+        rows = build.unstack(offsets) if len(shape) > 1 else [offsets]
+        loaded = [accessor.load(as_index(build.extract(x, 0)), 1, shape[-1]) for x in rows]
+        return build.stack(loaded) if len(shape) > 1 else loaded[0]
+
+    def _is_dense(self, table: int, axis: int) -> bool:
+        """Whether every offset into a table counts by one along the axis, as in a row of a[i]."""
+
+        def step(source: Node) -> int | None:
+            """What a leaf adds at each step, if that is known. 0 for any other node."""
+            if isinstance(op := source.op, ops.Leaf) and op.role == "load":
+                operand = self.kernel.operands[op.number]
+                stride = operand.strides[axis]
+                return None if stride and (operand.is_stored or operand.scratch) else stride
+            return None if is_leaf(source) and not isinstance(op, ops.Constant) else 0
+
+        def counts(offset: Node) -> bool:
+            if not applies(offset, "add"):
+                return False
+            start, place = offset.args
+            return step(place) == 1 and all(step(x) == 0 for x in walk([start]))
+
+        return all(
+            counts(x.args[1]) for x in self._look_ups if x.args[0].expect(ops.Leaf).number == table
+        )
 
     def load_level(self, number: int) -> Level:
         strides = self.kernel.operands[number].strides

@@ -114,3 +114,29 @@ def test_no_item_keeps_ctrl_c_waiting(function, shape):
 def test_a_row_that_is_broadcast_twice_over_can_be_planned():
     x = np.broadcast_to(np.ones(1 << 20, np.float32), (1 << 26, 1 << 20))
     assert "2 passes" in fuse_strictly(lambda x: np.exp(x - x.max(1)[:, None]).sum(1)).explain(x)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("shape", [(20, 1001), (1003, 67), (5003, 300)], ids=str)
+def test_rows_that_are_taken_by_index_are_read_along_their_length(shape, axis):
+    table, rows = integers(200, shape[1]), integers(shape[0], dtype=np.int64) - 100
+    staged = stage_call(lambda a, i: (a[i].sum(axis),), (table, rows))
+    plan = make_plan(staged.outputs, Cpu(Schedule(32, 2)))
+    kernel = next(x.kernel for x in plan.launches if x.nest.tables)
+    assert (kernel.span_lanes > 1) == (axis == 1)
+    np.testing.assert_array_equal(Program(plan)(staged.arrays)[0], table[rows].sum(axis))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, i: a[i[:, 0]].sum(0) + a[i[:, 1], ::-1].sum(0),
+        lambda a, i: a[i[:, 0]].sum(0) + np.take_along_axis(a, i, 0).sum(0),
+        lambda a, i: a[i[:, 0], :3].sum(0),
+        lambda a, i: a[a.argmax(0), np.arange(70)] - a[i[:, 0]],
+        lambda a, i: a[i[:, 0], ::2].cumsum(1),
+    ],
+)
+def test_only_offsets_that_count_by_one_are_loaded_at_once(function):
+    table, rows = integers(200, 70), integers(90, 70, dtype=np.int64)
+    np.testing.assert_array_equal(fuse_strictly(function)(table, rows), function(table, rows))

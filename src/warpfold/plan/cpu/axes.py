@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+
+from warpfold.graph import ops
+from warpfold.graph.nodes import find, find_leaves
+from warpfold.graph.ops import Node
 from warpfold.plan.cpu.kernel import Exit
 from warpfold.plan.cpu.scratch import worth_keeping
-from warpfold.plan.nest import Axis, Nest, floor_power_of_two
+from warpfold.plan.jobs import COORDINATES
+from warpfold.plan.nest import Axis, Nest, floor_power_of_two, moves
 from warpfold.plan.schedule import Schedule
+from warpfold.plan.stages import expressions
 from warpfold.plan.work import work_of
 
 
@@ -20,6 +27,7 @@ class Axes:
         self.arrays = max(len({nest.buffers[number] for number in nest.streamed}), 1)
         self.streams_each = floor_power_of_two(schedule.most_streams / self.arrays)
         self.kept = nest.kept or (nest.unit_axis(),)
+        self._gather = _gather_of_rows(nest)
         *self.outer, self.row, self.span = self._block_axes()
         self.lane_axis = self._choose_lane_axis()
         self.lane = self.kept[self.lane_axis]
@@ -91,8 +99,15 @@ class Axes:
             nest.stages[0].is_final
         )
 
+    def pitch(self, axis: Axis) -> float:
+        """As the nest's, but rows that are taken by index count as if they lay side by side."""
+        if self._gather and moves([self._gather[0]], axis):
+            source, row = self._gather
+            return source.dtype.itemsize * (1 if axis is row else row.extent)
+        return self.nest.pitch(axis)
+
     def is_inside(self, inner: Axis, outer: Axis) -> bool:
-        return inner.extent > 1 and self.nest.pitch(inner) < self.nest.pitch(outer)
+        return inner.extent > 1 and self.pitch(inner) < self.pitch(outer)
 
     def crosses_span(self, axis: Axis) -> bool:
         """Whether some operand runs along this axis and others along the span, as in a * b.T."""
@@ -108,5 +123,19 @@ class Axes:
         return is_long and not self.has_columns() and not self.crosses_span(self.lane)
 
     def has_narrow_rows(self) -> bool:
-        is_narrow = self.nest.pitch(self.span) < self.schedule.narrow_row_bytes
+        is_narrow = self.pitch(self.span) < self.schedule.narrow_row_bytes
         return is_narrow and self.is_inside(self.lane, self.span)
+
+
+def _gather_of_rows(nest: Nest) -> tuple[Node, Axis] | None:
+    """A load by index of whole rows, as in a[i].mean(0), and the axis along those."""
+    if not (nest.tables and nest.reduced):
+        return None
+    sources = find(expressions(nest.stages, nest.stores), ops.Indirect)
+    for source, row in itertools.product(sources, (*nest.kept[-1:], nest.reduced[-1])):
+        if any(abs(row.strides[n]) > nest.buffers[n].dtype.itemsize for n in nest.streamed):
+            continue  # A large operand runs another way.
+        moving = [n for n in find_leaves([source], "load").values() if row.strides[n]]
+        if [(nest.buffers[n], row.strides[n]) for n in moving] == [(COORDINATES, 1)]:
+            return source, row
+    return None

@@ -49,7 +49,7 @@ def _shape(axes: Axes, tile: TileShape) -> tuple[int, int]:
         streams = many if _has_large_state(axes, tile) else few
         return (1, streams) if tile.cyclic is span else (streams, in_tiles(elements // streams))
     if axes.has_stretches:
-        burst = schedule.burst_bytes / max(nest.pitch(span), 1)
+        burst = schedule.burst_bytes / max(axes.pitch(span), 1)
         return row.extent, in_tiles(max(burst, schedule.most_streams // 2))
     if may_cut_rows and axes.crosses_span(row):
         return schedule.crossed_side, in_tiles(schedule.crossed_side)
@@ -76,7 +76,7 @@ def _reach(axes: Axes, tile: TileShape, axis: Axis, most: int) -> int:
     schedule = axes.schedule
     if axes.lane.extent <= tile.lanes or not axes.is_inside(axes.lane, axis):
         return most
-    pitch = axes.nest.pitch(axis)
+    pitch = axes.pitch(axis)
     far = max(axes.streams_each, schedule.streams)
     if axes.stores_scanned_columns:
         far = schedule.scanned_rows

@@ -55,10 +55,11 @@ def specialise(nest: Nest, tiling: Tiling, schedule: Schedule) -> Kernel:
         is_irregular = is_stored and any(stride % buffer.dtype.itemsize for stride in strides)
         prefetched = bool(_prefetch_stride(nest, tiling, number))
         plain = Operand(buffer.dtype, (), is_stored, buffer.is_swapped, is_irregular, prefetched)
+        # Coordinates that count by one may show that a load by index is dense.
+        longest = schedule.short * plain.unit if is_stored else int(bool(nest.tables))
         fixed = tuple(
             stride // plain.unit
-            if not stride
-            or (at in vector_axes and abs(stride) <= schedule.short * plain.unit and is_stored)
+            if not stride or (at in vector_axes and abs(stride) <= longest)
             else None
             for at, stride in enumerate(strides)
         )

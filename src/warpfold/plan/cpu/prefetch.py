@@ -32,7 +32,7 @@ def choose_prefetch(
         if is_cached:
             return Prefetch(axis, 0)  # As good as none, and the same kernel.
         each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), most)
-        return Prefetch(axis, math.ceil(each / max(nest.pitch(axis), 1)))
+        return Prefetch(axis, math.ceil(each / max(axes.pitch(axis), 1)))
 
     if not axes.work.sweep_count:
         return None
@@ -50,7 +50,7 @@ def choose_prefetch(
         return ahead(lane, span.extent if axes.is_inside(lane, span) else strips.streams)
     if axes.has_narrow_rows() and not tile.cyclic:
         if lane.extent > 2 * tile.lanes:  # Asking further ahead for many tiles is half as fast.
-            burst = int(schedule.burst_bytes // nest.pitch(span))
+            burst = int(schedule.burst_bytes // axes.pitch(span))
             return Prefetch(span, max(burst, schedule.most_streams // 2))
         return ahead(span, block.rows if axes.has_stretches else 1)
     if axes.is_inside(lane, span):

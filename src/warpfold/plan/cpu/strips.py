@@ -76,7 +76,7 @@ def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
     is_walked_twice = len(axes.nest.stages) > 1
     if axes.crosses_span(axes.lane):
         return schedule.streams * schedule.crossed_side, 1
-    if axes.has_columns() and axes.nest.pitch(axes.lane):
+    if axes.has_columns() and axes.pitch(axes.lane):
         return (schedule.streams * positions if is_walked_twice else axes.lane.extent), 1
     if axes.span.extent > block.span or axes.row.extent > block.rows:
         return tile.lanes, 1
@@ -86,7 +86,7 @@ def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
 def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
     """The longest strip that leaves work for every core, and stays in cache if revisited."""
     schedule = axes.schedule
-    pitch = max(int(axes.nest.pitch(kept[axes.lane_axis])), 1)
+    pitch = max(int(axes.pitch(kept[axes.lane_axis])), 1)
     if axes.lane_axis < len(kept) - 1:
         return schedule.item_bytes // pitch
     cores, least = schedule.cores, schedule.burst_bytes

@@ -43,7 +43,7 @@ def _shape(axes: Axes) -> TileShape:
     )
     is_wide = has_channels and lane.extent > channels
     if is_wide or span.extent < schedule.fills_vector or not work.sweep_count:
-        if nest.pitch(lane) > nest.element_bytes:
+        if axes.pitch(lane) > nest.element_bytes:
             vectors = 1  # Lanes are shuffled or gathered, which takes registers.
         elif span.extent <= schedule.short:
             vectors = min(vectors, 2)  # The span is unrolled instead.
@@ -110,7 +110,7 @@ def _cyclic_axis(axes: Axes, tile: TileShape) -> Axis | None:
         return None
 
     def if_wide(axis: Axis) -> Axis | None:
-        is_wide = axes.nest.pitch(axis) >= axes.schedule.cyclic_row_bytes
+        is_wide = axes.pitch(axis) >= axes.schedule.cyclic_row_bytes
         return axis if is_wide and axes.is_inside(axes.lane, axis) else None
 
     if tile.span_lanes == 1 and span.extent > axes.schedule.short:
