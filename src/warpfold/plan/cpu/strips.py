@@ -80,7 +80,9 @@ def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
         return (schedule.streams * positions if is_walked_twice else axes.lane.extent), 1
     if axes.span.extent > block.span or axes.row.extent > block.rows:
         return tile.lanes, 1
-    return positions // (schedule.streams if is_walked_twice else 1), schedule.streams
+    # A large result is a stream already. With four of each, a copy takes up to 1.7 times as long.
+    streams = schedule.streams if axes.nest.written.isdisjoint(axes.nest.streamed) else 1
+    return positions // (schedule.streams if is_walked_twice else 1), streams
 
 
 def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
