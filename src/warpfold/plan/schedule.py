@@ -134,6 +134,8 @@ class Schedule(NamedTuple):
     crossed_side: int = 64
     #: From this length, a tile's rows are read faster from far apart than side by side.
     long_row_bytes: int = 384
+    #: The processor's own prefetcher follows a stream for this far.
+    page_bytes: int = 1 << 12
     #: Kept rows narrower than this are read as one stream, unless they are cyclic.
     narrow_row_bytes: int = 1 << 11
 
