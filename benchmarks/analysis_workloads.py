@@ -114,8 +114,10 @@ def _normalisation(name, arguments, **accuracy):
 
 
 def _analysis(name, example, *shapes, data=None, **details):
+    plain = example["analyse"].__wrapped__  # Read in the call, it would keep that from repeating.
+
     def function(*arrays):
-        return tuple(example["analyse"].__wrapped__(*arrays).values())
+        return tuple(plain(*arrays).values())
 
     data = data or example["synthetic_data"]
     return Workload(name, function, data, *shapes, is_analysis=True, **details)
