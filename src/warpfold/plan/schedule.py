@@ -134,6 +134,8 @@ class Schedule(NamedTuple):
     crossed_side: int = 64
     #: From this length, a tile's rows are read faster from far apart than side by side.
     long_row_bytes: int = 384
+    #: The processor's own prefetcher follows a stream for this far.
+    page_bytes: int = 1 << 12
     #: Kept rows narrower than this are read as one stream, unless they are cyclic.
     narrow_row_bytes: int = 1 << 11
 
@@ -266,6 +268,9 @@ class Schedule(NamedTuple):
     #: Data this small are not prefetched. They are likely to be in cache, where prefetching costs
     #: up to a quarter.
     cached_bytes: int = 5 << 20
+    #: The C library gives a result this large fresh pages, which are in cache once they are mapped.
+    #: Prefetching those costs a twentieth, and saves a quarter on memory that is used again.
+    fresh_bytes: int = 1 << 25
 
     # Work and threads
 

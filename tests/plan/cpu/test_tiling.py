@@ -29,7 +29,7 @@ def integers(*shape, dtype=np.float32):
 def test_cyclic_columns_take_each_row_once_and_keep_the_first_index(rows):
     x = integers(rows, 601)
     kernel, (total, index) = planned(lambda x: (x.sum(0), x.argmax(0)), x)
-    assert kernel.cyclic
+    assert kernel.streams.is_cyclic
     np.testing.assert_array_equal(total, x.sum(0))
     np.testing.assert_array_equal(index, x.argmax(0))
 
@@ -38,9 +38,17 @@ def test_cyclic_columns_take_each_row_once_and_keep_the_first_index(rows):
 def test_cyclic_rows_of_a_span(shape):
     x = integers(*shape)
     kernel, (total, doubled) = planned(lambda x: (x.sum((0, 2)), x * 2), x)
-    assert kernel.cyclic
+    assert kernel.streams.is_cyclic
     np.testing.assert_array_equal(total, x.sum((0, 2)))
     np.testing.assert_array_equal(doubled, x * 2)
+
+
+@pytest.mark.parametrize("rows", [3, 4, 41])
+def test_a_scan_of_wide_columns_takes_rows_in_pairs_and_the_last_alone(rows):
+    x = integers(rows, 2051)
+    kernel, (totals,) = planned(lambda x: (x.cumsum(0),), x)
+    assert not kernel.streams.is_cyclic
+    np.testing.assert_array_equal(totals, x.cumsum(0))
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])
@@ -106,3 +114,29 @@ def test_no_item_keeps_ctrl_c_waiting(function, shape):
 def test_a_row_that_is_broadcast_twice_over_can_be_planned():
     x = np.broadcast_to(np.ones(1 << 20, np.float32), (1 << 26, 1 << 20))
     assert "2 passes" in fuse_strictly(lambda x: np.exp(x - x.max(1)[:, None]).sum(1)).explain(x)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("shape", [(20, 1001), (1003, 67), (5003, 300)], ids=str)
+def test_rows_that_are_taken_by_index_are_read_along_their_length(shape, axis):
+    table, rows = integers(200, shape[1]), integers(shape[0], dtype=np.int64) - 100
+    staged = stage_call(lambda a, i: (a[i].sum(axis),), (table, rows))
+    plan = make_plan(staged.outputs, Cpu(Schedule(32, 2)))
+    kernel = next(x.kernel for x in plan.launches if x.nest.tables)
+    assert (kernel.span_lanes > 1) == (axis == 1)
+    np.testing.assert_array_equal(Program(plan)(staged.arrays)[0], table[rows].sum(axis))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, i: a[i[:, 0]].sum(0) + a[i[:, 1], ::-1].sum(0),
+        lambda a, i: a[i[:, 0]].sum(0) + np.take_along_axis(a, i, 0).sum(0),
+        lambda a, i: a[i[:, 0], :3].sum(0),
+        lambda a, i: a[a.argmax(0), np.arange(70)] - a[i[:, 0]],
+        lambda a, i: a[i[:, 0], ::2].cumsum(1),
+    ],
+)
+def test_only_offsets_that_count_by_one_are_loaded_at_once(function):
+    table, rows = integers(200, 70), integers(90, 70, dtype=np.int64)
+    np.testing.assert_array_equal(fuse_strictly(function)(table, rows), function(table, rows))

@@ -15,6 +15,8 @@ from warpfold.plan.nest import Axis
 class Prefetch(NamedTuple):
     axis: Axis
     steps: int
+    #: The operands that are not asked for ahead, though the kernel is the same.
+    idle: frozenset[int] = frozenset()
 
 
 def choose_prefetch(
@@ -23,25 +25,32 @@ def choose_prefetch(
     schedule = axes.schedule
     nest, lane, span = axes.nest, axes.lane, axes.span
 
+    is_cached = sum(nest.footprints) <= schedule.cached_bytes
+    most = schedule.most_streams if axes.is_light else schedule.large_state_rows
+
     def ahead(axis: Axis, streams: int) -> Prefetch:
-        if sum(nest.footprints) <= schedule.cached_bytes:
+        if is_cached:
             return Prefetch(axis, 0)  # As good as none, and the same kernel.
-        each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), schedule.most_streams)
-        return Prefetch(axis, math.ceil(each / max(nest.pitch(axis), 1)))
+        each = schedule.prefetch_bytes / axes.arrays / min(max(streams, 1), most)
+        return Prefetch(axis, math.ceil(each / max(axes.pitch(axis), 1)))
 
     if not axes.work.sweep_count:
         return None
-    is_stored_scan = axes.work.scan_cost and axes.is_light and nest.stages[0].stores
-    if axes.is_inside(lane, span) and strips.number > 1 and (axes.keeps_columns or is_stored_scan):
+    if axes.keeps_columns and not any(stage.stores for stage in nest.stages):
+        # A quarter of a strip on is a fifth faster than the next block, and starts the next strip.
+        return Prefetch(lane, 0 if is_cached else schedule.narrowest_strip // 4)
+    is_narrow = strips.number > 1 and (axes.keeps_columns or axes.stores_scanned_columns)
+    if axes.is_inside(lane, span) and is_narrow:
         # Further along a row lies another strip, whose results another core may be writing.
-        return Prefetch(span, block.span)
+        fresh = (n for n in nest.written if nest.buffers[n].nbytes >= schedule.fresh_bytes)
+        return Prefetch(span, block.span, frozenset(fresh))
     if tile.cyclic is axes.row:
         return ahead(span, block.rows)
     if span.extent <= schedule.short:
         return ahead(lane, span.extent if axes.is_inside(lane, span) else strips.streams)
     if axes.has_narrow_rows() and not tile.cyclic:
         if lane.extent > 2 * tile.lanes:  # Asking further ahead for many tiles is half as fast.
-            burst = int(schedule.burst_bytes // nest.pitch(span))
+            burst = int(schedule.burst_bytes // axes.pitch(span))
             return Prefetch(span, max(burst, schedule.most_streams // 2))
         return ahead(span, block.rows if axes.has_stretches else 1)
     if axes.is_inside(lane, span):

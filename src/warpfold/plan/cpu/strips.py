@@ -9,6 +9,7 @@ from warpfold.plan.cpu.blocks import BlockShape
 from warpfold.plan.cpu.steady import steady_values
 from warpfold.plan.cpu.tiles import TileShape
 from warpfold.plan.nest import Axis, Nest
+from warpfold.plan.work import is_worth_threads
 
 
 class Strips(NamedTuple):
@@ -75,21 +76,24 @@ def _wanted(axes: Axes, tile: TileShape, block: BlockShape) -> tuple[int, int]:
     is_walked_twice = len(axes.nest.stages) > 1
     if axes.crosses_span(axes.lane):
         return schedule.streams * schedule.crossed_side, 1
-    if axes.has_columns() and axes.nest.pitch(axes.lane):
+    if axes.has_columns() and axes.pitch(axes.lane):
         return (schedule.streams * positions if is_walked_twice else axes.lane.extent), 1
     if axes.span.extent > block.span or axes.row.extent > block.rows:
         return tile.lanes, 1
-    return positions // (schedule.streams if is_walked_twice else 1), schedule.streams
+    # A large result is a stream already. With four of each, a copy takes up to 1.7 times as long.
+    streams = schedule.streams if axes.nest.written.isdisjoint(axes.nest.streamed) else 1
+    return positions // (schedule.streams if is_walked_twice else 1), streams
 
 
 def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
     """The longest strip that leaves work for every core, and stays in cache if revisited."""
     schedule = axes.schedule
-    pitch = max(int(axes.nest.pitch(kept[axes.lane_axis])), 1)
+    pitch = max(int(axes.pitch(kept[axes.lane_axis])), 1)
     if axes.lane_axis < len(kept) - 1:
         return schedule.item_bytes // pitch
     cores, least = schedule.cores, schedule.burst_bytes
-    shares = schedule.items_per_core * cores if cores > 1 else 1
+    is_shared = is_worth_threads(axes.nest, schedule)
+    shares = schedule.items_per_core * cores if cores > 1 and is_shared else 1
     if axes.work.scan_cost and axes.has_columns():
         # A scan's strips are few, since K is seldom split. Four times as many are 1.4 times
         # slower, and yet narrow ones beat a split if it would repeat heavy work.

@@ -12,7 +12,7 @@ class TileShape(NamedTuple):
     lanes: int
     span_lanes: int
     is_interleaved: bool = False
-    #: The row or the span, as `kernel.Cyclic` describes it.
+    #: The row or the span, if it is cyclic as `kernel.Streams` describes it.
     cyclic: Axis | None = None
 
 
@@ -43,16 +43,18 @@ def _shape(axes: Axes) -> TileShape:
     )
     is_wide = has_channels and lane.extent > channels
     if is_wide or span.extent < schedule.fills_vector or not work.sweep_count:
-        if nest.pitch(lane) > nest.element_bytes:
+        if axes.pitch(lane) > nest.element_bytes:
             vectors = 1  # Lanes are shuffled or gathered, which takes registers.
         elif span.extent <= schedule.short:
             vectors = min(vectors, 2)  # The span is unrolled instead.
         # Down columns, a heavy scan's step is one long chain. Several at once gain more than
         # their spilled accumulators cost.
-        is_chained = work.scan_cost and not axes.is_light and span.extent > schedule.short
+        is_heavy = not axes.is_light and span.extent > schedule.short
         lanes = vectors * vector
-        if not is_chained:
-            lanes = min(max(floor_power_of_two(fitting), vector), lanes)
+        if not (is_heavy and work.scan_cost):
+            # AVX-512 has the registers for two vectors, on which heavy work is a tenth faster.
+            has_room = vector_bytes == 64 and is_heavy and fitting >= vector
+            lanes = min(max(floor_power_of_two(fitting), vector * (1 + has_room)), lanes)
         return TileShape(min(lanes, floor_power_of_two(lane.extent)), 1)
     if work.scan_cost:
         return _scan_shape(axes)
@@ -64,6 +66,9 @@ def _shape(axes: Axes) -> TileShape:
         return TileShape(lanes, width, is_interleaved=width > 1)
     if axes.has_long_rows():
         most = schedule.rows_walked_twice if len(nest.stages) > 1 else schedule.streams
+        # Whole pages of several arrays are read a twentieth faster in four streams than in eight.
+        if span.extent * nest.itemsize >= schedule.page_bytes:
+            most = min(most, floor_power_of_two(schedule.streams / axes.arrays))
         lanes = min(lanes, axes.streams_each, most)
     width = vector * max(vectors // lanes, 1)
     # An ordered fold joins neighbours in a tree at every step, whose top fills no vector.
@@ -108,7 +113,7 @@ def _cyclic_axis(axes: Axes, tile: TileShape) -> Axis | None:
         return None
 
     def if_wide(axis: Axis) -> Axis | None:
-        is_wide = axes.nest.pitch(axis) >= axes.schedule.cyclic_row_bytes
+        is_wide = axes.pitch(axis) >= axes.schedule.cyclic_row_bytes
         return axis if is_wide and axes.is_inside(axes.lane, axis) else None
 
     if tile.span_lanes == 1 and span.extent > axes.schedule.short:
