@@ -59,6 +59,7 @@ def test_a_repeated_call_reads_the_new_mask(name):
 def test_too_few_elements_for_a_variance():
     assert_same(wf.var(X, 1, ddof=1), X.var(1, ddof=1))
     assert wf.std(X[2], ddof=1) is ma.masked
+    assert wf.var(ma.array([[1.0], [2.0]]), 1, ddof=1).mask.tolist() == [True, True]
     assert_same(wf.std(X, 1, ddof=1, mean=X.mean(1, keepdims=True)), X.std(1, ddof=1))
 
 

@@ -60,6 +60,7 @@ x.sum() / x.count(), np.sqrt(x.var()), x.max() - y.min() > 1, -x[0, 1], x[0, 0] 
 np.maximum(x, 0).mean(0), np.maximum(x, 0).std(1), (x > 1).max(0)
 x.T[1:], x.reshape(2, 10), x[[2, 0]], x[1, 1], x[0, 0], x.ravel(), x[:, None], np.flip(x, 0)
 np.roll(y, 2), x.take([1, 0], 1), x.repeat(2, 0), x.copy(), x.flatten(), np.swapaxes(x * 2, 0, 1)
+np.take_along_axis(x, x.data.argmax(1)[:, None], 1), np.take_along_axis(y, np.array([[1, 0]]), 1)
 x.mask, x.data, x.fill_value, x.filled(), x.filled(-1), ma.getmaskarray(x), ma.getdata(x * 2)
 (x * 2).filled(), (x / y).filled(0), x.mean(0).filled(np.nan), (x.min(0) / 2).filled()
 np.zeros_like(x), np.ones_like(x, bool), np.asarray(x * 2), np.array(x), np.asanyarray(x)

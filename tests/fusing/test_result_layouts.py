@@ -112,3 +112,10 @@ def test_a_result_made_of_one_number(function):
     got, expected = wf.fuse(function)(CUBE), function(CUBE)
     assert (type(got), got.flags.writeable) == (type(expected), expected.flags.writeable)
     assert np.array_equal(got, expected)
+
+
+def test_a_byte_order_is_kept_beside_an_operand_whose_layout_is_not_known():
+    def peaks(x):
+        return np.take_along_axis(x, wf.argmax(x, 1, keepdims=True), 1)
+
+    assert wf.fuse(peaks)(LAYOUTS["swapped"]).dtype == ">f8"

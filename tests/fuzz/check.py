@@ -91,7 +91,7 @@ def _check(case):
                     results[name] = _alone(step, values)
                 if name in results:
                     quietly(_require, name, results[name], wanted)
-                values[name] = results[name] if name in results else nominal(wanted)
+                values[name] = native(results[name]) if name in results else nominal(wanted)
 
 
 def _check_or_explain(case):

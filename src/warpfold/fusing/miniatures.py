@@ -46,9 +46,10 @@ class Miniature:
         made, cell.strides = self._result(place), None if cell.ndim > 1 else ()
         if isinstance(made, np.ndarray) and made.ndim == cell.ndim:
             cell.dtype = cell.dtype if made.dtype.isnative else cell.dtype.newbyteorder()
-            cell.is_writeable, shape = made.flags.writeable, shape_at_most(cell)
-            strides = dense(shape, order_of(made.strides))
-            cell.strides = () if follows(strides, shape, "C") else strides
+            if self._has_layouts:
+                cell.is_writeable, shape = made.flags.writeable, shape_at_most(cell)
+                strides = dense(shape, order_of(made.strides))
+                cell.strides = () if follows(strides, shape, "C") else strides
 
     def gives_array(self) -> bool:
         return isinstance(self._result(0), np.ndarray)
@@ -60,7 +61,8 @@ class Miniature:
             return False
         own = _miniature(operand).flags
         is_moved = any(made.flags[x] != own[x] for x in ("C_CONTIGUOUS", "F_CONTIGUOUS"))
-        return made.dtype.isnative != operand.dtype.isnative or (self._has_order and is_moved)
+        is_moved &= self._has_order and self._has_layouts
+        return made.dtype.isnative != operand.dtype.isnative or is_moved
 
     def _plain_order(self, cell: Cell) -> str | None:
         """The order, "C" or "F", in the common cases where NumPy need not be asked."""
@@ -87,9 +89,15 @@ class Miniature:
     def _result(self, place: int) -> Any:
         return self._results[place] if isinstance(self._results, tuple | list) else self._results
 
+    @property
+    def _has_layouts(self) -> bool:
+        """Without each operand's, only the byte order of a result can be known."""
+        return all(strides_of(x) is not None for x in self._arrays)
+
     @functools.cached_property
     def _results(self) -> Any:
-        return self._call[0] and _on_miniatures(*self._call)
+        is_telling = self._call[0] and (self.has_swapped or self._has_layouts)
+        return _on_miniatures(*self._call) if is_telling else None
 
 
 def _on_miniatures(function: Any, args: Sequence[Any], keywords: Keywords) -> Any:
@@ -142,9 +150,7 @@ def _miniature(value: Any) -> Any:
     dtype = real_of(dtype).newbyteorder(dtype.byteorder) if is_complex(dtype) else dtype
     whole = shape_at_most(cell) if cell else value.shape
     shape = tuple(min(n, 3 if len(whole) < 6 else 2) for n in whole)
-    strides = strides_of(cell or value)
-    if strides is None:
-        raise LookupError
+    strides = strides_of(cell or value) or ()
     order = order_of(strides) if strides else list(range(len(shape)))
     stored = [1 if strides and not strides[axis] else shape[axis] for axis in order]
     made = np.full((*stored, 1 + has_gaps(strides, whole)), dtype.kind not in "iu", dtype)[..., 0]

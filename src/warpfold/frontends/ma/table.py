@@ -117,6 +117,7 @@ _OF_NUMPY: dict[Any, Rule] = {
     np.around: elementwise.round_,
     np.clip: lambda a, a_min, a_max: elementwise.clip(a, a_min, a_max),
     np.roll: making.roll,
+    np.take_along_axis: _moving(np.take_along_axis),
     np.asanyarray: lambda a: a,
     np.zeros_like: partial(making.like, 0),
     np.ones_like: partial(making.like, 1),

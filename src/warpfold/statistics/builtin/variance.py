@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -105,7 +106,8 @@ def _square(part: Selection) -> Node:
 
 def masked_without_freedom(selection: Selection, value: Traced) -> Traced:
     """As in numpy.ma, a slice is also masked if `ddof` leaves it no degree of freedom."""
-    if not selection.has_mask:
+    length = math.prod(selection.domain[axis] for axis in selection.axes)
+    if not selection.has_mask and isinstance(selection.ddof, int) and length > selection.ddof:
         return selection.as_result(value)
     least = selection.ddof * (1 + selection.weight_margin)
     if (weights := selection.weights) is not None and weights.dtype.name in ("int64", "uint64"):
