@@ -111,7 +111,7 @@ LABELS = {
 
 @pytest.mark.parametrize("labels", LABELS)
 @pytest.mark.parametrize("shared_bytes", [2 << 10, 48 << 10], ids=["global table", "shared table"])
-@pytest.mark.parametrize("shape", [(33,), (2003,), (301, 3)])
+@pytest.mark.parametrize("shape", [(257,), (2003,), (301, 3)])
 def test_lanes_that_have_the_same_label_keep_their_order(shape, shared_bytes, labels):
     x, by = sample(shape, "i2"), LABELS[labels](shape, 300)
 
@@ -165,6 +165,20 @@ def test_large_work_has_many_threads(call, shape, groups, words):
     assert (
         words in text and int(count.replace(",", "")) * (1 if who == "threads" else 32) >= 1 << 14
     )
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("call", [by_label, running])
+def test_either_layout_has_subgroups_for_every_processor(call, order):
+    with on_simulator(processors=128):
+        text = call.explain(np.empty((1 << 22, 64), "f4", order), np.empty(1 << 22, "i4"), 12)
+    assert int(re.search(r"([\d,]+) subgroups, each", text)[1].replace(",", "")) >= 4096
+
+
+@pytest.mark.parametrize("shape", [(24, 2), (32,)])
+def test_a_short_line_gets_one_thread(shape):
+    with on_simulator():
+        assert "threads, each" in by_label.explain(np.ones(shape), np.zeros(shape[0], int), 3)
 
 
 @pytest.mark.parametrize("target", ["cuda", "hip", "metal"])

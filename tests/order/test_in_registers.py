@@ -57,6 +57,12 @@ def test_the_best(length, k, dtype):
     assert_same(best(x), best_of(x, k))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((4096, 16), 1), ((400, 4096), 0)])
+def test_many_short_rows_or_columns_get_a_thread_each(shape, axis):
+    best = fuse_strictly(lambda x: wf.top_k(x, 9, axis=axis))
+    assert "in its registers" not in best.explain(np.ones(shape, "f4"))
+
+
 def test_more_of_the_best_than_registers_hold():
     device, x = SimDevice(), hard_rows(50, "f4")
     device.traits = device.traits._replace(max_slice=2)

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from warpfold.generate import casts
 from warpfold.ir import build
 from warpfold.ir.types import f32, f64, i32
 from warpfold.ir.value import Value
-
-# Adding an integer under 2**51 in size to this float, or to its bits, has the same effect.
-_ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48
 
 
 def truncating(a: Value, b: Value, *, is_signed: bool) -> tuple[Value, Value]:
@@ -29,30 +24,12 @@ def _quotient(a: Value, b: Value, *, is_signed: bool) -> Value:
     """Divides in a float that is wide enough to be exact: vector units divide only floats."""
     bits = a.element.bits
     if bits == 64:
-        return _long_quotient(a, b, is_signed=is_signed)
+        return build.apply("arith.divsi" if is_signed else "arith.divui", a, b)
     sign = "si" if is_signed or bits < 32 else "ui"
     wide = (casts.resize_integer(x, i32, is_signed=is_signed) for x in (a, b))
     top, bottom = (build.cast(f"{sign}tofp", x, f64 if bits == 32 else f32) for x in wide)
     quotient = build.cast(f"fpto{sign}", top / bottom, i32)
     return casts.resize_integer(quotient, a.element, is_signed=is_signed)
-
-
-def _long_quotient(a: Value, b: Value, *, is_signed: bool) -> Value:
-    """Divides lane by lane only if some operand is too large for float64."""
-
-    def singly() -> list[Value]:
-        return [build.apply("arith.divsi" if is_signed else "arith.divui", a, b)]
-
-    def in_floats() -> list[Value]:
-        top, bottom = (build.bitcast(x + _ROUNDER_BITS, f64) - _ROUNDER for x in (a, b))
-        whole = build.apply("math.trunc", top / bottom)
-        return [build.bitcast(whole + _ROUNDER, a.element) - _ROUNDER_BITS]
-
-    if math.prod(a.shape) == 1:  # As on a GPU, which may have no float64.
-        return singly()[0]
-    sizes = (a ^ (a >> 63)) | (b ^ (b >> 63)) if is_signed else a | b
-    is_large = build.any_lane(build.compare("uge", sizes, 1 << 51))
-    return build.if_else(is_large, singly, in_floats)[0]
 
 
 def _rounded_up(remainder: Value, divisor: Value) -> Value:

@@ -10,7 +10,7 @@ from warpfold.ir.value import Value
 from warpfold.lower.threads import lane_bit, lane_id, shuffle
 
 
-class Team:
+class Subgroup:
     """All its lanes must reach each of these methods."""
 
     def __init__(self, width: int) -> None:

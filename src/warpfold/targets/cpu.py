@@ -13,6 +13,7 @@ from warpfold.lower.elementary import expand_elementary
 from warpfold.lower.extrema import expand_extrema
 from warpfold.lower.halves import expand_half_casts
 from warpfold.lower.int64_casts import expand_int64_casts
+from warpfold.lower.int64_division import expand_int64_division
 from warpfold.lower.lanes import expand_multi_reduction
 from warpfold.lower.rewrite import Pattern, rewrite
 from warpfold.targets.host import Processor
@@ -28,6 +29,7 @@ def to_llvm(kernels: Sequence[FuncOp], processor: Processor) -> str:
     """LLVM assembly for kernels that take an item number, then memrefs, then indices."""
     halves = functools.partial(expand_half_casts, native_f16=processor.converts_f16)
     patterns: list[Pattern] = [expand_elementary, expand_multi_reduction, halves]
+    patterns.append(expand_int64_division)
     if processor.is_x86:
         patterns += expand_extrema, expand_int64_casts
     declarations: set[str] = set()

@@ -15,12 +15,13 @@ from warpfold.generate.keyed import columns
 from warpfold.generate.keyed.item import Item
 from warpfold.generate.keyed.threads import Thread
 from warpfold.generate.scope import apply_binary
-from warpfold.generate.teams import Team
+from warpfold.generate.teams import Subgroup
 from warpfold.ir import build
 from warpfold.ir.dialects import gpu
 from warpfold.ir.value import Value
 from warpfold.lower.threads import as_i32, last_lane
 from warpfold.plan.items import ItemKernel
+from warpfold.plan.keyed.kernel import Teams
 
 
 class _Element(NamedTuple):
@@ -32,7 +33,8 @@ class _Element(NamedTuple):
 
 class _TeamItem(Thread):
     def __init__(self, kernel: ItemKernel, arguments: Arguments) -> None:
-        self._team = Team(kernel.team)
+        self._team = Subgroup(kernel.team)
+        self._teams: Teams = kernel.body.threads.teams
         super().__init__(kernel, arguments)
         #: The same item with the table that it works in, which may be a copy in shared memory.
         self._working = self if arguments.shared is None else self._in_shared(arguments.shared)
@@ -46,7 +48,7 @@ class _TeamItem(Thread):
 
     def _merge_elements(self, chunk: Value) -> None:
         self._copy(self, self._working)
-        width, tiles = self._team.width, self._threads.tiles
+        width, tiles = self._team.width, self._teams.tiles
         share = self._share(build.as_index(0), ceil_div(self.length, tiles * width), chunk)
         with build.for_range(*share) as batch:
             self._merge_batch([(batch * tiles + at) * width for at in range(tiles)])
@@ -78,7 +80,7 @@ class Peers(_TeamItem):
 
     def _in_shared(self, words: Value) -> Item:
         working = self.with_table(words, self.end_row)
-        working.table_strides = 1, 1 << self._threads.row_bits
+        working.table_strides = 1, self._teams.shared_rows
         return working
 
     def each_row(self) -> tuple[Value, Value, int]:
@@ -86,7 +88,7 @@ class Peers(_TeamItem):
 
     def _merge_batch(self, starts: list[Value]) -> None:
         elements = [self._element(start + self._team.lane) for start in starts]
-        if self._threads.depth == 1:
+        if self._teams.depth == 1:
             for element in elements:
                 with build.only_if(self._team.any(element.is_taken)):
                     self._merge_tile(element, self._term(element.offsets))
@@ -114,7 +116,7 @@ class Peers(_TeamItem):
     def _peers(self, element: _Element) -> Value:
         """The mask of the lanes that take the same row, found by a ballot for each of its bits."""
         row, peers = as_i32(element.row - self.first_row), self._team.ballot(element.is_taken)
-        for bit in range(self._threads.row_bits):
+        for bit in range(self._teams.row_bits):
             is_set = build.compare("ne", row & (1 << bit), 0)
             ones = self._team.ballot(is_set)
             peers &= build.select(is_set, ones, ones ^ -1)
@@ -150,7 +152,7 @@ class Columns(_TeamItem):
     def _in_shared(self, words: Value) -> Item:
         working, width = self.with_table(words, self.end_row), self._team.width
         working.origin[self.keyed.table] = self._team.lane
-        working.table_strides = width, width << self._threads.row_bits
+        working.table_strides = width, width * self._teams.shared_rows
         return working
 
     @contextmanager
@@ -170,7 +172,7 @@ class Columns(_TeamItem):
             """Loads several before it merges the first. Past the last, it loads that again."""
             (hits,), taken = carried, []
             lane = last_lane(hits)
-            for _ in range(self._threads.depth):
+            for _ in range(self._teams.depth):
                 is_new = build.compare("ne", hits, 0)
                 lane = build.select(is_new, last_lane(hits & -hits), lane)
                 offsets, (row,) = self.at_position(start + as_index(lane)), team.read([rows], lane)

@@ -15,7 +15,7 @@ import numpy as np
 from warpfold.generate.indices import coordinates, smaller, split
 from warpfold.generate.items import Arguments, ItemFrame, Offsets
 from warpfold.generate.order.keys import counted, counts_in
-from warpfold.generate.teams import Team
+from warpfold.generate.teams import Subgroup
 from warpfold.ir import build
 from warpfold.ir.types import i32
 from warpfold.ir.value import Value
@@ -32,7 +32,7 @@ class _Slice(ItemFrame):
     def __init__(self, kernel: ItemKernel, arguments: Arguments) -> None:
         super().__init__(kernel, arguments)
         self._body: Bisecting = kernel.body
-        self._order, self._team, lanes = self._body.order, Team(kernel.team), self._body.lanes
+        self._order, self._team, lanes = self._body.order, Subgroup(kernel.team), self._body.lanes
         self._limits = np.iinfo(self._order.key.dtype)
         own, self._lane = split(self._team.lane, lanes)
         number, slices = self.item * (kernel.team // lanes) + own, self.sizes["slices"]

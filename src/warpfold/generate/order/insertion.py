@@ -14,7 +14,7 @@ from warpfold.generate.indices import as_int64, coordinates, smaller
 from warpfold.generate.items import Arguments, ItemFrame
 from warpfold.generate.scope import flattened, regrouped
 from warpfold.generate.scratch import for_each_lane
-from warpfold.generate.teams import Team
+from warpfold.generate.teams import Subgroup
 from warpfold.ir import build
 from warpfold.ir.value import Value
 from warpfold.plan.items import ItemKernel
@@ -32,7 +32,7 @@ class _Slice(ItemFrame):
     def __init__(self, kernel: ItemKernel, arguments: Arguments) -> None:
         super().__init__(kernel, arguments)
         self._body: Inserting = kernel.body
-        self._team, self._k, self._length = Team(kernel.team), self.sizes["k"], self.extents[-1]
+        self._team, self._k, self._length = Subgroup(kernel.team), self.sizes["k"], self.extents[-1]
         outer = self.extents[: self.lane_axis]
         self._start = self.placed(self.origin, coordinates(self.item, outer) if outer else [], 0)
 

@@ -67,7 +67,8 @@ def _operand_limit(nest: Nest, traits: Traits) -> int:
 
 def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
     """A CPU's numbers for passes and bands, for this many processors and for dearer launches."""
-    workgroups = 2 * traits.processors
+    # Half the threads that a processor holds, since a team is a workgroup, and it holds only 32.
+    workgroups, threads = 2 * traits.processors, 1024 * traits.processors
     return usual._replace(
         # One workgroup reads such a row in about the time that it takes to launch separate passes.
         cached_row_bytes=usual.cached_row_bytes // 4,
@@ -76,19 +77,21 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         rows_for_every_core=workgroups,
         shared_cache_row_bytes=sys.maxsize,
         least_band_bytes=workgroups * usual.least_band_bytes,
-        # Each thread fills a table of its own, and its stretch of K is a chain of dependent loads.
+        # An item's chunk of K is a chain of dependent loads, so chunks are many and short.
         keyed_lanes=0,
-        keyed_items=512 * workgroups,
+        keyed_items=threads,
         keyed_columns=1,
         least_keyed_elements=64,
-        team=traits.warp_size,
-        teams=32 * traits.processors,
-        team_tiles=max(traits.max_slice // 8, 1),
-        team_table_bytes=traits.shared_bytes,
-        team_slice_bytes=8 * traits.max_slice * traits.warp_size,
-        team_best=traits.max_slice * traits.warp_size // 4,
         keyed_elements_per_word=1,
         table_bytes=min(8 * usual.table_bytes, traits.max_buffer_bytes),
+        team=traits.warp_size,
+        teams=threads // traits.warp_size,
+        team_tiles=max(traits.max_slice // 8, 1),
+        # With more, a processor would hold too few teams to hide their loads.
+        team_table_bytes=traits.shared_bytes // 2,
+        # Up to 64 registers of keys in a lane, or 8 of the best, which each insertion moves.
+        team_slice_bytes=8 * traits.max_slice * traits.warp_size,
+        team_best=traits.max_slice * traits.warp_size // 4,
         # A thread keeps the states of a block of windows in its private memory.
         window_block=32,
         # WebGPU binds too few buffers for a kernel to read many operands, or to store each field.

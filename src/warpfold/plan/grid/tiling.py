@@ -49,6 +49,8 @@ _MOST_SCAN_SLICES = 4
 _LEAST_SCAN_COLUMNS = 64
 # A thread with no loop has at least this much in flight, if the device has enough threads anyway.
 _ELEMENTWISE_BYTES = 2 * ACCESS_BYTES
+# Each run works out its own place, with a division for each kept axis.
+_MOST_RUNS = 8
 # A shorter row has too few threads to give its edge to.
 _LEAST_PEELED = 128
 
@@ -114,7 +116,7 @@ class Tiler:
         runs = min(
             _ELEMENTWISE_BYTES // (m_run * k_slice * nest.itemsize),
             self._elements // (k_slice * m_run),
-            self._most_m_slice // m_run if nest.stages else MAX_SLICE,
+            self._most_m_slice // m_run if nest.stages else _MOST_RUNS,
             nest.m // (m_run * self._wanted_threads),
         )
         return floor_power_of_two(runs)

@@ -59,6 +59,18 @@ class Keyed(NamedTuple):
 Phase = Literal["whole", "totals", "starts", "results"]
 
 
+class Teams(NamedTuple):
+    """How the lanes of a team fill its table."""
+
+    #: The tiles of labels, and the elements of one lane, that are loaded together.
+    tiles: int
+    depth: int
+    #: For how many rows there is room in shared memory. With none, it works in the table itself.
+    shared_rows: int
+    #: For peers, the bits that tell its rows apart.
+    row_bits: int
+
+
 class Threads(NamedTuple):
     """How a GPU's threads share the work."""
 
@@ -68,18 +80,15 @@ class Threads(NamedTuple):
     #: Whether the elements go to the chunks round-robin, and not in stretches.
     is_cyclic: bool
     is_resumed: bool
-    #: For teams: the tiles of labels, and the elements of a lane, that are loaded together.
-    tiles: int = 0
-    depth: int = 0
-    #: The bits that tell an owner's rows apart.
-    row_bits: int = 0
+    #: Set if each item is a team.
+    teams: Teams | None = None
 
     def in_words(self, sizes: Sizes) -> list[str]:
-        who = "subgroups" if self.tiles else "threads"
+        who = "subgroups" if self.teams else "threads"
         lines = [f"{sizes.items:,} {who}, each with its own part of a table"]
         if self.has_columns:
             lines.append("neighbouring threads take neighbouring columns")
-        elif self.tiles:
+        elif self.teams:
             lines.append("the lanes that have the same label combine their elements first")
         elif self.is_cyclic and sizes.chunks > 1:
             lines.append("neighbouring threads take neighbouring elements")

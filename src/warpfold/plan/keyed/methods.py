@@ -26,9 +26,14 @@ def needs_index(keying: ops.Keying) -> bool:
     return bool(find_leaves(keying.term, "block_start"))
 
 
+def fills_team(columns: int, schedule: Schedule) -> bool:
+    return 4 * columns > schedule.team
+
+
 def has_peers(k: int, columns: int, schedule: Schedule) -> bool:
     """Whether a GPU's lanes should lie along K, and not along so many neighbouring positions."""
-    return not schedule.has_lanes and k >= schedule.team >= 4 * columns
+    is_long = k >= 2 * schedule.team * schedule.team_tiles
+    return not schedule.has_lanes and is_long and not fills_team(columns, schedule)
 
 
 def choose(

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpfold.graph import ops, views
-from warpfold.graph.dtypes import INT32, Shape
+from warpfold.graph.dtypes import INT32
 from warpfold.graph.keys import keys_of
 from warpfold.graph.nodes import (
     EVERY_ELEMENT,
@@ -107,9 +107,9 @@ def _scan(source: Node, op: ops.Scan, groups: int, schedule: Schedule) -> Node:
     labels, *arguments = source.args
     k, rows, chunks = source.shape[op.axis], _row_count(groups), 1
     if not schedule.has_lanes:  # One item walks each chunk, and then a thread walks their states.
-        steps = k // _lanes_along_k(source.shape, (op.axis,), schedule)
-        most = _chunk_count(source.shape, (op.axis,), groups, rows * len(start), schedule)
-        chunks = min(most, math.isqrt(steps))
+        m = math.prod(source.shape) // k
+        most = _chunk_count(k, m, rows * len(start), _for_groups(k, m, schedule))
+        chunks = min(most, math.isqrt(k // schedule.team if has_peers(k, m, schedule) else k))
     table = ops.Tabulate(
         f"running {op.name}", keying, source.shape, (op.axis,), groups, chunks, rows
     )
@@ -144,9 +144,10 @@ def _reductions(family: Sequence[Node], groups: int | None, schedule: Schedule) 
         keying = Keying(
             of_no_element(block), of_one_element(block), folded, shared.combine, shared.commutative
         )
-        rows = _row_count(groups)
+        rows, m = _row_count(groups), math.prod(reduced_shape(domain, axes))
+        own = schedule if groups is None else _for_groups(k, m, schedule)
         is_whole = groups is None and schedule.has_lanes  # Only a GPU splits each range.
-        chunks = 1 if is_whole else _chunk_count(domain, axes, groups, rows * len(block), schedule)
+        chunks = 1 if is_whole else _chunk_count(k, m, rows * len(block), own)
         names = ", ".join(dict.fromkeys(x.label for x in reductions))
         table = node(
             ops.Tabulate(names, keying, domain, axes, groups, chunks, rows), *keys, *numbers
@@ -164,20 +165,16 @@ def _varies_no_more(mask: Node, labels: Node, domain: Sequence[int], axes: Seque
     return all(both[at] == labels.shape[at] for at in range(len(domain)) if at not in axes)
 
 
-def _lanes_along_k(domain: Shape, axes: tuple[int, ...], schedule: Schedule) -> int:
-    """How many of a GPU's lanes will share a chunk of groups, if the data are in C order."""
-    k, columns = math.prod(domain[at] for at in axes), math.prod(domain[max(axes, default=0) + 1 :])
-    return schedule.team if has_peers(k, columns, schedule) else 1
+def _for_groups(k: int, m: int, schedule: Schedule) -> Schedule:
+    """On a GPU a team may take a chunk. It surely does if too few positions are kept to fill it."""
+    if schedule.has_lanes:
+        return schedule
+    items = schedule.teams if has_peers(k, m, schedule) else schedule.keyed_items
+    return schedule._replace(keyed_items=items, least_keyed_elements=schedule.team * m)
 
 
-def _chunk_count(
-    domain: Shape, axes: tuple[int, ...], groups: int | None, words: int, schedule: Schedule
-) -> int:
+def _chunk_count(k: int, m: int, words: int, schedule: Schedule) -> int:
     """`words` is the size of the table for one kept position."""
-    k, m = math.prod(domain[at] for at in axes), math.prod(reduced_shape(domain, axes))
-    if groups is not None and _lanes_along_k(domain, axes, schedule) > 1:
-        least = schedule.team * schedule.team_tiles * m
-        schedule = schedule._replace(keyed_items=schedule.teams, least_keyed_elements=least)
     wanted = -(-schedule.keyed_items // -(-m // schedule.keyed_columns))
     # A chunk's table is cleared and merged, which should be a small part of its work.
     worthwhile = k // max(

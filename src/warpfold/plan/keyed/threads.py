@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from warpfold.plan.items import ItemLaunch
 from warpfold.plan.jobs import Buffer
-from warpfold.plan.keyed.kernel import Phase, Threads
+from warpfold.plan.keyed.kernel import Phase, Teams, Threads
 from warpfold.plan.keyed.launch import launch_keyed
-from warpfold.plan.keyed.methods import has_peers, needs_index
+from warpfold.plan.keyed.methods import fills_team, has_peers, needs_index
 from warpfold.plan.nest import Nest, ceil_power_of_two, moves
 from warpfold.plan.schedule import Schedule
 
@@ -25,9 +25,10 @@ def launch_threads(nest: Nest, schedule: Schedule, scalars: Collection[Buffer]) 
     def launch(phase: Phase, own: Nest = nest) -> ItemLaunch:
         threads = Threads(phase, has_columns, is_cyclic, table.is_resumed)
         if keyed.groups is not None and phase != "starts":
-            if has_peers(own.k, own.kept[-1].extent if own.has_columns else 1, schedule):
+            columns = own.kept[-1].extent if own.has_columns else 0
+            if has_peers(own.k, columns, schedule):
                 return _for_teams(own, threads._replace(has_columns=False), schedule, scalars)
-            if own.has_columns and not moves(keyed.keys, own.kept[-1]):
+            if fills_team(columns, schedule) and not moves(keyed.keys, own.kept[-1]):
                 return _for_teams(own, threads, schedule, scalars)
         made = launch_keyed(own, schedule, scalars)
         body = made.kernel.body._replace(threads=threads)
@@ -51,19 +52,21 @@ def _for_teams(
     """A team works on a copy of its table in shared memory, if that fits."""
     assert nest.keyed and nest.table
     columns, width = (nest.kept[-1].extent, schedule.team) if threads.has_columns else (1, 1)
-    words = ceil_power_of_two(nest.table.rows) * len(nest.keyed.keying.start) * width
-    is_copied = 8 * words <= schedule.team_table_bytes
-    wanted = 1 if is_copied else schedule.teams * width
+    rows, fields = ceil_power_of_two(nest.table.rows), len(nest.keyed.keying.start)
+    shared_rows = rows if 8 * rows * fields * width <= schedule.team_table_bytes else 0
+    # A table in shared memory has one owner. For a larger one, owners make up for few chunks.
+    wanted = 1 if shared_rows else schedule.teams * width
     made = launch_keyed(nest, schedule._replace(keyed_items=wanted), scalars)
-    row_bits = (made.sizes.owned - 1).bit_length() * (is_copied or not threads.has_columns)
     # Where teams share out the groups, most tiles have nothing to load for any one of them.
     depth = schedule.team_tiles if made.sizes.owners == 1 else 1
-    tiles = schedule.team_tiles // (depth if threads.has_columns else 1)
-    threads = threads._replace(tiles=tiles, depth=depth, row_bits=row_bits)
+    if threads.has_columns:
+        teams = Teams(schedule.team_tiles // depth, depth, shared_rows, 0)
+    else:
+        teams = Teams(schedule.team_tiles, depth, shared_rows, (made.sizes.owned - 1).bit_length())
     kernel = made.kernel._replace(
-        body=made.kernel.body._replace(threads=threads),
+        body=made.kernel.body._replace(threads=threads._replace(teams=teams)),
         team=schedule.team,
-        shared_words=words * is_copied,
+        shared_words=shared_rows * fields * width,
     )
     items = made.sizes.items // columns * -(-columns // width)
     return made._replace(kernel=kernel, sizes=made.sizes._replace(items=items))

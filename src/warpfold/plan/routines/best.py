@@ -41,7 +41,7 @@ def positions_of_best(keys: Node, op: ops.TopK, schedule: Schedule) -> Node:
         threshold = node(last, EVERY_ELEMENT, keys, number(length - k).node, constant(1, INT64))
         return _routine(op, 4, keys, order.selected(threshold, schedule))
     wanted = 8 * schedule.cores if schedule.has_lanes else schedule.keyed_items
-    wanted = schedule.teams if k <= schedule.team_best else wanted
+    wanted = schedule.teams if k <= schedule.team_best and not is_across else wanted
     shortest = max(schedule.least_keyed_elements, 32 * k)
     chunks = min(wanted // math.prod(before + after), length // shortest)
     if chunks < 2:

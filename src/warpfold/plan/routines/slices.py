@@ -73,7 +73,9 @@ def _best(
     sizes = bodies.BestSizes(math.prod(x.extent for x in others), marked.extent // 2)
     effort = key.dtype.itemsize + 64 * min(8 * sizes.k, nest.k) // nest.k
     rest = sizes, [*others, marked], [span], span, effort
-    if sizes.k <= schedule.team_best:
+    # A team inserts one element at a time, so many short slices or columns each get a thread.
+    is_long_row = nest.k >= schedule.team * sizes.k and not nest.has_columns
+    if sizes.k <= schedule.team_best and (is_long_row or sizes.items <= schedule.teams):
         registers = -(-sizes.k // schedule.team)
         body = bodies.Inserting(key, work.target, registers, schedule.team_tiles)
         return _Choice(body, *rest, schedule.team)
