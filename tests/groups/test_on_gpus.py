@@ -175,9 +175,11 @@ def test_either_layout_has_subgroups_for_every_processor(call, order):
     assert int(re.search(r"([\d,]+) subgroups, each", text)[1].replace(",", "")) >= 4096
 
 
-@pytest.mark.parametrize("shape", [(24, 2), (32,)])
-def test_a_short_line_gets_one_thread(shape):
-    with on_simulator():
+@pytest.mark.parametrize(
+    ("shape", "has_subgroups"), [((24, 2), True), ((32,), True), ((999,), False), ((99, 40), False)]
+)
+def test_work_that_suits_no_team_goes_to_threads(shape, has_subgroups):
+    with on_simulator(has_subgroups=has_subgroups):
         assert "threads, each" in by_label.explain(np.ones(shape), np.zeros(shape[0], int), 3)
 
 

@@ -145,6 +145,7 @@ class OpenClDevice(BufferDevice):
             shared_bytes=device.local_mem_size - (0 if native else EXCHANGE_BYTES),
             max_buffer_bytes=device.max_mem_alloc_size,
             max_slice=CPU_SLICE if device.type & cl.device_type.CPU else GPU_SLICE,
+            has_subgroups=bool(native),
             has_float64="f64" not in self._dialect.lacks,
         )
 

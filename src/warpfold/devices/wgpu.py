@@ -150,6 +150,7 @@ class WgpuDevice(BufferDevice):
             max_buffers=self._limits["max-storage-buffers-per-shader-stage"] - 1,
             max_groups=self._limits["max-compute-workgroups-per-dimension"],
             max_slice=CPU_SLICE if info["adapter_type"] == "CPU" else GPU_SLICE,
+            has_subgroups=width <= lanes,
             has_float64="f64" not in self.dialect.lacks,
         )
 

@@ -229,7 +229,7 @@ class Schedule(NamedTuple):
     #: that, most statistics are quicker slice by slice: four times, for slices of 4.
     least_overlap: int = 12
 
-    # Teams, which only a GPU has
+    # Teams, which only a GPU with subgroups has
 
     #: The lanes of a team, how many teams keep the device busy, and how many elements a lane loads
     #: before it uses the first.

@@ -69,6 +69,7 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
     """A CPU's numbers for passes and bands, for this many processors and for dearer launches."""
     # Half the threads that a processor holds, since a team is a workgroup, and it holds only 32.
     workgroups, threads = 2 * traits.processors, 1024 * traits.processors
+    team = traits.warp_size if traits.has_subgroups else 0
     return usual._replace(
         # One workgroup reads such a row in about the time that it takes to launch separate passes.
         cached_row_bytes=usual.cached_row_bytes // 4,
@@ -84,14 +85,14 @@ def schedule_for(traits: Traits, usual: Schedule) -> Schedule:
         least_keyed_elements=64,
         keyed_elements_per_word=1,
         table_bytes=min(8 * usual.table_bytes, traits.max_buffer_bytes),
-        team=traits.warp_size,
+        team=team,
         teams=threads // traits.warp_size,
         team_tiles=max(traits.max_slice // 8, 1),
         # With more, a processor would hold too few teams to hide their loads.
         team_table_bytes=traits.shared_bytes // 2,
         # Up to 64 registers of keys in a lane, or 8 of the best, which each insertion moves.
-        team_slice_bytes=8 * traits.max_slice * traits.warp_size,
-        team_best=traits.max_slice * traits.warp_size // 4,
+        team_slice_bytes=8 * traits.max_slice * team,
+        team_best=traits.max_slice * team // 4,
         # A thread keeps the states of a block of windows in its private memory.
         window_block=32,
         # WebGPU binds too few buffers for a kernel to read many operands, or to store each field.

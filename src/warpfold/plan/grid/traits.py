@@ -25,6 +25,8 @@ class Traits(NamedTuple):
     max_groups: int = (1 << 31) - 1
     #: Elements in one thread's slice, which is unrolled.
     max_slice: int = GPU_SLICE
+    #: Without them, lanes exchange values through shared memory, between barriers.
+    has_subgroups: bool = True
     #: Without it, float64 is emulated: fit for merging states, and too slow for each element.
     has_float64: bool = True
     #: How many float32 operations take the time of one in float64.

@@ -27,13 +27,13 @@ def needs_index(keying: ops.Keying) -> bool:
 
 
 def fills_team(columns: int, schedule: Schedule) -> bool:
-    return 4 * columns > schedule.team
+    return 4 * columns > schedule.team > 0
 
 
 def has_peers(k: int, columns: int, schedule: Schedule) -> bool:
     """Whether a GPU's lanes should lie along K, and not along so many neighbouring positions."""
-    is_long = k >= 2 * schedule.team * schedule.team_tiles
-    return not schedule.has_lanes and is_long and not fills_team(columns, schedule)
+    is_long = k >= 2 * schedule.team * schedule.team_tiles > 0
+    return is_long and not fills_team(columns, schedule)
 
 
 def choose(

@@ -167,7 +167,7 @@ def _varies_no_more(mask: Node, labels: Node, domain: Sequence[int], axes: Seque
 
 def _for_groups(k: int, m: int, schedule: Schedule) -> Schedule:
     """On a GPU a team may take a chunk. It surely does if too few positions are kept to fill it."""
-    if schedule.has_lanes:
+    if not schedule.team:
         return schedule
     items = schedule.teams if has_peers(k, m, schedule) else schedule.keyed_items
     return schedule._replace(keyed_items=items, least_keyed_elements=schedule.team * m)
