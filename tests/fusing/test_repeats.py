@@ -514,16 +514,15 @@ def test_a_call_on_tensors_is_repeated_with_and_without_gradients(traces):
     assert gone() is None
 
 
-Span = collections.namedtuple("Span", "low high")
 AFFINE = wf.Reducer(
     identity=(1.0, 0.0),
     combine=lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]),
     finish=lambda state: state[1],
 )
 SPAN = wf.Reducer(
-    identity=Span(np.inf, -np.inf),
-    lift=lambda x: Span(x, x),
-    combine=lambda p, q: Span(np.minimum(p.low, q.low), np.maximum(p.high, q.high)),
+    identity=(np.inf, -np.inf),
+    lift=lambda x: (x, x),
+    combine=lambda p, q: (np.minimum(p[0], q[0]), np.maximum(p[1], q[1])),
 )
 
 
@@ -531,7 +530,7 @@ SPAN = wf.Reducer(
     "function",
     [
         lambda x: wf.scan((x / 16, x), AFFINE, axis=0),
-        lambda x: wf.reduce(x, SPAN, axis=1).high - SPAN.identity.high,
+        lambda x: wf.reduce(x, SPAN, axis=1)[1] - SPAN.identity[1],
     ],
 )
 def test_a_call_with_a_reducer_is_repeated(function, traces):
@@ -558,6 +557,28 @@ def test_a_change_to_what_a_reducer_reads_is_seen(gains, kind, is_set_at_first):
     for gain in gains:
         holder.gain = gain
         assert often(fused, X) == gain * X.sum()
+
+
+@pytest.mark.parametrize("make", [object, dict, lambda: float("1.5"), lambda: tuple(range(2))])
+def test_a_reducer_tells_objects_apart_by_their_identity(make):
+    usual = mode = make()
+    total = wf.Reducer(identity=0.0, lift=lambda x: x if mode is usual else 2 * x, combine=np.add)
+    fused = wf.fuse(lambda x: wf.reduce(x, total))
+    assert often(fused, X) == X.sum()
+    mode = make()
+    assert often(fused, X) == 2 * X.sum()
+    mode = usual
+    assert often(fused, X) == X.sum()
+
+
+def test_a_reducer_reads_the_special_attributes_of_the_real_function():
+    def named():
+        pass
+
+    total = wf.Reducer(identity=0.0, lift=lambda x: x * len(named.__name__), combine=np.add)
+    fused = wf.fuse(lambda x: wf.reduce(x, total))
+    for named.__name__ in ("a", "abc"):
+        assert often(fused, X) == len(named.__name__) * X.sum()
 
 
 def test_a_reducer_that_is_passed_is_told_by_its_parts(traces):

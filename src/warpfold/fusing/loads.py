@@ -5,7 +5,6 @@ The call runs on copies of its functions and containers, so it can reach nothing
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -29,7 +28,6 @@ FLOATS = (float, np.float32, np.float64)
 #: A longer container costs more to test than its items are likely to save.
 MOST_ITEMS = 1024
 _UNSET = object()
-_Record = collections.namedtuple("_Record", ())
 _REDUCER_PARTS = tuple(x.name for x in dataclasses.fields(Reducer))
 
 
@@ -89,8 +87,6 @@ class Loads:
         self._hidden: dict[int, tuple[str, Any, dict[str, Any]]] = {}
         #: Each copy of a list or a dict, and what it held at first.
         self._copies: dict[int, tuple[Any, list[Any]]] = {}
-        #: The class of each named tuple.
-        self._records: set[Any] = set()
 
     def clear(self) -> None:
         """Breaks the cycles among copied functions, which would keep the arguments alive."""
@@ -107,7 +103,7 @@ class Loads:
         return all(len(x) == len(y) and all(map(operator.is_, x, y)) for x, y in pairs)
 
     def guard_reducers(self) -> None:
-        """Tests that no function or named tuple has an attribute for a reducer to read unseen."""
+        """Tests that no function has an attribute for a reducer to read unseen."""
         entered, writer = self._entered.values(), self._writer
         if not any(type(value) is Reducer for _, value, _ in entered):
             return
@@ -116,11 +112,6 @@ class Loads:
                 if vars(value):
                     self._tape.give_up()
                 writer.require(f"not {name}.__dict__")
-        for kind in self._records:
-            others = vars(kind).keys() - {*kind._fields, *dir(_Record)}
-            if not all(name.startswith("__") for name in others):
-                self._tape.give_up()
-            writer.require(f"len({writer.name(vars(kind))}) == {len(vars(kind))}")
 
     def admit(self, expression: str, value: Any) -> Any:
         """Tests the value that `expression` gives, and returns what the function gets for it."""
@@ -141,7 +132,6 @@ class Loads:
             name, _, entered = self._entered[id(value)]
             writer.require(f"{expression} is {name}")
             return entered
-        self._records.update(x for x in (kind, value) if type(x) is type and purity.is_record(x))
         if kind in (tuple, list, dict) or purity.is_record(kind):
             return self._container(writer.let(expression), value)
         if kind is Groups:
@@ -187,6 +177,8 @@ class Loads:
             function, args, keywords = (self.admit(*part) for part in parts)
             return functools.partial(function, *args, **keywords)
         if kind is Reducer:
+            if not purity.needs_no_hooks(tuple(vars(value)[x] for x in _REDUCER_PARTS)):
+                self._tape.give_up()
             copy = object.__new__(Reducer)
             self._entered[id(value)] = name, value, copy
             vars(copy).update(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import dis
 import functools
 import math
@@ -99,20 +100,49 @@ class Survey(NamedTuple):
     #: Whether it has a step that stores outside the call, or that loads in a way that is not seen.
     is_impure: bool
     global_names: tuple[str, ...]
+    #: Whether it might tell a copy from the real thing: by `is`, or by a special attribute.
+    needs_hooks: bool
 
 
 @functools.lru_cache(maxsize=1024)
 def survey(code: types.CodeType, outer: frozenset[str]) -> Survey:
     """`outer` names the variables that it shares with code outside the call."""
     is_impure, names = False, dict[str, None]()
+    needs_hooks = any(name.startswith("__") for name in code.co_names)
     for step in dis.get_instructions(code):
         is_outer = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer
         is_impure |= is_outer or step.opname in _IMPURE_STEPS
+        needs_hooks |= step.opname == "IS_OP"
         if step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             more = survey(inner, outer.intersection(inner.co_freevars))
             is_impure |= more.is_impure
+            needs_hooks |= more.needs_hooks
             names |= dict.fromkeys(more.global_names)
-    return Survey(is_impure, tuple(names))
+    return Survey(is_impure, tuple(names), needs_hooks)
+
+
+def needs_no_hooks(value: Any, callers: tuple[Any, ...] = ()) -> bool:
+    """Whether a tape's tests cover all that can be read of a reducer's part, which has no hooks.
+
+    That leaves numbers, tuples, NumPy, `math`, and Python functions that use only those.
+    """
+    kind = type(value)
+    if kind is tuple:
+        return all(needs_no_hooks(x, callers) for x in value)
+    if is_immutable(value) or any(value is x for x in (np, math, *callers)):
+        return True
+    if is_pure_library_function(value):
+        return not (value in (getattr, functools.partial) or (kind is type and is_record(value)))
+    if not can_follow(value):
+        return False
+    found = survey(value.__code__, frozenset(value.__code__.co_freevars))
+    spaces = collections.ChainMap(value.__globals__, value.__builtins__)
+    try:
+        held = [x.cell_contents for x in value.__closure__ or ()]
+    except ValueError:  # A variable is not set.
+        return False
+    held += [*map(spaces.get, found.global_names), value.__defaults__, value.__kwdefaults__]
+    return not found.needs_hooks and needs_no_hooks(tuple(held), (*callers, value))
