@@ -74,9 +74,11 @@ def outcome(function, *args):
 
 def assert_same(function, *args):
     """Compares results, and the arguments afterwards. The plain call must not raise."""
-    plain_args, fused_args = copy.deepcopy(args), copy.deepcopy(args)
-    expected = snapshot((function(*plain_args), plain_args))
-    assert snapshot((wf.fuse(function)(*fused_args), fused_args)) == expected
+    fused = wf.fuse(function)
+    for _ in ("traced", "taped", "repeated"):
+        plain_args, fused_args = copy.deepcopy(args), copy.deepcopy(args)
+        expected = snapshot((function(*plain_args), plain_args))
+        assert snapshot((fused(*fused_args), fused_args)) == expected
 
 
 def fused_on(*args):

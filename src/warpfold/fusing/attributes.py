@@ -65,7 +65,11 @@ def _get(session: Session, function: Any, operands: Sequence[Any]) -> Any:
 
 def _store(session: Session, function: Any, operands: Sequence[Any]) -> None:
     value, holder, name = operands
-    if session.dialect_of(holder):
+    if session.tape:
+        if type(holder) is not loads.Opaque:
+            session.tape.give_up()
+        loads.store_again(holder, name, value)
+    elif session.dialect_of(holder):
         session.store_attribute(holder, name, value)
     elif is_array(session, holder):
         session.apply(setattr, (holder, name, value))

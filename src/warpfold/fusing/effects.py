@@ -22,6 +22,7 @@ _WRITING_METHODS |= {"__setitem__", "__setstate__", *(f"__i{x}__" for x in ARITH
 _WRITING_FIRST = frozenset(("copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal"))
 _WRITING_FIRST |= {"at", "shuffle", "setitem", "setattr", "nditer"}
 _WRITING_FIRST |= {"set_fill_value", "harden_mask", "soften_mask"}
+_WRITING_WHOLE = frozenset(("fill", "sort", "partition", "copyto"))
 #: In these `copy=False` only avoids a copy. In others, such as np.nan_to_num, it writes in place.
 _CONVERSIONS = frozenset(("array", "asarray", "asanyarray", "astype", "reshape", "meshgrid"))
 
@@ -62,3 +63,18 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
     if name == "multi_reduce":
         out = tuple(getattr(output, "out", None) for output in given.get("outputs", ()))
     return [x for x in (out if type(out) is tuple else (out,)) if x is not None and x is not ...]
+
+
+def written_key(function: Any, args: Sequence[Any], keywords: Keywords) -> tuple[Any, ...]:
+    """The index of the elements that a writing call replaces, in a tuple.
+
+    The tuple is empty if no index says what the call changes, as for `putmask` or `resize`.
+    """
+    name, owner = name_of(function), getattr(function, "__self__", None)
+    if function is operator.setitem or (name == "at" and type(owner) is np.ufunc):
+        return tuple(args[1:2])
+    if name in _WRITING_WHOLE:
+        is_whole = len(args) <= 2
+    else:
+        is_whole = function in IN_PLACE or name not in _WRITING_METHODS | _WRITING_FIRST
+    return (...,) if is_whole and "where" not in keywords else ()

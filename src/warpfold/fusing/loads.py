@@ -17,7 +17,7 @@ import numpy as np
 
 from warpfold.arrays.groups import Groups
 from warpfold.fusing import purity
-from warpfold.fusing.standins import ARITHMETIC, COMPARISONS, UNARY, LazyForeign
+from warpfold.fusing.standins import ARITHMETIC, COMPARISONS, UNARY, LazyArray, LazyForeign
 from warpfold.fusing.tape import MOST_CONSTANT_BYTES, Tape, is_numbers
 from warpfold.fusing.trust import can_follow, may_do_anything
 from warpfold.graph.dtypes import Array
@@ -37,7 +37,7 @@ class Opaque:
     __slots__ = ("_loads",)
 
     def __init__(self, loads: Loads) -> None:
-        self._loads = loads
+        object.__setattr__(self, "_loads", loads)
 
     def __getattribute__(self, name: str) -> Any:
         """A reducer's functions run inside a rule, with no hooks, and may use a module."""
@@ -53,7 +53,7 @@ class Opaque:
 
 _METHODS = """call bool len iter next reversed contains getitem setitem delitem hash
 repr str format int float complex index round trunc floor ceil divmod rdivmod enter exit
-instancecheck subclasscheck"""
+instancecheck subclasscheck setattr"""
 for _name in (*_METHODS.split(), *UNARY, *COMPARISONS, *ARITHMETIC, *(f"r{x}" for x in ARITHMETIC)):
     setattr(Opaque, f"__{_name}__", Opaque._give_up)
 
@@ -61,6 +61,11 @@ for _name in (*_METHODS.split(), *UNARY, *COMPARISONS, *ARITHMETIC, *(f"r{x}" fo
 def attribute_of(opaque: Opaque, name: str, resolve: Callable[[Any], Any]) -> Any:
     """Reads an attribute, and tests it in the shortcut. `resolve` follows a property's getter."""
     return object.__getattribute__(opaque, "_loads")._attribute(opaque, name, resolve)
+
+
+def store_again(opaque: Opaque, name: str, value: Any) -> None:
+    """Sets an attribute to the array that it holds, as `self.w -= step` does."""
+    object.__getattribute__(opaque, "_loads")._store_again(opaque, name, value)
 
 
 def is_readable(holder: Any, name: str) -> bool:
@@ -87,6 +92,8 @@ class Loads:
         self._hidden: dict[int, tuple[str, Any, dict[str, Any]]] = {}
         #: Each copy of a list or a dict, and what it held at first.
         self._copies: dict[int, tuple[Any, list[Any]]] = {}
+        #: Whether a function that has entered might catch an error.
+        self.has_handlers = False
 
     def clear(self) -> None:
         """Breaks the cycles among copied functions, which would keep the arguments alive."""
@@ -122,7 +129,7 @@ class Loads:
             writer.require_like(expression, value)
             return value
         if is_numbers(value) and self._is_constant(value):
-            name = tape.keep(value)
+            name = tape.hold(value)
             state = f"{writer.name(_state_of)}({name}) == {writer.name(_state_of(value))}"
             writer.require(f"{expression} is {name} and {state}")
             return value
@@ -188,6 +195,7 @@ class Loads:
         if can_follow(value):
             code = value.__code__
             if not (found := purity.survey(code, frozenset(code.co_freevars))).is_impure:
+                self.has_handlers |= found.has_handlers
                 return self._function(name, value, found.global_names)
         if callable(value) and not _is_plain_object(value):  # It may be compared with a pure one.
             writer.require(f"{name} is {writer.name(value)}")
@@ -269,7 +277,18 @@ class Loads:
             known[key] = self.admit(f"getattr({name}, {writer.name(key)})", value)
         return known[key]
 
+    def _store_again(self, opaque: Opaque, key: str, value: Any) -> None:
+        (name, holder, known), writer = self._hidden[id(opaque)], self._writer
+        is_usual = type(holder).__setattr__ in _USUAL_STORES and key in getattr(
+            holder, "__dict__", ()
+        )
+        if not (is_usual and type(value) is LazyArray and known.get(key) is value):
+            self._tape.give_up()
+        # Another object may have it only from its class so far.
+        writer.add(f"setattr({name}, {writer.name(key)}, {self._tape.spelled(value)[0]})")
 
+
+_USUAL_STORES: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
 _BINDING = (types.FunctionType, types.MemberDescriptorType, staticmethod)
 
 

@@ -41,7 +41,7 @@ ATTRIBUTES = {
 } - {"ctypes", "dump", "tofile"}
 _IMPURE_STEPS = frozenset(
     (
-        *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "IMPORT_NAME"),
+        *("STORE_GLOBAL", "DELETE_GLOBAL", "DELETE_ATTR", "IMPORT_NAME"),
         *("LOAD_BUILD_CLASS", "LOAD_NAME", "LOAD_SUPER_ATTR", "LOAD_FROM_DICT_OR_GLOBALS"),
         *("MATCH_MAPPING", "MATCH_SEQUENCE"),  # They read the flags of a class, with no hook.
     )
@@ -100,8 +100,10 @@ class Survey(NamedTuple):
     #: Whether it has a step that stores outside the call, or that loads in a way that is not seen.
     is_impure: bool
     global_names: tuple[str, ...]
-    #: Whether it might tell a copy from the real thing: by `is`, or by a special attribute.
+    #: Whether it might tell a copy from the real thing: by `is`, a store or a special attribute.
     needs_hooks: bool
+    #: Whether it has a `try` or a `with`.
+    has_handlers: bool
 
 
 @functools.lru_cache(maxsize=1024)
@@ -109,10 +111,11 @@ def survey(code: types.CodeType, outer: frozenset[str]) -> Survey:
     """`outer` names the variables that it shares with code outside the call."""
     is_impure, names = False, dict[str, None]()
     needs_hooks = any(name.startswith("__") for name in code.co_names)
+    has_handlers = bool(code.co_exceptiontable)
     for step in dis.get_instructions(code):
         is_outer = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer
         is_impure |= is_outer or step.opname in _IMPURE_STEPS
-        needs_hooks |= step.opname == "IS_OP"
+        needs_hooks |= step.opname in ("IS_OP", "STORE_ATTR")
         if step.opname == "LOAD_GLOBAL":
             names[step.argval] = None
     for inner in code.co_consts:
@@ -120,8 +123,9 @@ def survey(code: types.CodeType, outer: frozenset[str]) -> Survey:
             more = survey(inner, outer.intersection(inner.co_freevars))
             is_impure |= more.is_impure
             needs_hooks |= more.needs_hooks
+            has_handlers |= more.has_handlers
             names |= dict.fromkeys(more.global_names)
-    return Survey(is_impure, tuple(names), needs_hooks)
+    return Survey(is_impure, tuple(names), needs_hooks, has_handlers)
 
 
 def needs_no_hooks(value: Any, callers: tuple[Any, ...] = ()) -> bool:

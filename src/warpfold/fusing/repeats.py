@@ -17,6 +17,7 @@ from warpfold.fusing.session import local
 from warpfold.fusing.standins import Keywords, as_call
 from warpfold.fusing.tape import Untapable, float_mode
 from warpfold.fusing.taping import TapedSession
+from warpfold.runtime import journal
 from warpfold.runtime.options import placement
 from warpfold.runtime.shortcuts import MISSED, Shortcut, Writer, exactly, no_shortcut
 from warpfold.staging.mixing import by_parameter
@@ -109,6 +110,7 @@ class Repeats:
             running.run(session, function, args, keywords, admitted, session.end)
             result, self.shortcut = session.finished()
         except (Untapable, Exception) as error:
+            journal.undo(session.tape.journal)
             if type(error) is Untapable:
                 family.tapes_left = 0
             error.__traceback__ = error.__context__ = None

@@ -20,8 +20,10 @@ from warpfold.fusing.session import Session
 from warpfold.fusing.standins import LAZY, Cell, Keywords, Lazy
 from warpfold.fusing.variables import Variable
 from warpfold.graph.dtypes import Array, is_numeric
+from warpfold.runtime import journal
 from warpfold.runtime.shortcuts import Writer, as_tuple
 from warpfold.staging.remembered import foreign_slot
+from warpfold.tracing.trace import typed_scalar
 
 #: A shortcut keeps an array that the function built, such as np.arange(n), up to this size.
 MOST_CONSTANT_BYTES = 1 << 16
@@ -33,8 +35,8 @@ _MOST_BYTES_READ = 1 << 27
 _MOST_BYTES_MADE = 1 << 26
 # Python compiles this many lines in a tenth of a second.
 _MOST_LINES = 4096
-#: The operators whose result's layout follows from their operands', so it needs no test.
-_PREDICTABLE = frozenset(x for x in vars(operator).values() if callable(x)) - {operator.getitem}
+#: The steps whose result's layout follows from their operands', so it needs no test.
+_PREDICTABLE = {*filter(callable, vars(operator).values()), typed_scalar} - {operator.getitem}
 
 
 def _float_mode_variable() -> contextvars.ContextVar[Any]:
@@ -52,7 +54,7 @@ float_mode = _float_mode_variable().get
 
 
 class Untapable(BaseException):
-    """Ends a call that cannot be repeated, before it has had any effect. No handler catches it."""
+    """Ends a call that cannot be repeated, with no effect but its journal's. Nothing catches it."""
 
 
 class Failed(Untapable):
@@ -73,6 +75,10 @@ class Tape:
         self._slots: dict[str, str] = {}
         #: The arrays that the call is given, and those that the shortcut keeps.
         self._inputs, self._constants = list[Array](), list[Array]()
+        #: The constants that the caller can reach too.
+        self._held: list[Array] = []
+        #: What this call has replaced in its inputs.
+        self.journal: list[journal.Entry] = []
         self._bytes_made = 0
         #: How many tests the shortcut may have, once that is limited.
         self._most_tests = math.inf
@@ -122,6 +128,11 @@ class Tape:
             self.give_up()
         self._constants.append(array)
         return self.writer.name(array)
+
+    def hold(self, array: Array) -> str:
+        """Makes a constant of an array that comes from outside the call."""
+        self._held.append(array)
+        return self.keep(array)
 
     def stand_in(self, value: Any, *, is_shadow: bool) -> Lazy:
         """The one stand-in for a real array or scalar."""
@@ -216,14 +227,14 @@ class Tape:
             return getattr(kind, "_make", kind)(items)
         if known := self.name_of(value):
             self.writer.require(f"{name} is {known}")
-            return self._known_stand_in(value)
+            return self.known_stand_in(value)
         self.made(name, value)
         is_of_float = function is np.asarray and not value.ndim and value.dtype.kind == "f"
         if not (type(function) is np.ufunc or function in _PREDICTABLE or is_of_float):
             self.writer.require_like(name, value)
         return self.stand_in(value, is_shadow=not joins)
 
-    def _known_stand_in(self, value: Any) -> Lazy:
+    def known_stand_in(self, value: Any) -> Lazy:
         lazies = self._session.recording.stand_ins.values()
         found = next((x for x in lazies if x._cell.value is value), None)
         return self.stand_in(value, is_shadow=False) if found is None else found
@@ -237,12 +248,15 @@ class Tape:
             if not (is_numbers(value) or isinstance(value, np.number)):
                 self.give_up()
             self._bytes_made += value.nbytes * (value.base is None)
-        if self._bytes_made > _MOST_BYTES_MADE or self.writer.length > _MOST_LINES:
-            self.give_up()
+        self._require_room()
         # A view of a constant would be shared by the results of all calls.
         if type(value) is np.ndarray:
             self.require_apart(value, self._constants)
         self.track(expression, value)
+
+    def _require_room(self) -> None:
+        if self._bytes_made > _MOST_BYTES_MADE or self.writer.length > _MOST_LINES:
+            self.give_up()
 
     def slot(self, array: Any) -> str:
         """What a kernel reads for a value that has a name."""
@@ -263,8 +277,31 @@ class Tape:
         if size > _MOST_BYTES_AT_RISK:
             self._most_tests = self.writer.test_count
 
+    def is_input(self, target: Any) -> bool:
+        """Whether it lies in an array that comes from outside the call."""
+        inputs = self._inputs if type(target) is np.ndarray else ()
+        return any(np.may_share_memory(target, x) for x in inputs)
+
+    def guard_reads(self, target: Array, pending: Sequence[Any]) -> None:
+        """Tests that a write reaches no constant, and none of the arrays that kernels will read."""
+        if self._slots:
+            self.give_up()  # A tensor may view the same memory.
+        read = (x for x in self._inputs if any(np.may_share_memory(x, y) for y in pending))
+        self.require_apart(target, others := [*read, *self._held])
+        overlap, name = self.writer.name(np.may_share_memory), self.spelled(target)[0]
+        for other in others:
+            self.writer.require(f"not {overlap}({name}, {self.spelled(other)[0]})")
+
+    def save(self, target: Array, key: Any) -> None:
+        """Notes what a write to an input will replace, here and in the shortcut."""
+        text, key = self.spelled(key)
+        self.writer.save(self.spelled(target)[0], text)
+        self.journal.append(entry := journal.saved(target, key))
+        self._bytes_made += entry[2].nbytes
+        self._require_room()
+
     def require_own(self, target: Any) -> None:
-        """Allows a write only to an array of this call, since a shortcut may miss after it."""
+        """Allows a write only to an array that this call has made."""
         if type(target) is not np.ndarray:
             self.give_up()
         self.require_apart(target, (*self._inputs, *self._constants))

@@ -15,7 +15,7 @@ import numpy as np
 from warpfold.arrays.groups import Groups
 from warpfold.frontends.numpy.filtered import Filtered
 from warpfold.fusing import hooks
-from warpfold.fusing.effects import IN_PLACE, name_of, written
+from warpfold.fusing.effects import IN_PLACE, name_of, written, written_key
 from warpfold.fusing.loads import Loads, Opaque
 from warpfold.fusing.recording import Recording, Translate
 from warpfold.fusing.session import NO_KEYWORDS, Refusal, Session, local, suspended
@@ -54,6 +54,12 @@ class _TapedRecording(Recording):
         for array in (arrays := list(arrays)):
             self.tape.require_own(array)
         super().protect(arrays)
+
+    def protect_input(self, target: Array) -> None:
+        """Arrays that lie apart in this call may overlap in the next, so that is tested."""
+        super().protect([target])
+        is_read = self.pending() or self._known or self.trace.shared
+        self.tape.guard_reads(target, self.trace.arrays if is_read else ())
 
     def _filled(self, cell: Cell) -> Array:
         array, writer = super()._filled(cell), self.tape.writer
@@ -144,7 +150,7 @@ class TapedSession(Session):
         self.loads.guard_reducers()
         self._returned = map_arguments(lambda x: x._cell, Lazy, result)
         self.recording.is_ending = True
-        self.tape.writer.miss_on_error()
+        self.tape.writer.miss_on_error(may_be_caught=self.loads.has_handlers)
 
     def _is_new(self, result: Any, seen: set[int]) -> bool:
         """Whether each list and dict in it was made by the call, and is there once."""
@@ -228,19 +234,29 @@ class TapedSession(Session):
             tape.give_up()  # Nothing is known of another library's effects.
         self.check()
         self.real([x for x in operands if type(x) in LAZY])
-        if targets := written(function, args, keywords):
-            self._running(self.recording.protect, self.real(targets))
+        keys = written_key(function, args, keywords)
+        for target in self.real(written(function, args, keywords)):
+            if keys and tape.is_input(target):
+                self._running(self.recording.protect_input, target)
+            else:
+                self._running(self.recording.protect, [target])
         if not any(type(x) in LAZY or type(x) is Variable for x in operands):
             return self._of_constants(function, args, keywords)
         text, args, keywords = tape.call_of(function, args, keywords)
-        for target in written(function, args, keywords):
-            tape.require_own(target)  # It may have just become a constant.
         if function not in (operator.getitem, getattr):
             tape.note_work(_leaves((args, keywords)))
+        for target in (targets := written(function, args, keywords)):
+            if tape.is_input(target):
+                self._running(tape.save, target, *keys)
+            else:
+                tape.require_own(target)  # It may have just become a constant.
         try:
             result = suspended(function, args, keywords)
         except Exception:
             tape.fail()
+        if targets and keys and (result is None or result is targets[0]):
+            tape.writer.add(text)  # With no test after it, it need not be saved for.
+            return None if result is None else tape.known_stand_in(result)
         return tape.result(text, result, function, joins=joins)
 
     def _of_constants(self, function: Any, args: Sequence[Any], keywords: Keywords) -> Any:

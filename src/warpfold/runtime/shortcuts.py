@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfold.runtime import options
+from warpfold.runtime import journal, options
 
 #: Takes a call's arguments and keywords. It gives `MISSED` unless they are those that it knows.
 Shortcut = Callable[[Sequence[Any], Mapping[str, Any]], Any]
@@ -46,6 +46,10 @@ class Writer:
         self._lines: list[str] = []
         #: How many of the lines give `MISSED` for an error.
         self._tentative = 0
+        #: How many lines there are up to the last test.
+        self._tested = 0
+        #: The lines that save what a write to an argument is about to replace.
+        self._savings: list[int] = []
         #: How many tests there are of more than a value's class.
         self.test_count = 0
         #: The name of each argument, with the keywords last.
@@ -67,7 +71,7 @@ class Writer:
         return len(self._lines)
 
     def require_kind(self, expression: str, value: Any) -> None:
-        self.add(f"if type({expression}) is not {self.name(type(value))}: return MISSED")
+        self._miss_if(f"type({expression}) is not {self.name(type(value))}")
 
     def require_like(self, expression: str, value: Any) -> None:
         """Tests for this value, or for any array that is laid out like it."""
@@ -117,30 +121,51 @@ class Writer:
 
     def require(self, condition: str) -> None:
         self.test_count += 1
-        self.add(f"if not ({condition}): return MISSED")
+        self._miss_if(f"not ({condition})")
 
-    def miss_on_error(self) -> None:
-        """Lets an error in the lines so far give `MISSED`, since the function might catch it."""
-        self._tentative = len(self._lines)
+    def _miss_if(self, condition: str) -> None:
+        self.add(f"if {condition}: return MISSED")
+        self._tested = len(self._lines)
+
+    def save(self, target: str, key: str) -> None:
+        """Call it before a write to `target[key]`, which a later miss has to take back."""
+        self._savings.append(len(self._lines))
+        self.add(f"journal.append(saved({target}, {key}))")
+
+    def miss_on_error(self, *, may_be_caught: bool) -> None:
+        """Lets an error in the lines so far give `MISSED`, so that the function itself meets it.
+
+        If it would only pass the error on, that is not worth saving arrays for.
+        """
+        self._tentative = self._savings[0] if self._savings and not may_be_caught else self.length
 
     def returning(self, expression: str) -> Shortcut:
-        lines = (*self._lines, f"return {expression}")
+        tentative = max(self._tentative, self._tested)
+        final = {at for at in self._savings if at >= tentative}  # Nothing takes these back.
+        lines = (
+            *(x for at, x in enumerate(self._lines) if at not in final),
+            f"return {expression}",
+        )
+        code = _compiled(lines, tentative, has_journal=len(final) < len(self._savings))
         constants = {f"constant{at}": x for at, x in enumerate(self._constants)}
-        code = _compiled(lines, self._tentative).replace()  # Each learns its own constants.
-        return types.FunctionType(code, constants | {"MISSED": MISSED})
+        constants |= {"MISSED": MISSED, "saved": journal.saved, "undo": journal.undo}
+        return types.FunctionType(code.replace(), constants)  # Each learns its own constants.
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(lines: tuple[str, ...], tentative: int) -> types.CodeType:
+def _compiled(lines: tuple[str, ...], tentative: int, *, has_journal: bool) -> types.CodeType:
     # A value is let go after its last use, so that a long call works in little memory.
     last_uses = {
         name: at for at, line in enumerate(lines) for name in re.findall(r"value\d+", line)
     }
     steps = [[line] for line in lines]
     for name, at in last_uses.items():
-        steps[at] += [f"del {name}"] * (at < tentative)
+        steps[at] += [f"del {name}"] * (at < len(lines) - 1)
     tried = [f"    {line}" for step in steps[:tentative] for line in step]
-    tried = ["try:", *tried, "except Exception: return MISSED"] if tried else []
-    text = "\n    ".join(["def shortcut(args, keywords):", *tried, *lines[tentative:]])
+    tried = ["try:", *tried, "except Exception: return MISSED"]
+    if has_journal:
+        tried = ["journal = []", *tried, "else: journal.clear()", "finally: undo(journal)"]
+    rest = [line for step in steps[tentative:] for line in step]
+    text = "\n    ".join(["def shortcut(args, keywords):", *tried, *rest])
     constants = compile(text, "<warpfold shortcut>", "exec").co_consts
     return next(x for x in constants if isinstance(x, types.CodeType))
