@@ -50,6 +50,16 @@ def test_narrow_integers():
     assert wf.mean(array([True, False, False, False])) == 0.25
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "u4"])
+def test_one_divisor_of_many_integers(dtype):
+    limits, divide = np.iinfo(dtype), fuse_strictly(lambda x, divisor: divmod(x, divisor))
+    near = np.array([[0], [49], [limits.min], [limits.max]]) + np.arange(-4, 4)
+    for divisor in array([0, 1, -1, 7, -7, 49, limits.min, limits.max]).astype(dtype):
+        x = np.append(near, near // 49 * 49).astype(dtype)
+        with np.errstate(all="ignore"):
+            assert_equal(divide(x, np.asarray(divisor)), divmod(x, divisor))
+
+
 def test_fusion_changes_no_answer(real):
     assert_equal(tuple(wf.reduce(array([2, inf, 5], real), ["mean", "var"])), (inf, nan))
     assert_equal(tuple(wf.reduce(np.empty(0, "f4"), ["mean", "var"])), (nan, nan))

@@ -92,6 +92,16 @@ def test_division_of_random_bits(dtype):
     check(["divide", "floor_divide", "remainder", "fmod"], a, b)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4"])
+def test_division_by_one_number_beside_its_multiples(dtype):
+    random, divide = np.random.default_rng(0), fuse_strictly(lambda x, y: divmod(x, y))
+    numbers = random.integers(0, 256, 4000, "u1").view(dtype)
+    for divisor in numbers[:200] >> random.integers(0, 8 * numbers.itemsize, 200).astype(dtype):
+        with np.errstate(all="ignore"):
+            x = numbers // divisor * divisor + np.array([[-1], [0], [1]]).astype(dtype)
+            np.testing.assert_equal(divide(x, np.asarray(divisor)), divmod(x, divisor))
+
+
 @pytest.mark.parametrize("dtype", ["i8", "u8"])
 @pytest.mark.parametrize("limit", [2**51, 2**52, 2**54])
 def test_division_beside_multiples_as_large_as_float64_holds(dtype, limit):

@@ -8,6 +8,7 @@ from typing import assert_never
 
 from warpfold.generate.casts import element_type
 from warpfold.generate.elementwise import emit_elementwise
+from warpfold.generate.reciprocals import by_reciprocal, has_reciprocal
 from warpfold.graph import ops
 from warpfold.graph.nodes import postorder
 from warpfold.graph.ops import Node
@@ -133,6 +134,8 @@ class Scope:
             assert self._look_up
             table, offsets = source.args[0].expect(ops.Leaf).number, self._values[source.args[1]]
             return self._look_up(table, offsets, source.op.may_be_dense)
+        if has_reciprocal(source) and self._is_outer(source.args[1]):
+            return self.values([by_reciprocal(source)])[0]
         return emit_elementwise(source, [self._values[arg] for arg in source.args])
 
     def _spread(self, outer: Value) -> Value:

@@ -23,6 +23,8 @@ _COSTS = {
     **dict.fromkeys(("erf", "erfc"), 90),
     **dict.fromkeys(("gcd", "lcm"), 150),
 }
+# A division of integers of up to 32 bits is one of floats, with the conversions there and back.
+_NARROW_DIVISION = 12
 
 
 class Work(NamedTuple):
@@ -80,6 +82,8 @@ def _cost(roots: list[Node]) -> int:
 
 def instructions_of(source: Node) -> int:
     match source.op:
+        case ops.Elementwise("remainder" | "fmod" | "floor_divide") if _divides_in_floats(source):
+            return _NARROW_DIVISION
         case ops.Elementwise(function):
             return _COSTS.get(function, 1)
         case ops.Gather() | ops.Indirect():
@@ -87,6 +91,10 @@ def instructions_of(source: Node) -> int:
         case ops.Scan():
             return _COSTS["exp"]
     return 0 if isinstance(source.op, ops.View | ops.Constant) else 1
+
+
+def _divides_in_floats(source: Node) -> bool:
+    return source.dtype.kind in "iu" and source.dtype.itemsize <= 4
 
 
 def is_costly(source: Node) -> bool:

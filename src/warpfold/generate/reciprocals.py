@@ -1,0 +1,38 @@
+"""Divides integers by multiplying, where one divisor serves many elements."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from warpfold.graph import ops
+from warpfold.graph.nodes import applies, cast, constant, elementwise, node
+from warpfold.graph.ops import Node
+
+
+def has_reciprocal(source: Node) -> bool:
+    """Whether it is a quotient or remainder of integers that a float holds with bits to spare."""
+    is_division = applies(source, "floor_divide") or applies(source, "remainder")
+    return is_division and source.dtype.kind in "iu" and source.dtype.itemsize <= 4
+
+
+def by_reciprocal(source: Node) -> Node:
+    """The same value, in an expression whose only division is of 1 by the divisor.
+
+    Half a divisor's step is added to the quotient, so that it is further from any integer than
+    the errors of rounding reach.
+    """
+    (x, divisor), dtype = source.args, source.dtype
+    size = 8 if dtype.itemsize == 4 else 4
+    real, bits = np.dtype(f"f{size}"), np.dtype(f"i{size}")
+    is_zero = elementwise("equal", divisor, constant(0, dtype))
+    inverse = elementwise("divide", constant(1, real), cast(divisor, real))
+    inverse = elementwise("where", is_zero, constant(0, real), inverse)
+    half_step = elementwise("multiply", elementwise("absolute", inverse), constant(0.5, real))
+    whole = elementwise("floor", elementwise("fma", cast(x, real), inverse, half_step))
+    # The low bits of this sum are the integer's, wrapped as NumPy's is for the lowest over -1.
+    shifted = elementwise("add", whole, constant(1.5 * 2 ** np.finfo(real).nmant, real))
+    quotient = cast(node(ops.Bitcast(bits), shifted), dtype)
+    if applies(source, "floor_divide"):
+        return quotient
+    rest = elementwise("subtract", x, elementwise("multiply", quotient, divisor))
+    return elementwise("where", is_zero, constant(0, dtype), rest)
