@@ -322,3 +322,103 @@ def test_a_list_of_parameters_with_a_changing_rate(traces):
     rates = [0.5, 0.25, 0.125, 2.0, 4.0, 8.0]
     assert_alike(step, [lambda rate=x: (list(pair()), list(pair()), rate) for x in rates])
     assert len(traces) <= 3
+
+
+def by_name(x, y):
+    np.copyto(src=y, dst=x)
+
+
+def conjugated(x, y):
+    (x + y).conj(x)
+
+
+def beside(x, y):
+    x.base[:1] += 1
+
+
+def accumulated(x, y):
+    np.add.at(x, INDICES, 1)
+
+
+@pytest.mark.parametrize("write", [by_name, conjugated, beside, accumulated])
+@pytest.mark.parametrize("is_writeable", [True, False])
+def test_each_spelling_is_taken_back_for_another_branch(write, is_writeable):
+    def function(x, y):
+        before = float(x.sum())
+        write(x, y)
+        return before if y[0] > 0 else -before
+
+    def make(sign=1, is_writeable=True):
+        x = np.arange(9.0)[1:]
+        x.flags.writeable = is_writeable
+        return x, np.full(8, 3.0 * sign)
+
+    fused = wf.fuse(function)
+    for arguments in [(), (), (), (-1, is_writeable), ()]:
+        ours, theirs = make(*arguments), make(*arguments)
+        assert outcome(fused, ours) == outcome(function, theirs)
+        assert_same(ours[0].base, theirs[0].base)
+
+
+def test_a_write_that_only_warns():
+    def function(x):
+        try:
+            x += 1
+        except Warning as warning:
+            return type(warning)
+
+    with warnings.catch_warnings(action="error"):
+        assert_alike(function, [lambda: np.broadcast_arrays(np.ones(1), np.ones(4))[:1]] * 4)
+
+
+def test_a_descriptor_sees_every_store():
+    class Positive:
+        def __set__(self, holder, value):
+            vars(holder)["w"] = np.maximum(value, 0)
+
+    class Model:
+        w = Positive()
+
+    def step(model, g):
+        model.w -= g
+
+    fused, model = wf.fuse(step), Model()
+    for _ in range(4):
+        model.w = np.ones(2)
+        fused(model, np.array([0.5, 2]))
+        assert model.w.tolist() == [0.5, 0]
+
+
+def test_a_loop_that_catches_everything_ends():
+    def function(state):
+        while True:
+            try:
+                state.count += 1
+                break
+            except:  # noqa: E722
+                pass
+
+    fused, state = wf.fuse(function), types.SimpleNamespace(count=0)
+    for _ in range(4):
+        fused(state)
+    assert state.count == 4
+
+
+def test_a_generator_that_is_left_suspended_ends_once():
+    ends = np.zeros(1, int)
+
+    def steps():
+        try:
+            yield 1
+        finally:
+            ends[0] += 1
+
+    def function(state):
+        suspended = steps()
+        for step in suspended:
+            state.step = step
+
+    fused = wf.fuse(function)
+    for _ in range(4):
+        fused(types.SimpleNamespace())
+    assert ends[0] == 4

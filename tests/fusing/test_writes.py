@@ -619,3 +619,19 @@ def test_another_library_may_write(write, origin):
         names[module.partition(".")[0]] = __import__(module)
     steps = f"a = {origin}; before = a.sum(); {write}"
     assert_same(compiled(f"def f(x):\n {steps}\n return before, a.sum(), a", **names), X)
+
+
+@fused_on(np.ones(4), np.array([1, 13, 3]))
+def test_a_write_by_a_bad_index_changes_nothing(a, i):
+    plain, viewed, added, pairs = a * 2, a * 3, a * 4, a * 1j
+    writes = [(plain, i), (viewed[::-1], i), (pairs, i)]
+    for target, key in writes:
+        try:  # noqa: SIM105
+            target[key] = 7
+        except IndexError:
+            pass
+    try:  # noqa: SIM105
+        np.add.at(added, i, 7)
+    except IndexError:
+        pass
+    return plain, viewed, added, pairs

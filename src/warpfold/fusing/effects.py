@@ -50,7 +50,9 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
     if type(ufunc := getattr(function, "f", function)) is np.ufunc:
         given = {"out": (*args[ufunc.nin :],), **keywords}
     elif name in (_WRITING_METHODS if type(function) is Method else _WRITING_FIRST):
-        return [*args, *keywords.values()][:1]
+        return _first(function, args, keywords)
+    elif type(function) is Method and name in ("conj", "conjugate"):
+        return [x for x in args[1:] if x is not None]  # Their signature hides this `out`.
     elif getattr(function, "__module__", "") == "_operator":
         return [args[0]] if function in IN_PLACE else []
     else:
@@ -58,11 +60,19 @@ def written(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]
         given = dict(zip(names, args, strict=False), **keywords)
     copies = not isinstance(copy := given.get("copy", True), int | np.bool_) or copy
     if name not in _CONVERSIONS and (given.get("overwrite_input") or not copies):
-        return [*args, *keywords.values()][:1]
+        return _first(function, args, keywords)
     out = given.get("out")
     if name == "multi_reduce":
         out = tuple(getattr(output, "out", None) for output in given.get("outputs", ()))
     return [x for x in (out if type(out) is tuple else (out,)) if x is not None and x is not ...]
+
+
+def _first(function: Any, args: Sequence[Any], keywords: Keywords) -> list[Any]:
+    """The first parameter's argument, or all that might be it."""
+    if args:
+        return [args[0]]
+    names = positional_names(function)[:1] or keywords
+    return [keywords[x] for x in names if x in keywords]
 
 
 def written_key(function: Any, args: Sequence[Any], keywords: Keywords) -> tuple[Any, ...]:

@@ -148,6 +148,8 @@ class Loads:
             writer.require_kind(name, value)
             function = self.admit(f"{name}.__func__", value.__func__)
             return types.MethodType(function, self.admit(f"{name}.__self__", value.__self__))
+        if value is BaseException:
+            tape.give_up()  # Its handler would catch the end of the taping.
         is_known = purity.is_pure_library_function(value)
         # An `except` takes nothing but the class itself. A call of one is not followed.
         is_known |= isinstance(value, type) and issubclass(value, BaseException)
@@ -274,6 +276,10 @@ class Loads:
                     value = getattr(holder, key)
             if value is _UNSET:
                 self._tape.give_up()
+            if is_numbers(value):  # For `_store_again`, whose own test would follow a write.
+                writer.require(
+                    f"type({name}).__setattr__ is {writer.name(type(holder).__setattr__)}"
+                )
             known[key] = self.admit(f"getattr({name}, {writer.name(key)})", value)
         return known[key]
 
@@ -282,6 +288,7 @@ class Loads:
         is_usual = type(holder).__setattr__ in _USUAL_STORES and key in getattr(
             holder, "__dict__", ()
         )
+        is_usual &= not any(hasattr(vars(x).get(key), "__set__") for x in type(holder).__mro__)
         if not (is_usual and type(value) is LazyArray and known.get(key) is value):
             self._tape.give_up()
         # Another object may have it only from its class so far.

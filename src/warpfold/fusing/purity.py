@@ -6,6 +6,7 @@ import builtins
 import collections
 import dis
 import functools
+import inspect
 import math
 import types
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ ATTRIBUTES = {
     for thing in (np.ndarray, np.ufunc, np.dtype, np.finfo(float), list, dict, str, float)
     for name in dir(thing)
     if not name.startswith("_")
-} - {"ctypes", "dump", "tofile"}
+} - {"base", "ctypes", "dump", "tofile"}
 _IMPURE_STEPS = frozenset(
     (
         *("STORE_GLOBAL", "DELETE_GLOBAL", "DELETE_ATTR", "IMPORT_NAME"),
@@ -97,7 +98,7 @@ def _is_pure_in_dialect(value: Any) -> bool:
 class Survey(NamedTuple):
     """What a code object and its nested ones do, as far as purity goes."""
 
-    #: Whether it has a step that stores outside the call, or that loads in a way that is not seen.
+    #: Whether it sets an outside variable, loads in a way that is not seen, or cannot be stopped.
     is_impure: bool
     global_names: tuple[str, ...]
     #: Whether it might tell a copy from the real thing: by `is`, a store or a special attribute.
@@ -109,10 +110,15 @@ class Survey(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def survey(code: types.CodeType, outer: frozenset[str]) -> Survey:
     """`outer` names the variables that it shares with code outside the call."""
-    is_impure, names = False, dict[str, None]()
+    names = dict[str, None]()
     needs_hooks = any(name.startswith("__") for name in code.co_names)
-    has_handlers = bool(code.co_exceptiontable)
-    for step in dis.get_instructions(code):
+    steps = list(dis.get_instructions(code))
+    handlers = [x.opname for at, x in enumerate(steps[1:]) if steps[at].opname == "PUSH_EXC_INFO"]
+    has_handlers = bool(handlers)
+    # A bare `except` would catch the end of a taping, and a generator's handler may run after it.
+    is_impure = "POP_TOP" in handlers
+    is_impure |= has_handlers and bool(code.co_flags & inspect.CO_GENERATOR)
+    for step in steps:
         is_outer = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer
         is_impure |= is_outer or step.opname in _IMPURE_STEPS
         needs_hooks |= step.opname in ("IS_OP", "STORE_ATTR")

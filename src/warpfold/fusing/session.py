@@ -371,7 +371,7 @@ class Session:
 
     def _record(self, step: Step, is_trivial: bool) -> Any:
         recording, trace = self.recording, self.recording.trace
-        check_count, refusal = len(trace.checks), None
+        check_count, write_count, refusal = len(trace.checks), len(trace.writes), None
         trace.has_fallback = recording.is_numpys and not self.is_strict
         trace.is_single_use = recording.is_numpys and not self.tape
         local.session = None
@@ -397,7 +397,7 @@ class Session:
         result = step.wrapped(results, recording)
         has_checks = len(trace.checks) > check_count
         if has_checks and any(needs_prompt_errors(x.f_code) for x in users_frames()):
-            self.check()
+            step.undoing_on_error(self.check, trace.writes[write_count:])
         recording.step_count += 1
         if recording.is_long:
             self.settle()

@@ -35,6 +35,7 @@ from warpfold.fusing.standins import (
     map_arguments,
 )
 from warpfold.graph.dtypes import Array, is_float8, is_numeric
+from warpfold.graph.ops import Node
 from warpfold.tracing.errors import OUTSIDE as OUTSIDE
 from warpfold.tracing.errors import TraceError, call_as_numpy, cannot_compile
 from warpfold.tracing.labels import Labels
@@ -217,6 +218,18 @@ class Step:
         if rule is function:
             return rule(*args, **keywords)
         return call_as_numpy(self.name, rule, args, keywords)
+
+    def undoing_on_error(self, check: Callable[[], None], writes: list[tuple[Node, Node]]) -> None:
+        """Runs the step's checks. `writes` has each value that it stored, and the one before."""
+        try:
+            check()
+        except Exception:
+            inners = [self.inners.get(x._cell) for x in self.targets if type(x) in LAZY]
+            roots = [part.root for x in inners for part in parts_of(x)]
+            for (after, before), root in itertools.product(reversed(writes), roots):
+                if root.node is after:
+                    root.store(before)
+            raise
 
     def base_of(self, result: Any) -> Cell | None:
         """The operand whose memory a rule's result shares."""

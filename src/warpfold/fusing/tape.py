@@ -54,7 +54,7 @@ float_mode = _float_mode_variable().get
 
 
 class Untapable(BaseException):
-    """Ends a call that cannot be repeated, with no effect but its journal's. Nothing catches it."""
+    """Ends a call that cannot be repeated, with no effect but the writes in its journal."""
 
 
 class Failed(Untapable):

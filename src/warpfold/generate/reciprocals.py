@@ -18,8 +18,8 @@ def has_reciprocal(source: Node) -> bool:
 def by_reciprocal(source: Node) -> Node:
     """The same value, in an expression whose only division is of 1 by the divisor.
 
-    Half a divisor's step is added to the quotient, so that it is further from any integer than
-    the errors of rounding reach.
+    `0.5 / |divisor|` is added to the quotient, which puts it further from any integer than the
+    errors of rounding reach.
     """
     (x, divisor), dtype = source.args, source.dtype
     size = 8 if dtype.itemsize == 4 else 4

@@ -11,10 +11,14 @@ from warpfold.graph.dtypes import Array
 
 #: An array, an index into it, and what was there.
 Entry = tuple[Array, Any, Any]
+# NumPy's flags for an array that may be written, and for one that warns then, as a broadcast does.
+_WRITEABLE, _WARNS = 0x400, 1 << 31
 
 
 def saved(target: Array, key: Any) -> Entry:
     """What `target[key]` holds now. The rest of the array may be another thread's to write."""
+    if target.flags.num & (_WRITEABLE | _WARNS) != _WRITEABLE:
+        raise ValueError("a write to this array could not be taken back")
     part = target[key]
     if np.may_share_memory(part, target):
         return part, ..., part.copy()
@@ -23,5 +27,4 @@ def saved(target: Array, key: Any) -> Entry:
 
 def undo(journal: list[Entry]) -> None:
     for target, key, before in reversed(journal):
-        if target.flags.writeable:  # Or else its write has raised.
-            target[key] = before
+        target[key] = before
