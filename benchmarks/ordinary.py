@@ -38,6 +38,25 @@ SMALL = {
 }
 
 
+def descend(w, g):
+    w -= 0.01 * g
+
+
+def adam(w, g, m, v):
+    m[:] = 0.9 * m + 0.1 * g
+    v[:] = 0.99 * v + 0.01 * g * g
+    w -= 0.01 * m / (np.sqrt(v) + 1e-8)
+
+
+def standardise(x):
+    x -= x.mean()
+    x /= x.std()
+
+
+def relax(u):
+    u[1:-1] = (u[2:] + u[:-2]) / 2
+
+
 def diffusion(u, steps):
     for _ in range(steps):
         around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
@@ -153,13 +172,17 @@ def speed_up(plain, fused, arguments):
     return theirs / ours
 
 
-def sizes(words):
+def updates(words):
+    return sizes(words, {x.__name__: x for x in (descend, adam, standardise, relax)})
+
+
+def sizes(words, functions=SMALL):
     lengths = [10**power for power in range(2, 7)]
     print(f"| Speed-up | {' | '.join(f'{n:,}' for n in lengths)} |\n|{'---|' * 6}")
-    for title, function in SMALL.items():
+    for title, function in functions.items():
         for dtype in ("float32", "float64") if words in title else ():
-            fused = wf.fuse(function)
-            ratios = [speed_up(function, fused, [uniform(n, dtype=dtype)]) for n in lengths]
+            fused, count = wf.fuse(function), function.__code__.co_argcount
+            ratios = [speed_up(function, fused, [*uniform(count, n, dtype=dtype)]) for n in lengths]
             print(f"| {title}, {dtype} | {' | '.join(f'{x:.2f}' for x in ratios)} |", flush=True)
             yield min(ratios) >= 1
 
@@ -177,10 +200,10 @@ def shapes(words):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=["sizes", "shapes"])
+    parser.add_argument("table", nargs="?", choices=["sizes", "updates", "shapes"])
     parser.add_argument("words", nargs="?", default="", help="only the rows that have these")
     options = parser.parse_args()
-    tables = [x for x in (sizes, shapes) if options.table in (None, x.__name__)]
+    tables = [x for x in (sizes, updates, shapes) if options.table in (None, x.__name__)]
     are_met = [is_met for table in tables for is_met in table(options.words)]
     sys.exit(0 if all(are_met) else f"{are_met.count(False)} rows missed a target")
 
