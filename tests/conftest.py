@@ -92,3 +92,13 @@ def isolated_environment(tmp_path_factory):
         patch.delenv("WARPFOLD_DEVICE", raising=False)
         patch.delenv("WARPFOLD_NUM_THREADS", raising=False)
         yield
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """One item for each call that has run its function's Python."""
+    from warpfold.fusing import running
+
+    seen, run = [], running.run
+    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
+    return seen

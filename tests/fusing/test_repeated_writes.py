@@ -11,19 +11,10 @@ import pytest
 from support.exact import assert_same
 
 import warpfold as wf
-from warpfold.fusing import running
 from warpfold.runtime import journal
 
 INDICES = np.array([0, 2, 2])
 LOG = []
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """One item for each call that has run its function."""
-    seen, run = [], running.run
-    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
-    return seen
 
 
 def pair():

@@ -17,7 +17,6 @@ from support.libraries import need
 import warpfold as wf
 from warpfold.caches import Cache
 from warpfold.devices.sim import SimDevice
-from warpfold.fusing import running
 from warpfold.runtime.shortcuts import Writer
 
 X = np.arange(12.0).reshape(3, 4)
@@ -41,14 +40,6 @@ class Model:
 
 
 MODEL = Model()
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """One item for each call that has run its function."""
-    seen, run = [], running.run
-    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
-    return seen
 
 
 def often(fused, *args, **keywords):

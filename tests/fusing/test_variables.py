@@ -9,18 +9,10 @@ import pytest
 from support.exact import assert_same
 
 import warpfold as wf
-from warpfold.fusing import running
 
 X = np.linspace(-2, 3, 12).reshape(3, 4)
 HALF = 0.5
 VALUES = [0.25, 1.5, 2.5, 3.0, 2.0, HALF, 1.0, 0.0, -0.0, -1.0, 1e-320, 1e300, math.inf, math.nan]
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    seen, run = [], running.run
-    monkeypatch.setattr(running, "run", lambda *args: seen.append(1) or run(*args))
-    return seen
 
 
 def outcome(function, *args):

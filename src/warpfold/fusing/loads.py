@@ -285,10 +285,9 @@ class Loads:
 
     def _store_again(self, opaque: Opaque, key: str, value: Any) -> None:
         (name, holder, known), writer = self._hidden[id(opaque)], self._writer
-        is_usual = type(holder).__setattr__ in _USUAL_STORES and key in getattr(
-            holder, "__dict__", ()
-        )
-        is_usual &= not any(hasattr(vars(x).get(key), "__set__") for x in type(holder).__mro__)
+        kind = type(holder)
+        is_usual = kind.__setattr__ in _USUAL_STORES and key in getattr(holder, "__dict__", ())
+        is_usual &= not any(hasattr(vars(x).get(key), "__set__") for x in kind.__mro__)
         if not (is_usual and type(value) is LazyArray and known.get(key) is value):
             self._tape.give_up()
         # Another object may have it only from its class so far.

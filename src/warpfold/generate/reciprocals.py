@@ -7,12 +7,12 @@ import numpy as np
 from warpfold.graph import ops
 from warpfold.graph.nodes import applies, cast, constant, elementwise, node
 from warpfold.graph.ops import Node
+from warpfold.plan.work import is_narrow_division
 
 
 def has_reciprocal(source: Node) -> bool:
-    """Whether it is a quotient or remainder of integers that a float holds with bits to spare."""
-    is_division = applies(source, "floor_divide") or applies(source, "remainder")
-    return is_division and source.dtype.kind in "iu" and source.dtype.itemsize <= 4
+    """Whether `by_reciprocal` takes it. That rounds down, and `fmod` rounds toward zero."""
+    return is_narrow_division(source) and not applies(source, "fmod")
 
 
 def by_reciprocal(source: Node) -> Node:

@@ -82,10 +82,8 @@ def _cost(roots: list[Node]) -> int:
 
 def instructions_of(source: Node) -> int:
     match source.op:
-        case ops.Elementwise("remainder" | "fmod" | "floor_divide") if _divides_in_floats(source):
-            return _NARROW_DIVISION
         case ops.Elementwise(function):
-            return _COSTS.get(function, 1)
+            return _NARROW_DIVISION if is_narrow_division(source) else _COSTS.get(function, 1)
         case ops.Gather() | ops.Indirect():
             return 16  # A load for each lane.
         case ops.Scan():
@@ -93,8 +91,12 @@ def instructions_of(source: Node) -> int:
     return 0 if isinstance(source.op, ops.View | ops.Constant) else 1
 
 
-def _divides_in_floats(source: Node) -> bool:
-    return source.dtype.kind in "iu" and source.dtype.itemsize <= 4
+def is_narrow_division(source: Node) -> bool:
+    """Whether it is a quotient or remainder of integers that a float holds with bits to spare."""
+    match source.op:
+        case ops.Elementwise("remainder" | "fmod" | "floor_divide"):
+            return source.dtype.kind in "iu" and source.dtype.itemsize <= 4
+    return False
 
 
 def is_costly(source: Node) -> bool:

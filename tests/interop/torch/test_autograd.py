@@ -7,7 +7,6 @@ import pytest
 from support.libraries import need
 
 import warpfold as wf
-from warpfold.fusing import running
 
 torch = need("torch")
 tensors, F, nn = need("support.tensors"), torch.nn.functional, torch.nn
@@ -22,14 +21,6 @@ def check(function, *args, strict=False):
     fused = wf.fuse(function, strict=strict)
     for _ in range(3):
         tensors.compare(fused, function, *(args or [leaf()]))
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Gets an item for each call that runs the function's Python."""
-    calls, run = [], running.run
-    monkeypatch.setattr(running, "run", lambda *args: calls.append(args[1]) or run(*args))
-    return calls
 
 
 def nested_modes(x):
