@@ -12,6 +12,7 @@ from warpfold.lower.elementary import coefficients, constants
 from warpfold.lower.elementary.exponential import LN2
 from warpfold.lower.elementary.floats import (
     at_least,
+    clamp,
     copysign,
     equal,
     from_bits,
@@ -27,18 +28,20 @@ from warpfold.lower.elementary.floats import (
 
 def log(x: Value) -> Value:
     f, k = reduce_for_log(x)
-    return with_log_limits(x, fma(k, LN2, small_log1p(f)))
+    return fma(k, LN2, small_log1p(f))
 
 
 def log2(x: Value) -> Value:
     f, k = reduce_for_log(x)
-    return with_log_limits(x, k + _small_log1p_times(f, constants.LOG2_E))
+    return k + _small_log1p_times(f, constants.LOG2_E)
 
 
 def log10(x: Value) -> Value:
     f, k = reduce_for_log(x)
     high, low = layout_of(x).parts(constants.LOG10_2, 2)
-    return with_log_limits(x, fma(k, high, fma(k, low, _small_log1p_times(f, constants.LOG10_E))))
+    # The two parts differ in sign, so an infinite k must meet only one of them.
+    finite = clamp(k, -2 * layout_of(x).bias, 2 * layout_of(x).bias)
+    return fma(k, high, fma(finite, low, _small_log1p_times(f, constants.LOG10_E)))
 
 
 def log1p(x: Value) -> Value:
@@ -48,11 +51,11 @@ def log1p(x: Value) -> Value:
     # 2^-k. For the very largest k this wraps to minus infinity, and zero does as well.
     scale = at_least(from_bits(to_bits(m) - to_bits(total) + layout_of(x).bits(1)), 0)
     f = fma(lost, scale, m - 1)
-    return with_log_limits(total, copysign(fma(k, LN2, small_log1p(f)), x))
+    return _with_limits(total, copysign(fma(k, LN2, small_log1p(f)), x))
 
 
 def log_as_sum(x: Value) -> tuple[Value, Value]:
-    """The log of a positive finite f64 as a sum of two, good to about 64 bits."""
+    """The log of an f64 as a sum of two, good to about 64 bits. If infinite, it is the first."""
     layout = layout_of(x)
     f, k = reduce_for_log(x)
     # log1p(f) = 2 s + s^3 (2/3 + s^2 P(s^2)), where s = f / (2 + f).
@@ -80,8 +83,19 @@ def log_as_sum(x: Value) -> tuple[Value, Value]:
 
 
 def reduce_for_log(x: Value) -> tuple[Value, Value]:
-    """f and k, both exact, for a positive finite x."""
-    m, k = split_near_one(normalised_bits(x))
+    """f and k, both exact. Where the log is infinite or NaN, k is that, and f is still small.
+
+    Two fifths of a logarithm's work are for those and for subnormals, which most vectors lack.
+    """
+    layout, bits = layout_of(x), to_bits(x)
+    lowest = layout.bits(layout.smallest_normal)
+    is_unusual = build.compare("uge", bits - lowest, layout.exponent_mask - lowest)
+
+    def in_general() -> list[Value]:
+        m, k = split_near_one(normalised_bits(x))
+        return [m, _with_limits(x, k)]
+
+    m, k = build.if_else(build.any_lane(is_unusual), in_general, lambda: [*split_near_one(bits)])
     return m - 1, k
 
 
@@ -89,7 +103,7 @@ def small_log1p(f: Value) -> Value:
     return fma(*_factors_of_excess(f), f)
 
 
-def with_log_limits(x: Value, logarithm: Value) -> Value:
+def _with_limits(x: Value, logarithm: Value) -> Value:
     """Complete a logarithm of x that is right only where x is positive and finite."""
     logarithm = select(equal(x, 0), -math.inf, select(x < math.inf, logarithm, x))
     # All ones is a NaN, and setting bits is cheaper than selecting.

@@ -24,7 +24,6 @@ from warpfold.lower.elementary.logarithm import (
     log_as_sum,
     reduce_for_log,
     small_log1p,
-    with_log_limits,
 )
 
 
@@ -45,8 +44,7 @@ def _is_whole(x: Value) -> Value:
 
 
 def _power_through_f64(size: Value, y: Value) -> Value:
-    f, k = reduce_for_log(size)
-    f, k, y = (build.cast("extf", value, f64) for value in (f, with_log_limits(size, k), y))
+    f, k, y = (build.cast("extf", value, f64) for value in (*reduce_for_log(size), y))
     # The limits are beyond the range of f32, and well within that of f64.
     exponent = clamp(y * fma(small_log1p(f), 1 / LN2, k), -200, 200)
     layout = layout_of(exponent)
@@ -58,5 +56,5 @@ def _power_through_f64(size: Value, y: Value) -> Value:
 
 def _power_in_pairs(size: Value, y: Value) -> Value:
     high, low = log_as_sum(size)
-    exponent, error = two_product(y, with_log_limits(size, high))
+    exponent, error = two_product(y, high)
     return exp_of_sum(exponent, fma(y, low, error))
