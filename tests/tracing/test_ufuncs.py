@@ -136,6 +136,16 @@ def test_extremes_order_the_two_zeros():
     assert np.signbit(choose(zeros, -zeros)).tolist() == [[False] * 2] * 2 + [[True] * 2] * 2
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_one_limit_for_all_elements_is_as_an_array_of_it(dtype):
+    choose = fuse_strictly(
+        lambda a, b: [f(*x) for f in (np.maximum, np.minimum) for x in ((a, b), (b, a))]
+    )
+    x = edge_values(dtype)
+    for limit in x:
+        assert_same(choose(x, limit), choose(x, np.full_like(x, limit)))
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_ufunc_resolves_or_refuses_a_dtype_as_numpy_does(dtype):
     x = np.ones(3, dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from warpfold.ir import build
 from warpfold.ir.core import Operation
+from warpfold.ir.dialects import vector
 from warpfold.ir.types import integer
 from warpfold.ir.value import Value
 
@@ -18,6 +19,9 @@ def expand_extrema(operation: Operation) -> Value | None:
         return None
     a, b = operation.operands
     is_max = operation.name == "arith.maximumf"
+    for limit, other in ((a, b), (b, a)):
+        if isinstance(limit.owner, vector.BroadcastOp):
+            return _with_limit(other, limit, is_max=is_max)
     bits = integer(a.element.bits)
     one, other = (
         build.bitcast(build.select(p > q if is_max else p < q, p, q), bits)
@@ -28,3 +32,17 @@ def expand_extrema(operation: Operation) -> Value | None:
     if is_max:
         merged ^= (one ^ other) & (1 << bits.bits - 1)
     return build.bitcast(merged, a.element)
+
+
+def _with_limit(x: Value, limit: Value, *, is_max: bool) -> Value:
+    """Two instructions, since what depends on a broadcast limit alone leaves the loop.
+
+    One comparison gives x where they tie or either is NaN. A zero with the limit's sign, or NaN
+    where the limit is one, then puts that right.
+    """
+    bits = integer(x.element.bits)
+    is_nan = build.cast("extsi", build.compare("uno", limit, limit), bits)
+    mend = (build.bitcast(limit, bits) & (1 << bits.bits - 1)) | is_nan
+    if is_max:
+        return build.select(limit > x, limit, x) + build.bitcast(mend, x.element)
+    return build.bitcast(build.bitcast(build.select(limit < x, limit, x), bits) | mend, x.element)

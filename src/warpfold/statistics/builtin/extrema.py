@@ -101,8 +101,10 @@ def _running_floats(ufunc: np.ufunc, dtype: DType, result: DType) -> BlockReduce
     limits, infinity = np.iinfo(keys), np.array(np.inf, dtype).view(keys).item()
 
     def fold(block: Block, x: Traced) -> State:
-        bits, winner = x.view(keys), limits.max if ufunc is np.maximum else limits.min
-        return (block.reduce(ufunc, where(bits & limits.max > infinity, winner, integer_key(x))),)
+        # Half floats would have to be widened to be compared.
+        is_nan = x != x if dtype.itemsize > 2 else x.view(keys) & limits.max > infinity
+        winner = limits.max if ufunc is np.maximum else limits.min
+        return (block.reduce(ufunc, where(is_nan, winner, integer_key(x))),)
 
     return BlockReducer(
         "key",
