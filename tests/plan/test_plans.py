@@ -78,6 +78,14 @@ def test_large_passes_have_work_for_many_cores_and_little_workspace(shape, dtype
         assert temporary_bytes(planned) < x.nbytes / 40
 
 
+@pytest.mark.parametrize("cores", [2, 4])
+def test_strips_that_their_states_limit_are_dealt_evenly_to_the_cores(cores):
+    for columns in range(200_000, 300_000, 17_000):
+        outputs = stage_call(lambda x: (x.var(0), x.max(0)), [blank(100, columns)]).outputs
+        (launch,) = make_plan(outputs, Cpu(Schedule(32, cores))).launches
+        assert launch.item_count % cores == 0
+
+
 @pytest.mark.parametrize("axis", [0, 1, None])
 @pytest.mark.parametrize("base", [200, 3000])
 def test_lengths_and_scalars_do_not_specialise_a_kernel(axis, base):

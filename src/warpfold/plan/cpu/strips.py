@@ -39,7 +39,8 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
     longest = min(longest, capacity, _fair_length(axes, kept, lanes))
     if axes.scratch and axes.keeps_columns:
         longest = min(longest, axes.scratch.positions - lanes)
-    count, length = _balanced(kept[at].extent, lanes, longest)
+    sharing = axes.schedule.cores if len(kept) == 1 else 1
+    count, length = _balanced(kept[at].extent, lanes, longest, sharing)
     stream_tiles = -(-length // (lanes * streams)) if streams > 1 else 1
     # The last strip also takes the positions that would not fill a tile.
     return Strips(kept, length, count, capacity + lanes, stream_tiles, streams, next_tile)
@@ -102,9 +103,10 @@ def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
     return max(-(-axes.nest.m // (shares * lanes)) * lanes, least // pitch)
 
 
-def _balanced(extent: int, lanes: int, longest: int) -> tuple[int, int]:
-    """The number and the length of strips of whole tiles."""
+def _balanced(extent: int, lanes: int, longest: int, cores: int) -> tuple[int, int]:
+    """The number and the length of strips of whole tiles, as many for one core as for another."""
     tiles = max(extent // lanes, 1)
     count = -(-tiles // max(longest // lanes, 1))
+    count += -count % cores if count > cores else 0
     each = -(-tiles // count)
     return -(-tiles // each), each * lanes
