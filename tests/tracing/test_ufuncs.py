@@ -144,6 +144,7 @@ def test_one_limit_for_all_elements_is_as_an_array_of_it(dtype):
     x = edge_values(dtype)
     for limit in x:
         assert_same(choose(x, limit), choose(x, np.full_like(x, limit)))
+    assert not np.signbit(choose(np.ones(40, dtype), np.array(np.nan, dtype)[()])).any()
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

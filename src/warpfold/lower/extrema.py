@@ -13,7 +13,7 @@ def expand_extrema(operation: Operation) -> Value | None:
     """Compare and select both ways round, and merge the bits where the two ways disagree.
 
     They disagree only on zeros of opposite sign and on NaN. Bitwise ops can use every vector
-    unit, unlike the chain of blends that LLVM would emit.
+    unit, unlike the chain of blends that LLVM would emit. A broadcast operand needs less.
     """
     if operation.name not in ("arith.maximumf", "arith.minimumf"):
         return None
@@ -37,12 +37,13 @@ def expand_extrema(operation: Operation) -> Value | None:
 def _with_limit(x: Value, limit: Value, *, is_max: bool) -> Value:
     """Two instructions, since what depends on a broadcast limit alone leaves the loop.
 
-    One comparison gives x where they tie or either is NaN. A zero with the limit's sign, or NaN
-    where the limit is one, then puts that right.
+    One comparison gives x where they tie or either is NaN. A zero with the limit's sign, or the
+    limit itself if it is NaN, then puts that right: by a sum, in which +0 wins, for a maximum, and
+    by OR, in which -0 wins, for a minimum.
     """
     bits = integer(x.element.bits)
-    is_nan = build.cast("extsi", build.compare("uno", limit, limit), bits)
-    mend = (build.bitcast(limit, bits) & (1 << bits.bits - 1)) | is_nan
+    is_nan = build.cast("extsi", build.is_nan(limit), bits)
+    mend = build.bitcast(limit, bits) & (is_nan | (1 << bits.bits - 1))
     if is_max:
         return build.select(limit > x, limit, x) + build.bitcast(mend, x.element)
     return build.bitcast(build.bitcast(build.select(limit < x, limit, x), bits) | mend, x.element)

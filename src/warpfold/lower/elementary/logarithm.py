@@ -55,7 +55,10 @@ def log1p(x: Value) -> Value:
 
 
 def log_as_sum(x: Value) -> tuple[Value, Value]:
-    """The log of an f64 as a sum of two, good to about 64 bits. If infinite, it is the first."""
+    """The log of an f64 as a sum of two, good to about 64 bits.
+
+    An infinite or NaN log is all in the first, and the second then means nothing.
+    """
     layout = layout_of(x)
     f, k = reduce_for_log(x)
     # log1p(f) = 2 s + s^3 (2/3 + s^2 P(s^2)), where s = f / (2 + f).
@@ -85,7 +88,7 @@ def log_as_sum(x: Value) -> tuple[Value, Value]:
 def reduce_for_log(x: Value) -> tuple[Value, Value]:
     """f and k, both exact. Where the log is infinite or NaN, k is that, and f is still small.
 
-    Two fifths of a logarithm's work are for those and for subnormals, which most vectors lack.
+    Most vectors hold only positive normal numbers, and save a quarter of a log's time by a branch.
     """
     layout, bits = layout_of(x), to_bits(x)
     lowest = layout.bits(layout.smallest_normal)

@@ -39,6 +39,7 @@ def choose_strips(axes: Axes, tile: TileShape, block: BlockShape) -> Strips:
     longest = min(longest, capacity, _fair_length(axes, kept, lanes))
     if axes.scratch and axes.keeps_columns:
         longest = min(longest, axes.scratch.positions - lanes)
+    # Outer kept axes multiply the items, and then one left over matters little.
     sharing = axes.schedule.cores if len(kept) == 1 else 1
     count, length = _balanced(kept[at].extent, lanes, longest, sharing)
     stream_tiles = -(-length // (lanes * streams)) if streams > 1 else 1
@@ -104,7 +105,7 @@ def _fair_length(axes: Axes, kept: tuple[Axis, ...], lanes: int) -> int:
 
 
 def _balanced(extent: int, lanes: int, longest: int, cores: int) -> tuple[int, int]:
-    """The number and the length of strips of whole tiles, as many for one core as for another."""
+    """The number and the length of strips of whole tiles, about as many for each core."""
     tiles = max(extent // lanes, 1)
     count = -(-tiles // max(longest // lanes, 1))
     count += -count % cores if count > cores else 0
