@@ -5,8 +5,8 @@ from __future__ import annotations
 from warpfold.ir import build
 from warpfold.ir.core import Operation
 from warpfold.ir.dialects import vector
-from warpfold.ir.types import integer
 from warpfold.ir.value import Value
+from warpfold.lower.elementary.floats import at_least, at_most, from_bits, layout_of, to_bits
 
 
 def expand_extrema(operation: Operation) -> Value | None:
@@ -22,16 +22,13 @@ def expand_extrema(operation: Operation) -> Value | None:
     for limit, other in ((a, b), (b, a)):
         if isinstance(limit.owner, vector.BroadcastOp):
             return _with_limit(other, limit, is_max=is_max)
-    bits = integer(a.element.bits)
-    one, other = (
-        build.bitcast(build.select(p > q if is_max else p < q, p, q), bits)
-        for p, q in ((a, b), (b, a))
-    )
+    choose = at_least if is_max else at_most
+    one, other = to_bits(choose(b, a)), to_bits(choose(a, b))
     # OR keeps a NaN a NaN, and makes the zero negative. A maximum takes that sign off again.
     merged = one | other
     if is_max:
-        merged ^= (one ^ other) & (1 << bits.bits - 1)
-    return build.bitcast(merged, a.element)
+        merged ^= (one ^ other) & layout_of(a).sign_mask
+    return from_bits(merged)
 
 
 def _with_limit(x: Value, limit: Value, *, is_max: bool) -> Value:
@@ -41,9 +38,9 @@ def _with_limit(x: Value, limit: Value, *, is_max: bool) -> Value:
     limit itself if it is NaN, then puts that right: by a sum, in which +0 wins, for a maximum, and
     by OR, in which -0 wins, for a minimum.
     """
-    bits = integer(x.element.bits)
-    is_nan = build.cast("extsi", build.is_nan(limit), bits)
-    mend = build.bitcast(limit, bits) & (is_nan | (1 << bits.bits - 1))
+    bits = to_bits(limit)
+    is_nan = build.cast("extsi", build.is_nan(limit), bits.element)
+    mend = bits & (is_nan | layout_of(x).sign_mask)
     if is_max:
-        return build.select(limit > x, limit, x) + build.bitcast(mend, x.element)
-    return build.bitcast(build.bitcast(build.select(limit < x, limit, x), bits) | mend, x.element)
+        return at_least(x, limit) + from_bits(mend)
+    return from_bits(to_bits(at_most(x, limit)) | mend)
